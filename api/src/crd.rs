@@ -1,0 +1,30 @@
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+};
+use kube::CustomResourceExt;
+
+use crate::PlatformMesh;
+
+/// The PlatformMesh CRD. It accepts whatever the Go operator's does.
+pub fn crd() -> CustomResourceDefinition {
+    let mut crd = PlatformMesh::crd();
+    let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
+    for root in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
+        // A PlatformMesh without a spec is valid: the profile can say everything.
+        root.required = None;
+        forbid_nulls(root);
+    }
+    crd
+}
+
+/// Where a field is not nullable the server drops a null, so `key:` with nothing means "absent".
+fn forbid_nulls(schema: &mut JSONSchemaProps) {
+    schema.nullable = None;
+    if let Some(choices) = &mut schema.enum_ {
+        choices.retain(|choice| !choice.0.is_null());
+    }
+    schema.properties.iter_mut().flat_map(|map| map.values_mut()).for_each(forbid_nulls);
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        forbid_nulls(item);
+    }
+}

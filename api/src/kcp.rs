@@ -1,0 +1,85 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What the operator sets up in kcp, beyond the manifests.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Kcp {
+    /// The kubeconfig Secrets to make. When empty, the twelve defaults are made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub provider_connections: Vec<ProviderConnection>,
+    /// Kubeconfig Secrets to make in addition.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extra_provider_connections: Vec<ProviderConnection>,
+    /// Bindings to add to the defaults of workspace types.
+    #[serde(rename = "extraDefaultAPIBindings", default, skip_serializing_if = "Vec::is_empty")]
+    pub extra_default_api_bindings: Vec<DefaultApiBinding>,
+    /// Workspaces to create in addition. They are never deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extra_workspaces: Vec<ExtraWorkspace>,
+}
+
+/// A Secret with a kubeconfig for kcp.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProviderConnection {
+    /// The Secret's name.
+    pub secret: String,
+    /// The Secret's namespace, which must exist.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The workspace, such as `root:platform-mesh-system`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// With `adminAuth`: a URL path to use in place of the workspace's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raw_path: Option<String>,
+    /// An APIExportEndpointSlice in the workspace, which gives the URL path and the export.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint_slice_name: Option<String>,
+    /// The APIExports in the workspace whose resources a scoped token may use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(length(min = 1)))]
+    pub api_export_names: Vec<String>,
+    /// The older form of `apiExportNames`, for one export.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_export_name: Option<String>,
+    /// When true, the kubeconfig has kcp's admin credentials. Otherwise it has a scoped token,
+    /// which needs `path` and either `endpointSliceName` or `apiExportNames`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub admin_auth: bool,
+    /// When true, the server is kcp's public address and not the front proxy's Service.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub external: bool,
+}
+
+/// An APIExport that every new workspace of a type binds.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DefaultApiBinding {
+    /// The type, as `<workspace>:<name>`, such as `root:account`.
+    pub workspace_type_path: String,
+    /// The APIExport's name.
+    pub export: String,
+    /// The APIExport's workspace.
+    pub path: String,
+}
+
+/// A workspace to create.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ExtraWorkspace {
+    /// Its whole path, such as `root:providers:acme`.
+    pub path: String,
+    /// Its type.
+    #[serde(rename = "type")]
+    pub type_: WorkspaceTypeRef,
+}
+
+/// A WorkspaceType.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct WorkspaceTypeRef {
+    /// The type's name.
+    pub name: String,
+    /// The workspace that holds the type.
+    pub path: String,
+}

@@ -1,0 +1,36 @@
+//! The `PlatformMesh` resource, its CRD, and the names that users see. No I/O.
+
+mod condition;
+mod crd;
+mod kcp;
+mod spec;
+mod status;
+mod wait;
+
+pub use condition::{ConditionType, Reason};
+pub use crd::crd;
+pub use kcp::{DefaultApiBinding, ExtraWorkspace, Kcp, ProviderConnection, WorkspaceTypeRef};
+pub use spec::{
+    Approval, ApprovalMode, DeletionPolicy, Exposure, FeatureToggle, Ocm, OcmName, PathStep,
+    PlatformMesh, PlatformMeshSpec, ProfileRef,
+};
+pub use status::{ComponentState, ComponentStatus, KcpWorkspace, PlanStatus, PlatformMeshStatus};
+pub use wait::{Wait, WaitTarget};
+
+/// On a PlatformMesh: approves the plan with this id, like `spec.approval.approvePlan`.
+pub const APPROVE_PLAN_ANNOTATION: &str = "core.platform-mesh.io/approve-plan";
+
+/// With the value `disabled` on one of the operator's objects: no write and no prune.
+pub const RECONCILE_ANNOTATION: &str = "core.platform-mesh.io/reconcile";
+
+/// Marks releases for users' selectors. Anyone can copy a label, so it never proves ownership.
+pub const OPERATOR_CREATED_LABEL: &str = "core.platform-mesh.io/operator-created";
+
+/// An operator handles only the objects whose value of this label equals `--debug-label-value`.
+pub const DEBUG_LABEL: &str = "debug.platform-mesh.io";
+
+/// Holds a deleted PlatformMesh. It is the Go operator's name, so either can release the other's.
+pub const FINALIZER: &str = "platform-mesh.core.platform-mesh.io/finalizer";
+
+/// The type of the Secrets that store revisions.
+pub const REVISION_SECRET_TYPE: &str = "core.platform-mesh.io/revision";

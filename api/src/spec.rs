@@ -1,0 +1,236 @@
+use std::collections::BTreeMap;
+
+use kube::{CustomResource, ResourceExt};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{APPROVE_PLAN_ANNOTATION, Kcp, PlatformMeshStatus, Wait};
+
+/// The platform that is wanted: a profile, and what this installation changes in it.
+#[derive(CustomResource, Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "core.platform-mesh.io",
+    version = "v1alpha1",
+    kind = "PlatformMesh",
+    plural = "platformmeshes",
+    namespaced,
+    status = "PlatformMeshStatus",
+    doc = "A platform, delivered through Flux or Argo CD and served by kcp.",
+    printcolumn = r#"{"name":"KCP","type":"string","jsonPath":".status.conditions[?(@.type=='KcpsetupSubroutine')].status"}"#,
+    printcolumn = r#"{"name":"KCP_REASON","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type=='KcpsetupSubroutine')].reason"}"#,
+    printcolumn = r#"{"name":"SECRET","type":"string","jsonPath":".status.conditions[?(@.type=='ProvidersecretSubroutine')].status"}"#,
+    printcolumn = r#"{"name":"SECRET_REASON","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type=='ProvidersecretSubroutine')].reason"}"#,
+    printcolumn = r#"{"name":"DEPLOYMENT","type":"string","jsonPath":".status.conditions[?(@.type=='DeploymentSubroutine')].status"}"#,
+    printcolumn = r#"{"name":"DEPLOYMENT_REASON","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type=='DeploymentSubroutine')].reason"}"#,
+    printcolumn = r#"{"name":"WAIT","type":"string","jsonPath":".status.conditions[?(@.type=='WaitSubroutine')].status"}"#,
+    printcolumn = r#"{"name":"WAIT_REASON","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type=='WaitSubroutine')].reason"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type=='Ready')].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type=='Ready')].reason"}"#,
+    printcolumn = r#"{"name":"Revision","type":"integer","jsonPath":".status.revision"}"#,
+    printcolumn = r#"{"name":"Plan","type":"string","jsonPath":".status.plan.id"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type=='Ready')].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct PlatformMeshSpec {
+    /// The address under which users reach the platform. Templates read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
+    /// The ConfigMap whose key `profile.yaml` is the profile. Default: `<name>-profile`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile_config_map: Option<ProfileRef>,
+    /// Replaces the `ocm` settings of both sections of the profile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ocm: Option<Ocm>,
+    /// Merged over the profile's `components.services`. Helm values go at `<service>.values`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "free_form")]
+    pub values: Option<Value>,
+    /// Merged over the profile's `infra`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "free_form")]
+    pub infra_values: Option<Value>,
+    /// Workspaces, bindings and provider connections in kcp.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kcp: Option<Kcp>,
+    /// Optional features that are switched on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub feature_toggles: Vec<FeatureToggle>,
+    /// Further objects that must be ready before the platform is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Wait>,
+    /// When true, the operator writes nothing but status and token renewals.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspend: bool,
+    /// Which changes wait for approval, and the approval itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Approval>,
+    /// Keeps this revision in force until the field is removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub rollback_to: Option<i64>,
+    /// What deleting the PlatformMesh does: `Orphan` (default) leaves the platform running,
+    /// `Delete` uninstalls it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+}
+
+fn free_form(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}
+
+impl PlatformMesh {
+    /// The plan ids that the field and the annotation approve.
+    pub fn approvals(&self) -> impl Iterator<Item = &str> {
+        let field = self.spec.approval.as_ref().and_then(|a| a.approve_plan.as_ref());
+        let annotation = self.annotations().get(APPROVE_PLAN_ANNOTATION);
+        field.into_iter().chain(annotation).map(|id| id.trim()).filter(|id| !id.is_empty())
+    }
+
+    /// The namespace and name of the profile's ConfigMap.
+    pub fn profile_location(&self) -> (String, String) {
+        let own_namespace = self.namespace().unwrap_or_default();
+        match &self.spec.profile_config_map {
+            None => (own_namespace, format!("{}-profile", self.name_any())),
+            Some(ProfileRef { name, namespace }) => {
+                (given(namespace).map_or(own_namespace, str::to_owned), name.clone())
+            }
+        }
+    }
+}
+
+/// The Go operator cannot tell an empty string from an absent one, so neither do we.
+fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}
+
+/// The platform's public address.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Exposure {
+    /// The portal's domain. Default: `portal.localhost`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_domain: Option<String>,
+    /// The port. Default: 8443.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<i64>,
+    /// The URL scheme. Default: `https`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<String>,
+}
+
+impl Exposure {
+    /// The domain, or its default.
+    pub fn base_domain(&self) -> &str {
+        given(&self.base_domain).unwrap_or("portal.localhost")
+    }
+
+    /// The port, or its default.
+    pub fn port(&self) -> i64 {
+        self.port.filter(|port| *port != 0).unwrap_or(8443)
+    }
+
+    /// The scheme, or its default.
+    pub fn protocol(&self) -> &str {
+        given(&self.protocol).unwrap_or("https")
+    }
+
+    /// `<domain>:<port>`, or the domain alone if the port is one of `implied_ports`.
+    pub fn authority(&self, implied_ports: &[i64]) -> String {
+        if implied_ports.contains(&self.port()) {
+            self.base_domain().to_owned()
+        } else {
+            format!("{}:{}", self.base_domain(), self.port())
+        }
+    }
+}
+
+/// Where the profile is.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ProfileRef {
+    /// The ConfigMap's name.
+    #[schemars(length(min = 1))]
+    pub name: String,
+    /// The ConfigMap's namespace. Default: the PlatformMesh's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+}
+
+/// Where OCM looks for charts and images.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Ocm {
+    /// The OCM Repository object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repo: Option<OcmName>,
+    /// The OCM Component object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub component: Option<OcmName>,
+    /// The references to follow from that component before each service's own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reference_path: Vec<PathStep>,
+}
+
+/// An OCM object in the PlatformMesh's namespace.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OcmName {
+    /// The object's name.
+    #[serde(default = "default_ocm_name")]
+    pub name: String,
+}
+
+fn default_ocm_name() -> String {
+    "platform-mesh".to_owned()
+}
+
+/// One step along OCM component references.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PathStep {
+    /// The reference's name.
+    pub name: String,
+}
+
+/// A feature that is switched on.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FeatureToggle {
+    /// The feature, such as `feature-enable-getting-started`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// Accepted and not read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, String>,
+}
+
+/// Which changes wait for approval.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Approval {
+    /// `Automatic` (default) holds only removals; `Manual` holds every change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<ApprovalMode>,
+    /// The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approve_plan: Option<String>,
+    /// When true, removing up to 3 releases needs no approval in Automatic mode.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auto_prune: bool,
+}
+
+/// Whether ordinary changes wait for approval.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
+pub enum ApprovalMode {
+    /// Changes apply at once; removals still wait.
+    Automatic,
+    /// Every change waits.
+    Manual,
+}
+
+/// What deleting the PlatformMesh does.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    /// The platform keeps running.
+    Orphan,
+    /// The platform is uninstalled, dependants first.
+    Delete,
+}

@@ -1,0 +1,109 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::ConditionType;
+
+/// What the operator last observed.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PlatformMeshStatus {
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// One condition for each subroutine that is switched on, then `Ready`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The revision in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i64>,
+    /// The newest revision that became Ready. It is always kept, to roll back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_ready_revision: Option<i64>,
+    /// The plan that waits for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanStatus>,
+    /// Every component, with its version and state.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<ComponentStatus>,
+    /// kcp's workspaces, with their observed phases.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kcp_workspaces: Vec<KcpWorkspace>,
+    /// Never set. It is here because the Go operator's CRD has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_reconcile_time: Option<Time>,
+}
+
+impl PlatformMeshStatus {
+    /// The condition of that type.
+    pub fn condition(&self, type_: ConditionType) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == type_.as_str())
+    }
+}
+
+/// A change that waits for approval.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PlanStatus {
+    /// What to put in `spec.approval.approvePlan`.
+    pub id: String,
+    /// How many objects it creates.
+    pub add: i64,
+    /// How many objects it changes. A change of the kcp and wait settings counts as one.
+    pub change: i64,
+    /// How many objects it deletes.
+    pub remove: i64,
+    /// The releases that it uninstalls, as `namespace/name`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removals: Vec<String>,
+}
+
+/// One infra entry or service.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ComponentStatus {
+    /// The name of its release and source.
+    pub name: String,
+    /// The namespace of its release and source.
+    pub namespace: String,
+    /// The chart's version in the revision in force.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// How far it is.
+    pub state: ComponentState,
+    /// Why it is not Ready.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+/// How far a component is.
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize, JsonSchema,
+)]
+pub enum ComponentState {
+    /// Its release is Ready at its current generation.
+    Ready,
+    /// OCM has not resolved one of its Resources.
+    Resolving,
+    /// A plan that adds or removes it waits.
+    AwaitingApproval,
+    /// It is written, and its release is not Ready yet.
+    Progressing,
+    /// The profile suspends its release.
+    Suspended,
+    /// Someone paused one of its objects, or the PlatformMesh is suspended.
+    Paused,
+    /// Someone else keeps changing one of its objects, or holds it.
+    Contested,
+    /// A write was refused, or its release failed.
+    Failed,
+    /// It is being deleted.
+    Removing,
+}
+
+/// A workspace in kcp.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct KcpWorkspace {
+    /// Its path.
+    pub name: String,
+    /// Its phase.
+    pub phase: String,
+}

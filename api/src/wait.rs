@@ -1,0 +1,44 @@
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Objects that must be ready, besides the platform's own releases.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Wait {
+    /// The objects, on the cluster that runs Flux or Argo CD.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resource_types: Vec<WaitTarget>,
+}
+
+/// One object, or all that match a selector, and the condition that they must have.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WaitTarget {
+    /// The API group; empty for the core group.
+    pub group: String,
+    /// The API version.
+    pub version: String,
+    /// The kind.
+    pub kind: String,
+    /// One object, which must exist. Selectors are then ignored.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// The namespace. Without it, selectors match in every namespace.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// Labels that the objects have. When nothing matches, the wait is over.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub match_labels: BTreeMap<String, String>,
+    /// Further requirements on the labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub match_expressions: Vec<LabelSelectorRequirement>,
+    /// The condition's type, such as `Ready`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub condition_type: String,
+    /// The status that the condition must have, such as `"True"`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub condition_status: String,
+}

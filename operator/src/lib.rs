@@ -1,0 +1,1 @@
+//! The Platform Mesh operator and its command line.

@@ -1,0 +1,140 @@
+//! What the operator's flags tell the subroutines.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
+
+/// The flags that subroutines read. The defaults are the flags' defaults.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// Which subroutines run.
+    pub enabled: Switches,
+    /// How long resolutions must be quiet before they are taken in.
+    pub settle_time: Duration,
+    /// Whether a Resource may steer releases in any namespace.
+    pub allow_cross_namespace_resources: bool,
+    /// Only PlatformMeshes and users' Resources with this value of the debug label are handled.
+    pub debug_label_value: String,
+    /// The Secret through which Flux reaches a remote runtime cluster.
+    pub remote_runtime_secret: Option<SecretKeyRef>,
+    /// The template variable `gatewayServiceClusterIP`.
+    pub gateway_service_cluster_ip: String,
+    /// Where kcp is, and what it is set up with.
+    pub kcp: KcpSettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: Switches::default(),
+            settle_time: Duration::from_secs(5),
+            allow_cross_namespace_resources: false,
+            debug_label_value: String::new(),
+            remote_runtime_secret: None,
+            gateway_service_cluster_ip: "10.96.188.4".into(),
+            kcp: KcpSettings::default(),
+        }
+    }
+}
+
+/// The `--subroutines-*-enabled` flags.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Switches {
+    /// Everything from Profile to Deployment.
+    pub deployment: bool,
+    /// `KcpsetupSubroutine`.
+    pub kcp_setup: bool,
+    /// `ProvidersecretSubroutine`.
+    pub provider_secret: bool,
+    /// `FeatureToggleSubroutine`.
+    pub feature_toggles: bool,
+    /// `WaitSubroutine`.
+    pub wait: bool,
+}
+
+impl Default for Switches {
+    fn default() -> Self {
+        Self {
+            deployment: true,
+            kcp_setup: true,
+            provider_secret: true,
+            feature_toggles: false,
+            wait: true,
+        }
+    }
+}
+
+/// One key of a Secret.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SecretKeyRef {
+    /// The Secret's name.
+    pub name: String,
+    /// The key.
+    pub key: String,
+}
+
+/// The flags of the kcp subroutines.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KcpSettings {
+    /// The folder that holds `manifests/`.
+    pub workspace_dir: PathBuf,
+    /// kcp's address, if it is not the one that follows from the exposure or the front proxy.
+    pub url: Option<String>,
+    /// The namespace in which kcp runs.
+    pub namespace: String,
+    /// The RootShard's name.
+    pub root_shard_name: String,
+    /// The FrontProxy's name.
+    pub front_proxy_name: String,
+    /// The port of the front proxy's Service.
+    pub front_proxy_port: String,
+    /// The Secret with the operator's own credentials for kcp.
+    pub cluster_admin_secret_name: String,
+    /// The Secret with kcp's authorization webhook configuration.
+    pub webhook_secret_name: String,
+    /// The Secret with that webhook's CA.
+    pub webhook_ca_secret_name: String,
+    /// Where the CA of the platform's domain is.
+    pub domain_ca: SecretKeyRef,
+    /// Whether users may register with the identity provider.
+    pub idp_registration_allowed: bool,
+    /// Further redirect URIs of the welcome client.
+    pub idp_redirect_uris: Vec<String>,
+    /// Further post-logout redirect URIs of the welcome client.
+    pub idp_post_logout_redirect_uris: Vec<String>,
+    /// Whether Istio must be up, and the operator's Pod have its sidecar.
+    pub istio: bool,
+    /// Whether the operator runs outside a Pod, so that it cannot restart itself for the sidecar.
+    pub is_local: bool,
+}
+
+impl Default for KcpSettings {
+    fn default() -> Self {
+        Self {
+            workspace_dir: "/operator/".into(),
+            url: None,
+            namespace: SYSTEM_NAMESPACE.into(),
+            root_shard_name: "root".into(),
+            front_proxy_name: "frontproxy".into(),
+            front_proxy_port: "8443".into(),
+            cluster_admin_secret_name: "kcp-cluster-admin-client-cert".into(),
+            webhook_secret_name: "kcp-webhook-secret".into(),
+            webhook_ca_secret_name: "rebac-authz-webhook-cert".into(),
+            domain_ca: SecretKeyRef { name: "domain-certificate".into(), key: "ca.crt".into() },
+            idp_registration_allowed: false,
+            idp_redirect_uris: Vec::new(),
+            idp_post_logout_redirect_uris: Vec::new(),
+            istio: true,
+            is_local: false,
+        }
+    }
+}
+
+impl KcpSettings {
+    /// The front proxy's address inside the cluster.
+    pub fn front_proxy_url(&self) -> String {
+        let Self { front_proxy_name: name, namespace, front_proxy_port: port, .. } = self;
+        format!("https://{name}-front-proxy.{namespace}:{port}")
+    }
+}
