@@ -1,3 +1,5 @@
 //! The operator binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    platform_mesh_operator::run(std::env::args_os())
+}

@@ -1,0 +1,115 @@
+//! The clients for the runtime and the infra cluster.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use kube::Client;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use crate::flags::ClusterFlags;
+use crate::kubeconfig;
+
+/// The kubelet replaces a mounted Secret by swapping a link, which file notifications miss.
+const POLL_PERIOD: Duration = Duration::from_secs(2);
+
+pub(super) struct Clusters {
+    pub runtime: watch::Receiver<Client>,
+    pub infra: watch::Receiver<Client>,
+}
+
+impl Clusters {
+    /// A client does its I/O on the threads on which it was built, so these are built on `workers`.
+    pub async fn connect(flags: &ClusterFlags, workers: &Handle) -> Result<Self> {
+        let open = async |remote: Option<&Path>| {
+            let (remote, own) = (remote.map(PathBuf::from), flags.own().map(PathBuf::from));
+            workers.spawn(open(remote, own)).await?
+        };
+        let runtime = open(flags.remote_runtime()).await?;
+        let infra = if flags.remote_infra() == flags.remote_runtime() {
+            runtime.clone()
+        } else {
+            open(flags.remote_infra()).await?
+        };
+        Ok(Self { runtime, infra })
+    }
+}
+
+/// A client for the cluster on which the operator runs, and holds its lease.
+pub(super) async fn own(flags: &ClusterFlags) -> Result<Client> {
+    kubeconfig::client(flags.own(), None).await
+}
+
+async fn open(remote: Option<PathBuf>, own: Option<PathBuf>) -> Result<watch::Receiver<Client>> {
+    // Read before the client is built, so that a replacement in between counts as a change.
+    let content = remote.as_ref().and_then(|file| std::fs::read(file).ok());
+    let client = kubeconfig::client(remote.as_deref().or(own.as_deref()), None).await?;
+    let (sender, receiver) = watch::channel(client);
+    tokio::spawn(async move {
+        match remote {
+            Some(file) => follow(&file, content, &sender).await,
+            None => sender.closed().await,
+        }
+    });
+    Ok(receiver)
+}
+
+/// Sends a new client whenever the file has new content. A broken file leaves the old one in use.
+async fn follow(file: &Path, mut in_use: Option<Vec<u8>>, clients: &watch::Sender<Client>) {
+    let mut last_fault = None;
+    while !clients.is_closed() {
+        tokio::time::sleep(POLL_PERIOD).await;
+        let content = std::fs::read(file).ok();
+        if content == in_use {
+            last_fault = None;
+            continue;
+        }
+        match kubeconfig::client(Some(file), None).await {
+            Ok(client) => {
+                info!(file = %file.display(), "the kubeconfig was replaced");
+                clients.send_replace(client);
+                (in_use, last_fault) = (content, None);
+            }
+            Err(error) => {
+                let fault = format!("{error:#}");
+                if last_fault.as_ref() != Some(&fault) {
+                    warn!(error = fault, "the earlier kubeconfig stays in use");
+                }
+                last_fault = Some(fault);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kubeconfig_for(namespace: &str) -> String {
+        serde_json::json!({
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c", "namespace": namespace}}],
+            "clusters": [{"name": "c", "cluster": {"server": "http://127.0.0.1:1"}}],
+        })
+        .to_string()
+    }
+
+    #[tokio::test]
+    async fn a_replaced_kubeconfig_gives_a_new_client_and_a_broken_one_does_not() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, kubeconfig_for("first")).unwrap();
+        let mut clients = open(Some(file.path().into()), None).await.unwrap();
+
+        std::fs::write(&file, "users: [{user: {token: hunter2").unwrap();
+        let error = kubeconfig::client(Some(file.path()), None).await.err().unwrap();
+        assert!(!format!("{error:#}").contains("hunter2"), "{error:#}");
+        tokio::time::sleep(POLL_PERIOD + POLL_PERIOD / 4).await;
+        assert!(!clients.has_changed().unwrap());
+
+        std::fs::write(&file, kubeconfig_for("second")).unwrap();
+        tokio::time::timeout(POLL_PERIOD * 10, clients.changed()).await.unwrap().unwrap();
+        assert_eq!(clients.borrow().default_namespace(), "second");
+    }
+}

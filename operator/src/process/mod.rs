@@ -1,0 +1,131 @@
+//! The life of the operator's process: start, lead, stop.
+
+mod clusters;
+mod election;
+mod endpoints;
+mod server;
+mod signals;
+mod telemetry;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use platform_mesh_subroutines::cluster::Fence;
+use tokio::runtime::{Builder, Handle};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, info, info_span, warn};
+
+use crate::controller::{self, Gauges, Wiring};
+use crate::flags::OperatorFlags;
+use clusters::Clusters;
+use election::Election;
+use signals::Signals;
+use telemetry::Telemetry;
+
+/// Passes mostly wait for the API server, and every further thread costs memory.
+const WORKER_THREADS: usize = 2;
+
+/// Runs the operator until it is told to stop or loses its lease.
+///
+/// Passes have their own threads. Probes, signals and the lease stay on this one, where a long
+/// computation cannot delay them: one missed liveness probe restarts the Pod.
+pub(crate) fn run(flags: &OperatorFlags) -> Result<()> {
+    let supervisor = Builder::new_current_thread().enable_all().build()?;
+    let workers =
+        Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
+    let outcome = supervisor.block_on(async {
+        let telemetry = Telemetry::start(&flags.log, &flags.tracing)?;
+        let outcome = supervise(flags, workers.handle()).await;
+        telemetry.flush().await;
+        outcome
+    });
+    workers.shutdown_background();
+    supervisor.shutdown_background();
+    outcome
+}
+
+async fn supervise(flags: &OperatorFlags, workers: &Handle) -> Result<()> {
+    let mut signals = Signals::listen()?;
+    let (wiring, mut election) = start(flags, workers).instrument(info_span!("start")).await?;
+    let (fence, shutdown) = (wiring.fence.clone(), wiring.shutdown.clone());
+
+    let elected = tokio::select! {
+        () = election.win() => true,
+        () = signals.next() => false,
+    };
+    let outcome = if elected {
+        let controller = workers.spawn(controller::run(wiring));
+        let timeout = flags.process.shutdown_timeout;
+        tokio::select! {
+            // The lease is renewed while passes finish, too.
+            lost = election.hold() => return Err(lost.into()),
+            outcome = work_until_stopped(controller, &mut signals, &shutdown, timeout) => outcome,
+        }
+    } else {
+        Ok(())
+    };
+    fence.close();
+    // After an abort, writes may be in flight: the next leader must wait for the lease to run out.
+    outcome?;
+    tokio::select! {
+        () = election.resign() => info!("stopped"),
+        () = signals.next() => bail!("aborted by a second signal"),
+    }
+    Ok(())
+}
+
+async fn start(flags: &OperatorFlags, workers: &Handle) -> Result<(Wiring, Election)> {
+    let process = &flags.process;
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        region = process.region,
+        environment = process.environment,
+        image_name = process.image_name,
+        image_tag = process.image_tag,
+        "starting"
+    );
+    for warning in flags.warnings() {
+        warn!("{warning}");
+    }
+    let Clusters { runtime, infra } = Clusters::connect(&flags.clusters, workers).await?;
+    let gauges = Gauges::default();
+    endpoints::serve(&flags.servers, gauges.clone()).await?;
+    let (election, fence) = if process.leader_elect {
+        let fence = Fence::closed();
+        (Election::among_replicas(clusters::own(&flags.clusters).await?, fence.clone()), fence)
+    } else {
+        (Election::Unopposed, Fence::open())
+    };
+    let wiring = Wiring {
+        runtime,
+        infra,
+        settings: flags.settings(),
+        max_concurrent_reconciles: process.max_concurrent_reconciles.get(),
+        fence,
+        shutdown: CancellationToken::new(),
+        gauges,
+    };
+    Ok((wiring, election))
+}
+
+/// The first signal lets running passes finish, and the second does not.
+async fn work_until_stopped(
+    mut controller: JoinHandle<()>,
+    signals: &mut Signals,
+    shutdown: &CancellationToken,
+    timeout: Duration,
+) -> Result<()> {
+    tokio::select! {
+        ended = &mut controller => return ended.context("the controller failed"),
+        () = signals.next() => {}
+    }
+    info!("stopping: running passes may finish");
+    shutdown.cancel();
+    tokio::select! {
+        ended = &mut controller => ended.context("the controller failed")?,
+        () = signals.next() => bail!("aborted by a second signal"),
+        () = tokio::time::sleep(timeout) => warn!("passes still run after --shutdown-timeout"),
+    }
+    Ok(())
+}
