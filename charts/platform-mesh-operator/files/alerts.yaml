@@ -1,0 +1,64 @@
+groups:
+  - name: platform-mesh-operator
+    rules:
+      # Status writes are left out: they follow the releases, which may flap by themselves.
+      - alert: PlatformMeshOperatorWritingWithoutEnd
+        expr: sum by (kind) (increase(platform_mesh_operator_writes_total{verb!="status"}[10m])) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The operator has kept writing {{ $labels.kind }} objects for an hour.
+          runbook_url: docs/metrics.md#platformmeshoperatorwritingwithoutend
+
+      # The reason is no label of the alert, or each change of it would restart the clock.
+      - alert: PlatformMeshNotReady
+        expr: |
+          max by (platformmesh) (
+            platform_mesh_operator_condition{type="Ready", status!="True", reason!~"AwaitingApproval|Suspended"}
+          ) == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: PlatformMesh {{ $labels.platformmesh }} has not been Ready for 30 minutes.
+          runbook_url: docs/metrics.md#platformmeshnotready
+
+      - alert: PlatformMeshContested
+        expr: max by (platformmesh) (platform_mesh_operator_contested_objects) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Another writer contests {{ $value }} of the objects of PlatformMesh {{ $labels.platformmesh }}.
+          runbook_url: docs/metrics.md#platformmeshcontested
+
+      - alert: PlatformMeshPlanWaiting
+        expr: max by (platformmesh) (platform_mesh_operator_plan_waiting) == 1
+        for: 4h
+        labels:
+          severity: info
+        annotations:
+          summary: A plan for PlatformMesh {{ $labels.platformmesh }} has waited for approval for 4 hours.
+          runbook_url: docs/metrics.md#platformmeshplanwaiting
+
+      - alert: PlatformMeshOperatorNoLeader
+        expr: absent(leader_election_master_status{name="81924e50.platform-mesh.org"} == 1)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No replica of the Platform Mesh operator has been working for 5 minutes.
+          runbook_url: docs/metrics.md#platformmeshoperatornoleader
+
+      # Tokens live 7 days and are renewed with 3.5 left.
+      - alert: PlatformMeshTokenExpiring
+        expr: |
+          min by (platformmesh, secret) (platform_mesh_operator_token_expiry_timestamp_seconds)
+            - time() < 2 * 86400
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: The token in Secret {{ $labels.secret }} was not renewed, and has less than 2 days left.
+          runbook_url: docs/metrics.md#platformmeshtokenexpiring

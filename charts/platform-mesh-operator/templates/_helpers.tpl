@@ -1,0 +1,52 @@
+{{/* Names are the Go chart's whatever the release is called, so that an upgrade works in place. */}}
+{{- define "operator.name" -}}
+platform-mesh-operator
+{{- end }}
+
+{{- define "operator.labels" -}}
+app: {{ include "operator.name" . }}
+app.kubernetes.io/name: {{ include "operator.name" . }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The metadata of a namespaced object. Takes the root context and further labels. */}}
+{{- define "operator.metadata" -}}
+{{- $ := first . -}}
+name: {{ include "operator.name" $ }}
+namespace: {{ $.Release.Namespace | quote }}
+labels:
+  {{- include "operator.labels" $ | fromYaml | merge (dict) (last .) | toYaml | nindent 2 }}
+{{- end }}
+
+{{- define "operator.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "operator.name" . }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{/* Older Go charts have image.name in place of the registry and the repository. */}}
+{{- define "operator.imageName" -}}
+{{- with .Values.image }}{{ .name | default (list .registry .repository | compact | join "/") }}{{ end }}
+{{- end }}
+
+{{- define "operator.imageTag" -}}
+{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "operator.image" -}}
+{{ include "operator.imageName" . }}
+{{- with .Values.image.digest }}@{{ . }}{{ else }}:{{ include "operator.imageTag" . }}{{ end }}
+{{- end }}
+
+{{/* Switched on without entries, it has those of the Go chart, which local set-ups rely on. */}}
+{{- define "operator.hostAliases" -}}
+{{- $aliases := .Values.hostAliases }}
+{{- if kindIs "map" $aliases }}
+{{- $names := list "localhost" "portal.localhost" "kcp.localhost" "root.kcp.localhost" "kcp.api.portal.localhost" "nereus.kcp.localhost" "triton.kcp.localhost" }}
+{{- $entries := $aliases.entries | default (list (dict "ip" "10.96.188.4" "hostnames" $names)) }}
+{{- $aliases = ternary $entries list (eq (toString $aliases.enabled) "true") }}
+{{- end }}
+{{- with $aliases }}{{ toYaml . }}{{ end }}
+{{- end }}

@@ -1,0 +1,14 @@
+{{- /* With these, the Go chart installs objects that this one lacks. An upgrade would delete them. */}}
+{{- $values := .Values | toYaml | fromYaml }}
+{{- $switches := dict
+  "ocm.enabled" (dig "ocm" "enabled" false $values)
+  "installation.enabled" (dig "installation" "enabled" false $values)
+  "certificates.selfSigned.enabled" (dig "certificates" "selfSigned" "enabled" false $values) }}
+{{- range $name, $isOn := $switches }}
+{{- if $isOn }}
+{{- fail (printf "%s is not supported: this chart installs only the operator, so an upgrade would delete what that value installed. Annotate those objects with helm.sh/resource-policy=keep, then remove the value." $name) }}
+{{- end }}
+{{- end }}
+{{- if and (gt (int .Values.deployment.replicas) 1) (not .Values.operator.leaderElect) }}
+{{- fail "deployment.replicas above 1 needs operator.leaderElect" }}
+{{- end }}

@@ -1,0 +1,72 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "operator.name" . }}
+  labels:
+    {{- include "operator.labels" . | nindent 4 }}
+rules:
+  # The input. A PlatformMesh is patched for its finalizer alone.
+  - apiGroups: [core.platform-mesh.io]
+    resources: [platformmeshes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [core.platform-mesh.io]
+    resources: [platformmeshes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+
+  # What it delivers. A server-side apply that creates needs both create and patch.
+  - apiGroups: [delivery.ocm.software]
+    resources: [resources]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [gitrepositories, helmrepositories, ocirepositories]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [kustomize.toolkit.fluxcd.io]
+    resources: [kustomizations]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [argoproj.io]
+    resources: [applications, appprojects]
+    verbs: [get, list, watch, create, patch, delete]
+
+  # Revisions, kcp's credentials and CAs, and the kubeconfigs, which may go to any namespace.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
+
+  # What kcp needs, and whether it is up.
+  - apiGroups: [cert-manager.io]
+    resources: [certificates, issuers]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [operator.kcp.io]
+    resources: [frontproxies, rootshards]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - platformmeshes.core.platform-mesh.io
+      - certificates.cert-manager.io
+      - issuers.cert-manager.io
+    verbs: [get, list, watch]
+  {{- with .Values.rbac.extraRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "operator.name" . }}
+  labels:
+    {{- include "operator.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "operator.name" . }}
+{{ include "operator.subjects" . }}

@@ -1,0 +1,38 @@
+{{- range $namespace := list .Release.Namespace .Values.rbac.kcpNamespace | compact | uniq }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "operator.name" $ }}
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- include "operator.labels" $ | nindent 4 }}
+rules:
+  # To restart kcp when its webhook's CA changes, and itself for Istio's sidecar.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  {{- if eq $namespace $.Release.Namespace }}
+  # A create cannot be limited to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [81924e50.platform-mesh.org]
+    verbs: [get, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "operator.name" $ }}
+  namespace: {{ $namespace | quote }}
+  labels:
+    {{- include "operator.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ include "operator.name" $ }}
+{{ include "operator.subjects" $ }}
+{{- end }}

@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "operator.metadata" (list . dict) | nindent 2 }}

@@ -1,0 +1,122 @@
+# Where the Go operator's chart has a value for the same thing, the name is the same.
+
+image:
+  registry: ""
+  repository: platform-mesh-operator
+  # Default: the chart's appVersion.
+  tag: ""
+  # Replaces the tag.
+  digest: ""
+imagePullPolicy: IfNotPresent
+# The name of a Secret.
+imagePullSecret: ""
+
+crds:
+  # Installs and upgrades the PlatformMesh CRD. An uninstall leaves it.
+  enabled: true
+
+operator:
+  leaderElect: true
+  maxConcurrentReconciles: 10
+  # Keep it below deployment.terminationGracePeriodSeconds.
+  shutdownTimeout: 1m
+
+# Further flags. They come last, so they win. Setting this replaces the item below.
+extraArgs:
+  - --subroutines-feature-toggles-enabled=true
+
+log:
+  level: info
+  noJson: false
+region: local
+environment: local
+
+tracing:
+  enabled: false
+  collector:
+    # host:port of an OTLP receiver for gRPC, without TLS.
+    endpoint: observability-opentelemetry-collector.observability.svc.cluster.local:4317
+
+idp:
+  registrationAllowed: false
+
+istio:
+  # Asks for a sidecar, and makes the operator wait for Istio.
+  enabled: false
+
+kcpManifests:
+  # A volume source whose content has the folders kcp/ and features/. Empty: those of the image.
+  volume: {}
+  # The folder of that volume that holds them.
+  subPath: ""
+
+# The PlatformMesh, its profile and the OCM Resources are on another cluster.
+remoteRuntime:
+  enabled: false
+  # The operator's kubeconfig for that cluster.
+  secretName: platform-mesh-secret
+  secretKey: kubeconfig
+  # Flux's kubeconfig for it, in the namespace of the releases.
+  infra:
+    secretName: platform-mesh-secret
+    secretKey: kubeconfig
+
+# Flux or Argo CD is on another cluster.
+remoteInfra:
+  enabled: false
+  secretName: platform-mesh-kubeconfig
+  secretKey: kubeconfig
+
+rbac:
+  # Where kcp runs, if not beside the operator. The operator restarts its Pods when a CA changes.
+  kcpNamespace: ""
+  # Further rules of the ClusterRole. Each kind in spec.wait needs get, list and watch.
+  extraRules: []
+
+health:
+  port: 8090
+metrics:
+  port: 9090
+  # TLS with a self-signed certificate.
+  secure: false
+enableHttp2: true
+
+monitoring:
+  # The first two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Where your team reads this project's docs/ folder. Each alert links to its remedy there.
+    manualUrl: docs
+  dashboard:
+    enabled: false
+    # What Grafana's sidecar looks for.
+    labels:
+      grafana_dashboard: "1"
+
+deployment:
+  replicas: 1
+  terminationGracePeriodSeconds: 70
+  resources:
+    requests:
+      cpu: 40m
+      memory: 50Mi
+    limits:
+      memory: 512Mi
+  template:
+    annotations: {}
+    labels: {}
+
+extraEnvs: []
+extraVolumes: []
+extraVolumeMounts: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+# Either a Pod's list, or {enabled: true, entries: <that list>}.
+# hostAliases: []

@@ -1,0 +1,116 @@
+# promtool test rules charts/tests/alerts.yaml
+rule_files:
+  - ../platform-mesh-operator/files/alerts.yaml
+tests:
+  - name: endless writes fire, while a burst and status writes do not
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_writes_total{kind="HelmRelease", verb="update"}
+        values: 0+1x90
+      - series: platform_mesh_operator_writes_total{kind="OCIRepository", verb="create"}
+        values: 0+50x20 1000x69
+      - series: platform_mesh_operator_writes_total{kind="PlatformMesh", verb="status"}
+        values: 0+1x90
+    alert_rule_test:
+      - {alertname: PlatformMeshOperatorWritingWithoutEnd, eval_time: 55m}
+      - alertname: PlatformMeshOperatorWritingWithoutEnd
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {kind: HelmRelease, severity: warning}
+            exp_annotations:
+              summary: The operator has kept writing HelmRelease objects for an hour.
+              runbook_url: docs/metrics.md#platformmeshoperatorwritingwithoutend
+
+  - name: not ready fires across a change of reason, and not for a wanted pause
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_condition{platformmesh="a/broken", type="Ready", status="False", reason="Stopped"}
+        values: 1x15 stale
+      - series: platform_mesh_operator_condition{platformmesh="a/broken", type="Ready", status="False", reason="Error"}
+        values: _x16 1x30
+      - series: platform_mesh_operator_condition{platformmesh="a/fine", type="Ready", status="True", reason="Complete"}
+        values: 1x45
+      - series: platform_mesh_operator_condition{platformmesh="a/paused", type="Ready", status="False", reason="Suspended"}
+        values: 1x45
+      - series: platform_mesh_operator_condition{platformmesh="a/asking", type="Ready", status="False", reason="AwaitingApproval"}
+        values: 1x45
+    alert_rule_test:
+      - {alertname: PlatformMeshNotReady, eval_time: 29m}
+      - alertname: PlatformMeshNotReady
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/broken, severity: warning}
+            exp_annotations:
+              summary: PlatformMesh a/broken has not been Ready for 30 minutes.
+              runbook_url: docs/metrics.md#platformmeshnotready
+
+  - name: a contest fires until it ends
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_contested_objects{platformmesh="a/b"}
+        values: 2x15 0x10
+    alert_rule_test:
+      - {alertname: PlatformMeshContested, eval_time: 9m}
+      - alertname: PlatformMeshContested
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/b, severity: warning}
+            exp_annotations:
+              summary: Another writer contests 2 of the objects of PlatformMesh a/b.
+              runbook_url: docs/metrics.md#platformmeshcontested
+      - {alertname: PlatformMeshContested, eval_time: 17m}
+
+  - name: a forgotten plan fires, and an approved one does not
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_plan_waiting{platformmesh="a/forgotten"}
+        values: 1x250
+      - series: platform_mesh_operator_plan_waiting{platformmesh="a/approved"}
+        values: 1x200 0x49
+    alert_rule_test:
+      - {alertname: PlatformMeshPlanWaiting, eval_time: 239m}
+      - alertname: PlatformMeshPlanWaiting
+        eval_time: 241m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/forgotten, severity: info}
+            exp_annotations:
+              summary: A plan for PlatformMesh a/forgotten has waited for approval for 4 hours.
+              runbook_url: docs/metrics.md#platformmeshplanwaiting
+
+  - name: no leader fires with only a standby and with nothing, and not in a handover
+    interval: 1m
+    input_series:
+      - series: leader_election_master_status{name="81924e50.platform-mesh.org", pod="first"}
+        values: 1x10 stale
+      - series: leader_election_master_status{name="81924e50.platform-mesh.org", pod="second"}
+        values: 0x11 1x9 0x10 stale
+      - series: leader_election_master_status{name="another-operator"}
+        values: 1x50
+    alert_rule_test:
+      - {alertname: PlatformMeshOperatorNoLeader, eval_time: 11m}
+      - {alertname: PlatformMeshOperatorNoLeader, eval_time: 20m}
+      - alertname: PlatformMeshOperatorNoLeader
+        eval_time: 30m
+        exp_alerts: &no-leader
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of the Platform Mesh operator has been working for 5 minutes.
+              runbook_url: docs/metrics.md#platformmeshoperatornoleader
+      - {alertname: PlatformMeshOperatorNoLeader, eval_time: 50m, exp_alerts: *no-leader}
+
+  - name: a token that missed its renewal fires, and one at half life does not
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_token_expiry_timestamp_seconds{platformmesh="a/b", secret="a/old"}
+        values: 86400x20
+      - series: platform_mesh_operator_token_expiry_timestamp_seconds{platformmesh="a/b", secret="a/due"}
+        values: 302400x20
+    alert_rule_test:
+      - {alertname: PlatformMeshTokenExpiring, eval_time: 14m}
+      - alertname: PlatformMeshTokenExpiring
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/b, secret: a/old, severity: critical}
+            exp_annotations:
+              summary: The token in Secret a/old was not renewed, and has less than 2 days left.
+              runbook_url: docs/metrics.md#platformmeshtokenexpiring
