@@ -1,1 +1,50 @@
 //! A local control plane, stand-ins, and the tests and benchmark that run on them.
+//!
+//! ```no_run
+//! use platform_mesh_e2e::{Platform, kinds::HELM_RELEASE};
+//! # async fn example(input: &str) -> anyhow::Result<()> {
+//! let platform = Platform::start().await?;
+//! let _operator = platform.operator().start().await?;
+//! platform.apply(input).await?;
+//! platform.wait_ready("platform-mesh-system", "demo").await?;
+//! let release = platform.get(HELM_RELEASE, "platform-mesh-system", "portal").await?;
+//! assert_eq!(release["spec"]["values"]["replicas"], 2);
+//! platform.audit.assert_silent_for(std::time::Duration::from_secs(2)).await
+//! # }
+//! ```
+
+mod cluster;
+mod control_plane;
+mod crds;
+mod http;
+pub mod kinds;
+mod operator;
+mod platform;
+mod port;
+mod proxy;
+mod reference;
+mod sandbox;
+mod stand_in;
+mod tools;
+mod wait;
+
+pub use cluster::{Cluster, parse_yaml};
+pub use control_plane::{Audit, ControlPlane, Credentials, Mark, OPERATOR_USER, Request};
+pub use crds::Crds;
+pub use http::http_get;
+pub use nix::sys::signal::Signal;
+pub use operator::{Build, Launch, Metrics, Operator};
+pub use platform::Platform;
+pub use port::Port;
+pub use proxy::{Fault, Proxy, Requests, Rule};
+pub use reference::{Case, reference_data};
+pub use sandbox::{Process, Sandbox};
+pub use stand_in::{ArgoCd, Flux, Ocm};
+pub use tools::{Tool, output};
+pub use wait::{condition, eventually, eventually_within};
+
+/// The root of the repository.
+pub fn repository() -> &'static std::path::Path {
+    let e2e = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    e2e.parent().unwrap_or(e2e)
+}

@@ -1,0 +1,82 @@
+//! Certificates and kubeconfigs for local servers.
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::json;
+
+/// A certificate authority that lives in memory.
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate and its key, as PEM.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Authority {
+    pub fn new(name: &str) -> Result<Self> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+    }
+
+    pub fn certificate(&self) -> String {
+        self.0.pem()
+    }
+
+    /// An identity that serves on loopback, and logs in as `name` in `group`.
+    pub fn issue(&self, name: &str, group: &str) -> Result<Identity> {
+        let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.distinguished_name.push(DnType::OrganizationName, group);
+        let key = KeyPair::generate()?;
+        Ok(Identity {
+            certificate: params.signed_by(&key, &self.0)?.pem(),
+            key: key.serialize_pem(),
+        })
+    }
+}
+
+/// How a kubeconfig logs in.
+#[derive(Clone, Copy, Debug)]
+pub enum Credentials<'a> {
+    /// May do anything, and is left out of the audit log.
+    Admin,
+    /// The operator's user.
+    Operator,
+    /// A user of this name, who has no rights until a test binds some.
+    User(&'a str),
+    /// A bearer token, such as a ServiceAccount's.
+    Token(&'a str),
+}
+
+pub enum Login<'a> {
+    Anonymous,
+    Token(&'a str),
+    Certificate(&'a Identity),
+}
+
+pub fn kubeconfig(server: &str, ca: &str, login: Login<'_>) -> String {
+    let user = match login {
+        Login::Anonymous => json!({}),
+        Login::Token(token) => json!({"token": token}),
+        Login::Certificate(identity) => json!({
+            "client-certificate-data": BASE64_STANDARD.encode(&identity.certificate),
+            "client-key-data": BASE64_STANDARD.encode(&identity.key),
+        }),
+    };
+    let cluster =
+        json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca)});
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "local", "cluster": cluster}],
+        "users": [{"name": "local", "user": user}],
+        "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
+        "current-context": "local",
+    });
+    format!("{config:#}\n")
+}

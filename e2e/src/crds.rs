@@ -1,0 +1,135 @@
+//! The CRDs of the kinds that the operator delivers to.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+
+use crate::cluster::{items, text};
+use crate::kinds::{self, Kind};
+use crate::{Cluster, eventually, parse_yaml, reference_data};
+
+/// Which CRDs of Flux, OCM and Argo CD a platform starts with.
+#[derive(Clone, Copy, Debug)]
+pub enum Crds {
+    /// Small ones of our own: any field is accepted, and the real defaults are filled in.
+    Small,
+    /// The projects' own, from `REFERENCE_DATA`.
+    Real,
+    /// The small ones of just these kinds.
+    Only(&'static [Kind]),
+}
+
+impl Crds {
+    /// The CRD objects.
+    pub fn objects(self) -> Result<Vec<Value>> {
+        match self {
+            Self::Small => Self::Only(&kinds::DELIVERED).objects(),
+            Self::Only(kinds) => Ok(kinds.iter().copied().map(small).collect()),
+            Self::Real => real(&["flux", "ocm", "argocd"]),
+        }
+    }
+}
+
+/// Every CRD in these folders of the reference data.
+pub(crate) fn real(folders: &[&str]) -> Result<Vec<Value>> {
+    let mut crds = Vec::new();
+    for folder in folders {
+        for entry in fs::read_dir(reference_data()?.join("crds").join(folder))? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "yaml") {
+                let parsed = parse_yaml(&fs::read_to_string(&path)?);
+                crds.extend(parsed.with_context(|| path.display().to_string())?);
+            }
+        }
+    }
+    Ok(crds)
+}
+
+fn small(kind: Kind) -> Value {
+    let default = |value: &str| json!({"type": "string", "default": value});
+    let interval = json!({"type": "string", "pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$"});
+    let spec = match kind {
+        kinds::RESOURCE => json!({
+            "verificationPolicy": default("Always"),
+            "ocmConfig": {"type": "array", "items": open(json!({"policy": default("Propagate")}))},
+        }),
+        kinds::OCI_REPOSITORY => {
+            json!({"interval": interval, "provider": default("generic"), "timeout": default("60s")})
+        }
+        kinds::HELM_REPOSITORY => json!({"interval": interval, "provider": default("generic")}),
+        kinds::GIT_REPOSITORY => json!({"interval": interval, "timeout": default("60s")}),
+        kinds::KUSTOMIZATION => {
+            json!({"interval": interval, "force": {"type": "boolean", "default": false}})
+        }
+        kinds::HELM_RELEASE => json!({
+            "interval": interval,
+            "timeout": interval,
+            "values": {"x-kubernetes-preserve-unknown-fields": true},
+            "chart": open(json!({"spec": open(json!({
+                "version": default("*"),
+                "reconcileStrategy": default("ChartVersion"),
+            }))})),
+        }),
+        _ => json!({}),
+    };
+    let mut status = open(json!({}));
+    if kind.api_version.contains("fluxcd") {
+        status["default"] = json!({"observedGeneration": -1});
+    }
+    let mut crd =
+        definition(kind, "Namespaced", open(json!({"spec": open(spec), "status": status})));
+    // Argo CD has no status subresource, so its status writes move the generation.
+    if matches!(kind, kinds::APPLICATION | kinds::APP_PROJECT) {
+        crd["spec"]["versions"][0]["subresources"] = json!({});
+    }
+    crd
+}
+
+/// The schema of an object that has these properties and accepts any other.
+pub(crate) fn open(properties: Value) -> Value {
+    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties})
+}
+
+pub(crate) fn definition(kind: Kind, scope: &str, schema: Value) -> Value {
+    let (group, version) = kind.group_and_version();
+    json!({
+        "apiVersion": kinds::CRD.api_version,
+        "kind": kinds::CRD.kind,
+        "metadata": {"name": format!("{}.{group}", kind.plural)},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind.kind, "plural": kind.plural},
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": schema},
+            }],
+        },
+    })
+}
+
+impl Cluster {
+    /// Applies CRDs, and waits until their kinds are served and discovery shows them.
+    pub async fn install_crds(&self, crds: &[Value]) -> Result<()> {
+        try_join_all(crds.iter().map(|crd| self.install_crd(crd))).await.map(drop)
+    }
+
+    async fn install_crd(&self, crd: &Value) -> Result<()> {
+        self.apply_object(crd).await?;
+        let stored = items(crd, "/spec/versions").iter().find(|version| version["storage"] == true);
+        let version = text(stored.context("the CRD stores no version")?, "/name");
+        let path = format!("/apis/{}/{version}", text(crd, "/spec/group"));
+        let plural = text(crd, "/spec/names/plural");
+        let served = || async {
+            let list = self.get_path(&path).await?;
+            ensure!(items(&list, "/resources").iter().any(|it| it["name"] == plural), "not listed");
+            self.get_path(&format!("{path}/{plural}")).await.map(drop)
+        };
+        eventually(&format!("{path}/{plural} is served"), served).await
+    }
+}

@@ -1,0 +1,168 @@
+//! Finds the programs that tests need, and fetches those that are missing.
+
+mod envtest;
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// A program that is not part of this project.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Tool {
+    Etcd,
+    KubeApiserver,
+    Kubectl,
+    Helm,
+    Prometheus,
+    Promtool,
+}
+
+impl Tool {
+    /// Looks in `KUBEBUILDER_ASSETS`, `PATH` and the cache, and else fetches into the cache.
+    pub async fn path(self) -> Result<PathBuf> {
+        tokio::task::spawn_blocking(move || self.locate()).await?
+    }
+
+    /// A command that runs the program.
+    pub async fn command(self) -> Result<Command> {
+        Ok(Command::new(self.path().await?))
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::KubeApiserver => "kube-apiserver",
+            Self::Kubectl => "kubectl",
+            Self::Helm => "helm",
+            Self::Prometheus => "prometheus",
+            Self::Promtool => "promtool",
+        }
+    }
+
+    /// Where the program can be had, best first.
+    fn sources(self) -> &'static [Source] {
+        use Source::{Conda, Debian, Envtest};
+        match self {
+            Self::Etcd => &[Conda("etcd"), Envtest],
+            Self::KubeApiserver => &[Conda("kubernetes-server=1.34"), Envtest],
+            Self::Kubectl => &[Conda("kubernetes-client=1.34"), Envtest],
+            Self::Helm => &[Conda("kubernetes-helm")],
+            Self::Prometheus => &[Conda("prometheus"), Debian("prometheus")],
+            // conda-forge's Prometheus lacks it, and Debian 13 moved it to a package of its own.
+            Self::Promtool => &[Debian("promtool"), Debian("prometheus")],
+        }
+    }
+
+    fn locate(self) -> Result<PathBuf> {
+        let name = self.name();
+        let assets = env::var_os("KUBEBUILDER_ASSETS").map(|dir| Path::new(&dir).join(name));
+        if let Some(path) = assets.filter(|path| path.is_file()).or_else(|| on_path(name)) {
+            return Ok(path);
+        }
+
+        let cache = cache()?;
+        let lock = File::create(cache.join("lock"))?;
+        lock.lock()?;
+        let cached = |source: &Source| {
+            let folder = cache.join(source.folder());
+            let path = folder.join(source.programs()).join(name);
+            (folder.join(COMPLETE).exists() && path.is_file()).then_some(path)
+        };
+        if let Some(path) = self.sources().iter().find_map(cached) {
+            return Ok(path);
+        }
+
+        eprintln!("Fetching {name} into {}", cache.display());
+        let mut failures = String::new();
+        for source in self.sources() {
+            let fetched = source.fetch(&cache.join(source.folder()));
+            match fetched.and_then(|()| cached(source).context("the package lacks it")) {
+                Ok(path) => return Ok(path),
+                Err(error) => failures += &format!("\n  {}: {error:#}", source.folder()),
+            }
+        }
+        bail!("{name} is not on PATH and could not be fetched:{failures}")
+    }
+}
+
+/// Written last, so that an interrupted fetch is done again.
+const COMPLETE: &str = ".complete";
+
+#[derive(Clone, Copy)]
+enum Source {
+    Conda(&'static str),
+    Envtest,
+    Debian(&'static str),
+}
+
+impl Source {
+    fn folder(self) -> String {
+        match self {
+            Self::Conda(package) => format!("conda-{}", package.replace('=', "-")),
+            Self::Envtest => format!("envtest-{}", envtest::VERSION),
+            Self::Debian(package) => format!("debian-{package}"),
+        }
+    }
+
+    fn programs(self) -> &'static str {
+        match self {
+            Self::Conda(_) => "bin",
+            Self::Envtest => envtest::PROGRAMS,
+            Self::Debian(_) => "usr/bin",
+        }
+    }
+
+    fn fetch(self, folder: &Path) -> Result<()> {
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
+        match self {
+            Self::Conda(package) => conda(package, folder)?,
+            Self::Envtest => envtest::Archive::for_this_machine()?.unpack(folder)?,
+            Self::Debian(package) => debian(package, folder)?,
+        }
+        Ok(fs::write(folder.join(COMPLETE), "")?)
+    }
+}
+
+fn conda(package: &str, folder: &Path) -> Result<()> {
+    let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
+    let mut create = Command::new(conda.context("none of micromamba, mamba and conda is on PATH")?);
+    create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
+    output(create.arg("--prefix").arg(folder).arg(package)).map(drop)
+}
+
+/// Unpacks the package without installing it, which needs no root and starts no service.
+fn debian(package: &str, folder: &Path) -> Result<()> {
+    let downloads = tempfile::tempdir()?;
+    output(Command::new("apt-get").args(["download", package]).current_dir(&downloads))?;
+    let archive = fs::read_dir(&downloads)?.next().context("apt-get fetched nothing")??;
+    output(Command::new("dpkg-deb").arg("--extract").arg(archive.path()).arg(folder)).map(drop)
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(name)).find(|path| path.is_file())
+}
+
+fn cache() -> Result<PathBuf> {
+    let configured = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let base = configured.filter(|path| path.is_absolute());
+    let base = base.or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = base.context("set HOME or XDG_CACHE_HOME")?.join("platform-mesh-operator");
+    fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+    Ok(cache)
+}
+
+/// Runs a command to its end and returns what it printed. A failure has all its output.
+pub fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let result = command.stdin(Stdio::null()).output();
+    let result = result.with_context(|| format!("cannot run {program}"))?;
+    let [stdout, stderr] = [&result.stdout, &result.stderr].map(|out| String::from_utf8_lossy(out));
+    ensure!(result.status.success(), "{program} ended with {}: {stderr}{stdout}", result.status);
+    Ok(stdout.into_owned())
+}
