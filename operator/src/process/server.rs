@@ -9,7 +9,9 @@ use axum::{BoxError, Router};
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rcgen::{CertifiedKey, KeyPair};
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivateKeyDer;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
@@ -83,15 +85,69 @@ async fn answer(
 
 /// TLS with a certificate that lives as long as the process.
 pub(super) fn self_signed_tls(offer_http2: bool) -> Result<TlsAcceptor> {
-    let issued = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])?;
+    tls(&rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])?, offer_http2)
+}
+
+fn tls(issued: &CertifiedKey<KeyPair>, offer_http2: bool) -> Result<TlsAcceptor> {
     let key = PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
-    #[expect(deprecated, reason = "kube uses ring, and cannot choose between two providers")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let mut config = ServerConfig::builder_with_provider(provider)
+    let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![issued.cert.der().clone()], key)?;
     let protocols = offer_http2.then_some(HTTP2).into_iter().chain([b"http/1.1".as_slice()]);
     config.alpn_protocols = protocols.map(Vec::from).collect();
     Ok(TlsAcceptor::from(Arc::new(config)))
+}
+
+#[expect(deprecated, reason = "kube uses ring, and cannot choose between two providers")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::Body;
+    use axum::http::{Request, Version};
+    use hyper::client::conn as client;
+    use rustls::{ClientConfig, RootCertStore};
+    use tokio_rustls::TlsConnector;
+
+    use super::*;
+
+    /// The HTTP version of the answer to a client that speaks both.
+    async fn negotiated(offer_http2: bool) -> Result<Version> {
+        let issued = rcgen::generate_simple_self_signed(["localhost".into()])?;
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let stream = TcpStream::connect(listener.local_addr()?).await?;
+        let acceptor = tls(&issued, offer_http2)?;
+        tokio::spawn(answer(listener.accept().await?.0, Some(acceptor), Router::new()));
+
+        let mut roots = RootCertStore::empty();
+        roots.add(issued.cert.der().clone())?;
+        let mut config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        config.alpn_protocols = vec![HTTP2.into(), b"http/1.1".into()];
+        let stream =
+            TlsConnector::from(Arc::new(config)).connect("localhost".try_into()?, stream).await?;
+        let request = Request::get("https://localhost/").body(Body::empty())?;
+        let response = if stream.get_ref().1.alpn_protocol() == Some(HTTP2) {
+            let (mut sender, connection) =
+                client::http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+            tokio::spawn(connection);
+            sender.send_request(request).await?
+        } else {
+            let (mut sender, connection) = client::http1::handshake(TokioIo::new(stream)).await?;
+            tokio::spawn(connection);
+            sender.send_request(request).await?
+        };
+        Ok(response.version())
+    }
+
+    #[tokio::test]
+    async fn tls_offers_http2_only_if_it_is_enabled() {
+        assert_eq!(negotiated(true).await.unwrap(), Version::HTTP_2);
+        assert_eq!(negotiated(false).await.unwrap(), Version::HTTP_11);
+    }
 }
