@@ -17,6 +17,7 @@ mod cluster;
 mod control_plane;
 mod crds;
 mod http;
+pub mod kcp;
 pub mod kinds;
 mod operator;
 mod platform;

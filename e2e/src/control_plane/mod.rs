@@ -41,7 +41,9 @@ pub struct ControlPlane {
     flags: Vec<String>,
     port: Port,
     authority: Arc<Authority>,
-    operator_token: String,
+    pub(crate) operator_token: String,
+    /// Signs ServiceAccount tokens.
+    pub(crate) signing_key: rcgen::KeyPair,
     etcd: Arc<Etcd>,
     /// The admin's view.
     pub admin: Cluster,
@@ -113,8 +115,18 @@ impl ControlPlane {
 
         let admin = Cluster::connect(&admin_kubeconfig(&authority, &port)?).await?;
         let process = Mutex::default();
-        let plane =
-            Self { process, flags, port, authority, operator_token, etcd, admin, audit, sandbox };
+        let plane = Self {
+            process,
+            flags,
+            port,
+            authority,
+            operator_token,
+            signing_key,
+            etcd,
+            admin,
+            audit,
+            sandbox,
+        };
         plane.resume().await?;
         plane.admin.apply_object(&cluster_admin_binding(OPERATOR_USER)).await?;
         Ok(plane)

@@ -1,9 +1,14 @@
 //! Certificates and kubeconfigs for local servers.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::{RootCertStore, ServerConfig, server::WebPkiClientVerifier};
 use serde_json::json;
+use tokio_rustls::TlsAcceptor;
 
 /// A certificate authority that lives in memory.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -37,6 +42,24 @@ impl Authority {
             certificate: params.signed_by(&key, &self.0)?.pem(),
             key: key.serialize_pem(),
         })
+    }
+
+    /// Serves TLS on loopback. A client may show a certificate, which must then be one of ours.
+    pub fn acceptor(&self) -> Result<TlsAcceptor> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone())?;
+        #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but kube uses it")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        let Identity { certificate, key } = self.issue("server", "servers")?;
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(clients.allow_unauthenticated().build()?)
+            .with_single_cert(
+                vec![CertificateDer::from_pem_slice(certificate.as_bytes())?],
+                PrivateKeyDer::from_pem_slice(key.as_bytes())?,
+            )?;
+        Ok(Arc::new(config).into())
     }
 }
 

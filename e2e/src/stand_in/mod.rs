@@ -43,7 +43,7 @@ impl Change {
     }
 }
 
-fn includes(whole: &Value, part: &Value) -> bool {
+pub(crate) fn includes(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
         (Value::Object(_), Value::Object(part)) => {
             part.iter().all(|(key, value)| includes(&whole[key], value))
