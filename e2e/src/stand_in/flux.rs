@@ -21,7 +21,8 @@ pub struct Flux {
 
 #[derive(Clone)]
 struct Script {
-    failing: Steering<bool>,
+    /// Why a release is not Ready.
+    failing: Steering<Option<&'static str>>,
     finalized: Steering<bool>,
     stuck: Steering<bool>,
 }
@@ -29,11 +30,11 @@ struct Script {
 impl Flux {
     pub(crate) fn start(cluster: &Cluster) -> Self {
         let (cluster, nudges) = (cluster.as_manager("flux-stand-in"), nudges());
-        let [failing, finalized, stuck] = [(); 3].map(|()| Steering::new(&nudges));
-        let script = Script { failing, finalized, stuck };
+        let [finalized, stuck] = [(); 2].map(|()| Steering::new(&nudges));
+        let script = Script { failing: Steering::new(&nudges), finalized, stuck };
         let mut tasks = JoinSet::new();
         for kind in [OCI_REPOSITORY, HELM_REPOSITORY, GIT_REPOSITORY] {
-            tasks.spawn(follow(cluster.clone(), kind, nudges.subscribe(), |it| report(it, true)));
+            tasks.spawn(follow(cluster.clone(), kind, nudges.subscribe(), |it| report(it, None)));
         }
         for kind in [HELM_RELEASE, KUSTOMIZATION] {
             let script = script.clone();
@@ -45,7 +46,12 @@ impl Flux {
 
     /// Keeps a release from being Ready.
     pub fn fail(&self, release: &str) {
-        self.script.failing.set(release, true);
+        self.script.failing.set(release, Some("InstallFailed"));
+    }
+
+    /// Makes a release report that one of its dependencies is not Ready.
+    pub fn block(&self, release: &str) {
+        self.script.failing.set(release, Some("DependencyNotReady"));
     }
 
     /// Puts Flux's finalizer on every release.
@@ -59,9 +65,9 @@ impl Flux {
         self.script.finalized.set(release, true);
     }
 
-    /// Undoes [`Self::fail`] and [`Self::hold_uninstall`].
+    /// Undoes [`Self::fail`], [`Self::block`] and [`Self::hold_uninstall`].
     pub fn release(&self, release: &str) {
-        self.script.failing.set(release, false);
+        self.script.failing.set(release, None);
         self.script.stuck.set(release, false);
     }
 }
@@ -73,18 +79,18 @@ impl Script {
             return Change::finalizer(release, FINALIZER, false).filter(|_| !on(&self.stuck));
         }
         let finalizer = Change::finalizer(release, FINALIZER, true).filter(|_| on(&self.finalized));
-        finalizer.or_else(|| report(release, !on(&self.failing)))
+        finalizer.or_else(|| report(release, self.failing.get(release).flatten()))
     }
 }
 
-fn report(object: &Value, ready: bool) -> Option<Change> {
+fn report(object: &Value, failure: Option<&str>) -> Option<Change> {
     if object["spec"]["suspend"] == true {
         return None;
     }
     let generation = &object["metadata"]["generation"];
-    let mut condition = match ready {
-        true => ready_condition(true, "Succeeded", "set by the Flux stand-in"),
-        false => ready_condition(false, "InstallFailed", "failed by the Flux stand-in"),
+    let mut condition = match failure {
+        None => ready_condition(true, "Succeeded", "set by the Flux stand-in"),
+        Some(reason) => ready_condition(false, reason, "failed by the Flux stand-in"),
     };
     condition["observedGeneration"] = generation.clone();
     Change::status(object, json!({"observedGeneration": generation, "conditions": [condition]}))
