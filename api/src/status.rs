@@ -48,7 +48,7 @@ pub struct PlanStatus {
     pub id: String,
     /// How many objects it creates.
     pub add: i64,
-    /// How many objects it changes. A change of the kcp and wait settings counts as one.
+    /// How many objects it changes.
     pub change: i64,
     /// How many objects it deletes.
     pub remove: i64,

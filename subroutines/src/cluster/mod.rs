@@ -1,7 +1,22 @@
-//! Reading from and writing to a cluster.
+//! Reading from a cluster: requests with deadlines, and a cache that follows what passes read.
 
 mod client;
+mod failure;
 mod fence;
+mod reader;
+mod retry;
+mod scope;
+mod server;
+mod signal;
+mod store;
+mod watch;
 
 pub use client::connect;
+pub use failure::Failure;
+pub(crate) use failure::Fault;
 pub use fence::Fence;
+pub use reader::Reader;
+pub(crate) use retry::Retry;
+pub use scope::Scope;
+pub use server::Cluster;
+pub use signal::Signal;

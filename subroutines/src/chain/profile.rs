@@ -1,0 +1,101 @@
+//! `ProfileSubroutine`: read, merge, template and check the input.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::ConfigMap;
+use platform_mesh_api::{ConditionType, PlatformMeshSpec, Reason};
+
+use super::Pass;
+use super::subroutine::{Done, Need, Outcome, Subroutine};
+use crate::apply::Halt;
+use crate::names::{NAMESPACE, OBJECT_NAME};
+use crate::object::{Kind, Live, ObjectRef};
+use crate::profile::{Blueprint, Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY};
+use crate::settings::Settings;
+use crate::text::some_of;
+
+pub(super) struct Profile;
+
+/// The latest input, and what was made of it.
+#[derive(Default)]
+pub(super) struct Memory(Option<(Version, Result<Arc<Blueprint>, Halt>)>);
+
+/// The PlatformMesh's generation, and the two ConfigMaps' versions.
+type Version = (Option<i64>, u64, Option<u64>);
+
+#[async_trait]
+impl Subroutine for Profile {
+    fn condition(&self) -> ConditionType {
+        ConditionType::Profile
+    }
+
+    fn needs(&self) -> &'static [Need] {
+        &[]
+    }
+
+    async fn run(&self, pass: &mut Pass<'_>) -> Outcome {
+        let blueprint = read(pass).await?;
+        pass.context.publish(pass.key, Some(blueprint.directory.clone()));
+        let warnings = some_of(blueprint.warnings(), "; ");
+        pass.blueprint = Some(blueprint);
+        Ok(Done(warnings))
+    }
+}
+
+pub(super) async fn read(pass: &mut Pass<'_>) -> Result<Arc<Blueprint>, Halt> {
+    let (namespace, name) = pass.mesh.profile_location();
+    for (field, text, rule) in [("namespace", &namespace, NAMESPACE), ("name", &name, OBJECT_NAME)]
+    {
+        if !(rule.allows)(text) {
+            return Err(Halt::invalid(format!(
+                "spec.profileConfigMap.{field}: must be {}",
+                rule.expected
+            )));
+        }
+    }
+    let (reader, runtime) = (&pass.applier.reader, &pass.context.runtime);
+    let profile = ObjectRef::new(Kind::CONFIG_MAP, &namespace, &name);
+    let lowest = ObjectRef::new(Kind::CONFIG_MAP, pass.key.namespace(), OCM_CONFIGURATION);
+    let (found, lowest) =
+        futures::try_join!(reader.get(runtime, &profile), reader.get(runtime, &lowest))?;
+    let found =
+        found.ok_or_else(|| Halt::invalid(format!("the profile, {profile}, does not exist")))?;
+
+    let version =
+        (pass.mesh.metadata.generation, found.version, lowest.as_ref().map(|live| live.version));
+    if let Some((_, made)) = pass.memory.profile.0.as_ref().filter(|(known, _)| *known == version) {
+        return made.clone();
+    }
+    pass.memory.profile.0 = None;
+    let (spec, settings) = (pass.mesh.spec.clone(), pass.context.settings.clone());
+    let namespace = pass.key.namespace().to_owned();
+    // Templates may take seconds, which must not stall the lease or other PlatformMeshes.
+    let made = tokio::task::spawn_blocking(move || {
+        make(&namespace, &spec, &found, lowest.as_deref(), &settings)
+    });
+    let made = made.await.map_err(|_| Halt::new(Reason::Error, "reading the profile panicked"))?;
+    pass.memory.profile.0 = Some((version, made.clone()));
+    made
+}
+
+fn make(
+    namespace: &str,
+    spec: &PlatformMeshSpec,
+    profile: &Live,
+    lowest: Option<&Live>,
+    settings: &Settings,
+) -> Result<Arc<Blueprint>, Halt> {
+    let text = |live: &Live, key| live.decode::<ConfigMap>().ok()?.data?.remove(key);
+    let no_key = || Halt::invalid(format!("ConfigMap {} has no key {PROFILE_KEY}", profile.key));
+    let input = Input {
+        namespace,
+        spec,
+        profile: &text(profile, PROFILE_KEY).ok_or_else(no_key)?,
+        ocm_configuration: &lowest
+            .and_then(|live| text(live, OCM_CONFIGURATION_KEY))
+            .unwrap_or_default(),
+        settings,
+    };
+    Blueprint::new(input).map(Arc::new).map_err(|invalid| Halt::invalid(invalid.to_string()))
+}

@@ -1,0 +1,140 @@
+//! Publishing a status: only when it differs, and mere progress not at every pass.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use platform_mesh_api::{ConditionType, PlatformMeshStatus, Reason};
+use serde_json::Value;
+
+use super::Context;
+use super::record::IN_FORCE;
+use crate::apply::{Applier, Notice};
+use crate::cluster::Failure;
+use crate::object::{Kind, Live, ObjectRef};
+
+const OLD_CRD: &str = "the installed PlatformMesh CRD is the Go operator's, which lacks spec.approval, \
+    spec.suspend, spec.rollbackTo and most of the status: approve plans with the annotation \
+    core.platform-mesh.io/approve-plan, and upgrade the chart or apply `platform-mesh-operator crds`";
+
+#[derive(Default)]
+pub(super) struct Publisher {
+    /// The CRD's version, and whether it has our status fields.
+    crd: Option<(u64, bool)>,
+    /// When the latest status was sent, what it was, and the version that the server made of it.
+    sent: Option<(Instant, PlatformMeshStatus, u64)>,
+}
+
+impl Publisher {
+    /// Returns the events that the change calls for. They follow from the two statuses, so a
+    /// restart repeats none.
+    pub async fn publish(
+        &mut self,
+        context: &Context,
+        applier: &Applier,
+        mesh: &Live,
+        before: &PlatformMeshStatus,
+        status: &PlatformMeshStatus,
+    ) -> Result<Vec<Notice>, Failure> {
+        let is_old_crd = !self.crd_is_current(context, applier).await;
+        let status = &if is_old_crd { for_old_crd(status) } else { status.clone() };
+        // If the server stores something else than was sent, sending it again would not help.
+        let was_sent = self
+            .sent
+            .as_ref()
+            .is_some_and(|(_, sent, version)| sent == status && *version == mesh.version);
+        if status == before || was_sent {
+            return Ok(Vec::new());
+        }
+        if let Some((at, ..)) = self.sent.as_ref().filter(|_| !is_news(before, status)) {
+            let due = *at + Duration::from_millis(1000 + 2 * status.components.len() as u64);
+            if Instant::now() < due {
+                applier.reader.signal().wake_at(due);
+                return Ok(Vec::new());
+            }
+        }
+        let answer = applier.set_status(&context.runtime, mesh, status).await?;
+        self.sent = Some((Instant::now(), status.clone(), answer.version));
+        Ok(notices(before, status))
+    }
+
+    /// A CRD that cannot be read is taken to be current.
+    async fn crd_is_current(&mut self, context: &Context, applier: &Applier) -> bool {
+        let target = ObjectRef::new(Kind::CRD, "", "platformmeshes.core.platform-mesh.io");
+        if let Ok(Some(crd)) = applier.reader.get(&context.runtime, &target).await
+            && self.crd.is_none_or(|(version, _)| version != crd.version)
+        {
+            let field =
+                "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/revision";
+            self.crd = Some((
+                crd.version,
+                crd.decode::<Value>().is_ok_and(|crd| crd.pointer(field).is_some()),
+            ));
+        }
+        self.crd.is_none_or(|(_, is_current)| is_current)
+    }
+}
+
+/// The Go operator's CRD drops our fields, so Plan's message carries the revision.
+fn for_old_crd(status: &PlatformMeshStatus) -> PlatformMeshStatus {
+    let mut conditions = status.conditions.clone();
+    if let Some(plan) = conditions.iter_mut().find(|c| c.type_ == ConditionType::Plan.as_str()) {
+        let in_force =
+            status.revision.map(|number| format!("{IN_FORCE}{number}")).unwrap_or_default();
+        let parts = [plan.message.as_str(), &in_force, OLD_CRD];
+        plan.message =
+            parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ");
+    }
+    let (observed_generation, kcp_workspaces) =
+        (status.observed_generation, status.kcp_workspaces.clone());
+    PlatformMeshStatus { observed_generation, conditions, kcp_workspaces, ..Default::default() }
+}
+
+/// Whether more has changed than the list of what is awaited.
+fn is_news(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> bool {
+    fn gist(c: &Condition) -> (&str, &str, Option<&str>) {
+        let is_progress =
+            [Reason::Stopped, Reason::Error].iter().any(|reason| c.reason == reason.as_str());
+        (&c.type_, &c.reason, (!is_progress).then_some(&c.message))
+    }
+    let is_ready =
+        after.condition(ConditionType::Ready).is_some_and(|ready| ready.status == "True");
+    is_ready
+        || (before.observed_generation, before.revision, &before.plan)
+            != (after.observed_generation, after.revision, &after.plan)
+        || !before.conditions.iter().map(gist).eq(after.conditions.iter().map(gist))
+}
+
+fn notices(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    for now in after.conditions.iter().filter(|condition| condition.type_.ends_with("Subroutine")) {
+        let earlier = before.conditions.iter().find(|earlier| earlier.type_ == now.type_);
+        let (old_reason, old_message) = earlier.map_or(("", ""), |c| (&c.reason, &c.message));
+        let is = |reason: Reason| now.reason == reason.as_str();
+        if now.message.contains(OLD_CRD) && !old_message.contains(OLD_CRD) {
+            notices.push(Notice::warning("OutdatedCRD", OLD_CRD));
+        }
+        let first_word = |message: &str| message.split(' ').next().map(str::to_owned);
+        let notice = if is(Reason::AwaitingApproval)
+            && first_word(&now.message) != first_word(old_message)
+        {
+            Notice::normal(Reason::AwaitingApproval.as_str(), &now.message)
+        } else if is(Reason::InvalidInput) && now.message != old_message {
+            Notice::warning(Reason::InvalidInput.as_str(), &now.message)
+        } else if let Some(reason) = [Reason::Contested, Reason::Error]
+            .into_iter()
+            .find(|r| is(*r) && now.reason != old_reason)
+        {
+            Notice::warning(reason.as_str(), &now.message)
+        } else if now.type_ == ConditionType::Profile.as_str()
+            && is(Reason::Complete)
+            && !now.message.is_empty()
+            && now.message != old_message
+        {
+            Notice::warning("ProfileWarning", &now.message)
+        } else {
+            continue;
+        };
+        notices.push(notice);
+    }
+    notices
+}

@@ -1,0 +1,43 @@
+//! `HelmRepositorySubroutine`, `GitRepositorySubroutine` and `OciChartSubroutine`: write the
+//! sources of the revision in force. They differ only in the kind.
+
+use async_trait::async_trait;
+use platform_mesh_api::{ConditionType, Reason};
+
+use super::Pass;
+use super::subroutine::{Done, Need, Outcome, Subroutine};
+use crate::object::Kind;
+
+pub(super) const HELM_REPOSITORY: Sources =
+    Sources(ConditionType::HelmRepository, Kind::HELM_REPOSITORY);
+pub(super) const GIT_REPOSITORY: Sources =
+    Sources(ConditionType::GitRepository, Kind::GIT_REPOSITORY);
+pub(super) const OCI_CHART: Sources = Sources(ConditionType::OciChart, Kind::OCI_REPOSITORY);
+
+pub(super) struct Sources(ConditionType, Kind);
+
+#[async_trait]
+impl Subroutine for Sources {
+    fn condition(&self) -> ConditionType {
+        self.0
+    }
+
+    fn needs(&self) -> &'static [Need] {
+        &[Need::Revision]
+    }
+
+    async fn run(&self, pass: &mut Pass<'_>) -> Outcome {
+        let Some(revision) = pass.revision.clone() else { return Ok(Done::default()) };
+        let components = revision.content.components.iter();
+        let sources =
+            components.filter_map(|(key, component)| Some((Some(key), component.source.as_ref()?)));
+        let sources: Vec<_> =
+            sources.filter(|(_, source)| source.target().kind == self.1).collect();
+
+        let delivery = pass.deliver(&sources).await;
+        // Pausing a source keeps its chart version; it does not pause the release.
+        let unwritten = delivery.halts.iter().filter(|(_, halt)| halt.reason != Reason::Suspended);
+        pass.without_source.extend(unwritten.filter_map(|(component, _)| component.clone()));
+        delivery.outcome([])
+    }
+}

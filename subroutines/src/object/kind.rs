@@ -1,0 +1,136 @@
+use std::fmt;
+
+use kube::core::{ApiResource, GroupVersionKind};
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// A kind at one API version, and where it is served.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+pub struct Kind(&'static Facts);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+struct Facts {
+    name: &'static str,
+    api_version: &'static str,
+    plural: &'static str,
+    namespaced: bool,
+}
+
+/// A constant [`Kind`]: API version, name, plural, and whether it is namespaced.
+macro_rules! kinds {
+    ($($constant:ident = $api_version:literal $name:literal $plural:literal $namespaced:literal;)*) => {
+        impl Kind {
+            $(
+                #[doc = concat!("`", $name, "` of `", $api_version, "`.")]
+                pub const $constant: Self = Self(&Facts {
+                    name: $name,
+                    api_version: $api_version,
+                    plural: $plural,
+                    namespaced: $namespaced,
+                });
+            )*
+            const KNOWN: &[Self] = &[$(Self::$constant),*];
+        }
+    };
+}
+
+kinds! {
+    PLATFORM_MESH = "core.platform-mesh.io/v1alpha1" "PlatformMesh" "platformmeshes" true;
+    RESOURCE = "delivery.ocm.software/v1alpha1" "Resource" "resources" true;
+    HELM_REPOSITORY = "source.toolkit.fluxcd.io/v1" "HelmRepository" "helmrepositories" true;
+    GIT_REPOSITORY = "source.toolkit.fluxcd.io/v1" "GitRepository" "gitrepositories" true;
+    OCI_REPOSITORY = "source.toolkit.fluxcd.io/v1" "OCIRepository" "ocirepositories" true;
+    HELM_RELEASE = "helm.toolkit.fluxcd.io/v2" "HelmRelease" "helmreleases" true;
+    KUSTOMIZATION = "kustomize.toolkit.fluxcd.io/v1" "Kustomization" "kustomizations" true;
+    APPLICATION = "argoproj.io/v1alpha1" "Application" "applications" true;
+    APP_PROJECT = "argoproj.io/v1alpha1" "AppProject" "appprojects" true;
+    CONFIG_MAP = "v1" "ConfigMap" "configmaps" true;
+    SECRET = "v1" "Secret" "secrets" true;
+    EVENT = "v1" "Event" "events" true;
+    CRD = "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" false;
+}
+
+impl Kind {
+    /// The kinds that a revision can hold.
+    pub const DELIVERED: [Self; 7] = [
+        Self::HELM_RELEASE,
+        Self::KUSTOMIZATION,
+        Self::APPLICATION,
+        Self::HELM_REPOSITORY,
+        Self::GIT_REPOSITORY,
+        Self::OCI_REPOSITORY,
+        Self::APP_PROJECT,
+    ];
+
+    /// One of the constants.
+    pub fn known(api_version: &str, name: &str) -> Option<Self> {
+        Self::KNOWN.iter().copied().find(|k| k.name() == name && k.api_version() == api_version)
+    }
+
+    /// Any kind. Each distinct one is kept for the life of the process, so pass only what a
+    /// server's discovery or the code itself says.
+    pub(crate) fn new(api_version: &str, name: &str, plural: &str, namespaced: bool) -> Self {
+        static SEEN: Mutex<Vec<Kind>> = Mutex::new(Vec::new());
+        let mut seen = SEEN.lock();
+        let is_it = |Self(facts): &&Self| {
+            (facts.api_version, facts.name, facts.plural, facts.namespaced)
+                == (api_version, name, plural, namespaced)
+        };
+        if let Some(kind) = Self::KNOWN.iter().chain(seen.iter()).find(is_it) {
+            return *kind;
+        }
+        let keep = |text: &str| &*text.to_owned().leak();
+        let (api_version, name, plural) = (keep(api_version), keep(name), keep(plural));
+        let kind = Self(Box::leak(Box::new(Facts { name, api_version, plural, namespaced })));
+        seen.push(kind);
+        kind
+    }
+
+    /// The name, such as `HelmRelease`.
+    pub fn name(self) -> &'static str {
+        self.0.name
+    }
+
+    /// The group and version.
+    pub fn api_version(self) -> &'static str {
+        self.0.api_version
+    }
+
+    /// Whether its objects live in a namespace.
+    pub fn is_namespaced(self) -> bool {
+        self.0.namespaced
+    }
+
+    /// Whether deleting such an object uninstalls something.
+    pub fn is_release(self) -> bool {
+        matches!(self, Self::HELM_RELEASE | Self::KUSTOMIZATION | Self::APPLICATION)
+    }
+
+    /// The same facts, for kube's dynamic API.
+    pub fn api_resource(self) -> ApiResource {
+        let (group, version) =
+            self.api_version().split_once('/').unwrap_or(("", self.api_version()));
+        let gvk = GroupVersionKind::gvk(group, version, self.name());
+        ApiResource::from_gvk_with_plural(&gvk, self.0.plural)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}/{}", self.api_version(), self.name()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Kind {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let known = text.rsplit_once('/').and_then(|(version, name)| Self::known(version, name));
+        known.ok_or_else(|| de::Error::custom("unknown kind"))
+    }
+}

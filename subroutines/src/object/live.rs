@@ -1,0 +1,265 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use platform_mesh_api::{RECONCILE_ANNOTATION, REVISION_SECRET_TYPE};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Key, Kind};
+use crate::digest::Digest;
+use crate::ocm::ResourceView;
+
+/// One version of an object on a server.
+///
+/// It is kept as the text that the server sent. What passes ask about it again and again is
+/// worked out once, and so a pass over unchanged objects parses nothing.
+pub struct Live {
+    /// Its namespace and name.
+    pub key: Key,
+    /// Tells it from an earlier object of the same name.
+    pub uid: String,
+    /// Its `metadata.generation`, or 0.
+    pub generation: i64,
+    /// Whether it is deleted and held by a finalizer.
+    pub deleting: bool,
+    /// Its `creationTimestamp`, which sorts by time.
+    pub(crate) created: String,
+    is_revision: bool,
+    /// Its `resourceVersion`, which grows with every write.
+    pub(crate) version: u64,
+    /// The field managers of everything but its status.
+    pub(crate) managers: Vec<String>,
+    labels: Vec<(String, String)>,
+    annotations: Vec<(String, String)>,
+    json: Box<RawValue>,
+    satisfies: Mutex<Option<Digest>>,
+    readiness: OnceLock<Readiness>,
+    resource: OnceLock<Arc<ResourceView>>,
+}
+
+#[derive(Deserialize)]
+struct Head<'a> {
+    #[serde(borrow)]
+    metadata: Metadata<'a>,
+    #[serde(borrow, rename = "type")]
+    type_: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(borrow)]
+    namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    resource_version: Cow<'a, str>,
+    uid: String,
+    creation_timestamp: Option<String>,
+    generation: i64,
+    deletion_timestamp: Option<IgnoredAny>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    managed_fields: Option<Vec<Manager>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Manager {
+    manager: String,
+    subresource: String,
+}
+
+impl Live {
+    /// Reads only the metadata, which the server has checked. So whatever else is odd about an
+    /// object cannot fail the list that it came in.
+    pub fn parse(json: Box<RawValue>) -> serde_json::Result<Self> {
+        let Head { metadata, type_ } = serde_json::from_str(json.get())?;
+        let managers = metadata.managed_fields.into_iter().flatten();
+        let annotations = metadata.annotations.into_iter().flatten();
+        Ok(Self {
+            key: Key::new(&metadata.namespace, &metadata.name),
+            uid: metadata.uid,
+            generation: metadata.generation,
+            deleting: metadata.deletion_timestamp.is_some(),
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            is_revision: type_
+                .is_some_and(|text| text.get().trim_matches('"') == REVISION_SECRET_TYPE),
+            version: metadata.resource_version.parse().unwrap_or_default(),
+            managers: managers.filter(|m| m.subresource.is_empty()).map(|m| m.manager).collect(),
+            labels: metadata.labels.into_iter().flatten().collect(),
+            // kubectl's annotation is a second copy of the object.
+            annotations: annotations.filter(|(key, _)| !key.starts_with("kubectl.")).collect(),
+            json,
+            satisfies: Mutex::new(None),
+            readiness: OnceLock::new(),
+            resource: OnceLock::new(),
+        })
+    }
+
+    /// Like [`parse`](Self::parse), for an object from a file.
+    pub fn from_value(value: &Value) -> serde_json::Result<Self> {
+        Self::parse(serde_json::value::to_raw_value(value)?)
+    }
+
+    /// The object as a `T`. The error gives a position and no content.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, String> {
+        serde_json::from_str(self.json.get()).map_err(|error| {
+            format!("its JSON has an unexpected shape or depth at byte {}", error.column())
+        })
+    }
+
+    /// The value of a label.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        find(&self.labels, key)
+    }
+
+    /// The value of an annotation.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        find(&self.annotations, key)
+    }
+
+    /// Whether it has the same spec, labels and annotations as an earlier version of itself.
+    pub fn asks_the_same_as(&self, earlier: &Self) -> bool {
+        (self.generation, self.deleting, &self.labels, &self.annotations)
+            == (earlier.generation, earlier.deleting, &earlier.labels, &earlier.annotations)
+    }
+
+    pub(crate) fn is_revision(&self) -> bool {
+        self.is_revision
+    }
+
+    pub(crate) fn has_pause_annotation(&self) -> bool {
+        self.annotation(RECONCILE_ANNOTATION) == Some("disabled")
+    }
+
+    /// Whether this version was already compared with that wish, and found to agree.
+    pub(crate) fn satisfies(&self, wish: Digest) -> bool {
+        *self.satisfies.lock() == Some(wish)
+    }
+
+    pub(crate) fn note_satisfies(&self, wish: Digest) {
+        *self.satisfies.lock() = Some(wish);
+    }
+
+    /// What this object says as an OCM Resource.
+    pub(crate) fn as_resource(&self) -> &Arc<ResourceView> {
+        self.resource.get_or_init(|| Arc::new(ResourceView::of(self)))
+    }
+
+    /// Its status, or an empty one if it has none of the usual shape.
+    pub fn observed(&self) -> Observed {
+        #[derive(Deserialize)]
+        struct WithStatus {
+            status: Observed,
+        }
+        self.decode().map(|WithStatus { status }| status).unwrap_or_default()
+    }
+
+    /// Whether its controller has brought its current spec about.
+    pub fn readiness(&self, kind: Kind) -> &Readiness {
+        #[derive(Deserialize)]
+        struct WithSpec {
+            spec: Suspendable,
+        }
+        #[derive(Deserialize)]
+        struct Suspendable {
+            suspend: bool,
+        }
+        self.readiness.get_or_init(|| match kind {
+            Kind::APPLICATION => argo_readiness(&self.decode().unwrap_or_default()),
+            _ if self.decode().is_ok_and(|WithSpec { spec }| spec.suspend) => Readiness::Suspended,
+            _ => self.observed().readiness(self.generation),
+        })
+    }
+}
+
+fn find<'a>(pairs: &'a [(String, String)], key: &str) -> Option<&'a str> {
+    pairs.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+}
+
+/// How far a release or source is. The text is a reason and never a controller's message, since
+/// Helm's errors quote values.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Readiness {
+    /// Ready at its current generation.
+    Ready,
+    /// Its controller does not look at it.
+    Suspended,
+    /// On its way.
+    Progressing(String),
+    /// Its controller tried, and failed.
+    Failed(String),
+}
+
+/// The conventional parts of a status.
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Observed {
+    /// The generation that the status describes.
+    pub observed_generation: Option<i64>,
+    conditions: Option<Vec<ObservedCondition>>,
+}
+
+/// A condition of any object.
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ObservedCondition {
+    /// Its type.
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// `True`, `False` or `Unknown`.
+    pub status: String,
+    /// Its reason.
+    pub reason: String,
+    /// Its message.
+    pub message: String,
+    /// The generation that it describes.
+    pub observed_generation: Option<i64>,
+}
+
+impl Observed {
+    /// The condition of that type.
+    pub fn condition(&self, type_: &str) -> Option<&ObservedCondition> {
+        self.conditions.iter().flatten().find(|condition| condition.type_ == type_)
+    }
+
+    fn readiness(&self, generation: i64) -> Readiness {
+        let current = self.condition("Ready").filter(|ready| {
+            ready.observed_generation.or(self.observed_generation) == Some(generation)
+        });
+        match current {
+            None => Readiness::Progressing("not reconciled yet".into()),
+            Some(ready) if ready.status == "True" => Readiness::Ready,
+            Some(ready) if ready.status == "False" && ready.reason.contains("Fail") => {
+                Readiness::Failed(ready.reason.clone())
+            }
+            Some(ready) => Readiness::Progressing(ready.reason.clone()),
+        }
+    }
+}
+
+fn argo_readiness(application: &Value) -> Readiness {
+    let status = &application["status"];
+    // An Application has no observedGeneration; what it was last compared to stands in for one.
+    let (compared, source) =
+        (&status["sync"]["comparedTo"]["source"], &application["spec"]["source"]);
+    let is_stale = compared.is_object()
+        && ["/repoURL", "/targetRevision", "/helm/values"]
+            .iter()
+            .any(|field| compared.pointer(field) != source.pointer(field));
+    match (status["sync"]["status"].as_str(), status["health"]["status"].as_str()) {
+        (Some("Synced"), Some("Healthy")) if !is_stale => Readiness::Ready,
+        (Some(sync), Some("Degraded")) if !is_stale => {
+            Readiness::Failed(format!("{sync}, Degraded"))
+        }
+        (Some(sync), Some(health)) if !is_stale => {
+            Readiness::Progressing(format!("{sync}, {health}"))
+        }
+        _ => Readiness::Progressing("not reconciled yet".into()),
+    }
+}

@@ -1,0 +1,21 @@
+//! Kubernetes objects: those that are wanted, those that are live, and how they differ.
+
+mod compare;
+#[cfg(test)]
+mod compare_tests;
+mod duration;
+mod key;
+mod kind;
+mod live;
+mod manager;
+mod ownership;
+mod wanted;
+
+pub(crate) use compare::{Comparison, Difference, Strictness};
+pub(crate) use duration::FLUX_DURATION;
+pub use key::{Key, ObjectRef};
+pub use kind::Kind;
+pub use live::{Live, Observed, ObservedCondition, Readiness};
+pub(crate) use manager::{RESOURCE_MANAGER, manager_of};
+pub(crate) use ownership::Ownership;
+pub use wanted::Object;

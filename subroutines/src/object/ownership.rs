@@ -1,0 +1,90 @@
+//! Who set which field, from an object's `managedFields`.
+
+use serde_json::{Map, Value};
+
+use crate::path::{Path, Step};
+
+/// The managers that have set something at or below one place in an object.
+#[derive(Clone, Default)]
+pub(crate) struct Ownership<'a> {
+    claims: Vec<Claim<'a>>,
+    /// With no record of who set what, every field counts as ours.
+    unrecorded: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Claim<'a> {
+    manager: &'a str,
+    ours: bool,
+    applied: bool,
+    fields: &'a Value,
+}
+
+impl<'a> Ownership<'a> {
+    /// At the root of `live`.
+    pub fn of(live: &'a Value, is_ours: impl Fn(&str) -> bool) -> Self {
+        let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let claims = entries.map(|entry| {
+            let manager = entry["manager"].as_str().unwrap_or_default();
+            let applied = entry["operation"] == "Apply";
+            Claim { manager, ours: is_ours(manager), applied, fields: &entry["fieldsV1"] }
+        });
+        Self { claims: claims.collect(), unrecorded: false }
+    }
+
+    /// For comparing two wishes.
+    pub fn all_ours() -> Self {
+        Self { claims: Vec::new(), unrecorded: true }
+    }
+
+    pub fn child(&self, key: &str) -> Self {
+        let field = format!("f:{key}");
+        let below = |claim: &Claim<'a>| Some(Claim { fields: claim.fields.get(&field)?, ..*claim });
+        Self { claims: self.claims.iter().filter_map(below).collect(), ..*self }
+    }
+
+    /// At `path`, or at the list that `path` leads into.
+    pub fn at(&self, path: &Path) -> Self {
+        let keys = path.0.iter().map_while(|step| match step {
+            Step::Key(key) => Some(key),
+            Step::Index(_) => None,
+        });
+        keys.fold(self.clone(), |ownership, key| ownership.child(key))
+    }
+
+    pub fn has_ours(&self) -> bool {
+        self.unrecorded || self.claims.iter().any(|claim| claim.ours)
+    }
+
+    /// A manager here that is not ours.
+    pub fn stranger(&self) -> Option<&'a str> {
+        self.claims.iter().find(|claim| !claim.ours).map(|claim| claim.manager)
+    }
+
+    /// Whether an apply by `manager` that leaves this field out would remove it.
+    pub fn is_only_applied_by(&self, manager: &str) -> bool {
+        !self.claims.is_empty() && self.claims.iter().all(|c| c.applied && c.manager == manager)
+    }
+
+    /// Whether someone else has set `value` or a part of it. Having made the map that holds our
+    /// keys does not count.
+    pub fn has_theirs(&self, value: &Value) -> bool {
+        self.stranger().is_some()
+            && match value.as_object().filter(|map| !map.is_empty()) {
+                Some(map) => map.iter().any(|(key, value)| self.child(key).has_theirs(value)),
+                None => true,
+            }
+    }
+
+    /// The part of `value` that we have set.
+    pub fn our_part(&self, value: &Value) -> Option<Value> {
+        if !self.has_ours() {
+            return None;
+        }
+        let Some(map) = value.as_object().filter(|map| !map.is_empty()) else {
+            return Some(value.clone());
+        };
+        let parts = map.iter().filter_map(|(k, v)| Some((k.clone(), self.child(k).our_part(v)?)));
+        Some(parts.collect::<Map<_, _>>()).filter(|part| !part.is_empty()).map(Value::Object)
+    }
+}

@@ -1,0 +1,118 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Kind, ObjectRef, Strictness};
+use crate::digest::Digest;
+
+const STAMP_ANNOTATION: &str = "core.platform-mesh.io/applied";
+
+/// An object as the operator wants it.
+///
+/// It is kept as JSON text with sorted keys: a tenth of the size of a tree, and ready to hash,
+/// store and send.
+#[derive(Clone)]
+pub struct Object {
+    target: ObjectRef,
+    json: Arc<RawValue>,
+    digest: Digest,
+    strictness: Strictness,
+}
+
+impl Object {
+    /// `body`, which must be a map, with the kind, name and namespace of `target` filled in.
+    pub(crate) fn new(target: ObjectRef, mut body: Value) -> Self {
+        body["apiVersion"] = target.kind.api_version().into();
+        body["kind"] = target.kind.name().into();
+        body["metadata"]["name"] = target.key.name().into();
+        if target.kind.is_namespaced() {
+            body["metadata"]["namespace"] = target.key.namespace().into();
+        }
+        Self::from_json(target, to_raw_value(&body).unwrap_or_default())
+    }
+
+    /// Like [`new`](Self::new), for a kind whose defaults the operator does not know.
+    ///
+    /// An annotation carries the digest of `body`. Every change of the wish then shows there, so
+    /// whatever else the server adds inside lists can be taken for a default.
+    #[expect(dead_code, reason = "for the kcp subroutines")]
+    pub(crate) fn stamped(target: ObjectRef, mut body: Value) -> Self {
+        body["metadata"]["annotations"][STAMP_ANNOTATION] =
+            Digest::of(body.to_string()).short().into();
+        Self { strictness: Strictness::AllowDefaults, ..Self::new(target, body) }
+    }
+
+    fn from_json(target: ObjectRef, json: Box<RawValue>) -> Self {
+        let digest = Digest::of(json.get());
+        Self { target, json: json.into(), digest, strictness: Strictness::Exact }
+    }
+
+    /// Which object it is.
+    pub fn target(&self) -> &ObjectRef {
+        &self.target
+    }
+
+    /// The whole object as a tree.
+    pub fn value(&self) -> Value {
+        // The text is our own, from a tree whose depth was checked.
+        serde_json::from_str(self.json.get()).unwrap_or_default()
+    }
+
+    pub(crate) fn json(&self) -> &str {
+        self.json.get()
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub(crate) fn strictness(&self) -> Strictness {
+        self.strictness
+    }
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+/// Leaves out the content, which holds passwords.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.target, self.digest.short())
+    }
+}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Head {
+            api_version: String,
+            kind: String,
+            metadata: Identity,
+        }
+        #[derive(Deserialize)]
+        struct Identity {
+            namespace: String,
+            name: String,
+        }
+
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Head { api_version, kind, metadata } =
+            serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        let kind =
+            Kind::known(&api_version, &kind).ok_or_else(|| de::Error::custom("unknown kind"))?;
+        Ok(Self::from_json(ObjectRef::new(kind, &metadata.namespace, &metadata.name), json))
+    }
+}

@@ -1,0 +1,10 @@
+//! OCM Resources: what each is for, and what it has resolved to.
+
+mod artifact;
+mod reference;
+mod role;
+mod view;
+
+pub(crate) use artifact::{Artifact, Coordinates, Need, Pin};
+pub(crate) use role::{ImageRole, Role, SourceKind, Target};
+pub(crate) use view::{Answer, ResourceView};

@@ -1,0 +1,288 @@
+//! A valid input: everything about the platform but the versions.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::directory::Listing;
+use super::layers::merged_profile;
+use super::lookup::Lookup;
+use super::node::Node;
+use super::problem::Findings;
+use super::section::Section;
+use super::{Directory, Input, Invalid, Problem, Steer, Suppliers, dependencies, infra, services};
+use crate::object::{Key, Kind, Live, Object};
+use crate::ocm::Role;
+use crate::path::Path;
+use crate::revision::PlatformSettings;
+use crate::settings::SecretKeyRef;
+
+/// What a valid input describes.
+pub struct Blueprint {
+    pub(crate) components: BTreeMap<Key, ComponentSpec>,
+    pub(crate) directory: Arc<Directory>,
+    /// The profile's Resources that are inputs to its components.
+    pub(crate) steers: Vec<Steer>,
+    /// The server of the AppProject, which is made when `infra` uses Argo CD.
+    pub(crate) project_server: Option<String>,
+    pub(crate) remote_runtime: Option<SecretKeyRef>,
+    pub(crate) settings: PlatformSettings,
+    allow_far: bool,
+    warnings: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Technology {
+    #[default]
+    Flux,
+    Argo,
+}
+
+/// An infra entry or service that is enabled.
+#[derive(PartialEq)]
+pub(crate) struct ComponentSpec {
+    /// The namespace and name of its release and source.
+    pub key: Key,
+    /// Its key in the merged profile.
+    pub origin: Path,
+    pub technology: Technology,
+    /// The chart, then the images.
+    pub lookups: Vec<Lookup>,
+    pub values: Option<Value>,
+    pub depends_on: Option<Vec<Dependency>>,
+    pub release: Option<ReleaseSpec>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub(crate) struct Dependency {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum ReleaseSpec {
+    Helm(HelmSpec),
+    Kustomization { interval: String, path: Option<String> },
+    Application(ArgoSpec),
+}
+
+#[derive(PartialEq)]
+pub(crate) struct HelmSpec {
+    pub interval: String,
+    pub timeout: String,
+    pub target_namespace: String,
+    /// The chart's name in a Helm repository, and its path in a git repository.
+    pub chart: String,
+    pub path: String,
+    pub create_namespace: bool,
+    pub install_retries: i64,
+    pub upgrade_retries: i64,
+    pub post_renderers: Option<Value>,
+    pub suspend: bool,
+}
+
+#[derive(PartialEq)]
+pub(crate) struct ArgoSpec {
+    pub server: String,
+    pub namespace: String,
+    /// The chart's name in a Helm repository, and its path in a git repository.
+    pub chart: String,
+    pub path: String,
+    /// `None` only until it is derived from the dependencies.
+    pub wave: Option<i64>,
+    pub sync_options: Vec<String>,
+    pub ignore_differences: Option<Value>,
+    pub skip_crds: bool,
+}
+
+/// What the two sections yield, before it is checked as a whole.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub components: Vec<ComponentSpec>,
+    /// Entries that are disabled or skip their release.
+    pub without_release: BTreeSet<Key>,
+}
+
+impl Blueprint {
+    /// Reads, templates, merges and checks the input.
+    pub fn new(input: Input<'_>) -> Result<Self, Invalid> {
+        let findings = Findings::default();
+        let mut blueprint = Self::read(&merged_profile(input, &findings)?, input, &findings);
+
+        let (errors, warnings) = (findings.errors.take(), findings.warnings.take());
+        if errors.is_empty() && warnings.is_empty() {
+            return Ok(blueprint);
+        }
+        let suppliers = Suppliers::new(input);
+        let locate = |(path, message)| suppliers.locate(&path, message);
+        if !errors.is_empty() {
+            return Err(Invalid(errors.into_iter().map(locate).collect()));
+        }
+        blueprint.warnings = warnings.into_iter().map(locate).collect();
+        Ok(blueprint)
+    }
+
+    fn read(profile: &Value, input: Input<'_>, findings: &Findings) -> Self {
+        let root = Node::root(profile, findings);
+        root.warn_of_typos("infra components");
+        let (infra_node, services_node) = (root.get("infra"), root.get("components"));
+        let infra = Section::read(&infra_node, input.namespace);
+        let services = Section::read(&services_node, input.namespace);
+
+        let mut draft = Draft::default();
+        infra::read(&infra_node, &infra, &mut draft);
+        services::read(&services_node, &services, &mut draft);
+        let mut components = distinct(draft.components, findings);
+        dependencies::settle(&mut components, &draft.without_release, findings);
+
+        let directory = directory(&components, [&infra, &services]);
+        let steers = components.values().flat_map(|c| c.steers(&directory, findings)).collect();
+        Self {
+            components,
+            directory: Arc::new(directory),
+            steers,
+            project_server: (infra.technology() == Technology::Argo)
+                .then_some(infra.destination_server),
+            remote_runtime: input.settings.remote_runtime_secret.clone(),
+            settings: PlatformSettings::of(input.spec),
+            allow_far: input.settings.allow_cross_namespace_resources,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// What looks like a mistake, but is valid.
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
+    /// The OCM Resources that the input asks for.
+    pub fn resources(&self) -> impl Iterator<Item = &Object> {
+        self.components.values().flat_map(|component| &component.lookups).map(|l| &l.object)
+    }
+
+    /// Each component, with its key in the merged profile.
+    pub fn origins(&self) -> impl Iterator<Item = (&Key, &Path)> {
+        self.components.values().map(|component| (&component.key, &component.origin))
+    }
+
+    /// Whether it has a component of the technology that a kind belongs to.
+    pub(crate) fn may_use(&self, kind: Kind) -> bool {
+        let technology = match kind {
+            Kind::RESOURCE => return true,
+            Kind::APPLICATION | Kind::APP_PROJECT => Technology::Argo,
+            _ => Technology::Flux,
+        };
+        self.components.values().any(|component| component.technology == technology)
+    }
+
+    /// How a Resource that is not the profile's steers one of the platform's releases, if it does.
+    pub(crate) fn guest_steer(&self, resource: &Live) -> Option<Steer> {
+        if self.directory.has_resource(&resource.key) {
+            return None;
+        }
+        let role = resource.as_resource().role.as_ref().ok()?.as_ref()?;
+        self.directory.steer(&resource.key, role, self.allow_far)
+    }
+}
+
+/// Reports two entries that make the same object, and keeps the first.
+fn distinct(drafts: Vec<ComponentSpec>, findings: &Findings) -> BTreeMap<Key, ComponentSpec> {
+    let mut askers = BTreeMap::new();
+    for lookup in drafts.iter().flat_map(|component| &component.lookups) {
+        if let Some(first) = askers.insert(&lookup.object.target().key, &lookup.origin) {
+            let message = format!("makes {}, as {first} does", lookup.object.target());
+            findings.error(lookup.origin.clone(), message);
+        }
+    }
+    let mut components = BTreeMap::<Key, ComponentSpec>::new();
+    for component in drafts {
+        match components.entry(component.key.clone()) {
+            Entry::Vacant(place) => drop(place.insert(component)),
+            Entry::Occupied(first) => {
+                let message =
+                    format!("makes the release {}, as {} does", first.key(), first.get().origin);
+                findings.error(component.origin, message);
+            }
+        }
+    }
+    components
+}
+
+fn directory(components: &BTreeMap<Key, ComponentSpec>, sections: [&Section<'_>; 2]) -> Directory {
+    let listing =
+        |c: &ComponentSpec| Listing { technology: c.technology, has_release: c.release.is_some() };
+    let lookups = components.values().flat_map(|component| &component.lookups);
+    Directory {
+        home: sections[0].home.to_owned(),
+        namespaces: sections.map(|section| section.release_namespace().to_owned()).into(),
+        fallback: sections.iter().find_map(|section| section.release_namespace.clone()),
+        technology: sections.iter().find_map(|section| section.technology).unwrap_or_default(),
+        components: components.values().map(|c| (c.key.clone(), listing(c))).collect(),
+        resources: lookups.map(|lookup| lookup.object.target().key.clone()).collect(),
+    }
+}
+
+impl ComponentSpec {
+    pub(super) fn is_service(&self) -> bool {
+        self.origin.0.len() > 2
+    }
+
+    pub fn dependency_keys(&self) -> impl Iterator<Item = Key> {
+        self.depends_on.iter().flatten().map(|dependency| dependency.key(self.key.namespace()))
+    }
+
+    fn steers(&self, directory: &Directory, findings: &Findings) -> Vec<Steer> {
+        let Some((chart, images)) = self.lookups.split_first() else { return Vec::new() };
+        let own = |lookup: &Lookup, role: &Role| {
+            let (resource, release) = (lookup.object.target().key.clone(), self.key.clone());
+            Some(Steer { resource, release, role: role.clone(), need: role.need(self.technology)? })
+        };
+        let chart_role = chart.role.as_ref().filter(|role| matches!(role, Role::Chart { .. }));
+        let chart = chart_role.and_then(|role| own(chart, role));
+        if chart.is_none() {
+            let message =
+                "its chart Resource needs `artifact: chart` and `repo: oci`, `helm` or `git`";
+            findings.error(self.origin.clone(), message);
+        }
+        let images = images.iter().filter_map(|lookup| {
+            let role = lookup.role.as_ref().filter(|role| matches!(role, Role::Image(_)))?;
+            // Both sections may have this name, each in its own namespace.
+            let target = role.release();
+            if self.release.is_some()
+                && target.namespace.is_none()
+                && target.name == self.key.name()
+            {
+                return own(lookup, role);
+            }
+            directory.steer(&lookup.object.target().key, role, true)
+        });
+        chart.into_iter().chain(images).collect()
+    }
+}
+
+impl Dependency {
+    pub(super) fn key(&self, default_namespace: &str) -> Key {
+        Key::new(self.namespace.as_deref().unwrap_or(default_namespace), &self.name)
+    }
+}
+
+impl Default for HelmSpec {
+    fn default() -> Self {
+        Self {
+            interval: "1m".into(),
+            timeout: "15m".into(),
+            target_namespace: String::new(),
+            chart: String::new(),
+            path: String::new(),
+            create_namespace: false,
+            install_retries: -1,
+            upgrade_retries: 3,
+            post_renderers: None,
+            suspend: false,
+        }
+    }
+}

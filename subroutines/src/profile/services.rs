@@ -1,0 +1,170 @@
+//! The entries of `components.services`.
+
+use super::blueprint::{Dependency, Draft};
+use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, chart_labels};
+use super::node::Node;
+use super::section::{SECTION_KEYS, Section, reference_path};
+use super::{ArgoSpec, ComponentSpec, HelmSpec, ReleaseSpec, Technology};
+use crate::names::{HELM_RELEASE_NAME, LABEL_VALUE, NAMESPACE, OBJECT_NAME};
+use crate::object::{FLUX_DURATION, Key};
+use crate::ocm::SourceKind;
+
+/// `imageResource` has no effect, but real profiles have it, so it is not taken for a typo.
+const SERVICE_KEYS: &str = "enabled skipHelmRelease gitRepo path helmRepo chart \
+    absoluteReferencePath referencePath external ocm chartResources imageResources imageResource \
+    values dependsOn targetNamespace suspend postRenderers install upgrade syncWave syncOptions \
+    ignoreDifferences skipCrds repoURL version";
+const IMAGE_KEYS: &str = "name resource labels annotations absoluteReferencePath referencePath";
+
+pub(super) fn read(components: &Node<'_>, section: &Section<'_>, draft: &mut Draft) {
+    components.warn_of_typos(&format!("{SECTION_KEYS} timeout services"));
+    let timeout = components.get("timeout").checked(FLUX_DURATION);
+    for (name, node) in components.get("services").entries() {
+        node.warn_of_typos(SERVICE_KEYS);
+        let key = Key::new(section.release_namespace(), name);
+        let service = Service { name, node: &node, section, timeout: timeout.as_deref() };
+        let component = node.get("enabled").is_on().then(|| service.component(key.clone()));
+        if component.as_ref().is_none_or(|component| component.release.is_none()) {
+            draft.without_release.insert(key);
+        }
+        draft.components.extend(component);
+    }
+}
+
+struct Service<'a> {
+    name: &'a str,
+    node: &'a Node<'a>,
+    section: &'a Section<'a>,
+    timeout: Option<&'a str>,
+}
+
+impl Service<'_> {
+    fn component(&self, key: Key) -> ComponentSpec {
+        let Self { name, node, section, .. } = self;
+        let technology = section.technology();
+        let has_release = !node.get("skipHelmRelease").is_on();
+        let rule = if has_release && technology == Technology::Flux {
+            HELM_RELEASE_NAME
+        } else {
+            OBJECT_NAME
+        };
+        if !(rule.allows)(name) {
+            node.error(format!("the service's name must be {}", rule.expected));
+        }
+
+        let images = node.get("imageResources");
+        let images = images.items().map(|image| self.image(&image));
+        let dependencies: Vec<_> = node.get("dependsOn").items().map(|d| dependency(&d)).collect();
+        ComponentSpec {
+            key,
+            origin: node.path(),
+            technology,
+            lookups: std::iter::once(self.chart()).chain(images).collect(),
+            values: node.get("values").map(),
+            depends_on: Some(dependencies).filter(|list| !list.is_empty()),
+            release: has_release.then(|| match technology {
+                Technology::Flux => ReleaseSpec::Helm(self.helm_release()),
+                Technology::Argo => ReleaseSpec::Application(self.application()),
+            }),
+        }
+    }
+
+    fn text_or_name(&self, key: &str) -> String {
+        // Infra-style profiles have a map under `chart`, which says nothing.
+        let node = self.node.get(key);
+        let text = if node.value.is_object() { None } else { node.text() };
+        text.unwrap_or_else(|| self.name.to_owned())
+    }
+
+    fn chart(&self) -> Lookup {
+        let Self { name, node, section, .. } = self;
+        let source = match (node.get("gitRepo").is_on(), node.get("helmRepo").is_on()) {
+            (true, _) => SourceKind::Git,
+            (false, true) => SourceKind::Helm,
+            (false, false) => SourceKind::Oci,
+        };
+        let spec = LookupSpec {
+            name: format!("{name}-chart"),
+            labels: chart_labels(source),
+            annotations: node.get("chartResources").get("annotations").metadata(None),
+            resource_name: "chart".into(),
+            path: self.path(node, "chart"),
+            ..LookupSpec::default()
+        };
+        spec.build(section.home, &section.ocm.clone().with_names_of(&node.get("ocm")), node)
+    }
+
+    fn image(&self, image: &Node<'_>) -> Lookup {
+        image.warn_of_typos(IMAGE_KEYS);
+        let spec = LookupSpec {
+            name: image.get("name").text().unwrap_or_else(|| format!("{}-image", self.name)),
+            labels: image.get("labels").metadata(Some(LABEL_VALUE)),
+            annotations: image.get("annotations").metadata(None),
+            resource_name: image.get("resource").text().unwrap_or_else(|| "image".into()),
+            resource_type: None,
+            path: self.path(image, "image"),
+            status_fields: WITH_DIGEST,
+        };
+        let lookup = spec.build(self.section.home, &self.section.ocm, image);
+        if lookup.role.as_ref().and_then(|role| role.need(self.section.technology())).is_none() {
+            image.warn(
+                "sets no image tag; it needs the annotations `artifact: image` and `repo: oci`",
+            );
+        }
+        lookup
+    }
+
+    /// The reference path of a Resource, whose own settings are at `own`.
+    fn path(&self, own: &Node<'_>, last_step: &str) -> Vec<String> {
+        reference_path(&own.get("absoluteReferencePath")).unwrap_or_else(|| {
+            let middle =
+                [own, self.node].into_iter().find_map(|n| reference_path(&n.get("referencePath")));
+            let mut path = self.section.ocm.base_path.clone();
+            path.extend(middle.unwrap_or_else(|| vec![self.name.to_owned()]));
+            path.extend((!self.node.get("external").is_on()).then(|| last_step.to_owned()));
+            path
+        })
+    }
+
+    fn helm_release(&self) -> HelmSpec {
+        let node = self.node;
+        let defaults = HelmSpec::default();
+        let retries = |action| node.get(action).get("remediation").get("retries").integer();
+        let target_namespace = node.get("targetNamespace").checked(NAMESPACE);
+        HelmSpec {
+            timeout: self.timeout.map_or(defaults.timeout, str::to_owned),
+            target_namespace: target_namespace.unwrap_or_else(|| self.section.home.to_owned()),
+            chart: self.text_or_name("chart"),
+            path: self.text_or_name("path"),
+            install_retries: retries("install").unwrap_or(defaults.install_retries),
+            upgrade_retries: retries("upgrade").unwrap_or(defaults.upgrade_retries),
+            post_renderers: node.get("postRenderers").maps(),
+            suspend: node.get("suspend").is_on(),
+            ..defaults
+        }
+    }
+
+    fn application(&self) -> ArgoSpec {
+        let node = self.node;
+        let default_options = ["CreateNamespace=true", "RespectIgnoreDifferences=true"];
+        let sync_options = node.get("syncOptions").texts();
+        ArgoSpec {
+            server: self.section.destination_server.clone(),
+            namespace: self.section.home.to_owned(),
+            chart: self.text_or_name("chart"),
+            path: self.text_or_name("path"),
+            wave: node.get("syncWave").integer(),
+            sync_options: sync_options.unwrap_or_else(|| default_options.map(Into::into).into()),
+            ignore_differences: node.get("ignoreDifferences").maps(),
+            skip_crds: node.get("skipCrds").is_on(),
+        }
+    }
+}
+
+fn dependency(node: &Node<'_>) -> Dependency {
+    node.warn_of_typos("name namespace");
+    Dependency {
+        name: node.get("name").required(Some(OBJECT_NAME)),
+        namespace: node.get("namespace").checked(NAMESPACE),
+    }
+}

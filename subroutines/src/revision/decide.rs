@@ -1,0 +1,118 @@
+//! Which part of a change goes ahead, and which waits for approval.
+
+use platform_mesh_api::{ApprovalMode, PlatformMesh};
+
+use super::{Cause, Content, Counts, Plan, Revision};
+use crate::render::Rendered;
+use crate::render::argo::widened_project;
+
+/// Removing more releases than this at once looks like a file that was cut short.
+pub const MAX_ROUTINE_REMOVALS: usize = 3;
+
+/// What to do about the difference between the revision in force and what is wanted.
+#[derive(Debug)]
+pub enum Decision {
+    /// There is none.
+    Keep,
+    /// Record this as the next revision. If it is only a part of what is wanted, deciding again
+    /// from there gives the plan for the rest.
+    Record(Next),
+    /// Nothing moves until the plan is approved.
+    Wait(Waiting),
+}
+
+/// A revision that is yet to be recorded.
+#[derive(Debug)]
+pub struct Next {
+    /// What it holds.
+    pub content: Content,
+    /// Why it is recorded.
+    pub cause: Cause,
+    /// What it changes.
+    pub counts: Counts,
+}
+
+/// A plan that needs approval.
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    /// The plan.
+    pub plan: Plan,
+    /// Why it needs it.
+    pub hold: Hold,
+}
+
+/// Why a plan needs approval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    /// It removes many releases, or all of them.
+    MassRemoval,
+    /// It changes what the Go operator left.
+    Takeover,
+    /// The mode is Manual.
+    Manual,
+    /// It removes a release.
+    Removal,
+}
+
+/// Decides by the approval settings of `mesh`.
+pub fn decide(mesh: &PlatformMesh, base: Option<&Revision>, rendered: &Rendered) -> Decision {
+    let wanted = &rendered.content;
+    let plan = Plan::new(base, wanted);
+    let record = |content, cause, counts| Decision::Record(Next { content, cause, counts });
+    if plan.is_empty() {
+        // That a takeover found no difference must be recorded, or the next edit would be held.
+        let confirms = |base: &Revision| rendered.held.is_empty() && base.content.has_inherited();
+        return match base.is_none_or(confirms) {
+            true => record(wanted.clone(), Cause::Change, Counts::default()),
+            false => Decision::Keep,
+        };
+    }
+    if mesh.approvals().any(|id| id == plan.id) {
+        return record(wanted.clone(), Cause::Approval { plan: plan.id.clone() }, plan.counts());
+    }
+    let Some(hold) = hold(mesh, base, &plan) else {
+        return record(wanted.clone(), Cause::Change, plan.counts());
+    };
+    if let Some(base) = base.filter(|_| hold == Hold::Removal) {
+        let rest = without_removals(&base.content, wanted, &plan);
+        let partial = Plan::new(Some(base), &rest);
+        if !partial.is_empty() {
+            return record(rest, Cause::Change, partial.counts());
+        }
+    }
+    Decision::Wait(Waiting { plan, hold })
+}
+
+fn hold(mesh: &PlatformMesh, base: Option<&Revision>, plan: &Plan) -> Option<Hold> {
+    let approval = mesh.spec.approval.clone().unwrap_or_default();
+    let components = base.map(|base| &base.content.components);
+    let running = components.into_iter().flatten().filter(|(_, c)| c.release.is_some()).count();
+    let removed = plan.removed_releases().count();
+    let is_takeover = base.is_some_and(|b| b.cause == Cause::Takeover && b.content.has_inherited());
+    let touches_inherited = plan.changes.iter().any(|change| {
+        let entry = components.and_then(|components| components.get(&change.target.key));
+        entry.is_some_and(|entry| entry.inherited)
+    });
+
+    if removed > MAX_ROUTINE_REMOVALS || (removed > 0 && removed == running) {
+        Some(Hold::MassRemoval)
+    } else if is_takeover || touches_inherited {
+        Some(Hold::Takeover)
+    } else if approval.mode == Some(ApprovalMode::Manual) {
+        Some(Hold::Manual)
+    } else {
+        (removed > 0 && !approval.auto_prune).then_some(Hold::Removal)
+    }
+}
+
+/// `wanted`, except that each component whose release it removes stays as it is.
+fn without_removals(base: &Content, wanted: &Content, plan: &Plan) -> Content {
+    let mut rest = wanted.clone();
+    let kept = plan.removed_releases().filter_map(|key| base.components.get_key_value(key));
+    rest.components.extend(kept.map(|(key, entry)| (key.clone(), entry.clone())));
+    rest.project = match (&wanted.project, &base.project) {
+        (Some(new), Some(old)) => Some(widened_project(new, old)),
+        (new, old) => new.clone().or_else(|| old.clone()),
+    };
+    rest
+}

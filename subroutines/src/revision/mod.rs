@@ -1,0 +1,19 @@
+//! Revisions and the plans that lead from one to the next. No cluster is needed.
+
+mod baseline;
+mod content;
+mod decide;
+mod format;
+mod history;
+mod intake;
+mod plan;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use baseline::baseline;
+pub use content::{Cause, Component, Content, Counts, PlatformSettings, Retired, Revision};
+pub use decide::{Decision, Hold, MAX_ROUTINE_REMOVALS, Next, Waiting, decide};
+pub use format::Unreadable;
+pub use history::History;
+pub(crate) use intake::Intake;
+pub use plan::{Change, Plan};

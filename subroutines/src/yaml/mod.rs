@@ -1,0 +1,31 @@
+//! YAML as Go's Kubernetes tools read it: version 1.1, turned into JSON.
+//!
+//! Serde's YAML readers differ from Go in keys, merges and numbers, and any such difference would
+//! change a user's Helm values. So the tree is built here, from a parser's events.
+
+mod locate;
+mod read;
+mod scalar;
+#[cfg(test)]
+mod tests;
+
+pub use locate::line_of;
+pub(crate) use read::MAX_DEPTH;
+pub use read::{Error, documents};
+use serde_json::Value;
+
+/// The first document that is not empty, or null.
+pub fn parse(text: &str) -> Result<Value, Error> {
+    Ok(documents(text)?.into_iter().find(|document| !document.is_null()).unwrap_or_default())
+}
+
+/// YAML with sorted keys, which both Go and [`parse`] read back as `value`.
+pub fn to_string(value: &Value) -> String {
+    // Folding would make one long line of a diff look like several changes.
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    serde_saphyr::to_string_with_options(value, options)
+        .ok()
+        .filter(|text| parse(text).is_ok_and(|read_back| read_back == *value))
+        // JSON is YAML too, and leaves no doubt about any string.
+        .unwrap_or_else(|| format!("{value}\n"))
+}
