@@ -1,4 +1,10 @@
 //! The end-to-end tests. They are one binary because each binary takes long to link.
 
+mod chart;
+mod election;
 mod harness;
+mod install;
 mod kcp_stand_in;
+mod monitoring;
+mod process;
+mod shop;

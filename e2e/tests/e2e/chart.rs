@@ -1,0 +1,247 @@
+//! The chart, with real Helm. No Pod runs, so the operator is started beside it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use platform_mesh_e2e::kinds::{CRD, Kind, LEASE, PLATFORM_MESH};
+use platform_mesh_e2e::{
+    Build, Case, ControlPlane, Crds, Credentials, Launch, Mark, Platform, Sandbox, Tool, output,
+    parse_yaml, reference_data, repository,
+};
+use serde_json::{Value, json};
+
+use crate::shop;
+
+const NAME: &str = "platform-mesh-operator";
+const NAMESPACE: &str = "platform-mesh-system";
+const CRD_NAME: &str = "platformmeshes.core.platform-mesh.io";
+const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
+
+fn chart() -> PathBuf {
+    repository().join("charts").join(NAME)
+}
+
+/// Helm, with its files in the sandbox and no cluster.
+async fn helm(sandbox: &Sandbox, arguments: &[&str]) -> Result<Command> {
+    let mut helm = Tool::Helm.command().await?;
+    for variable in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
+        helm.env(variable, sandbox.folder());
+    }
+    helm.env("KUBECONFIG", sandbox.folder().join("none")).args(arguments);
+    Ok(helm)
+}
+
+async fn helm_on(plane: &ControlPlane, arguments: &[&str]) -> Result<Command> {
+    let mut helm = helm(&plane.sandbox, arguments).await?;
+    helm.env("KUBECONFIG", plane.kubeconfig(Credentials::Admin)?).args(["--namespace", NAMESPACE]);
+    Ok(helm)
+}
+
+pub async fn install(plane: &ControlPlane, chart: &Path, values: Value) -> Result<()> {
+    let mut helm = helm_on(plane, &["upgrade", "--install", "--create-namespace", NAME]).await?;
+    let values = plane.sandbox.write("values.json", values.to_string())?;
+    output(helm.arg(chart).arg("--values").arg(values)).map(drop)
+}
+
+/// Gives the operator the installed Deployment's arguments and its ServiceAccount's token.
+pub async fn as_the_pod(plane: &ControlPlane, launch: Launch) -> Result<Launch> {
+    let deployment = plane.admin.get(DEPLOYMENT, NAMESPACE, NAME).await?;
+    let pod = &deployment["spec"]["template"]["spec"];
+    let arguments: Vec<String> = serde_json::from_value(pod["containers"][0]["args"].clone())?;
+    assert_eq!(arguments[0], "operator");
+    let account = pod["serviceAccountName"].as_str().context("no ServiceAccount")?;
+    let token = plane.admin.service_account_token(NAMESPACE, account).await?;
+    let path = plane.kubeconfig(Credentials::Token(&token))?;
+    let mut kubeconfig = parse_yaml(&fs::read_to_string(&path)?)?.remove(0);
+    kubeconfig["contexts"][0]["context"]["namespace"] = NAMESPACE.into();
+    fs::write(&path, kubeconfig.to_string())?;
+    Ok(launch.kubeconfig(path).args(&arguments[1..]))
+}
+
+pub async fn assert_nothing_was_refused(plane: &ControlPlane) -> Result<()> {
+    let requests = plane.audit.requests_since(Mark::START).await?;
+    let account = format!("system:serviceaccount:{NAMESPACE}:{NAME}");
+    let own: Vec<_> = requests.iter().filter(|request| request.user == account).collect();
+    assert!(own.iter().any(|request| request.is_write() && !request.is_lease()));
+    let refused: Vec<_> = own.iter().filter(|request| matches!(request.code, 401 | 403)).collect();
+    assert!(refused.is_empty(), "{refused:#?}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_charts_crd_is_what_the_operator_prints() -> Result<()> {
+    let printed = output(Command::new(Build::Debug.binary().await?).arg("crds"))?;
+    assert_eq!(parse_yaml(&printed)?, [serde_json::to_value(platform_mesh_api::crd())?]);
+    assert!(
+        printed == fs::read_to_string(chart().join("files/crd.yaml"))?,
+        "run: cargo run --bin {NAME} crds > charts/{NAME}/files/crd.yaml"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn values_reach_the_objects_and_harmful_ones_are_refused() -> Result<()> {
+    let sandbox = Sandbox::new()?;
+    output(helm(&sandbox, &["lint", "--strict"]).await?.arg(chart()))?;
+    let template = async |values: Value| {
+        let values = sandbox.write("values.json", values.to_string())?;
+        parse_yaml(&output(
+            helm(&sandbox, &["template", "--values"]).await?.arg(values).arg(chart()),
+        )?)
+    };
+
+    let odd = "--idp-welcome-additional-redirect-uris=http://a/*, b: #c";
+    let rule = json!({"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["list"]});
+    let on = json!({"enabled": true});
+    let objects = template(json!({
+        "image": {"registry": "registry.example.com", "tag": "1.10"},
+        "extraArgs": [odd], "remoteRuntime": on, "remoteInfra": on, "sentry": on, "hostAliases": on,
+        "kcpManifests": {"volume": {"configMap": {"name": "manifests"}}},
+        "rbac": {"kcpNamespace": "kcp", "extraRules": [rule]},
+        "monitoring": {
+            "serviceMonitor": on, "dashboard": on,
+            "prometheusRule": {"enabled": true, "manualUrl": "https://example.com/manual/"},
+        },
+    }))
+    .await?;
+    let of_kind = |kind: &str| objects.iter().filter(|it| it["kind"] == kind).collect::<Vec<_>>();
+    let column = |list: &Value, key: &str| -> Vec<Value> {
+        list.as_array().into_iter().flatten().map(|item| item[key].clone()).collect()
+    };
+    let pod = &of_kind("Deployment")[0]["spec"]["template"]["spec"];
+    let container = &pod["containers"][0];
+    assert_eq!(container["image"], "registry.example.com/platform-mesh-operator:1.10");
+    assert_eq!(container["args"].as_array().and_then(|all| all.last()), Some(&odd.into()));
+    let mounts = &container["volumeMounts"];
+    assert_eq!(
+        column(mounts, "mountPath"),
+        ["/etc/infra", "/etc/platformmesh", "/operator/manifests"]
+    );
+    assert_eq!(column(mounts, "name"), column(&pod["volumes"], "name"));
+    assert_eq!(column(&pod["hostAliases"], "ip"), ["10.96.188.4"]);
+    assert_eq!(
+        of_kind("ClusterRole")[0]["rules"].as_array().and_then(|all| all.last()),
+        Some(&rule)
+    );
+    assert_eq!((of_kind("Role").len(), of_kind("ServiceMonitor").len()), (2, 1));
+    assert_eq!(
+        of_kind("PrometheusRule")[0]["spec"]["groups"][0]["rules"][1]["annotations"]["runbook_url"],
+        "https://example.com/manual/metrics.md#platformmeshnotready"
+    );
+    let dashboard =
+        of_kind("ConfigMap")[0]["data"][format!("{NAME}.json")].as_str().unwrap_or_default();
+    assert_eq!(serde_json::from_str::<Value>(dashboard)?["uid"], NAME);
+
+    for (values, named) in [
+        (json!({"ocm": on}), "ocm.enabled is not supported"),
+        (json!({"deployment": {"replicas": 2}, "operator": {"leaderElect": false}}), "leaderElect"),
+        (json!({"log": {"level": "loud"}}), "level"),
+        (json!({"monitoring": {"dashbord": on}}), "dashbord"),
+    ] {
+        let error = template(values).await.err().context(named)?;
+        assert!(error.to_string().contains(named), "{error}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_packaged_chart_installs_and_its_permissions_cover_a_platforms_life() -> Result<()> {
+    let platform = Platform::on(ControlPlane::start().await?);
+    let (plane, sandbox) = (&platform.plane, &platform.plane.sandbox);
+    platform.install_crds(&Crds::Small.objects()?).await?;
+    let labels = json!({"pod-security.kubernetes.io/warn": "restricted"});
+    let namespace = json!({"name": NAMESPACE, "labels": labels});
+    platform
+        .apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace}))
+        .await?;
+
+    output(helm(sandbox, &["package", "--destination"]).await?.arg(sandbox.folder()).arg(chart()))?;
+    let package = sandbox.folder().join(format!("{NAME}-{}.tgz", env!("CARGO_PKG_VERSION")));
+    let installed = helm_on(plane, &["install", NAME]).await?.arg(&package).output()?;
+    let complaints = String::from_utf8_lossy(&installed.stderr);
+    assert!(installed.status.success() && !complaints.contains("PodSecurity"), "{complaints}");
+    let on = json!({"enabled": true});
+    install(plane, &package, json!({"extraArgs": [], "monitoring": {"dashboard": on}})).await?;
+
+    let operator = as_the_pod(plane, platform.operator()).await?.start().await?;
+    shop::install(&platform).await?;
+    let prune = json!({"approval": {"autoPrune": true}, "values": {"web": {"enabled": false}}});
+    shop::edit(&platform, prune).await?;
+    shop::set_replicas(&platform, 3).await?;
+    platform.wait_ready(shop::NAMESPACE, shop::NAME).await?;
+    shop::edit(&platform, json!({"deletionPolicy": "Delete"})).await?;
+    platform.wait_ready(shop::NAMESPACE, shop::NAME).await?;
+    platform.delete(PLATFORM_MESH, shop::NAMESPACE, shop::NAME).await?;
+    platform_mesh_e2e::eventually("the PlatformMesh is gone", || async {
+        let found = platform.find(PLATFORM_MESH, shop::NAMESPACE, shop::NAME).await?;
+        found.is_none().then_some(()).context("it is there")
+    })
+    .await?;
+    assert!(operator.terminate().await?.success());
+    platform.get(LEASE, NAMESPACE, "81924e50.platform-mesh.org").await?;
+    assert_nothing_was_refused(plane).await?;
+
+    output(&mut helm_on(plane, &["uninstall", NAME]).await?)?;
+    assert_eq!(platform.find(DEPLOYMENT, NAMESPACE, NAME).await?, None);
+    assert!(platform.get(CRD, "", CRD_NAME).await?["metadata"]["deletionTimestamp"].is_null());
+    Ok(())
+}
+
+/// Writes a chart with the shape of the Go operator's, whose CRD is a template of a subchart.
+fn go_shaped_chart(sandbox: &Sandbox) -> Result<PathBuf> {
+    let root = sandbox.path("go-chart");
+    let crd = reference_data()?.join("crds/platform-mesh").join(format!("{CRD_NAME}.yaml"));
+    let manifest =
+        |name| json!({"apiVersion": "v2", "name": name, "version": "0.40.0"}).to_string();
+    for (file, content) in [
+        ("Chart.yaml", manifest(NAME)),
+        ("templates/objects.yaml", include_str!("go-chart.yaml").into()),
+        ("charts/crds/Chart.yaml", manifest("crds")),
+        ("charts/crds/templates/crd.yaml", fs::read_to_string(crd)?),
+    ] {
+        let path = root.join(file);
+        fs::create_dir_all(path.parent().context("no folder")?)?;
+        fs::write(path, content)?;
+    }
+    Ok(root)
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn it_upgrades_the_go_chart_in_place_and_runs_the_real_profile() -> Result<()> {
+    let case = Case::load("local-setup")?;
+    let platform = Platform::on(ControlPlane::start().await?);
+    let plane = &platform.plane;
+    platform.install_crds(&Crds::Real.objects()?).await?;
+    platform.ocm.resolve_as(case.resolved.clone());
+    install(plane, &go_shaped_chart(&plane.sandbox)?, json!({})).await?;
+    platform.apply(&case.input).await?;
+    let uids = async || {
+        let mut objects = platform.list(PLATFORM_MESH, "").await?;
+        objects.extend([
+            platform.get(DEPLOYMENT, NAMESPACE, NAME).await?,
+            platform.get(CRD, "", CRD_NAME).await?,
+        ]);
+        anyhow::Ok(
+            objects.iter().map(|object| object["metadata"]["uid"].clone()).collect::<Vec<_>>(),
+        )
+    };
+    let before = uids().await?;
+
+    let values = json!({
+        "log": {"noJson": true}, "idp": {"registrationAllowed": true},
+        "extraArgs": ["--kcp-front-proxy-port=8443", "--no-json=true", "--no-json=true"],
+    });
+    install(plane, &chart(), values).await?;
+    assert_eq!(uids().await?, before);
+    assert!(platform.get(CRD, "", CRD_NAME).await?["spec"].to_string().contains("rollbackTo"));
+
+    let _operator = as_the_pod(plane, platform.operator()).await?.start().await?;
+    platform.wait_ready(NAMESPACE, "platform-mesh").await?;
+    case.check(&platform).await?;
+    platform.audit.assert_silent_for(Duration::from_secs(1)).await?;
+    assert_nothing_was_refused(plane).await
+}
