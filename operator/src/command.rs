@@ -1,17 +1,22 @@
 //! The subcommands, and the only place that decides the exit code.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use platform_mesh_subroutines::yaml;
 
 use crate::flags::{OperatorFlags, subcommand_first};
-use crate::process;
+use crate::{cli, process};
+
+/// What a shell reports for a program that SIGPIPE has ended.
+const READER_GONE: u8 = 141;
 
 /// Delivers a Platform Mesh through Flux or Argo CD, and sets up kcp for it.
 #[derive(Parser)]
-#[command(name = "platform-mesh-operator", version, args_override_self = true)]
+#[command(name = "platform-mesh-operator", bin_name = cli::program(), version, propagate_version = true, args_override_self = true)]
 struct CommandLine {
     #[command(subcommand)]
     command: Command,
@@ -19,10 +24,18 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    ForPeople(Box<cli::Command>),
     /// Run the controller
     Operator(Box<OperatorFlags>),
     /// Print the PlatformMesh CRD
     Crds,
+    /// Print a shell's completion script
+    #[command(after_help = cli::examples(&[("In ~/.bashrc, inside source <(...)", "completions bash")]))]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
 }
 
 /// Runs the program with these arguments, the first of which is its own name.
@@ -36,7 +49,13 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         }
     };
     execute(command).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return ExitCode::from(READER_GONE);
+        }
+        let _ = writeln!(io::stderr(), "error: {error:#}");
         ExitCode::FAILURE
     })
 }
@@ -49,9 +68,19 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command, clap:
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Operator(flags) => process::run(&flags)?,
+        Command::ForPeople(command) => return command.run().map(ExitCode::from),
         Command::Crds => {
-            let text = serde_saphyr::to_string(&platform_mesh_api::crd())?;
-            std::io::stdout().write_all(text.as_bytes())?;
+            cli::print(&yaml::to_string(&serde_json::to_value(platform_mesh_api::crd())?))?
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(
+                shell,
+                &mut CommandLine::command(),
+                env!("CARGO_PKG_NAME"),
+                &mut script,
+            );
+            cli::print(&String::from_utf8(script)?)?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -1,9 +1,11 @@
 //! The Platform Mesh operator and its command line.
 
+mod cli;
 mod command;
 mod controller;
 mod flags;
 mod kubeconfig;
 mod process;
 
+pub use cli::wait_until_ready;
 pub use command::run;

@@ -12,7 +12,7 @@ mod digest;
 mod generators;
 mod names;
 pub mod object;
-mod ocm;
+pub mod ocm;
 pub mod path;
 pub mod profile;
 pub mod render;

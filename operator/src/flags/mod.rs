@@ -14,8 +14,9 @@ use platform_mesh_subroutines::settings::Settings;
 
 use lacking::LackingFlags;
 pub(crate) use process::{BindAddress, LogFlags, ProcessFlags, ServerFlags, TracingFlags};
+pub(crate) use subroutines::RenderFlags;
 use subroutines::SubroutineFlags;
-pub(crate) use syntax::subcommand_first;
+pub(crate) use syntax::{duration, subcommand_first};
 
 #[derive(Args, Debug)]
 #[command(mut_args = syntax::go_style)]

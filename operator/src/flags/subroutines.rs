@@ -13,7 +13,7 @@ static DEFAULT: LazyLock<Settings> = LazyLock::new(Settings::default);
 
 // The flags that change which objects are wanted. `render` and `plan` take them too.
 #[derive(Args, Debug)]
-#[command(mut_args = go_style)]
+#[command(mut_arg("allow_cross_namespace_resources", go_style))]
 pub(crate) struct RenderFlags {
     /// Let an OCM Resource steer releases in any namespace
     #[arg(long)]

@@ -3,8 +3,10 @@
 mod artifact;
 mod reference;
 mod role;
+mod summary;
 mod view;
 
 pub(crate) use artifact::{Artifact, Coordinates, Need, Pin};
 pub(crate) use role::{ImageRole, Role, SourceKind, Target};
+pub use summary::{Resolution, ResourceSummary};
 pub(crate) use view::{Answer, ResourceView};

@@ -227,7 +227,7 @@ fn directory(components: &BTreeMap<Key, ComponentSpec>, sections: [&Section<'_>;
 }
 
 impl ComponentSpec {
-    pub(super) fn is_service(&self) -> bool {
+    pub fn is_service(&self) -> bool {
         self.origin.0.len() > 2
     }
 

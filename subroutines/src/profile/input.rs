@@ -57,6 +57,11 @@ impl<'a> Input<'a> {
         documents.into_iter().filter(|document| !document.is_null()).map(as_map).collect()
     }
 
+    /// The merged profile; null if the input does not parse.
+    pub(crate) fn merged(self) -> Value {
+        super::layers::merged_profile(self, &Default::default()).unwrap_or_default()
+    }
+
     /// The services of `spec.values`, and where they stand in the PlatformMesh.
     pub(super) fn spec_services(&self) -> (Path, &'a Value) {
         let values = self.spec.values.as_ref().unwrap_or(&Value::Null);

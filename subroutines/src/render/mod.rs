@@ -1,6 +1,7 @@
 //! From a blueprint and what OCM resolved to sources and releases. No cluster, no clock.
 
 pub(crate) mod argo;
+mod explain;
 pub(crate) mod flux;
 pub(crate) mod images;
 mod resolutions;
@@ -8,6 +9,7 @@ mod resolutions;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use explain::{Setting, Supplier, explain};
 use platform_mesh_api::OPERATOR_CREATED_LABEL;
 pub use resolutions::Resolutions;
 pub(crate) use resolutions::{Pins, Unresolved};

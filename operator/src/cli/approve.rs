@@ -1,0 +1,89 @@
+//! `approve`: shows the waiting plan, and approves that one and no other.
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
+use platform_mesh_subroutines::object::Kind;
+use serde_json::json;
+
+use super::cluster::ClusterFlags;
+use super::edit::EditFlags;
+use super::input::{Document, Files};
+use super::plan::{OTHER_PLAN, PlanView};
+use super::proposal::Proposal;
+use super::show::{DiffFlags, print};
+use super::{Ending, examples, name_and};
+use crate::flags::RenderFlags;
+
+#[derive(Args)]
+#[command(after_help = examples(&[
+    ("Read the waiting plan, then decide", "approve"),
+    ("Approve in a script, if that plan still waits", "approve plan-3f9c2a71d0b4 --yes"),
+]))]
+pub(crate) struct Approve {
+    /// The PlatformMesh if there are several, and the id that the plan must have
+    #[arg(value_names = ["NAME", "ID"], num_args = 0..=2)]
+    words: Vec<String>,
+    #[command(flatten)]
+    edit: EditFlags,
+    #[command(flatten)]
+    diff: DiffFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten, next_help_heading = "The operator's flags")]
+    operator: RenderFlags,
+}
+
+impl Approve {
+    pub async fn run(self) -> Result<Ending> {
+        let as_id = |word: &str| {
+            let is_id = word.strip_prefix("plan-")?.chars().all(|c| c.is_ascii_hexdigit());
+            is_id.then(|| word.to_owned())
+        };
+        let (name, given) = name_and(&self.words, as_id, "a plan's id")?;
+        let (cluster, mesh) = self.cluster.open(name.as_deref()).await?;
+        let key = mesh.key();
+        let id =
+            waiting_id(&mesh).with_context(|| format!("no plan of {key} waits for approval"))?;
+        if let Some(other) = given.iter().find(|given| **given != id) {
+            bail!("the plan that waits is {id}, not {other}; nothing was changed");
+        }
+
+        let proposal =
+            Proposal::new(&cluster, mesh, &Files::default(), self.operator.settings()).await?;
+        ensure!(
+            proposal.plan.id == id,
+            "cannot show {id}, with which the operator waits. {OTHER_PLAN}"
+        );
+        PlanView::new(&proposal, &self.diff).changes().print()?;
+        let mesh = &proposal.description.mesh;
+        // The Go operator's CRD has neither the status field nor the one that approves.
+        let lines = match mesh.status.as_ref().and_then(|status| status.plan.as_ref()) {
+            Some(_) => ["spec:", "  approval:", &format!("    approvePlan: {id}")],
+            None => {
+                ["metadata:", "  annotations:", &format!("    {APPROVE_PLAN_ANNOTATION}: {id}")]
+            }
+        };
+        if self.edit.refers_to_git(mesh, "Commit this", &lines)? {
+            return Ok(Ending::Pending);
+        }
+        self.edit.confirm("Approve it?")?;
+
+        // An id that has gone stale approves nothing, but the user should hear of it.
+        let now = cluster.get(Kind::PLATFORM_MESH, &key).await?;
+        ensure!(
+            now.as_ref().and_then(waiting_id).as_ref() == Some(&id),
+            "{id} no longer waits; nothing was changed"
+        );
+        // The annotation works with either CRD, and leaves the spec to its author.
+        cluster
+            .patch(&key, json!({"metadata": {"annotations": {APPROVE_PLAN_ANNOTATION: id}}}))
+            .await?;
+        print(&format!("Approved {id}.\n"))?;
+        Ok(Ending::Done)
+    }
+}
+
+fn waiting_id(mesh: &Document) -> Option<String> {
+    super::proposal::waiting_id(&mesh.platform_mesh().ok()?.status?)
+}

@@ -1,0 +1,77 @@
+//! What `approve` and `rollback` do before they change a PlatformMesh.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use platform_mesh_api::PlatformMesh;
+
+use super::show::{Page, Tone};
+
+#[derive(Args)]
+pub(super) struct EditFlags {
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Change the PlatformMesh although git manages it
+    #[arg(long)]
+    force: bool,
+}
+
+impl EditFlags {
+    /// If the change belongs in git, prints `instruction` and `lines`, and returns true.
+    pub fn refers_to_git(
+        &self,
+        mesh: &PlatformMesh,
+        instruction: &str,
+        lines: &[&str],
+    ) -> Result<bool> {
+        let Some(tool) = git_tool(mesh).filter(|_| !self.force) else { return Ok(false) };
+        let mut page = Page::default();
+        page.line();
+        page.line().prose(format!(
+            "{tool} manages this PlatformMesh, so nothing was changed (--force would). {instruction}:"
+        ));
+        page.line();
+        for line in lines {
+            page.line().push(Tone::Strong, format!("  {line}"));
+        }
+        page.print()?;
+        Ok(true)
+    }
+
+    /// Fails unless the user says yes.
+    pub fn confirm(&self, question: &str) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        write!(io::stderr(), "{question} [y/N] ")?;
+        let mut answer = String::new();
+        if io::stdin().read_line(&mut answer)? == 0 {
+            writeln!(io::stderr())?;
+            bail!("no answer, so nothing was changed; --yes skips the question");
+        }
+        ensure!(
+            matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
+            "nothing was changed"
+        );
+        Ok(())
+    }
+}
+
+/// The tool that applies the PlatformMesh from git, by the marks that each leaves.
+fn git_tool(mesh: &PlatformMesh) -> Option<&'static str> {
+    let metadata = &mesh.metadata;
+    let keys = metadata.labels.iter().chain(&metadata.annotations).flat_map(|map| map.keys());
+    let managers =
+        metadata.managed_fields.iter().flatten().filter_map(|entry| entry.manager.as_ref());
+    keys.chain(managers).find_map(|mark| match mark.as_str() {
+        "kustomize.toolkit.fluxcd.io/name"
+        | "helm.toolkit.fluxcd.io/name"
+        | "kustomize-controller" => Some("Flux"),
+        "argocd.argoproj.io/tracking-id" | "argocd.argoproj.io/instance" | "argocd-controller" => {
+            Some("Argo CD")
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,151 @@
+//! `history`: the revisions on record, and the difference between two.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use clap::Args;
+use jiff::Timestamp;
+use platform_mesh_subroutines::object::Key;
+use platform_mesh_subroutines::revision::{Cause, Counts, Plan, Revision};
+use serde::Serialize;
+
+use super::cluster::{ClusterFlags, Revisions};
+use super::show::{Diff, DiffFlags, Format, Page, Tone};
+use super::{Ending, examples, name_and};
+
+const NAMED_COMPONENTS: usize = 4;
+
+#[derive(Args)]
+#[command(after_help = examples(&[
+    ("List the revisions", "history"),
+    ("See what revision 7 changed", "history 7"),
+    ("Compare two revisions", "history 3 7"),
+]))]
+pub(crate) struct HistoryCommand {
+    /// The PlatformMesh if there are several, and the revisions to compare
+    #[arg(value_names = ["NAME", "FROM", "TO"], num_args = 0..=3)]
+    words: Vec<String>,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    diff: DiffFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl HistoryCommand {
+    pub async fn run(self) -> Result<Ending> {
+        let (name, numbers) =
+            name_and(&self.words, |word| word.parse::<i64>().ok(), "a revision's number")?;
+        let (cluster, mesh) = self.cluster.open(name.as_deref()).await?;
+        let revisions = cluster.revisions(&mesh.key()).await?;
+        let (from, to) = match numbers[..] {
+            [] => {
+                let entries = entries(&revisions);
+                self.output.print(&entries, || table(&entries))?;
+                return Ok(Ending::Done);
+            }
+            [to] => (to.saturating_sub(1), to),
+            [from, to] => (from, to),
+            _ => anyhow::bail!("give at most two revisions"),
+        };
+        let after = revisions.open(to)?;
+        let before = (from != 0).then(|| revisions.open(from)).transpose()?;
+        let diff = Diff::of(&Plan::new(before.as_ref(), &after.content), &self.diff);
+        self.output.print(&diff, || comparison(&mesh.key(), from, to, &diff))?;
+        Ok(Ending::Done)
+    }
+}
+
+/// Revision 0 is the empty platform before the first.
+pub(super) fn comparison(mesh: &Key, from: i64, to: i64, diff: &Diff) -> Page {
+    let mut page = Page::default();
+    let from = if from == 0 { "nothing".into() } else { format!("revision {from}") };
+    page.line().prose(format!("{mesh} from {from} to revision {to}"));
+    page.line();
+    diff.add_to(&mut page);
+    page.line().push(Tone::Strong, diff.summary());
+    page
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    revision: i64,
+    in_force: bool,
+    created: Option<Timestamp>,
+    cause: Option<Cause>,
+    counts: Option<Counts>,
+    summary: String,
+}
+
+fn entries(revisions: &Revisions) -> Vec<Entry> {
+    let mut previous: Option<Revision> = None;
+    let entry = |number| {
+        let opened = revisions.open(number);
+        let before = previous.take().filter(|before| before.number + 1 == number);
+        let summary = opened
+            .as_ref()
+            .map_or_else(|error| error.root_cause().to_string(), |it| summary(before.as_ref(), it));
+        previous = opened.ok();
+        Entry {
+            revision: number,
+            in_force: revisions.0.newest() == Some(number),
+            created: previous.as_ref().map(|it| it.created),
+            cause: previous.as_ref().map(|it| it.cause.clone()),
+            counts: previous.as_ref().map(|it| it.counts),
+            summary,
+        }
+    };
+    revisions.0.numbers().map(entry).collect()
+}
+
+fn summary(before: Option<&Revision>, revision: &Revision) -> String {
+    let cause = match &revision.cause {
+        Cause::Change if revision.number == 1 => "install".into(),
+        Cause::Change => "change".into(),
+        Cause::Approval { plan } => format!("approved {plan}"),
+        Cause::Rollback { to } => format!("rollback to {to}"),
+        Cause::Rebuild => "rebuilt from the live objects".into(),
+        Cause::Takeover => "taken over from the Go operator".into(),
+    };
+    let Some(plan) = before.map(|before| Plan::new(Some(before), &revision.content)) else {
+        return cause;
+    };
+    let components: BTreeSet<&str> =
+        plan.changes.iter().map(|change| change.target.key.name()).collect();
+    let mut names: Vec<String> =
+        components.iter().take(NAMED_COMPONENTS).map(|&name| name.into()).collect();
+    names.extend(
+        (components.len() > names.len())
+            .then(|| format!("{} more", components.len() - names.len())),
+    );
+    names.extend(plan.settings.as_ref().map(|_| "settings".into()));
+    if names.is_empty() { cause } else { format!("{cause}: {}", names.join(", ")) }
+}
+
+fn table(entries: &[Entry]) -> Page {
+    let mut page = Page::default();
+    if entries.is_empty() {
+        page.line().prose("No revision is on record yet.");
+        return page;
+    }
+    let row = |entry: &Entry| {
+        let (tone, mark) = if entry.in_force { (Tone::Strong, " *") } else { (Tone::Plain, "") };
+        let created = entry.created.map(|time| time.strftime("%Y-%m-%d %H:%M:%S").to_string());
+        let counts = entry
+            .counts
+            .map(|Counts { add, change, remove }| format!("+{add} ~{change} -{remove}"));
+        [
+            format!("{}{mark}", entry.revision),
+            created.unwrap_or_default(),
+            counts.unwrap_or_default(),
+            entry.summary.clone(),
+        ]
+        .map(|cell| (tone, cell))
+    };
+    let heading =
+        ["REVISION", "TIME (UTC)", "OBJECTS", "SUMMARY"].map(|cell| (Tone::Plain, cell.to_owned()));
+    page.table(&[heading].into_iter().chain(entries.iter().map(row)).collect::<Vec<_>>());
+    page
+}

@@ -1,0 +1,143 @@
+//! An object that knows where it was read, so that a message can give the file and line.
+
+use std::rc::Rc;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use platform_mesh_api::PlatformMesh;
+use platform_mesh_subroutines::object::{Key, Kind};
+use platform_mesh_subroutines::path::Path;
+use platform_mesh_subroutines::yaml;
+use serde_json::{Value, json};
+
+use super::{report, schema};
+
+pub(super) struct File {
+    pub name: String,
+    pub text: String,
+}
+
+#[derive(Clone)]
+pub(super) struct Position {
+    pub file: Rc<File>,
+    /// Which of the file's documents, and where in it: an item of a List has a path.
+    pub index: usize,
+    pub root: Path,
+}
+
+impl Position {
+    fn line_of(&self, path: &Path) -> Option<usize> {
+        yaml::line_of(&self.file.text, self.index, &self.root.join(&path.0))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Document {
+    pub value: Value,
+    /// `None` for an object on the cluster.
+    pub(super) position: Option<Position>,
+}
+
+impl Document {
+    pub fn from_cluster(value: Value) -> Self {
+        Self { value, position: None }
+    }
+
+    pub fn key(&self) -> Key {
+        let field = |name| self.value["metadata"][name].as_str().unwrap_or_default();
+        Key::new(field("namespace"), field("name"))
+    }
+
+    pub(super) fn is(&self, kind: Kind) -> bool {
+        let group =
+            |api_version: &str| api_version.rsplit_once('/').map(|(group, _)| group.to_owned());
+        self.value["kind"] == kind.name()
+            && self.value["apiVersion"]
+                .as_str()
+                .is_none_or(|given| group(given) == group(kind.api_version()))
+    }
+
+    pub(super) fn source(&self) -> &str {
+        self.position.as_ref().map_or("the cluster", |position| &position.file.name)
+    }
+
+    pub(super) fn place(&self, path: &Path) -> String {
+        match &self.position {
+            None => format!("{} {}", self.value["kind"].as_str().unwrap_or_default(), self.key()),
+            Some(position) => at_line(&position.file.name, position.line_of(path)),
+        }
+    }
+
+    /// Reads it as the API server would. Findings go to standard error.
+    pub fn platform_mesh(&self) -> Result<PlatformMesh> {
+        let mut spec = self.value["spec"].clone();
+        let findings = if self.position.is_some() { schema::check(&mut spec) } else { Vec::new() };
+        for finding in &findings {
+            let severity = if finding.is_error { "error" } else { "warning" };
+            report(&self.place(&finding.path), severity, &finding.path, &finding.message);
+        }
+        ensure!(findings.iter().all(|it| !it.is_error), "the input of {} is invalid", self.key());
+        let unreadable = |field| {
+            let place = self.place(&Path::of([field]));
+            move |error| anyhow!("{place}: {field}: {error}")
+        };
+        Ok(PlatformMesh {
+            metadata: serde_json::from_value(self.value["metadata"].clone())
+                .map_err(unreadable("metadata"))?,
+            spec: serde_json::from_value(if spec.is_null() { json!({}) } else { spec })
+                .map_err(unreadable("spec"))?,
+            status: serde_json::from_value(self.value["status"].clone()).unwrap_or_default(),
+        })
+    }
+
+    /// A key of a ConfigMap.
+    pub(super) fn data(&self, key: &'static str) -> Result<Option<Text>> {
+        let path = Path::of(["data", key]);
+        match path.find(&self.value) {
+            None => Ok(None),
+            Some(Value::String(content)) => {
+                Ok(Some(Text { content: content.clone(), holder: self.clone(), key: Some(key) }))
+            }
+            Some(_) => bail!("{}: {path}: must be text; write `{key}: |`", self.place(&path)),
+        }
+    }
+
+    /// The file in which it stands.
+    pub(super) fn whole_text(&self) -> Text {
+        let content = self.position.as_ref().map(|position| position.file.text.clone());
+        Text { content: content.unwrap_or_default(), holder: self.clone(), key: None }
+    }
+}
+
+/// YAML inside a ConfigMap, or a file of its own.
+pub(super) struct Text {
+    pub content: String,
+    holder: Document,
+    key: Option<&'static str>,
+}
+
+impl Text {
+    pub fn source(&self) -> &str {
+        self.holder.source()
+    }
+
+    /// Where a line of the content stands.
+    pub fn place(&self, line: Option<usize>) -> String {
+        let Some(key) = self.key else { return at_line(self.source(), line) };
+        let path = Path::of(["data", key]);
+        // Only a literal block has one line in the file for each of its own.
+        let block_start = self.holder.position.as_ref().and_then(|position| {
+            let start = position.line_of(&path)?;
+            let written = position.file.text.lines().nth(start.checked_sub(1)?)?;
+            written.split_once(':')?.1.trim_start().starts_with('|').then_some(start)
+        });
+        match (block_start, line) {
+            (Some(start), line) => at_line(self.source(), Some(start + line.unwrap_or(0))),
+            (None, Some(line)) => format!("{} ({key} line {line})", self.holder.place(&path)),
+            (None, None) => self.holder.place(&path),
+        }
+    }
+}
+
+fn at_line(file: &str, line: Option<usize>) -> String {
+    line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}"))
+}

@@ -1,0 +1,197 @@
+//! Reading `-f`: files, folders and standard input, however an editor or a shell saved them.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use platform_mesh_subroutines::object::{Key, Kind};
+use platform_mesh_subroutines::path::{Path, Step};
+use platform_mesh_subroutines::yaml;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::document::{Document, File, Position};
+use crate::cli::bare_name;
+
+#[derive(Args)]
+pub(crate) struct FileFlags {
+    /// A YAML or JSON file, a folder of them, or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
+    pub paths: Vec<PathBuf>,
+    /// Also read the folders inside a folder
+    #[arg(short = 'R', long)]
+    recursive: bool,
+}
+
+/// The objects of all files, in order. Of two with one name the later counts, as with kubectl.
+#[derive(Default)]
+pub(crate) struct Files(Vec<Document>);
+
+impl FileFlags {
+    /// If there is a PlatformMesh, objects without a namespace get `chosen`, its own or `fallback`.
+    pub fn read(&self, chosen: Option<&str>, fallback: &str) -> Result<Files> {
+        let mut files = Files::default();
+        for path in &self.paths {
+            files.add_path(path, self.recursive)?;
+        }
+        let stated = files
+            .of_kind(Kind::PLATFORM_MESH)
+            .map(Document::key)
+            .find(|key| !key.namespace().is_empty());
+        if files.of_kind(Kind::PLATFORM_MESH).next().is_some() {
+            files.place_in(chosen.or(stated.as_ref().map(Key::namespace)).unwrap_or(fallback));
+        }
+        Ok(files)
+    }
+}
+
+impl Files {
+    /// Gives this namespace to the objects that have none.
+    pub fn place_in(&mut self, namespace: &str) {
+        for document in &mut self.0 {
+            if document.key().namespace().is_empty()
+                && let Some(Value::Object(metadata)) = document.value.get_mut("metadata")
+            {
+                metadata.insert("namespace".into(), namespace.into());
+            }
+        }
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &Document> {
+        self.0.iter().filter(move |document| document.is(kind))
+    }
+
+    pub fn find(&self, kind: Kind, key: &Key) -> Option<&Document> {
+        self.of_kind(kind).rfind(|document| document.key() == *key)
+    }
+
+    /// A `profile.yaml` that is not wrapped in a ConfigMap.
+    pub fn bare_profile(&self) -> Option<&Document> {
+        self.0.iter().rfind(|Document { value, .. }| {
+            value["kind"].is_null()
+                && (value["infra"].is_object() || value["components"].is_object())
+        })
+    }
+
+    /// The PlatformMesh of that name, or the only one. `None` if the files have none at all.
+    pub fn platform_mesh(
+        &self,
+        name: Option<&str>,
+        namespace: Option<&str>,
+    ) -> Result<Option<Document>> {
+        let mut all: Vec<Key> = self.of_kind(Kind::PLATFORM_MESH).map(Document::key).collect();
+        all.sort();
+        all.dedup();
+        let fits = |key: &&Key| {
+            name.is_none_or(|name| bare_name(name) == key.name())
+                && namespace.is_none_or(|it| it == key.namespace())
+        };
+        let listed = || all.iter().map(Key::to_string).collect::<Vec<_>>().join(", ");
+        match all.iter().filter(fits).collect::<Vec<_>>()[..] {
+            [] if all.is_empty() => Ok(None),
+            [] => bail!("the files have no such PlatformMesh, only {}", listed()),
+            [key] if key.name().is_empty() => bail!("the PlatformMesh has no metadata.name"),
+            [key] => Ok(self.find(Kind::PLATFORM_MESH, key).cloned()),
+            _ => bail!("the files have several PlatformMeshes; name one of {}", listed()),
+        }
+    }
+
+    fn add_path(&mut self, path: &std::path::Path, recursive: bool) -> Result<()> {
+        let unreadable = || format!("cannot read {}", path.display());
+        if path.as_os_str() == "-" {
+            let mut bytes = Vec::new();
+            io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+            return self.add_file("<stdin>".into(), &bytes);
+        }
+        if !path.is_dir() {
+            return self
+                .add_file(path.display().to_string(), &fs::read(path).with_context(unreadable)?);
+        }
+        let mut entries = fs::read_dir(path)
+            .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+            .with_context(unreadable)?;
+        entries.sort_by_key(fs::DirEntry::file_name);
+        for entry in
+            entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        {
+            let path = entry.path();
+            let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+            let is_manifest =
+                path.is_file() && ["yaml", "yml", "json"].iter().any(|it| extension == *it);
+            // A link to a folder is not followed, since it may lead in a circle.
+            if is_manifest || (recursive && entry.file_type().is_ok_and(|it| it.is_dir())) {
+                self.add_path(&path, recursive)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, name: String, bytes: &[u8]) -> Result<()> {
+        let text = decode(bytes).map_err(|line| {
+            anyhow!("{name}:{line}: not UTF-8 or UTF-16; save the file as UTF-8")
+        })?;
+        let documents = yaml::documents(&text)
+            .or_else(|error| json_stream(&text).ok_or(error))
+            .map_err(|error| anyhow!("{name}:{}: {}", error.line, error.message))?;
+        let file = Rc::new(File { name, text });
+        for (index, value) in documents.into_iter().enumerate() {
+            self.add_value(value, Position { file: file.clone(), index, root: Path::default() });
+        }
+        Ok(())
+    }
+
+    fn add_value(&mut self, mut value: Value, mut position: Position) {
+        if value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"))
+            && value["items"].is_array()
+        {
+            value = value["items"].take();
+            position.root.0.push(Step::Key("items".into()));
+        }
+        match value {
+            Value::Array(items) => {
+                for (index, item) in items.into_iter().enumerate() {
+                    let root = position.root.join(&[Step::Index(index)]);
+                    self.add_value(item, Position { root, ..position.clone() });
+                }
+            }
+            Value::Object(_) => self.0.push(Document { value, position: Some(position) }),
+            _ => {}
+        }
+    }
+}
+
+/// JSON values one after another, as jq prints them. Each still goes through the YAML reader,
+/// which spells numbers as the API server does.
+fn json_stream(text: &str) -> Option<Vec<Value>> {
+    let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let read = |raw: &RawValue| {
+        yaml::parse(&serde_json::from_str::<Value>(raw.get()).ok()?.to_string()).ok()
+    };
+    values.map(|raw| read(raw.ok()?)).collect()
+}
+
+/// The text, with plain line ends and no byte-order marks. The error is the first bad line.
+fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let lines_in = |text: &[u8]| text.iter().filter(|byte| **byte == b'\n').count() + 1;
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks();
+        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
+        text.ok().filter(|text| rest.is_empty() && !text.contains('\0')).ok_or(1_usize)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, ..] => utf16(u16::from_be_bytes)?,
+        _ => str::from_utf8(bytes)
+            .map_err(|error| lines_in(&bytes[..error.valid_up_to()]))?
+            .to_owned(),
+    };
+    // Files that were joined with `cat` have a mark at the start of each part.
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace("\n\u{feff}", "\n"))
+}

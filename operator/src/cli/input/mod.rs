@@ -1,0 +1,159 @@
+//! A PlatformMesh with its profile, from files, a cluster or both, and where each part came from.
+
+mod document;
+mod files;
+mod schema;
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use platform_mesh_api::PlatformMesh;
+use platform_mesh_subroutines::object::{Key, Kind, Live};
+use platform_mesh_subroutines::path::Path;
+use platform_mesh_subroutines::profile::{
+    Blueprint, Input, Invalid, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, Origin, PROFILE_KEY,
+    Problem,
+};
+use platform_mesh_subroutines::settings::Settings;
+use serde_json::Value;
+
+pub(super) use self::document::Document;
+use self::document::Text;
+pub(super) use self::files::{FileFlags, Files};
+use super::show::remark;
+
+/// The ConfigMaps that a PlatformMesh reads: the profile's, then the optional one.
+pub(super) fn config_maps(mesh: &PlatformMesh) -> [Key; 2] {
+    let (namespace, name) = mesh.profile_location();
+    [
+        Key::new(&namespace, &name),
+        Key::new(mesh.metadata.namespace.as_deref().unwrap_or(""), OCM_CONFIGURATION),
+    ]
+}
+
+pub(super) struct Description {
+    pub mesh: PlatformMesh,
+    pub key: Key,
+    document: Document,
+    profile: Text,
+    ocm_configuration: Option<Text>,
+    settings: Settings,
+}
+
+impl Description {
+    /// `mesh` is what `document` says. `from_cluster` has the ConfigMaps to use where `files` lack them.
+    pub fn new(
+        document: Document,
+        mesh: PlatformMesh,
+        files: &Files,
+        from_cluster: &[Document],
+        settings: Settings,
+    ) -> Result<Self> {
+        let [profile_key, lowest_key] = config_maps(&mesh);
+        let live = |key: &Key| from_cluster.iter().find(|document| document.key() == *key);
+        let profile = match (
+            files.find(Kind::CONFIG_MAP, &profile_key),
+            files.bare_profile(),
+            live(&profile_key),
+        ) {
+            (Some(config_map), ..) | (None, None, Some(config_map)) => {
+                config_map.data(PROFILE_KEY)?
+            }
+            (None, Some(bare), _) => Some(bare.whole_text()),
+            (None, None, None) => {
+                bail!("the profile is missing: there is no ConfigMap {profile_key}")
+            }
+        };
+        let Some(profile) = profile else {
+            bail!("ConfigMap {profile_key} has no key {PROFILE_KEY}")
+        };
+        let lowest = files.find(Kind::CONFIG_MAP, &lowest_key).or(live(&lowest_key));
+        let ocm_configuration =
+            lowest.map(|it| it.data(OCM_CONFIGURATION_KEY)).transpose()?.flatten();
+        Ok(Self { mesh, key: document.key(), document, profile, ocm_configuration, settings })
+    }
+
+    pub fn input(&self) -> Input<'_> {
+        Input {
+            namespace: self.key.namespace(),
+            spec: &self.mesh.spec,
+            profile: &self.profile.content,
+            ocm_configuration: self.ocm_configuration.as_ref().map_or("", |text| &text.content),
+            settings: &self.settings,
+        }
+    }
+
+    /// Checks the input, and reports each finding on standard error.
+    pub fn blueprint(&self) -> Result<Blueprint> {
+        let report = |severity, problems: &[Problem]| {
+            for problem in problems {
+                report(&self.place(problem), severity, &problem.path, &problem.message);
+            }
+        };
+        match Blueprint::new(self.input()) {
+            Ok(blueprint) => {
+                report("warning", blueprint.warnings());
+                Ok(blueprint)
+            }
+            Err(Invalid(problems)) => {
+                report("error", &problems);
+                bail!("the input of {} is invalid", self.key)
+            }
+        }
+    }
+
+    /// `file:line`, or the object on the cluster.
+    pub fn place(&self, problem: &Problem) -> String {
+        match (problem.origin, &self.ocm_configuration) {
+            (Origin::PlatformMesh, _) => self.document.place(&problem.path),
+            (Origin::OcmConfiguration, Some(text)) => text.place(problem.line),
+            _ => self.profile.place(problem.line),
+        }
+    }
+
+    /// Says where the PlatformMesh and the profile came from.
+    pub fn provenance(&self) -> String {
+        match (self.document.source(), self.profile.source()) {
+            (mesh, profile) if mesh == profile => mesh.to_owned(),
+            (mesh, profile) => format!("{mesh}, with the profile from {profile}"),
+        }
+    }
+}
+
+/// In the form of a compiler's messages, which editors and CI systems link to the line.
+fn report(place: &str, severity: &str, path: &Path, message: &str) {
+    let separator = if path.0.is_empty() { "" } else { ": " };
+    remark(&format!("{place}: {severity}: {path}{separator}{message}"));
+}
+
+impl Files {
+    /// The OCM Resources that have a status. One that was written by hand need not repeat what the
+    /// profile says, nor have generations.
+    pub fn resources(&self, blueprint: &Blueprint) -> Result<Vec<Arc<Live>>> {
+        let complete = |document: &Document| {
+            let mut resource = document.value.clone();
+            let key = document.key();
+            if resource["spec"].is_null()
+                && let Some(wanted) =
+                    blueprint.resources().find(|wanted| wanted.target().key == key)
+            {
+                resource = Value::from_iter([("status", resource["status"].take())]);
+                let fields = wanted.value().as_object().cloned().unwrap_or_default();
+                fields.into_iter().for_each(|(field, value)| resource[field] = value);
+            }
+            let observed = resource["status"]["observedGeneration"].as_i64();
+            let is_answered = resource["status"]["resource"].is_object();
+            if is_answered && (observed.is_none() || resource["metadata"]["generation"].is_null()) {
+                resource["metadata"]["generation"] = observed.unwrap_or(0).into();
+            }
+            let place = || document.place(&Path::of(["metadata"]));
+            Live::from_value(&resource)
+                .map(Arc::new)
+                .map_err(|error| anyhow::anyhow!("{}: metadata: {error}", place()))
+        };
+        self.of_kind(Kind::RESOURCE)
+            .filter(|document| document.value["status"].is_object())
+            .map(complete)
+            .collect()
+    }
+}

@@ -1,0 +1,104 @@
+//! The subcommands for people. They call the same pure functions as the controller.
+
+mod approve;
+mod cluster;
+mod edit;
+mod history;
+mod input;
+mod plan;
+mod proposal;
+mod render;
+mod rollback;
+mod show;
+mod status;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Subcommand;
+
+pub(crate) use show::print;
+pub use status::wait_until_ready;
+
+/// How a subcommand ended, if not with an error.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ending {
+    Done,
+    /// There are changes, or someone has yet to act.
+    Pending,
+}
+
+impl From<Ending> for ExitCode {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Done => Self::SUCCESS,
+            Ending::Pending => Self::from(2),
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Print the objects that files would give, without a cluster
+    Render(render::Render),
+    /// Show what would change, and the id that approves it
+    Plan(plan::PlanCommand),
+    /// Show how far the platform is, and what holds it up
+    Status(status::Status),
+    /// Approve the plan that waits
+    Approve(approve::Approve),
+    /// List the revisions, or compare two
+    History(history::HistoryCommand),
+    /// Put an earlier revision in force
+    Rollback(rollback::Rollback),
+}
+
+impl Command {
+    pub fn run(self) -> Result<Ending> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async {
+            match self {
+                Self::Render(command) => command.run(),
+                Self::Plan(command) => command.run().await,
+                Self::Status(command) => command.run().await,
+                Self::Approve(command) => command.run().await,
+                Self::History(command) => command.run().await,
+                Self::Rollback(command) => command.run().await,
+            }
+        })
+    }
+}
+
+/// What the user typed to start this program.
+pub(crate) fn program() -> &'static str {
+    let own_path = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
+    match own_path.file_name() {
+        Some(name) if name == "kubectl-platform_mesh" => "kubectl platform-mesh",
+        _ => env!("CARGO_PKG_NAME"),
+    }
+}
+
+/// The end of a help page, from pairs of a purpose and arguments.
+pub(crate) fn examples(examples: &[(&str, &str)]) -> String {
+    let example =
+        |(purpose, arguments): &(_, _)| format!("\n  # {purpose}\n  {} {arguments}", program());
+    format!("Examples:{}", examples.iter().map(example).collect::<Vec<_>>().join("\n"))
+}
+
+/// Tells the PlatformMesh's name, which may be left out, from the arguments after it.
+fn name_and<T>(
+    words: &[String],
+    parse: impl Fn(&str) -> Option<T>,
+    what: &str,
+) -> Result<(Option<String>, Vec<T>)> {
+    let name = words.first().filter(|first| parse(first).is_none());
+    let rest = &words[usize::from(name.is_some())..];
+    let arguments: Vec<T> = rest.iter().map_while(|word| parse(word)).collect();
+    ensure!(arguments.len() == rest.len(), "{:?} is not {what}", rest[arguments.len()]);
+    Ok((name.cloned(), arguments))
+}
+
+/// A name may also be written as kubectl prints it, after its kind.
+fn bare_name(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
+}

@@ -1,0 +1,213 @@
+//! `plan`: what an input would change. It writes nothing.
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
+use platform_mesh_subroutines::object::Kind;
+use platform_mesh_subroutines::revision::Hold;
+use serde_json::json;
+
+use super::cluster::ClusterFlags;
+use super::input::{FileFlags, config_maps};
+use super::proposal::{Gate, Proposal};
+use super::show::{Diff, DiffFlags, Format, Page, Tone, print, remark};
+use super::{Ending, examples};
+use crate::flags::RenderFlags;
+
+#[derive(Args)]
+#[command(after_help = format!("Exits 0 for no change, 2 for changes and 1 for an error.\n\n{}", examples(&[
+    ("See the plan that waits", "plan"),
+    ("See what a commit would change, and get the id to add to it", "plan -f platform/"),
+    ("Write a comment for a pull request", "plan -f platform/ -o markdown"),
+])))]
+pub(crate) struct PlanCommand {
+    /// The PlatformMesh, if there are several
+    name: Option<String>,
+    #[command(flatten)]
+    files: FileFlags,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: PlanFormat,
+    #[command(flatten)]
+    diff: DiffFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten, next_help_heading = "The operator's flags")]
+    operator: RenderFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PlanFormat {
+    Text,
+    Markdown,
+    Json,
+    Yaml,
+}
+
+impl PlanCommand {
+    pub async fn run(self) -> Result<Ending> {
+        let (name, namespace) = (self.name.as_deref(), self.cluster.namespace.as_deref());
+        let cluster = self.cluster.connect().await?;
+        let mut files = self.files.read(namespace, cluster.0.default_namespace())?;
+        let is_live = self.files.paths.is_empty();
+        let mesh = match files.platform_mesh(name, namespace)? {
+            Some(mesh) => mesh,
+            None => {
+                let mesh = cluster.choose(namespace, name).await?;
+                files.place_in(mesh.key().namespace());
+                // "No changes" would be a lie about files that were not understood.
+                let is_read = config_maps(&mesh.platform_mesh()?)
+                    .iter()
+                    .any(|key| files.find(Kind::CONFIG_MAP, key).is_some())
+                    || files.bare_profile().is_some()
+                    || files.of_kind(Kind::RESOURCE).next().is_some();
+                ensure!(
+                    is_live || is_read,
+                    "the files have neither a PlatformMesh nor the profile of {}",
+                    mesh.key()
+                );
+                mesh
+            }
+        };
+        let proposal = Proposal::new(&cluster, mesh, &files, self.operator.settings()).await?;
+        if let Some(waiting) =
+            proposal.waiting_id.as_ref().filter(|id| is_live && **id != proposal.plan.id)
+        {
+            remark(&format!("warning: the operator waits with {waiting}. {OTHER_PLAN}"));
+        }
+
+        let view = PlanView::new(&proposal, &self.diff);
+        match self.output {
+            PlanFormat::Text => view.page().print()?,
+            PlanFormat::Markdown => print(&view.markdown())?,
+            PlanFormat::Json => Format::Json.print(&view.data(), Page::default)?,
+            PlanFormat::Yaml => Format::Yaml.print(&view.data(), Page::default)?,
+        }
+        Ok(if view.diff.is_empty() && proposal.held.is_empty() {
+            Ending::Done
+        } else {
+            Ending::Pending
+        })
+    }
+}
+
+pub(super) const OTHER_PLAN: &str =
+    "Either it is a moment behind, or it runs with flags that this command needs too: see --help";
+
+pub(super) struct PlanView<'a> {
+    proposal: &'a Proposal,
+    diff: Diff,
+}
+
+impl<'a> PlanView<'a> {
+    pub fn new(proposal: &'a Proposal, flags: &DiffFlags) -> Self {
+        Self { proposal, diff: Diff::of(&proposal.plan, flags) }
+    }
+
+    fn id(&self) -> Option<&str> {
+        let Proposal { plan, gate, uncertainty, .. } = self.proposal;
+        let is_known =
+            uncertainty.is_none() && !plan.is_empty() && !matches!(gate, Gate::Rollback(_));
+        is_known.then_some(&plan.id)
+    }
+
+    fn heading(&self) -> String {
+        let Proposal { description, base, .. } = self.proposal;
+        let base = base.map_or("an empty platform".into(), |number| format!("revision {number}"));
+        format!("{} from {}, against {base}", description.key, description.provenance())
+    }
+
+    fn summary(&self) -> String {
+        match self.id() {
+            Some(id) => format!("{id}: {}", self.diff.summary()),
+            None if !self.proposal.held.is_empty() => format!("{} so far", self.diff.summary()),
+            None => self.diff.summary(),
+        }
+    }
+
+    /// What happens next, in sentences.
+    fn notes(&self) -> Vec<String> {
+        let Proposal { description, gate, held, uncertainty, .. } = self.proposal;
+        let mut notes: Vec<String> = held
+            .iter()
+            .map(|(component, awaited)| {
+                format!("Not in this plan: {component} waits for {awaited}.")
+            })
+            .collect();
+        notes.extend(uncertainty.map(|why| format!("The id cannot be known yet: {why}.")));
+        // During a takeover the Go operator's CRD may still be installed, which lacks the field.
+        let place = match gate {
+            Gate::Held(Hold::Takeover) => format!("the annotation {APPROVE_PLAN_ANNOTATION}"),
+            _ => "spec.approval.approvePlan".to_owned(),
+        };
+        let approval = |why: &str| match self.id() {
+            Some(id) => format!("{why}. To approve it, set {place} to {id}."),
+            None => format!("{why}."),
+        };
+        notes.extend(match gate {
+            Gate::Rollback(number) => Some(format!("spec.rollbackTo keeps revision {number} in force, and needs no approval.")),
+            _ if self.diff.is_empty() => None,
+            Gate::Open => Some("It needs no approval.".into()),
+            Gate::Approved => Some("The input approves it.".into()),
+            Gate::Held(Hold::Manual) => Some(approval("It waits, because the mode is Manual")),
+            Gate::Held(Hold::Takeover) => Some(approval("It waits, because it changes what the Go operator left")),
+            Gate::Held(Hold::MassRemoval) => Some(approval("It waits as a whole, because it removes many releases or all")),
+            Gate::Held(Hold::Removal) if self.proposal.waiting_id.as_deref() == self.id() => Some(approval("It waits, because it removes a release")),
+            Gate::Held(Hold::Removal) => Some(
+                approval("The removal needs approval")
+                    + " Without that in the same commit, any other changes go ahead and the removal waits under a new id.",
+            ),
+        });
+        if description.mesh.spec.suspend {
+            notes.push("spec.suspend holds every write.".into());
+        }
+        notes
+    }
+
+    /// The changes and their counts.
+    pub fn changes(&self) -> Page {
+        let mut page = Page::default();
+        page.line().prose(self.heading());
+        page.line();
+        self.diff.add_to(&mut page);
+        page.line().push(Tone::Strong, self.summary());
+        page
+    }
+
+    fn page(&self) -> Page {
+        let mut page = self.changes();
+        for note in self.notes() {
+            page.line().prose(note);
+        }
+        page
+    }
+
+    fn markdown(&self) -> String {
+        // File names and OCM's messages must stay text.
+        let escaped = |text: String| {
+            text.chars()
+                .flat_map(|c| ["\\`*_<>[]@".contains(c).then_some('\\'), Some(c)])
+                .flatten()
+                .collect::<String>()
+        };
+        let paragraphs: String = [self.heading() + "."]
+            .into_iter()
+            .chain(self.notes())
+            .map(|text| escaped(text) + "\n\n")
+            .collect();
+        format!("### {}\n\n{paragraphs}{}", self.summary(), self.diff.markdown())
+            .trim_end()
+            .to_owned()
+            + "\n"
+    }
+
+    fn data(&self) -> serde_json::Value {
+        let Proposal { description, base, gate, held, .. } = self.proposal;
+        let mut data = json!(self.diff);
+        data["platformMesh"] = json!(description.key);
+        data["revision"] = json!(base);
+        data["id"] = json!(self.id());
+        data["needsApproval"] = json!(matches!(gate, Gate::Held(_)));
+        data["unresolved"] = json!(held.keys().collect::<Vec<_>>());
+        data
+    }
+}

@@ -1,0 +1,148 @@
+//! `render`: files to objects, with no cluster.
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum};
+use platform_mesh_subroutines::object::{Key, Object};
+use platform_mesh_subroutines::profile::Blueprint;
+use platform_mesh_subroutines::render::{Resolutions, Supplier, explain, render};
+use platform_mesh_subroutines::yaml;
+use serde_json::{Value, json};
+
+use super::input::{Description, FileFlags};
+use super::show::{Format, Page, Tone, print, remark};
+use super::{Ending, examples};
+use crate::flags::RenderFlags;
+
+/// A longer value would push every source off the screen.
+const MAX_ALIGNED: usize = 56;
+
+#[derive(Args)]
+#[command(mut_arg("paths", |files| files.required(true)), after_help = examples(&[
+    ("Check a pull request", "render -f platform/ > /dev/null"),
+    ("Render with the versions that a cluster has resolved", "render -f platform/ -f <(kubectl get resources -A -o yaml)"),
+    ("See which layer supplied each value", "render -f platform/ --explain portal"),
+]))]
+pub(crate) struct Render {
+    /// The PlatformMesh, if the files have several
+    name: Option<String>,
+    #[command(flatten)]
+    files: FileFlags,
+    /// The namespace of objects that have none
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Show each setting of a component with its source, in place of the objects
+    #[arg(long, value_name = "COMPONENT")]
+    explain: Option<String>,
+    /// Default: yaml, and a table for --explain
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<DataFormat>,
+    #[command(flatten, next_help_heading = "The operator's flags")]
+    operator: RenderFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DataFormat {
+    Yaml,
+    Json,
+}
+
+impl Render {
+    pub fn run(self) -> Result<Ending> {
+        let namespace = self.namespace.as_deref();
+        let files = self.files.read(namespace, "default")?;
+        let mesh = files
+            .platform_mesh(self.name.as_deref(), namespace)?
+            .context("the files have no PlatformMesh")?;
+        let parsed = mesh.platform_mesh()?;
+        let description = Description::new(mesh, parsed, &files, &[], self.operator.settings())?;
+        let blueprint = description.blueprint()?;
+        let resolutions = Resolutions::new(&blueprint, &files.resources(&blueprint)?);
+        let format = self.output.map(|format| match format {
+            DataFormat::Yaml => Format::Yaml,
+            DataFormat::Json => Format::Json,
+        });
+        if let Some(component) = &self.explain {
+            print_explanation(
+                &description,
+                &blueprint,
+                &resolutions,
+                component,
+                format.unwrap_or(Format::Text),
+            )?;
+            return Ok(Ending::Done);
+        }
+
+        let rendered = render(&blueprint, &resolutions, None);
+        let mut objects: Vec<&Object> =
+            blueprint.resources().chain(rendered.content.objects()).collect();
+        objects.sort_by_key(|object| object.target());
+        let objects = objects.into_iter().map(Object::value);
+        if format == Some(Format::Json) {
+            let list =
+                json!({"apiVersion": "v1", "kind": "List", "items": objects.collect::<Value>()});
+            Format::Json.print(&list, Page::default)?;
+        } else {
+            print(
+                &objects
+                    .map(|object| format!("---\n{}", yaml::to_string(&object)))
+                    .collect::<String>(),
+            )?;
+        }
+        for (component, awaited) in &rendered.held {
+            let awaited: Vec<_> = awaited.iter().map(Key::name).collect();
+            remark(&format!(
+                "unresolved: {component} is left out: no resolved Resource {}",
+                awaited.join(", ")
+            ));
+        }
+        Ok(Ending::Done)
+    }
+}
+
+fn print_explanation(
+    description: &Description,
+    blueprint: &Blueprint,
+    resolutions: &Resolutions,
+    wanted: &str,
+    format: Format,
+) -> Result<()> {
+    let all = || blueprint.origins().map(|(key, _)| key);
+    let component = match all()
+        .filter(|key| key.name() == wanted || key.to_string() == wanted)
+        .collect::<Vec<_>>()[..]
+    {
+        [only] => only,
+        [] => bail!(
+            "{wanted} is not an enabled component; these are: {}",
+            all().map(Key::name).collect::<Vec<_>>().join(", ")
+        ),
+        _ => bail!("two components are named {wanted}; give one as namespace/name"),
+    };
+    let settings = explain(description.input(), blueprint, resolutions, component);
+    let rows = settings.into_iter().map(|setting| {
+        let (layer, place) = match &setting.supplier {
+            Supplier::Layer { name, at } => (*name, description.place(at)),
+            Supplier::Resource(resource) => ("Resource", resource.to_string()),
+        };
+        (setting.path.to_string(), setting.value, layer, place)
+    });
+    let rows: Vec<_> = rows.collect();
+    let data = rows.iter().map(|(key, value, layer, place)| json!({"key": key, "value": value, "layer": layer, "place": place}));
+    format.print(&data.collect::<Value>(), || {
+        let assignments: Vec<_> =
+            rows.iter().map(|(key, value, ..)| format!("{key}: {value}")).collect();
+        let width = assignments
+            .iter()
+            .map(String::len)
+            .filter(|width| *width <= MAX_ALIGNED)
+            .max()
+            .unwrap_or(0);
+        let mut page = Page::default();
+        for (assignment, (.., layer, place)) in assignments.iter().zip(&rows) {
+            page.line()
+                .cell(Tone::Plain, assignment, width)
+                .push(Tone::Faint, format!("# {layer}, {place}"));
+        }
+        page
+    })
+}

@@ -1,0 +1,242 @@
+//! A plan's changes, object by object. Secrets are hidden here, so that no caller can forget.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use clap::Args;
+use platform_mesh_subroutines::object::{Kind, Object};
+use platform_mesh_subroutines::revision::{Counts, Plan};
+use platform_mesh_subroutines::yaml;
+use serde::Serialize;
+use serde_json::{Value, json};
+use similar::{ChangeTag, TextDiff};
+
+use super::mask::masked;
+use super::{Page, Tone};
+
+/// After this the diff of one object is still right, but may be longer than it need be.
+const DIFF_DEADLINE: Duration = Duration::from_secs(2);
+
+#[derive(Args)]
+pub(crate) struct DiffFlags {
+    /// Also show the values that look secret
+    #[arg(long)]
+    show_secrets: bool,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Diff {
+    counts: Counts,
+    changes: Vec<Entry>,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    action: Action,
+    kind: &'static str,
+    /// `namespace/name`; empty for the settings.
+    object: String,
+    before: Option<Value>,
+    after: Option<Value>,
+    #[serde(skip)]
+    uninstalls: bool,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Add,
+    Change,
+    Remove,
+}
+
+impl Diff {
+    pub fn of(plan: &Plan, flags: &DiffFlags) -> Self {
+        let entry = |kind: Kind, object, before: Option<Value>, after: Option<Value>| {
+            let action = match (&before, &after) {
+                (None, _) => Action::Add,
+                (_, None) => Action::Remove,
+                _ => Action::Change,
+            };
+            let uninstalls = after.is_none() && kind.is_release();
+            let (before, after) = if flags.show_secrets {
+                (before, after)
+            } else {
+                (
+                    before.as_ref().map(|it| masked(it, None)),
+                    after.map(|it| masked(&it, before.as_ref())),
+                )
+            };
+            Entry { action, kind: kind.name(), object, before, after, uninstalls }
+        };
+        let objects = plan.changes.iter().map(|change| {
+            let (before, after) =
+                (change.before.as_ref().map(body), change.after.as_ref().map(body));
+            entry(change.target.kind, change.target.key.to_string(), before, after)
+        });
+        let settings = plan.settings.iter().map(|(before, after)| {
+            entry(
+                Kind::PLATFORM_MESH,
+                String::new(),
+                Some(json!({"spec": before})),
+                Some(json!({"spec": after})),
+            )
+        });
+        Self { counts: plan.counts(), changes: objects.chain(settings).collect() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    pub fn summary(&self) -> String {
+        match self.changes.last() {
+            None => "No changes".into(),
+            Some(last) if last.object.is_empty() => format!("{}, and new settings", self.counts),
+            Some(_) => self.counts.to_string(),
+        }
+    }
+
+    /// Adds each object, with an empty line after it.
+    pub fn add_to(&self, page: &mut Page) {
+        for entry in &self.changes {
+            let (sign, tone) = match entry.action {
+                Action::Add => ('+', Tone::Good),
+                Action::Change => ('~', Tone::Waiting),
+                Action::Remove => ('-', Tone::Bad),
+            };
+            page.line().push(tone, sign).push(Tone::Strong, format!(" {}", entry.title()));
+            for (tag, text) in entry.lines() {
+                let tone = match tag {
+                    ChangeTag::Insert => Tone::Good,
+                    ChangeTag::Delete => Tone::Bad,
+                    ChangeTag::Equal => Tone::Faint,
+                };
+                page.line().push(tone, format!("  {tag} {text}"));
+            }
+            page.line();
+        }
+    }
+
+    pub fn markdown(&self) -> String {
+        let mut text = String::new();
+        for entry in &self.changes {
+            let verb = match entry.action {
+                Action::Add => "Add",
+                Action::Change => "Change",
+                Action::Remove => "Remove",
+            };
+            let _ = write!(text, "**{verb}** {}\n\n", entry.title());
+            let lines: String =
+                entry.lines().iter().map(|(tag, line)| format!("{tag} {line}\n")).collect();
+            if !lines.is_empty() {
+                // Longer than any run of backticks in the values, so that none can close it.
+                let longest = lines.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+                let fence = "`".repeat(longest.max(2) + 1);
+                let _ = write!(text, "{fence}diff\n{lines}{fence}\n\n");
+            }
+        }
+        text
+    }
+}
+
+impl Entry {
+    fn title(&self) -> String {
+        match self.object.as_str() {
+            "" => "the settings for kcp and Wait".into(),
+            object if self.uninstalls => format!("{} {object} (uninstalls it)", self.kind),
+            object => format!("{} {object}", self.kind),
+        }
+    }
+
+    fn lines(&self) -> Vec<(ChangeTag, String)> {
+        let Some(after) = &self.after else { return Vec::new() };
+        changed_lines(
+            &self.before.as_ref().map(yaml::to_string).unwrap_or_default(),
+            &yaml::to_string(after),
+        )
+    }
+}
+
+/// The object without what its title says. Argo CD's values are text, and become a tree.
+fn body(object: &Object) -> Value {
+    let mut body = object.value();
+    if let Some(metadata) = body["metadata"].as_object_mut() {
+        metadata.retain(|key, _| key != "name" && key != "namespace");
+    }
+    if let Some(fields) = body.as_object_mut() {
+        fields.retain(|key, value| key != "apiVersion" && key != "kind" && *value != json!({}));
+    }
+    if let Some(values) = body.pointer_mut("/spec/source/helm/values")
+        && let Some(Ok(tree)) = values.as_str().map(yaml::parse)
+    {
+        *values = tree;
+    }
+    body
+}
+
+/// The lines that differ, under the keys that lead to them.
+fn changed_lines(before: &str, after: &str) -> Vec<(ChangeTag, String)> {
+    let diff = TextDiff::configure().timeout(DIFF_DEADLINE).diff_lines(before, after);
+    let all: Vec<_> = diff.iter_all_changes().collect();
+    // Read upwards: a line leads to a shown one if it is the first that is less deep.
+    let (mut old_depth, mut new_depth) = (0, 0);
+    let mut shown = Vec::new();
+    for change in all.iter().rev() {
+        let line = change.value().trim_end_matches('\n');
+        let content = line.trim_start_matches(' ');
+        // A list's dashes stand as deep as its key.
+        let depth = line.len() - content.len() + usize::from(content.starts_with("- "));
+        match change.tag() {
+            ChangeTag::Equal if content.is_empty() || depth >= old_depth.max(new_depth) => continue,
+            ChangeTag::Equal => (old_depth, new_depth) = (depth, depth),
+            _ if content.is_empty() => {}
+            ChangeTag::Delete => old_depth = depth,
+            ChangeTag::Insert => new_depth = depth,
+        }
+        shown.push((change.tag(), line.to_owned()));
+    }
+    shown.reverse();
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry(before: Value, after: Value) -> Entry {
+        let (before, after) = (Some(before), Some(after));
+        Entry {
+            action: Action::Change,
+            kind: "K",
+            object: "a/b".into(),
+            before,
+            after,
+            uninstalls: false,
+        }
+    }
+
+    #[test]
+    fn a_change_stands_under_its_keys_and_its_list_item() {
+        let values = |level| json!({"a": 1, "env": [{"name": "A", "value": 1}, {"name": "LEVEL", "value": level}], "z": {"z": 1}});
+        let lines = entry(json!({"spec": values(1)}), json!({"spec": values(2)})).lines();
+        let lines: Vec<_> = lines.iter().map(|(tag, line)| format!("{tag}{line}")).collect();
+        assert_eq!(
+            lines,
+            [" spec:", "   env:", "   - name: LEVEL", "-    value: 1", "+    value: 2"]
+        );
+    }
+
+    #[test]
+    fn no_value_can_close_the_markdown_fence() {
+        let diff = Diff {
+            counts: Counts::default(),
+            changes: vec![entry(json!({"a": 1}), json!({"a": "x\n```\n"}))],
+        };
+        let markdown = diff.markdown();
+        assert!(
+            markdown.contains("\n````diff\n") && markdown.ends_with("\n````\n\n"),
+            "{markdown}"
+        );
+    }
+}

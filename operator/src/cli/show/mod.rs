@@ -1,0 +1,53 @@
+//! Output: for a terminal, a pipe, or a program.
+
+mod diff;
+mod mask;
+mod page;
+mod screen;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use platform_mesh_subroutines::yaml;
+use serde::Serialize;
+
+pub(super) use diff::{Diff, DiffFlags};
+pub(super) use mask::looks_secret;
+pub(super) use page::{Page, Tone};
+pub(super) use screen::{Redrawn, Screen};
+
+/// The choices of `-o`.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+impl Format {
+    /// The page for people, or the data for programs.
+    pub fn text(self, data: &impl Serialize, page: impl FnOnce() -> Page) -> Result<String> {
+        Ok(match self {
+            Self::Text => page().text(Screen::of_stdout()),
+            Self::Json => serde_json::to_string_pretty(data)? + "\n",
+            Self::Yaml => yaml::to_string(&serde_json::to_value(data)?),
+        })
+    }
+
+    pub fn print(self, data: &impl Serialize, page: impl FnOnce() -> Page) -> Result<()> {
+        Ok(print(&self.text(data, page)?)?)
+    }
+}
+
+/// Unlike `print!`, this does not panic when the reader has gone.
+pub(crate) fn print(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    stdout.flush()
+}
+
+/// Writes a line to standard error, so that it stays out of a pipe.
+pub(super) fn remark(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", page::printable(text));
+}

@@ -1,0 +1,172 @@
+//! From whatever is not ready to the first cause, and what to do about it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use platform_mesh_api::{ComponentState, ConditionType, RECONCILE_ANNOTATION, Reason};
+use platform_mesh_subroutines::object::{Key, Kind};
+use serde::Serialize;
+
+use super::report::{Component, Health, Part, Report, Step};
+use crate::cli::program;
+
+/// The subroutines whose waits are about components, which the tree explains better.
+const ABOUT_COMPONENTS: [ConditionType; 4] = [
+    ConditionType::OcmResource,
+    ConditionType::Plan,
+    ConditionType::HelmRelease,
+    ConditionType::Wait,
+];
+
+#[derive(Clone, PartialEq, Serialize)]
+pub(super) struct Cause {
+    pub what: String,
+    /// The components that wait for it through their dependencies.
+    pub holds: Vec<String>,
+    pub remedy: String,
+    pub command: Option<String>,
+}
+
+impl Cause {
+    fn new(what: impl Into<String>, remedy: impl Into<String>, command: Option<String>) -> Self {
+        Self { what: what.into(), holds: Vec::new(), remedy: remedy.into(), command }
+    }
+}
+
+pub(super) fn causes(report: &Report) -> Vec<Cause> {
+    let Some(ready) = &report.ready else {
+        let remedy = "If this lasts, check that the operator runs and leads.";
+        return vec![Cause::new(
+            "The operator has not reported on the current spec.",
+            remedy,
+            None,
+        )];
+    };
+    if ready.is_done() {
+        return Vec::new();
+    }
+    let mut causes = component_causes(report, ready);
+    let first_open = report.chain.iter().find(|step| !step.is_done());
+    let is_about_components =
+        first_open.is_some_and(|step| ABOUT_COMPONENTS.iter().any(|it| it.as_str() == step.type_));
+    if causes.is_empty() || !ready.is(Reason::Stopped) || !is_about_components {
+        causes.insert(0, platform_cause(&report.platform_mesh, ready));
+    }
+    causes
+}
+
+fn platform_cause(mesh: &Key, ready: &Step) -> Cause {
+    let own = |subcommand| {
+        Some(format!("{} {subcommand} {} -n {}", program(), mesh.name(), mesh.namespace()))
+    };
+    let (remedy, command) = if ready.is(Reason::InvalidInput) {
+        ("Correct the input. What runs is left as it is.".into(), None)
+    } else if ready.is(Reason::AwaitingApproval) {
+        ("Read the plan and approve it, or revert the edit.".into(), own("approve"))
+    } else if ready.is(Reason::Suspended) {
+        (format!("Remove spec.suspend, or the annotation {RECONCILE_ANNOTATION}."), None)
+    } else if ready.is(Reason::Contested) {
+        (
+            format!(
+                "Stop the other writer, or leave the object to it with {RECONCILE_ANNOTATION}=disabled."
+            ),
+            None,
+        )
+    } else if ready.is(Reason::Error) {
+        (
+            "The operator keeps retrying. If this lasts, remove the cause that the message gives."
+                .into(),
+            None,
+        )
+    } else {
+        ("The operator goes on by itself once that is there.".into(), None)
+    };
+    Cause::new(&ready.message, remedy, command)
+}
+
+fn component_causes(report: &Report, ready: &Step) -> Vec<Cause> {
+    let open = report.components.iter().filter(|it| it.status.state != ComponentState::Ready);
+    let open: BTreeMap<Key, &Component> =
+        open.map(|component| (component.key(), component)).collect();
+    let mut held = BTreeMap::<&Key, Vec<String>>::new();
+    for (key, component) in &open {
+        let root = root_of(key, &open);
+        held.entry(root).or_default().extend((root != key).then(|| component.status.name.clone()));
+    }
+    let mut roots: Vec<(&Component, Vec<String>)> =
+        held.into_iter().map(|(root, holds)| (open[root], holds)).collect();
+    roots.sort_by_key(|(root, holds)| (!has_failed(root), usize::MAX - holds.len()));
+    let cause = |(root, holds)| Some(Cause { holds, ..component_cause(root, ready)? });
+    roots.into_iter().filter_map(cause).collect()
+}
+
+fn has_failed(component: &Component) -> bool {
+    component.objects.iter().any(|part| part.state == Health::Failed)
+}
+
+/// Follows `dependsOn` for as long as a component has no trouble of its own.
+fn root_of<'a>(start: &'a Key, open: &'a BTreeMap<Key, &Component>) -> &'a Key {
+    let (mut at, mut seen) = (start, BTreeSet::new());
+    while seen.insert(at) {
+        let component = open[at];
+        let only_waits =
+            component.status.state == ComponentState::Progressing && !has_failed(component);
+        match component.depends_on.iter().find(|key| open.contains_key(key)) {
+            Some(dependency) if only_waits => at = dependency,
+            _ => break,
+        }
+    }
+    at
+}
+
+fn component_cause(component: &Component, ready: &Step) -> Option<Cause> {
+    let status = &component.status;
+    let first_open = component.objects.iter().find(|part| part.is_open());
+    let remedy = match (status.state, first_open) {
+        (
+            ComponentState::Resolving | ComponentState::Progressing | ComponentState::Failed,
+            Some(part),
+        ) => {
+            return Some(part_cause(part));
+        }
+        (ComponentState::Suspended, _) => {
+            "Remove `suspend` from its entry, or resolve the Resource that lifts it."
+        }
+        // The platform's own cause covers these.
+        _ if !ready.is(Reason::Stopped) => return None,
+        (ComponentState::Removing, _) => "It goes once Flux or Argo CD has uninstalled it.",
+        _ => "The operator goes on by itself once that is there.",
+    };
+    Some(Cause::new(
+        format!("{} is {:?}: {}", status.name, status.state, status.message),
+        remedy,
+        None,
+    ))
+}
+
+fn part_cause(part: &Part) -> Cause {
+    let remedy = match (part.kind, part.state) {
+        (Kind::RESOURCE, Health::Failed) => {
+            "Check that the OCM component has this resource, under this reference path."
+        }
+        (Kind::RESOURCE, _) => {
+            "Wait for OCM. If this lasts, check its controller, Component and Repository."
+        }
+        (kind, Health::Failed) if kind.is_release() => {
+            "Correct its values or its chart, or roll back."
+        }
+        (_, Health::Failed) => "Check that Flux can reach and read that address.",
+        (Kind::APPLICATION, _) => "Wait for Argo CD. If this lasts, look at the object.",
+        _ => "Wait for Flux. If this lasts, look at the object.",
+    };
+    let resource = part.kind.api_resource();
+    let (name, namespace) = (part.object.name(), part.object.namespace());
+    // A bare "resource" or "application" is ambiguous on many clusters.
+    let is_ambiguous = matches!(part.kind, Kind::RESOURCE | Kind::APPLICATION);
+    let kind = if is_ambiguous {
+        format!("{}.{}", resource.plural, resource.group)
+    } else {
+        resource.kind.to_lowercase()
+    };
+    let command = format!("kubectl describe {kind} {name} -n {namespace}");
+    Cause::new(format!("{} {}: {}", part.kind, part.object, part.message), remedy, Some(command))
+}

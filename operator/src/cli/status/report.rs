@@ -1,0 +1,247 @@
+//! What the clusters say about a platform. It needs no access to Secrets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use platform_mesh_api::{ComponentStatus, ConditionType, PlanStatus, PlatformMesh, Reason};
+use platform_mesh_subroutines::object::{Key, Kind, Live, Readiness};
+use platform_mesh_subroutines::ocm::Resolution;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::cause::{Cause, causes};
+use crate::cli::cluster::Cluster;
+use crate::cli::show::looks_secret;
+
+/// In the order in which one needs the other.
+const PART_KINDS: [Kind; 6] = [
+    Kind::HELM_REPOSITORY,
+    Kind::GIT_REPOSITORY,
+    Kind::OCI_REPOSITORY,
+    Kind::HELM_RELEASE,
+    Kind::KUSTOMIZATION,
+    Kind::APPLICATION,
+];
+const MAX_MESSAGE_CHARS: usize = 300;
+
+pub(super) struct Clusters {
+    pub runtime: Cluster,
+    pub infra: Cluster,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report {
+    pub platform_mesh: Key,
+    /// `None` until the operator has reported on the current generation.
+    pub ready: Option<Step>,
+    pub revision: Option<i64>,
+    pub rollback_to: Option<i64>,
+    pub plan: Option<PlanStatus>,
+    pub chain: Vec<Step>,
+    pub components: Vec<Component>,
+    pub causes: Vec<Cause>,
+    /// Why parts are missing from the tree.
+    pub unreadable: BTreeSet<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub(super) struct Step {
+    #[serde(rename = "type")]
+    pub type_: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Step {
+    pub fn is_done(&self) -> bool {
+        self.status == "True"
+    }
+
+    pub fn is(&self, reason: Reason) -> bool {
+        self.reason == reason.as_str()
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Component {
+    #[serde(flatten)]
+    pub status: ComponentStatus,
+    pub depends_on: Vec<Key>,
+    /// Its Resources, its source and its release.
+    pub objects: Vec<Part>,
+}
+
+impl Component {
+    pub fn key(&self) -> Key {
+        Key::new(&self.status.namespace, &self.status.name)
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub(super) struct Part {
+    pub kind: Kind,
+    pub object: Key,
+    pub version: String,
+    pub state: Health,
+    pub message: String,
+}
+
+impl Part {
+    /// Whether its controller has yet to succeed. A suspended object's controller does not try.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, Health::Progressing | Health::Failed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(super) enum Health {
+    Ready,
+    Progressing,
+    Suspended,
+    Failed,
+}
+
+impl Report {
+    pub async fn gather(clusters: &Clusters, mesh: &PlatformMesh) -> Self {
+        let home = mesh.namespace().unwrap_or_default();
+        let status = mesh.status.clone().unwrap_or_default();
+        let namespaces: BTreeSet<&str> =
+            status.components.iter().map(|it| it.namespace.as_str()).collect();
+        let resource_lists = namespaces
+            .iter()
+            .copied()
+            .chain([home.as_str()])
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(|it| (Kind::RESOURCE, it));
+        let part_lists =
+            PART_KINDS.into_iter().flat_map(|kind| namespaces.iter().map(move |it| (kind, *it)));
+        let lists = resource_lists.chain(part_lists).map(|(kind, namespace)| async move {
+            let cluster = if kind == Kind::RESOURCE { &clusters.runtime } else { &clusters.infra };
+            (kind, cluster.all(kind, namespace).await)
+        });
+        let (mut objects, mut unreadable) = (Vec::new(), BTreeSet::new());
+        for (kind, listed) in futures::future::join_all(lists).await {
+            match listed {
+                Ok(listed) => objects.extend(listed.into_iter().map(|live| (kind, live))),
+                Err(error) => drop(unreadable.insert(error.to_string())),
+            }
+        }
+
+        let steps = status.conditions.iter().map(|condition| {
+            let step = Step {
+                type_: condition.type_.clone(),
+                status: condition.status.clone(),
+                reason: condition.reason.clone(),
+                message: condition.message.clone(),
+            };
+            (step, condition.observed_generation == mesh.metadata.generation)
+        });
+        let ready = steps
+            .clone()
+            .find(|(step, is_current)| *is_current && step.type_ == ConditionType::Ready.as_str());
+        let mut report = Self {
+            platform_mesh: Key::new(&home, &mesh.name_any()),
+            ready: ready.map(|(step, _)| step),
+            revision: status.revision,
+            rollback_to: mesh.spec.rollback_to,
+            chain: steps
+                .map(|(step, _)| step)
+                .filter(|step| step.type_.ends_with("Subroutine"))
+                .collect(),
+            components: components(&home, &status.components, &objects),
+            plan: status.plan,
+            causes: Vec::new(),
+            unreadable,
+        };
+        report.causes = causes(&report);
+        report
+    }
+}
+
+fn components(
+    home: &str,
+    listed: &[ComponentStatus],
+    objects: &[(Kind, Arc<Live>)],
+) -> Vec<Component> {
+    let empty = |status: &ComponentStatus| Component {
+        status: status.clone(),
+        depends_on: Vec::new(),
+        objects: Vec::new(),
+    };
+    let mut components: BTreeMap<Key, Component> =
+        listed.iter().map(empty).map(|it| (it.key(), it)).collect();
+    let by_name: BTreeMap<&str, Key> =
+        listed.iter().map(|it| (it.name.as_str(), Key::new(&it.namespace, &it.name))).collect();
+    for (kind, live) in objects {
+        if *kind != Kind::RESOURCE {
+            if let Some(component) = components.get_mut(&live.key) {
+                let spec = live.decode::<Value>().unwrap_or_default()["spec"].take();
+                component.depends_on.extend(dependencies(&live.key, &spec));
+                component.objects.push(delivered_part(*kind, live, &spec));
+            }
+        } else if let Some(summary) = live.resource_summary() {
+            let key = match summary.release_namespace {
+                Some(namespace) => Some(Key::new(&namespace, &summary.release_name)),
+                None if live.key.namespace() == home => {
+                    by_name.get(summary.release_name.as_str()).cloned()
+                }
+                None => Some(Key::new(live.key.namespace(), &summary.release_name)),
+            };
+            if let Some(component) = key.and_then(|key| components.get_mut(&key)) {
+                component.objects.push(resource_part(live, summary.resolution));
+            }
+        }
+    }
+    components.into_values().collect()
+}
+
+fn dependencies(release: &Key, spec: &Value) -> Vec<Key> {
+    let key = |on: &Value| {
+        Some(Key::new(
+            on["namespace"].as_str().unwrap_or(release.namespace()),
+            on["name"].as_str()?,
+        ))
+    };
+    spec["dependsOn"].as_array().into_iter().flatten().filter_map(key).collect()
+}
+
+fn resource_part(live: &Live, resolution: Resolution) -> Part {
+    let (state, version, message) = match resolution {
+        Resolution::Resolved { version } => (Health::Ready, version, String::new()),
+        Resolution::Pending => (Health::Progressing, String::new(), "not resolved yet".into()),
+        Resolution::Failed(why) => (Health::Failed, String::new(), why),
+    };
+    Part { kind: Kind::RESOURCE, object: live.key.clone(), version, state, message }
+}
+
+fn delivered_part(kind: Kind, live: &Live, spec: &Value) -> Part {
+    let places = ["/ref/tag", "/ref/commit", "/chart/spec/version", "/source/targetRevision"];
+    let mut versions = places.iter().filter_map(|place| spec.pointer(place)?.as_str());
+    let version = versions.find(|version| *version != "*").unwrap_or_default().to_owned();
+    let with_detail = |reason: &str| {
+        let observed = live.observed();
+        let ready = observed.condition("Ready").filter(|ready| ready.reason == reason);
+        // Helm's errors can quote values, and this may end up in a pipeline's log.
+        match ready
+            .map(|ready| &ready.message)
+            .filter(|message| !message.is_empty() && !looks_secret(message))
+        {
+            Some(message) => {
+                format!("{reason}: {}", message.chars().take(MAX_MESSAGE_CHARS).collect::<String>())
+            }
+            None => reason.to_owned(),
+        }
+    };
+    let (state, message) = match live.readiness(kind) {
+        Readiness::Ready => (Health::Ready, String::new()),
+        Readiness::Progressing(reason) => (Health::Progressing, with_detail(reason)),
+        Readiness::Suspended => (Health::Suspended, String::new()),
+        Readiness::Failed(reason) => (Health::Failed, with_detail(reason)),
+    };
+    Part { kind, object: live.key.clone(), version, state, message }
+}

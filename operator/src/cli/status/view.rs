@@ -1,0 +1,178 @@
+//! A report as a page: the chain, the tree, the causes.
+
+use platform_mesh_api::{ComponentState, Reason};
+use platform_mesh_subroutines::object::Kind;
+
+use super::report::{Component, Health, Part, Report, Step};
+use crate::cli::show::{Page, Tone};
+
+/// While everything installs, everything is a cause.
+const MAX_CAUSES: usize = 3;
+const MAX_HELD: usize = 8;
+const COMMIT_CHARS: usize = 40;
+
+/// How much of the tree is shown, from most to least.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Detail {
+    Full,
+    /// The objects only of components that are not Ready.
+    Folded,
+    /// One line for each component that is not Ready.
+    OpenOnly,
+    NoTree,
+}
+
+impl Report {
+    pub fn headline(&self) -> (Tone, String) {
+        let (tone, state) = match &self.ready {
+            Some(ready) if ready.is_done() => (Tone::Good, "Ready".to_owned()),
+            Some(ready) => (step_mark(ready).0, format!("not Ready ({})", ready.reason)),
+            None => (Tone::Waiting, "not Ready".to_owned()),
+        };
+        let ready =
+            self.components.iter().filter(|it| it.status.state == ComponentState::Ready).count();
+        let facts = [
+            Some(format!("{} is {state}", self.platform_mesh)),
+            self.revision.map(|number| format!("revision {number}")),
+            self.rollback_to.map(|_| "rolled back".into()),
+            (!self.components.is_empty())
+                .then(|| format!("{ready}/{} components", self.components.len())),
+        ];
+        (tone, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+
+    pub fn page(&self, detail: Detail) -> Page {
+        let mut page = Page::default();
+        let (tone, headline) = self.headline();
+        page.line().push(tone, headline);
+        self.add_chain(&mut page, detail);
+        self.add_tree(&mut page, detail);
+        self.add_causes(&mut page);
+        page
+    }
+
+    fn add_chain(&self, page: &mut Page, detail: Detail) {
+        let is_shown =
+            |step: &&Step| matches!(detail, Detail::Full | Detail::Folded) || !step.is_done();
+        let row = |step: &Step| {
+            let (tone, mark) = step_mark(step);
+            let name = step.type_.trim_end_matches("Subroutine");
+            [(tone, format!("{mark} {name}")), (Tone::Plain, step.message.clone())]
+        };
+        let rows: Vec<_> = self.chain.iter().filter(is_shown).map(row).collect();
+        if !rows.is_empty() {
+            page.line();
+            page.table(&rows);
+        }
+    }
+
+    fn add_tree(&self, page: &mut Page, detail: Detail) {
+        let mut rows = Vec::new();
+        for component in &self.components {
+            let is_open = component.status.state != ComponentState::Ready;
+            let (has_line, has_parts) = match detail {
+                Detail::Full => (true, true),
+                Detail::Folded => (true, is_open),
+                Detail::OpenOnly => (is_open, false),
+                Detail::NoTree => (false, false),
+            };
+            rows.extend(has_line.then(|| self.component_row(component)));
+            let parts = component.objects.iter().enumerate().filter(|_| has_parts);
+            rows.extend(
+                parts.map(|(index, part)| part_row(part, index + 1 == component.objects.len())),
+            );
+        }
+        if !rows.is_empty() {
+            page.line();
+            page.table(&rows);
+        }
+        for error in &self.unreadable {
+            page.line().push(Tone::Waiting, "Not shown: ").prose(error);
+        }
+    }
+
+    fn component_row(&self, component: &Component) -> [(Tone, String); 4] {
+        let status = &component.status;
+        let tone = match status.state {
+            ComponentState::Ready => Tone::Good,
+            ComponentState::Failed | ComponentState::Contested => Tone::Bad,
+            _ => Tone::Waiting,
+        };
+        let is_at_home = status.namespace == self.platform_mesh.namespace();
+        let name = if is_at_home { status.name.clone() } else { component.key().to_string() };
+        // Otherwise the row of one of its objects says the same.
+        let is_explained = component.objects.iter().any(Part::is_open);
+        let message = if is_explained { String::new() } else { status.message.clone() };
+        [
+            (Tone::Strong, name),
+            (Tone::Plain, short(&status.version)),
+            (tone, format!("{:?}", status.state)),
+            (Tone::Plain, message),
+        ]
+    }
+
+    fn add_causes(&self, page: &mut Page) {
+        for cause in self.causes.iter().take(MAX_CAUSES) {
+            page.line();
+            page.line().push(Tone::Strong, "Cause: ").prose(&cause.what);
+            if !cause.holds.is_empty() {
+                let (named, others) = cause.holds.split_at(cause.holds.len().min(MAX_HELD));
+                let more = if others.is_empty() {
+                    String::new()
+                } else {
+                    format!(" and {} more", others.len())
+                };
+                page.line().push(Tone::Strong, "Holds: ").prose(named.join(", ") + more.as_str());
+            }
+            page.line().push(Tone::Strong, "To do: ").prose(&cause.remedy);
+            if let Some(command) = &cause.command {
+                page.line().push(Tone::Plain, format!("       {command}"));
+            }
+        }
+        if let more @ 1.. = self.causes.len().saturating_sub(MAX_CAUSES) {
+            page.line();
+            page.line().prose(format!("And {more} more; -o yaml has them all."));
+        }
+    }
+}
+
+fn step_mark(step: &Step) -> (Tone, char) {
+    if step.is_done() {
+        (Tone::Good, '✓')
+    } else if [Reason::Error, Reason::InvalidInput, Reason::Contested]
+        .into_iter()
+        .any(|it| step.is(it))
+    {
+        (Tone::Bad, '✗')
+    } else {
+        (Tone::Waiting, '·')
+    }
+}
+
+fn part_row(part: &Part, is_last: bool) -> [(Tone, String); 4] {
+    let branch = if is_last { "└─" } else { "├─" };
+    let is_resource = part.kind == Kind::RESOURCE;
+    let name = if is_resource { format!(" {}", part.object.name()) } else { String::new() };
+    let (tone, state) = match part.state {
+        Health::Ready if is_resource => (Tone::Faint, "Resolved"),
+        Health::Ready => (Tone::Faint, "Ready"),
+        Health::Progressing if is_resource => (Tone::Waiting, "Resolving"),
+        Health::Progressing => (Tone::Waiting, "Progressing"),
+        Health::Suspended => (Tone::Waiting, "Suspended"),
+        Health::Failed => (Tone::Bad, "Failed"),
+    };
+    // The whole message is under "Cause", where it has room.
+    let reason = part.message.split(':').next().unwrap_or_default();
+    [
+        (Tone::Faint, format!("{branch} {}{name}", part.kind)),
+        (Tone::Faint, short(&part.version)),
+        (tone, state.into()),
+        (Tone::Plain, reason.into()),
+    ]
+}
+
+/// A commit is abbreviated as git does.
+fn short(version: &str) -> String {
+    let is_commit = version.len() >= COMMIT_CHARS && version.chars().all(|c| c.is_ascii_hexdigit());
+    version.chars().take(if is_commit { 7 } else { usize::MAX }).collect()
+}
