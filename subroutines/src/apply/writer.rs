@@ -46,7 +46,7 @@ impl Writer {
         let answer = cluster.send(request).await;
         match &answer {
             Err(Failure { fault: Fault::NoAnswer, .. }) => {
-                drop(self.unanswered.fetch_add(1, Relaxed))
+                self.unanswered.fetch_add(1, Relaxed);
             }
             _ => self.unanswered.store(0, Relaxed),
         }

@@ -88,15 +88,12 @@ impl Reconciler {
             notices.push(Notice::normal("Applied", revision + &some_of(journal.changes, "; ")));
         }
 
-        let published =
-            self.publisher.publish(&self.context, &self.applier, live, &before, &status).await;
-        let unpublished = published
-            .map(|more| notices.extend(more))
-            .inspect_err(|f| tracing::warn!("{f}"))
-            .is_err();
         for notice in &notices {
             self.applier.announce(&self.context.runtime, Kind::PLATFORM_MESH, live, notice).await;
         }
+        let published =
+            self.publisher.publish(&self.context, &self.applier, live, &before, &status).await;
+        let unpublished = published.inspect_err(|failure| tracing::warn!("{failure}")).is_err();
         self.applier.reader.end_pass();
 
         let has = |reason: Reason| {

@@ -22,11 +22,13 @@ pub(super) struct Publisher {
     crd: Option<(u64, bool)>,
     /// When the latest status was sent, what it was, and the version that the server made of it.
     sent: Option<(Instant, PlatformMeshStatus, u64)>,
+    /// The events for a status whose write has failed so far.
+    announced: Vec<Notice>,
 }
 
 impl Publisher {
-    /// Returns the events that the change calls for. They follow from the two statuses, so a
-    /// restart repeats none.
+    /// Also records the events that the change calls for. They follow from the two statuses, so a
+    /// restart repeats none; and they go first, so that nothing is written after Ready.
     pub async fn publish(
         &mut self,
         context: &Context,
@@ -34,7 +36,7 @@ impl Publisher {
         mesh: &Live,
         before: &PlatformMeshStatus,
         status: &PlatformMeshStatus,
-    ) -> Result<Vec<Notice>, Failure> {
+    ) -> Result<(), Failure> {
         let is_old_crd = !self.crd_is_current(context, applier).await;
         let status = &if is_old_crd { for_old_crd(status) } else { status.clone() };
         // If the server stores something else than was sent, sending it again would not help.
@@ -43,18 +45,25 @@ impl Publisher {
             .as_ref()
             .is_some_and(|(_, sent, version)| sent == status && *version == mesh.version);
         if status == before || was_sent {
-            return Ok(Vec::new());
+            return Ok(());
         }
         if let Some((at, ..)) = self.sent.as_ref().filter(|_| !is_news(before, status)) {
             let due = *at + Duration::from_millis(1000 + 2 * status.components.len() as u64);
             if Instant::now() < due {
                 applier.reader.signal().wake_at(due);
-                return Ok(Vec::new());
+                return Ok(());
+            }
+        }
+        for notice in notices(before, status) {
+            if !self.announced.contains(&notice) {
+                applier.announce(&context.runtime, Kind::PLATFORM_MESH, mesh, &notice).await;
+                self.announced.push(notice);
             }
         }
         let answer = applier.set_status(&context.runtime, mesh, status).await?;
         self.sent = Some((Instant::now(), status.clone(), answer.version));
-        Ok(notices(before, status))
+        self.announced.clear();
+        Ok(())
     }
 
     /// A CRD that cannot be read is taken to be current.

@@ -1,0 +1,114 @@
+//! `cargo local-setup`: the real operator on a real API server, on this machine.
+
+mod input;
+mod tour;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use platform_mesh_e2e::{Credentials, Operator, Platform, Prometheus, Tool};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::input::Input;
+
+/// Starts etcd, kube-apiserver and the operator, and delivers a platform.
+#[derive(Parser)]
+#[command(name = "cargo local-setup")]
+struct Options {
+    /// Your own PlatformMesh and profile, in place of the example. May be repeated.
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Also start a Prometheus that scrapes the operator and has its alerts.
+    #[arg(long)]
+    prometheus: bool,
+
+    /// Further flags for the operator.
+    #[arg(last = true, value_name = "OPERATOR FLAGS")]
+    operator_flags: Vec<String>,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let options = Options::parse();
+    // Dropping the unfinished set-up stops its processes and removes its folder.
+    let result = tokio::select! {
+        result = set_up(options) => result,
+        result = interrupted() => result,
+    };
+    if let Err(error) = &result {
+        eprintln!("error: {error:#}");
+    }
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+async fn interrupted() -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        result = tokio::signal::ctrl_c() => result?,
+        _ = terminate.recv() => {}
+    }
+    println!("\nStopping.");
+    Ok(())
+}
+
+async fn set_up(options: Options) -> Result<()> {
+    let input = Input::read(&options.files)?;
+    println!("Real:      etcd, kube-apiserver and the operator.");
+    println!("Stand-ins: OCM, Flux and Argo CD. They invent versions and report Ready;");
+    println!("           no chart is fetched and no workload runs.\n");
+
+    println!("Starting the control plane and the operator...");
+    let platform = Platform::start().await?;
+    let operator = platform.operator().args(&options.operator_flags).quiet().start().await?;
+    let prometheus = match options.prometheus {
+        true => {
+            Some(Prometheus::start(&platform.plane.sandbox, &operator.metrics_address()).await?)
+        }
+        false => None,
+    };
+    if let Some(prometheus) = &prometheus {
+        println!(
+            "Prometheus, with {} rules: {}",
+            prometheus.rules().await?.len(),
+            prometheus.url()
+        );
+    }
+
+    input.apply(&platform).await?;
+    tour::deliver(&platform, &input.mesh).await?;
+    let edit = tour::edit(&platform, &input.mesh).await?;
+    tour::silence(&platform).await?;
+
+    if std::io::stdout().is_terminal() {
+        stay(&platform, &operator, edit).await?;
+    }
+    Ok(())
+}
+
+async fn stay(platform: &Platform, operator: &Operator, edit: Option<tour::Edit>) -> Result<()> {
+    let kubeconfig = platform.plane.kubeconfig(Credentials::Admin)?;
+    let kubectl = Tool::Kubectl.path().await?;
+    println!("\nIt stays up until Ctrl-C. In another terminal:\n");
+    println!("  export KUBECONFIG={}", quoted(&kubeconfig.to_string_lossy()));
+    if let Some(folder) = kubectl.parent() {
+        println!("  export PATH={}:\"$PATH\"", quoted(&folder.to_string_lossy()));
+    }
+    for command in edit.iter().flat_map(tour::Edit::to_try) {
+        println!("  {command}");
+    }
+    println!("\nMetrics: http://{}/metrics", operator.metrics_address());
+    println!("Log:     {}", operator.log_path().display());
+    loop {
+        operator.ensure_running()?;
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    }
+}
+
+/// `text` as one word for a shell.
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
