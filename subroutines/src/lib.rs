@@ -10,6 +10,7 @@ pub mod cluster;
 mod digest;
 #[cfg(test)]
 mod generators;
+mod kcp;
 mod names;
 pub mod object;
 pub mod ocm;

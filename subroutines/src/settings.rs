@@ -79,7 +79,7 @@ pub struct SecretKeyRef {
 pub struct KcpSettings {
     /// The folder that holds `manifests/`.
     pub workspace_dir: PathBuf,
-    /// kcp's address, if it is not the one that follows from the exposure or the front proxy.
+    /// kcp's address, if it is not the front proxy's Service.
     pub url: Option<String>,
     /// The namespace in which kcp runs.
     pub namespace: String,

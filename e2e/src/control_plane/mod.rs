@@ -74,7 +74,7 @@ impl ControlPlane {
     ) -> Result<Self> {
         let port = Port::claim()?;
         let serving = authority.issue("kube-apiserver", "servers")?;
-        let signing_key = rcgen::KeyPair::generate()?;
+        let signing_key = pki::key()?;
         let operator_token = random_hex()?;
         let audit = Audit(sandbox.write("audit.log", "")?);
 

@@ -25,7 +25,7 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+        Ok(Self(CertifiedIssuer::self_signed(params, key()?)?))
     }
 
     pub fn certificate(&self) -> String {
@@ -37,7 +37,7 @@ impl Authority {
         let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
         params.distinguished_name.push(DnType::CommonName, name);
         params.distinguished_name.push(DnType::OrganizationName, group);
-        let key = KeyPair::generate()?;
+        let key = key()?;
         Ok(Identity {
             certificate: params.signed_by(&key, &self.0)?.pem(),
             key: key.serialize_pem(),
@@ -102,4 +102,9 @@ pub fn kubeconfig(server: &str, ca: &str, login: Login<'_>) -> String {
         "current-context": "local",
     });
     format!("{config:#}\n")
+}
+
+/// P-256, which is quicker than rcgen's default.
+pub fn key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }

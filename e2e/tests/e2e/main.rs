@@ -7,7 +7,7 @@ mod command_line;
 mod election;
 mod harness;
 mod install;
-mod kcp_stand_in;
+mod kcp;
 mod monitoring;
 mod process;
 mod shop;

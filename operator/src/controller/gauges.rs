@@ -31,6 +31,8 @@ const PLAN_WAITING: Family = ("plan_waiting", "1 while a plan waits for approval
 const PENDING_REMOVAL: Family =
     ("pending_removal", "1 for each release whose removal waits for approval.");
 const REVISION: Family = ("revision", "The revision in force.");
+const TOKEN_EXPIRY: Family =
+    ("token_expiry_timestamp_seconds", "When the token in each kubeconfig Secret expires.");
 
 impl Gauges {
     pub fn set(&self, mesh: &Key, report: &Report) {
@@ -64,6 +66,9 @@ impl Gauges {
         }
         if let Some(revision) = status.revision {
             add(REVISION, &[], revision as f64);
+        }
+        for (secret, expiry) in &report.tokens {
+            add(TOKEN_EXPIRY, &[("secret", &secret.to_string())], expiry.as_second() as f64);
         }
         self.0.lock().insert(mesh.clone(), samples);
     }

@@ -71,6 +71,11 @@ impl Applier {
         self.breaker.get_mut().forget_old(Instant::now());
     }
 
+    /// Lets the rest of the pass write although the PlatformMesh is suspended.
+    pub fn lift_suspension(&mut self) {
+        self.mode = Mode::Write;
+    }
+
     pub fn take_journal(&self) -> Journal {
         let mut journal = std::mem::take(&mut *self.journal.lock());
         for (kind, count) in journal.skipped.drain() {

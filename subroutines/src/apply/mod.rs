@@ -9,6 +9,7 @@ mod own;
 mod peers;
 mod redact;
 mod removal;
+mod token;
 mod writer;
 
 pub(crate) use applier::{Applier, Mode};

@@ -4,12 +4,16 @@
 //! none sleeps, so no wait can hold back an edit.
 
 mod context;
+mod deployment;
+mod feature_toggle;
 mod helm_release;
+mod kcp_setup;
 mod measure;
 mod ocm_resource;
 mod pass;
 mod plan;
 mod profile;
+mod provider_secret;
 mod prune;
 mod reconciler;
 mod record;
@@ -41,6 +45,10 @@ const CHAIN: &[&dyn Subroutine] = &[
     &sources::OCI_CHART,
     &helm_release::HelmRelease,
     &prune::Prune,
+    &deployment::Deployment,
+    &kcp_setup::KcpSetup,
+    &provider_secret::ProviderSecret,
+    &feature_toggle::FeatureToggle,
     &wait::Wait,
 ];
 

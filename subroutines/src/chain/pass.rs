@@ -10,6 +10,7 @@ use super::subroutine::{Done, Outcome};
 use super::{Context, plan, profile, record};
 use crate::apply::{Applied, Applier, Halt, Notice};
 use crate::cluster::{Failure, Fault, Scope};
+use crate::kcp::{self, Session, manifest::Content};
 use crate::object::{Key, Kind, Live, Object};
 use crate::profile::Blueprint;
 use crate::render::{Rendered, Resolutions};
@@ -23,6 +24,7 @@ pub(super) struct Memory {
     pub profile: profile::Memory,
     pub plan: plan::Memory,
     pub record: record::Memory,
+    pub kcp: kcp::Memory,
     /// The revision whose retired objects are all gone.
     pub pruned: Option<i64>,
 }
@@ -46,6 +48,9 @@ pub(super) struct Pass<'a> {
     pub expired: Vec<Arc<Live>>,
     /// From the source subroutines: the components whose source could not be written.
     pub without_source: BTreeSet<Key>,
+    /// From KcpSetup: the manifests, and what is left of them for Wait to wait for.
+    pub kcp_content: Option<Arc<Content>>,
+    pub deferred: Option<Halt>,
 
     /// For the status.
     pub outcomes: Vec<(ConditionType, Outcome)>,
@@ -76,6 +81,8 @@ impl<'a> Pass<'a> {
             waiting: None,
             expired: Vec::new(),
             without_source: BTreeSet::new(),
+            kcp_content: None,
+            deferred: None,
             outcomes: Vec::new(),
             components: BTreeMap::new(),
             workspaces: None,
@@ -88,6 +95,15 @@ impl<'a> Pass<'a> {
     pub fn settings(&self) -> PlatformSettings {
         let in_force = self.revision.as_ref().map(|revision| revision.content.settings.clone());
         in_force.unwrap_or_else(|| PlatformSettings::of(&self.mesh.spec))
+    }
+
+    pub fn kcp(&self) -> Session<'_> {
+        Session {
+            context: self.context,
+            applier: self.applier,
+            mesh: self.key,
+            memory: &self.memory.kcp,
+        }
     }
 
     pub fn wake_at(&self, time: Instant) {

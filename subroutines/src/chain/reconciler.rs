@@ -38,6 +38,8 @@ pub struct Report {
     pub status: PlatformMeshStatus,
     /// How many objects someone else holds or keeps changing.
     pub contested: usize,
+    /// When the token in each Secret expires.
+    pub tokens: Vec<(Key, Timestamp)>,
     /// Whether it wrote anything but the status.
     pub wrote: bool,
     /// Whether a subroutine or the status write failed.
@@ -69,9 +71,12 @@ impl Reconciler {
             None if live.deleting => self.finalize(live, &mesh).await,
             None => self.process(live, &mesh).await.map(Some),
         };
+        let is_gone = matches!(passed, Ok(None));
+        let tokens = if is_gone { Vec::new() } else { self.renew_tokens(&mesh).await };
         let journal = self.applier.take_journal();
         let mut report = Report {
             contested: journal.contested,
+            tokens,
             wrote: !journal.changes.is_empty(),
             ..Report::default()
         };
@@ -179,6 +184,16 @@ impl Reconciler {
             Ok(_) | Err(Failure { fault: Fault::Status(404), .. }) => Ok(None),
             Err(failure) => Err(failure),
         }
+    }
+
+    /// An expired token stops a service, so this goes on whatever the chain or `spec.suspend` say.
+    async fn renew_tokens(&mut self, mesh: &PlatformMesh) -> Vec<(Key, Timestamp)> {
+        if !self.context.settings.enabled.provider_secret {
+            return Vec::new();
+        }
+        self.applier.lift_suspension();
+        let pass = Pass::new(&self.context, &self.key, mesh, &self.applier, &mut self.memory);
+        pass.kcp().renew_tokens(&mesh.spec).await
     }
 
     fn schedule_retry(&mut self, status: &PlatformMeshStatus) {

@@ -1,4 +1,5 @@
-//! `WaitSubroutine`: every release is Ready at its current generation, and `spec.wait` holds.
+//! `WaitSubroutine`: every release is Ready at its current generation, `spec.wait` holds, and
+//! the services have completed what kcp lacked.
 
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,10 @@ impl Subroutine for Wait {
         let mut halts = releases(pass).await;
         for (index, target) in pass.settings().wait.resource_types.iter().enumerate() {
             halts.extend(extra(pass, index, target).await.err());
+        }
+        halts.extend(pass.deferred.take());
+        if pass.context.settings.enabled.kcp_setup {
+            halts.extend(async { pass.kcp().admin().await?.has_audiences().await }.await.err());
         }
         Halt::any_of(halts).map(|()| Done::default())
     }

@@ -19,4 +19,5 @@ pub use reader::Reader;
 pub(crate) use retry::Retry;
 pub use scope::Scope;
 pub use server::Cluster;
+pub(crate) use server::REQUEST_DEADLINE;
 pub use signal::Signal;

@@ -40,13 +40,17 @@ impl Scope {
         Self { kind, namespace: namespace.map(Into::into), filter: Filter::Labels(selector) }
     }
 
-    /// The watch that a single object is read through. A cluster's Secrets and ConfigMaps are too
+    /// The watch that a single object is read through. A cluster's Secrets and ConfigMaps, and
+    /// kcp's Workspaces, are too
     /// many to watch whole.
     pub(super) fn covering(target: &ObjectRef, watch_whole_kinds: bool) -> Self {
         let ObjectRef { kind, key } = target;
         let is_many =
             Kind::DELIVERED.contains(kind) || matches!(*kind, Kind::RESOURCE | Kind::PLATFORM_MESH);
-        if is_many || (watch_whole_kinds && !matches!(*kind, Kind::SECRET | Kind::CONFIG_MAP)) {
+        if is_many
+            || (watch_whole_kinds
+                && !matches!(*kind, Kind::SECRET | Kind::CONFIG_MAP | Kind::WORKSPACE))
+        {
             return Self::all(*kind);
         }
         let namespace = kind.is_namespaced().then(|| key.namespace().to_owned());

@@ -18,7 +18,7 @@ use crate::digest::Digest;
 use crate::names::{NAMESPACE, OBJECT_NAME};
 use crate::object::{Kind, Live, ObjectRef};
 
-pub(super) const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
+pub(crate) const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
 
 /// A cluster or kcp workspace, with the watches that someone reads on it.
 pub struct Cluster {
@@ -36,6 +36,16 @@ impl Cluster {
         let (stores, discovered) = Default::default();
         let name = name.into();
         Self { id: Digest::of(&name), name, client, watch_whole_kinds: false, stores, discovered }
+    }
+
+    /// A kcp workspace. The operator writes most of what is in it, so one watch serves a kind.
+    pub(crate) fn workspace(name: String, client: Client) -> Self {
+        Self { watch_whole_kinds: true, ..Self::new(name, watch::channel(client).1) }
+    }
+
+    /// In a Pod, the Pod's namespace.
+    pub(crate) fn default_namespace(&self) -> String {
+        self.client.borrow().default_namespace().into()
     }
 
     pub(crate) fn name(&self) -> &str {

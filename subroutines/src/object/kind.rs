@@ -48,6 +48,21 @@ kinds! {
     SECRET = "v1" "Secret" "secrets" true;
     EVENT = "v1" "Event" "events" true;
     CRD = "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" false;
+    POD = "v1" "Pod" "pods" true;
+    NAMESPACE = "v1" "Namespace" "namespaces" false;
+    SERVICE_ACCOUNT = "v1" "ServiceAccount" "serviceaccounts" true;
+    TOKEN_REQUEST = "authentication.k8s.io/v1" "TokenRequest" "tokenrequests" true;
+    CLUSTER_ROLE = "rbac.authorization.k8s.io/v1" "ClusterRole" "clusterroles" false;
+    CLUSTER_ROLE_BINDING = "rbac.authorization.k8s.io/v1" "ClusterRoleBinding" "clusterrolebindings" false;
+    ISSUER = "cert-manager.io/v1" "Issuer" "issuers" true;
+    CERTIFICATE = "cert-manager.io/v1" "Certificate" "certificates" true;
+    ROOT_SHARD = "operator.kcp.io/v1alpha1" "RootShard" "rootshards" true;
+    FRONT_PROXY = "operator.kcp.io/v1alpha1" "FrontProxy" "frontproxies" true;
+    WORKSPACE = "tenancy.kcp.io/v1alpha1" "Workspace" "workspaces" false;
+    WORKSPACE_TYPE = "tenancy.kcp.io/v1alpha1" "WorkspaceType" "workspacetypes" false;
+    WORKSPACE_AUTHENTICATION = "tenancy.kcp.io/v1alpha1" "WorkspaceAuthenticationConfiguration" "workspaceauthenticationconfigurations" false;
+    API_EXPORT = "apis.kcp.io/v1alpha2" "APIExport" "apiexports" false;
+    ENDPOINT_SLICE = "apis.kcp.io/v1alpha1" "APIExportEndpointSlice" "apiexportendpointslices" false;
 }
 
 impl Kind {

@@ -228,6 +228,10 @@ impl Observed {
         self.conditions.iter().flatten().find(|condition| condition.type_ == type_)
     }
 
+    pub(crate) fn is_true(&self, type_: &str) -> bool {
+        self.condition(type_).is_some_and(|condition| condition.status == "True")
+    }
+
     fn readiness(&self, generation: i64) -> Readiness {
         let current = self.condition("Ready").filter(|ready| {
             ready.observed_generation.or(self.observed_generation) == Some(generation)

@@ -38,7 +38,6 @@ impl Object {
     ///
     /// An annotation carries the digest of `body`. Every change of the wish then shows there, so
     /// whatever else the server adds inside lists can be taken for a default.
-    #[expect(dead_code, reason = "for the kcp subroutines")]
     pub(crate) fn stamped(target: ObjectRef, mut body: Value) -> Self {
         body["metadata"]["annotations"][STAMP_ANNOTATION] =
             Digest::of(body.to_string()).short().into();

@@ -1,0 +1,182 @@
+//! Kubeconfigs, their rights and their tokens, from the first to the last day.
+
+use anyhow::{Result, ensure};
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use platform_mesh_e2e::kcp::SYSTEM_WORKSPACE;
+use platform_mesh_e2e::kcp::kinds::API_EXPORT;
+use platform_mesh_e2e::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CONFIG_MAP, SERVICE_ACCOUNT};
+use serde_json::json;
+
+use super::*;
+
+const SECRETS: &str = "ProvidersecretSubroutine";
+const CORE: &str = "core.platform-mesh.io";
+
+#[tokio::test]
+async fn credentials_are_scoped_renewed_and_revoked() -> Result<()> {
+    let mut scene = Scene::example().await?;
+    scene.kcp.install().await?;
+    let mut operator = scene.operator().start().await?;
+    scene.ready().await?;
+    let system = scene.kcp.workspace(SYSTEM_WORKSPACE)?;
+
+    each_connection_fails_alone(&scene, &system).await?;
+    rights_follow_the_export(&scene, &system).await?;
+    tokens_are_renewed_whatever_the_state(&scene, &system, &mut operator).await?;
+
+    scene.edit(json!({"deletionPolicy": "Delete"})).await?;
+    scene.ready().await?;
+    scene.platform.delete(PLATFORM_MESH, NAMESPACE, NAME).await?;
+    let gone = || async {
+        ensure!(scene.platform.list(PLATFORM_MESH, "").await?.is_empty());
+        Ok(())
+    };
+    eventually("the PlatformMesh is gone", gone).await?;
+    assert_eq!(leftovers(&scene, &system, "").await?, [""; 0]);
+    system.get(API_EXPORT, "", CORE).await.map(drop)
+}
+
+fn connections(entries: Value) -> Value {
+    json!({"kcp": {"providerConnections": entries}})
+}
+
+fn scoped(secret: &str, export: &str) -> Value {
+    json!({"secret": secret, "path": SYSTEM_WORKSPACE, "apiExportNames": [export]})
+}
+
+/// What the operator made for connections and still exists, with `part` in its name.
+async fn leftovers(scene: &Scene, system: &Cluster, part: &str) -> Result<Vec<String>> {
+    let mut objects = scene.platform.list(SECRET, "").await?;
+    objects.retain(|it| {
+        it["data"]["kubeconfig"].is_string() && it["metadata"]["name"] != "kcp-webhook-secret"
+    });
+    for kind in [SERVICE_ACCOUNT, CLUSTER_ROLE, CLUSTER_ROLE_BINDING] {
+        objects.extend(system.list(kind, "").await?);
+    }
+    objects.retain(|it| {
+        it["metadata"]["managedFields"].to_string().contains("platform-mesh-operator")
+    });
+    let names = objects.iter().map(|it| it["metadata"]["name"].to_string());
+    Ok(names.filter(|name| name.contains(part)).collect())
+}
+
+async fn each_connection_fails_alone(scene: &Scene, system: &Cluster) -> Result<()> {
+    let iam = scene.log_in("iam-service-kubeconfig").await?;
+    answers(&iam, CONTENT, 200).await?;
+    let slice = |secret, admin| json!({"secret": secret, "path": SYSTEM_WORKSPACE, "endpointSliceName": CORE, "adminAuth": admin});
+    let outside =
+        json!({"secret": "outside", "path": "root:not-yet", "adminAuth": true, "external": true});
+    let entries =
+        json!([{"secret": "bad"}, slice("sliced", false), slice("sliced-admin", true), outside]);
+    scene.edit(connections(entries)).await?;
+    scene.shows(SECRETS, "InvalidInput", "providerConnections[0]").await?;
+
+    let server = async |name| {
+        anyhow::Ok(scene.kubeconfig(name).await?["clusters"][0]["cluster"]["server"].to_string())
+    };
+    let written = || async {
+        ensure!(
+            server("outside").await?
+                == r#""https://kcp.api.portal.localhost:8443/clusters/root:not-yet""#
+        );
+        for name in ["sliced", "sliced-admin"] {
+            let server = server(name).await?;
+            ensure!(
+                server.contains(&format!("{FRONT}/services/apiexport/")) && server.contains(CORE),
+                "{server}"
+            );
+        }
+        let left = leftovers(scene, system, "-kubeconfig").await?;
+        ensure!(left.is_empty(), "{left:?}");
+        Ok(())
+    };
+    eventually("the good ones are written, and the defaults revoked", written).await?;
+    answers(&iam, CONTENT, 401).await
+}
+
+async fn rights_follow_the_export(scene: &Scene, system: &Cluster) -> Result<()> {
+    scene.edit(connections(json!([scoped("toys", "toys")]))).await?;
+    scene.shows(SECRETS, "Stopped", "APIExport toys").await?;
+    let claim = async |resource: &str| {
+        let spec = json!({"permissionClaims": [{"resource": resource, "verbs": ["list"]}]});
+        let kind = API_EXPORT;
+        let export = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": "toys"}, "spec": spec});
+        system.apply_object(&export).await
+    };
+    claim("configmaps").await?;
+    scene.ready().await?;
+    let (toys, token) = (scene.log_in("toys").await?, scene.secret("toys", "token").await?);
+    assert_eq!(
+        scene.kubeconfig("toys").await?["users"][0]["user"],
+        json!({"token": token, "tokenFile": "token"})
+    );
+    answers(&toys, CONFIG_MAP, 200).await?;
+    answers(&toys, SECRET, 403).await?;
+
+    claim("secrets").await?;
+    answers(&toys, SECRET, 200).await?;
+    answers(&toys, CONFIG_MAP, 403).await?;
+    assert_eq!(scene.secret("toys", "token").await?, token);
+    Ok(())
+}
+
+fn expiry(token: &str) -> Result<i64> {
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).context("no claims")?)?;
+    serde_json::from_slice::<Value>(&claims)?["exp"].as_i64().context("no expiry")
+}
+
+/// Waits for the token that follows the present one.
+async fn next_token(scene: &Scene, present: &str) -> Result<String> {
+    let changed = || async {
+        let token = scene.secret("toys", "token").await?;
+        ensure!(token != present);
+        Ok(token)
+    };
+    eventually("the token is replaced", changed).await
+}
+
+async fn tokens_are_renewed_whatever_the_state(
+    scene: &Scene,
+    system: &Cluster,
+    operator: &mut Operator,
+) -> Result<()> {
+    let now = || jiff::Timestamp::now().as_second();
+    let week_long = scene.secret("toys", "token").await?;
+    assert!((604_000..=604_800).contains(&(expiry(&week_long)? - now())));
+    let labels = [("secret", "platform-mesh-system/toys")];
+    let metric = operator
+        .metrics()
+        .await?
+        .sum("platform_mesh_operator_token_expiry_timestamp_seconds", &labels);
+    assert_eq!(metric, Some(expiry(&week_long)? as f64));
+
+    scene.kcp.limit_token_life(Some(Duration::from_secs(12)));
+    system.delete(SERVICE_ACCOUNT, "default", "platform-mesh-provider-toys").await?;
+    next_token(scene, &week_long).await?;
+    let renewed_in_time = async || {
+        let old = scene.secret("toys", "token").await?;
+        next_token(scene, &old).await?;
+        let left = expiry(&old)? - now();
+        assert!((1..=6).contains(&left), "renewed with {left} s of 12 left");
+        answers(&scene.log_in("toys").await?, SECRET, 200).await
+    };
+    renewed_in_time().await?;
+
+    scene.edit(json!({"suspend": true})).await?;
+    scene.shows("Ready", "Suspended", "").await?;
+    renewed_in_time().await?;
+
+    let profile = |text: &Value| json!({"data": {"profile.yaml": text}});
+    let good = scene.platform.get(CONFIG_MAP, NAMESPACE, "platform-mesh-profile").await?;
+    scene
+        .platform
+        .patch(CONFIG_MAP, NAMESPACE, "platform-mesh-profile", profile(&json!("a: [")))
+        .await?;
+    scene.edit(json!({"suspend": false})).await?;
+    scene.shows("Ready", "InvalidInput", "").await?;
+    operator.restart().await?;
+    scene.kcp.limit_token_life(None);
+    renewed_in_time().await?;
+    let good = profile(&good["data"]["profile.yaml"]);
+    scene.platform.patch(CONFIG_MAP, NAMESPACE, "platform-mesh-profile", good).await.map(drop)
+}

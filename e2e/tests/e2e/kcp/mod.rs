@@ -1,0 +1,152 @@
+//! The kcp half, on the stand-in.
+
+mod connections;
+mod content;
+mod prerequisites;
+mod reference;
+mod stand_in;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use platform_mesh_e2e::kcp::{Kcp, NAMESPACE};
+use platform_mesh_e2e::kinds::{Kind, PLATFORM_MESH, SECRET};
+use platform_mesh_e2e::{
+    Cluster, Crds, Launch, Operator, Platform, eventually, output, parse_yaml, repository,
+};
+use serde_json::{Value, json};
+
+const NAME: &str = "platform-mesh";
+const FRONT: &str = "https://frontproxy-front-proxy.platform-mesh-system:8443";
+const CONTENT: Kind =
+    Kind::new("ui.platform-mesh.io/v1alpha1", "ContentConfiguration", "contentconfigurations");
+const VALIDATING_WEBHOOK: Kind = Kind::new(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+);
+
+const INPUT: &str = "
+{apiVersion: v1, kind: Namespace, metadata: {name: platform-mesh-system}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: platform-mesh-profile, namespace: platform-mesh-system}
+data:
+  profile.yaml: |
+    components:
+      ocm: {repo: {name: repo}, component: {name: platform}}
+      services: {portal: {enabled: true}}
+---
+apiVersion: core.platform-mesh.io/v1alpha1
+kind: PlatformMesh
+metadata: {name: platform-mesh, namespace: platform-mesh-system}
+spec: {}
+";
+
+/// A platform with a kcp that is not installed yet.
+struct Scene {
+    kcp: Kcp,
+    platform: Platform,
+    workspace_dir: PathBuf,
+}
+
+impl Scene {
+    /// With one service, and a copy of the example manifests that the test may edit.
+    async fn example() -> Result<Self> {
+        let platform = Platform::start().await?;
+        let workspace_dir = platform.plane.sandbox.path("workspace");
+        output(
+            Command::new("cp").arg("-R").arg(repository().join("examples/kcp")).arg(&workspace_dir),
+        )?;
+        platform.apply(INPUT).await?;
+        Ok(Self { kcp: Kcp::start(&platform, Crds::Small).await?, platform, workspace_dir })
+    }
+
+    fn operator(&self) -> Launch {
+        self.platform.operator().args(self.kcp.flags(&self.workspace_dir))
+    }
+
+    fn manifest(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.workspace_dir.join("manifests").join(path)
+    }
+
+    async fn edit(&self, spec: Value) -> Result<Value> {
+        self.platform.patch(PLATFORM_MESH, NAMESPACE, NAME, json!({"spec": spec})).await
+    }
+
+    async fn ready(&self) -> Result<Value> {
+        self.platform.wait_ready(NAMESPACE, NAME).await
+    }
+
+    async fn shows(&self, type_: &str, reason: &str, text: &str) -> Result<Value> {
+        self.platform.wait_condition(NAMESPACE, NAME, type_, reason, text).await
+    }
+
+    async fn secret(&self, name: &str, key: &str) -> Result<String> {
+        decoded(&self.platform.get(SECRET, NAMESPACE, name).await?["data"][key])
+    }
+
+    async fn kubeconfig(&self, name: &str) -> Result<Value> {
+        parse_yaml(&self.secret(name, "kubeconfig").await?)?.pop().context("it is empty")
+    }
+
+    /// The CA that a Secret's kubeconfig trusts.
+    async fn trusted(&self, name: &str) -> Result<String> {
+        decoded(
+            &self.kubeconfig(name).await?["clusters"][0]["cluster"]["certificate-authority-data"],
+        )
+    }
+
+    /// Uses a Secret's kubeconfig as a Pod would, but for the host's name.
+    async fn log_in(&self, name: &str) -> Result<Cluster> {
+        let mut kubeconfig = self.kubeconfig(name).await?;
+        let user = kubeconfig["users"][0]["user"].as_object_mut().context("it has no user")?;
+        user.remove("tokenFile");
+        Cluster::connect(&kubeconfig.to_string().replace(FRONT, &self.kcp.url())).await
+    }
+
+    /// No write on any server, neither while idle nor after a restart.
+    async fn assert_silent(&self, operator: &mut Operator) -> Result<()> {
+        // Events follow the status that reported Ready.
+        let quiet = || self.platform.audit.assert_silent_for(Duration::from_millis(500));
+        eventually("the last pass has ended", quiet).await?;
+        let (mark, before) = (self.platform.audit.mark(), self.kcp.writes().await?);
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        operator.restart().await?;
+        let labels = [("type", "Ready"), ("status", "True")];
+        let passed = || async {
+            let ready = operator.metrics().await?.sum("platform_mesh_operator_condition", &labels);
+            ensure!(ready == Some(1.0));
+            Ok(())
+        };
+        eventually("the new process has made a pass", passed).await?;
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        let new: Vec<_> =
+            self.kcp.writes().await?.into_iter().filter(|it| !before.contains(it)).collect();
+        assert_eq!(self.kcp.writes().await?.len(), before.len(), "{new:#?}");
+        self.platform.audit.assert_silent_since(mark).await
+    }
+}
+
+fn decoded(value: &Value) -> Result<String> {
+    Ok(String::from_utf8(BASE64_STANDARD.decode(value.as_str().context("it is absent")?)?)?)
+}
+
+fn toggles(names: &[&str]) -> Value {
+    json!({"featureToggles": Vec::from_iter(names.iter().map(|name| json!({"name": name})))})
+}
+
+/// Waits until listing `kind` gives this HTTP status. Authorizers and authenticators cache.
+async fn answers(cluster: &Cluster, kind: Kind, code: u16) -> Result<()> {
+    let check = || async {
+        let found =
+            cluster.list(kind, "").await.map_or_else(|it| Cluster::refusal(&it), |_| Some(200));
+        ensure!(found == Some(code), "it gives {found:?}");
+        Ok(())
+    };
+    eventually(&format!("listing {} gives {code}", kind.plural), check).await
+}

@@ -1,0 +1,165 @@
+//! The real manifests with the real profile.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use platform_mesh_e2e::kcp::kinds::{API_EXPORT, AUTHENTICATION, WORKSPACE_TYPE};
+use platform_mesh_e2e::kcp::{Kcp, SYSTEM_WORKSPACE};
+use platform_mesh_e2e::kinds::{CONFIG_MAP, Kind};
+use platform_mesh_e2e::{Case, Crds, Platform, condition, eventually_within, reference_data};
+use serde_json::json;
+
+use super::*;
+
+const SYSTEM: &str = "/clusters/root:platform-mesh-system";
+const DEFAULTS: [(&str, &str); 12] = [
+    ("account-operator", SYSTEM),
+    ("security-operator", SYSTEM),
+    ("kubernetes-graphql-gateway", SYSTEM),
+    ("virtual-workspaces", SYSTEM),
+    ("init-agent", SYSTEM),
+    ("security-initializer", "/clusters/root"),
+    ("security-terminator", "/clusters/root"),
+    ("virtual-workspace-clusteraccess", "/services/marketplace"),
+    ("portal", "/services/contentconfigurations"),
+    ("rebac-authz-webhook", SYSTEM),
+    ("extension-manager-operator", SYSTEM),
+    ("iam-service", SYSTEM),
+];
+const SCOPED: [&str; 3] = ["rebac-authz-webhook", "extension-manager-operator", "iam-service"];
+const ACCOUNT: Kind = Kind::new("core.platform-mesh.io/v1alpha1", "Account", "accounts");
+const POLICY: Kind =
+    Kind::new("core.platform-mesh.io/v1alpha1", "APIExportPolicy", "apiexportpolicies");
+const PROVIDER: Kind = Kind::new("providers.platform-mesh.io/v1alpha1", "Provider", "providers");
+const MUTATING_WEBHOOK: Kind = Kind::new(
+    "admissionregistration.k8s.io/v1",
+    "MutatingWebhookConfiguration",
+    "mutatingwebhookconfigurations",
+);
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet() -> Result<()> {
+    let case = Case::load("local-setup")?;
+    let platform = Platform::for_case(&case).await?;
+    let kcp = Kcp::start(&platform, Crds::Real).await?;
+    let mut scene =
+        Scene { kcp, platform, workspace_dir: reference_data()?.join("compat/kcp-content") };
+    let mut operator = scene.operator().start().await?;
+    scene.platform.apply(&case.input).await?;
+    scene.shows("DeploymentSubroutine", "Stopped", "issuers.cert-manager.io").await?;
+    scene.kcp.install().await?;
+
+    let mesh = scene.ready().await?;
+    let metrics = operator.metrics().await?;
+    let passes =
+        |result| metrics.sum("platform_mesh_operator_subroutine_total", &[("result", result)]);
+    assert!(passes("success") > Some(0.0));
+    assert_eq!(passes("error").unwrap_or(0.0), 0.0);
+    assert_eq!(scene.kcp.refusals(), [""; 0]);
+    case.check(&scene.platform).await?;
+    let workspaces = &mesh["status"]["kcpWorkspaces"];
+    assert_eq!(workspaces[0], json!({"name": SYSTEM_WORKSPACE, "phase": "Ready"}));
+    assert_eq!(workspaces[1], json!({"name": "root:orgs", "phase": "Ready"}));
+    let authentication =
+        scene.kcp.workspace("root")?.get(AUTHENTICATION, "", "orgs-authentication").await?;
+    let audiences = &authentication["spec"]["jwt"][0]["issuer"]["audiences"];
+    assert_eq!(*audiences, json!(["id-of-welcome", "id-of-welcome-kubectl"]));
+
+    the_default_kubeconfigs_work(&scene).await?;
+    let settled = || async {
+        let mesh = scene.ready().await?;
+        let phases = mesh["status"]["kcpWorkspaces"].as_array().context("no workspaces")?;
+        ensure!(phases.len() == 4 && phases.iter().all(|it| it["phase"] == "Ready"), "{phases:?}");
+        Ok(())
+    };
+    eventually("all four workspaces are Ready", settled).await?;
+    scene.assert_silent(&mut operator).await?;
+    every_copy_follows_its_ca(&scene).await?;
+    the_terminal_goes_on_and_off(&scene).await
+}
+
+async fn the_default_kubeconfigs_work(scene: &Scene) -> Result<()> {
+    let scoped_ca = scene.kcp.ca() + &scene.secret("root-ca", "tls.crt").await?;
+    let admin_ca = scoped_ca.clone() + &scene.secret("root-ca", "ca.crt").await?;
+    for (service, path) in DEFAULTS {
+        let name = format!("{service}-kubeconfig");
+        let server = &scene.kubeconfig(&name).await?["clusters"][0]["cluster"]["server"];
+        assert_eq!(*server, format!("{FRONT}{path}"), "{name}");
+        let is_scoped = SCOPED.contains(&service);
+        assert_eq!(scene.secret(&name, "token").await.is_ok(), is_scoped, "{name}");
+        assert_eq!(
+            scene.trusted(&name).await?,
+            *if is_scoped { &scoped_ca } else { &admin_ca },
+            "{name}"
+        );
+    }
+    answers(&scene.log_in("account-operator-kubeconfig").await?, CONFIG_MAP, 200).await?;
+    let scoped = scene.log_in("rebac-authz-webhook-kubeconfig").await?;
+    for (kind, code) in
+        [(ACCOUNT, 200), (CONTENT, 200), (POLICY, 403), (PROVIDER, 403), (CONFIG_MAP, 403)]
+    {
+        answers(&scoped, kind, code).await?;
+    }
+    answers(&scene.log_in("iam-service-kubeconfig").await?, PROVIDER, 200).await
+}
+
+async fn every_copy_follows_its_ca(scene: &Scene) -> Result<()> {
+    let (root, system) = (scene.kcp.workspace("root")?, scene.kcp.workspace(SYSTEM_WORKSPACE)?);
+    scene.kcp.rotate("root-ca").await?;
+    let shard = scene.secret("root-ca", "tls.crt").await?;
+    let domain = scene.kcp.rotate("domain-certificate").await?;
+    let authorization = scene.kcp.rotate("rebac-authz-webhook-cert").await?;
+    let accounts = scene.kcp.rotate("account-operator-webhook-server-cert").await?;
+    let security = scene.kcp.rotate("security-operator-ca-secret").await?;
+    let followed = || async {
+        for (service, _) in DEFAULTS {
+            ensure!(
+                scene.trusted(&format!("{service}-kubeconfig")).await?.contains(&shard),
+                "{service}"
+            );
+        }
+        ensure!(scene.trusted("kcp-webhook-secret").await? == authorization);
+        let authentication = root.get(AUTHENTICATION, "", "orgs-authentication").await?;
+        ensure!(authentication["spec"]["jwt"][0]["issuer"]["certificateAuthority"] == *domain);
+        let mut webhooks = system.list(MUTATING_WEBHOOK, "").await?;
+        webhooks.extend(system.list(VALIDATING_WEBHOOK, "").await?);
+        let bundles =
+            webhooks.iter().map(|it| decoded(&it["webhooks"][0]["clientConfig"]["caBundle"]));
+        ensure!(bundles.collect::<Result<Vec<_>>>()? == [&*accounts, &security, &accounts]);
+        Ok(())
+    };
+    eventually_within(Duration::from_secs(20), "every copy has its new CA", followed).await
+}
+
+async fn the_terminal_goes_on_and_off(scene: &Scene) -> Result<()> {
+    let (root, system) = (scene.kcp.workspace("root")?, scene.kcp.workspace(SYSTEM_WORKSPACE)?);
+    let binds_terminal = async || {
+        anyhow::Ok(
+            root.get(WORKSPACE_TYPE, "", "org").await?["spec"].to_string().contains("terminal"),
+        )
+    };
+    let secret =
+        || scene.platform.find(SECRET, NAMESPACE, "terminal-controller-manager-kubeconfig");
+    scene.edit(toggles(&["feature-enable-terminal-controller-manager"])).await?;
+    scene.ready().await?;
+    let core = system.get(API_EXPORT, "", "core.platform-mesh.io").await?;
+    let terminal = system.get(API_EXPORT, "", "terminal.platform-mesh.io").await?;
+    assert_eq!(
+        terminal["spec"]["permissionClaims"][0]["identityHash"],
+        core["status"]["identityHash"]
+    );
+    assert!(binds_terminal().await? && secret().await?.is_some());
+    assert!(system.find(CONTENT, "", "account-accounts").await?.is_none());
+
+    scene.edit(toggles(&[])).await?;
+    let mesh = scene.ready().await?;
+    assert!(!binds_terminal().await? && secret().await?.is_none());
+    system.get(API_EXPORT, "", "terminal.platform-mesh.io").await?;
+    let message = condition(&mesh, "FeatureToggleSubroutine")["message"].to_string();
+    assert!(
+        message.contains("APIExport terminal") && message.contains("APIBinding providers"),
+        "{message}"
+    );
+    Ok(())
+}

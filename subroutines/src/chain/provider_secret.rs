@@ -1,0 +1,200 @@
+//! `ProvidersecretSubroutine`: a kubeconfig for each connection, and its revocation.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use platform_mesh_api::ConditionType;
+use serde_json::json;
+use tokio::sync::OnceCell;
+
+use super::Pass;
+use super::subroutine::{Done, Need, Outcome, Subroutine};
+use crate::apply::Halt;
+use crate::kcp::connection::{ADMIN_KUBECONFIG, Access, Connection, connections};
+use crate::kcp::grant::Grant;
+use crate::kcp::inventory::{self, Section};
+use crate::kcp::kubeconfig::{Kubeconfig, bundle};
+use crate::kcp::manifest::Address;
+use crate::kcp::{Admin, Secret, Session};
+use crate::object::{Key, Kind, ObjectRef};
+use crate::settings::Switches;
+
+pub(super) struct ProviderSecret;
+
+#[async_trait]
+impl Subroutine for ProviderSecret {
+    fn condition(&self) -> ConditionType {
+        ConditionType::ProviderSecret
+    }
+
+    fn needs(&self) -> &'static [Need] {
+        &[
+            Need::Revision,
+            Need::Condition(ConditionType::KcpSetup),
+            Need::Condition(ConditionType::Deployment),
+        ]
+    }
+
+    fn is_enabled(&self, switches: Switches) -> bool {
+        switches.provider_secret
+    }
+
+    async fn run(&self, pass: &mut Pass<'_>) -> Outcome {
+        let (session, settings) = (pass.kcp(), pass.settings());
+        session.kcp_is_available().await?;
+        let wanted = connections(&settings, session.flags());
+        Provider::new(session).provide(wanted).await.map(|()| Done::default())
+    }
+
+    async fn tear_down(&self, pass: &mut Pass<'_>) -> Outcome {
+        Provider::new(pass.kcp()).provide(BTreeMap::new()).await?;
+        pass.kcp().close_inventory().await.map(|()| Done::default())
+    }
+}
+
+struct Provider<'a> {
+    session: Session<'a>,
+    /// Connected on first use: admin connections must work while kcp does not answer.
+    admin: OnceCell<Result<Admin<'a>, Halt>>,
+}
+
+impl<'a> Provider<'a> {
+    fn new(session: Session<'a>) -> Self {
+        Self { session, admin: OnceCell::new() }
+    }
+
+    async fn admin(&self) -> Result<&Admin<'a>, Halt> {
+        self.admin.get_or_init(|| self.session.admin()).await.as_ref().map_err(Halt::clone)
+    }
+
+    /// Each connection fails alone, and one that fails keeps what it had.
+    async fn provide(&self, wanted: BTreeMap<Key, Result<Connection, String>>) -> Result<(), Halt> {
+        let about = |secret: &Key, halt: Halt| {
+            Halt::new(halt.reason, format!("{}: {}", secret.name(), halt.message))
+        };
+        let (mut grants, mut halts) = (BTreeMap::new(), Vec::new());
+        for (secret, connection) in &wanted {
+            match self.grant(secret, connection, &grants).await {
+                Ok(grant) => drop(grants.insert(secret.clone(), grant)),
+                Err(halt) => halts.push(about(secret, halt)),
+            }
+        }
+        let addresses =
+            |grant: &Grant| grant.objects.iter().map(|(address, _)| address.clone()).collect();
+        let mut keep: Section<Key> =
+            grants.iter().map(|(secret, grant)| (secret.clone(), addresses(grant))).collect();
+        let recorded = self
+            .session
+            .record(|it| inventory::extend(&mut it.connections, &keep))
+            .await?
+            .connections;
+
+        let mut written = BTreeSet::new();
+        for (secret, grant) in &grants {
+            match self.write(secret, grant).await {
+                Ok(()) => drop(written.insert(secret)),
+                Err(halt) => halts.push(about(secret, halt)),
+            }
+        }
+
+        let is_undecided = |secret: &Key| wanted.contains_key(secret) && !written.contains(secret);
+        keep.extend(recorded.clone().into_iter().filter(|(secret, _)| is_undecided(secret)));
+        let mut remaining = keep.clone();
+        for (secret, addresses) in &recorded {
+            let stale =
+                addresses.iter().filter(|address| !inventory::holds(&keep, address)).collect();
+            if let Err(halt) =
+                self.revoke(stale, Some(secret).filter(|it| !wanted.contains_key(it))).await
+            {
+                halts.push(about(secret, halt));
+                remaining.insert(secret.clone(), addresses.clone());
+            }
+        }
+        self.session.record(|inventory| inventory.connections = remaining).await?;
+        Halt::any_of(halts)
+    }
+
+    async fn grant(
+        &self,
+        secret: &Key,
+        connection: &Result<Connection, String>,
+        earlier: &BTreeMap<Key, Grant>,
+    ) -> Result<Grant, Halt> {
+        let connection = connection.as_ref().map_err(Halt::invalid)?;
+        let grant = match &connection.access {
+            Access::Admin(path) => Grant::to(connection, path),
+            Access::AdminToSlice(workspace, slice) => {
+                self.admin().await?.grant_slice(connection, workspace, slice).await?
+            }
+            Access::Scoped(workspace, scope) => {
+                self.admin().await?.grant_scope(secret, connection, workspace, scope).await?
+            }
+        };
+        // Role names are made of the names of Secrets and exports, and two can come out the same.
+        let all = || earlier.values().chain([&grant]).flat_map(|grant| &grant.objects);
+        match grant
+            .objects
+            .iter()
+            .find(|(address, body)| all().any(|(a, b)| a == address && b != body))
+        {
+            Some((address, _)) => {
+                Err(Halt::invalid(format!("{address} is wanted twice; rename the Secret")))
+            }
+            None => Ok(grant),
+        }
+    }
+
+    async fn write(&self, secret: &Key, grant: &Grant) -> Result<(), Halt> {
+        let (session, flags) = (self.session, self.session.flags());
+        let (kubeconfig, mut authorities): (_, Vec<_>) = match &grant.account {
+            Some(account) => {
+                let admin = self.admin().await?;
+                let namespace =
+                    Address::new(&account.workspace, Kind::NAMESPACE, "", &account.namespace);
+                if admin.find(&namespace).await?.is_none() {
+                    admin.apply(&namespace, &json!({})).await?;
+                }
+                for (address, body) in &grant.objects {
+                    admin.apply(address, body).await?;
+                }
+                let token = admin.token(secret, account).await?;
+                (Kubeconfig::scoped(&grant.server, &token.text), admin.authorities().collect())
+            }
+            None => {
+                let original =
+                    session.secret(&flags.namespace, ADMIN_KUBECONFIG).await?.kubeconfig()?;
+                (original.clone().with_server(&grant.server), original.authorities().collect())
+            }
+        };
+        let shard = Key::new(&flags.namespace, &format!("{}-ca", flags.root_shard_name));
+        if let Some(secret) = session.find_secret(shard.clone()).await? {
+            let keys =
+                if grant.account.is_some() { &["tls.crt"][..] } else { &["tls.crt", "ca.crt"] };
+            authorities.extend(keys.iter().filter_map(|key| secret.find(key)));
+        }
+        let ca = bundle(authorities);
+        if ca.is_empty() {
+            return Err(Halt::waiting(format!(
+                "neither kcp's admin credentials nor Secret {shard} have a CA"
+            )));
+        }
+        let object = Secret::for_connection(secret, &kubeconfig.with_ca(&ca));
+        session.applier.apply(&session.context.runtime, &object).await.map(drop)
+    }
+
+    /// The ServiceAccount goes first, since that is what voids its tokens.
+    async fn revoke(&self, mut objects: Vec<&Address>, secret: Option<&Key>) -> Result<(), Halt> {
+        objects.sort_by_key(|address| address.kind != Kind::SERVICE_ACCOUNT.name());
+        for address in objects {
+            let admin = self.admin().await?;
+            if admin.remains(address).await? {
+                admin.remove(address).await?;
+            }
+        }
+        let Some(key) = secret.cloned() else { return Ok(()) };
+        self.session
+            .applier
+            .remove(&self.session.context.runtime, &ObjectRef { kind: Kind::SECRET, key })
+            .await
+    }
+}

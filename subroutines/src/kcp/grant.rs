@@ -1,0 +1,139 @@
+//! What one connection needs in kcp, as far as kcp's present state decides it.
+
+use serde_json::{Value, json};
+
+use super::connection::{Connection, Scope, account_name};
+use super::manifest::Address;
+use super::rbac::{self, ACCOUNT_NAMESPACE, WORKSPACE_ACCESS};
+use super::{Admin, WorkspacePath};
+use crate::apply::Halt;
+use crate::object::{Key, Kind};
+
+/// A connection with its slice and exports looked up.
+pub(crate) struct Grant {
+    /// The URL in the kubeconfig.
+    pub server: String,
+    /// The ServiceAccount, for a scoped connection.
+    pub account: Option<Address>,
+    /// That account and its RBAC, each with its body.
+    pub objects: Vec<(Address, Value)>,
+}
+
+impl Admin<'_> {
+    pub async fn grant_slice(
+        &self,
+        connection: &Connection,
+        workspace: &WorkspacePath,
+        slice: &str,
+    ) -> Result<Grant, Halt> {
+        Ok(Grant::to(connection, Slice::read(self, workspace, slice).await?.url.path()))
+    }
+
+    pub async fn grant_scope(
+        &self,
+        secret: &Key,
+        connection: &Connection,
+        workspace: &WorkspacePath,
+        scope: &Scope,
+    ) -> Result<Grant, Halt> {
+        let (path, roles) = roles(self, &account_name(secret), workspace, scope).await?;
+        Ok(Grant::to(connection, &path).with_account(secret, workspace, roles))
+    }
+}
+
+impl Grant {
+    /// Admin access to a URL path.
+    pub fn to(connection: &Connection, path: &str) -> Self {
+        Self { server: format!("{}{path}", connection.origin), account: None, objects: Vec::new() }
+    }
+
+    fn with_account(mut self, secret: &Key, workspace: &WorkspacePath, roles: Vec<Role>) -> Self {
+        let account = account(secret, workspace);
+        let binding = |name: &str, role: &str| {
+            (
+                Address::new(workspace, Kind::CLUSTER_ROLE_BINDING, "", name),
+                rbac::binding(role, &account.name),
+            )
+        };
+        self.objects.push((account.clone(), json!({})));
+        for (name, body) in roles {
+            let role = (Address::new(workspace, Kind::CLUSTER_ROLE, "", &name), body);
+            self.objects.extend([role, binding(&name, &name)]);
+        }
+        self.objects.push(binding(
+            &format!("platform-mesh-workspace-access-{}", secret.name()),
+            WORKSPACE_ACCESS,
+        ));
+        Self { account: Some(account), ..self }
+    }
+}
+
+/// The ServiceAccount of a scoped connection.
+pub(super) fn account(secret: &Key, workspace: &WorkspacePath) -> Address {
+    Address::new(workspace, Kind::SERVICE_ACCOUNT, ACCOUNT_NAMESPACE, &account_name(secret))
+}
+
+/// A ClusterRole's name and body.
+type Role = (String, Value);
+
+/// The URL path and the roles of a scoped connection.
+async fn roles(
+    admin: &Admin<'_>,
+    account: &str,
+    workspace: &WorkspacePath,
+    scope: &Scope,
+) -> Result<(String, Vec<Role>), Halt> {
+    let role = async |name: String, home: &WorkspacePath, export: &str| {
+        Ok::<_, Halt>((name, admin.export(home, export).await?.role(export)))
+    };
+    let mut roles = Vec::new();
+    let mut path = workspace.url_path();
+    match scope {
+        Scope::Slice(name) => {
+            let Slice { url, home, export } = Slice::read(admin, workspace, name).await?;
+            let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+            path = format!("{}{query}", url.path().trim_end_matches('/'));
+            roles.push(role(account.into(), &home, &export).await?);
+        }
+        Scope::Export(export) => roles.push(role(account.into(), workspace, export).await?),
+        Scope::Exports { names, optional } => {
+            let mut exports: Vec<&str> = names.iter().map(String::as_str).collect();
+            if let Some(name) = optional {
+                let found =
+                    admin.find(&Address::new(workspace, Kind::API_EXPORT, "", name)).await?;
+                exports.extend(found.map(|_| name));
+            }
+            for export in exports {
+                roles.push(
+                    role(format!("{account}-{}", export.replace('.', "-")), workspace, export)
+                        .await?,
+                );
+            }
+        }
+    }
+    Ok((path, roles))
+}
+
+/// An APIExportEndpointSlice that has an endpoint.
+struct Slice {
+    url: http::Uri,
+    /// The export's workspace.
+    home: WorkspacePath,
+    export: String,
+}
+
+impl Slice {
+    async fn read(admin: &Admin<'_>, workspace: &WorkspacePath, name: &str) -> Result<Self, Halt> {
+        let address = Address::new(workspace, Kind::ENDPOINT_SLICE, "", name);
+        let slice: Value = admin.get(&address).await?.decode().unwrap_or_default();
+        let url = slice["status"]["endpoints"][0]["url"].as_str().and_then(|url| url.parse().ok());
+        let empty =
+            || Halt::waiting(format!("{address} has no endpoint until something binds its export"));
+        let export = &slice["spec"]["export"];
+        Ok(Self {
+            url: url.ok_or_else(empty)?,
+            home: workspace.resolve(export["path"].as_str()).map_err(Halt::invalid)?,
+            export: export["name"].as_str().unwrap_or_default().into(),
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! Collects what the manifests' templates ask for, and renders them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::manifest::{Address, Content, Renderer};
+use super::tree::Folder;
+use super::variables::{
+    ACCOUNT_WEBHOOK_CAS, AUDIENCES, DOMAIN_CA, DOMAIN_CA_PEM, HASHES, IDP_WEBHOOK_CA, Variables,
+    scalar,
+};
+use super::{Admin, SYSTEM_NAMESPACE, Session, WorkspacePath, toggles, tree};
+use crate::apply::Halt;
+use crate::object::Kind;
+use crate::revision::PlatformSettings;
+
+/// No watch tells when a mounted volume changes.
+const REREAD_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The latest rendering of a tree, with all that it depends on.
+pub(super) struct Rendering {
+    folders: Vec<Folder>,
+    renderer: Renderer,
+    content: Arc<Content>,
+}
+
+impl Session<'_> {
+    /// Reads a tree under `--workspace-dir`.
+    pub fn read_tree(self, name: &str) -> Result<Vec<Folder>, Halt> {
+        self.wake_in(REREAD_INTERVAL);
+        tree::read(&self.flags().workspace_dir, name).map_err(Halt::invalid)
+    }
+}
+
+impl Admin<'_> {
+    /// The objects of `folders`, and why some files cannot be rendered yet.
+    pub async fn render(
+        &self,
+        name: &'static str,
+        folders: Vec<Folder>,
+        settings: &PlatformSettings,
+    ) -> Result<(Arc<Content>, Vec<Halt>), Halt> {
+        let (variables, unknown) = self.variables(&folders, settings).await?;
+        let renderer = Renderer {
+            variables,
+            unknown: unknown.keys().copied().collect(),
+            features: settings.feature_toggles.clone(),
+            extra_bindings: settings.kcp.extra_default_api_bindings.clone(),
+        };
+        let mut renderings = self.session.memory.renderings.lock();
+        let known =
+            renderings.get(name).filter(|it| it.renderer == renderer && it.folders == folders);
+        let content = match known {
+            Some(known) => known.content.clone(),
+            None => Arc::new(renderer.render(&folders).map_err(Halt::invalid)?),
+        };
+        renderings.insert(name, Rendering { folders, renderer, content: content.clone() });
+        Ok((content, unknown.into_values().collect()))
+    }
+
+    /// Only what some file names is looked up. What cannot be read is unknown, and never empty.
+    async fn variables(
+        &self,
+        folders: &[Folder],
+        settings: &PlatformSettings,
+    ) -> Result<(Variables, BTreeMap<&'static str, Halt>), Halt> {
+        let (flags, features) = (self.session.flags(), &settings.feature_toggles);
+        let exposure = settings.exposure.clone().unwrap_or_default();
+        let mut variables = Variables::new(&exposure, features, flags).map_err(Halt::invalid)?;
+        let mut unknown = BTreeMap::new();
+        let is_used =
+            |name: &str| folders.iter().flat_map(|it| &it.files).any(|it| it.text.contains(name));
+
+        for (name, export) in HASHES.into_iter().filter(|(name, _)| is_used(name)) {
+            variables.set(name, scalar(&self.identity_hash(&WorkspacePath::root(), export).await?));
+        }
+
+        let account = ("account-operator-webhook-server-cert", "ca.crt");
+        let domain = (flags.domain_ca.name.as_str(), flags.domain_ca.key.as_str());
+        let authorities = [
+            (ACCOUNT_WEBHOOK_CAS[0], account),
+            (ACCOUNT_WEBHOOK_CAS[1], account),
+            (IDP_WEBHOOK_CA, ("security-operator-ca-secret", "ca.crt")),
+            (DOMAIN_CA, domain),
+            (DOMAIN_CA_PEM, domain),
+        ];
+        for (name, (secret, key)) in authorities.into_iter().filter(|(name, _)| is_used(name)) {
+            if name == IDP_WEBHOOK_CA && toggles::is_on(features, toggles::NO_IDP_WEBHOOK) {
+                variables.set(name, "");
+                continue;
+            }
+            match self.session.secret(SYSTEM_NAMESPACE, secret).await.and_then(|it| it.text(key)) {
+                Ok(pem) if name == DOMAIN_CA_PEM => variables.set(name, pem),
+                Ok(pem) => variables.set_base64(name, &pem),
+                Err(halt) => drop(unknown.insert(name, halt)),
+            }
+        }
+
+        if is_used(AUDIENCES) {
+            match self.client_ids().await {
+                Ok(ids) => variables.set_list(AUDIENCES, &ids),
+                Err(halt) => drop(unknown.insert(AUDIENCES, halt)),
+            }
+        }
+        Ok((variables, unknown))
+    }
+
+    pub async fn identity_hash(&self, path: &WorkspacePath, export: &str) -> Result<String, Halt> {
+        let hash = self.export(path, export).await?.identity_hash().map(String::from);
+        hash.ok_or_else(|| {
+            Halt::waiting(format!("APIExport {export} in {path} has no identity hash yet"))
+        })
+    }
+
+    /// The clients that security-operator has registered, sorted.
+    async fn client_ids(&self) -> Result<Vec<String>, Halt> {
+        let workspace = WorkspacePath::system();
+        if matches!(
+            self.phase(&workspace).await?.as_deref(),
+            None | Some("Scheduling" | "Initializing")
+        ) {
+            return Ok(Vec::new());
+        }
+        let address = Address {
+            workspace,
+            api_version: "core.platform-mesh.io/v1alpha1".into(),
+            kind: super::install::IDENTITY_PROVIDER.into(),
+            namespace: String::new(),
+            name: "welcome".into(),
+        };
+        let provider: Option<Value> =
+            self.find(&address).await?.and_then(|live| live.decode().ok());
+        let provider = provider.unwrap_or_default();
+        let clients =
+            provider["status"]["managedClients"].as_object().into_iter().flat_map(|it| it.values());
+        let ids =
+            clients.filter_map(|client| client["clientId"].as_str()).filter(|id| !id.is_empty());
+        let mut ids: Vec<String> = ids.map(String::from).collect();
+        ids.sort();
+        ids.dedup();
+        Ok(ids)
+    }
+
+    /// Waits until the workspaces of organizations accept someone's tokens.
+    pub async fn has_audiences(&self) -> Result<(), Halt> {
+        let address = Address::new(
+            &WorkspacePath::root(),
+            Kind::WORKSPACE_AUTHENTICATION,
+            "",
+            "orgs-authentication",
+        );
+        let Some(live) = self.find(&address).await? else { return Ok(()) };
+        let object: Value = live.decode().unwrap_or_default();
+        let Some(issuer) = object.pointer("/spec/jwt/0/issuer") else { return Ok(()) };
+        if issuer["audiences"]
+            .as_array()
+            .is_some_and(|all| all.iter().any(|it| it != "<placeholder>"))
+        {
+            return Ok(());
+        }
+        Err(Halt::waiting(format!(
+            "{address} has no audiences until security-operator has registered the clients of welcome"
+        )))
+    }
+}

@@ -1,0 +1,168 @@
+//! Keeps kcp equal to rendered content.
+
+use platform_mesh_api::Reason;
+use serde_json::Value;
+
+use super::Admin;
+use super::inventory::{self, Inventory, Section};
+use super::manifest::{Address, Content, Manifest};
+use crate::apply::Halt;
+use crate::object::Kind;
+use crate::text::some_of;
+
+pub(super) const IDENTITY_PROVIDER: &str = "IdentityProviderConfiguration";
+
+/// What is deleted when no manifest asks for it, besides webhooks. Any other kind may hold users'
+/// data, or take it along.
+const DISPOSABLE: [&str; 8] = [
+    "ContentConfiguration",
+    "ProviderMetadata",
+    "ProviderPermissions",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "Role",
+    "RoleBinding",
+    "ServiceAccount",
+];
+
+/// Whose content it is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Owner {
+    Setup,
+    Features,
+}
+
+impl Owner {
+    /// Its own section, and the other's.
+    fn sections(self, inventory: &mut Inventory) -> (&mut Section<String>, &Section<String>) {
+        match self {
+            Self::Setup => (&mut inventory.setup, &inventory.features),
+            Self::Features => (&mut inventory.features, &inventory.setup),
+        }
+    }
+}
+
+/// How far the content is.
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub halts: Vec<Halt>,
+    /// What services complete that need their kubeconfigs first, so that it must hold only Wait.
+    pub deferred: Vec<Halt>,
+    kept: Vec<Address>,
+}
+
+impl Progress {
+    /// Names what is no longer wanted and was left in place.
+    pub fn note(&self) -> Option<String> {
+        let kept = some_of(&self.kept, ", ");
+        (!kept.is_empty())
+            .then(|| format!("no longer wanted, but kept as it may hold user data: {kept}"))
+    }
+}
+
+impl Admin<'_> {
+    /// Applies `content`, then `extras`, and removes what the owner wanted earlier.
+    pub async fn install(
+        &self,
+        owner: Owner,
+        content: &Content,
+        extras: &[Manifest],
+    ) -> Result<Progress, Halt> {
+        let mut wanted = Section::new();
+        for Manifest { source, address, .. } in content.manifests().chain(extras) {
+            wanted.entry(source.clone()).or_default().insert(address.clone());
+        }
+        let mut recorded =
+            self.session.record(|it| inventory::extend(owner.sections(it).0, &wanted)).await?;
+
+        let mut progress = Progress::default();
+        for stage in &content.stages {
+            let may_create = progress.halts.is_empty();
+            for manifest in stage {
+                match self.put(manifest, may_create).await {
+                    Ok(()) => {}
+                    // Its webhook fails closed until security-operator runs.
+                    Err(Halt { reason, message }) if manifest.address.kind == IDENTITY_PROVIDER => {
+                        let reason = if reason == Reason::Error { Reason::Stopped } else { reason };
+                        progress.deferred.push(Halt::new(reason, message));
+                    }
+                    Err(halt) => progress.halts.push(halt),
+                }
+            }
+        }
+        for extra in extras {
+            progress.deferred.extend(self.put(extra, true).await.err());
+        }
+
+        let (own, others) = owner.sections(&mut recorded);
+        let mut remaining = wanted.clone();
+        for (source, addresses) in &*own {
+            for address in addresses {
+                let is_undecided = content.waiting.iter().any(|(file, _)| file == source);
+                let is_claimed =
+                    inventory::holds(&wanted, address) || inventory::holds(others, address);
+                if is_undecided || (!is_claimed && self.retire(address, &mut progress).await) {
+                    remaining.entry(source.clone()).or_default().insert(address.clone());
+                }
+            }
+        }
+        self.session.record(|it| *owner.sections(it).0 = remaining).await?;
+        Ok(progress)
+    }
+
+    /// An object that exists is updated whatever else waits, so that a new CA gets everywhere.
+    async fn put(
+        &self,
+        Manifest { address, body, .. }: &Manifest,
+        may_create: bool,
+    ) -> Result<(), Halt> {
+        let exists = self.find(address).await;
+        if !may_create && !matches!(exists, Ok(Some(_))) {
+            return Ok(());
+        }
+        if exists?.is_none()
+            && let Some(needed) = prerequisite(address, body)
+                .map_err(|why| Halt::invalid(format!("{address}: {why}")))?
+        {
+            let waits =
+                |halt: Halt| Halt::new(halt.reason, format!("{address} waits: {}", halt.message));
+            self.get(&needed).await.map_err(waits)?;
+        }
+        self.apply(address, body).await
+    }
+
+    /// Returns whether the object stays on record.
+    async fn retire(&self, address: &Address, progress: &mut Progress) -> bool {
+        let result = match self.remains(address).await {
+            Ok(false) => Ok(()),
+            Ok(true) if address.is_webhook() || DISPOSABLE.contains(&&*address.kind) => {
+                self.remove(address).await
+            }
+            Ok(true) => {
+                progress.kept.push(address.clone());
+                return true;
+            }
+            Err(halt) => Err(halt),
+        };
+        result.map_err(|halt| progress.halts.push(halt)).is_err()
+    }
+}
+
+/// The object without which kcp refuses to create this one.
+fn prerequisite(address: &Address, body: &Value) -> Result<Option<Address>, String> {
+    let (kind, reference) = match address.kind.as_str() {
+        "Workspace" => (Kind::WORKSPACE_TYPE, &body["spec"]["type"]),
+        "APIBinding" => (Kind::API_EXPORT, &body["spec"]["reference"]["export"]),
+        "APIExportEndpointSlice" => (Kind::API_EXPORT, &body["spec"]["export"]),
+        _ => return Ok(None),
+    };
+    let path = reference["path"].as_str().filter(|path| !path.is_empty());
+    // kcp looks for a type without a path in several workspaces.
+    let Some(name) =
+        reference["name"].as_str().filter(|_| path.is_some() || kind == Kind::API_EXPORT)
+    else {
+        return Ok(None);
+    };
+    let workspace = address.workspace.resolve(path)?;
+    Ok(Some(Address::new(&workspace, kind, "", name)))
+}

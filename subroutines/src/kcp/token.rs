@@ -1,0 +1,63 @@
+//! ServiceAccount tokens, and when to replace them.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+/// What is asked for. kcp may grant less.
+pub(crate) const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// A token, with what its claims say. The signature is kcp's to check.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Token {
+    pub text: String,
+    /// The UID of its ServiceAccount. A new account of the same name voids the token.
+    pub account: String,
+    pub issued: Timestamp,
+    pub expires: Timestamp,
+}
+
+impl Token {
+    pub fn parse(text: &str) -> Option<Self> {
+        let claims = BASE64_URL_SAFE_NO_PAD.decode(text.split('.').nth(1)?).ok()?;
+        let claims: Value = serde_json::from_slice(&claims).ok()?;
+        let time = |claim: &str| Timestamp::from_second(claims[claim].as_i64()?).ok();
+        let account = claims["kubernetes.io"]["serviceaccount"]["uid"].as_str()?.to_owned();
+        let (issued, expires) = (time("iat")?, time("exp")?);
+        (issued < expires).then(|| Self { text: text.into(), account, issued, expires })
+    }
+
+    pub fn half_life(&self) -> SignedDuration {
+        self.expires.duration_since(self.issued) / 2
+    }
+
+    pub fn renewal(&self) -> Timestamp {
+        self.expires.checked_sub(self.half_life()).unwrap_or(self.issued)
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    pub fn token(issued: i64, expires: i64) -> String {
+        let account = json!({"serviceaccount": {"uid": "u"}});
+        let claims = json!({"iat": issued, "exp": expires, "kubernetes.io": account});
+        format!("header.{}.signature", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
+    }
+
+    #[test]
+    fn a_token_is_renewed_at_half_of_the_life_that_it_was_granted() {
+        let token = Token::parse(&token(1_000, 4_600)).unwrap();
+        assert_eq!((token.renewal().as_second(), token.account.as_str()), (2_800, "u"));
+    }
+
+    #[test]
+    fn what_has_no_sensible_claims_is_no_token() {
+        for text in ["", "a.b.c", "a.e30.c", &token(5, 5), &token(0, i64::MAX)] {
+            assert!(Token::parse(text).is_none(), "{text}");
+        }
+    }
+}
