@@ -29,6 +29,7 @@ mod sandbox;
 mod stand_in;
 mod tools;
 mod wait;
+mod webhook;
 
 pub use cluster::{Cluster, parse_yaml};
 pub use control_plane::{Audit, ControlPlane, Credentials, Mark, OPERATOR_USER, Request};
@@ -45,6 +46,7 @@ pub use sandbox::{Process, Sandbox};
 pub use stand_in::{ArgoCd, Flux, Ocm};
 pub use tools::{Tool, output};
 pub use wait::{condition, eventually, eventually_within};
+pub use webhook::Webhook;
 
 /// The root of the repository.
 pub fn repository() -> &'static std::path::Path {

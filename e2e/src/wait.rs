@@ -8,15 +8,18 @@ use serde_json::Value;
 use crate::Cluster;
 use crate::kinds::PLATFORM_MESH;
 
-/// Only a failing test waits this long, so it can be generous.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// Only a failing test waits this long, so it can be generous. `E2E_PATIENCE` sets other seconds.
+fn patience() -> Duration {
+    let seconds = std::env::var("E2E_PATIENCE").ok().and_then(|seconds| seconds.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(120))
+}
 
 /// Repeats `check` until it passes. If it never does, the error has its last complaint.
 pub async fn eventually<T, F>(what: &str, check: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
-    eventually_within(PATIENCE, what, check).await
+    eventually_within(patience(), what, check).await
 }
 
 /// Like [`eventually`], where the time is part of what is tested.

@@ -1,1 +1,156 @@
-//! Tests of revisions.
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use platform_mesh_api::PlatformMesh;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::digest::Digest;
+use crate::object::{Key, Live};
+use crate::profile::tests::{answered, at_version, blueprint, rendered};
+use crate::render::{Rendered, render};
+
+fn profile(names: &[&str], replicas: u8) -> String {
+    let service = json!({"enabled": true, "values": {"replicas": replicas}});
+    json!({"components": {"services": names.iter().map(|name| (*name, service.clone())).collect::<Value>()}}).to_string()
+}
+
+fn wanted(names: &[&str], replicas: u8) -> Rendered {
+    rendered(&blueprint(&profile(names, replicas)))
+}
+
+fn revision(number: i64, content: Content) -> Revision {
+    let (cause, counts) = (Cause::Change, Counts::default());
+    Revision { number, created: Timestamp::UNIX_EPOCH, cause, counts, content, retired: Vec::new() }
+}
+
+fn mesh(approval: Value) -> PlatformMesh {
+    PlatformMesh::new("mesh", serde_json::from_value(json!({"approval": approval})).unwrap())
+}
+
+fn history(mesh: &Key, secrets: impl IntoIterator<Item = Value>) -> History {
+    History::new(
+        mesh,
+        secrets.into_iter().map(|secret| Arc::new(Live::from_value(&secret).unwrap())),
+    )
+}
+
+/// Written by a running operator, for `examples/platform.yaml` after a removal.
+#[test]
+fn a_revision_of_format_1_opens_whole() {
+    let secret: Value =
+        serde_json::from_str(include_str!("../../fixtures/revision-format-1.json")).unwrap();
+    let key = Key::new("platform-mesh-system", "example");
+    let opened = history(&key, [secret.clone()]).open(2).unwrap().unwrap();
+    let names: Vec<_> = opened.content.components.keys().map(Key::name).collect();
+    assert_eq!(names, ["cert-manager", "database", "storefront"]);
+    assert!(matches!(opened.cause, Cause::Approval { .. }));
+    assert_eq!(opened.retired.len(), 3);
+
+    // Whole: writing it again loses no field.
+    let payload = |secret: &Value| {
+        let packed: k8s_openapi::ByteString =
+            serde_json::from_value(secret["data"]["revision.json.gz"].clone()).unwrap();
+        serde_json::from_reader::<_, Value>(flate2::read::GzDecoder::new(&packed.0[..])).unwrap()
+    };
+    assert_eq!(payload(&opened.to_secret(&key).unwrap().value()), payload(&secret));
+    // An approval that is committed somewhere must still fit after an upgrade.
+    assert_eq!(Plan::new(Some(&opened), &Content::default()).id, "plan-88cb46b52507");
+}
+
+#[test]
+fn a_thousand_services_fit_in_a_secret() {
+    let noise = |n: usize, salt: u8| Digest::of(format!("{n} {salt}")).to_string();
+    let service = |n| {
+        let values: Value = (0..8).map(|salt| (format!("key{salt}"), noise(n, salt))).collect();
+        let image = json!({"annotations": {"artifact": "image", "repo": "oci"}});
+        (
+            format!("service-{n}"),
+            json!({"enabled": true, "imageResources": [image], "values": values}),
+        )
+    };
+    let blueprint = blueprint(
+        &json!({"components": {"services": (0..1000).map(service).collect::<Value>()}}).to_string(),
+    );
+    let resolutions = answered(&blueprint, |name| {
+        let digest = format!("sha256:{}{}", Digest::of(name), Digest::of(name.repeat(2)));
+        let mut status = at_version("1.0.0");
+        status["additional"] = json!({"registry": "host", "repository": name, "digest": digest});
+        status
+    });
+    let (key, revision) = (
+        Key::new("home", &"m".repeat(253)),
+        revision(7, render(&blueprint, &resolutions, None).content),
+    );
+    let secret = revision.to_secret(&key).unwrap();
+    assert!(secret.target().key.name().len() <= 253);
+    assert_eq!(history(&key, [secret.value()]).open(7), Some(Ok(revision)));
+}
+
+#[test]
+fn a_plan_id_depends_on_its_start_and_end_alone() {
+    let base = revision(1, wanted(&["a", "b"], 1).content);
+    let id = |base: &Revision, profile: &str| {
+        Plan::new(Some(base), &rendered(&blueprint(profile)).content).id
+    };
+    let plain = id(&base, &profile(&["a", "b"], 2));
+    let respelled = "components:\n  services:  # note\n    b: &s {values: {replicas: 2.0}, enabled: yes}\n    a: *s\nextra: 1";
+    assert_eq!(id(&Revision { created: Timestamp::MAX, ..base.clone() }, respelled), plain);
+    assert_ne!(id(&base, &profile(&["a", "b"], 3)), plain);
+    assert_ne!(id(&Revision { number: 3, ..base.clone() }, &profile(&["a", "b"], 2)), plain);
+    assert!(plain.len() == 17 && plain.starts_with("plan-"));
+}
+
+#[test]
+fn the_guard_holds_what_it_should() {
+    let all = ["a", "b", "c", "d", "e"];
+    let outcome = |before: &[&str], after: &[&str], replicas, approval| {
+        let base = revision(1, wanted(before, 1).content);
+        match decide(&mesh(approval), Some(&base), &wanted(after, replicas)) {
+            Decision::Keep => "keep".to_owned(),
+            Decision::Record(next) => format!("record {}", next.content.components.len()),
+            Decision::Wait(waiting) => format!("{:?}", waiting.hold),
+        }
+    };
+    let (default, prune, manual) = (
+        || json!({}),
+        || json!({"autoPrune": true}),
+        || json!({"mode": "Manual", "autoPrune": true}),
+    );
+    assert_eq!(outcome(&all, &all, 1, manual()), "keep");
+    assert_eq!(outcome(&all, &all[..4], 1, manual()), "Manual");
+    assert_eq!(outcome(&all, &all[..4], 1, default()), "Removal");
+    assert_eq!(outcome(&all, &all[..4], 2, default()), "record 5");
+    assert_eq!(outcome(&all, &all[..2], 2, prune()), "record 2");
+    assert_eq!(outcome(&all, &all[..1], 2, prune()), "MassRemoval");
+    assert_eq!(outcome(&all[..1], &all[1..], 1, prune()), "MassRemoval");
+
+    let id = Plan::new(Some(&revision(1, wanted(&all, 1).content)), &wanted(&[], 1).content).id;
+    assert_eq!(outcome(&all, &[], 1, json!({"approvePlan": id})), "record 0");
+}
+
+#[test]
+fn resolutions_are_taken_in_together() {
+    let blueprint = blueprint(&profile(&["a", "b"], 1));
+    let (mut intake, start) = (Intake::default(), Instant::now());
+    let mut taken = |second: u64, a: &str, b: &str| {
+        let status =
+            |version: &str| if version.is_empty() { Value::Null } else { at_version(version) };
+        let offered = answered(&blueprint, |name| status(if name == "a-chart" { a } else { b }));
+        let pins =
+            intake.update(&offered, Duration::from_secs(5), start + Duration::from_secs(second));
+        pins.values().map(|pin| pin.artifact.version()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(taken(0, "1", ""), "", "b has not answered");
+    assert_eq!(taken(5, "1", ""), "1", "b is a straggler");
+    assert_eq!(taken(6, "1", "1"), "1 1", "all have answered");
+    assert_eq!(taken(10, "2", "1"), "1 1");
+    assert_eq!(taken(14, "2", "2"), "1 1");
+    assert_eq!(taken(18, "2", "2"), "1 1");
+    assert_eq!(taken(19, "2", "2"), "2 2", "quiet for 5 s");
+    for second in 20..80 {
+        assert_eq!(taken(second, &second.to_string(), "2"), "2 2");
+    }
+    assert_eq!(taken(80, "80", "2"), "80 2", "never quiet, but 60 s have passed");
+}

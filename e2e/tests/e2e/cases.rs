@@ -1,0 +1,118 @@
+//! Real profiles on the real CRDs.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use platform_mesh_e2e::kinds::{DELIVERED, EVENT, PLATFORM_MESH, RESOURCE};
+use platform_mesh_e2e::{Case, Mark, Operator, Platform, condition, eventually};
+use serde_json::json;
+
+use crate::scene::{MOMENT, assert_quiet};
+
+const SYSTEM: &str = "platform-mesh-system";
+
+async fn deliver(name: &str, flags: &[&str]) -> Result<(Case, Platform, Operator)> {
+    let case = Case::load(name)?;
+    let platform = Platform::for_case(&case).await?;
+    let operator = platform.operator().args(&case.flags).args(flags).start().await?;
+    platform.apply(&case.input).await?;
+    Ok((case, platform, operator))
+}
+
+/// Exactly the expected objects, each written once, and then silence.
+async fn check(name: &str, mesh: &str) -> Result<(Platform, Operator, serde_json::Value)> {
+    // On a loaded machine OCM's answers may pause, which must not split the install.
+    let (case, platform, mut operator) = deliver(name, &["--settle-time=1m"]).await?;
+    let mesh = platform.wait_ready(SYSTEM, mesh).await?;
+    case.check(&platform).await?;
+    assert_eq!(mesh["status"]["revision"], 1);
+
+    let mut writes = platform.audit.writes_since(Mark::START).await?;
+    writes.retain(|write| DELIVERED.iter().any(|kind| kind.plural == write.resource));
+    let distinct: BTreeSet<_> =
+        writes.iter().map(|w| (&w.resource, &w.namespace, &w.name)).collect();
+    assert_eq!((writes.len(), distinct.len()), (case.expected.len(), case.expected.len()));
+    assert_quiet(&platform, &mut operator).await?;
+    Ok((platform, operator, mesh))
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn local_setup_is_delivered_and_ignores_status_noise() -> Result<()> {
+    let (platform, _operator, mesh) = check("local-setup", "platform-mesh").await?;
+    assert_eq!(platform.delivered().await?.len(), 108);
+    assert_eq!(
+        condition(&mesh, "ProfileSubroutine")["message"],
+        "",
+        "a real profile has no warning"
+    );
+
+    let mark = platform.audit.mark();
+    let mut noisy = Case::load("local-setup")?.resolved;
+    noisy.values_mut().for_each(|status| status["component"]["version"] = json!("99.0.0"));
+    platform.ocm.resolve_as(noisy);
+    platform.ocm.fail("portal-image");
+    eventually("the noise is in", || async {
+        let resources = platform.list(RESOURCE, SYSTEM).await?;
+        let is_noisy = |r: &serde_json::Value| {
+            r["status"]["component"]["version"] == "99.0.0"
+                || condition(r, "Ready")["status"] == "False"
+        };
+        anyhow::ensure!(resources.iter().all(is_noisy));
+        Ok(())
+    })
+    .await?;
+    tokio::time::sleep(2 * MOMENT).await;
+    platform.audit.assert_silent_since(mark).await
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn sources_is_delivered() -> Result<()> {
+    let (_platform, _operator, mesh) = check("sources", "demo").await?;
+    let warning = condition(&mesh, "ProfileSubroutine")["message"].to_string();
+    assert!(warning.contains("spec.values.services.api.values.alertText"), "{warning}");
+    Ok(())
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn argocd_is_delivered() -> Result<()> {
+    check("argocd", "platform-mesh").await.map(drop)
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn standalone_is_delivered_once_it_may_cross_namespaces() -> Result<()> {
+    let (case, platform, mut operator) = deliver("standalone", &[]).await?;
+    platform.wait_ready(SYSTEM, "platform-mesh").await?;
+    eventually("only the far image is missing, with an event", || async {
+        let differences =
+            case.check(&platform).await.err().map(|e| e.to_string()).unwrap_or_default();
+        let lines: Vec<_> = differences.lines().skip(1).collect();
+        anyhow::ensure!(
+            lines.len() == 1 && lines[0].contains("team-shop/queue .spec.values.image"),
+            "{differences}"
+        );
+        let events = platform.list(EVENT, SYSTEM).await?;
+        anyhow::ensure!(
+            events
+                .iter()
+                .any(|e| e["reason"] == "Refused" && e["involvedObject"]["name"] == "queue-image")
+        );
+        Ok(())
+    })
+    .await?;
+    assert_quiet(&platform, &mut operator).await?;
+
+    drop(operator);
+    let mut operator =
+        platform.operator().args(["--allow-cross-namespace-resources"]).start().await?;
+    eventually("it has the expected objects", || case.check(&platform)).await?;
+    assert_quiet(&platform, &mut operator).await?;
+    assert_eq!(
+        platform.get(PLATFORM_MESH, SYSTEM, "platform-mesh").await?["status"]["revision"],
+        1
+    );
+    Ok(())
+}

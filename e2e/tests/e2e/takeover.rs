@@ -1,0 +1,166 @@
+//! Starting on a cluster that the Go operator has set up.
+
+use anyhow::{Context, Result};
+use platform_mesh_e2e::kinds::*;
+use platform_mesh_e2e::{Case, Mark, Platform, condition, eventually, parse_yaml, reference_data};
+use serde_json::{Value, json};
+
+use crate::scene::assert_quiet;
+
+const SYSTEM: &str = "platform-mesh-system";
+const MESH: &str = "platform-mesh";
+const FINALIZER: &str = "platform-mesh.core.platform-mesh.io/finalizer";
+
+/// A case's objects under the Go operator's field managers, and its CRD.
+async fn as_go_left_it(case: &Case) -> Result<Platform> {
+    let platform = Platform::for_case(case).await?;
+    platform.flux.use_finalizer();
+    let path =
+        reference_data()?.join("crds/platform-mesh/platformmeshes.core.platform-mesh.io.yaml");
+    let mut crd = parse_yaml(&std::fs::read_to_string(path)?)?.pop().context("no CRD")?;
+    let installed = platform.get(CRD, "", "platformmeshes.core.platform-mesh.io").await?;
+    crd["metadata"]["resourceVersion"] = installed["metadata"]["resourceVersion"].clone();
+    platform.replace(&crd).await?;
+    platform.apply(&case.input).await?;
+    platform
+        .patch(
+            PLATFORM_MESH,
+            SYSTEM,
+            MESH,
+            json!({"metadata": {"finalizers": [FINALIZER, FINALIZER]}}),
+        )
+        .await?;
+
+    for object in &case.expected {
+        let is_source = object["kind"].as_str().is_some_and(|kind| kind.ends_with("Repository"));
+        let manager = if is_source { "platform-mesh-resource" } else { "platform-mesh-deployment" };
+        // Image values came later, by plain updates under the binary's name.
+        let mut applied = object.clone();
+        let image =
+            applied.pointer_mut("/spec/values").and_then(|v| v.as_object_mut()?.remove("image"));
+        platform.as_manager(manager).apply_object(&applied).await?;
+        if let (Some(image), Some(name)) = (image, object["metadata"]["name"].as_str()) {
+            let patch = json!({"spec": {"values": {"image": image}}});
+            platform.as_manager("manager").patch(HELM_RELEASE, SYSTEM, name, patch).await?;
+        }
+    }
+    eventually("OCM has resolved everything", || async {
+        let resources = platform.list(RESOURCE, SYSTEM).await?;
+        anyhow::ensure!(
+            resources.iter().all(|resource| resource["status"]["observedGeneration"] == 1)
+        );
+        Ok(())
+    })
+    .await?;
+    Ok(platform)
+}
+
+async fn identities(platform: &Platform) -> Result<Vec<Value>> {
+    let mut found = Vec::new();
+    for kind in DELIVERED {
+        let objects = platform.list(kind, "").await?;
+        found.extend(
+            objects
+                .iter()
+                .map(|o| json!(["name", "uid", "generation"].map(|key| &o["metadata"][key]))),
+        );
+    }
+    Ok(found)
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn what_agrees_does_not_move_and_later_edits_need_no_approval() -> Result<()> {
+    for (name, kind) in [("local-setup", HELM_RELEASE), ("argocd", APPLICATION)] {
+        let platform = as_go_left_it(&Case::load(name)?).await?;
+        let before = identities(&platform).await?;
+        let mut operator = platform.operator().start().await?;
+        let mesh = platform.wait_ready(SYSTEM, MESH).await?;
+        let warning = condition(&mesh, "PlanSubroutine")["message"].to_string();
+        assert!(
+            warning.contains("in force is revision 1") && warning.contains("upgrade the chart"),
+            "{warning}"
+        );
+        assert_quiet(&platform, &mut operator).await?;
+        assert_eq!(identities(&platform).await?, before);
+        let writes = platform.audit.writes_since(Mark::START).await?;
+        assert!(
+            writes.iter().all(|w| ["secrets", "events", "platformmeshes"].contains(&&*w.resource)),
+            "{writes:?}"
+        );
+
+        // Fields that only the Go operator's managers own are ours to remove.
+        let edit = json!({"spec": {"values": {"iam-ui": {"imageResources": []}}}});
+        platform.patch(PLATFORM_MESH, SYSTEM, MESH, edit).await?;
+        platform.wait_ready(SYSTEM, MESH).await?;
+        let release = platform.get(kind, SYSTEM, "iam-ui").await?;
+        assert!(
+            release["spec"]["values"].is_null() && release["spec"]["source"]["helm"].is_null(),
+            "{release}"
+        );
+        assert_eq!(platform.find(RESOURCE, SYSTEM, "iam-ui-image").await?, None);
+
+        platform.delete(PLATFORM_MESH, SYSTEM, MESH).await?;
+        eventually("both finalizers are removed", || async {
+            anyhow::ensure!(platform.find(PLATFORM_MESH, SYSTEM, MESH).await?.is_none());
+            Ok(())
+        })
+        .await?;
+        platform.get(kind, SYSTEM, "portal").await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn what_differs_goes_only_after_approval() -> Result<()> {
+    let case = Case::load("local-setup")?;
+    let platform = as_go_left_it(&case).await?;
+    let value = |key: &str| json!({"spec": {"values": {key: true}}});
+    platform.as_manager("manager").patch(HELM_RELEASE, SYSTEM, "portal", value("stale")).await?;
+    platform
+        .as_manager("kubectl-edit")
+        .patch(HELM_RELEASE, SYSTEM, "portal", value("mine"))
+        .await?;
+    let mut leftover =
+        case.expected.iter().find(|o| o["kind"] == "HelmRelease").context("no release")?.clone();
+    leftover["metadata"]["name"] = json!("disabled-long-ago");
+    platform.as_manager("platform-mesh-deployment").apply_object(&leftover).await?;
+    let before = identities(&platform).await?;
+
+    let mut operator = platform.operator().start().await?;
+    let mesh = platform
+        .wait_condition(SYSTEM, MESH, "Ready", "AwaitingApproval", "1 to change, 1 to remove")
+        .await?;
+    platform.wait_condition(SYSTEM, MESH, "WaitSubroutine", "Complete", "").await?;
+    assert_quiet(&platform, &mut operator).await?;
+    assert_eq!(identities(&platform).await?, before);
+
+    let id = condition(&mesh, "Ready")["message"].as_str().and_then(|text| text.split(' ').next());
+    let approval = json!({"metadata": {"annotations": {"core.platform-mesh.io/approve-plan": id}}});
+    platform.patch(PLATFORM_MESH, SYSTEM, MESH, approval).await?;
+    platform.wait_ready(SYSTEM, MESH).await?;
+    let portal = platform.get(HELM_RELEASE, SYSTEM, "portal").await?;
+    assert_eq!(
+        (portal["spec"]["values"].get("stale"), &portal["spec"]["values"]["mine"]),
+        (None, &json!(true))
+    );
+    assert_eq!(portal["metadata"]["finalizers"], json!(["finalizers.fluxcd.io"]));
+    let moved: Vec<_> =
+        identities(&platform).await?.into_iter().filter(|id| !before.contains(id)).collect();
+    assert_eq!(moved.len(), 1, "{moved:?}");
+    assert_eq!(platform.find(HELM_RELEASE, SYSTEM, "disabled-long-ago").await?, None);
+
+    // Upgrading the CRD fills in the status and ends the warning.
+    let mut crd = platform.get(CRD, "", "platformmeshes.core.platform-mesh.io").await?;
+    crd["spec"] = serde_json::to_value(platform_mesh_api::crd().spec)?;
+    platform.replace(&crd).await?;
+    eventually("the status is whole", || async {
+        anyhow::ensure!(
+            platform.get(PLATFORM_MESH, SYSTEM, MESH).await?["status"]["revision"] == 2
+        );
+        Ok(())
+    })
+    .await?;
+    assert_quiet(&platform, &mut operator).await
+}
