@@ -57,8 +57,8 @@ impl Change {
         })
     }
 
-    /// Makes the change, and returns the objects and revisions that it ends with.
-    async fn make(self, mesh: &Mesh<'_>, spec: Value) -> Result<(Vec<Value>, Vec<u32>)> {
+    /// Makes the change, and returns the objects that it ends with.
+    async fn make(self, mesh: &Mesh<'_>, spec: Value) -> Result<Vec<Value>> {
         if matches!(self, Self::Teardown) {
             mesh.delete(PLATFORM_MESH, NAME).await?;
             mesh.gone(PLATFORM_MESH, NAME).await?;
@@ -66,7 +66,17 @@ impl Change {
             mesh.set_spec(spec).await?;
             mesh.ready().await?;
         }
-        Ok((mesh.portable().await?, mesh.revisions().await?))
+        // A new service joins in a revision of its own, unless a crash gives OCM time to answer.
+        let allowed = match self {
+            Self::Teardown => 0..=0,
+            Self::Install => 1..=1,
+            Self::ApprovedRemoval => 2..=2,
+            Self::Upgrade => 2..=3,
+            Self::Rollback => 3..=4,
+        };
+        let revisions = mesh.revisions().await?;
+        assert!(allowed.contains(&revisions.len()), "{self:?} left the revisions {revisions:?}");
+        mesh.portable().await
     }
 }
 

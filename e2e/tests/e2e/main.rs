@@ -15,7 +15,6 @@ mod faults;
 mod harness;
 mod install;
 mod kcp;
-mod kcp_stand_in;
 mod lost_state;
 mod monitoring;
 mod own_resources;

@@ -34,7 +34,7 @@ async fn one_that_aims_at_our_release_is_an_input_and_one_from_afar_is_refused()
         Ok(())
     })
     .await?;
-    assert_eq!(mesh.ready().await?["status"]["revision"], 2);
+    mesh.until(PLATFORM_MESH, NAME, "/status/lastReadyRevision", Some(json!(2))).await?;
     assert_quiet(&platform, &mut operator).await?;
     assert_eq!(mesh.writes_since(mark).await?, ["patch helmreleases api"]);
 

@@ -5,7 +5,7 @@ use platform_mesh_e2e::kinds::*;
 use platform_mesh_e2e::{Case, Mark, Platform, condition, eventually, parse_yaml, reference_data};
 use serde_json::{Value, json};
 
-use crate::scene::assert_quiet;
+use crate::scene::{assert_quiet, restart};
 
 const SYSTEM: &str = "platform-mesh-system";
 const MESH: &str = "platform-mesh";
@@ -162,5 +162,7 @@ async fn what_differs_goes_only_after_approval() -> Result<()> {
         Ok(())
     })
     .await?;
+    // Until it lists again, the operator may still see the status through the old schema.
+    restart(&mut operator, 1).await?;
     assert_quiet(&platform, &mut operator).await
 }

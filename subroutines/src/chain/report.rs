@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use platform_mesh_api::{ConditionType, PlatformMeshStatus, Reason};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Context;
@@ -16,14 +17,29 @@ const OLD_CRD: &str = "the installed PlatformMesh CRD is the Go operator's, whic
     spec.suspend, spec.rollbackTo and most of the status: approve plans with the annotation \
     core.platform-mesh.io/approve-plan, and upgrade the chart or apply `platform-mesh-operator crds`";
 
+const MAX_REPEATS: u8 = 2;
+
 #[derive(Default)]
 pub(super) struct Publisher {
     /// The CRD's version, and whether it has our status fields.
     crd: Option<(u64, bool)>,
-    /// When the latest status was sent, what it was, and the version that the server made of it.
-    sent: Option<(Instant, PlatformMeshStatus, u64)>,
+    sent: Option<Sent>,
     /// The events for a status whose write has failed so far.
     announced: Vec<Notice>,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    status: PlatformMeshStatus,
+}
+
+/// The latest status write.
+struct Sent {
+    at: Instant,
+    status: PlatformMeshStatus,
+    /// The version that the server made of it.
+    version: u64,
+    repeats: u8,
 }
 
 impl Publisher {
@@ -39,29 +55,42 @@ impl Publisher {
     ) -> Result<(), Failure> {
         let is_old_crd = !self.crd_is_current(context, applier).await;
         let status = &if is_old_crd { for_old_crd(status) } else { status.clone() };
-        // If the server stores something else than was sent, sending it again would not help.
-        let was_sent = self
-            .sent
-            .as_ref()
-            .is_some_and(|(_, sent, version)| sent == status && *version == mesh.version);
-        if status == before || was_sent {
+        if status == before {
             return Ok(());
         }
-        if let Some((at, ..)) = self.sent.as_ref().filter(|_| !is_news(before, status)) {
-            let due = *at + Duration::from_millis(1000 + 2 * status.components.len() as u64);
+        // The server stored something else. Just after a CRD upgrade that passes; if it lasts,
+        // sending the same again does not help.
+        let repeated = self
+            .sent
+            .as_ref()
+            .filter(|sent| sent.status == *status && sent.version == mesh.version);
+        let repeats = repeated.map_or(0, |sent| sent.repeats + 1);
+        if repeats > MAX_REPEATS {
+            return Ok(());
+        }
+        if let Some(sent) = self.sent.as_ref().filter(|_| repeats > 0 || !is_news(before, status)) {
+            let due = sent.at + Duration::from_millis(1000 + 2 * status.components.len() as u64);
             if Instant::now() < due {
                 applier.reader.signal().wake_at(due);
                 return Ok(());
             }
         }
-        for notice in notices(before, status) {
+        for notice in notices(before, status).into_iter().filter(|_| repeats == 0) {
             if !self.announced.contains(&notice) {
                 applier.announce(&context.runtime, Kind::PLATFORM_MESH, mesh, &notice).await;
                 self.announced.push(notice);
             }
         }
         let answer = applier.set_status(&context.runtime, mesh, status).await?;
-        self.sent = Some((Instant::now(), status.clone(), answer.version));
+        self.sent = Some(Sent {
+            at: Instant::now(),
+            status: status.clone(),
+            version: answer.version,
+            repeats,
+        });
+        if !answer.decode::<Stored>().is_ok_and(|stored| stored.status == *status) {
+            applier.reader.signal().noticed();
+        }
         self.announced.clear();
         Ok(())
     }

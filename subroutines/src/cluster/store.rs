@@ -191,9 +191,10 @@ impl Store {
     pub fn listed(&self, live: &Arc<Live>) {
         let mut state = self.state.lock();
         let keep = self.is_worth_keeping(&state, live);
-        // The old copy remembers what was worked out about it.
-        let old = state.objects.get(&live.key).filter(|old| old.version == live.version).cloned();
-        state.list(old.as_ref().filter(|old| old.uid == live.uid).unwrap_or(live), keep);
+        // The old copy remembers what was worked out about it. An equal version is not enough:
+        // after a CRD is upgraded, the same version has other fields.
+        let old = state.objects.get(&live.key).filter(|old| old.has_same_text(live)).cloned();
+        state.list(old.as_ref().unwrap_or(live), keep);
     }
 
     pub fn finish_list(&self) {

@@ -129,6 +129,10 @@ impl Live {
             == (earlier.generation, earlier.deleting, &earlier.labels, &earlier.annotations)
     }
 
+    pub(crate) fn has_same_text(&self, other: &Self) -> bool {
+        self.json.get() == other.json.get()
+    }
+
     pub(crate) fn is_revision(&self) -> bool {
         self.is_revision
     }

@@ -1,0 +1,67 @@
+//! `cargo benchmark`: the release binary against a bare client, on the real API server.
+
+mod crowds;
+mod floor;
+mod measure;
+mod observe;
+mod report;
+mod workload;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+use self::measure::Comparison;
+use self::report::Report;
+use self::workload::Workload;
+
+/// Measures the operator against the fastest that the API server takes the same writes.
+#[derive(Parser)]
+#[command(name = "cargo benchmark")]
+struct Options {
+    /// Sizes of platform. With REFERENCE_DATA, 24 is the real profile on the real CRDs.
+    #[arg(long, value_delimiter = ',', default_value = "24,100,1000")]
+    services: Vec<usize>,
+
+    /// Bootstraps of each size, each on a new control plane.
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+
+    /// Edits after each bootstrap.
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+    edits: u16,
+
+    /// Leave out the runs with unrelated objects and with 100 PlatformMeshes.
+    #[arg(long)]
+    no_crowds: bool,
+
+    /// Where the JSON goes.
+    #[arg(long, default_value = "target/benchmark.json")]
+    json: PathBuf,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    let mut report = Report::default();
+    for services in options.services {
+        let workload = Workload::of_size(services)?;
+        let mut comparison = Comparison::new(&workload);
+        for run in 1..=options.runs {
+            eprintln!("{}, run {run} of {}", workload.name, options.runs);
+            comparison.add_run(&workload, options.edits).await?;
+        }
+        report.sizes.push(comparison);
+    }
+    if !options.no_crowds {
+        eprintln!("unrelated objects");
+        report.unrelated = Some(crowds::unrelated_objects().await?);
+        eprintln!("100 PlatformMeshes");
+        report.neighbours = Some(crowds::neighbours().await?);
+    }
+    println!("{report}");
+    std::fs::write(&options.json, serde_json::to_string_pretty(&report)?)?;
+    eprintln!("The figures are also in {}.", options.json.display());
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! The figures, as a Markdown table and as JSON.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use crate::crowds::{Neighbours, Unrelated};
+use crate::measure::Comparison;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub sizes: Vec<Comparison>,
+    pub unrelated: Option<Unrelated>,
+    pub neighbours: Option<Neighbours>,
+}
+
+#[derive(Default)]
+pub struct Samples(pub Vec<f64>);
+
+impl Samples {
+    /// By nearest rank, so it is always a value that was measured.
+    fn percentile(&self, percent: usize) -> f64 {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        sorted
+            .get((sorted.len() * percent).div_ceil(100).saturating_sub(1))
+            .copied()
+            .unwrap_or(f64::NAN)
+    }
+
+    fn median(&self) -> f64 {
+        self.percentile(50)
+    }
+
+    fn highest(&self) -> f64 {
+        self.percentile(100)
+    }
+
+    fn against(&self, floor: &Self) -> String {
+        format!("**{:.2}×**", self.median() / floor.median())
+    }
+}
+
+impl fmt::Display for Samples {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digits = usize::from(self.median() < 100.0);
+        write!(f, "{:.digits$} ({:.digits$})", self.median(), self.percentile(95))
+    }
+}
+
+impl Serialize for Samples {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({"median": self.median(), "p95": self.percentile(95), "samples": self.0})
+            .serialize(serializer)
+    }
+}
+
+type Row = (&'static str, fn(&Comparison) -> String);
+
+const ROWS: [Row; 13] = [
+    ("Objects", |c| c.objects.to_string()),
+    ("Bootstrap to Ready, ms", |c| c.bootstrap_ms.to_string()),
+    ("Its floor, ms", |c| c.bootstrap_floor_ms.to_string()),
+    ("Bootstrap against the floor", |c| c.bootstrap_ms.against(&c.bootstrap_floor_ms)),
+    ("One edit to its release, ms", |c| c.edit_ms.to_string()),
+    ("Its floor, ms", |c| c.edit_floor_ms.to_string()),
+    ("Edit against the floor", |c| c.edit_ms.against(&c.edit_floor_ms)),
+    ("Writes per object, most", |c| format!("{:.2}", c.writes_per_object.highest())),
+    ("Status writes in a bootstrap, most", |c| c.status_writes.highest().to_string()),
+    ("Requests in a bootstrap", |c| {
+        c.requests_by_verb
+            .iter()
+            .map(|(verb, count)| format!("{count} {verb}"))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }),
+    ("Requests when settled, most", |c| c.settled_requests.highest().to_string()),
+    ("CPU time of a bootstrap, ms", |c| c.bootstrap_cpu_ms.to_string()),
+    ("Peak memory, MiB, most", |c| format!("{:.1}", c.peak_mib.highest())),
+];
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let heading: [Row; 2] =
+            [("Median (95th percentile)", |c| c.name.clone()), ("---", |_| "---".into())];
+        for (label, cell) in heading.into_iter().chain(ROWS) {
+            writeln!(
+                f,
+                "| {label} | {} |",
+                self.sizes.iter().map(cell).collect::<Vec<_>>().join(" | ")
+            )?;
+        }
+        writeln!(f)?;
+        if let [.., smaller, larger] = &self.sizes[..] {
+            let growth = larger.bootstrap_cpu_ms.median() / smaller.bootstrap_cpu_ms.median();
+            writeln!(
+                f,
+                "- From {} to {}, CPU time grows {growth:.1} times.",
+                smaller.name, larger.name
+            )?;
+        }
+        if let Some(Unrelated { peak_mib_without: without, peak_mib_with: with }) = self.unrelated {
+            writeln!(
+                f,
+                "- 5,000 unrelated Secrets, ConfigMaps and HelmReleases each add {:.1} MiB.",
+                with - without
+            )?;
+        }
+        if let Some(Neighbours {
+            edit_ms_when_calm: calm,
+            edit_ms_during_bootstrap: busy,
+            peak_mib,
+        }) = &self.neighbours
+        {
+            writeln!(
+                f,
+                "- Among 100 PlatformMeshes, one of them broken, an edit takes {calm} ms."
+            )?;
+            writeln!(
+                f,
+                "  While another bootstraps 1,000 services it takes {busy} ms. Peak memory is {peak_mib:.1} MiB."
+            )?;
+        }
+        Ok(())
+    }
+}
