@@ -20,9 +20,18 @@ use crate::cluster::text;
 use crate::control_plane::pki::Authority;
 use crate::http::{Access, Body, Reply, Server, Target, forward, refuse, respond, serve};
 
+/// How kcp can be away.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outage {
+    /// Every connection is closed at once.
+    Down,
+    /// Connections stay open, and nothing is sent on them.
+    Silent,
+}
+
 pub struct Front {
     pub tree: Arc<Tree>,
-    pub down: watch::Sender<bool>,
+    pub outage: watch::Sender<Option<Outage>>,
     pub token_life: Mutex<Option<Duration>>,
     /// The writes that never reached an API server.
     pub refused: Mutex<Vec<String>>,
@@ -30,8 +39,8 @@ pub struct Front {
 
 impl Front {
     pub fn new(tree: Arc<Tree>) -> Arc<Self> {
-        let (down, token_life, refused) = Default::default();
-        Arc::new(Self { tree, down, token_life, refused })
+        let (outage, token_life, refused) = Default::default();
+        Arc::new(Self { tree, outage, token_life, refused })
     }
 
     pub async fn listen(self: Arc<Self>, authority: &Authority) -> Result<Server> {
@@ -39,17 +48,19 @@ impl Front {
         Server::accept(move |stream| {
             let (front, handshake) = (self.clone(), acceptor.accept(stream));
             async move {
-                let mut down = front.down.subscribe();
+                let mut outage = front.outage.subscribe();
                 let connection = async {
                     let Ok(stream) = handshake.await else { return };
                     let is_admin = stream.get_ref().1.peer_certificates().is_some();
                     serve(stream, |request| front.handle(request, is_admin)).await;
                 };
+                let mut connection = std::pin::pin!(connection);
                 tokio::select! {
                     biased;
-                    _ = down.wait_for(|down| *down) => {}
-                    () = connection => {}
+                    _ = outage.wait_for(Option::is_some) => {}
+                    () = &mut connection => return,
                 }
+                let _ = outage.wait_for(|outage| *outage != Some(Outage::Silent)).await;
             }
         })
         .await

@@ -19,8 +19,9 @@ use anyhow::{Context, Result};
 use tokio::task::JoinSet;
 
 use self::front::Front;
+pub use self::front::Outage;
 use self::tree::{ROOT, Tree, signal};
-use crate::control_plane::pki::Authority;
+use crate::control_plane::pki::{Authority, Login, kubeconfig};
 use crate::http::Server;
 use crate::kinds::{POD, SECRET};
 use crate::{Cluster, Crds, Mark, Platform};
@@ -73,7 +74,7 @@ impl Kcp {
     pub async fn install(&mut self) -> Result<()> {
         let (runtime, tree) = (self.runtime.clone(), self.front.tree.clone());
         runtime.install_crds(&kinds::around_kcp(self.crds)?).await?;
-        surroundings::install(&runtime, &self.authority, &self.url()).await?;
+        surroundings::install(&runtime, &self.authority, &self.kubeconfig(ROOT)?).await?;
         for kind in [SECRET, POD, kinds::CERTIFICATE] {
             self.tasks.spawn(signal(&runtime, kind, &tree.changed));
         }
@@ -99,6 +100,16 @@ impl Kcp {
     /// The CA of the front proxy, as PEM.
     pub fn ca(&self) -> String {
         self.authority.certificate()
+    }
+
+    /// The text of a kubeconfig for kcp's admin in a workspace, through the proxy.
+    pub fn kubeconfig(&self, path: &str) -> Result<String> {
+        let admin = self.authority.issue("admin", surroundings::ADMINS)?;
+        Ok(kubeconfig(
+            &format!("{}/clusters/{path}", self.url()),
+            &self.ca(),
+            Login::Certificate(&admin),
+        ))
     }
 
     /// The flags that switch the operator's kcp half on, with the manifests of `workspace_dir`.
@@ -133,9 +144,9 @@ impl Kcp {
         self.front.refused.lock().clone()
     }
 
-    /// Closes every connection, and each new one, until this is called with `false`.
-    pub fn set_down(&self, down: bool) {
-        self.front.down.send_replace(down);
+    /// Begins or ends an outage.
+    pub fn set_outage(&self, outage: Option<Outage>) {
+        self.front.outage.send_replace(outage);
     }
 
     /// Puts a workspace in the phase `Unavailable`, or takes it out.

@@ -9,7 +9,7 @@ use super::tree::Tree;
 use super::{NAMESPACE, SYSTEM_WORKSPACE};
 use crate::Cluster;
 use crate::cluster::{items, text};
-use crate::control_plane::pki::{Authority, Login, kubeconfig};
+use crate::control_plane::pki::Authority;
 use crate::kinds::{self, POD, SECRET};
 
 /// The Secrets that the charts of the platform's services have cert-manager make.
@@ -20,14 +20,15 @@ const CHART_CERTIFICATES: [&str; 4] = [
     "domain-certificate",
 ];
 
+pub const ADMINS: &str = "system:kcp:admin";
+
 const POD_NAMES: [&str; 2] = ["root-kcp-0", "root-kcp-1"];
 
 /// Creates what the platform's releases would install.
-pub async fn install(cluster: &Cluster, authority: &Authority, url: &str) -> Result<()> {
-    let admin = authority.issue("admin", "system:kcp:admin")?;
+pub async fn install(cluster: &Cluster, authority: &Authority, kubeconfig: &str) -> Result<()> {
+    let admin = authority.issue("admin", ADMINS)?;
     let ca = authority.certificate();
     let client = json!({"ca.crt": ca, "tls.crt": admin.certificate, "tls.key": admin.key});
-    let config = kubeconfig(&format!("{url}/clusters/root"), &ca, Login::Certificate(&admin));
     let issuer = json!({"name": "self-signed"});
     let shard = json!({
         "cache": {},
@@ -38,7 +39,7 @@ pub async fn install(cluster: &Cluster, authority: &Authority, url: &str) -> Res
     let mut objects = vec![
         object(kinds::NAMESPACE, "", NAMESPACE, Value::Null),
         secret(NAMESPACE, "kcp-cluster-admin-client-cert", client),
-        secret(NAMESPACE, "kubeconfig-kcp-admin", json!({"kubeconfig": config})),
+        secret(NAMESPACE, "kubeconfig-kcp-admin", json!({"kubeconfig": kubeconfig})),
         object(ROOT_SHARD, NAMESPACE, "root", shard),
         object(
             FRONT_PROXY,

@@ -47,14 +47,6 @@ impl Subroutine for FeatureToggle {
         }
         let admin = session.admin().await?;
         let (content, unknown) = admin.render(TREES, folders, &settings).await?;
-        let in_setup =
-            |address: &Address| pass.kcp_content.as_ref().is_some_and(|it| it.has(address));
-        if let Some(twin) = content.manifests().find(|manifest| in_setup(&manifest.address)) {
-            return Err(Halt::invalid(format!(
-                "{}: {} is in manifests/kcp too",
-                twin.source, twin.address
-            )));
-        }
         let mut content = Content::clone(&content);
         use_live_hash(&admin, &mut content).await?;
 

@@ -1,5 +1,7 @@
 //! `KcpsetupSubroutine`: the manifests and the extra workspaces.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use platform_mesh_api::{ConditionType, ExtraWorkspace, KcpWorkspace};
 
@@ -49,7 +51,6 @@ impl Subroutine for KcpSetup {
         let workspaces = phases(&admin, &content, &extras).await;
         pass.workspaces = Some(workspaces);
         pass.deferred = deferred;
-        pass.kcp_content = Some(content);
         Halt::any_of(unknown.into_iter().chain(progress.halts)).map(|()| Done(notes.join("; ")))
     }
 
@@ -73,10 +74,13 @@ fn extra_workspaces(entries: &[ExtraWorkspace], content: &Content) -> (Vec<Manif
     (extras, skipped)
 }
 
-/// The two workspaces that the Go operator lists come first. One that cannot be seen is left out.
+/// Of the workspaces that are waited for, so that none changes the status after Ready. The two
+/// that the Go operator lists come first, and one that cannot be seen is left out.
 async fn phases(admin: &Admin<'_>, content: &Content, extras: &[Manifest]) -> Vec<KcpWorkspace> {
-    let mut paths: Vec<_> =
-        content.manifests().chain(extras).filter_map(|it| it.address.as_workspace()).collect();
+    let filled = content.manifests().map(|manifest| manifest.address.workspace.clone());
+    let mut paths: BTreeSet<_> = filled.filter(|path| *path != WorkspacePath::root()).collect();
+    paths.extend(extras.iter().filter_map(|extra| extra.address.as_workspace()));
+    let mut paths = Vec::from_iter(paths);
     paths.sort_by_key(|path| (*path != WorkspacePath::system(), *path != WorkspacePath::orgs()));
     let mut workspaces = Vec::new();
     for path in paths {

@@ -10,7 +10,7 @@ use super::subroutine::{Done, Outcome};
 use super::{Context, plan, profile, record};
 use crate::apply::{Applied, Applier, Halt, Notice};
 use crate::cluster::{Failure, Fault, Scope};
-use crate::kcp::{self, Session, manifest::Content};
+use crate::kcp::{self, Session};
 use crate::object::{Key, Kind, Live, Object};
 use crate::profile::Blueprint;
 use crate::render::{Rendered, Resolutions};
@@ -48,8 +48,8 @@ pub(super) struct Pass<'a> {
     pub expired: Vec<Arc<Live>>,
     /// From the source subroutines: the components whose source could not be written.
     pub without_source: BTreeSet<Key>,
-    /// From KcpSetup: the manifests, and what is left of them for Wait to wait for.
-    pub kcp_content: Option<Arc<Content>>,
+    kcp_wishes: kcp::Wishes,
+    /// From KcpSetup: what is left for Wait to wait for.
     pub deferred: Option<Halt>,
 
     /// For the status.
@@ -81,7 +81,7 @@ impl<'a> Pass<'a> {
             waiting: None,
             expired: Vec::new(),
             without_source: BTreeSet::new(),
-            kcp_content: None,
+            kcp_wishes: kcp::Wishes::default(),
             deferred: None,
             outcomes: Vec::new(),
             components: BTreeMap::new(),
@@ -103,6 +103,7 @@ impl<'a> Pass<'a> {
             applier: self.applier,
             mesh: self.key,
             memory: &self.memory.kcp,
+            wishes: &self.kcp_wishes,
         }
     }
 

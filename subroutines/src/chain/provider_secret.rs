@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use platform_mesh_api::ConditionType;
-use serde_json::json;
 use tokio::sync::OnceCell;
 
 use super::Pass;
@@ -74,7 +73,7 @@ impl<'a> Provider<'a> {
         };
         let (mut grants, mut halts) = (BTreeMap::new(), Vec::new());
         for (secret, connection) in &wanted {
-            match self.grant(secret, connection, &grants).await {
+            match self.grant(secret, connection).await {
                 Ok(grant) => drop(grants.insert(secret.clone(), grant)),
                 Err(halt) => halts.push(about(secret, halt)),
             }
@@ -118,10 +117,9 @@ impl<'a> Provider<'a> {
         &self,
         secret: &Key,
         connection: &Result<Connection, String>,
-        earlier: &BTreeMap<Key, Grant>,
     ) -> Result<Grant, Halt> {
         let connection = connection.as_ref().map_err(Halt::invalid)?;
-        let grant = match &connection.access {
+        Ok(match &connection.access {
             Access::Admin(path) => Grant::to(connection, path),
             Access::AdminToSlice(workspace, slice) => {
                 self.admin().await?.grant_slice(connection, workspace, slice).await?
@@ -129,19 +127,7 @@ impl<'a> Provider<'a> {
             Access::Scoped(workspace, scope) => {
                 self.admin().await?.grant_scope(secret, connection, workspace, scope).await?
             }
-        };
-        // Role names are made of the names of Secrets and exports, and two can come out the same.
-        let all = || earlier.values().chain([&grant]).flat_map(|grant| &grant.objects);
-        match grant
-            .objects
-            .iter()
-            .find(|(address, body)| all().any(|(a, b)| a == address && b != body))
-        {
-            Some((address, _)) => {
-                Err(Halt::invalid(format!("{address} is wanted twice; rename the Secret")))
-            }
-            None => Ok(grant),
-        }
+        })
     }
 
     async fn write(&self, secret: &Key, grant: &Grant) -> Result<(), Halt> {
@@ -149,14 +135,7 @@ impl<'a> Provider<'a> {
         let (kubeconfig, mut authorities): (_, Vec<_>) = match &grant.account {
             Some(account) => {
                 let admin = self.admin().await?;
-                let namespace =
-                    Address::new(&account.workspace, Kind::NAMESPACE, "", &account.namespace);
-                if admin.find(&namespace).await?.is_none() {
-                    admin.apply(&namespace, &json!({})).await?;
-                }
-                for (address, body) in &grant.objects {
-                    admin.apply(address, body).await?;
-                }
+                admin.establish(account, grant).await?;
                 let token = admin.token(secret, account).await?;
                 (Kubeconfig::scoped(&grant.server, &token.text), admin.authorities().collect())
             }

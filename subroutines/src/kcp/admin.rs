@@ -205,7 +205,14 @@ impl Admin<'_> {
             return Err(Halt::waiting(format!("{address} waits until its kind is bound there")));
         };
         self.read(&cluster, target.kind, target.key.namespace(), target.key.name()).await?;
+        let place = (address.workspace.clone(), target.kind.name(), target.key.clone());
         let object = Object::stamped(target, body.clone());
+        // Two wishes would take turns for ever, and each would look new to the loop breaker.
+        if *self.session.wishes.lock().entry(place).or_insert(object.digest()) != object.digest() {
+            return Err(Halt::invalid(format!(
+                "{address} is wanted twice, with different content"
+            )));
+        }
         let applied = self.guarded(self.session.applier.apply(&cluster, &object)).await;
         applied.map(drop).map_err(|halt| within(&address.workspace, halt))
     }

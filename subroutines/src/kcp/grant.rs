@@ -7,7 +7,7 @@ use super::manifest::Address;
 use super::rbac::{self, ACCOUNT_NAMESPACE, WORKSPACE_ACCESS};
 use super::{Admin, WorkspacePath};
 use crate::apply::Halt;
-use crate::object::{Key, Kind};
+use crate::object::{GO_BINARY, Key, Kind};
 
 /// A connection with its slice and exports looked up.
 pub(crate) struct Grant {
@@ -20,6 +20,28 @@ pub(crate) struct Grant {
 }
 
 impl Admin<'_> {
+    /// Writes the account and the RBAC of a scoped connection.
+    pub async fn establish(&self, account: &Address, grant: &Grant) -> Result<(), Halt> {
+        let namespace = Address::new(&account.workspace, Kind::NAMESPACE, "", &account.namespace);
+        if self.find(&namespace).await?.is_none() {
+            self.apply(&namespace, &json!({})).await?;
+        }
+        for (address, body) in &grant.objects {
+            self.apply(address, body).await?;
+        }
+        // Older Go operators gave the role the account's name. Left in place, it would keep the
+        // rights of that day whatever the export becomes.
+        for kind in [Kind::CLUSTER_ROLE_BINDING, Kind::CLUSTER_ROLE] {
+            let older =
+                self.find(&Address::new(&account.workspace, kind, "", &account.name)).await?;
+            if let Some(live) = older.filter(|live| live.managers == [GO_BINARY]) {
+                let cluster = self.enter(&account.workspace).await?;
+                self.guarded(self.session.applier.delete(&cluster, kind, &live)).await?;
+            }
+        }
+        Ok(())
+    }
+
     pub async fn grant_slice(
         &self,
         connection: &Connection,

@@ -22,7 +22,7 @@ mod session;
 pub(crate) use admin::Admin;
 pub(crate) use install::Owner;
 pub(crate) use path::WorkspacePath;
-pub(crate) use session::{Memory, Secret, Session};
+pub(crate) use session::{Memory, Secret, Session, Wishes};
 
 /// Where the platform's services run, whatever the flags say about kcp.
 const SYSTEM_NAMESPACE: &str = "platform-mesh-system";

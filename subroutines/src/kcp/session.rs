@@ -8,12 +8,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::WorkspacePath;
 use super::admin::Clients;
 use super::inputs::Rendering;
 use super::kubeconfig::{self, Kubeconfig};
 use super::token::Token;
 use crate::apply::{Applier, Halt};
 use crate::chain::Context;
+use crate::digest::Digest;
 use crate::object::{Key, Kind, Object, ObjectRef};
 use crate::settings::KcpSettings;
 
@@ -28,6 +30,9 @@ pub(crate) struct Memory {
     pub(super) tokens: Mutex<HashMap<Key, (Token, Instant)>>,
 }
 
+/// What one pass has wanted of each object in kcp, by workspace, kind and key.
+pub(crate) type Wishes = Mutex<HashMap<(WorkspacePath, &'static str, Key), Digest>>;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Session<'a> {
     pub context: &'a Context,
@@ -35,6 +40,7 @@ pub(crate) struct Session<'a> {
     /// The PlatformMesh.
     pub mesh: &'a Key,
     pub memory: &'a Memory,
+    pub wishes: &'a Wishes,
 }
 
 impl<'a> Session<'a> {

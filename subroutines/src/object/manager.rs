@@ -9,6 +9,9 @@ const MAX_LENGTH: usize = 128;
 /// The Go operator's manager for whatever the profile gives.
 const GO_PROFILE_MANAGER: &str = "platform-mesh-deployment";
 
+/// The Go operator's plain updates bear its binary's name, as many operators' do.
+pub(crate) const GO_BINARY: &str = "manager";
+
 /// Writes for users' own Resources.
 pub(crate) const RESOURCE_MANAGER: &str = "platform-mesh-operator-resources";
 
@@ -53,7 +56,6 @@ impl Live {
         manager.starts_with(PLATFORM_PREFIX)
             || manager == RESOURCE_MANAGER
             || is_go_manager(manager)
-            // The Go operator's plain updates bear its binary's name, as many operators' do.
-            || (manager == "manager" && self.is_from_go_profile())
+            || (manager == GO_BINARY && self.is_from_go_profile())
     }
 }

@@ -16,6 +16,6 @@ pub(crate) use duration::FLUX_DURATION;
 pub use key::{Key, ObjectRef};
 pub use kind::Kind;
 pub use live::{Live, Observed, ObservedCondition, Readiness};
-pub(crate) use manager::{RESOURCE_MANAGER, manager_of};
+pub(crate) use manager::{GO_BINARY, RESOURCE_MANAGER, manager_of};
 pub(crate) use ownership::Ownership;
 pub use wanted::Object;

@@ -37,6 +37,12 @@ impl Input {
         Ok(Self { mesh: Key::new(field("namespace"), field("name")), objects })
     }
 
+    pub fn switch_on(&mut self, feature: &str) {
+        for mesh in self.objects.iter_mut().filter(|object| object["kind"] == "PlatformMesh") {
+            mesh["spec"]["featureToggles"] = json!([{"name": feature}]);
+        }
+    }
+
     /// Makes the namespaces that a real cluster would have, and applies the PlatformMesh last.
     pub async fn apply(&self, platform: &Platform) -> Result<()> {
         let mut namespaces = BTreeSet::from(["argocd".to_owned()]);

@@ -1,6 +1,7 @@
 //! `cargo local-setup`: the real operator on a real API server, on this machine.
 
 mod input;
+mod kcp;
 mod tour;
 
 use std::io::IsTerminal;
@@ -9,6 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use platform_mesh_e2e::kcp::Kcp;
 use platform_mesh_e2e::{Credentials, Operator, Platform, Prometheus, Tool};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -21,6 +23,10 @@ struct Options {
     /// Your own PlatformMesh and profile, in place of the example. May be repeated.
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
+
+    /// Also run the kcp subroutines, on a stand-in for kcp with the manifests of examples/kcp.
+    #[arg(long)]
+    kcp: bool,
 
     /// Also start a Prometheus that scrapes the operator and has its alerts.
     #[arg(long)]
@@ -56,14 +62,24 @@ async fn interrupted() -> Result<()> {
 }
 
 async fn set_up(options: Options) -> Result<()> {
-    let input = Input::read(&options.files)?;
+    let mut input = Input::read(&options.files)?;
+    if options.kcp && options.files.is_empty() {
+        input.switch_on(kcp::FEATURE);
+    }
     println!("Real:      etcd, kube-apiserver and the operator.");
     println!("Stand-ins: OCM, Flux and Argo CD. They invent versions and report Ready;");
-    println!("           no chart is fetched and no workload runs.\n");
+    println!("           no chart is fetched and no workload runs.");
+    if options.kcp {
+        println!("           kcp, as one real API server for each workspace, with its operator,");
+        println!("           cert-manager and security-operator.");
+    }
 
-    println!("Starting the control plane and the operator...");
+    println!("\nStarting the control plane and the operator...");
     let platform = Platform::start().await?;
-    let operator = platform.operator().args(&options.operator_flags).quiet().start().await?;
+    let (kcp, kcp_flags) =
+        if options.kcp { Some(kcp::start(&platform).await?) } else { None }.unzip();
+    let launch = platform.operator().args(kcp_flags.unwrap_or_default());
+    let operator = launch.args(&options.operator_flags).quiet().start().await?;
     let prometheus = match options.prometheus {
         true => {
             Some(Prometheus::start(&platform.plane.sandbox, &operator.metrics_address()).await?)
@@ -80,16 +96,27 @@ async fn set_up(options: Options) -> Result<()> {
 
     input.apply(&platform).await?;
     tour::deliver(&platform, &input.mesh).await?;
+    if kcp.is_some() {
+        kcp::show(&platform, &input.mesh).await?;
+    }
     let edit = tour::edit(&platform, &input.mesh).await?;
-    tour::silence(&platform).await?;
+    match &kcp {
+        Some(kcp) => kcp::silent_during(kcp, tour::silence(&platform)).await?,
+        None => tour::silence(&platform).await?,
+    }
 
     if std::io::stdout().is_terminal() {
-        stay(&platform, &operator, edit).await?;
+        stay(&platform, &operator, kcp.as_ref(), edit).await?;
     }
     Ok(())
 }
 
-async fn stay(platform: &Platform, operator: &Operator, edit: Option<tour::Edit>) -> Result<()> {
+async fn stay(
+    platform: &Platform,
+    operator: &Operator,
+    kcp: Option<&Kcp>,
+    edit: Option<tour::Edit>,
+) -> Result<()> {
     let kubeconfig = platform.plane.kubeconfig(Credentials::Admin)?;
     let kubectl = Tool::Kubectl.path().await?;
     println!("\nIt stays up until Ctrl-C. In another terminal:\n");
@@ -99,6 +126,10 @@ async fn stay(platform: &Platform, operator: &Operator, edit: Option<tour::Edit>
     }
     for command in edit.iter().flat_map(tour::Edit::to_try) {
         println!("  {command}");
+    }
+    if let Some(kcp) = kcp {
+        let kubeconfig = platform.plane.sandbox.write("kcp.kubeconfig", kcp.kubeconfig("root")?)?;
+        println!("  kubectl --kubeconfig {} get workspaces", quoted(&kubeconfig.to_string_lossy()));
     }
     println!("\nMetrics: http://{}/metrics", operator.metrics_address());
     println!("Log:     {}", operator.log_path().display());

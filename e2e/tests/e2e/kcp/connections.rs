@@ -24,6 +24,10 @@ async fn credentials_are_scoped_renewed_and_revoked() -> Result<()> {
     rights_follow_the_export(&scene, &system).await?;
     tokens_are_renewed_whatever_the_state(&scene, &system, &mut operator).await?;
 
+    scene.ready().await?;
+    drop(operator);
+    let _operator = the_go_operators_credentials_are_adopted(&scene, &system).await?;
+
     scene.edit(json!({"deletionPolicy": "Delete"})).await?;
     scene.ready().await?;
     scene.platform.delete(PLATFORM_MESH, NAMESPACE, NAME).await?;
@@ -33,6 +37,7 @@ async fn credentials_are_scoped_renewed_and_revoked() -> Result<()> {
     };
     eventually("the PlatformMesh is gone", gone).await?;
     assert_eq!(leftovers(&scene, &system, "").await?, [""; 0]);
+    assert!(scene.platform.find(SECRET, NAMESPACE, "platform-mesh-kcp-inventory").await?.is_none());
     system.get(API_EXPORT, "", CORE).await.map(drop)
 }
 
@@ -179,4 +184,41 @@ async fn tokens_are_renewed_whatever_the_state(
     renewed_in_time().await?;
     let good = profile(&good["data"]["profile.yaml"]);
     scene.platform.patch(CONFIG_MAP, NAMESPACE, "platform-mesh-profile", good).await.map(drop)
+}
+
+/// With delivery switched off, so that the live spec counts, and with a kubeconfig for the admin.
+async fn the_go_operators_credentials_are_adopted(
+    scene: &Scene,
+    system: &Cluster,
+) -> Result<Operator> {
+    let account = "platform-mesh-provider-old";
+    let objects = format!(
+        "{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {account}}}}}\n---\n\
+         {{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {account}}}, rules: []}}"
+    );
+    system.as_manager("manager").apply(&objects).await?;
+    let token = system.service_account_token("default", account).await?;
+    let kubeconfig = json!({"clusters": [{"cluster": {}}], "users": [{"user": {"token": token}}]});
+    let secret = |name, kubeconfig: String| {
+        let metadata = json!({"namespace": NAMESPACE, "name": name});
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"kubeconfig": kubeconfig}})
+    };
+    scene
+        .platform
+        .as_manager("manager")
+        .apply_object(&secret("old", kubeconfig.to_string()))
+        .await?;
+    let admin = scene.secret("kubeconfig-kcp-admin", "kubeconfig").await?;
+    let admin = admin.replace(&scene.kcp.url(), "https://replaced.invalid");
+    scene.platform.apply_object(&secret("admin-config", admin)).await?;
+
+    scene.edit(json!({"kcp": {"extraProviderConnections": [scoped("old", CORE)]}})).await?;
+    let flags =
+        ["--subroutines-deployment-enabled=false", "--kcp-cluster-admin-secret-name=admin-config"];
+    let operator = scene.operator().args(flags).start().await?;
+    scene.ready().await?;
+    assert_eq!(scene.secret("old", "token").await?, token);
+    assert!(system.find(CLUSTER_ROLE, "", account).await?.is_none());
+    answers(&scene.log_in("old").await?, CONTENT, 200).await?;
+    Ok(operator)
 }

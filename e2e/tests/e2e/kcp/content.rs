@@ -1,10 +1,11 @@
 //! Manifests and feature toggles through edits, drift, mistakes and an outage.
 
 use std::fs;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use platform_mesh_e2e::kcp::SYSTEM_WORKSPACE;
-use platform_mesh_e2e::kcp::kinds::{AUTHENTICATION, WORKSPACE, WORKSPACE_TYPE};
+use platform_mesh_e2e::kcp::kinds::{AUTHENTICATION, IDENTITY_PROVIDER, WORKSPACE, WORKSPACE_TYPE};
 use platform_mesh_e2e::kinds::HELM_RELEASE;
 use platform_mesh_e2e::{condition, eventually_within};
 use serde_json::json;
@@ -25,7 +26,8 @@ async fn kcp_follows_the_manifests_and_the_spec() -> Result<()> {
     toggles_go_on_and_off(&scene, &system).await?;
     extras_are_made_and_workspaces_kept(&scene).await?;
     mistakes_are_named_and_change_nothing(&scene, &system).await?;
-    an_outage_holds_no_release(&scene).await?;
+    an_outage_holds_no_release(&scene, Outage::Down).await?;
+    a_refused_identity_provider_holds_only_wait(&scene, &system).await?;
     edits_wait_for_approval_and_drift_does_not(&scene, &system).await?;
     assert_eq!(scene.kcp.refusals(), [""; 0]);
     scene.assert_silent(&mut operator).await?;
@@ -110,7 +112,16 @@ async fn mistakes_are_named_and_change_nothing(scene: &Scene, system: &Cluster) 
         poke().await?;
         scene.shows(SETUP, "InvalidInput", "01-platform-mesh-system/home.yaml").await?;
     }
+    let tour = scene.manifest("features").join(TOUR).join("01-platform-mesh-system/tour.yaml");
+    let own = fs::read_to_string(&tour)?;
+    fs::write(&tour, good.replace("pages", "other"))?;
     fs::write(&home, good)?;
+    scene.edit(toggles(&[TOUR])).await?;
+    scene.shows("FeatureToggleSubroutine", "InvalidInput", "wanted twice").await?;
+    scene.edit(toggles(&[])).await?;
+    scene.ready().await?;
+    fs::write(&tour, own)?;
+
     fs::rename(&tree, scene.manifest("moved"))?;
     poke().await?;
     scene.shows(SETUP, "InvalidInput", &tree.display().to_string()).await?;
@@ -143,28 +154,72 @@ async fn mistakes_are_named_and_change_nothing(scene: &Scene, system: &Cluster) 
     Ok(())
 }
 
-async fn an_outage_holds_no_release(scene: &Scene) -> Result<()> {
-    scene.kcp.set_down(true);
-    let down = || async {
-        let mesh = scene.platform.get(PLATFORM_MESH, NAMESPACE, NAME).await?;
-        let ready = condition(&mesh, "Ready");
-        ensure!(
-            ready["status"] == "False" && ready["message"].to_string().contains(&scene.kcp.url()),
-            "{ready}"
-        );
+async fn an_outage_holds_no_release(scene: &Scene, outage: Outage) -> Result<()> {
+    scene.kcp.set_outage(Some(outage));
+    let edit_arrives = async |value: String, limit| {
+        let started = Instant::now();
+        // The toggle makes the operator write to kcp, before it knows that kcp is away.
+        let mut spec = toggles(&[TOUR]);
+        spec["values"] = json!({"portal": {"values": {"n": value}}});
+        scene.edit(spec).await?;
+        let arrived = || async {
+            let release = scene.platform.get(HELM_RELEASE, NAMESPACE, "portal").await?;
+            ensure!(release["spec"]["values"]["n"] == *value);
+            Ok(())
+        };
+        eventually_within(Duration::from_secs(limit), "the edit arrives", arrived).await?;
+        eprintln!("{value}: the edit took {:?}", started.elapsed());
+        anyhow::Ok(())
+    };
+    edit_arrives(format!("{outage:?}, unnoticed"), 15).await?;
+    edit_arrives(format!("{outage:?}, behind a request"), 15).await?;
+    scene.shows(SETUP, "Stopped", &scene.kcp.url()).await?;
+    edit_arrives(format!("{outage:?}, noticed"), 5).await?;
+    scene.kcp.set_outage(None);
+    scene.edit(toggles(&[])).await?;
+    scene.ready().await.map(drop)
+}
+
+#[tokio::test]
+#[cfg_attr(not(long_tests), ignore = "needs LONG_TESTS")]
+async fn a_kcp_that_goes_silent_holds_no_release() -> Result<()> {
+    let mut scene = Scene::example().await?;
+    scene.kcp.install().await?;
+    let _operator = scene.operator().start().await?;
+    scene.ready().await?;
+    an_outage_holds_no_release(&scene, Outage::Silent).await
+}
+
+/// The policy plays security-operator's webhook, which fails until that has its kubeconfig.
+async fn a_refused_identity_provider_holds_only_wait(
+    scene: &Scene,
+    system: &Cluster,
+) -> Result<()> {
+    let policy = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: closed}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ['*'], apiVersions: ['*'], resources: [identityproviderconfigurations], operations: [UPDATE]}
+  validations: [{expression: 'false', message: not serving yet}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: closed}
+spec: {policyName: closed, validationActions: [Deny]}";
+    system.apply(policy).await?;
+    let refuses = || async {
+        ensure!(system.patch(IDENTITY_PROVIDER, "", "welcome", json!({})).await.is_err());
         Ok(())
     };
-    eventually("Ready names kcp's address", down).await?;
-    scene.edit(json!({"values": {"portal": {"values": {"n": "during"}}}})).await?;
-    let arrived = || async {
-        ensure!(
-            scene.platform.get(HELM_RELEASE, NAMESPACE, "portal").await?["spec"]["values"]["n"]
-                == "during"
-        );
-        Ok(())
-    };
-    eventually_within(Duration::from_secs(10), "the edit arrives", arrived).await?;
-    scene.kcp.set_down(false);
+    eventually("the policy is in force", refuses).await?;
+    scene.edit(json!({"exposure": {"port": 443}})).await?;
+    let mesh = scene.shows("WaitSubroutine", "Stopped", "not serving yet").await?;
+    assert_eq!(condition(&mesh, "ProvidersecretSubroutine")["reason"], "Complete");
+
+    system.apply(&policy.replace("'false'", "'true'")).await?;
     scene.ready().await.map(drop)
 }
 

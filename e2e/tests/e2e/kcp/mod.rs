@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use platform_mesh_e2e::kcp::{Kcp, NAMESPACE};
+use platform_mesh_e2e::kcp::{Kcp, NAMESPACE, Outage};
 use platform_mesh_e2e::kinds::{Kind, PLATFORM_MESH, SECRET};
 use platform_mesh_e2e::{
     Cluster, Crds, Launch, Operator, Platform, eventually, output, parse_yaml, repository,
@@ -111,9 +111,6 @@ impl Scene {
 
     /// No write on any server, neither while idle nor after a restart.
     async fn assert_silent(&self, operator: &mut Operator) -> Result<()> {
-        // Events follow the status that reported Ready.
-        let quiet = || self.platform.audit.assert_silent_for(Duration::from_millis(500));
-        eventually("the last pass has ended", quiet).await?;
         let (mark, before) = (self.platform.audit.mark(), self.kcp.writes().await?);
         tokio::time::sleep(Duration::from_secs(2)).await;
         operator.restart().await?;

@@ -17,7 +17,7 @@ async fn kcp_gets_what_it_needs_and_is_restarted_once() -> Result<()> {
     let mut scene = Scene::example().await?;
     scene.kcp.install().await?;
     // Admin connections alone, which must work without a word to kcp.
-    scene.kcp.set_down(true);
+    scene.kcp.set_outage(Some(Outage::Down));
     let admin = json!({"secret": "admin", "path": "root", "adminAuth": true});
     scene.edit(json!({"kcp": {"providerConnections": [admin]}})).await?;
     let proxy = scene.platform.proxy().await?;

@@ -45,8 +45,8 @@ async fn an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet() -> Result<
     let kcp = Kcp::start(&platform, Crds::Real).await?;
     let mut scene =
         Scene { kcp, platform, workspace_dir: reference_data()?.join("compat/kcp-content") };
-    let mut operator = scene.operator().start().await?;
     scene.platform.apply(&case.input).await?;
+    let mut operator = scene.operator().start().await?;
     scene.shows("DeploymentSubroutine", "Stopped", "issuers.cert-manager.io").await?;
     scene.kcp.install().await?;
 
@@ -55,26 +55,21 @@ async fn an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet() -> Result<
     let passes =
         |result| metrics.sum("platform_mesh_operator_subroutine_total", &[("result", result)]);
     assert!(passes("success") > Some(0.0));
-    assert_eq!(passes("error").unwrap_or(0.0), 0.0);
+    let log = operator.log();
+    let warnings: Vec<_> = log.lines().filter(|line| line.contains("WARN")).collect();
+    assert_eq!(passes("error"), Some(0.0), "{warnings:#?}");
     assert_eq!(scene.kcp.refusals(), [""; 0]);
     case.check(&scene.platform).await?;
-    let workspaces = &mesh["status"]["kcpWorkspaces"];
-    assert_eq!(workspaces[0], json!({"name": SYSTEM_WORKSPACE, "phase": "Ready"}));
-    assert_eq!(workspaces[1], json!({"name": "root:orgs", "phase": "Ready"}));
+    let workspaces = [SYSTEM_WORKSPACE, "root:orgs", "root:providers"];
+    let workspaces = workspaces.map(|name| json!({"name": name, "phase": "Ready"}));
+    assert_eq!(mesh["status"]["kcpWorkspaces"], json!(workspaces));
     let authentication =
         scene.kcp.workspace("root")?.get(AUTHENTICATION, "", "orgs-authentication").await?;
     let audiences = &authentication["spec"]["jwt"][0]["issuer"]["audiences"];
     assert_eq!(*audiences, json!(["id-of-welcome", "id-of-welcome-kubectl"]));
 
-    the_default_kubeconfigs_work(&scene).await?;
-    let settled = || async {
-        let mesh = scene.ready().await?;
-        let phases = mesh["status"]["kcpWorkspaces"].as_array().context("no workspaces")?;
-        ensure!(phases.len() == 4 && phases.iter().all(|it| it["phase"] == "Ready"), "{phases:?}");
-        Ok(())
-    };
-    eventually("all four workspaces are Ready", settled).await?;
     scene.assert_silent(&mut operator).await?;
+    the_default_kubeconfigs_work(&scene).await?;
     every_copy_follows_its_ca(&scene).await?;
     the_terminal_goes_on_and_off(&scene).await
 }
@@ -112,6 +107,7 @@ async fn every_copy_follows_its_ca(scene: &Scene) -> Result<()> {
     let authorization = scene.kcp.rotate("rebac-authz-webhook-cert").await?;
     let accounts = scene.kcp.rotate("account-operator-webhook-server-cert").await?;
     let security = scene.kcp.rotate("security-operator-ca-secret").await?;
+    let rotated = std::time::Instant::now();
     let followed = || async {
         for (service, _) in DEFAULTS {
             ensure!(
@@ -129,7 +125,9 @@ async fn every_copy_follows_its_ca(scene: &Scene) -> Result<()> {
         ensure!(bundles.collect::<Result<Vec<_>>>()? == [&*accounts, &security, &accounts]);
         Ok(())
     };
-    eventually_within(Duration::from_secs(20), "every copy has its new CA", followed).await
+    eventually_within(Duration::from_secs(20), "every copy has its new CA", followed).await?;
+    eprintln!("the new CAs took {:?}", rotated.elapsed());
+    Ok(())
 }
 
 async fn the_terminal_goes_on_and_off(scene: &Scene) -> Result<()> {

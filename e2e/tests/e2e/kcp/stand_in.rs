@@ -1,10 +1,9 @@
 //! The kcp stand-in must be as strict as kcp, or the tests on it prove nothing.
 
 use anyhow::{Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use platform_mesh_e2e::kcp::Kcp;
 use platform_mesh_e2e::kcp::kinds::{API_EXPORT, ENDPOINT_SLICE, WORKSPACE};
-use platform_mesh_e2e::kcp::{Kcp, NAMESPACE};
-use platform_mesh_e2e::kinds::{CONFIG_MAP, Kind, SECRET};
+use platform_mesh_e2e::kinds::{CONFIG_MAP, Kind};
 use platform_mesh_e2e::{Cluster, Crds, Platform, eventually};
 use serde_json::json;
 
@@ -35,12 +34,8 @@ async fn it_refuses_what_comes_too_early_and_serves_what_is_bound() -> Result<()
     let mut kcp =
         Kcp::start(&platform, if cfg!(reference_data) { Crds::Real } else { Crds::Small }).await?;
     kcp.install().await?;
-    let secret = platform.get(SECRET, NAMESPACE, "kubeconfig-kcp-admin").await?;
-    let kubeconfig = BASE64_STANDARD.decode(secret["data"]["kubeconfig"].as_str().unwrap())?;
-    let kubeconfig = String::from_utf8(kubeconfig)?;
-    let root = Cluster::connect(&kubeconfig).await?;
-    let team =
-        Cluster::connect(&kubeconfig.replace("/clusters/root", "/clusters/root:team")).await?;
+    let root = Cluster::connect(&kcp.kubeconfig("root")?).await?;
+    let team = Cluster::connect(&kcp.kubeconfig("root:team")?).await?;
 
     assert_refused(team.list(CONFIG_MAP, "").await, 403, "workspace access not permitted");
     assert_refused(root.apply(&TEAM.replace("universal", "absent")).await, 403, "does not exist");
