@@ -146,6 +146,6 @@ fn table(entries: &[Entry]) -> Page {
     };
     let heading =
         ["REVISION", "TIME (UTC)", "OBJECTS", "SUMMARY"].map(|cell| (Tone::Plain, cell.to_owned()));
-    page.table(&[heading].into_iter().chain(entries.iter().map(row)).collect::<Vec<_>>());
+    page.table(&[heading].into_iter().chain(entries.iter().map(row)).collect::<Vec<_>>(), &[]);
     page
 }

@@ -14,7 +14,7 @@ use super::{Ending, examples};
 use crate::flags::RenderFlags;
 
 /// A longer value would push every source off the screen.
-const MAX_ALIGNED: usize = 56;
+const MAX_ALIGNED: usize = 48;
 
 #[derive(Args)]
 #[command(mut_arg("paths", |files| files.required(true)), after_help = examples(&[
@@ -89,14 +89,17 @@ impl Render {
             )?;
         }
         for (component, awaited) in &rendered.held {
-            let awaited: Vec<_> = awaited.iter().map(Key::name).collect();
-            remark(&format!(
-                "unresolved: {component} is left out: no resolved Resource {}",
-                awaited.join(", ")
-            ));
+            remark(&format!("unresolved: {component} is left out: {}", lacking(awaited)));
         }
         Ok(Ending::Done)
     }
+}
+
+fn lacking(resources: &[Key]) -> String {
+    format!(
+        "no resolved Resource {}",
+        resources.iter().map(Key::name).collect::<Vec<_>>().join(", ")
+    )
 }
 
 fn print_explanation(
@@ -118,6 +121,9 @@ fn print_explanation(
         ),
         _ => bail!("two components are named {wanted}; give one as namespace/name"),
     };
+    if let Some(awaited) = render(blueprint, resolutions, None).held.get(component) {
+        remark(&format!("unresolved: images may change these values: {}", lacking(awaited)));
+    }
     let settings = explain(description.input(), blueprint, resolutions, component);
     let rows = settings.into_iter().map(|setting| {
         let (layer, place) = match &setting.supplier {
@@ -129,20 +135,12 @@ fn print_explanation(
     let rows: Vec<_> = rows.collect();
     let data = rows.iter().map(|(key, value, layer, place)| json!({"key": key, "value": value, "layer": layer, "place": place}));
     format.print(&data.collect::<Value>(), || {
-        let assignments: Vec<_> =
-            rows.iter().map(|(key, value, ..)| format!("{key}: {value}")).collect();
-        let width = assignments
-            .iter()
-            .map(String::len)
-            .filter(|width| *width <= MAX_ALIGNED)
-            .max()
-            .unwrap_or(0);
+        let row = |(key, value, layer, place): &(_, _, _, _)| {
+            [format!("{key}: {value}"), format!("# {layer}, {place}")]
+                .map(|cell| (Tone::Plain, cell))
+        };
         let mut page = Page::default();
-        for (assignment, (.., layer, place)) in assignments.iter().zip(&rows) {
-            page.line()
-                .cell(Tone::Plain, assignment, width)
-                .push(Tone::Faint, format!("# {layer}, {place}"));
-        }
+        page.table(&rows.iter().map(row).collect::<Vec<_>>(), &[MAX_ALIGNED]);
         page
     })
 }

@@ -46,9 +46,8 @@ impl Line {
         self
     }
 
-    /// Adds a cell of a table, and the gap after it.
-    pub fn cell(&mut self, tone: Tone, text: &str, width: usize) -> &mut Self {
-        self.push(tone, text).push(Tone::Plain, " ".repeat(width.saturating_sub(text.width()) + 2))
+    fn width(&self) -> usize {
+        self.spans.iter().map(|(_, text)| text.width()).sum()
     }
 
     pub fn prose(&mut self, text: impl Display) {
@@ -104,16 +103,34 @@ impl Page {
     }
 
     /// Adds rows of cells in aligned columns. The last cell of each row is wrapped.
-    pub fn table<const N: usize>(&mut self, rows: &[[(Tone, String); N]]) {
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].1.width()).max().unwrap_or(0)
-        });
-        for (last, cells) in rows.iter().filter_map(|row| row.split_last()) {
+    ///
+    /// A cell that is wider than its column's limit shifts only its own row.
+    pub fn table<const N: usize>(&mut self, rows: &[[(Tone, String); N]], limits: &[usize]) {
+        const GAP: usize = 2;
+        let column_width = |column: usize| {
+            let widths = rows.iter().map(|row| row[column].1.width());
+            widths.filter(|width| limits.get(column).is_none_or(|limit| width <= limit)).max()
+        };
+        let widths: [usize; N] = std::array::from_fn(|column| column_width(column).unwrap_or(0));
+        for row in rows {
             let line = self.line();
-            for ((tone, text), width) in cells.iter().zip(widths) {
-                line.cell(*tone, text, width);
+            let used =
+                row.iter().rposition(|(_, text)| !text.is_empty()).map_or(0, |last| last + 1);
+            let mut start = 0;
+            for (column, (tone, text)) in row.iter().enumerate().take(used) {
+                if column > 0 {
+                    line.push(
+                        Tone::Plain,
+                        " ".repeat(usize::saturating_sub(start, line.width()).max(GAP)),
+                    );
+                }
+                if column + 1 == N {
+                    line.prose(text);
+                } else {
+                    line.push(*tone, text);
+                }
+                start += widths[column] + GAP;
             }
-            line.prose(&last.1);
         }
     }
 
@@ -138,6 +155,14 @@ pub(super) fn printable(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_wide_cell_does_not_widen_the_table() {
+        let rows = [["a", "1", "x"], ["much-too-long", "2", "y"], ["abc", "3", ""]];
+        let mut page = Page::default();
+        page.table(&rows.map(|row| row.map(|cell| (Tone::Plain, cell.to_owned()))), &[5]);
+        assert_eq!(page.text(Screen::PIPE), "a    1  x\nmuch-too-long  2  y\nabc  3\n");
+    }
 
     #[test]
     fn prose_wraps_on_a_terminal_and_a_pipe_gets_plain_whole_lines() {

@@ -68,7 +68,8 @@ impl Redrawn {
     fn eraser(&mut self, screen: Screen) -> String {
         match height(screen, self.widths.drain(..)) {
             0 => String::new(),
-            lines => format!("\x1b[{lines}F\x1b[J"),
+            // Cleared from the second column, because tmux saves a screen that is cleared from its corner.
+            lines => format!("\x1b[{lines}F\x1b[2K\x1b[C\x1b[J\r"),
         }
     }
 }

@@ -156,7 +156,7 @@ impl<'a> Follow<'a> {
         };
         self.region.draw(
             screen,
-            &[Detail::Full, Detail::Folded, Detail::OpenOnly, Detail::NoTree].map(page),
+            &[Detail::Full, Detail::Folded, Detail::OpenOnly, Detail::CausesOnly].map(page),
         )?;
         Ok(true)
     }

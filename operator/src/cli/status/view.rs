@@ -4,12 +4,15 @@ use platform_mesh_api::{ComponentState, Reason};
 use platform_mesh_subroutines::object::Kind;
 
 use super::report::{Component, Health, Part, Report, Step};
-use crate::cli::show::{Page, Tone};
+use crate::cli::show::{Page, Screen, Tone};
 
 /// While everything installs, everything is a cause.
 const MAX_CAUSES: usize = 3;
 const MAX_HELD: usize = 8;
 const COMMIT_CHARS: usize = 40;
+/// The widest aligned name and version. With the state and a reason they fill 80 columns.
+const NARROW_COLUMNS: [usize; 2] = [36, 9];
+const WIDE_SCREEN: usize = 120;
 
 /// How much of the tree is shown, from most to least.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,7 +22,7 @@ pub(super) enum Detail {
     Folded,
     /// One line for each component that is not Ready.
     OpenOnly,
-    NoTree,
+    CausesOnly,
 }
 
 impl Report {
@@ -44,7 +47,9 @@ impl Report {
     pub fn page(&self, detail: Detail) -> Page {
         let mut page = Page::default();
         let (tone, headline) = self.headline();
-        page.line().push(tone, headline);
+        let (state, facts) =
+            headline.split_at(headline.find(", ").map_or(headline.len(), |comma| comma + 2));
+        page.line().push(tone, state).prose(facts);
         self.add_chain(&mut page, detail);
         self.add_tree(&mut page, detail);
         self.add_causes(&mut page);
@@ -52,8 +57,11 @@ impl Report {
     }
 
     fn add_chain(&self, page: &mut Page, detail: Detail) {
-        let is_shown =
-            |step: &&Step| matches!(detail, Detail::Full | Detail::Folded) || !step.is_done();
+        let is_shown = |step: &&Step| match detail {
+            Detail::Full | Detail::Folded => true,
+            Detail::OpenOnly => !step.is_done(),
+            Detail::CausesOnly => false,
+        };
         let row = |step: &Step| {
             let (tone, mark) = step_mark(step);
             let name = step.type_.trim_end_matches("Subroutine");
@@ -62,7 +70,7 @@ impl Report {
         let rows: Vec<_> = self.chain.iter().filter(is_shown).map(row).collect();
         if !rows.is_empty() {
             page.line();
-            page.table(&rows);
+            page.table(&rows, &[]);
         }
     }
 
@@ -74,7 +82,7 @@ impl Report {
                 Detail::Full => (true, true),
                 Detail::Folded => (true, is_open),
                 Detail::OpenOnly => (is_open, false),
-                Detail::NoTree => (false, false),
+                Detail::CausesOnly => (false, false),
             };
             rows.extend(has_line.then(|| self.component_row(component)));
             let parts = component.objects.iter().enumerate().filter(|_| has_parts);
@@ -84,7 +92,9 @@ impl Report {
         }
         if !rows.is_empty() {
             page.line();
-            page.table(&rows);
+            let is_narrow =
+                Screen::of_stdout().columns.is_some_and(|columns| columns < WIDE_SCREEN);
+            page.table(&rows, if is_narrow { &NARROW_COLUMNS } else { &[] });
         }
         for error in &self.unreadable {
             page.line().push(Tone::Waiting, "Not shown: ").prose(error);
