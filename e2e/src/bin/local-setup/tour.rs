@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use platform_mesh_e2e::kinds::{APPLICATION, HELM_RELEASE, Kind, PLATFORM_MESH, RESOURCE};
-use platform_mesh_e2e::{Platform, condition, eventually};
+use platform_mesh_e2e::{Platform, eventually};
+use platform_mesh_operator::wait_until_ready;
 use platform_mesh_subroutines::object::Key;
 use platform_mesh_subroutines::yaml;
 use serde_json::{Value, json};
@@ -16,38 +17,34 @@ const SILENCE: Duration = Duration::from_secs(3);
 
 /// Shows progress until the PlatformMesh is Ready.
 pub async fn deliver(platform: &Platform, mesh: &Key) -> Result<()> {
-    println!("Applied PlatformMesh {mesh}.");
-    let (started, mut shown) = (Instant::now(), String::new());
-    loop {
-        let object = platform.get(PLATFORM_MESH, mesh.namespace(), mesh.name()).await?;
-        let ready = condition(&object, "Ready");
-        let message = ready["message"].as_str().unwrap_or_default();
-        if message != shown {
-            println!("  {:>4.1} s  {message:.100}", started.elapsed().as_secs_f64());
-            message.clone_into(&mut shown);
+    println!("Applied PlatformMesh {mesh}. This is `platform-mesh-operator status --wait`:\n");
+    let mut approved = Vec::new();
+    let reviewing = async {
+        loop {
+            approved.extend(approve(platform, mesh).await?);
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        match ready["reason"].as_str() {
-            Some("Complete") => return Ok(()),
-            Some(reason @ ("InvalidInput" | "Suspended")) => bail!("{reason}: {message}"),
-            _ => ensure!(started.elapsed() < PATIENCE, "not Ready after {PATIENCE:?}: {message}"),
-        }
-        approve(platform, mesh, &object).await?;
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
+    };
+    let outcome: Result<()> = tokio::select! {
+        outcome = wait_until_ready(platform.client(), mesh.namespace(), mesh.name(), PATIENCE) => outcome,
+        failure = reviewing => failure,
+    };
+    // Only now, because the view redraws itself.
+    approved.iter().for_each(|id| println!("  Approved {id}."));
+    outcome
 }
 
-/// In Manual mode the tour plays the reviewer.
-async fn approve(platform: &Platform, mesh: &Key, object: &Value) -> Result<()> {
+/// In Manual mode the tour plays the reviewer. Returns the id that it approved.
+async fn approve(platform: &Platform, mesh: &Key) -> Result<Option<String>> {
+    let object = platform.get(PLATFORM_MESH, mesh.namespace(), mesh.name()).await?;
     let annotation = platform_mesh_api::APPROVE_PLAN_ANNOTATION;
     let plan = &object["status"]["plan"]["id"];
-    if let Some(id) =
-        plan.as_str().filter(|_| object["metadata"]["annotations"][annotation] != *plan)
-    {
-        println!("  Approving {id}.");
+    let id = plan.as_str().filter(|_| object["metadata"]["annotations"][annotation] != *plan);
+    if id.is_some() {
         let patch = json!({"metadata": {"annotations": {annotation: id}}});
         platform.patch(PLATFORM_MESH, mesh.namespace(), mesh.name(), patch).await?;
     }
-    Ok(())
+    Ok(id.map(String::from))
 }
 
 /// A Helm value of one service, set through the PlatformMesh.
@@ -70,8 +67,9 @@ pub async fn edit(platform: &Platform, mesh: &Key) -> Result<Option<Edit>> {
     let (mark, started) = (platform.audit.mark(), Instant::now());
     platform.patch(PLATFORM_MESH, mesh.namespace(), mesh.name(), edit.patch("hello")).await?;
     eventually("the edit arrives", || async {
-        approve(platform, mesh, &platform.get(PLATFORM_MESH, mesh.namespace(), mesh.name()).await?)
-            .await?;
+        if let Some(id) = approve(platform, mesh).await? {
+            println!("  Approved {id}.");
+        }
         let spec = &platform.get(*kind, release.namespace(), release.name()).await?["spec"];
         let values = spec["source"]["helm"]["values"]
             .as_str()
