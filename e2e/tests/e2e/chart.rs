@@ -20,7 +20,7 @@ const NAMESPACE: &str = "platform-mesh-system";
 const CRD_NAME: &str = "platformmeshes.core.platform-mesh.io";
 const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 
-fn chart() -> PathBuf {
+pub fn folder() -> PathBuf {
     repository().join("charts").join(NAME)
 }
 
@@ -76,7 +76,7 @@ async fn the_charts_crd_is_what_the_operator_prints() -> Result<()> {
     let printed = output(Command::new(Build::Debug.binary().await?).arg("crds"))?;
     assert_eq!(parse_yaml(&printed)?, [serde_json::to_value(platform_mesh_api::crd())?]);
     assert!(
-        printed == fs::read_to_string(chart().join("files/crd.yaml"))?,
+        printed == fs::read_to_string(folder().join("files/crd.yaml"))?,
         "run: cargo run --bin {NAME} crds > charts/{NAME}/files/crd.yaml"
     );
     Ok(())
@@ -85,11 +85,11 @@ async fn the_charts_crd_is_what_the_operator_prints() -> Result<()> {
 #[tokio::test]
 async fn values_reach_the_objects_and_harmful_ones_are_refused() -> Result<()> {
     let sandbox = Sandbox::new()?;
-    output(helm(&sandbox, &["lint", "--strict"]).await?.arg(chart()))?;
+    output(helm(&sandbox, &["lint", "--strict"]).await?.arg(folder()))?;
     let template = async |values: Value| {
         let values = sandbox.write("values.json", values.to_string())?;
         parse_yaml(&output(
-            helm(&sandbox, &["template", "--values"]).await?.arg(values).arg(chart()),
+            helm(&sandbox, &["template", "--values"]).await?.arg(values).arg(folder()),
         )?)
     };
 
@@ -158,7 +158,9 @@ async fn the_packaged_chart_installs_and_its_permissions_cover_a_platforms_life(
         .apply_object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace}))
         .await?;
 
-    output(helm(sandbox, &["package", "--destination"]).await?.arg(sandbox.folder()).arg(chart()))?;
+    output(
+        helm(sandbox, &["package", "--destination"]).await?.arg(sandbox.folder()).arg(folder()),
+    )?;
     let package = sandbox.folder().join(format!("{NAME}-{}.tgz", env!("CARGO_PKG_VERSION")));
     let installed = helm_on(plane, &["install", NAME]).await?.arg(&package).output()?;
     let complaints = String::from_utf8_lossy(&installed.stderr);
@@ -190,17 +192,21 @@ async fn the_packaged_chart_installs_and_its_permissions_cover_a_platforms_life(
     Ok(())
 }
 
+fn go_crd() -> Result<String> {
+    Ok(fs::read_to_string(reference_data()?.join(format!("crds/platform-mesh/{CRD_NAME}.yaml")))?)
+}
+
 /// Writes a chart with the shape of the Go operator's, whose CRD is a template of a subchart.
 fn go_shaped_chart(sandbox: &Sandbox) -> Result<PathBuf> {
     let root = sandbox.path("go-chart");
-    let crd = reference_data()?.join("crds/platform-mesh").join(format!("{CRD_NAME}.yaml"));
+
     let manifest =
         |name| json!({"apiVersion": "v2", "name": name, "version": "0.40.0"}).to_string();
     for (file, content) in [
         ("Chart.yaml", manifest(NAME)),
         ("templates/objects.yaml", include_str!("go-chart.yaml").into()),
         ("charts/crds/Chart.yaml", manifest("crds")),
-        ("charts/crds/templates/crd.yaml", fs::read_to_string(crd)?),
+        ("charts/crds/templates/crd.yaml", go_crd()?),
     ] {
         let path = root.join(file);
         fs::create_dir_all(path.parent().context("no folder")?)?;
@@ -235,7 +241,7 @@ async fn it_upgrades_the_go_chart_in_place_and_runs_the_real_profile() -> Result
         "log": {"noJson": true}, "idp": {"registrationAllowed": true},
         "extraArgs": ["--kcp-front-proxy-port=8443", "--no-json=true", "--no-json=true"],
     });
-    install(plane, &chart(), values).await?;
+    install(plane, &folder(), values).await?;
     assert_eq!(uids().await?, before);
     assert!(platform.get(CRD, "", CRD_NAME).await?["spec"].to_string().contains("rollbackTo"));
 
@@ -244,4 +250,16 @@ async fn it_upgrades_the_go_chart_in_place_and_runs_the_real_profile() -> Result
     case.check(&platform).await?;
     platform.audit.assert_silent_for(Duration::from_secs(1)).await?;
     assert_nothing_was_refused(plane).await
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn it_takes_over_a_crd_that_was_applied_by_hand() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    plane.admin.apply(&go_crd()?).await?;
+    let mut helm = helm_on(&plane, &["install", "--create-namespace", NAME]).await?;
+    assert!(output(helm.arg(folder())).is_err());
+    output(helm.args(["--take-ownership", "--force-conflicts"]))?;
+    assert!(plane.admin.get(CRD, "", CRD_NAME).await?["spec"].to_string().contains("rollbackTo"));
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod connections;
 mod content;
+mod permissions;
 mod prerequisites;
 mod reference;
 mod stand_in;
