@@ -139,6 +139,8 @@ async fn errors_give_the_file_the_line_and_the_key() -> Result<()> {
         ("{{ .baseDomain }}", "{{ .baseDomain", "error: components.services.web.values.host: "),
         ("password: hunter2", "password: hunter2: x", "error: "),
         ("kind: ConfigMap", "kind: ConfigMap: x", ""),
+        ("kind: PlatformMesh", "kind: Platformmesh", "kind: must be spelled PlatformMesh"),
+        ("profile.yaml: |", "profile.yaml:", "data[\"profile.yaml\"]: must be text"),
     ] {
         let line = shop::INPUT.lines().position(|line| line.contains(right)).context(right)? + 1;
         cli.write("shop.yaml", shop::INPUT.replace(right, wrong).replace('\n', "\r\n"))?;
@@ -152,6 +154,8 @@ async fn errors_give_the_file_the_line_and_the_key() -> Result<()> {
         let is_error = !key.starts_with("warning");
         assert_eq!((run.code, run.stdout.is_empty()), (is_error.into(), is_error), "{wrong}");
     }
+    cli.write("shop.yaml", shop::INPUT.replacen("name: shop", "name: My Shop", 1))?;
+    cli.assert_refused("render -f shop.yaml", "shop.yaml:4: metadata.name: must be").await?;
     cli.write("latin-1.yaml", b"a: b\nc: \xe9\n")?;
     cli.assert_refused("render -f latin-1.yaml", "latin-1.yaml:2: not UTF-8").await?;
     cli.assert_refused("render -f absent.yaml", "cannot read absent.yaml").await?;

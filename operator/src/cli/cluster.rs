@@ -17,8 +17,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::bare_name;
 use super::input::Document;
+use super::{bare_name, is_object_name};
 use crate::kubeconfig;
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -181,9 +181,9 @@ fn requests(kind: Kind, namespace: &str) -> Result<Request> {
 
 /// A name that can stand in a URL as it is.
 fn segment(name: &str) -> Result<String> {
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
-        && !name.starts_with('.');
-    is_plain.then(|| name.to_owned()).with_context(|| format!("{name:?} is not a valid name"))
+    (name.is_empty() || is_object_name(name))
+        .then(|| name.to_owned())
+        .with_context(|| format!("{name:?} is not a valid name"))
 }
 
 /// The revisions of one PlatformMesh.

@@ -102,3 +102,8 @@ fn name_and<T>(
 fn bare_name(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
 }
+
+fn is_object_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.starts_with(is_plain) && name.chars().all(|c| is_plain(c) || matches!(c, '-' | '.'))
+}

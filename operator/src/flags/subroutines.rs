@@ -111,7 +111,7 @@ struct KcpFlags {
     /// The folder that holds manifests/kcp and manifests/features
     #[arg(long, value_name = "FOLDER", default_value = DEFAULT.kcp.workspace_dir.as_os_str())]
     workspace_dir: String,
-    /// kcp's address, if not the one that follows from spec.exposure or the front proxy
+    /// kcp's address. Default: the front proxy's Service
     #[arg(long, value_name = "URL")]
     kcp_url: Option<String>,
     /// The name of kcp's RootShard

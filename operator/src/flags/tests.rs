@@ -122,3 +122,16 @@ fn a_flag_without_effect_gets_one_warning() {
     );
     assert_eq!(flags.settings().remote_runtime_secret, None);
 }
+
+#[test]
+fn the_manual_has_every_flag() {
+    let manual = include_str!("../../../docs/flags.md");
+    let command =
+        <super::OperatorFlags as clap::Args>::augment_args(clap::Command::new("operator"));
+    let shown = command.get_arguments().filter(|flag| !flag.is_hide_set());
+    let flags: Vec<_> = shown.filter_map(clap::Arg::get_long).collect();
+    assert!(flags.len() > 40);
+    for flag in flags {
+        assert!(manual.contains(&format!("`--{flag}`")), "{flag}");
+    }
+}

@@ -10,6 +10,7 @@ use platform_mesh_subroutines::yaml;
 use serde_json::{Value, json};
 
 use super::{report, schema};
+use crate::cli::is_object_name;
 
 pub(super) struct File {
     pub name: String,
@@ -65,6 +66,28 @@ impl Document {
             None => format!("{} {}", self.value["kind"].as_str().unwrap_or_default(), self.key()),
             Some(position) => at_line(&position.file.name, position.line_of(path)),
         }
+    }
+
+    /// Refuses what would otherwise be skipped as unrelated, or end in a puzzling error.
+    pub(super) fn check_identity(&self) -> Result<()> {
+        let written = self.value["kind"].as_str().unwrap_or_default();
+        let letters: String = written.chars().filter(char::is_ascii_alphabetic).collect();
+        for kind in [Kind::PLATFORM_MESH, Kind::CONFIG_MAP] {
+            let is_misspelt = written != kind.name() && letters.eq_ignore_ascii_case(kind.name());
+            ensure!(
+                !is_misspelt,
+                "{}: kind: must be spelled {kind}",
+                self.place(&Path::of(["kind"]))
+            );
+        }
+        let path = Path::of(["metadata", "name"]);
+        let has_name = path.find(&self.value).and_then(Value::as_str).is_some_and(is_object_name);
+        ensure!(
+            has_name || !self.is(Kind::PLATFORM_MESH),
+            "{}: {path}: must be a name of lower-case letters, digits, dashes and dots",
+            self.place(&path)
+        );
+        Ok(())
     }
 
     /// Reads it as the API server would. Findings go to standard error.

@@ -37,6 +37,7 @@ impl FileFlags {
         for path in &self.paths {
             files.add_path(path, self.recursive)?;
         }
+        files.0.iter().try_for_each(Document::check_identity)?;
         let stated = files
             .of_kind(Kind::PLATFORM_MESH)
             .map(Document::key)
@@ -93,7 +94,6 @@ impl Files {
         match all.iter().filter(fits).collect::<Vec<_>>()[..] {
             [] if all.is_empty() => Ok(None),
             [] => bail!("the files have no such PlatformMesh, only {}", listed()),
-            [key] if key.name().is_empty() => bail!("the PlatformMesh has no metadata.name"),
             [key] => Ok(self.find(Kind::PLATFORM_MESH, key).cloned()),
             _ => bail!("the files have several PlatformMeshes; name one of {}", listed()),
         }
