@@ -192,7 +192,7 @@ async fn the_packaged_chart_installs_and_its_permissions_cover_a_platforms_life(
     Ok(())
 }
 
-fn go_crd() -> Result<String> {
+pub fn go_crd() -> Result<String> {
     Ok(fs::read_to_string(reference_data()?.join(format!("crds/platform-mesh/{CRD_NAME}.yaml")))?)
 }
 

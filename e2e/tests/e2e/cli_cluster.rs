@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 
 use anyhow::{Context, Result, ensure};
 use platform_mesh_e2e::kinds::{CRD, HELM_RELEASE, PLATFORM_MESH};
-use platform_mesh_e2e::{Credentials, Platform, eventually};
+use platform_mesh_e2e::{Credentials, Platform, eventually, parse_yaml};
 use serde_json::{Value, json};
 
 use crate::command_line::CommandLine;
@@ -236,6 +236,16 @@ async fn a_missing_permission_crd_or_cluster_is_one_line() -> Result<()> {
         .await?;
     cli.assert_refused("status -n a?b", "is not a valid name").await?;
     cli.assert_refused("status --context other", "other").await?;
+    let mut kubeconfig = parse_yaml(&std::fs::read_to_string(&cli.kubeconfig)?)?.remove(0);
+    let mut other = kubeconfig["contexts"][0].clone();
+    (other["name"], other["context"]["namespace"]) = ("other".into(), "nowhere".into());
+    kubeconfig["contexts"] = json!([kubeconfig["contexts"][0], other]);
+    cli.write("two-contexts", kubeconfig.to_string())?;
+    cli.assert_refused(
+        "status absent --kubeconfig two-contexts --context other",
+        "absent in the namespace nowhere",
+    )
+    .await?;
     platform
         .apply(
             &shop::INPUT

@@ -4,6 +4,7 @@ mod bad_input;
 mod cases;
 mod chart;
 mod cli_cluster;
+mod cli_reference;
 mod cli_render;
 mod command_line;
 mod contests;

@@ -56,15 +56,12 @@ impl Approve {
             "cannot show {id}, with which the operator waits. {OTHER_PLAN}"
         );
         PlanView::new(&proposal, &self.diff).changes().print()?;
-        let mesh = &proposal.description.mesh;
-        // The Go operator's CRD has neither the status field nor the one that approves.
-        let lines = match mesh.status.as_ref().and_then(|status| status.plan.as_ref()) {
-            Some(_) => ["spec:", "  approval:", &format!("    approvePlan: {id}")],
-            None => {
-                ["metadata:", "  annotations:", &format!("    {APPROVE_PLAN_ANNOTATION}: {id}")]
-            }
+        let lines = if proposal.has_go_crd {
+            ["metadata:", "  annotations:", &format!("    {APPROVE_PLAN_ANNOTATION}: {id}")]
+        } else {
+            ["spec:", "  approval:", &format!("    approvePlan: {id}")]
         };
-        if self.edit.refers_to_git(mesh, "Commit this", &lines)? {
+        if self.edit.refers_to_git(&proposal.description.mesh, "Commit this", &lines)? {
             return Ok(Ending::Pending);
         }
         self.edit.confirm("Approve it?")?;

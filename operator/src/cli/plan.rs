@@ -134,10 +134,10 @@ impl<'a> PlanView<'a> {
             })
             .collect();
         notes.extend(uncertainty.map(|why| format!("The id cannot be known yet: {why}.")));
-        // During a takeover the Go operator's CRD may still be installed, which lacks the field.
-        let place = match gate {
-            Gate::Held(Hold::Takeover) => format!("the annotation {APPROVE_PLAN_ANNOTATION}"),
-            _ => "spec.approval.approvePlan".to_owned(),
+        let place = if self.proposal.has_go_crd {
+            format!("the annotation {APPROVE_PLAN_ANNOTATION}")
+        } else {
+            "spec.approval.approvePlan".to_owned()
         };
         let approval = |why: &str| match self.id() {
             Some(id) => format!("{why}. To approve it, set {place} to {id}."),

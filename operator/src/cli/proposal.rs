@@ -26,6 +26,8 @@ pub(super) struct Proposal {
     pub uncertainty: Option<&'static str>,
     /// The id in the PlatformMesh's status.
     pub waiting_id: Option<String>,
+    /// Whether the installed CRD is the Go operator's, where only the annotation can approve.
+    pub has_go_crd: bool,
 }
 
 /// What stands between a plan and the cluster.
@@ -68,6 +70,8 @@ impl Proposal {
             held: BTreeMap::new(),
             uncertainty: None,
             waiting_id: waiting_id(&status),
+            // That CRD drops the field, while the condition stays.
+            has_go_crd: status.plan.is_none() && waiting_id(&status).is_some(),
             description,
         };
         if let Some(number) = proposal.description.mesh.spec.rollback_to {
