@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
@@ -14,6 +13,7 @@ use platform_mesh_e2e::{
     Signal, condition, eventually,
 };
 use serde_json::{Value, json};
+use tokio::signal::unix::SignalKind;
 
 fn config_map(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
@@ -166,11 +166,14 @@ const ENDING: &str = "SANDBOX_OWNER_ENDING";
 #[tokio::test]
 async fn nothing_is_left_after_a_panic_an_interrupt_or_a_kill() -> Result<()> {
     if let Ok(ending) = std::env::var(ENDING) {
+        // A shell starts background jobs with SIGINT ignored, and children inherit that.
+        let mut interrupt = tokio::signal::unix::signal(SignalKind::interrupt())?;
         let sandbox = Sandbox::new()?;
         let process = sandbox.spawn("sleep", Command::new("sleep").arg("600"))?;
         println!("\nowns {} {}", process.pid(), sandbox.folder().display());
         assert_ne!(ending, "panic");
-        tokio::time::sleep(Duration::from_secs(600)).await;
+        interrupt.recv().await;
+        std::process::exit(130);
     }
 
     let sandbox = Sandbox::new()?;

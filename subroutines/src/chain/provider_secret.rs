@@ -13,8 +13,7 @@ use crate::kcp::connection::{ADMIN_KUBECONFIG, Access, Connection, connections};
 use crate::kcp::grant::Grant;
 use crate::kcp::inventory::{self, Section};
 use crate::kcp::kubeconfig::{Kubeconfig, bundle};
-use crate::kcp::manifest::Address;
-use crate::kcp::{Admin, Secret, Session};
+use crate::kcp::{Address, Admin, Secret, Session};
 use crate::object::{Key, Kind, ObjectRef};
 use crate::settings::Switches;
 

@@ -9,9 +9,8 @@ use platform_mesh_api::Reason;
 use serde_json::Value;
 
 use super::kubeconfig::{self, Kubeconfig};
-use super::manifest::Address;
 use super::rbac::Export;
-use super::{Session, WorkspacePath};
+use super::{Address, Session, WorkspacePath};
 use crate::apply::Halt;
 use crate::cluster::{Cluster, Failure, Fault, REQUEST_DEADLINE, Scope, connect};
 use crate::object::{Kind, Live, Object, ObjectRef};

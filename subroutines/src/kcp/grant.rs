@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::connection::{Connection, Scope, account_name};
-use super::manifest::Address;
 use super::rbac::{self, ACCOUNT_NAMESPACE, WORKSPACE_ACCESS};
-use super::{Admin, WorkspacePath};
+use super::{Address, Admin, WorkspacePath};
 use crate::apply::Halt;
 use crate::object::{GO_BINARY, Key, Kind};
 

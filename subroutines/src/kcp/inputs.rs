@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::manifest::{Address, Content, Renderer};
+use super::manifest::{Content, Renderer};
 use super::tree::Folder;
 use super::variables::{
     ACCOUNT_WEBHOOK_CAS, AUDIENCES, DOMAIN_CA, DOMAIN_CA_PEM, HASHES, IDP_WEBHOOK_CA, Variables,
     scalar,
 };
-use super::{Admin, SYSTEM_NAMESPACE, Session, WorkspacePath, toggles, tree};
+use super::{Address, Admin, SYSTEM_NAMESPACE, Session, WorkspacePath, toggles, tree};
 use crate::apply::Halt;
 use crate::object::Kind;
 use crate::revision::PlatformSettings;

@@ -3,9 +3,9 @@
 use platform_mesh_api::Reason;
 use serde_json::Value;
 
-use super::Admin;
 use super::inventory::{self, Inventory, Section};
-use super::manifest::{Address, Content, Manifest};
+use super::manifest::{Content, Manifest};
+use super::{Address, Admin};
 use crate::apply::Halt;
 use crate::object::Kind;
 use crate::text::some_of;

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::Address;
-use super::{Admin, Secret, Session};
+use super::{Address, Admin, Secret, Session};
 use crate::apply::Halt;
 use crate::names::shortened;
 use crate::object::{Key, Kind, ObjectRef};

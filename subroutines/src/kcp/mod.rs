@@ -1,6 +1,7 @@
 //! What the kcp subroutines share. The first group of modules is pure; the second reads and
 //! writes through a [`Session`].
 
+mod address;
 pub(crate) mod connection;
 pub(crate) mod kubeconfig;
 pub(crate) mod manifest;
@@ -19,6 +20,7 @@ pub(crate) mod inventory;
 mod renewal;
 mod session;
 
+pub(crate) use address::Address;
 pub(crate) use admin::Admin;
 pub(crate) use install::Owner;
 pub(crate) use path::WorkspacePath;

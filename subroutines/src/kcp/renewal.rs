@@ -9,9 +9,8 @@ use tokio::sync::OnceCell;
 
 use super::connection::{Access, connections};
 use super::kubeconfig::{self, Kubeconfig};
-use super::manifest::Address;
 use super::token::{self, Token};
-use super::{Admin, Secret, Session, grant};
+use super::{Address, Admin, Secret, Session, grant};
 use crate::apply::Halt;
 use crate::digest::Digest;
 use crate::object::{Key, Kind, Object};

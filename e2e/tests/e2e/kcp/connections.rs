@@ -208,9 +208,11 @@ async fn the_go_operators_credentials_are_adopted(
         .as_manager("manager")
         .apply_object(&secret("old", kubeconfig.to_string()))
         .await?;
-    let admin = scene.secret("kubeconfig-kcp-admin", "kubeconfig").await?;
-    let admin = admin.replace(&scene.kcp.url(), "https://replaced.invalid");
-    scene.platform.apply_object(&secret("admin-config", admin)).await?;
+    let set_admin = async |kubeconfig: String| {
+        let kubeconfig = kubeconfig.replace(&scene.kcp.url(), "https://replaced.invalid");
+        scene.platform.apply_object(&secret("admin-config", kubeconfig)).await
+    };
+    set_admin(scene.kcp.kubeconfig("root")?).await?;
 
     scene.edit(json!({"kcp": {"extraProviderConnections": [scoped("old", CORE)]}})).await?;
     let flags =
@@ -220,5 +222,16 @@ async fn the_go_operators_credentials_are_adopted(
     assert_eq!(scene.secret("old", "token").await?, token);
     assert!(system.find(CLUSTER_ROLE, "", account).await?.is_none());
     answers(&scene.log_in("old").await?, CONTENT, 200).await?;
+
+    set_admin(scene.kcp.kubeconfig("root")?.replace("client-key-data", "client-key")).await?;
+    scene
+        .shows(
+            "KcpsetupSubroutine",
+            "InvalidInput",
+            "admin-config must hold its credentials inline",
+        )
+        .await?;
+    set_admin(scene.kcp.kubeconfig("root")?).await?;
+    scene.ready().await?;
     Ok(operator)
 }
