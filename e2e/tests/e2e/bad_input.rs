@@ -27,6 +27,11 @@ async fn a_broken_empty_missing_or_forbidden_profile_changes_nothing() -> Result
     mesh.ready().await?;
     let before = mesh.stored().await?;
 
+    // A new PlatformMesh gives its profile a moment to follow.
+    let early = Mesh::prepare(&platform, json!({})).await?;
+    early.set_spec(json!({"profileConfigMap": {"name": "late"}})).await?;
+    early.condition("Ready", "Stopped", "does not exist yet").await?;
+
     let service = |body: &str| {
         format!("components:\n  services:\n    api:\n      enabled: true\n      {body}\n")
     };
@@ -46,6 +51,8 @@ async fn a_broken_empty_missing_or_forbidden_profile_changes_nothing() -> Result
         assert_eq!(status["status"]["revision"], 1);
         assert_password_not_shown(&mesh, &operator.log()).await?;
     }
+    early.condition("Ready", "InvalidInput", "does not exist").await?;
+    early.delete(PLATFORM_MESH, NAME).await?;
     assert_quiet(&platform, &mut operator).await?;
     mesh.delete(CONFIG_MAP, "mesh-profile").await?;
     mesh.condition("Ready", "InvalidInput", "mesh-profile, does not exist").await?;

@@ -4,11 +4,13 @@
 //! none sleeps, so no wait can hold back an edit.
 
 mod context;
+mod deletion;
 mod deployment;
 mod feature_toggle;
 mod helm_release;
 mod kcp_setup;
 mod measure;
+mod mesh;
 mod ocm_resource;
 mod pass;
 mod plan;

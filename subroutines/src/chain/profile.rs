@@ -1,6 +1,7 @@
 //! `ProfileSubroutine`: read, merge, template and check the input.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -11,15 +12,22 @@ use super::subroutine::{Done, Need, Outcome, Subroutine};
 use crate::apply::Halt;
 use crate::names::{NAMESPACE, OBJECT_NAME};
 use crate::object::{Kind, Live, ObjectRef};
-use crate::profile::{Blueprint, Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY};
+use crate::profile::{
+    Blueprint, Directory, Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY,
+};
 use crate::settings::Settings;
 use crate::text::some_of;
 
 pub(super) struct Profile;
 
-/// The latest input, and what was made of it.
+const PROFILE_GRACE: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
-pub(super) struct Memory(Option<(Version, Result<Arc<Blueprint>, Halt>)>);
+pub(super) struct Memory {
+    /// The latest input, and what was made of it.
+    made: Option<(Version, Result<Arc<Blueprint>, Halt>)>,
+    expected_until: Option<Instant>,
+}
 
 /// The PlatformMesh's generation, and the two ConfigMaps' versions.
 type Version = (Option<i64>, u64, Option<u64>);
@@ -43,7 +51,33 @@ impl Subroutine for Profile {
     }
 }
 
-pub(super) async fn read(pass: &mut Pass<'_>) -> Result<Arc<Blueprint>, Halt> {
+/// With delivery switched off, users' own Resources still go where the profile, if there is one,
+/// puts releases.
+pub(super) async fn publish_placement(pass: &mut Pass<'_>) {
+    let placement = match read(pass).await {
+        Ok(blueprint) => blueprint.directory.without_ownership(),
+        Err(_) => Directory::empty(pass.key.namespace()),
+    };
+    pass.context.publish(pass.key, Some(Arc::new(placement)));
+}
+
+/// `kubectl apply` may create a PlatformMesh just before its profile, and `Stalled` would make
+/// whoever waits for it give up.
+fn missing(pass: &mut Pass<'_>, profile: &ObjectRef) -> Halt {
+    let message = format!("the profile, {profile}, does not exist");
+    if pass.mesh.status.is_none() {
+        pass.memory.profile.expected_until.get_or_insert_with(|| Instant::now() + PROFILE_GRACE);
+    }
+    match pass.memory.profile.expected_until.filter(|until| Instant::now() < *until) {
+        Some(until) => {
+            pass.wake_at(until);
+            Halt::waiting(message + " yet")
+        }
+        None => Halt::invalid(message),
+    }
+}
+
+async fn read(pass: &mut Pass<'_>) -> Result<Arc<Blueprint>, Halt> {
     let (namespace, name) = pass.mesh.profile_location();
     for (field, text, rule) in [("namespace", &namespace, NAMESPACE), ("name", &name, OBJECT_NAME)]
     {
@@ -59,15 +93,16 @@ pub(super) async fn read(pass: &mut Pass<'_>) -> Result<Arc<Blueprint>, Halt> {
     let lowest = ObjectRef::new(Kind::CONFIG_MAP, pass.key.namespace(), OCM_CONFIGURATION);
     let (found, lowest) =
         futures::try_join!(reader.get(runtime, &profile), reader.get(runtime, &lowest))?;
-    let found =
-        found.ok_or_else(|| Halt::invalid(format!("the profile, {profile}, does not exist")))?;
+    let found = found.ok_or_else(|| missing(pass, &profile))?;
 
     let version =
         (pass.mesh.metadata.generation, found.version, lowest.as_ref().map(|live| live.version));
-    if let Some((_, made)) = pass.memory.profile.0.as_ref().filter(|(known, _)| *known == version) {
+    if let Some((_, made)) =
+        pass.memory.profile.made.as_ref().filter(|(known, _)| *known == version)
+    {
         return made.clone();
     }
-    pass.memory.profile.0 = None;
+    pass.memory.profile.made = None;
     let (spec, settings) = (pass.mesh.spec.clone(), pass.context.settings.clone());
     let namespace = pass.key.namespace().to_owned();
     // Templates may take seconds, which must not stall the lease or other PlatformMeshes.
@@ -75,7 +110,7 @@ pub(super) async fn read(pass: &mut Pass<'_>) -> Result<Arc<Blueprint>, Halt> {
         make(&namespace, &spec, &found, lowest.as_deref(), &settings)
     });
     let made = made.await.map_err(|_| Halt::new(Reason::Error, "reading the profile panicked"))?;
-    pass.memory.profile.0 = Some((version, made.clone()));
+    pass.memory.profile.made = Some((version, made.clone()));
     made
 }
 

@@ -4,21 +4,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
-use kube::api::ObjectMeta;
-use platform_mesh_api::{
-    ConditionType, DeletionPolicy, FINALIZER, PlatformMesh, PlatformMeshStatus, Reason,
-};
-use serde::Deserialize;
+use platform_mesh_api::{ConditionType, PlatformMesh, PlatformMeshStatus, Reason};
 
 use super::measure::count_requeue;
 use super::pass::Memory;
 use super::report::Publisher;
-use super::{Context, Pass, profile, status, wait};
-use crate::apply::{Applier, Halt, Mode, Notice, Peers};
-use crate::cluster::{Failure, Fault, Retry, Signal};
+use super::{Context, Pass, deletion, mesh, profile, status, wait};
+use crate::apply::{Applier, Mode, Notice, Peers};
+use crate::cluster::{Retry, Signal};
 use crate::object::{Key, Kind, Live, manager_of};
-use crate::profile::Directory;
 use crate::text::some_of;
 
 /// Runs the chain for one PlatformMesh, again and again.
@@ -56,134 +50,51 @@ impl Reconciler {
 
     /// Runs one pass over `live`, which is one of `all` PlatformMeshes.
     pub async fn reconcile(&mut self, live: &Live, all: Arc<[Arc<Live>]>) -> Report {
-        let (mesh, unreadable) = decode(live);
+        let (mesh, unreadable) = mesh::decode(live);
         let mode = if mesh.spec.suspend { Mode::Observe } else { Mode::Write };
         self.applier.begin_pass(mode, Peers(all));
         let before = mesh.status.clone().unwrap_or_default();
-        self.memory.record.last_ready =
-            self.memory.record.last_ready.or(before.last_ready_revision);
+        let last_ready = &mut self.memory.record.last_ready;
+        *last_ready = last_ready.or(before.last_ready_revision);
 
-        let passed = match unreadable {
-            Some(halt) => Ok(Some((
-                status::halted(&mesh, Some(ConditionType::Profile), &halt, Timestamp::now()),
-                Vec::new(),
-            ))),
-            None if live.deleting => self.finalize(live, &mesh).await,
-            None => self.process(live, &mesh).await.map(Some),
-        };
-        let is_gone = matches!(passed, Ok(None));
-        let tokens = if is_gone { Vec::new() } else { self.renew_tokens(&mesh).await };
-        let journal = self.applier.take_journal();
-        let mut report = Report {
-            contested: journal.contested,
-            tokens,
-            wrote: !journal.changes.is_empty(),
-            ..Report::default()
-        };
-        let (status, mut notices) = match passed {
-            Ok(Some(passed)) => passed,
-            Ok(None) => return report,
-            Err(failure) => {
-                (status::halted(&mesh, None, &failure.into(), Timestamp::now()), Vec::new())
+        let mut pass = Pass::new(&self.context, &self.key, &mesh, &self.applier, &mut self.memory);
+        let status = match unreadable {
+            Some(halt) => {
+                Some(status::halted(&mesh, Some(ConditionType::Profile), &halt, Timestamp::now()))
             }
+            None if live.deleting => deletion::finalize(&mut pass, live).await,
+            None => Some(process(&mut pass, live).await),
         };
-        if report.wrote {
-            let revision =
-                status.revision.map(|number| format!("revision {number}: ")).unwrap_or_default();
-            notices.push(Notice::normal("Applied", revision + &some_of(journal.changes, "; ")));
-        }
+        let mut notices = pass.notices;
+        let Some(status) = status else {
+            self.applier.take_journal();
+            return Report::default();
+        };
+        let tokens = self.renew_tokens(&mesh).await;
 
+        let journal = self.applier.take_journal();
+        let wrote = !journal.changes.is_empty();
+        if wrote {
+            let revision = status.revision.map(|number| format!("revision {number}: "));
+            let message = revision.unwrap_or_default() + &some_of(journal.changes, "; ");
+            notices.push(Notice::normal("Applied", message));
+        }
         for notice in &notices {
             self.applier.announce(&self.context.runtime, Kind::PLATFORM_MESH, live, notice).await;
         }
         let published =
-            self.publisher.publish(&self.context, &self.applier, live, &before, &status).await;
-        let unpublished = published.inspect_err(|failure| tracing::warn!("{failure}")).is_err();
+            self.publisher.publish(&self.context, &self.applier, live, &before, &status);
+        let unpublished =
+            published.await.inspect_err(|failure| tracing::warn!("{failure}")).is_err();
         self.applier.reader.end_pass();
 
-        let has = |reason: Reason| {
-            status.conditions.iter().any(|condition| condition.reason == reason.as_str())
-        };
-        if unpublished || has(Reason::Error) {
-            self.schedule_retry(&status);
-        } else {
-            self.retry = Retry::quick();
+        let has = |reason: Reason| status.conditions.iter().any(|c| c.reason == reason.as_str());
+        let failed = unpublished || has(Reason::Error) || has(Reason::InvalidInput);
+        match unpublished || has(Reason::Error) {
+            true => self.schedule_retry(&status),
+            false => self.retry = Retry::quick(),
         }
-        report.failed = unpublished || has(Reason::Error) || has(Reason::InvalidInput);
-        Report { status, ..report }
-    }
-
-    async fn process(
-        &mut self,
-        live: &Live,
-        mesh: &PlatformMesh,
-    ) -> Result<(PlatformMeshStatus, Vec<Notice>), Failure> {
-        let finalizers = mesh.finalizers();
-        if deletes(mesh) && !mesh.spec.suspend && !finalizers.iter().any(|name| name == FINALIZER) {
-            let with_ours = [finalizers, &[FINALIZER.to_owned()]].concat();
-            self.applier
-                .set_finalizers(&self.context.runtime, live, finalizers, &with_ours)
-                .await?;
-        }
-
-        let switches = self.context.settings.enabled;
-        let mut pass = Pass::new(&self.context, &self.key, mesh, &self.applier, &mut self.memory);
-        if !switches.deployment {
-            // Users' own Resources still go where the profile, if there is one, puts releases.
-            let placement = profile::read(&mut pass)
-                .await
-                .map(|blueprint| blueprint.directory.without_ownership());
-            let placement = placement.unwrap_or_else(|_| Directory::empty(self.key.namespace()));
-            self.context.publish(&self.key, Some(Arc::new(placement)));
-        }
-        super::run(&mut pass).await;
-        if !switches.wait {
-            // Nothing waits for the releases, but their states are still shown.
-            wait::releases(&mut pass).await;
-        }
-        let is_up = |(type_, outcome): &(ConditionType, Result<_, _>)| {
-            *type_ <= ConditionType::Plan || outcome.is_ok()
-        };
-        if pass.outcomes.iter().all(is_up) {
-            let in_force = pass.revision.as_ref().map(|revision| revision.number);
-            pass.memory.record.last_ready = in_force.or(pass.memory.record.last_ready);
-        }
-        Ok((status::after(&pass, Timestamp::now()), pass.notices))
-    }
-
-    /// Returns a status only while something blocks the deletion.
-    async fn finalize(
-        &mut self,
-        live: &Live,
-        mesh: &PlatformMesh,
-    ) -> Result<Option<(PlatformMeshStatus, Vec<Notice>)>, Failure> {
-        // The Go operator may have added its finalizer twice.
-        let others: Vec<String> =
-            mesh.finalizers().iter().filter(|name| *name != FINALIZER).cloned().collect();
-        if others.len() == mesh.finalizers().len() {
-            return Ok(None);
-        }
-        if deletes(mesh) {
-            let mut pass =
-                Pass::new(&self.context, &self.key, mesh, &self.applier, &mut self.memory);
-            if let Err((step, halt)) = super::tear_down(&mut pass).await {
-                let halt = Halt::new(halt.reason, format!("the deletion waits: {}", halt.message));
-                pass.revision = None;
-                let status = status::halted(mesh, Some(step), &halt, Timestamp::now());
-                return Ok(Some((
-                    PlatformMeshStatus { components: status::components(&pass), ..status },
-                    pass.notices,
-                )));
-            }
-        }
-        match self
-            .applier
-            .set_finalizers(&self.context.runtime, live, mesh.finalizers(), &others)
-            .await
-        {
-            Ok(_) | Err(Failure { fault: Fault::Status(404), .. }) => Ok(None),
-            Err(failure) => Err(failure),
-        }
+        Report { status, contested: journal.contested, tokens, wrote, failed }
     }
 
     /// An expired token stops a service, so this goes on whatever the chain or `spec.suspend` say.
@@ -216,31 +127,26 @@ impl Drop for Reconciler {
     }
 }
 
-fn deletes(mesh: &PlatformMesh) -> bool {
-    mesh.spec.deletion_policy == Some(DeletionPolicy::Delete)
-}
+async fn process(pass: &mut Pass<'_>, live: &Live) -> PlatformMeshStatus {
+    if let Err(failure) = deletion::ensure_finalizer(pass, live).await {
+        return status::halted(pass.mesh, None, &failure.into(), Timestamp::now());
+    }
+    let switches = pass.context.settings.enabled;
+    if !switches.deployment {
+        profile::publish_placement(pass).await;
+    }
+    super::run(pass).await;
+    if !switches.wait {
+        // Nothing waits for the releases, but their states are still shown.
+        wait::releases(pass).await;
+    }
 
-/// The PlatformMesh; or, if its spec cannot be read, the rest of it and the reason.
-fn decode(live: &Live) -> (PlatformMesh, Option<Halt>) {
-    #[derive(Deserialize, Default)]
-    struct Spec {
-        #[serde(default)]
-        spec: platform_mesh_api::PlatformMeshSpec,
+    // The revision in force is up, whatever is wrong with the input after it.
+    let mut delivery = pass.outcomes.iter().filter(|(type_, _)| *type_ > ConditionType::Plan);
+    if let Some(revision) = &pass.revision
+        && delivery.all(|(_, outcome)| outcome.is_ok())
+    {
+        pass.memory.record.last_ready = Some(revision.number);
     }
-    #[derive(Deserialize, Default)]
-    struct Status {
-        status: Option<PlatformMeshStatus>,
-    }
-    #[derive(Deserialize, Default)]
-    struct Metadata {
-        metadata: ObjectMeta,
-    }
-    // Apart, so that a status from another release cannot make the spec unreadable.
-    let Status { status } = live.decode().unwrap_or_default();
-    let Metadata { metadata } = live.decode().unwrap_or_default();
-    let spec = live
-        .decode::<Spec>()
-        .map_err(|why| Halt::invalid(format!("the spec cannot be read: {why}")));
-    let unreadable = spec.as_ref().err().cloned();
-    (PlatformMesh { metadata, spec: spec.unwrap_or_default().spec, status }, unreadable)
+    status::after(pass, Timestamp::now())
 }

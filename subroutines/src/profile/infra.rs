@@ -1,6 +1,7 @@
 //! The seven fixed entries of `infra`.
 
-use super::blueprint::{Dependency, Draft};
+use super::blueprint::Draft;
+use super::component::Dependency;
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, WITHOUT_DIGEST, chart_labels, pairs};
 use super::node::Node;
 use super::section::{SECTION_KEYS, Section};

@@ -1,6 +1,7 @@
 //! From a PlatformMesh and its profile to a checked [`Blueprint`]. No cluster is needed.
 
 mod blueprint;
+mod component;
 mod dependencies;
 mod directory;
 mod infra;
@@ -15,7 +16,7 @@ mod services;
 pub(crate) mod tests;
 
 pub use blueprint::Blueprint;
-pub(crate) use blueprint::{ArgoSpec, ComponentSpec, HelmSpec, ReleaseSpec, Technology};
+pub(crate) use component::{ArgoSpec, ComponentSpec, HelmSpec, ReleaseSpec, Technology};
 pub(crate) use directory::{Aim, Directory, Steer};
 pub use input::{Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY, Suppliers};
 pub use problem::{Invalid, Origin, Problem};

@@ -1,6 +1,7 @@
 //! The entries of `components.services`.
 
-use super::blueprint::{Dependency, Draft};
+use super::blueprint::Draft;
+use super::component::Dependency;
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, chart_labels};
 use super::node::Node;
 use super::section::{SECTION_KEYS, Section, reference_path};
