@@ -111,7 +111,9 @@ impl Steering {
                 near.iter().flatten().find(|directory| directory.has_resource(&resource.key));
             let is_users = !resource.is_from_a_profile() && self.context.handles(&resource);
             // Until a PlatformMesh's profile is known, so is nothing about what lies beside it.
-            if near.iter().any(Option::is_none) || (maker.is_none() && !is_users) {
+            if near.iter().any(Option::is_none)
+                || maker.map_or(!is_users, |maker| maker.is_suspended)
+            {
                 continue;
             }
             let empty = Directory::empty(resource.key.namespace());

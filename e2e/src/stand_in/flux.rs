@@ -23,6 +23,7 @@ pub struct Flux {
 struct Script {
     /// Why a release is not Ready.
     failing: Steering<Option<&'static str>>,
+    unpullable: Steering<bool>,
     finalized: Steering<bool>,
     stuck: Steering<bool>,
 }
@@ -30,11 +31,13 @@ struct Script {
 impl Flux {
     pub(crate) fn start(cluster: &Cluster) -> Self {
         let (cluster, nudges) = (cluster.as_manager("flux-stand-in"), nudges());
-        let [finalized, stuck] = [(); 2].map(|()| Steering::new(&nudges));
-        let script = Script { failing: Steering::new(&nudges), finalized, stuck };
+        let [unpullable, finalized, stuck] = [(); 3].map(|()| Steering::new(&nudges));
+        let script = Script { failing: Steering::new(&nudges), unpullable, finalized, stuck };
         let mut tasks = JoinSet::new();
         for kind in [OCI_REPOSITORY, HELM_REPOSITORY, GIT_REPOSITORY] {
-            tasks.spawn(follow(cluster.clone(), kind, nudges.subscribe(), |it| report(it, None)));
+            let unpullable = script.unpullable.clone();
+            let run = move |it: &Value| report(it, unpullable.get(it).map(|_| "PullFailed"));
+            tasks.spawn(follow(cluster.clone(), kind, nudges.subscribe(), run));
         }
         for kind in [HELM_RELEASE, KUSTOMIZATION] {
             let script = script.clone();
@@ -47,6 +50,11 @@ impl Flux {
     /// Keeps a release from being Ready.
     pub fn fail(&self, release: &str) {
         self.script.failing.set(release, Some("InstallFailed"));
+    }
+
+    /// Keeps a source from being Ready. Its release stays as it is.
+    pub fn fail_source(&self, source: &str) {
+        self.script.unpullable.set(source, true);
     }
 
     /// Makes a release report that one of its dependencies is not Ready.

@@ -199,3 +199,35 @@ async fn what_is_suspended_or_paused_shows_its_drift_and_is_repaired_on_resuming
     mesh.patch(HELM_RELEASE, "db", json!({"spec": {"suspend": null}})).await?;
     mesh.assert_converged(&mut operator).await
 }
+
+#[tokio::test]
+async fn fights_over_a_source_and_over_the_revisions_hold_no_edit_and_are_bounded() -> Result<()> {
+    let platform = Platform::start().await?;
+    let mut operator = platform.operator().start().await?;
+    let mesh = Mesh::install(&platform, services(&["api"])).await?;
+    for _ in 0..4 {
+        mesh.until(OCI_REPOSITORY, "api", "/spec/interval", Some(json!("1m0s"))).await?;
+        mesh.patch(OCI_REPOSITORY, "api", json!({"spec": {"interval": "9m"}})).await?;
+    }
+    mesh.condition("OciChartSubroutine", "Contested", "spec.interval").await?;
+    mesh.patch_spec(values("api", json!({"replicas": 2}))).await?;
+    let status = mesh.until(PLATFORM_MESH, NAME, "/status/revision", Some(json!(2))).await?;
+    assert!(!condition(&status, "HelmReleaseSubroutine")["message"].to_string().contains("source"));
+    assert_eq!(mesh.get(HELM_RELEASE, "api").await?["spec"]["values"]["replicas"], 2);
+    mesh.ready().await?;
+
+    let sweep = async {
+        loop {
+            for number in mesh.revisions().await? {
+                mesh.delete(SECRET, &format!("mesh-revision-{number}")).await?;
+            }
+            tokio::time::sleep(Duration::from_millis(30)).await;
+        }
+    };
+    let status: Result<_> = tokio::select! {
+        ended = sweep => ended,
+        status = mesh.condition("PlanSubroutine", "Contested", "mesh-revision-*") => status,
+    };
+    assert!(status?["status"]["revision"].as_i64() <= Some(8));
+    mesh.assert_converged(&mut operator).await
+}

@@ -174,3 +174,52 @@ async fn spec_wait_holds_ready_until_its_objects_have_their_condition() -> Resul
     }
     mesh.assert_converged(&mut operator).await
 }
+
+#[tokio::test]
+async fn a_hot_fix_that_joins_the_input_also_leaves_with_it() -> Result<()> {
+    let platform = Platform::start().await?;
+    let mut operator = platform.operator().args(QUICK).start().await?;
+    let mesh = Mesh::install(&platform, services(&["api"])).await?;
+    mesh.patch(
+        HELM_RELEASE,
+        "api",
+        json!({"spec": {"values": {"debug": {"on": true}, "mine": 1}}}),
+    )
+    .await?;
+    mesh.set_spec(values("api", json!({"debug": {"on": true}}))).await?;
+    mesh.ready().await?;
+
+    // Paused, so that the removal has to outlast another revision and a restart.
+    mesh.patch(HELM_RELEASE, "api", json!({"spec": {"suspend": true}})).await?;
+    mesh.state("api", "Paused").await?;
+    for spec in [json!({}), values("api", json!({"replicas": 2}))] {
+        mesh.set_spec(spec).await?;
+        mesh.condition("Ready", "Suspended", "spec.values.debug").await?;
+    }
+    restart(&mut operator, 1).await?;
+    mesh.patch(HELM_RELEASE, "api", json!({"spec": {"suspend": null}})).await?;
+    let release = mesh.value("api", "replicas", 2).await?;
+    assert_eq!(
+        (release["spec"]["values"].get("debug"), &release["spec"]["values"]["mine"]),
+        (None, &json!(1))
+    );
+    mesh.patch(HELM_RELEASE, "api", json!({"spec": {"values": {"mine": null}}})).await?;
+    mesh.assert_converged(&mut operator).await
+}
+
+#[tokio::test]
+async fn a_new_chart_version_is_not_ready_until_its_source_is() -> Result<()> {
+    let platform = Platform::start().await?;
+    let _operator = platform.operator().args(QUICK).start().await?;
+    let mesh = Mesh::install(&platform, services(&["api"])).await?;
+
+    platform.flux.fail_source("api");
+    platform.ocm.set_version("api-chart", "2.0.0");
+    let mesh = mesh.until(PLATFORM_MESH, NAME, "/status/revision", Some(json!(2))).await?;
+    assert!(condition(&mesh, "Ready")["message"].to_string().contains("OCIRepository"));
+    assert_eq!(
+        (&mesh["status"]["revision"], &mesh["status"]["lastReadyRevision"]),
+        (&json!(2), &json!(1))
+    );
+    Ok(())
+}

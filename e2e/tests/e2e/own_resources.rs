@@ -39,7 +39,21 @@ async fn one_that_aims_at_our_release_is_an_input_and_one_from_afar_is_refused()
     assert_eq!(mesh.writes_since(mark).await?, ["patch helmreleases api"]);
 
     mesh.delete(RESOURCE, "sidecar").await?;
-    mesh.assert_converged(&mut operator).await
+    mesh.assert_converged(&mut operator).await?;
+
+    // The profile's image for a user's release obeys spec.suspend.
+    let mut input = services(&["own"]);
+    input["components"]["services"]["own"]["skipHelmRelease"] = json!(true);
+    let mesh = Mesh::install(&platform, input).await?;
+    mesh.patch_spec(json!({"suspend": true})).await?;
+    mesh.condition("Ready", "Suspended", "").await?;
+    platform
+        .apply_object(&mesh.object(HELM_RELEASE, "own", json!({"spec": {"interval": "5m"}})))
+        .await?;
+    platform.audit.assert_silent_for(MOMENT).await?;
+    mesh.patch_spec(json!({"suspend": null})).await?;
+    mesh.value("own", "image/tag", "1.0.0").await?;
+    Ok(())
 }
 
 #[tokio::test]

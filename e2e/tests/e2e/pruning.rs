@@ -187,3 +187,37 @@ async fn argo_applications_are_awaited_paused_planned_and_pruned_like_releases()
     mesh.patch(APPLICATION, "web", pause(None)).await?;
     mesh.assert_converged(&mut operator).await
 }
+
+#[tokio::test]
+async fn a_platform_mesh_under_a_new_name_adopts_and_prunes_and_keeps_its_finalizer() -> Result<()>
+{
+    let platform = Platform::start().await?;
+    let _operator = platform.operator().start().await?;
+    let mut mesh = Mesh::prepare(&platform, services(&["api", "web"])).await?;
+    let earlier = json!({"spec": {"profileConfigMap": {"name": "mesh-profile"}}});
+    platform.apply_object(&mesh.object(PLATFORM_MESH, "earlier", earlier)).await?;
+    platform.wait_ready(&mesh.namespace, "earlier").await?;
+    mesh.delete(PLATFORM_MESH, "earlier").await?;
+
+    let mark = platform.audit.mark();
+    mesh.set_spec(json!({"approval": {"autoPrune": true}, "deletionPolicy": "Delete"})).await?;
+    mesh.ready().await?;
+    assert_eq!(mesh.writes_since(mark).await?, [""; 0]);
+    mesh.edit_profile(|all| without(all, &["web"])).await?;
+    mesh.gone(RESOURCE, "web-chart").await?;
+    assert_eq!(mesh.find(HELM_RELEASE, "web").await?, None);
+
+    // As `kubectl replace` does, without moving the generation.
+    mesh.patch(PLATFORM_MESH, NAME, json!({"metadata": {"finalizers": null}})).await?;
+    mesh.until(
+        PLATFORM_MESH,
+        NAME,
+        "/metadata/finalizers/0",
+        Some(json!(platform_mesh_api::FINALIZER)),
+    )
+    .await?;
+    mesh.delete(PLATFORM_MESH, NAME).await?;
+    mesh.gone(PLATFORM_MESH, NAME).await?;
+    assert_eq!(mesh.portable().await?, [Value::Null; 0]);
+    Ok(())
+}

@@ -5,7 +5,7 @@ use platform_mesh_e2e::kinds::*;
 use platform_mesh_e2e::{Case, Mark, Platform, condition, eventually, parse_yaml, reference_data};
 use serde_json::{Value, json};
 
-use crate::scene::{assert_quiet, restart};
+use crate::scene::{Mesh, assert_quiet, restart, services};
 
 const SYSTEM: &str = "platform-mesh-system";
 const MESH: &str = "platform-mesh";
@@ -165,4 +165,26 @@ async fn what_differs_goes_only_after_approval() -> Result<()> {
     // Until it lists again, the operator may still see the status through the old schema.
     restart(&mut operator, 1).await?;
     assert_quiet(&platform, &mut operator).await
+}
+
+#[tokio::test]
+async fn coming_back_after_the_go_operator_is_a_new_takeover() -> Result<()> {
+    let platform = Platform::start().await?;
+    let mut operator = platform.operator().start().await?;
+    let mesh = Mesh::install(&platform, services(&["api"])).await?;
+    operator.kill();
+
+    // The server records times in whole seconds.
+    tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
+    let upgrade = json!({"spec": {"values": {"replicas": 7}}});
+    platform
+        .as_manager("platform-mesh-deployment")
+        .patch(HELM_RELEASE, &mesh.namespace, "api", upgrade)
+        .await?;
+    let mark = platform.audit.mark();
+    operator.restart().await?;
+    let plan = mesh.plan("it changes what the Go operator left").await?;
+    assert_eq!(mesh.writes_since(mark).await?, [""; 0]);
+    mesh.approve(&plan).await?;
+    mesh.assert_converged(&mut operator).await
 }

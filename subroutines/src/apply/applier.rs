@@ -114,15 +114,17 @@ impl Applier {
         self.fulfil(cluster, target, wish, Wish::Edit(edit)).await
     }
 
-    /// Creates an object that is never changed afterwards. `wish` identifies its content.
+    /// Creates an object that is never changed afterwards. The loop breaker knows it as `series`,
+    /// and its content as `wish`.
     pub async fn create(
         &self,
         cluster: &Arc<Cluster>,
         object: &Object,
+        series: &ObjectRef,
         wish: Digest,
     ) -> Result<Arc<Live>, Halt> {
-        let (target, place) = (object.target(), place(cluster, object.target()));
-        self.admit(&place, wish, target, "it is missing", None)?;
+        let (target, place) = (object.target(), place(cluster, series));
+        self.admit(&place, wish, series, "it is missing", None)?;
         let created = self.writer.create(cluster, object).await;
         if matches!(created, Err(Failure { fault: Fault::Status(409), .. })) {
             // An earlier attempt worked and its answer was lost. The next pass must see it.

@@ -58,6 +58,7 @@ impl Delta {
             Wish::Whole(object) => {
                 let wanted = object.value();
                 let comparison = Comparison::new(target.kind, object.strictness());
+                let ownership = ownership.clone().reclaiming(object.reclaimed());
                 let differences = comparison.differences(&wanted, &current, &ownership);
                 (wanted, differences)
             }

@@ -16,10 +16,10 @@ use crate::object::{Kind, Live, ObjectRef, Ownership};
 use crate::text::some_of;
 
 impl Applier {
-    /// Whether this PlatformMesh, or the Go operator before it, has written the object.
+    /// Whether this PlatformMesh has written the object, or one before it: the Go operator's, or one
+    /// that is gone. What was adopted as it is bears no manager of ours.
     pub fn owns(&self, live: &Live) -> bool {
-        (live.has_manager(self.manager())
-            || (live.is_from_go() && live.platform_managers().next().is_none()))
+        (live.is_from_a_profile() || live.is_from_go())
             && self.peers.other_holder(live, self.manager()).is_none()
     }
 

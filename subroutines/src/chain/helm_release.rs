@@ -30,7 +30,13 @@ impl Subroutine for HelmRelease {
                 Some(release) if pass.without_source.contains(key) => {
                     waits.push(Halt::waiting(format!("{} waits for its source", release.target())));
                 }
-                Some(release) => releases.push((Some(key), release)),
+                Some(release) => {
+                    let reclaiming = revision
+                        .reclaimed
+                        .get(key)
+                        .map(|fields| release.reclaiming(fields.clone()));
+                    releases.push((key, reclaiming.unwrap_or_else(|| release.clone())));
+                }
                 None => {}
             }
         }
@@ -44,6 +50,8 @@ impl Subroutine for HelmRelease {
         let project: Vec<_> =
             revision.content.project.iter().map(|project| (None, project)).collect();
         waits.extend(pass.deliver(&project).await.outcome([]).err());
+        let releases: Vec<_> =
+            releases.iter().map(|(key, release)| (Some(*key), release)).collect();
         pass.deliver(&releases).await.outcome(waits)
     }
 }

@@ -19,6 +19,7 @@ mod provider_secret;
 mod prune;
 mod reconciler;
 mod record;
+mod recovery;
 mod report;
 mod sources;
 mod status;

@@ -8,6 +8,7 @@ use platform_mesh_api::{ComponentState, ConditionType, Reason};
 
 use super::Pass;
 use super::record::{self, Record};
+use super::recovery::recover;
 use super::subroutine::{Done, Need, Outcome, Subroutine};
 use crate::apply::Halt;
 use crate::profile::{Blueprint, Steer};
@@ -44,9 +45,7 @@ impl Subroutine for Plan {
 
     async fn run(&self, pass: &mut Pass<'_>) -> Outcome {
         let mut record = Record::open(pass).await?;
-        if pass.revision.is_none() {
-            record.recover(pass).await?;
-        }
+        recover(pass, &mut record).await?;
         if let Some(number) = pass.mesh.spec.rollback_to {
             return roll_back(pass, &mut record, number).await;
         }
@@ -68,11 +67,6 @@ impl Subroutine for Plan {
                 Decision::Record(next) => record.append(pass, next).await?,
                 Decision::Wait(waiting) => return Err(await_approval(pass, waiting)),
             }
-        }
-        if pass.memory.plan.intake.as_ref().and_then(Intake::due).is_some() {
-            return Err(Halt::waiting(
-                "new resolutions are taken in once OCM has been quiet for --settle-time",
-            ));
         }
         Ok(Done::default())
     }
@@ -142,7 +136,7 @@ async fn roll_back(pass: &mut Pass<'_>, record: &mut Record, number: i64) -> Out
         };
         content.set_inherited(false);
         let counts = revision::Plan::new(pass.revision.as_deref(), &content).counts();
-        record.append(pass, Next { content, cause, counts }).await?;
+        record.append(pass, Next::new(content, cause, counts)).await?;
     }
     // Versions keep coming in meanwhile, so that removing the field makes one revision.
     render(pass);

@@ -43,8 +43,12 @@ impl Subroutine for Profile {
     }
 
     async fn run(&self, pass: &mut Pass<'_>) -> Outcome {
-        let blueprint = read(pass).await?;
-        pass.context.publish(pass.key, Some(blueprint.directory.clone()));
+        let blueprint = read(pass).await;
+        let known = pass.context.directories.lock().get(pass.key).cloned();
+        let directory =
+            blueprint.as_ref().map(|blueprint| blueprint.directory.clone()).ok().or(known);
+        pass.context.publish(pass.key, directory.map(|d| d.suspended(pass.mesh.spec.suspend)));
+        let blueprint = blueprint?;
         let warnings = some_of(blueprint.warnings(), "; ");
         pass.blueprint = Some(blueprint);
         Ok(Done(warnings))

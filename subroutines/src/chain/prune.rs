@@ -7,7 +7,8 @@ use futures::StreamExt;
 use platform_mesh_api::{ComponentState, ConditionType, Reason};
 
 use super::Pass;
-use super::record::{Record, survey};
+use super::record::Record;
+use super::recovery::survey;
 use super::subroutine::{Done, Need, Outcome, Subroutine};
 use crate::WRITE_CONCURRENCY;
 use crate::apply::Halt;

@@ -1,20 +1,18 @@
-//! The revisions on the cluster: finding the one in force, adding one, and recovering from a loss.
+//! The revisions on the cluster: finding the one in force, and adding one.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use platform_mesh_api::{ConditionType, Reason};
+use serde_json::Value;
 
 use super::Pass;
-use crate::apply::{Halt, Mode, Notice};
+use crate::apply::{Halt, Mode};
 use crate::cluster::{Failure, Fault, Scope};
-use crate::object::{Key, Kind, Live};
-use crate::render::render;
-use crate::revision::{
-    Cause, Content, Counts, History, Next, Plan, PlatformSettings, Retired, Revision, Unreadable,
-    baseline,
-};
+use crate::object::{Key, Kind, ObjectRef, Ownership};
+use crate::profile::merge;
+use crate::revision::{Content, History, Next, PlatformSettings, Retired, Revision, Unreadable};
 
 /// Begins the part of Plan's message that stands in for `status.revision` under the Go operator's CRD.
 pub(super) const IN_FORCE: &str = "in force is revision ";
@@ -24,6 +22,15 @@ pub(super) struct Memory {
     /// The newest revision, with its Secret's UID.
     head: Option<(String, Arc<Revision>)>,
     pub last_ready: Option<i64>,
+    /// The Go operator is known not to have written since that revision.
+    pub is_newer_than_go: bool,
+}
+
+impl Memory {
+    /// The settings of the newest revision that this process has seen.
+    pub fn lost_settings(&self) -> Option<PlatformSettings> {
+        self.head.as_ref().map(|(_, head)| head.content.settings.clone())
+    }
 }
 
 pub(super) struct Record {
@@ -31,7 +38,7 @@ pub(super) struct Record {
     /// The highest number that was ever in force, as far as anything tells.
     highest: i64,
     /// What happened to that revision, if it cannot be read.
-    loss: Option<String>,
+    pub loss: Option<String>,
 }
 
 impl Record {
@@ -71,48 +78,13 @@ impl Record {
         Ok(record)
     }
 
-    /// With no revision in force: records one from the live objects, if any are ours or the Go
-    /// operator's. A first install has none.
-    pub async fn recover(&mut self, pass: &mut Pass<'_>) -> Result<(), Halt> {
-        let wanted =
-            pass.blueprint.as_ref().zip(pass.resolutions.as_ref()).map(|(b, r)| render(b, r, None));
-        if wanted.is_none() && self.loss.is_none() {
-            return Ok(());
-        }
-        let objects = survey(pass).await?;
-        let delivered = || objects.iter().filter(|(kind, _)| *kind != Kind::RESOURCE);
-        if delivered().next().is_none() && self.loss.is_none() {
-            return Ok(());
-        }
-        let settings = PlatformSettings::of(&pass.mesh.spec);
-        let mut content =
-            baseline(&objects, wanted.as_ref().map(|wanted| &wanted.content), settings);
-
-        let was_ours = self.loss.is_some()
-            || delivered().any(|(_, live)| live.has_manager(pass.applier.manager()));
-        let (cause, notice) = if was_ours {
-            let loss = self.loss.as_deref().unwrap_or("no revision is on record");
-            let message =
-                format!("{loss}; revision {} is rebuilt from the live objects", self.highest + 1);
-            (Cause::Rebuild, Notice::warning("StateRebuilt", message))
-        } else {
-            // Until the whole input is known to agree, nothing about the platform may change unseen.
-            let agrees = wanted.is_some_and(|w| {
-                w.held.is_empty() && Plan::between(0, &content, &w.content).is_empty()
-            });
-            content.set_inherited(!agrees);
-            let message =
-                format!("{} objects of the Go operator are now revision 1", delivered().count());
-            (Cause::Takeover, Notice::normal("TakenOver", message))
-        };
-        self.append(pass, Next { content, cause, counts: Counts::default() }).await?;
-        pass.notices.push(notice);
-        Ok(())
+    pub fn next_number(&self) -> i64 {
+        self.highest.saturating_add(1)
     }
 
     /// Stores a revision, and only then puts it in force.
     pub async fn append(&mut self, pass: &mut Pass<'_>, next: Next) -> Result<(), Halt> {
-        let Next { content, cause, counts } = next;
+        let Next { content, cause, counts, split_from } = next;
         if pass.applier.mode() == Mode::Observe {
             return Err(Halt::new(
                 Reason::Suspended,
@@ -120,13 +92,20 @@ impl Record {
             ));
         }
         let retired = retired(pass, &content).await;
-        let (number, wish) = (self.highest + 1, content.digest());
+        let reclaimed = reclaimed(pass, &content).await;
+        let (number, wish, created) = (self.next_number(), content.digest(), Timestamp::now());
         let revision =
-            Revision { number, created: Timestamp::now(), cause, counts, content, retired };
+            Revision { number, created, cause, counts, content, retired, reclaimed, split_from };
         let secret = revision
             .to_secret(pass.key)
             .map_err(|too_large| Halt::invalid(too_large.to_string()))?;
-        let secret = pass.applier.create(&pass.context.runtime, &secret, wish).await?;
+        // Each has a new name, and someone who keeps deleting them must meet the loop breaker too.
+        let series = ObjectRef::new(
+            Kind::SECRET,
+            pass.key.namespace(),
+            &format!("{}-revision-*", pass.key.name()),
+        );
+        let secret = pass.applier.create(&pass.context.runtime, &secret, &series, wish).await?;
         tracing::info!(revision = number, cause = ?revision.cause, %counts, "recorded a revision");
 
         let revision = Arc::new(revision);
@@ -174,39 +153,34 @@ async fn retired(pass: &Pass<'_>, next: &Content) -> Vec<Retired> {
     head.content.retired_by(next, outstanding)
 }
 
-/// The live objects that are this PlatformMesh's by their field managers.
-pub(super) async fn survey(pass: &Pass<'_>) -> Result<Vec<(Kind, Arc<Live>)>, Halt> {
-    let blueprint = pass.blueprint.as_deref();
-    let kinds = Kind::DELIVERED.into_iter().chain([Kind::RESOURCE]);
-    let lists = futures::future::join_all(
-        kinds.map(|kind| async move { (kind, pass.list_if_installed(kind).await) }),
-    );
-    let mut candidates = Vec::new();
-    for (kind, listed) in lists.await {
-        let is_in_use = blueprint.is_none_or(|blueprint| blueprint.may_use(kind));
-        match listed {
-            // RBAC may leave out the technology that a platform does not use.
-            Err(Failure { fault: Fault::Status(403), .. }) if !is_in_use => {}
-            listed => candidates.extend(listed?.into_iter().map(|live| (kind, live))),
+/// The fields that `next` drops from a release, and that its field managers would keep there.
+async fn reclaimed(pass: &Pass<'_>, next: &Content) -> BTreeMap<Key, Arc<Value>> {
+    let mut reclaimed = BTreeMap::new();
+    let Some(head) = &pass.revision else { return reclaimed };
+    for (key, component) in &head.content.components {
+        let Some((old, new)) =
+            component.release.as_ref().and_then(|old| Some((old, next.object(old.target())?)))
+        else {
+            continue;
+        };
+        let earlier = head.reclaimed.get(key);
+        if old == new && earlier.is_none() {
+            continue;
         }
+        let Ok(Some(live)) = pass.applier.reader.get(&pass.context.infra, old.target()).await
+        else {
+            continue;
+        };
+        let (current, mut former) = (live.decode().unwrap_or_default(), old.value());
+        earlier.inspect(|earlier| merge(&mut former, Value::clone(earlier)));
+        let ownership = Ownership::of(&current, |manager| live.is_operator(manager));
+        let mut fields =
+            ownership.to_reclaim(&former, Some(&new.value()), &current).unwrap_or_default();
+        // A suspension that someone else holds is their pause.
+        fields.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.remove("suspend"));
+        reclaimed.extend(fields.is_object().then(|| (key.clone(), Arc::new(fields))));
     }
-    candidates.retain(|(_, live)| !live.deleting && pass.applier.owns(live));
-
-    // The Go operator's managers do not say for which PlatformMesh. What the input does not name
-    // is taken only if there is no other, and a source only with its release.
-    let is_alone = pass.applier.peers().0.len() <= 1;
-    let is_named = |key: &Key| {
-        blueprint.is_some_and(|b| b.components.contains_key(key) || b.directory.has_resource(key))
-    };
-    let leftovers = candidates.iter().filter(|(_, live)| is_alone && live.is_from_go_profile());
-    let leftovers: BTreeSet<Key> = leftovers.map(|(_, live)| live.key.clone()).collect();
-    candidates.retain(|(kind, live)| {
-        live.has_manager(pass.applier.manager())
-            || (is_named(&live.key) && (live.is_from_go_profile() || !kind.is_release()))
-            || (leftovers.contains(&live.key) && (live.is_from_go_profile() || !kind.is_release()))
-            || (*kind == Kind::APP_PROJECT && blueprint.is_some_and(|b| b.project_server.is_some()))
-    });
-    Ok(candidates)
+    reclaimed
 }
 
 /// Deletes every revision, the newest last so that an older one is never the newest.

@@ -6,7 +6,7 @@ use platform_mesh_api::{ConditionType, Reason};
 
 use super::Pass;
 use super::subroutine::{Done, Need, Outcome, Subroutine};
-use crate::object::Kind;
+use crate::object::{Kind, ObjectRef};
 
 pub(super) const HELM_REPOSITORY: Sources =
     Sources(ConditionType::HelmRepository, Kind::HELM_REPOSITORY);
@@ -35,9 +35,22 @@ impl Subroutine for Sources {
             sources.filter(|(_, source)| source.target().kind == self.1).collect();
 
         let delivery = pass.deliver(&sources).await;
-        // Pausing a source keeps its chart version; it does not pause the release.
-        let unwritten = delivery.halts.iter().filter(|(_, halt)| halt.reason != Reason::Suspended);
-        pass.without_source.extend(unwritten.filter_map(|(component, _)| component.clone()));
+        for (component, halt) in &delivery.halts {
+            let Some(key) = component else { continue };
+            // A source that is paused or fought over is still ours, and holds no edit of values.
+            let is_usable = match halt.reason {
+                Reason::Suspended => true,
+                Reason::Contested => {
+                    let source = ObjectRef { kind: self.1, key: key.clone() };
+                    let live = pass.applier.reader.get(&pass.context.infra, &source).await?;
+                    live.is_some_and(|live| {
+                        pass.applier.peers().other_holder(&live, pass.applier.manager()).is_none()
+                    })
+                }
+                _ => false,
+            };
+            pass.without_source.extend((!is_usable).then(|| key.clone()));
+        }
         delivery.outcome([])
     }
 }

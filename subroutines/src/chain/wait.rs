@@ -82,6 +82,18 @@ async fn release(
     let Some(live) = pass.applier.reader.get(&pass.context.infra, target).await? else {
         return Ok(Some((ComponentState::Progressing, format!("{target} does not exist yet"))));
     };
+    // A new chart version moves only the source, and the release is still Ready with the old one.
+    let mut judged = (target, live);
+    if let Some(source) = component.source.as_ref().map(|source| source.target())
+        && *judged.1.readiness(target.kind) == Readiness::Ready
+        && let Some(live) = pass.applier.reader.get(&pass.context.infra, source).await?
+        && !matches!(live.readiness(source.kind), Readiness::Ready | Readiness::Suspended)
+        // A HelmRepository of type `oci` never gets a status.
+        && live.observed().condition("Ready").is_some()
+    {
+        judged = (source, live);
+    }
+    let (target, live) = judged;
     Ok(match live.readiness(target.kind) {
         // Flux does not look at a suspended release, so waiting for it would never end.
         Readiness::Suspended if component.suspended => {

@@ -3,7 +3,7 @@
 use crate::names::Rule;
 
 pub(crate) const FLUX_DURATION: Rule = Rule {
-    allows: |text| milliseconds(text).is_some(),
+    allows: |text| text.len() <= 32 && milliseconds(text).is_some(),
     expected: "a duration such as 90s, 5m or 1h",
 };
 

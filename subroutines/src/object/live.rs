@@ -9,6 +9,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::manager::is_go_manager;
 use super::readiness::argo_readiness;
 use super::{Key, Kind, Observed, Readiness};
 use crate::digest::Digest;
@@ -29,7 +30,10 @@ pub struct Live {
     pub deleting: bool,
     /// Its `creationTimestamp`, which sorts by time.
     pub(crate) created: String,
+    /// When the Go operator last wrote it, in the same form; empty if never.
+    pub(crate) go_wrote_at: String,
     is_revision: bool,
+    finalizers: Vec<String>,
     /// Its `resourceVersion`, which grows with every write.
     pub(crate) version: u64,
     /// The field managers of everything but its status.
@@ -65,6 +69,7 @@ struct Metadata<'a> {
     deletion_timestamp: Option<IgnoredAny>,
     labels: Option<BTreeMap<String, String>>,
     annotations: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
     managed_fields: Option<Vec<Manager>>,
 }
 
@@ -73,6 +78,7 @@ struct Metadata<'a> {
 struct Manager {
     manager: String,
     subresource: String,
+    time: Option<String>,
 }
 
 impl Live {
@@ -80,7 +86,9 @@ impl Live {
     /// object cannot fail the list that it came in.
     pub fn parse(json: Box<RawValue>) -> serde_json::Result<Self> {
         let Head { metadata, type_ } = serde_json::from_str(json.get())?;
-        let managers = metadata.managed_fields.into_iter().flatten();
+        let managers = metadata.managed_fields.unwrap_or_default();
+        let by_go = managers.iter().filter(|entry| is_go_manager(&entry.manager));
+        let go_wrote_at = by_go.filter_map(|entry| entry.time.clone()).max().unwrap_or_default();
         let annotations = metadata.annotations.into_iter().flatten();
         Ok(Self {
             key: Key::new(&metadata.namespace, &metadata.name),
@@ -91,7 +99,13 @@ impl Live {
             is_revision: type_
                 .is_some_and(|text| text.get().trim_matches('"') == REVISION_SECRET_TYPE),
             version: metadata.resource_version.parse().unwrap_or_default(),
-            managers: managers.filter(|m| m.subresource.is_empty()).map(|m| m.manager).collect(),
+            go_wrote_at,
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            managers: managers
+                .into_iter()
+                .filter(|m| m.subresource.is_empty())
+                .map(|m| m.manager)
+                .collect(),
             labels: metadata.labels.into_iter().flatten().collect(),
             // kubectl's annotation is a second copy of the object.
             annotations: annotations.filter(|(key, _)| !key.starts_with("kubectl.")).collect(),
@@ -124,10 +138,16 @@ impl Live {
         find(&self.annotations, key)
     }
 
-    /// Whether it has the same spec, labels and annotations as an earlier version of itself.
+    /// Whether it has the same spec and metadata as an earlier version of itself.
     pub fn asks_the_same_as(&self, earlier: &Self) -> bool {
-        (self.generation, self.deleting, &self.labels, &self.annotations)
-            == (earlier.generation, earlier.deleting, &earlier.labels, &earlier.annotations)
+        (self.generation, self.deleting, &self.labels, &self.annotations, &self.finalizers)
+            == (
+                earlier.generation,
+                earlier.deleting,
+                &earlier.labels,
+                &earlier.annotations,
+                &earlier.finalizers,
+            )
     }
 
     pub(crate) fn has_same_text(&self, other: &Self) -> bool {

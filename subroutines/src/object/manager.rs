@@ -21,7 +21,7 @@ pub(crate) fn manager_of(platform_mesh: &Key) -> String {
     shortened(&format!("{PLATFORM_PREFIX}{platform_mesh}"), MAX_LENGTH)
 }
 
-fn is_go_manager(manager: &str) -> bool {
+pub(super) fn is_go_manager(manager: &str) -> bool {
     matches!(manager, GO_PROFILE_MANAGER | "platform-mesh-operator" | "platform-mesh-kcp-setup")
         || manager.starts_with("platform-mesh-resource")
 }

@@ -10,6 +10,8 @@ pub(crate) struct Ownership<'a> {
     claims: Vec<Claim<'a>>,
     /// With no record of who set what, every field counts as ours.
     unrecorded: bool,
+    /// Fields that count as ours alone, whoever set them: a tree of maps that ends in nulls.
+    reclaimed: Option<&'a Value>,
 }
 
 #[derive(Clone, Copy)]
@@ -29,18 +31,23 @@ impl<'a> Ownership<'a> {
             let applied = entry["operation"] == "Apply";
             Claim { manager, ours: is_ours(manager), applied, fields: &entry["fieldsV1"] }
         });
-        Self { claims: claims.collect(), unrecorded: false }
+        Self { claims: claims.collect(), ..Self::default() }
     }
 
     /// For comparing two wishes.
     pub fn all_ours() -> Self {
-        Self { claims: Vec::new(), unrecorded: true }
+        Self { unrecorded: true, ..Self::default() }
+    }
+
+    pub fn reclaiming(self, fields: Option<&'a Value>) -> Self {
+        Self { reclaimed: fields, ..self }
     }
 
     pub fn child(&self, key: &str) -> Self {
         let field = format!("f:{key}");
         let below = |claim: &Claim<'a>| Some(Claim { fields: claim.fields.get(&field)?, ..*claim });
-        Self { claims: self.claims.iter().filter_map(below).collect(), ..*self }
+        let reclaimed = self.reclaimed.and_then(|fields| fields.get(key));
+        Self { claims: self.claims.iter().filter_map(below).collect(), reclaimed, ..*self }
     }
 
     /// At `path`, or at the list that `path` leads into.
@@ -53,7 +60,7 @@ impl<'a> Ownership<'a> {
     }
 
     pub fn has_ours(&self) -> bool {
-        self.unrecorded || self.claims.iter().any(|claim| claim.ours)
+        self.unrecorded || self.reclaimed.is_some() || self.claims.iter().any(|claim| claim.ours)
     }
 
     /// A manager here that is not ours.
@@ -72,8 +79,31 @@ impl<'a> Ownership<'a> {
         self.stranger().is_some()
             && match value.as_object().filter(|map| !map.is_empty()) {
                 Some(map) => map.iter().any(|(key, value)| self.child(key).has_theirs(value)),
-                None => true,
+                None => self.reclaimed.is_none(),
             }
+    }
+
+    /// The fields of `former` that `wanted` no longer has, and that someone else holds in `live`.
+    /// That happens when they set a field first and we then wanted the same value.
+    pub fn to_reclaim(
+        &self,
+        former: &Value,
+        wanted: Option<&Value>,
+        live: &Value,
+    ) -> Option<Value> {
+        self.stranger()?;
+        match (former.as_object().filter(|map| !map.is_empty()), live.as_object()) {
+            (Some(former), Some(live)) => {
+                let fields = former.iter().filter_map(|(key, former)| {
+                    let wanted = wanted.and_then(|wanted| wanted.get(key));
+                    Some((key.clone(), self.child(key).to_reclaim(former, wanted, live.get(key)?)?))
+                });
+                Some(fields.collect::<Map<_, _>>())
+                    .filter(|fields| !fields.is_empty())
+                    .map(Value::Object)
+            }
+            _ => wanted.is_none().then_some(Value::Null),
+        }
     }
 
     /// The part of `value` that we have set.

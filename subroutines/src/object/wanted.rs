@@ -20,6 +20,7 @@ pub struct Object {
     json: Arc<RawValue>,
     digest: Digest,
     strictness: Strictness,
+    reclaimed: Option<Arc<Value>>,
 }
 
 impl Object {
@@ -46,7 +47,7 @@ impl Object {
 
     fn from_json(target: ObjectRef, json: Box<RawValue>) -> Self {
         let digest = Digest::of(json.get());
-        Self { target, json: json.into(), digest, strictness: Strictness::Exact }
+        Self { target, json: json.into(), digest, strictness: Strictness::Exact, reclaimed: None }
     }
 
     /// Which object it is.
@@ -66,6 +67,15 @@ impl Object {
 
     pub(crate) fn digest(&self) -> Digest {
         self.digest
+    }
+
+    /// The same wish, for which `fields` are to go whoever holds them.
+    pub(crate) fn reclaiming(&self, fields: Arc<Value>) -> Self {
+        Self { reclaimed: Some(fields), ..self.clone() }
+    }
+
+    pub(crate) fn reclaimed(&self) -> Option<&Value> {
+        self.reclaimed.as_deref()
     }
 
     pub(crate) fn strictness(&self) -> Strictness {

@@ -151,6 +151,7 @@ fn directory(components: &BTreeMap<Key, ComponentSpec>, sections: [&Section<'_>;
     let lookups = components.values().flat_map(|component| &component.lookups);
     Directory {
         home: sections[0].home.to_owned(),
+        is_suspended: false,
         namespaces: sections.map(|section| section.release_namespace().to_owned()).into(),
         fallback: sections.iter().find_map(|section| section.release_namespace.clone()),
         technology: sections.iter().find_map(|section| section.technology).unwrap_or_default(),

@@ -10,7 +10,7 @@ use crate::object::Key;
 use crate::ocm::Role;
 use crate::path::Path;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Technology {
     #[default]
     Flux,

@@ -1,13 +1,14 @@
 //! Which release a Resource steers, and whether it may.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::Technology;
 use crate::object::Key;
 use crate::ocm::{Need, Role, Target};
 
 /// The releases of one PlatformMesh, and where it puts those that it does not know.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Directory {
     /// The PlatformMesh's namespace.
     pub home: String,
@@ -19,9 +20,11 @@ pub(crate) struct Directory {
     pub(super) components: BTreeMap<Key, Listing>,
     /// The profile's own Resources.
     pub(super) resources: BTreeSet<Key>,
+    /// Its Resources then steer no one else's release either.
+    pub is_suspended: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Listing {
     pub technology: Technology,
     pub has_release: bool,
@@ -56,6 +59,13 @@ impl Directory {
     /// The same placement, for a PlatformMesh that writes nothing.
     pub fn without_ownership(&self) -> Self {
         Self { components: BTreeMap::new(), resources: BTreeSet::new(), ..self.clone() }
+    }
+
+    pub fn suspended(mut self: Arc<Self>, is_suspended: bool) -> Arc<Self> {
+        if self.is_suspended != is_suspended {
+            Arc::make_mut(&mut self).is_suspended = is_suspended;
+        }
+        self
     }
 
     pub fn has_resource(&self, resource: &Key) -> bool {

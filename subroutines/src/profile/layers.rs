@@ -11,7 +11,7 @@ use crate::template::{self, Templates};
 use crate::yaml::MAX_DEPTH;
 
 /// The profile with every template rendered and every layer merged in.
-pub(super) fn merged_profile(input: Input<'_>, findings: &Findings) -> Result<Value, Problem> {
+pub(crate) fn merged_profile(input: Input<'_>, findings: &Findings) -> Result<Value, Problem> {
     let mut documents = input.documents(Origin::Profile)?.into_iter();
     let whole = |message: &str| Problem {
         origin: Origin::Profile,
@@ -21,7 +21,7 @@ pub(super) fn merged_profile(input: Input<'_>, findings: &Findings) -> Result<Va
     };
     let mut profile = Value::from(documents.next().ok_or_else(|| whole("it is empty"))?);
     if documents.next().is_some() {
-        return Err(whole("it must be one YAML document; remove the `---` between its parts"));
+        findings.warning(Path::default(), "only its first YAML document is read");
     }
     let lowest = input.documents(Origin::OcmConfiguration)?.into_iter().next().unwrap_or_default();
 
@@ -36,7 +36,7 @@ pub(super) fn merged_profile(input: Input<'_>, findings: &Findings) -> Result<Va
 }
 
 /// Maps merge key by key. Anything else, null too, replaces what is below it.
-pub(super) fn merge(lower: &mut Value, higher: Value) {
+pub(crate) fn merge(lower: &mut Value, higher: Value) {
     match (lower, higher) {
         (Value::Object(lower), Value::Object(higher)) => {
             for (key, value) in higher {
@@ -75,11 +75,25 @@ impl Layers<'_> {
         let (values_path, values) = self.input.spec_services();
         let mut values = self.as_map(values.clone(), &values_path);
         variables.insert("Values".into(), variables.clone().into());
-        self.render(&mut values, values_path, &variables, Style::SpecValues);
+        self.render(&mut values, values_path.clone(), &variables, Style::SpecValues);
 
         let mut services = Value::from(lowest);
         let written = section["services"].take();
         merge(&mut services, self.as_map(written, &Path::of(["components", "services"])));
+        // The Go operator let such keys leak into `infra`, so old PlatformMeshes have them.
+        values.as_object_mut().into_iter().for_each(|entries| {
+            entries.retain(|name, entry| {
+                let is_service =
+                    entry.is_object() || entry.is_null() || services.get(name).is_some();
+                if !is_service {
+                    self.findings.warning(
+                        values_path.join(&[Step::Key(name.clone())]),
+                        "is not a service, and is ignored",
+                    );
+                }
+                is_service
+            });
+        });
         merge(&mut services, values);
         section["services"] = services;
         section
@@ -131,11 +145,19 @@ impl Layers<'_> {
         variables: &Map<String, Value>,
         style: Style,
     ) {
+        // Profiles for the Go operator's later releases use these two.
+        let fallbacks = Map::from_iter([
+            (
+                "traefikClusterIP".into(),
+                self.input.settings.gateway_service_cluster_ip.as_str().into(),
+            ),
+            ("kcpFrontProxyClusterIP".into(), "10.96.0.100".into()),
+        ]);
         let own_keys = layer.as_object().filter(|_| style != Style::SpecValues);
         let mut walk = Walk {
             templates: &mut self.templates,
             findings: self.findings,
-            scopes: own_keys.into_iter().chain([variables]).collect(),
+            scopes: [&fallbacks].into_iter().chain(own_keys).chain([variables]).collect(),
             style,
             root,
             place: Vec::new(),
@@ -206,8 +228,14 @@ impl<'a> Walk<'a> {
         if !text.contains("{{") {
             return;
         }
-        if !self.results.contains_key(text) {
-            self.results.insert(text.to_owned(), self.templates.render(text, &self.scopes));
+        match self.results.get_mut(text) {
+            Some(result) => {
+                *result = std::mem::replace(result, Ok(String::new()))
+                    .and_then(|output| self.templates.charge(output))
+            }
+            None => drop(
+                self.results.insert(text.to_owned(), self.templates.render(text, &self.scopes)),
+            ),
         }
         match self.results.get(text) {
             Some(Err(error @ template::Error::PastLimit(_))) => {

@@ -19,4 +19,5 @@ pub use blueprint::Blueprint;
 pub(crate) use component::{ArgoSpec, ComponentSpec, HelmSpec, ReleaseSpec, Technology};
 pub(crate) use directory::{Aim, Directory, Steer};
 pub use input::{Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY, Suppliers};
+pub(crate) use layers::merge;
 pub use problem::{Invalid, Origin, Problem};

@@ -51,7 +51,9 @@ impl<'a> Node<'a> {
 
     fn expected<T: Default>(&self, what: &str) -> T {
         let found = match self.value {
+            // The Go operator's templates skip whatever is empty, of any type.
             Value::Null => return T::default(),
+            value if !is_on(value) => return T::default(),
             Value::Bool(_) => "a boolean",
             Value::Number(_) => "a number",
             Value::String(_) => "text",
@@ -101,7 +103,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn checked(&self, rule: Rule) -> Option<String> {
-        self.text().inspect(|text| self.check(text, rule))
+        self.text().inspect(|text| self.check(text, rule)).filter(|text| (rule.allows)(text))
     }
 
     /// Reports `text`, which was made from this node, if it breaks the rule.

@@ -82,7 +82,9 @@ impl Findings {
     fn add(list: &RefCell<Vec<(Path, String)>>, path: Path, message: impl fmt::Display) {
         let mut list = list.borrow_mut();
         // A second finding at one key, or inside it, follows from the first.
-        if list.len() < Self::LIMIT && !list.iter().any(|(known, _)| path.0.starts_with(&known.0)) {
+        if list.len() < Self::LIMIT
+            && !list.iter().any(|(known, _)| !known.0.is_empty() && path.0.starts_with(&known.0))
+        {
             list.push((path, message.to_string()));
         }
     }

@@ -2,7 +2,13 @@
 
 use super::Technology;
 use super::node::Node;
-use crate::names::{NAMESPACE, OBJECT_NAME};
+use crate::names::{NAMESPACE, OBJECT_NAME, Rule};
+
+/// What a section says is copied into each of its components, so it must be small.
+const MAX_PATH_STEPS: usize = 32;
+const MAX_SHARED_TEXT: usize = 253;
+const SERVER: Rule =
+    Rule { allows: |url| url.len() <= MAX_SHARED_TEXT, expected: "a URL of at most 253 bytes" };
 
 const DEFAULT_OCM_NAME: &str = "platform-mesh";
 
@@ -35,7 +41,7 @@ impl<'a> Section<'a> {
             component: DEFAULT_OCM_NAME.into(),
             base_path: reference_path(&ocm.get("referencePath")).unwrap_or_default(),
         };
-        let server = node.get("destinationServer").text();
+        let server = node.get("destinationServer").checked(SERVER);
         Self {
             home,
             technology: technology(&node.get("deploymentTechnology")),
@@ -74,5 +80,9 @@ impl OcmRoot {
 /// A list of `{name}`; `None` if it is absent or empty.
 pub(super) fn reference_path(node: &Node<'_>) -> Option<Vec<String>> {
     let steps: Vec<String> = node.items().map(|step| step.get("name").required(None)).collect();
+    if steps.len() > MAX_PATH_STEPS || steps.iter().any(|step| step.len() > MAX_SHARED_TEXT) {
+        node.error(format!("must have at most {MAX_PATH_STEPS} steps of {MAX_SHARED_TEXT} bytes"));
+        return None;
+    }
     Some(steps).filter(|steps| !steps.is_empty())
 }

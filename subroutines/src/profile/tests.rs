@@ -165,7 +165,17 @@ fn each_mistake_is_named_by_its_key() {
         ),
         ("components: {timeout: 5 minutes}".into(), "components.timeout: must be a duration"),
         ("- a list".into(), "must be a YAML map"),
-        ("infra: {}\n---\ncomponents: {}".into(), "one YAML document"),
+        (
+            format!(
+                "components: {{x: &t '{{{{ printf \"%900000s\" \"\" }}}}', l: [{}]}}",
+                "*t,".repeat(2000)
+            ),
+            "all templates together",
+        ),
+        (
+            format!("components: {{ocm: {{referencePath: [{}]}}}}", "{name: a},".repeat(33)),
+            "at most 32 steps",
+        ),
         (format!("a: {}", "x".repeat(1 << 20)), "larger than 1 MiB"),
     ] {
         let message = read(json!({}), &profile, "")
@@ -186,6 +196,22 @@ fn absent_sections_and_null_entries_are_empty() {
     {
         assert_eq!(blueprint(profile).resources().count(), 0, "{profile}");
     }
+}
+
+#[test]
+fn what_the_go_operator_skips_is_no_error() {
+    let profile =
+        services("a: {enabled: true, values: [], dependsOn: {}, imageResources: false, ocm: ''}")
+            + "---\nmore: 1";
+    let blueprint = read(json!({"values": {"baseDomain": "x"}}), &profile, "").unwrap();
+    let warnings: Vec<_> = blueprint.warnings().iter().map(ToString::to_string).collect();
+    assert_eq!(
+        warnings,
+        [
+            "profile.yaml: only its first YAML document is read",
+            "spec.values.baseDomain: is not a service, and is ignored"
+        ]
+    );
 }
 
 #[test]

@@ -89,14 +89,15 @@ pub(super) fn project(blueprint: &Blueprint) -> Option<Object> {
     Some(labelled(Kind::APP_PROJECT, &Key::new("argocd", PROJECT), with_spec(spec)))
 }
 
-/// `new`, which also allows whatever `old` does: for Applications whose removal waits.
-pub(crate) fn widened_project(new: &Object, old: &Object) -> Object {
+/// `new`, which also allows whatever `old` does: for Applications that stay as they were.
+pub(crate) fn widened_project(new: Option<&Object>, old: Option<&Object>) -> Option<Object> {
+    let (Some(new), Some(old)) = (new, old) else { return new.or(old).cloned() };
     let (mut body, old) = (new.value(), old.value());
     for list in ["destinations", "sourceNamespaces"] {
         let both = [&body["spec"][list], &old["spec"][list]].map(|list| list.as_array().cloned());
         body["spec"][list] = without_repeats(both.into_iter().flatten().flatten()).into();
     }
-    Object::new(new.target().clone(), body)
+    Some(Object::new(new.target().clone(), body))
 }
 
 fn without_repeats<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {

@@ -50,7 +50,7 @@ pub(crate) fn render_with(
         inputs.entry(&steer.release).or_default().push(steer);
     }
 
-    let (mut components, mut held) = (BTreeMap::new(), BTreeMap::new());
+    let (mut components, mut held) = (BTreeMap::<Key, Arc<Component>>::new(), BTreeMap::new());
     for (key, spec) in &blueprint.components {
         let steers = inputs.remove(key).unwrap_or_default();
         let resources = steers.iter().map(|steer| &steer.resource);
@@ -63,7 +63,12 @@ pub(crate) fn render_with(
         };
         components.extend(entry.map(|entry| (key.clone(), entry)));
     }
-    let (project, settings) = (argo::project(blueprint), blueprint.settings.clone());
+    let mut kept = held.keys().filter_map(|key| components.get(key)?.release.as_ref());
+    let needs_old_project = kept.any(|release| release.target().kind == Kind::APPLICATION);
+    let old_project =
+        in_force.and_then(|content| content.project.as_ref()).filter(|_| needs_old_project);
+    let project = argo::widened_project(argo::project(blueprint).as_ref(), old_project);
+    let settings = blueprint.settings.clone();
     Rendered { content: Content { components, project, settings }, held }
 }
 

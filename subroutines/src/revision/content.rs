@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use platform_mesh_api::{Exposure, FeatureToggle, Kcp, PlatformMeshSpec, Wait};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::digest::Digest;
 use crate::object::{Key, Kind, Object, ObjectRef};
@@ -28,6 +29,20 @@ pub struct Revision {
     /// What earlier revisions had, and still existed when this one was recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retired: Vec<Retired>,
+    /// By component: fields that earlier revisions had in its release, and that another field
+    /// manager still held when this one was recorded. They are removed all the same.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) reclaimed: BTreeMap<Key, Arc<Value>>,
+    /// If it is a change less its removals: the revisions that the whole change was planned from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) split_from: Vec<Start>,
+}
+
+/// What a plan's id knows of the revision that it starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub number: i64,
+    pub content: Digest,
 }
 
 /// Why a revision was recorded.

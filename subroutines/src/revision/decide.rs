@@ -2,12 +2,14 @@
 
 use platform_mesh_api::{ApprovalMode, PlatformMesh};
 
-use super::{Cause, Content, Counts, Plan, Revision};
+use super::{Cause, Content, Counts, Plan, Revision, Start};
 use crate::render::Rendered;
 use crate::render::argo::widened_project;
 
 /// Removing more releases than this at once looks like a file that was cut short.
 pub const MAX_ROUTINE_REMOVALS: usize = 3;
+
+const MAX_SPLITS: usize = 10;
 
 /// What to do about the difference between the revision in force and what is wanted.
 #[derive(Debug)]
@@ -30,6 +32,13 @@ pub struct Next {
     pub cause: Cause,
     /// What it changes.
     pub counts: Counts,
+    pub(crate) split_from: Vec<Start>,
+}
+
+impl Next {
+    pub(crate) fn new(content: Content, cause: Cause, counts: Counts) -> Self {
+        Self { content, cause, counts, split_from: Vec::new() }
+    }
 }
 
 /// A plan that needs approval.
@@ -58,7 +67,7 @@ pub enum Hold {
 pub fn decide(mesh: &PlatformMesh, base: Option<&Revision>, rendered: &Rendered) -> Decision {
     let wanted = &rendered.content;
     let plan = Plan::new(base, wanted);
-    let record = |content, cause, counts| Decision::Record(Next { content, cause, counts });
+    let record = |content, cause, counts| Decision::Record(Next::new(content, cause, counts));
     if plan.is_empty() {
         // That a takeover found no difference must be recorded, or the next edit would be held.
         let confirms = |base: &Revision| rendered.held.is_empty() && base.content.has_inherited();
@@ -67,8 +76,13 @@ pub fn decide(mesh: &PlatformMesh, base: Option<&Revision>, rendered: &Rendered)
             false => Decision::Keep,
         };
     }
-    if mesh.approvals().any(|id| id == plan.id) {
-        return record(wanted.clone(), Cause::Approval { plan: plan.id.clone() }, plan.counts());
+    // One commit reaches the profile and the PlatformMesh at two moments. If a part of its change
+    // went ahead in between, its approval still counts for the rest.
+    let earlier = base.into_iter().flat_map(|base| &base.split_from);
+    let fits =
+        |id: &&str| *id == plan.id || earlier.clone().any(|start| start.plan_id(wanted) == *id);
+    if let Some(id) = mesh.approvals().find(fits) {
+        return record(wanted.clone(), Cause::Approval { plan: id.to_owned() }, plan.counts());
     }
     let Some(hold) = hold(mesh, base, &plan) else {
         return record(wanted.clone(), Cause::Change, plan.counts());
@@ -77,7 +91,12 @@ pub fn decide(mesh: &PlatformMesh, base: Option<&Revision>, rendered: &Rendered)
         let rest = without_removals(&base.content, wanted, &plan);
         let partial = Plan::new(Some(base), &rest);
         if !partial.is_empty() {
-            return record(rest, Cause::Change, partial.counts());
+            let start = Start { number: base.number, content: base.content.digest() };
+            let split_from = [start].into_iter().chain(earlier.copied()).take(MAX_SPLITS).collect();
+            return Decision::Record(Next {
+                split_from,
+                ..Next::new(rest, Cause::Change, partial.counts())
+            });
         }
     }
     Decision::Wait(Waiting { plan, hold })
@@ -110,9 +129,6 @@ fn without_removals(base: &Content, wanted: &Content, plan: &Plan) -> Content {
     let mut rest = wanted.clone();
     let kept = plan.removed_releases().filter_map(|key| base.components.get_key_value(key));
     rest.components.extend(kept.map(|(key, entry)| (key.clone(), entry.clone())));
-    rest.project = match (&wanted.project, &base.project) {
-        (Some(new), Some(old)) => Some(widened_project(new, old)),
-        (new, old) => new.clone().or_else(|| old.clone()),
-    };
+    rest.project = widened_project(wanted.project.as_ref(), base.project.as_ref());
     rest
 }

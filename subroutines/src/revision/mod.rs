@@ -11,6 +11,7 @@ mod plan;
 mod tests;
 
 pub(crate) use baseline::baseline;
+pub(crate) use content::Start;
 pub use content::{Cause, Component, Content, Counts, PlatformSettings, Retired, Revision};
 pub use decide::{Decision, Hold, MAX_ROUTINE_REMOVALS, Next, Waiting, decide};
 pub use format::Unreadable;

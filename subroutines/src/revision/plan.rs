@@ -4,7 +4,7 @@ use std::fmt;
 
 use platform_mesh_api::PlanStatus;
 
-use super::{Content, Counts, PlatformSettings, Revision};
+use super::{Content, Counts, PlatformSettings, Revision, Start};
 use crate::digest::Digest;
 use crate::object::{Comparison, Key, Object, ObjectRef, Ownership, Strictness};
 
@@ -54,10 +54,9 @@ impl Plan {
             .collect();
         changes.sort_by(|a, b| a.target.cmp(&b.target));
 
-        let ends = [&number.to_be_bytes()[..], &before.digest().bytes(), &wanted.digest().bytes()];
         let settings_differ = before.settings != wanted.settings;
         Self {
-            id: format!("plan-{}", Digest::of_parts(ends).short()),
+            id: Start { number, content: before.digest() }.plan_id(wanted),
             changes,
             settings: settings_differ.then(|| (before.settings.clone(), wanted.settings.clone())),
         }
@@ -86,6 +85,14 @@ impl Plan {
         let [add, change, remove] = [add, change, remove].map(|n| n.try_into().unwrap_or(i64::MAX));
         let removals = self.removed_releases().map(Key::to_string).collect();
         PlanStatus { id: self.id.clone(), add, change, remove, removals }
+    }
+}
+
+impl Start {
+    pub(super) fn plan_id(self, wanted: &Content) -> String {
+        let ends =
+            [&self.number.to_be_bytes()[..], &self.content.bytes(), &wanted.digest().bytes()];
+        format!("plan-{}", Digest::of_parts(ends).short())
     }
 }
 

@@ -22,7 +22,17 @@ fn wanted(names: &[&str], replicas: u8) -> Rendered {
 
 fn revision(number: i64, content: Content) -> Revision {
     let (cause, counts) = (Cause::Change, Counts::default());
-    Revision { number, created: Timestamp::UNIX_EPOCH, cause, counts, content, retired: Vec::new() }
+    let (retired, reclaimed, split_from) = Default::default();
+    Revision {
+        number,
+        created: Timestamp::UNIX_EPOCH,
+        cause,
+        counts,
+        content,
+        retired,
+        reclaimed,
+        split_from,
+    }
 }
 
 fn mesh(approval: Value) -> PlatformMesh {
@@ -128,6 +138,37 @@ fn the_guard_holds_what_it_should() {
 
     let id = Plan::new(Some(&revision(1, wanted(&all, 1).content)), &wanted(&[], 1).content).id;
     assert_eq!(outcome(&all, &[], 1, json!({"approvePlan": id})), "record 0");
+}
+
+#[test]
+fn an_approval_still_fits_when_the_rest_of_its_change_went_ahead() {
+    let (base, target) = (revision(1, wanted(&["a", "b"], 1).content), wanted(&["a"], 2));
+    let id = Plan::new(Some(&base), &target.content).id;
+    let Decision::Record(part) = decide(&mesh(json!({})), Some(&base), &target) else {
+        panic!("it waits")
+    };
+    let base = Revision { split_from: part.split_from, ..revision(2, part.content) };
+    let approved = mesh(json!({"approvePlan": id}));
+    assert!(
+        matches!(decide(&approved, Some(&base), &target), Decision::Record(next) if next.counts.remove == 2)
+    );
+    assert!(
+        matches!(decide(&approved, Some(&base), &wanted(&["a"], 3)), Decision::Record(next) if next.counts.remove == 0)
+    );
+}
+
+#[test]
+fn the_project_stays_while_a_held_application_needs_it() {
+    let input = |technology| {
+        let section =
+            json!({"deploymentTechnology": technology, "services": {"a": {"enabled": true}}});
+        blueprint(
+            &json!({"infra": {"deploymentTechnology": technology}, "components": section})
+                .to_string(),
+        )
+    };
+    let (before, flux) = (rendered(&input("argocd")).content, input("fluxcd"));
+    assert_eq!(render(&flux, &answered(&flux, |_| Value::Null), Some(&before)).content, before);
 }
 
 #[test]

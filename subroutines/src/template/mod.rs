@@ -13,12 +13,17 @@ use serde_json::{Map, Value};
 
 pub(crate) use self::functions::is_on;
 use self::functions::{FUNCTIONS, to_go};
-use self::scan::{check_nesting, code};
+use self::scan::Code;
 
 const MAX_ITERATIONS: usize = 100_000;
 const MAX_OUTPUT: usize = 1 << 20;
 const MAX_TOTAL_OUTPUT: usize = 16 << 20;
+const MAX_MEMORY: usize = 128 << 20;
 const MAX_TOTAL_TIME: Duration = Duration::from_secs(5);
+
+/// How an undefined variable comes out, also through the escaping functions.
+const NOTHING_PRINTED: [&str; 6] =
+    ["<no value>", "<nil>", "%3Cno+value%3E", "%3Cnil%3E", "&lt;no value&gt;", "&lt;nil&gt;"];
 
 /// Why a template gave no text. The engine's own messages quote the template, which may be a
 /// password, so they are not passed on.
@@ -45,25 +50,42 @@ impl Templates {
 
     /// Renders `text`. Of two scopes that have a variable, the later one wins.
     pub fn render(&mut self, text: &str, scopes: &[&Map<String, Value>]) -> Result<String, Error> {
-        check_nesting(text)?;
+        self.charge(String::new())?;
+        let code = Code::of(text);
+        code.check_nesting()?;
+        // The engine bounds each value, and not how many it holds at once.
+        let largest_value = MAX_MEMORY / code.values_at_once();
+        let variables = reachable(text, &code, scopes);
+        if variables.values().map(|value| weight(value)).sum::<usize>() > largest_value {
+            return Err(Error::PastLimit("memory"));
+        }
+
         let mut template = Template::with_limits(
             Limits::default()
                 .with_iterations(MAX_ITERATIONS)
                 .with_total_iterations(MAX_ITERATIONS)
                 .with_output_bytes(MAX_OUTPUT)
+                .with_function_output(largest_value.min(MAX_OUTPUT))
                 .with_deadline(self.deadline.saturating_duration_since(Instant::now())),
         );
         template.add_funcs(&FUNCTIONS);
         template.parse(text).map_err(parse_error)?;
-        let output = template.render(&context(text, scopes)).map_err(run_error)?;
+        let variables = variables.into_iter().map(|(name, value)| (name.to_owned(), to_go(value)));
+        let output =
+            template.render(&Context::from(Go::Map(variables.collect()))).map_err(run_error)?;
 
+        let printed = |marker: &&str| output.matches(marker).count() > text.matches(marker).count();
+        if NOTHING_PRINTED.iter().any(printed) {
+            return Err(Error::Undefined);
+        }
+        self.charge(output)
+    }
+
+    /// Counts one use of `output` against the budget.
+    pub fn charge(&mut self, output: String) -> Result<String, Error> {
         self.output += output.len();
         if self.output > MAX_TOTAL_OUTPUT || Instant::now() > self.deadline {
             return Err(Error::PastLimit("the work of all templates together"));
-        }
-        let printed = |marker: &&str| output.matches(marker).count() > text.matches(marker).count();
-        if ["<no value>", "<nil>"].iter().any(printed) {
-            return Err(Error::Undefined);
         }
         Ok(output)
     }
@@ -71,16 +93,27 @@ impl Templates {
 
 /// Only the variables that `text` can reach: copying a whole section for each of its strings
 /// would take time quadratic in the size of the platform.
-fn context(text: &str, scopes: &[&Map<String, Value>]) -> Context {
-    let uses_root = code(text)
-        .split(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '$' | '_'))
-        .any(|word| word == "." || word == "$");
-    let variables = scopes
-        .iter()
-        .flat_map(|scope| scope.iter())
-        .filter(|(name, _)| uses_root || text.contains(name.as_str()))
-        .map(|(name, value)| (name.clone(), to_go(value)));
-    Context::from(Go::Map(variables.collect::<HashMap<_, _>>()))
+fn reachable<'a>(
+    text: &str,
+    code: &Code,
+    scopes: &[&'a Map<String, Value>],
+) -> HashMap<&'a str, &'a Value> {
+    let uses_root = code.uses_root();
+    let variables =
+        scopes.iter().flat_map(|scope| scope.iter()).map(|(name, value)| (name.as_str(), value));
+    variables.filter(|(name, _)| uses_root || text.contains(name)).collect()
+}
+
+/// Roughly the bytes that the engine's copy of a value takes.
+fn weight(value: &Value) -> usize {
+    64 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Object(entries) => {
+            entries.iter().map(|(key, entry)| key.len() + weight(entry)).sum()
+        }
+        _ => 0,
+    }
 }
 
 fn parse_error(error: ParseError) -> Error {

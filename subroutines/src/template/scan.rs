@@ -6,21 +6,51 @@ use super::Error;
 const MAX_PARENTHESES: usize = 32;
 const MAX_BRANCHES: usize = 100;
 
-pub(super) fn check_nesting(text: &str) -> Result<(), Error> {
-    let (mut depth, mut branches) = (0_usize, 0);
-    for word in code(text).split_inclusive(|c: char| !c.is_alphanumeric()) {
-        depth =
-            (depth + usize::from(word.ends_with('('))).saturating_sub(word.ends_with(')').into());
-        branches += usize::from(word.starts_with("else"));
-        if depth > MAX_PARENTHESES || branches > MAX_BRANCHES {
+/// How deep the engine lets templates call each other.
+const MAX_CALL_DEPTH: usize = 100;
+
+/// The actions of a template, one a line, without their string literals and comments.
+pub(super) struct Code(String);
+
+impl Code {
+    pub fn of(text: &str) -> Self {
+        Self(code(text))
+    }
+
+    pub fn check_nesting(&self) -> Result<(), Error> {
+        let mut depth = 0_usize;
+        let too_deep = self.0.chars().any(|c| {
+            depth = (depth + usize::from(c == '(')).saturating_sub((c == ')').into());
+            depth > MAX_PARENTHESES
+        });
+        let is_branch =
+            |action: &&str| words(action).next() == Some("else") && words(action).nth(1).is_some();
+        if too_deep || self.0.lines().filter(is_branch).count() > MAX_BRANCHES {
             return Err(Error::PastLimit("nesting"));
         }
+        Ok(())
     }
-    Ok(())
+
+    pub fn uses_root(&self) -> bool {
+        words(&self.0).any(|word| word == "." || word == "$")
+    }
+
+    /// An upper bound: the operands of one action, the variables, and the dots of enclosing blocks.
+    pub fn values_at_once(&self) -> usize {
+        let count = |wanted: &[&str]| words(&self.0).filter(|word| wanted.contains(word)).count();
+        let operands = self.0.lines().map(|action| words(action).count()).max().unwrap_or_default();
+        let per_call =
+            1 + operands + self.0.matches(":=").count() + count(&["with", "range"]).min(64);
+        per_call * if count(&["template", "block"]) > 0 { MAX_CALL_DEPTH } else { 1 }
+    }
 }
 
-/// The actions of `text`, without their string literals and comments.
-pub(super) fn code(text: &str) -> String {
+fn words(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '$' | '_'))
+        .filter(|word| !word.is_empty())
+}
+
+fn code(text: &str) -> String {
     let (mut code, mut rest) = (String::new(), text);
     while let Some((_, action)) = rest.split_once("{{") {
         rest = action;
@@ -30,12 +60,12 @@ pub(super) fn code(text: &str) -> String {
                 '"' | '\'' | '`' => after_literal(after, next),
                 '/' if after.starts_with('*') => after.split_once("*/").map_or("", |(_, end)| end),
                 _ => {
-                    code.push(next);
+                    code.push(if next.is_whitespace() { ' ' } else { next });
                     after
                 }
             };
         }
-        code.push(' ');
+        code.push('\n');
     }
     code
 }

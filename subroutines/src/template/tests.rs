@@ -25,7 +25,12 @@ fn actions_and_functions_work_as_in_the_go_operator() {
 
 #[test]
 fn printing_an_undefined_variable_is_noticed() {
-    for text in ["{{ .Release.Name }}", "{{ print .typo }}", r#"{{ printf "%s" .typo }}"#] {
+    for text in [
+        "{{ .Release.Name }}",
+        "{{ print .typo }}",
+        r#"{{ printf "%s" .typo }}"#,
+        "{{ urlquery .typo }}",
+    ] {
         assert_eq!(render(text), Err(Error::Undefined), "{text}");
     }
 }
@@ -46,6 +51,11 @@ fn endless_work_is_refused() {
         format!("{{{{ {}1 }}}}", "(print \")\" ".repeat(5000)),
         format!("{{{{ if 0 }}}}{}{{{{ end }}}}", "{{ else if 0 }}".repeat(5000)),
         "{{ if 1 }}".repeat(5000),
+        format!(
+            r#"{{{{ $s := printf "%900000s" "" }}}}{{{{ len (print {}) }}}}"#,
+            "$s ".repeat(3000)
+        ),
+        format!(r#"{{{{ $s := printf "%900000s" "" }}}}{}"#, "{{ $a := $s }}".repeat(3000)),
         r#"{{define "r"}}{{template "r" .}}{{end}}{{template "r" .}}"#.into(),
         "{{ range 10000 }}{{ range 10000 }}{{ end }}{{ end }}".into(),
         r#"{{ $s := "x" }}{{ range 60 }}{{ $s = print $s $s }}{{ end }}"#.into(),

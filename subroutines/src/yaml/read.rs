@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 use serde_json::{Map, Value};
 
@@ -106,6 +107,13 @@ impl<'a> Reader<'a> {
     }
 
     fn scalar(&self, text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, Error> {
+        if tag.is_some_and(|tag| {
+            tag.suffix_in_namespace("tag:yaml.org,2002:").is_some_and(|name| name == "binary")
+        }) {
+            let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
+            let bytes = bytes.map_err(|_| self.events.error("a !!binary value is not base64"))?;
+            return Ok(String::from_utf8_lossy(&bytes).into());
+        }
         let is_typed = match tag {
             Some(tag) => matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
             None => matches!(style, ScalarStyle::Plain { .. }),

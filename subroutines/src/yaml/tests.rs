@@ -13,7 +13,7 @@ fn scalars_mean_what_they_mean_in_go() {
         "1.10": 1.1, "1.0": 1, "1e3": 1000, ".5": 0.5, "1_0.5": 10.5, "1e999": "1e999",
         "9007199254740993": 9_007_199_254_740_993_u64, "2026-01-02": "2026-01-02",
         "12:30": "12:30", "${NAME}": "${NAME}", "+inf": "+inf", "1.2.3": "1.2.3", "0x+1": "0x+1",
-        "!!str 5": "5", "!!int '5'": 5, "|\n  last": "last", "0é": "0é",
+        "!!str 5": "5", "!!binary aGk=": "hi", "!!int '5'": 5, "|\n  last": "last", "0é": "0é",
     });
     for (written, meant) in cases.as_object().unwrap() {
         assert_eq!(&parse(&format!("key: {written}")).unwrap()["key"], meant, "{written}");

@@ -38,7 +38,7 @@ pub(super) async fn configure(session: Session<'_>) -> Result<(), Halt> {
             config = config.with_ca(ca);
         }
         let object = Secret::object(&key, &[(kubeconfig::KEY, &config.to_yaml())]);
-        applier.create(cluster, &object, object.digest()).await?;
+        applier.create(cluster, &object, object.target(), object.digest()).await?;
         return ca.map(drop);
     };
 
