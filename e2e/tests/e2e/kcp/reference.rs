@@ -1,4 +1,4 @@
-//! The real manifests with the real profile.
+//! The real manifests with the real profile, under the chart's RBAC.
 
 use std::time::Duration;
 
@@ -6,10 +6,13 @@ use anyhow::{Result, ensure};
 use platform_mesh_e2e::kcp::kinds::{API_EXPORT, AUTHENTICATION, WORKSPACE_TYPE};
 use platform_mesh_e2e::kcp::{Kcp, SYSTEM_WORKSPACE};
 use platform_mesh_e2e::kinds::{CONFIG_MAP, Kind};
-use platform_mesh_e2e::{Case, Crds, Platform, condition, eventually_within, reference_data};
+use platform_mesh_e2e::{
+    Case, ControlPlane, Crds, Platform, condition, eventually_within, reference_data,
+};
 use serde_json::json;
 
 use super::*;
+use crate::chart;
 
 const SYSTEM: &str = "/clusters/root:platform-mesh-system";
 const DEFAULTS: [(&str, &str); 12] = [
@@ -41,12 +44,18 @@ const MUTATING_WEBHOOK: Kind = Kind::new(
 #[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
 async fn an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet() -> Result<()> {
     let case = Case::load("local-setup")?;
-    let platform = Platform::for_case(&case).await?;
+    let plane = ControlPlane::start().await?;
+    plane.admin.install_crds(&Crds::Real.objects()?).await?;
+    chart::install(&plane, &chart::folder(), json!({})).await?;
+    let platform = Platform::on(plane);
+    platform.ocm.resolve_as(case.resolved.clone());
     let kcp = Kcp::start(&platform, Crds::Real).await?;
     let mut scene =
         Scene { kcp, platform, workspace_dir: reference_data()?.join("compat/kcp-content") };
     scene.platform.apply(&case.input).await?;
-    let mut operator = scene.operator().start().await?;
+    let launch = chart::as_the_pod(&scene.platform.plane, scene.operator()).await?;
+    // After a kill, a successor would wait for the lease to run out.
+    let mut operator = launch.args(["--leader-elect=false"]).start().await?;
     scene.shows("DeploymentSubroutine", "Stopped", "issuers.cert-manager.io").await?;
     scene.kcp.install().await?;
 
@@ -71,7 +80,8 @@ async fn an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet() -> Result<
     scene.assert_silent(&mut operator).await?;
     the_default_kubeconfigs_work(&scene).await?;
     every_copy_follows_its_ca(&scene).await?;
-    the_terminal_goes_on_and_off(&scene).await
+    the_terminal_goes_on_and_off(&scene).await?;
+    chart::assert_nothing_was_refused(&scene.platform.plane).await
 }
 
 async fn the_default_kubeconfigs_work(scene: &Scene) -> Result<()> {
