@@ -29,18 +29,29 @@ pub enum Outage {
     Silent,
 }
 
+/// How some requests can go wrong.
+#[derive(Clone, Copy, Debug)]
+pub enum Trouble {
+    /// They take this much longer.
+    Slow(Duration),
+    /// They get 404, as from a shard that is starting.
+    NotFound,
+}
+
 pub struct Front {
     pub tree: Arc<Tree>,
     pub outage: watch::Sender<Option<Outage>>,
     pub token_life: Mutex<Option<Duration>>,
+    /// Requests whose URL has this text, and what happens to them.
+    pub trouble: Mutex<Option<(String, Trouble)>>,
     /// The writes that never reached an API server.
     pub refused: Mutex<Vec<String>>,
 }
 
 impl Front {
     pub fn new(tree: Arc<Tree>) -> Arc<Self> {
-        let (outage, token_life, refused) = Default::default();
-        Arc::new(Self { tree, outage, token_life, refused })
+        let (outage, token_life, trouble, refused) = Default::default();
+        Arc::new(Self { tree, outage, token_life, trouble, refused })
     }
 
     pub async fn listen(self: Arc<Self>, authority: &Authority) -> Result<Server> {
@@ -68,6 +79,12 @@ impl Front {
 
     async fn handle(&self, mut request: Request<Vec<u8>>, is_admin: bool) -> Reply {
         let url = request.uri().to_string();
+        let trouble = self.trouble.lock().clone().filter(|(part, _)| url.contains(part));
+        match trouble {
+            Some((_, Trouble::Slow(delay))) => tokio::time::sleep(delay).await,
+            Some((_, Trouble::NotFound)) => return Ok(refuse(404, "not found")),
+            None => {}
+        }
         let Some((path, rest)) = url.strip_prefix("/clusters/").and_then(|it| it.split_once('/'))
         else {
             return Ok(refuse(404, "the stand-in serves only /clusters/<workspace>/"));

@@ -19,7 +19,7 @@ use anyhow::{Context, Result};
 use tokio::task::JoinSet;
 
 use self::front::Front;
-pub use self::front::Outage;
+pub use self::front::{Outage, Trouble};
 use self::tree::{ROOT, Tree, signal};
 use crate::control_plane::pki::{Authority, Login, kubeconfig};
 use crate::http::Server;
@@ -147,6 +147,11 @@ impl Kcp {
     /// Begins or ends an outage.
     pub fn set_outage(&self, outage: Option<Outage>) {
         self.front.outage.send_replace(outage);
+    }
+
+    /// Troubles the new requests whose URL has this text, or with `None` no longer any.
+    pub fn set_trouble(&self, trouble: Option<(&str, Trouble)>) {
+        *self.front.trouble.lock() = trouble.map(|(part, trouble)| (part.into(), trouble));
     }
 
     /// Puts a workspace in the phase `Unavailable`, or takes it out.

@@ -49,7 +49,7 @@ impl Subroutine for KcpSetup {
             [pending, progress.note()].into_iter().flatten().chain(skipped).collect();
 
         let workspaces = phases(&admin, &content, &extras).await;
-        pass.workspaces = Some(workspaces);
+        pass.workspaces = workspaces;
         pass.deferred = deferred;
         Halt::any_of(unknown.into_iter().chain(progress.halts)).map(|()| Done(notes.join("; ")))
     }
@@ -75,8 +75,12 @@ fn extra_workspaces(entries: &[ExtraWorkspace], content: &Content) -> (Vec<Manif
 }
 
 /// Of the workspaces that are waited for, so that none changes the status after Ready. The two
-/// that the Go operator lists come first, and one that cannot be seen is left out.
-async fn phases(admin: &Admin<'_>, content: &Content, extras: &[Manifest]) -> Vec<KcpWorkspace> {
+/// that the Go operator lists come first. If a phase cannot be read, the status keeps what it has.
+async fn phases(
+    admin: &Admin<'_>,
+    content: &Content,
+    extras: &[Manifest],
+) -> Option<Vec<KcpWorkspace>> {
     let filled = content.manifests().map(|manifest| manifest.address.workspace.clone());
     let mut paths: BTreeSet<_> = filled.filter(|path| *path != WorkspacePath::root()).collect();
     paths.extend(extras.iter().filter_map(|extra| extra.address.as_workspace()));
@@ -84,8 +88,15 @@ async fn phases(admin: &Admin<'_>, content: &Content, extras: &[Manifest]) -> Ve
     paths.sort_by_key(|path| (*path != WorkspacePath::system(), *path != WorkspacePath::orgs()));
     let mut workspaces = Vec::new();
     for path in paths {
-        let phase = admin.phase(&path).await.ok().flatten();
+        // A parent comes before its children, and hides them while it is not Ready.
+        let hides = |it: &KcpWorkspace| {
+            it.phase != "Ready" && path.to_string().starts_with(&format!("{}:", it.name))
+        };
+        if workspaces.iter().any(hides) {
+            continue;
+        }
+        let phase = admin.phase(&path).await.ok()?;
         workspaces.extend(phase.map(|phase| KcpWorkspace { name: path.to_string(), phase }));
     }
-    workspaces
+    Some(workspaces)
 }

@@ -63,12 +63,25 @@ async fn run(pass: &mut Pass<'_>) {
     for step in enabled(pass) {
         let span = tracing::info_span!("subroutine", name = step.condition().as_str());
         let outcome = match step.needs().iter().find_map(|need| unmet(*need, pass)) {
-            Some(gate) => Err(gate),
+            Some(gate) => Err(held(step, gate, pass).instrument(span).await),
             None => {
                 measured(step.condition(), Action::Process, step.run(pass).instrument(span)).await
             }
         };
         pass.outcomes.push((step.condition(), outcome));
+    }
+}
+
+/// The outcome of a subroutine whose needs are not met.
+async fn held(step: &dyn Subroutine, gate: Halt, pass: &mut Pass<'_>) -> Halt {
+    if unmet(Need::Revision, pass).is_some() {
+        return gate;
+    }
+    match step.maintain(pass).await {
+        Ok(()) => gate,
+        Err(halt) => {
+            Halt::new(gate.reason, format!("{}; meanwhile {}", gate.message, halt.message))
+        }
     }
 }
 

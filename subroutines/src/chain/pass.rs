@@ -49,6 +49,7 @@ pub(super) struct Pass<'a> {
     /// From the source subroutines: the components whose source could not be written.
     pub without_source: BTreeSet<Key>,
     kcp_wishes: kcp::Wishes,
+    kcp_budget: kcp::Budget,
     /// From KcpSetup: what is left for Wait to wait for.
     pub deferred: Option<Halt>,
 
@@ -82,6 +83,7 @@ impl<'a> Pass<'a> {
             expired: Vec::new(),
             without_source: BTreeSet::new(),
             kcp_wishes: kcp::Wishes::default(),
+            kcp_budget: kcp::Budget::default(),
             deferred: None,
             outcomes: Vec::new(),
             components: BTreeMap::new(),
@@ -104,6 +106,7 @@ impl<'a> Pass<'a> {
             mesh: self.key,
             memory: &self.memory.kcp,
             wishes: &self.kcp_wishes,
+            budget: &self.kcp_budget,
         }
     }
 

@@ -38,10 +38,22 @@ impl Subroutine for ProviderSecret {
     }
 
     async fn run(&self, pass: &mut Pass<'_>) -> Outcome {
+        if let Err(halt) = pass.kcp().kcp_is_available().await {
+            return Halt::any_of([halt].into_iter().chain(self.maintain(pass).await.err()))
+                .map(|()| Done::default());
+        }
         let (session, settings) = (pass.kcp(), pass.settings());
-        session.kcp_is_available().await?;
         let wanted = connections(&settings, session.flags());
         Provider::new(session).provide(wanted).await.map(|()| Done::default())
+    }
+
+    /// No new Secret is made, but those that exist follow their CAs, and removed ones are revoked.
+    async fn maintain(&self, pass: &mut Pass<'_>) -> Result<(), Halt> {
+        let session = pass.kcp();
+        let recorded = session.inventory().await?.connections;
+        let mut wanted = connections(&pass.settings(), session.flags());
+        wanted.retain(|secret, _| recorded.contains_key(secret));
+        Provider::new(session).provide(wanted).await
     }
 
     async fn tear_down(&self, pass: &mut Pass<'_>) -> Outcome {
@@ -87,10 +99,25 @@ impl<'a> Provider<'a> {
             .await?
             .connections;
 
+        let is_admin = |secret| {
+            matches!(
+                wanted[secret],
+                Ok(Connection { access: Access::Admin(_) | Access::AdminToSlice(..), .. })
+            )
+        };
         let mut written = BTreeSet::new();
-        for (secret, grant) in &grants {
-            match self.write(secret, grant).await {
-                Ok(()) => drop(written.insert(secret)),
+        for secret in wanted.keys().filter(|secret| recorded.contains_key(secret)) {
+            let fresh = match grants.get(secret) {
+                Some(grant) => self
+                    .kubeconfig(secret, grant)
+                    .await
+                    .map_err(|halt| halts.push(about(secret, halt)))
+                    .ok(),
+                None => None,
+            };
+            let is_fresh = fresh.is_some();
+            match self.store(secret, fresh, is_admin(secret)).await {
+                Ok(()) => written.extend(is_fresh.then_some(secret)),
                 Err(halt) => halts.push(about(secret, halt)),
             }
         }
@@ -129,25 +156,45 @@ impl<'a> Provider<'a> {
         })
     }
 
-    async fn write(&self, secret: &Key, grant: &Grant) -> Result<(), Halt> {
+    async fn kubeconfig(&self, secret: &Key, grant: &Grant) -> Result<Kubeconfig, Halt> {
+        let Some(account) = &grant.account else { return self.admin_copy(&grant.server).await };
+        let admin = self.admin().await?;
+        admin.establish(account, grant).await?;
+        Ok(Kubeconfig::scoped(&grant.server, &admin.token(secret, account).await?.text))
+    }
+
+    async fn admin_copy(&self, server: &str) -> Result<Kubeconfig, Halt> {
+        let original =
+            self.session.secret(&self.session.flags().namespace, ADMIN_KUBECONFIG).await?;
+        Ok(original.kubeconfig()?.with_server(server))
+    }
+
+    /// Writes a kubeconfig with the present CAs. Without a `fresh` one that is the Secret's own,
+    /// since a rotation must arrive also while kcp does not answer.
+    async fn store(
+        &self,
+        secret: &Key,
+        fresh: Option<Kubeconfig>,
+        is_admin: bool,
+    ) -> Result<(), Halt> {
         let (session, flags) = (self.session, self.session.flags());
-        let (kubeconfig, mut authorities): (_, Vec<_>) = match &grant.account {
-            Some(account) => {
-                let admin = self.admin().await?;
-                admin.establish(account, grant).await?;
-                let token = admin.token(secret, account).await?;
-                (Kubeconfig::scoped(&grant.server, &token.text), admin.authorities().collect())
-            }
+        let kubeconfig = match fresh {
+            Some(fresh) => fresh,
             None => {
-                let original =
-                    session.secret(&flags.namespace, ADMIN_KUBECONFIG).await?.kubeconfig()?;
-                (original.clone().with_server(&grant.server), original.authorities().collect())
+                match session.find_secret(secret.clone()).await?.and_then(|it| it.kubeconfig().ok())
+                {
+                    Some(stored) if stored.token_for_file().is_some() => stored,
+                    Some(stored) if is_admin => self.admin_copy(stored.server()).await?,
+                    _ => return Ok(()),
+                }
             }
+        };
+        let (mut authorities, keys) = match kubeconfig.token_for_file() {
+            Some(_) => (session.authorities().await?, &["tls.crt"][..]),
+            None => (kubeconfig.authorities().collect(), &["tls.crt", "ca.crt"][..]),
         };
         let shard = Key::new(&flags.namespace, &format!("{}-ca", flags.root_shard_name));
         if let Some(secret) = session.find_secret(shard.clone()).await? {
-            let keys =
-                if grant.account.is_some() { &["tls.crt"][..] } else { &["tls.crt", "ca.crt"] };
             authorities.extend(keys.iter().filter_map(|key| secret.find(key)));
         }
         let ca = bundle(authorities);

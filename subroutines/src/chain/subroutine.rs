@@ -22,6 +22,11 @@ pub(super) trait Subroutine: Sync {
     /// whatever it reads through the pass starts another pass when it changes.
     async fn run(&self, pass: &mut Pass<'_>) -> Outcome;
 
+    /// Runs in place of `run` while a condition that it needs is False, for what must not wait.
+    async fn maintain(&self, _pass: &mut Pass<'_>) -> Result<(), Halt> {
+        Ok(())
+    }
+
     /// Removes its part, for `deletionPolicy: Delete`.
     async fn tear_down(&self, _pass: &mut Pass<'_>) -> Outcome {
         Ok(Done::default())

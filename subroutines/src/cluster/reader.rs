@@ -100,6 +100,11 @@ impl Reader {
         Ok(subscription.store.clone())
     }
 
+    /// For a pass that is cut short: the next one will need what this one did not get to.
+    pub(crate) fn keep_watches(&self) {
+        self.subscriptions.lock().values_mut().for_each(|subscription| subscription.used = true);
+    }
+
     /// Lets go of the watches that the pass did not read.
     pub fn end_pass(&self) {
         self.subscriptions.lock().retain(|_, subscription| std::mem::take(&mut subscription.used));

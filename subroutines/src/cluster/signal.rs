@@ -35,6 +35,18 @@ impl Signal {
         self.set(|state| state.alarm = Some(state.alarm.map_or(time, |alarm| alarm.min(time))));
     }
 
+    /// Whether an edit waits for the next pass.
+    pub(crate) fn is_edited(&self) -> bool {
+        self.state.lock().edited
+    }
+
+    /// For a pass that gives way to an edit. The edit stays pending.
+    pub(crate) async fn until_edited(&self) {
+        while !self.is_edited() {
+            self.changed.notified().await;
+        }
+    }
+
     fn set(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state.lock());
         self.changed.notify_one();

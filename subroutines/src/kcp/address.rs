@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::WorkspacePath;
-use crate::object::Kind;
+use crate::object::{Kind, ObjectRef};
 
 /// Which object in kcp, before discovery has said where its kind is served.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,6 +33,16 @@ impl Address {
             namespace: namespace.into(),
             name: name.into(),
         }
+    }
+
+    /// The object within its workspace, now that its kind is known.
+    pub fn target(&self, kind: Kind) -> ObjectRef {
+        let namespace = match self.namespace.as_str() {
+            _ if !kind.is_namespaced() => "",
+            "" => "default",
+            namespace => namespace,
+        };
+        ObjectRef::new(kind, namespace, &self.name)
     }
 
     /// The workspace that this object makes, if it is a Workspace.

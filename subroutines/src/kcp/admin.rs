@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use futures::TryFutureExt;
 use parking_lot::Mutex;
 use platform_mesh_api::Reason;
 use serde_json::Value;
@@ -12,7 +13,7 @@ use super::kubeconfig::{self, Kubeconfig};
 use super::rbac::Export;
 use super::{Address, Session, WorkspacePath};
 use crate::apply::Halt;
-use crate::cluster::{Cluster, Failure, Fault, REQUEST_DEADLINE, Scope, connect};
+use crate::cluster::{Cluster, Failure, Fault, Scope, connect};
 use crate::object::{Kind, Live, Object, ObjectRef};
 
 /// No watch tells when a kind begins to be served.
@@ -30,9 +31,6 @@ pub(super) struct Clients {
 pub(crate) struct Admin<'a> {
     pub session: Session<'a>,
     clients: Arc<Clients>,
-    /// Set when a request ran into its deadline. Waiting that out for each object would hold
-    /// back the next edit for minutes.
-    stalled: Mutex<Option<Halt>>,
 }
 
 impl<'a> Session<'a> {
@@ -44,16 +42,17 @@ impl<'a> Session<'a> {
 
     /// The admin, whatever kcp's operator says.
     pub(super) async fn admin_regardless(self) -> Result<Admin<'a>, Halt> {
-        let admin =
-            Admin { session: self, clients: self.clients().await?, stalled: Mutex::default() };
+        let admin = Admin { session: self, clients: self.clients().await? };
         // One watch that every pass reads. While it fails, a pass sends nothing and ends at once.
         let root = admin.cluster(&WorkspacePath::root())?;
-        self.applier
-            .reader
-            .list(&root, Scope::all(Kind::API_EXPORT), None)
-            .await
-            .map_err(waiting)?;
+        let probe = self.applier.reader.list(&root, Scope::all(Kind::API_EXPORT), None);
+        self.reading(probe.map_err(waiting)).await?;
         Ok(admin)
+    }
+
+    /// The CAs that the admin trusts, as PEM. This needs no answer from kcp.
+    pub async fn authorities(self) -> Result<Vec<String>, Halt> {
+        Ok(self.clients().await?.kubeconfig.authorities().collect())
     }
 
     async fn clients(self) -> Result<Arc<Clients>, Halt> {
@@ -104,11 +103,6 @@ fn waiting(failure: Failure) -> Halt {
 }
 
 impl Admin<'_> {
-    /// The CAs that the admin trusts, as PEM.
-    pub fn authorities(&self) -> impl Iterator<Item = String> {
-        self.clients.kubeconfig.authorities()
-    }
-
     fn cluster(&self, path: &WorkspacePath) -> Result<Arc<Cluster>, Halt> {
         let Clients { config, origin, workspaces, .. } = &*self.clients;
         let mut workspaces = workspaces.lock();
@@ -130,8 +124,8 @@ impl Admin<'_> {
             if phase != "Ready" {
                 return Err(Halt::waiting(format!("workspace {parent} is {phase}")));
             }
-            let Some(live) = self.read(&self.cluster(&parent)?, Kind::WORKSPACE, "", name).await?
-            else {
+            let target = ObjectRef::new(Kind::WORKSPACE, "", name);
+            let Some(live) = self.read(&self.cluster(&parent)?, &target).await? else {
                 return Ok(None);
             };
             let workspace: Value = live.decode().unwrap_or_default();
@@ -151,11 +145,8 @@ impl Admin<'_> {
         }
     }
 
-    /// Where an object is served, or `None` while its kind is not.
-    pub async fn locate(
-        &self,
-        address: &Address,
-    ) -> Result<Option<(Arc<Cluster>, ObjectRef)>, Halt> {
+    /// The workspace and the kind of an object, unless the kind is not served there.
+    async fn discover(&self, address: &Address) -> Result<Option<(Arc<Cluster>, Kind)>, Halt> {
         let cluster = self.enter(&address.workspace).await?;
         let discovery = async {
             match cluster.discover(&address.api_version, &address.kind).await {
@@ -163,24 +154,33 @@ impl Admin<'_> {
                 found => found.map(Some).map_err(waiting),
             }
         };
-        let kind = self
-            .guarded(discovery)
-            .await
-            .inspect_err(|_| self.session.wake_in(DISCOVERY_INTERVAL))?;
-        Ok(kind.map(|kind| {
-            let namespace = match address.namespace.as_str() {
-                _ if !kind.is_namespaced() => "",
-                "" => "default",
-                namespace => namespace,
-            };
-            (cluster, ObjectRef::new(kind, namespace, &address.name))
-        }))
+        let kind = self.session.reading(discovery).await;
+        let kind = kind.inspect_err(|_| self.session.wake_in(DISCOVERY_INTERVAL))?;
+        Ok(kind.map(|kind| (cluster, kind)))
     }
 
-    /// An object, if it exists and its kind is served.
+    /// Whether kcp serves an object's kind just now. A shard that is starting serves none, so
+    /// `false` does not prove that the object is gone.
+    pub async fn serves(&self, address: &Address) -> Result<bool, Halt> {
+        let Some((cluster, kind)) = self.discover(address).await? else { return Ok(false) };
+        let target = address.target(kind);
+        let read = self.session.applier.reader.get(&cluster, &target);
+        let read = self.session.reading(async { Ok(read.await) }).await?;
+        Ok(!matches!(read, Err(Failure { fault: Fault::NotInstalled, .. })))
+    }
+
+    async fn locate(&self, address: &Address) -> Result<(Arc<Cluster>, ObjectRef), Halt> {
+        let Some((cluster, kind)) = self.discover(address).await? else {
+            self.session.wake_in(DISCOVERY_INTERVAL);
+            return Err(Halt::waiting(format!("{address} waits until its kind is bound there")));
+        };
+        Ok((cluster, address.target(kind)))
+    }
+
+    /// An object, or `None` if kcp says that it does not exist. A kind that is not served is a wait.
     pub async fn find(&self, address: &Address) -> Result<Option<Arc<Live>>, Halt> {
-        let Some((cluster, target)) = self.locate(address).await? else { return Ok(None) };
-        self.read(&cluster, target.kind, target.key.namespace(), target.key.name()).await
+        let (cluster, target) = self.locate(address).await?;
+        self.read(&cluster, &target).await
     }
 
     /// An object that is waited for.
@@ -199,11 +199,8 @@ impl Admin<'_> {
 
     /// Makes an object what is wanted, once its kind is served.
     pub async fn apply(&self, address: &Address, body: &Value) -> Result<(), Halt> {
-        let Some((cluster, target)) = self.locate(address).await? else {
-            self.session.wake_in(DISCOVERY_INTERVAL);
-            return Err(Halt::waiting(format!("{address} waits until its kind is bound there")));
-        };
-        self.read(&cluster, target.kind, target.key.namespace(), target.key.name()).await?;
+        let (cluster, target) = self.locate(address).await?;
+        let live = self.read(&cluster, &target).await?;
         let place = (address.workspace.clone(), target.kind.name(), target.key.clone());
         let object = Object::stamped(target, body.clone());
         // Two wishes would take turns for ever, and each would look new to the loop breaker.
@@ -212,49 +209,29 @@ impl Admin<'_> {
                 "{address} is wanted twice, with different content"
             )));
         }
-        let applied = self.guarded(self.session.applier.apply(&cluster, &object)).await;
+        let apply = self.session.applier.apply(&cluster, &object);
+        let applied = match live.is_some_and(|live| live.satisfies(object.digest())) {
+            true => self.session.reading(apply).await,
+            false => self.session.writing(apply).await,
+        };
         applied.map(drop).map_err(|halt| within(&address.workspace, halt))
     }
 
     /// Deletes an object if it is ours. It is a wait until the object is really gone.
     pub async fn remove(&self, address: &Address) -> Result<(), Halt> {
-        let Some((cluster, target)) = self.locate(address).await? else { return Ok(()) };
-        let removed = self.guarded(self.session.applier.remove(&cluster, &target)).await;
+        let (cluster, target) = self.locate(address).await?;
+        let removed = self.session.writing(self.session.applier.remove(&cluster, &target)).await;
         removed.map_err(|halt| within(&address.workspace, halt))
     }
 
     async fn read(
         &self,
         cluster: &Arc<Cluster>,
-        kind: Kind,
-        namespace: &str,
-        name: &str,
+        target: &ObjectRef,
     ) -> Result<Option<Arc<Live>>, Halt> {
-        let target = ObjectRef::new(kind, namespace, name);
-        self.guarded(async {
-            match self.session.applier.reader.get(cluster, &target).await {
-                Err(Failure { fault: Fault::NotInstalled, .. }) => Ok(None),
-                found => found.map_err(waiting),
-            }
-        })
-        .await
-    }
-
-    pub(super) async fn guarded<T>(
-        &self,
-        request: impl Future<Output = Result<T, Halt>>,
-    ) -> Result<T, Halt> {
-        if let Some(halt) = self.stalled.lock().clone() {
-            return Err(halt);
-        }
-        let started = Instant::now();
-        request.await.inspect_err(|halt| {
-            // A connection has less time than a request.
-            if started.elapsed() > REQUEST_DEADLINE / 3 {
-                *self.stalled.lock() = Some(halt.clone());
-                self.session.wake_in(DISCOVERY_INTERVAL);
-            }
-        })
+        self.session
+            .reading(self.session.applier.reader.get(cluster, target).map_err(waiting))
+            .await
     }
 }
 

@@ -35,7 +35,7 @@ impl Admin<'_> {
                 self.find(&Address::new(&account.workspace, kind, "", &account.name)).await?;
             if let Some(live) = older.filter(|live| live.managers == [GO_BINARY]) {
                 let cluster = self.enter(&account.workspace).await?;
-                self.guarded(self.session.applier.delete(&cluster, kind, &live)).await?;
+                self.session.writing(self.session.applier.delete(&cluster, kind, &live)).await?;
             }
         }
         Ok(())

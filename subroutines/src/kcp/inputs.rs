@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::manifest::{Content, Renderer};
 use super::tree::Folder;
 use super::variables::{
-    ACCOUNT_WEBHOOK_CAS, AUDIENCES, DOMAIN_CA, DOMAIN_CA_PEM, HASHES, IDP_WEBHOOK_CA, Variables,
-    scalar,
+    ACCOUNT_WEBHOOK_CAS, AUDIENCES, DOMAIN_CA, DOMAIN_CA_PEM, HASHES, IDP_WEBHOOK_CA,
+    PLATFORM_HASHES, Variables, scalar,
 };
 use super::{Address, Admin, SYSTEM_NAMESPACE, Session, WorkspacePath, toggles, tree};
 use crate::apply::Halt;
@@ -78,6 +78,13 @@ impl Admin<'_> {
             variables.set(name, scalar(&self.identity_hash(&WorkspacePath::root(), export).await?));
         }
 
+        for (name, export) in PLATFORM_HASHES.into_iter().filter(|(name, _)| is_used(name)) {
+            match self.identity_hash(&WorkspacePath::system(), export).await {
+                Ok(hash) => variables.set(name, scalar(&hash)),
+                Err(halt) => drop(unknown.insert(name, halt)),
+            }
+        }
+
         let account = ("account-operator-webhook-server-cert", "ca.crt");
         let domain = (flags.domain_ca.name.as_str(), flags.domain_ca.key.as_str());
         let authorities = [
@@ -100,7 +107,8 @@ impl Admin<'_> {
         }
 
         if is_used(AUDIENCES) {
-            match self.client_ids().await {
+            // Until the kind is bound this asks in every pass, and must leave time for the binding.
+            match self.session.free_of_charge(self.client_ids()).await {
                 Ok(ids) => variables.set_list(AUDIENCES, &ids),
                 Err(halt) => drop(unknown.insert(AUDIENCES, halt)),
             }
@@ -131,6 +139,10 @@ impl Admin<'_> {
             namespace: String::new(),
             name: "welcome".into(),
         };
+        // Before the first binding it is "not there yet"; once there are audiences it is a fault.
+        if !self.serves(&address).await? && self.audiences().await? != Some(true) {
+            return Ok(Vec::new());
+        }
         let provider: Option<Value> =
             self.find(&address).await?.and_then(|live| live.decode().ok());
         let provider = provider.unwrap_or_default();
@@ -146,23 +158,27 @@ impl Admin<'_> {
 
     /// Waits until the workspaces of organizations accept someone's tokens.
     pub async fn has_audiences(&self) -> Result<(), Halt> {
-        let address = Address::new(
-            &WorkspacePath::root(),
-            Kind::WORKSPACE_AUTHENTICATION,
-            "",
-            "orgs-authentication",
-        );
-        let Some(live) = self.find(&address).await? else { return Ok(()) };
-        let object: Value = live.decode().unwrap_or_default();
-        let Some(issuer) = object.pointer("/spec/jwt/0/issuer") else { return Ok(()) };
-        if issuer["audiences"]
-            .as_array()
-            .is_some_and(|all| all.iter().any(|it| it != "<placeholder>"))
-        {
-            return Ok(());
+        match self.audiences().await? {
+            Some(false) => Err(Halt::waiting(format!(
+                "{} has no audiences until security-operator has registered the clients of welcome",
+                authentication()
+            ))),
+            _ => Ok(()),
         }
-        Err(Halt::waiting(format!(
-            "{address} has no audiences until security-operator has registered the clients of welcome"
-        )))
     }
+
+    /// Whether the issuer for organizations has audiences, or `None` if there is no such issuer.
+    async fn audiences(&self) -> Result<Option<bool>, Halt> {
+        let object: Option<Value> =
+            self.find(&authentication()).await?.and_then(|live| live.decode().ok());
+        let issuer = object.as_ref().and_then(|object| object.pointer("/spec/jwt/0/issuer"));
+        let is_real = |audience: &Value| audience != "<placeholder>";
+        Ok(issuer.map(|issuer| {
+            issuer["audiences"].as_array().is_some_and(|all| all.iter().any(is_real))
+        }))
+    }
+}
+
+fn authentication() -> Address {
+    Address::new(&WorkspacePath::root(), Kind::WORKSPACE_AUTHENTICATION, "", "orgs-authentication")
 }

@@ -1,5 +1,7 @@
 //! Keeps kcp equal to rendered content.
 
+use std::time::{Duration, Instant};
+
 use platform_mesh_api::Reason;
 use serde_json::Value;
 
@@ -7,10 +9,15 @@ use super::inventory::{self, Inventory, Section};
 use super::manifest::{Content, Manifest};
 use super::{Address, Admin};
 use crate::apply::Halt;
+use crate::cluster::REQUEST_DEADLINE;
+use crate::digest::Digest;
 use crate::object::Kind;
 use crate::text::some_of;
 
 pub(super) const IDENTITY_PROVIDER: &str = "IdentityProviderConfiguration";
+
+/// How long to leave an object alone whose webhook does not answer.
+const AFTER_A_HANG: Duration = Duration::from_secs(30);
 
 /// What is deleted when no manifest asks for it, besides webhooks. Any other kind may hold users'
 /// data, or take it along.
@@ -79,14 +86,10 @@ impl Admin<'_> {
         for stage in &content.stages {
             let may_create = progress.halts.is_empty();
             for manifest in stage {
-                match self.put(manifest, may_create).await {
-                    Ok(()) => {}
-                    // Its webhook fails closed until security-operator runs.
-                    Err(Halt { reason, message }) if manifest.address.kind == IDENTITY_PROVIDER => {
-                        let reason = if reason == Reason::Error { Reason::Stopped } else { reason };
-                        progress.deferred.push(Halt::new(reason, message));
-                    }
-                    Err(halt) => progress.halts.push(halt),
+                if manifest.address.kind == IDENTITY_PROVIDER {
+                    progress.deferred.extend(self.put_deferred(manifest, may_create).await.err());
+                } else {
+                    progress.halts.extend(self.put(manifest, may_create).await.err());
                 }
             }
         }
@@ -131,8 +134,37 @@ impl Admin<'_> {
         self.apply(address, body).await
     }
 
+    /// For an object whose webhook refuses or hangs until its service has its kubeconfig.
+    async fn put_deferred(&self, manifest: &Manifest, may_create: bool) -> Result<(), Halt> {
+        let (session, started) = (self.session, Instant::now());
+        let wish = Digest::of(manifest.body.to_string());
+        session.memory.hanging.lock().retain(|_, (until, _)| started < *until);
+        if let Some((until, halt)) = session.memory.hanging.lock().get(&wish) {
+            session.wake_in(*until - started);
+            return Err(halt.clone());
+        }
+        let Err(mut halt) = session.free_of_charge(self.put(manifest, may_create)).await else {
+            return Ok(());
+        };
+        if halt.reason == Reason::Error {
+            halt.reason = Reason::Stopped;
+        }
+        if started.elapsed() >= REQUEST_DEADLINE {
+            session
+                .memory
+                .hanging
+                .lock()
+                .insert(wish, (Instant::now() + AFTER_A_HANG, halt.clone()));
+        }
+        Err(halt)
+    }
+
     /// Returns whether the object stays on record.
     async fn retire(&self, address: &Address, progress: &mut Progress) -> bool {
+        // Its binding may be gone for good, or kcp may be starting. Only a later answer can tell.
+        if self.serves(address).await == Ok(false) {
+            return true;
+        }
         let result = match self.remains(address).await {
             Ok(false) => Ok(()),
             Ok(true) if address.is_webhook() || DISPOSABLE.contains(&&*address.kind) => {

@@ -82,6 +82,10 @@ impl Kubeconfig {
         self
     }
 
+    pub fn server(&self) -> &str {
+        self.0["clusters"][0]["cluster"]["server"].as_str().unwrap_or_default()
+    }
+
     pub fn token(&self) -> Option<&str> {
         self.0.pointer("/users/0/user/token")?.as_str()
     }

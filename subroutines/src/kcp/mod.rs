@@ -13,6 +13,7 @@ pub(crate) mod tree;
 mod variables;
 
 mod admin;
+mod budget;
 pub(crate) mod grant;
 mod inputs;
 mod install;
@@ -22,9 +23,10 @@ mod session;
 
 pub(crate) use address::Address;
 pub(crate) use admin::Admin;
+pub(crate) use budget::Budget;
 pub(crate) use install::Owner;
 pub(crate) use path::WorkspacePath;
 pub(crate) use session::{Memory, Secret, Session, Wishes};
 
 /// Where the platform's services run, whatever the flags say about kcp.
-const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
+pub(crate) const SYSTEM_NAMESPACE: &str = "platform-mesh-system";

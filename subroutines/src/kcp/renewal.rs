@@ -103,8 +103,8 @@ impl Admin<'_> {
 
         let cluster = self.enter(&account.workspace).await?;
         let key = Key::new(&account.namespace, &account.name);
-        let text = self
-            .guarded(session.applier.request_token(&cluster, &key, token::LIFE, replaced))
+        let text = session
+            .writing(session.applier.request_token(&cluster, &key, token::LIFE, replaced))
             .await?;
         let unreadable =
             || Halt::new(Reason::Error, format!("kcp's token for {account} is not readable"));

@@ -8,11 +8,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::WorkspacePath;
 use super::admin::Clients;
 use super::inputs::Rendering;
 use super::kubeconfig::{self, Kubeconfig};
 use super::token::Token;
+use super::{Budget, WorkspacePath};
 use crate::apply::{Applier, Halt};
 use crate::chain::Context;
 use crate::digest::Digest;
@@ -25,6 +25,8 @@ pub(crate) struct Memory {
     pub(super) clients: Mutex<Option<Arc<Clients>>>,
     /// By the name of the tree.
     pub(super) renderings: Mutex<HashMap<&'static str, Rendering>>,
+    /// Wishes whose write ran into its deadline: when to try again, and the failure.
+    pub(super) hanging: Mutex<HashMap<Digest, (Instant, Halt)>>,
     /// The latest token for each Secret, and when it is due by our own clock. So neither a Secret
     /// that cannot be written nor a clock that differs from kcp's causes a stream of requests.
     pub(super) tokens: Mutex<HashMap<Key, (Token, Instant)>>,
@@ -41,6 +43,7 @@ pub(crate) struct Session<'a> {
     pub mesh: &'a Key,
     pub memory: &'a Memory,
     pub wishes: &'a Wishes,
+    pub budget: &'a Budget,
 }
 
 impl<'a> Session<'a> {

@@ -25,6 +25,12 @@ pub(crate) const HASHES: [(&str, &str); 3] = [
     ("apiExportRootTopologyKcpIoIdentityHash", "topology.kcp.io"),
 ];
 
+/// The same for the platform's exports, which the manifests themselves create.
+pub(crate) const PLATFORM_HASHES: [(&str, &str); 2] = [
+    ("apiExportSystemPlatformMeshIoIdentityHash", "system.platform-mesh.io"),
+    ("apiExportCorePlatformMeshIoIdentityHash", super::connection::CORE_EXPORT),
+];
+
 /// What templates can print.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Variables(pub Map<String, Value>);

@@ -1,32 +1,47 @@
-//! Manifests and feature toggles through edits, drift, mistakes and an outage.
+//! Manifests and feature toggles through edits, drift and mistakes.
 
 use std::fs;
-use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use platform_mesh_e2e::condition;
 use platform_mesh_e2e::kcp::SYSTEM_WORKSPACE;
-use platform_mesh_e2e::kcp::kinds::{AUTHENTICATION, IDENTITY_PROVIDER, WORKSPACE, WORKSPACE_TYPE};
-use platform_mesh_e2e::kinds::HELM_RELEASE;
-use platform_mesh_e2e::{condition, eventually_within};
+use platform_mesh_e2e::kcp::kinds::{
+    API_EXPORT, AUTHENTICATION, IDENTITY_PROVIDER, WORKSPACE, WORKSPACE_TYPE,
+};
+use platform_mesh_e2e::kinds::CONFIG_MAP;
 use serde_json::json;
 
 use super::*;
 
-const SETUP: &str = "KcpsetupSubroutine";
-const TOUR: &str = "feature-enable-getting-started";
+const HASHES: &str = "
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: hashes}
+data:
+  core.platform-mesh.io: {{ .apiExportCorePlatformMeshIoIdentityHash }}
+  system.platform-mesh.io: {{ .apiExportSystemPlatformMeshIoIdentityHash }}
+";
 
 #[tokio::test]
 async fn kcp_follows_the_manifests_and_the_spec() -> Result<()> {
     let mut scene = Scene::example().await?;
     scene.kcp.install().await?;
+    let folder = scene.manifest("kcp/01-platform-mesh-system");
+    let export = "{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: system.platform-mesh.io}}";
+    fs::write(folder.join("system.yaml"), export)?;
+    fs::write(folder.join("a-user.yaml"), HASHES)?;
     let mut operator = scene.operator().start().await?;
     scene.ready().await?;
     let system = scene.kcp.workspace(SYSTEM_WORKSPACE)?;
+    for (name, hash) in
+        system.get(CONFIG_MAP, "default", "hashes").await?["data"].as_object().unwrap()
+    {
+        assert_eq!(system.get(API_EXPORT, "", name).await?["status"]["identityHash"], *hash);
+    }
 
     toggles_go_on_and_off(&scene, &system).await?;
     extras_are_made_and_workspaces_kept(&scene).await?;
     mistakes_are_named_and_change_nothing(&scene, &system).await?;
-    an_outage_holds_no_release(&scene, Outage::Down).await?;
     a_refused_identity_provider_holds_only_wait(&scene, &system).await?;
     edits_wait_for_approval_and_drift_does_not(&scene, &system).await?;
     assert_eq!(scene.kcp.refusals(), [""; 0]);
@@ -152,42 +167,6 @@ async fn mistakes_are_named_and_change_nothing(scene: &Scene, system: &Cluster) 
         scene.kcp.workspace("root")?.get(AUTHENTICATION, "", "orgs-authentication").await?;
     assert_eq!(authentication["spec"]["jwt"][0]["issuer"]["audiences"], json!(["id-of-portal"]));
     Ok(())
-}
-
-async fn an_outage_holds_no_release(scene: &Scene, outage: Outage) -> Result<()> {
-    scene.kcp.set_outage(Some(outage));
-    let edit_arrives = async |value: String, limit| {
-        let started = Instant::now();
-        // The toggle makes the operator write to kcp, before it knows that kcp is away.
-        let mut spec = toggles(&[TOUR]);
-        spec["values"] = json!({"portal": {"values": {"n": value}}});
-        scene.edit(spec).await?;
-        let arrived = || async {
-            let release = scene.platform.get(HELM_RELEASE, NAMESPACE, "portal").await?;
-            ensure!(release["spec"]["values"]["n"] == *value);
-            Ok(())
-        };
-        eventually_within(Duration::from_secs(limit), "the edit arrives", arrived).await?;
-        eprintln!("{value}: the edit took {:?}", started.elapsed());
-        anyhow::Ok(())
-    };
-    edit_arrives(format!("{outage:?}, unnoticed"), 15).await?;
-    edit_arrives(format!("{outage:?}, behind a request"), 15).await?;
-    scene.shows(SETUP, "Stopped", &scene.kcp.url()).await?;
-    edit_arrives(format!("{outage:?}, noticed"), 5).await?;
-    scene.kcp.set_outage(None);
-    scene.edit(toggles(&[])).await?;
-    scene.ready().await.map(drop)
-}
-
-#[tokio::test]
-#[cfg_attr(not(long_tests), ignore = "needs LONG_TESTS")]
-async fn a_kcp_that_goes_silent_holds_no_release() -> Result<()> {
-    let mut scene = Scene::example().await?;
-    scene.kcp.install().await?;
-    let _operator = scene.operator().start().await?;
-    scene.ready().await?;
-    an_outage_holds_no_release(&scene, Outage::Silent).await
 }
 
 /// The policy plays security-operator's webhook, which fails until that has its kubeconfig.

@@ -6,6 +6,7 @@ mod permissions;
 mod prerequisites;
 mod reference;
 mod stand_in;
+mod trouble;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -21,6 +22,8 @@ use platform_mesh_e2e::{
 use serde_json::{Value, json};
 
 const NAME: &str = "platform-mesh";
+const SETUP: &str = "KcpsetupSubroutine";
+const TOUR: &str = "feature-enable-getting-started";
 const FRONT: &str = "https://frontproxy-front-proxy.platform-mesh-system:8443";
 const CONTENT: Kind =
     Kind::new("ui.platform-mesh.io/v1alpha1", "ContentConfiguration", "contentconfigurations");

@@ -76,7 +76,15 @@ async fn kcp_gets_what_it_needs_and_is_restarted_once() -> Result<()> {
     }
     scene.ready().await?;
     drop(operator);
-    istio(&scene, launch).await
+    istio(&scene, launch.clone()).await?;
+
+    scene.platform.apply("{apiVersion: v1, kind: Namespace, metadata: {name: kcp}}").await?;
+    let _operator = launch.args(["--kcp-namespace=kcp"]).start().await?;
+    scene.shows(DEPLOYMENT, "Stopped", "RootShard is not ready: kcp/root").await?;
+    let moved = scene.platform.get(SECRET, "kcp", WEBHOOK).await?;
+    assert_eq!(decoded(&moved["data"]["kubeconfig"])?, scene.secret(WEBHOOK, "kubeconfig").await?);
+    assert!(scene.platform.list(CERTIFICATE, "kcp").await?.is_empty());
+    Ok(())
 }
 
 async fn pods_are_back(scene: &Scene) -> Result<()> {

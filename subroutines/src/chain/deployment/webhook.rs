@@ -8,32 +8,33 @@ use crate::cluster::Scope;
 use crate::digest::Digest;
 use crate::kcp::inventory::Restart;
 use crate::kcp::kubeconfig::{self, Kubeconfig};
-use crate::kcp::{Secret, Session};
+use crate::kcp::{SYSTEM_NAMESPACE, Secret, Session};
 use crate::object::{Key, Kind, Object, ObjectRef};
 
+/// The webhook runs with the other services, also where kcp has a namespace of its own.
+const HOST: &str = "rebac-authz-webhook.platform-mesh-system.svc.cluster.local";
 const ISSUER: &str = "rebac-authz-webhook-issuer";
 const CERTIFICATE: &str = "rebac-authz-webhook-cert";
 const KCP_PODS: &str = "app.kubernetes.io/name=kcp";
 
 pub(super) async fn configure(session: Session<'_>) -> Result<(), Halt> {
     let (flags, applier, cluster) = (session.flags(), session.applier, &session.context.runtime);
-    let host = format!("rebac-authz-webhook.{}.svc.cluster.local", flags.namespace);
     let certificate =
-        json!({"secretName": CERTIFICATE, "issuerRef": {"name": ISSUER}, "dnsNames": [host]});
+        json!({"secretName": CERTIFICATE, "issuerRef": {"name": ISSUER}, "dnsNames": [HOST]});
     for (kind, name, spec) in [
         (Kind::ISSUER, ISSUER, json!({"selfSigned": {}})),
         (Kind::CERTIFICATE, CERTIFICATE, certificate),
     ] {
         let object =
-            Object::new(ObjectRef::new(kind, &flags.namespace, name), json!({"spec": spec}));
+            Object::new(ObjectRef::new(kind, SYSTEM_NAMESPACE, name), json!({"spec": spec}));
         applier.apply(cluster, &object).await?;
     }
 
     let key = Key::new(&flags.namespace, &flags.webhook_secret_name);
-    let ca = session.secret(&flags.namespace, &flags.webhook_ca_secret_name).await;
+    let ca = session.secret(SYSTEM_NAMESPACE, &flags.webhook_ca_secret_name).await;
     let ca = ca.and_then(|secret| secret.text("ca.crt"));
     let Some(secret) = session.find_secret(key.clone()).await? else {
-        let mut config = Kubeconfig::webhook(&format!("https://{host}:9443/authz"));
+        let mut config = Kubeconfig::webhook(&format!("https://{HOST}:9443/authz"));
         if let Ok(ca) = &ca {
             config = config.with_ca(ca);
         }
