@@ -110,6 +110,15 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// The True condition that stands because this pass ran out of time for kcp, as the first
+    /// after a restart may. Not having looked yet is no news.
+    pub fn standing(&self, type_: ConditionType) -> Option<Done> {
+        let before = self.mesh.status.as_ref()?.condition(type_)?;
+        let is_current =
+            before.status == "True" && before.observed_generation == self.mesh.metadata.generation;
+        (is_current && self.kcp_budget.was_cut_short()).then(|| Done(before.message.clone()))
+    }
+
     pub fn wake_at(&self, time: Instant) {
         self.applier.reader.signal().wake_at(time);
     }

@@ -41,9 +41,12 @@ impl Subroutine for Wait {
         for (index, target) in pass.settings().wait.resource_types.iter().enumerate() {
             halts.extend(extra(pass, index, target).await.err());
         }
-        halts.extend(pass.deferred.take());
+        let mut in_kcp = Vec::from_iter(pass.deferred.take());
         if pass.context.settings.enabled.kcp_setup {
-            halts.extend(async { pass.kcp().admin().await?.has_audiences().await }.await.err());
+            in_kcp.extend(async { pass.kcp().admin().await?.has_audiences().await }.await.err());
+        }
+        if pass.standing(ConditionType::Wait).is_none() {
+            halts.extend(in_kcp);
         }
         Halt::any_of(halts).map(|()| Done::default())
     }

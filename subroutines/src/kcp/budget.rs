@@ -16,11 +16,21 @@ const BEFORE_AN_EDIT: Duration = Duration::from_secs(1);
 
 /// The time that a pass has waited.
 #[derive(Default)]
-pub(crate) struct Budget(Mutex<Duration>);
+pub(crate) struct Budget {
+    spent: Mutex<Duration>,
+    cut_short: Mutex<bool>,
+}
+
+impl Budget {
+    /// Whether something was left to the next pass.
+    pub fn was_cut_short(&self) -> bool {
+        *self.cut_short.lock()
+    }
+}
 
 impl Session<'_> {
     fn is_out_of_time(self) -> bool {
-        let spent = *self.budget.0.lock();
+        let spent = *self.budget.spent.lock();
         spent >= LIMIT || (spent >= BEFORE_AN_EDIT && self.applier.reader.signal().is_edited())
     }
 
@@ -43,7 +53,7 @@ impl Session<'_> {
         if self.is_out_of_time() {
             return Err(self.postpone());
         }
-        let (started, spent) = (Instant::now(), *self.budget.0.lock());
+        let (started, spent) = (Instant::now(), *self.budget.spent.lock());
         let edited = async {
             tokio::time::sleep(BEFORE_AN_EDIT.saturating_sub(spent)).await;
             self.applier.reader.signal().until_edited().await;
@@ -53,20 +63,21 @@ impl Session<'_> {
             result = write => result,
             () = edited => Err(self.postpone()),
         };
-        *self.budget.0.lock() += started.elapsed();
+        *self.budget.spent.lock() += started.elapsed();
         result
     }
 
     /// For work that must not take the time of what follows it.
     pub(super) async fn free_of_charge<T>(self, work: impl Future<Output = T>) -> T {
-        let spent = *self.budget.0.lock();
+        let spent = *self.budget.spent.lock();
         let result = work.await;
-        *self.budget.0.lock() = spent;
+        *self.budget.spent.lock() = spent;
         result
     }
 
     fn postpone(self) -> Halt {
         let reader = &self.applier.reader;
+        *self.budget.cut_short.lock() = true;
         reader.keep_watches();
         reader.signal().noticed();
         Halt::waiting("kcp is slow to answer, and the rest follows in the next pass")

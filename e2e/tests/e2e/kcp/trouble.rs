@@ -79,6 +79,7 @@ async fn an_outage_holds_no_release_and_no_ca(scene: &Scene, outage: Outage) -> 
 async fn a_slow_kcp_holds_no_release(scene: &Scene, operator: &mut Operator) -> Result<()> {
     scene.kcp.set_trouble(Some(("", Trouble::Slow(Duration::from_secs(2)))));
     operator.restart().await?;
+    scene.platform.audit.assert_silent_for(Duration::from_secs(6)).await?;
     edit_arrives(scene, "during the first lists").await?;
     scene.shows(SETUP, "Stopped", "slow").await?;
     edit_arrives(scene, "between two slow passes").await?;
