@@ -133,7 +133,7 @@ impl Default for KcpSettings {
 
 impl KcpSettings {
     /// The front proxy's address inside the cluster.
-    pub fn front_proxy_url(&self) -> String {
+    pub(crate) fn front_proxy_url(&self) -> String {
         let Self { front_proxy_name: name, namespace, front_proxy_port: port, .. } = self;
         format!("https://{name}-front-proxy.{namespace}:{port}")
     }

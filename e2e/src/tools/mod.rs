@@ -139,7 +139,18 @@ fn conda(package: &str, folder: &Path) -> Result<()> {
 /// Unpacks the package without installing it, which needs no root and starts no service.
 fn debian(package: &str, folder: &Path) -> Result<()> {
     let downloads = tempfile::tempdir()?;
-    output(Command::new("apt-get").args(["download", package]).current_dir(&downloads))?;
+    // An index of our own needs no root, and a fresh machine has none.
+    let index = tempfile::tempdir()?;
+    let apt = |arguments: &[&str]| {
+        let mut apt = Command::new("apt-get");
+        for place in ["Dir::State::Lists", "Dir::Cache"] {
+            apt.arg("-o").arg(format!("{place}={}", index.path().display()));
+        }
+        output(apt.args(arguments).current_dir(&downloads))
+    };
+    // Another source that is down need not matter; the download tells.
+    let _ = apt(&["update"]);
+    apt(&["download", package])?;
     let archive = fs::read_dir(&downloads)?.next().context("apt-get fetched nothing")??;
     output(Command::new("dpkg-deb").arg("--extract").arg(archive.path()).arg(folder)).map(drop)
 }

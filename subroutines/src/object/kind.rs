@@ -112,7 +112,7 @@ impl Kind {
     }
 
     /// Whether its objects live in a namespace.
-    pub fn is_namespaced(self) -> bool {
+    pub(crate) fn is_namespaced(self) -> bool {
         self.0.namespaced
     }
 

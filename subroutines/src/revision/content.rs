@@ -28,7 +28,7 @@ pub struct Revision {
     pub content: Content,
     /// What earlier revisions had, and still existed when this one was recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub retired: Vec<Retired>,
+    pub(crate) retired: Vec<Retired>,
     /// By component: fields that earlier revisions had in its release, and that another field
     /// manager still held when this one was recorded. They are removed all the same.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -135,7 +135,7 @@ pub struct PlatformSettings {
 /// An object that is to be deleted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Retired {
+pub(crate) struct Retired {
     /// The object.
     pub object: ObjectRef,
     /// The component that it belonged to.

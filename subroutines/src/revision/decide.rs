@@ -7,7 +7,7 @@ use crate::render::Rendered;
 use crate::render::argo::widened_project;
 
 /// Removing more releases than this at once looks like a file that was cut short.
-pub const MAX_ROUTINE_REMOVALS: usize = 3;
+const MAX_ROUTINE_REMOVALS: usize = 3;
 
 const MAX_SPLITS: usize = 10;
 

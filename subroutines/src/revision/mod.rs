@@ -11,9 +11,9 @@ mod plan;
 mod tests;
 
 pub(crate) use baseline::baseline;
-pub(crate) use content::Start;
-pub use content::{Cause, Component, Content, Counts, PlatformSettings, Retired, Revision};
-pub use decide::{Decision, Hold, MAX_ROUTINE_REMOVALS, Next, Waiting, decide};
+pub use content::{Cause, Component, Content, Counts, PlatformSettings, Revision};
+pub(crate) use content::{Retired, Start};
+pub use decide::{Decision, Hold, Next, Waiting, decide};
 pub use format::Unreadable;
 pub use history::History;
 pub(crate) use intake::Intake;

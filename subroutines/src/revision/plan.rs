@@ -75,7 +75,7 @@ impl Plan {
     }
 
     /// The releases that it uninstalls.
-    pub fn removed_releases(&self) -> impl Iterator<Item = &Key> {
+    pub(crate) fn removed_releases(&self) -> impl Iterator<Item = &Key> {
         let removals = self.changes.iter().filter(|change| change.after.is_none());
         removals.filter(|change| change.target.kind.is_release()).map(|change| &change.target.key)
     }
