@@ -152,6 +152,12 @@ async fn approve_history_and_rollback_change_only_what_they_showed() -> Result<(
 
     cli.snapshot("rollback-clear", "rollback --clear").await?;
     assert!(platform.get(PLATFORM_MESH, NAMESPACE, NAME).await?["spec"]["rollbackTo"].is_null());
+
+    // Right after an edit, before the operator has reported on it.
+    label(Value::Null).await?;
+    shop::set_replicas(&platform, 6).await?;
+    assert_eq!(cli.run("approve --yes").await?.code, 0);
+    shop::wait_replicas(&platform, 6).await?;
     Ok(())
 }
 

@@ -159,6 +159,9 @@ async fn what_is_suspended_or_paused_shows_its_drift_and_is_repaired_on_resuming
     )
     .await?;
     mesh.condition("PlanSubroutine", "Suspended", "1 to change").await?;
+    mesh.write_profile("components: [").await?;
+    mesh.condition("ProfileSubroutine", "InvalidInput", "").await?;
+    mesh.write_profile(&mesh.profile.to_string()).await?;
     let writes = platform.audit.writes_since(mark).await?;
     assert!(writes.iter().all(|write| write.subresource == "status"), "{writes:?}");
     mesh.patch_spec(json!({"suspend": null})).await?;

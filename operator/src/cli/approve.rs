@@ -1,12 +1,14 @@
 //! `approve`: shows the waiting plan, and approves that one and no other.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
 use platform_mesh_subroutines::object::Kind;
 use serde_json::json;
 
-use super::cluster::ClusterFlags;
+use super::cluster::{Cluster, ClusterFlags};
 use super::edit::EditFlags;
 use super::input::{Document, Files};
 use super::plan::{OTHER_PLAN, PlanView};
@@ -42,6 +44,7 @@ impl Approve {
         };
         let (name, given) = name_and(&self.words, as_id, "a plan's id")?;
         let (cluster, mesh) = self.cluster.open(name.as_deref()).await?;
+        let mesh = once_observed(&cluster, mesh).await?;
         let key = mesh.key();
         let id =
             waiting_id(&mesh).with_context(|| format!("no plan of {key} waits for approval"))?;
@@ -78,6 +81,20 @@ impl Approve {
             .await?;
         print(&format!("Approved {id}.\n"))?;
         Ok(Ending::Done)
+    }
+}
+
+/// Right after an edit the status still describes the spec before it.
+async fn once_observed(cluster: &Cluster, mut mesh: Document) -> Result<Document> {
+    let deadline = Instant::now() + Duration::from_secs(5);
+    loop {
+        let typed = mesh.platform_mesh()?;
+        let observed = typed.status.and_then(|status| status.observed_generation);
+        if observed == typed.metadata.generation || Instant::now() > deadline {
+            return Ok(mesh);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        mesh = cluster.get(Kind::PLATFORM_MESH, &mesh.key()).await?.context("it was deleted")?;
     }
 }
 

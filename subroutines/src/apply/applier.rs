@@ -32,7 +32,9 @@ pub(crate) struct Applier {
     pub(super) breaker: Mutex<Breaker>,
     /// Differences that came back in the answer to our own write, and can only be defaults.
     defaulted: Mutex<HashMap<Place, (Digest, Vec<Difference>)>>,
-    pub(super) mode: Mode,
+    mode: Mode,
+    /// A suspended PlatformMesh gets no events, also not for a token renewal.
+    pub(super) is_muted: bool,
     pub(super) peers: Peers,
     pub(super) journal: Mutex<Journal>,
 }
@@ -50,7 +52,16 @@ impl Applier {
     pub fn new(manager: String, fence: Fence, signal: Arc<Signal>) -> Self {
         let (breaker, defaulted, peers, journal) = Default::default();
         let (reader, writer) = (Reader::new(signal), Writer::new(manager, fence));
-        Self { reader, writer, breaker, defaulted, mode: Mode::Observe, peers, journal }
+        Self {
+            reader,
+            writer,
+            breaker,
+            defaulted,
+            mode: Mode::Observe,
+            is_muted: false,
+            peers,
+            journal,
+        }
     }
 
     pub fn manager(&self) -> &str {
@@ -66,7 +77,7 @@ impl Applier {
     }
 
     pub fn begin_pass(&mut self, mode: Mode, peers: Peers) {
-        (self.mode, self.peers) = (mode, peers);
+        (self.mode, self.is_muted, self.peers) = (mode, mode == Mode::Observe, peers);
         self.writer.begin_pass();
         self.breaker.get_mut().forget_old(Instant::now());
     }

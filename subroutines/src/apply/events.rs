@@ -62,7 +62,9 @@ impl Applier {
         if notice.is_warning {
             tracing::warn!(reason = notice.reason, "{}", notice.message);
         }
-        if let Err(failure) = self.writer.create(cluster, event).await {
+        if !self.is_muted
+            && let Err(failure) = self.writer.create(cluster, event).await
+        {
             tracing::warn!(%failure, "cannot record an event");
         }
     }

@@ -26,7 +26,7 @@ mod status;
 mod subroutine;
 mod wait;
 
-use platform_mesh_api::{ConditionType, Reason};
+use platform_mesh_api::ConditionType;
 use tracing::Instrument;
 
 pub use self::context::Context;
@@ -68,13 +68,7 @@ async fn run(pass: &mut Pass<'_>) {
                 measured(step.condition(), Action::Process, step.run(pass).instrument(span)).await
             }
         };
-        let is_news = outcome.as_ref().is_err_and(|halt| halt.reason != Reason::Stopped);
-        // Wait has more to say than kcp, and sees to this itself.
-        let standing = pass
-            .standing(step.condition())
-            .filter(|_| !is_news && step.condition() != ConditionType::Wait);
-        let outcome = standing.map_or(outcome, Ok);
-        pass.outcomes.push((step.condition(), outcome));
+        pass.conclude(step.condition(), outcome);
     }
 }
 

@@ -110,6 +110,14 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Records a subroutine's outcome.
+    pub fn conclude(&mut self, type_: ConditionType, outcome: Outcome) {
+        let is_news = outcome.as_ref().is_err_and(|halt| halt.reason != Reason::Stopped);
+        // Wait has more to say than kcp, and asks for its standing itself.
+        let standing = self.standing(type_).filter(|_| !is_news && type_ != ConditionType::Wait);
+        self.outcomes.push((type_, standing.map_or(outcome, Ok)));
+    }
+
     /// The True condition that stands because this pass ran out of time for kcp, as the first
     /// after a restart may. Not having looked yet is no news.
     pub fn standing(&self, type_: ConditionType) -> Option<Done> {

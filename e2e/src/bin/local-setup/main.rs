@@ -121,7 +121,10 @@ async fn stay(
     let kubectl = Tool::Kubectl.path().await?;
     println!("\nIt stays up until Ctrl-C. In another terminal:\n");
     println!("  export KUBECONFIG={}", quoted(&kubeconfig.to_string_lossy()));
-    if let Some(folder) = kubectl.parent() {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    if let Some(folder) = kubectl.parent()
+        && !std::env::split_paths(&path).any(|known| known == folder)
+    {
         println!("  export PATH={}:\"$PATH\"", quoted(&folder.to_string_lossy()));
     }
     for command in edit.iter().flat_map(tour::Edit::to_try) {
