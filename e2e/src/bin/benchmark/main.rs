@@ -25,7 +25,7 @@ struct Options {
     services: Vec<usize>,
 
     /// Bootstraps of each size, each on a new control plane.
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
 
     /// Edits after each bootstrap.

@@ -103,7 +103,7 @@ impl fmt::Display for Report {
         if let Some(Unrelated { peak_mib_without: without, peak_mib_with: with }) = self.unrelated {
             writeln!(
                 f,
-                "- 5,000 unrelated Secrets, ConfigMaps and HelmReleases each add {:.1} MiB.",
+                "- 5,000 unrelated Secrets, as many ConfigMaps and as many HelmReleases add {:.1} MiB.",
                 with - without
             )?;
         }
