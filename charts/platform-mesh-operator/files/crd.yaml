@@ -1,1 +1,513 @@
-{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"platformmeshes.core.platform-mesh.io"},"spec":{"group":"core.platform-mesh.io","names":{"kind":"PlatformMesh","plural":"platformmeshes","singular":"platformmesh"},"scope":"Namespaced","versions":[{"additionalPrinterColumns":[{"jsonPath":".status.conditions[?(@.type=='KcpsetupSubroutine')].status","name":"KCP","type":"string"},{"jsonPath":".status.conditions[?(@.type=='KcpsetupSubroutine')].reason","name":"KCP_REASON","priority":1,"type":"string"},{"jsonPath":".status.conditions[?(@.type=='ProvidersecretSubroutine')].status","name":"SECRET","type":"string"},{"jsonPath":".status.conditions[?(@.type=='ProvidersecretSubroutine')].reason","name":"SECRET_REASON","priority":1,"type":"string"},{"jsonPath":".status.conditions[?(@.type=='DeploymentSubroutine')].status","name":"DEPLOYMENT","type":"string"},{"jsonPath":".status.conditions[?(@.type=='DeploymentSubroutine')].reason","name":"DEPLOYMENT_REASON","priority":1,"type":"string"},{"jsonPath":".status.conditions[?(@.type=='WaitSubroutine')].status","name":"WAIT","type":"string"},{"jsonPath":".status.conditions[?(@.type=='WaitSubroutine')].reason","name":"WAIT_REASON","priority":1,"type":"string"},{"jsonPath":".status.conditions[?(@.type=='Ready')].status","name":"Ready","type":"string"},{"jsonPath":".status.conditions[?(@.type=='Ready')].reason","name":"Reason","type":"string"},{"jsonPath":".status.revision","name":"Revision","type":"integer"},{"jsonPath":".status.plan.id","name":"Plan","type":"string"},{"jsonPath":".metadata.creationTimestamp","name":"Age","type":"date"},{"jsonPath":".status.conditions[?(@.type=='Ready')].message","name":"Message","priority":1,"type":"string"}],"name":"v1alpha1","schema":{"openAPIV3Schema":{"description":"A platform, delivered through Flux or Argo CD and served by kcp.","properties":{"spec":{"description":"The platform that is wanted: a profile, and what this installation changes in it.","properties":{"approval":{"description":"Which changes wait for approval, and the approval itself.","properties":{"approvePlan":{"description":"The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.","type":"string"},"autoPrune":{"description":"When true, removing up to 3 releases needs no approval in Automatic mode.","type":"boolean"},"mode":{"description":"Whether ordinary changes wait for approval.","enum":["Automatic","Manual"],"type":"string"}},"type":"object"},"deletionPolicy":{"description":"What deleting the PlatformMesh does.","enum":["Orphan","Delete"],"type":"string"},"exposure":{"description":"The address under which users reach the platform. Templates read it.","properties":{"baseDomain":{"description":"The portal's domain. Default: `portal.localhost`.","type":"string"},"port":{"description":"The port. Default: 8443.","format":"int64","type":"integer"},"protocol":{"description":"The URL scheme. Default: `https`.","type":"string"}},"type":"object"},"featureToggles":{"description":"Optional features that are switched on.","items":{"description":"A feature that is switched on.","properties":{"name":{"description":"The feature, such as `feature-enable-getting-started`.","type":"string"},"parameters":{"additionalProperties":{"type":"string"},"description":"Accepted and not read.","type":"object"}},"type":"object"},"type":"array"},"infraValues":{"description":"Merged over the profile's `infra`.","x-kubernetes-preserve-unknown-fields":true},"kcp":{"description":"Workspaces, bindings and provider connections in kcp.","properties":{"extraDefaultAPIBindings":{"description":"Bindings to add to the defaults of workspace types.","items":{"description":"An APIExport that every new workspace of a type binds.","properties":{"export":{"description":"The APIExport's name.","type":"string"},"path":{"description":"The APIExport's workspace.","type":"string"},"workspaceTypePath":{"description":"The type, as `<workspace>:<name>`, such as `root:account`.","type":"string"}},"required":["export","path","workspaceTypePath"],"type":"object"},"type":"array"},"extraProviderConnections":{"description":"Kubeconfig Secrets to make in addition.","items":{"description":"A Secret with a kubeconfig for kcp.","properties":{"adminAuth":{"description":"When true, the kubeconfig has kcp's admin credentials. Otherwise it has a scoped token,\nwhich needs `path` and either `endpointSliceName` or `apiExportNames`.","type":"boolean"},"apiExportName":{"description":"The older form of `apiExportNames`, for one export.","type":"string"},"apiExportNames":{"description":"The APIExports in the workspace whose resources a scoped token may use.","items":{"minLength":1,"type":"string"},"type":"array"},"endpointSliceName":{"description":"An APIExportEndpointSlice in the workspace, which gives the URL path and the export.","type":"string"},"external":{"description":"When true, the server is kcp's public address and not the front proxy's Service.","type":"boolean"},"namespace":{"description":"The Secret's namespace, which must exist.","type":"string"},"path":{"description":"The workspace, such as `root:platform-mesh-system`.","type":"string"},"rawPath":{"description":"With `adminAuth`: a URL path to use in place of the workspace's.","type":"string"},"secret":{"description":"The Secret's name.","type":"string"}},"required":["secret"],"type":"object"},"type":"array"},"extraWorkspaces":{"description":"Workspaces to create in addition. They are never deleted.","items":{"description":"A workspace to create.","properties":{"path":{"description":"Its whole path, such as `root:providers:acme`.","type":"string"},"type":{"description":"Its type.","properties":{"name":{"description":"The type's name.","type":"string"},"path":{"description":"The workspace that holds the type.","type":"string"}},"required":["name","path"],"type":"object"}},"required":["path","type"],"type":"object"},"type":"array"},"providerConnections":{"description":"The kubeconfig Secrets to make. When empty, the twelve defaults are made.","items":{"description":"A Secret with a kubeconfig for kcp.","properties":{"adminAuth":{"description":"When true, the kubeconfig has kcp's admin credentials. Otherwise it has a scoped token,\nwhich needs `path` and either `endpointSliceName` or `apiExportNames`.","type":"boolean"},"apiExportName":{"description":"The older form of `apiExportNames`, for one export.","type":"string"},"apiExportNames":{"description":"The APIExports in the workspace whose resources a scoped token may use.","items":{"minLength":1,"type":"string"},"type":"array"},"endpointSliceName":{"description":"An APIExportEndpointSlice in the workspace, which gives the URL path and the export.","type":"string"},"external":{"description":"When true, the server is kcp's public address and not the front proxy's Service.","type":"boolean"},"namespace":{"description":"The Secret's namespace, which must exist.","type":"string"},"path":{"description":"The workspace, such as `root:platform-mesh-system`.","type":"string"},"rawPath":{"description":"With `adminAuth`: a URL path to use in place of the workspace's.","type":"string"},"secret":{"description":"The Secret's name.","type":"string"}},"required":["secret"],"type":"object"},"type":"array"}},"type":"object"},"ocm":{"description":"Replaces the `ocm` settings of both sections of the profile.","properties":{"component":{"description":"The OCM Component object.","properties":{"name":{"default":"platform-mesh","description":"The object's name.","type":"string"}},"type":"object"},"referencePath":{"description":"The references to follow from that component before each service's own.","items":{"description":"One step along OCM component references.","properties":{"name":{"description":"The reference's name.","type":"string"}},"required":["name"],"type":"object"},"type":"array"},"repo":{"description":"The OCM Repository object.","properties":{"name":{"default":"platform-mesh","description":"The object's name.","type":"string"}},"type":"object"}},"type":"object"},"profileConfigMap":{"description":"The ConfigMap whose key `profile.yaml` is the profile. Default: `<name>-profile`.","properties":{"name":{"description":"The ConfigMap's name.","minLength":1,"type":"string"},"namespace":{"description":"The ConfigMap's namespace. Default: the PlatformMesh's.","type":"string"}},"required":["name"],"type":"object"},"rollbackTo":{"description":"Keeps this revision in force until the field is removed.","format":"int64","minimum":1.0,"type":"integer"},"suspend":{"description":"When true, the operator writes nothing but status and token renewals.","type":"boolean"},"values":{"description":"Merged over the profile's `components.services`. Helm values go at `<service>.values`.","x-kubernetes-preserve-unknown-fields":true},"wait":{"description":"Further objects that must be ready before the platform is.","properties":{"resourceTypes":{"description":"The objects, on the cluster that runs Flux or Argo CD.","items":{"description":"One object, or all that match a selector, and the condition that they must have.","properties":{"conditionStatus":{"description":"The status that the condition must have, such as `\"True\"`.","type":"string"},"conditionType":{"description":"The condition's type, such as `Ready`.","type":"string"},"group":{"description":"The API group; empty for the core group.","type":"string"},"kind":{"description":"The kind.","type":"string"},"matchExpressions":{"description":"Further requirements on the labels.","items":{"description":"A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.","properties":{"key":{"description":"key is the label key that the selector applies to.","type":"string"},"operator":{"description":"operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.","type":"string"},"values":{"description":"values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.","items":{"type":"string"},"type":"array"}},"required":["key","operator"],"type":"object"},"type":"array"},"matchLabels":{"additionalProperties":{"type":"string"},"description":"Labels that the objects have. When nothing matches, the wait is over.","type":"object"},"name":{"description":"One object, which must exist. Selectors are then ignored.","type":"string"},"namespace":{"description":"The namespace. Without it, selectors match in every namespace.","type":"string"},"version":{"description":"The API version.","type":"string"}},"required":["group","kind","version"],"type":"object"},"type":"array"}},"type":"object"}},"type":"object"},"status":{"description":"What the operator last observed.","properties":{"components":{"description":"Every component, with its version and state.","items":{"description":"One infra entry or service.","properties":{"message":{"description":"Why it is not Ready.","type":"string"},"name":{"description":"The name of its release and source.","type":"string"},"namespace":{"description":"The namespace of its release and source.","type":"string"},"state":{"description":"How far it is.","enum":["Ready","Resolving","AwaitingApproval","Progressing","Suspended","Paused","Contested","Failed","Removing"],"type":"string"},"version":{"description":"The chart's version in the revision in force.","type":"string"}},"required":["name","namespace","state"],"type":"object"},"type":"array"},"conditions":{"description":"One condition for each subroutine that is switched on, then `Ready`.","items":{"description":"Condition contains details for one aspect of the current state of this API Resource.","properties":{"lastTransitionTime":{"description":"lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.","format":"date-time","type":"string"},"message":{"description":"message is a human readable message indicating details about the transition. This may be an empty string.","type":"string"},"observedGeneration":{"description":"observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.","format":"int64","type":"integer"},"reason":{"description":"reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.","type":"string"},"status":{"description":"status of the condition, one of True, False, Unknown.","type":"string"},"type":{"description":"type of condition in CamelCase or in foo.example.com/CamelCase.","type":"string"}},"required":["lastTransitionTime","message","reason","status","type"],"type":"object"},"type":"array"},"kcpWorkspaces":{"description":"kcp's workspaces, with their observed phases.","items":{"description":"A workspace in kcp.","properties":{"name":{"description":"Its path.","type":"string"},"phase":{"description":"Its phase.","type":"string"}},"required":["name","phase"],"type":"object"},"type":"array"},"lastReadyRevision":{"description":"The newest revision that became Ready. It is always kept, to roll back to.","format":"int64","type":"integer"},"nextReconcileTime":{"description":"Never set. It is here because the Go operator's CRD has it.","format":"date-time","type":"string"},"observedGeneration":{"description":"The generation that this status describes.","format":"int64","type":"integer"},"plan":{"description":"The plan that waits for approval.","properties":{"add":{"description":"How many objects it creates.","format":"int64","type":"integer"},"change":{"description":"How many objects it changes.","format":"int64","type":"integer"},"id":{"description":"What to put in `spec.approval.approvePlan`.","type":"string"},"removals":{"description":"The releases that it uninstalls, as `namespace/name`.","items":{"type":"string"},"type":"array"},"remove":{"description":"How many objects it deletes.","format":"int64","type":"integer"}},"required":["add","change","id","remove"],"type":"object"},"revision":{"description":"The revision in force.","format":"int64","type":"integer"}},"type":"object"}},"title":"PlatformMesh","type":"object"}},"served":true,"storage":true,"subresources":{"status":{}}}]}}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: platformmeshes.core.platform-mesh.io
+spec:
+  group: core.platform-mesh.io
+  names:
+    kind: PlatformMesh
+    plural: platformmeshes
+    singular: platformmesh
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='KcpsetupSubroutine')].status
+      name: KCP
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='KcpsetupSubroutine')].reason
+      name: KCP_REASON
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='ProvidersecretSubroutine')].status
+      name: SECRET
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='ProvidersecretSubroutine')].reason
+      name: SECRET_REASON
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='DeploymentSubroutine')].status
+      name: DEPLOYMENT
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='DeploymentSubroutine')].reason
+      name: DEPLOYMENT_REASON
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='WaitSubroutine')].status
+      name: WAIT
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='WaitSubroutine')].reason
+      name: WAIT_REASON
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
+    - jsonPath: .status.plan.id
+      name: Plan
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A platform, delivered through Flux or Argo CD and served by kcp.
+        properties:
+          spec:
+            description: "The platform that is wanted: a profile, and what this installation changes in it."
+            properties:
+              approval:
+                description: Which changes wait for approval, and the approval itself.
+                properties:
+                  approvePlan:
+                    description: The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
+                    type: string
+                  autoPrune:
+                    description: When true, removing up to 3 releases needs no approval in Automatic mode.
+                    type: boolean
+                  mode:
+                    description: Whether ordinary changes wait for approval.
+                    enum:
+                    - Automatic
+                    - Manual
+                    type: string
+                type: object
+              deletionPolicy:
+                description: What deleting the PlatformMesh does.
+                enum:
+                - Orphan
+                - Delete
+                type: string
+              exposure:
+                description: The address under which users reach the platform. Templates read it.
+                properties:
+                  baseDomain:
+                    description: "The portal's domain. Default: `portal.localhost`."
+                    type: string
+                  port:
+                    description: "The port. Default: 8443."
+                    format: int64
+                    type: integer
+                  protocol:
+                    description: "The URL scheme. Default: `https`."
+                    type: string
+                type: object
+              featureToggles:
+                description: Optional features that are switched on.
+                items:
+                  description: A feature that is switched on.
+                  properties:
+                    name:
+                      description: The feature, such as `feature-enable-getting-started`.
+                      type: string
+                    parameters:
+                      additionalProperties:
+                        type: string
+                      description: Accepted and not read.
+                      type: object
+                  type: object
+                type: array
+              infraValues:
+                description: Merged over the profile's `infra`.
+                x-kubernetes-preserve-unknown-fields: true
+              kcp:
+                description: Workspaces, bindings and provider connections in kcp.
+                properties:
+                  extraDefaultAPIBindings:
+                    description: Bindings to add to the defaults of workspace types.
+                    items:
+                      description: An APIExport that every new workspace of a type binds.
+                      properties:
+                        export:
+                          description: The APIExport's name.
+                          type: string
+                        path:
+                          description: The APIExport's workspace.
+                          type: string
+                        workspaceTypePath:
+                          description: The type, as `<workspace>:<name>`, such as `root:account`.
+                          type: string
+                      required:
+                      - export
+                      - path
+                      - workspaceTypePath
+                      type: object
+                    type: array
+                  extraProviderConnections:
+                    description: Kubeconfig Secrets to make in addition.
+                    items:
+                      description: A Secret with a kubeconfig for kcp.
+                      properties:
+                        adminAuth:
+                          description: |-
+                            When true, the kubeconfig has kcp's admin credentials. Otherwise it has a scoped token,
+                            which needs `path` and either `endpointSliceName` or `apiExportNames`.
+                          type: boolean
+                        apiExportName:
+                          description: The older form of `apiExportNames`, for one export.
+                          type: string
+                        apiExportNames:
+                          description: The APIExports in the workspace whose resources a scoped token may use.
+                          items:
+                            minLength: 1
+                            type: string
+                          type: array
+                        endpointSliceName:
+                          description: An APIExportEndpointSlice in the workspace, which gives the URL path and the export.
+                          type: string
+                        external:
+                          description: When true, the server is kcp's public address and not the front proxy's Service.
+                          type: boolean
+                        namespace:
+                          description: The Secret's namespace, which must exist.
+                          type: string
+                        path:
+                          description: The workspace, such as `root:platform-mesh-system`.
+                          type: string
+                        rawPath:
+                          description: "With `adminAuth`: a URL path to use in place of the workspace's."
+                          type: string
+                        secret:
+                          description: The Secret's name.
+                          type: string
+                      required:
+                      - secret
+                      type: object
+                    type: array
+                  extraWorkspaces:
+                    description: Workspaces to create in addition. They are never deleted.
+                    items:
+                      description: A workspace to create.
+                      properties:
+                        path:
+                          description: Its whole path, such as `root:providers:acme`.
+                          type: string
+                        type:
+                          description: Its type.
+                          properties:
+                            name:
+                              description: The type's name.
+                              type: string
+                            path:
+                              description: The workspace that holds the type.
+                              type: string
+                          required:
+                          - name
+                          - path
+                          type: object
+                      required:
+                      - path
+                      - type
+                      type: object
+                    type: array
+                  providerConnections:
+                    description: The kubeconfig Secrets to make. When empty, the twelve defaults are made.
+                    items:
+                      description: A Secret with a kubeconfig for kcp.
+                      properties:
+                        adminAuth:
+                          description: |-
+                            When true, the kubeconfig has kcp's admin credentials. Otherwise it has a scoped token,
+                            which needs `path` and either `endpointSliceName` or `apiExportNames`.
+                          type: boolean
+                        apiExportName:
+                          description: The older form of `apiExportNames`, for one export.
+                          type: string
+                        apiExportNames:
+                          description: The APIExports in the workspace whose resources a scoped token may use.
+                          items:
+                            minLength: 1
+                            type: string
+                          type: array
+                        endpointSliceName:
+                          description: An APIExportEndpointSlice in the workspace, which gives the URL path and the export.
+                          type: string
+                        external:
+                          description: When true, the server is kcp's public address and not the front proxy's Service.
+                          type: boolean
+                        namespace:
+                          description: The Secret's namespace, which must exist.
+                          type: string
+                        path:
+                          description: The workspace, such as `root:platform-mesh-system`.
+                          type: string
+                        rawPath:
+                          description: "With `adminAuth`: a URL path to use in place of the workspace's."
+                          type: string
+                        secret:
+                          description: The Secret's name.
+                          type: string
+                      required:
+                      - secret
+                      type: object
+                    type: array
+                type: object
+              ocm:
+                description: Replaces the `ocm` settings of both sections of the profile.
+                properties:
+                  component:
+                    description: The OCM Component object.
+                    properties:
+                      name:
+                        default: platform-mesh
+                        description: The object's name.
+                        type: string
+                    type: object
+                  referencePath:
+                    description: The references to follow from that component before each service's own.
+                    items:
+                      description: One step along OCM component references.
+                      properties:
+                        name:
+                          description: The reference's name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  repo:
+                    description: The OCM Repository object.
+                    properties:
+                      name:
+                        default: platform-mesh
+                        description: The object's name.
+                        type: string
+                    type: object
+                type: object
+              profileConfigMap:
+                description: "The ConfigMap whose key `profile.yaml` is the profile. Default: `<name>-profile`."
+                properties:
+                  name:
+                    description: The ConfigMap's name.
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: "The ConfigMap's namespace. Default: the PlatformMesh's."
+                    type: string
+                required:
+                - name
+                type: object
+              rollbackTo:
+                description: Keeps this revision in force until the field is removed.
+                format: int64
+                minimum: 1.0
+                type: integer
+              suspend:
+                description: When true, the operator writes nothing but status and token renewals.
+                type: boolean
+              values:
+                description: Merged over the profile's `components.services`. Helm values go at `<service>.values`.
+                x-kubernetes-preserve-unknown-fields: true
+              wait:
+                description: Further objects that must be ready before the platform is.
+                properties:
+                  resourceTypes:
+                    description: The objects, on the cluster that runs Flux or Argo CD.
+                    items:
+                      description: One object, or all that match a selector, and the condition that they must have.
+                      properties:
+                        conditionStatus:
+                          description: The status that the condition must have, such as `"True"`.
+                          type: string
+                        conditionType:
+                          description: The condition's type, such as `Ready`.
+                          type: string
+                        group:
+                          description: The API group; empty for the core group.
+                          type: string
+                        kind:
+                          description: The kind.
+                          type: string
+                        matchExpressions:
+                          description: Further requirements on the labels.
+                          items:
+                            description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector applies to.
+                                type: string
+                              operator:
+                                description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that the objects have. When nothing matches, the wait is over.
+                          type: object
+                        name:
+                          description: One object, which must exist. Selectors are then ignored.
+                          type: string
+                        namespace:
+                          description: The namespace. Without it, selectors match in every namespace.
+                          type: string
+                        version:
+                          description: The API version.
+                          type: string
+                      required:
+                      - group
+                      - kind
+                      - version
+                      type: object
+                    type: array
+                type: object
+            type: object
+          status:
+            description: What the operator last observed.
+            properties:
+              components:
+                description: Every component, with its version and state.
+                items:
+                  description: One infra entry or service.
+                  properties:
+                    message:
+                      description: Why it is not Ready.
+                      type: string
+                    name:
+                      description: The name of its release and source.
+                      type: string
+                    namespace:
+                      description: The namespace of its release and source.
+                      type: string
+                    state:
+                      description: How far it is.
+                      enum:
+                      - Ready
+                      - Resolving
+                      - AwaitingApproval
+                      - Progressing
+                      - Suspended
+                      - Paused
+                      - Contested
+                      - Failed
+                      - Removing
+                      type: string
+                    version:
+                      description: The chart's version in the revision in force.
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - state
+                  type: object
+                type: array
+              conditions:
+                description: One condition for each subroutine that is switched on, then `Ready`.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              kcpWorkspaces:
+                description: kcp's workspaces, with their observed phases.
+                items:
+                  description: A workspace in kcp.
+                  properties:
+                    name:
+                      description: Its path.
+                      type: string
+                    phase:
+                      description: Its phase.
+                      type: string
+                  required:
+                  - name
+                  - phase
+                  type: object
+                type: array
+              lastReadyRevision:
+                description: The newest revision that became Ready. It is always kept, to roll back to.
+                format: int64
+                type: integer
+              nextReconcileTime:
+                description: Never set. It is here because the Go operator's CRD has it.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              plan:
+                description: The plan that waits for approval.
+                properties:
+                  add:
+                    description: How many objects it creates.
+                    format: int64
+                    type: integer
+                  change:
+                    description: How many objects it changes.
+                    format: int64
+                    type: integer
+                  id:
+                    description: What to put in `spec.approval.approvePlan`.
+                    type: string
+                  removals:
+                    description: The releases that it uninstalls, as `namespace/name`.
+                    items:
+                      type: string
+                    type: array
+                  remove:
+                    description: How many objects it deletes.
+                    format: int64
+                    type: integer
+                required:
+                - add
+                - change
+                - id
+                - remove
+                type: object
+              revision:
+                description: The revision in force.
+                format: int64
+                type: integer
+            type: object
+        title: PlatformMesh
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

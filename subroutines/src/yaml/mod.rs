@@ -23,9 +23,11 @@ pub fn parse(text: &str) -> Result<Value, Error> {
 pub fn to_string(value: &Value) -> String {
     // Folding would make one long line of a diff look like several changes.
     let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    // Reading turns 1.0 into 1, in JSON too.
+    let is_same = |read_back| read_back == *value || parse(&value.to_string()) == Ok(read_back);
     serde_saphyr::to_string_with_options(value, options)
         .ok()
-        .filter(|text| parse(text).is_ok_and(|read_back| read_back == *value))
+        .filter(|text| parse(text).is_ok_and(is_same))
         // JSON is YAML too, and leaves no doubt about any string.
         .unwrap_or_else(|| format!("{value}\n"))
 }

@@ -86,6 +86,7 @@ fn a_path_leads_to_the_line_that_counts() {
 fn ordinary_values_are_written_as_block_yaml() {
     let value = json!({"image": {"tag": "1.10"}, "args": ["on"]});
     assert_eq!(to_string(&value), "args:\n- \"on\"\nimage:\n  tag: \"1.10\"\n");
+    assert_eq!(to_string(&json!({"minimum": 1.0})), "minimum: 1.0\n");
 }
 
 proptest! {
