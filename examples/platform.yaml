@@ -4,12 +4,45 @@ kind: Namespace
 metadata:
   name: platform-mesh-system
 ---
+# Flux does not create a release's targetNamespace.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: cert-manager
+---
+# The registry that holds the platform's OCM component.
+apiVersion: delivery.ocm.software/v1alpha1
+kind: Repository
+metadata:
+  name: platform-mesh
+  namespace: platform-mesh-system
+spec:
+  repositorySpec:
+    type: OCIRegistry
+    baseUrl: registry.example.com
+  interval: 10m
+---
+# The platform's version. It decides the version of every chart and image.
+apiVersion: delivery.ocm.software/v1alpha1
+kind: Component
+metadata:
+  name: platform-mesh
+  namespace: platform-mesh-system
+spec:
+  repositoryRef:
+    name: platform-mesh
+  component: example.com/platform
+  semver: 1.0.0
+  downgradePolicy: Allow
+  interval: 10m
+---
 apiVersion: core.platform-mesh.io/v1alpha1
 kind: PlatformMesh
 metadata:
   name: example
   namespace: platform-mesh-system
 spec:
+  pinChartDigests: true
   exposure:
     baseDomain: mesh.example.com
     port: 443

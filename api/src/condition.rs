@@ -33,7 +33,7 @@ pub enum ConditionType {
     Ready,
     /// Present while the operator works towards Ready (kstatus).
     Reconciling,
-    /// Present while only an edit can help (kstatus).
+    /// Present while the input is invalid, or Flux or Argo CD has given up on a release (kstatus).
     Stalled,
 }
 

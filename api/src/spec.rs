@@ -60,6 +60,10 @@ pub struct PlatformMeshSpec {
     /// Further objects that must be ready before the platform is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
+    /// When true, charts in OCI registries are pulled by the digest that OCM verified, so that
+    /// pushing a tag again changes nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pin_chart_digests: bool,
     /// When true, the operator writes nothing but status and token renewals.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,

@@ -11,6 +11,10 @@ pub struct PlatformMeshStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// A digest of the profile that this status describes. An edit of the profile does not move
+    /// the generation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_profile: Option<String>,
     /// One condition for each subroutine that is switched on, then `Ready`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
@@ -79,7 +83,7 @@ pub struct ComponentStatus {
     Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize, JsonSchema,
 )]
 pub enum ComponentState {
-    /// Its release is Ready at its current generation.
+    /// Its release has applied its current chart and values.
     Ready,
     /// OCM has not resolved one of its Resources.
     Resolving,
@@ -93,7 +97,7 @@ pub enum ComponentState {
     Paused,
     /// Someone else keeps changing one of its objects, or holds it.
     Contested,
-    /// A write was refused, or its release failed.
+    /// A write was refused, or its source or release failed.
     Failed,
     /// It is being deleted.
     Removing,

@@ -10,12 +10,14 @@ pub mod cluster;
 mod digest;
 #[cfg(test)]
 mod generators;
+pub mod health;
 mod kcp;
 mod names;
 pub mod object;
 pub mod ocm;
 pub mod path;
 pub mod profile;
+pub mod redact;
 pub mod render;
 pub mod revision;
 pub mod settings;

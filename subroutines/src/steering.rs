@@ -15,7 +15,7 @@ use crate::chain::{Context, count_subroutine};
 use crate::cluster::{Retry, Scope};
 use crate::digest::Digest;
 use crate::object::{Key, Kind, Live, ObjectRef, RESOURCE_MANAGER};
-use crate::ocm::{Answer, Artifact, Pin, Role};
+use crate::ocm::{Artifact, Pin, Role};
 use crate::profile::{Aim, Directory, Technology};
 use crate::render::{argo, flux, images};
 use crate::yaml;
@@ -34,6 +34,8 @@ struct Input {
     resource: Arc<Live>,
     role: Role,
     pin: Option<Arc<Pin>>,
+    /// It had a result, and OCM is looking for another or has failed to.
+    is_in_doubt: bool,
 }
 
 #[derive(Default)]
@@ -167,15 +169,13 @@ impl Steering {
                 )),
             };
         }
-        let pin = match view.answer(need) {
-            Answer::Resolved(pin) => Some(pin),
-            Answer::Failed(_) | Answer::Pending => None,
-        };
+        let answer = view.answer(need);
+        let is_in_doubt = answer.as_ref().is_err_and(|unresolved| unresolved.was_resolved);
         let kind =
             if *technology == Technology::Argo { Kind::APPLICATION } else { Kind::HELM_RELEASE };
         Ok(Some((
             ObjectRef { kind, key: aim.release },
-            Input { resource: resource.clone(), role: role.clone(), pin },
+            Input { resource: resource.clone(), role: role.clone(), pin: answer.ok(), is_in_doubt },
         )))
     }
 
@@ -188,6 +188,10 @@ impl Steering {
             return Err(Halt::invalid(format!(
                 "Resources {first} and {second} both give the chart of {release}"
             )));
+        }
+        // A new chart must not meet its old image.
+        if inputs.iter().any(|input| input.is_in_doubt) {
+            return Ok(());
         }
         let chart = chart.and_then(|chart| Some(&chart.pin.as_ref()?.artifact));
         let source = chart
@@ -255,6 +259,10 @@ fn edit_application(source: &mut Value, chart: Option<&Artifact>, inputs: &[Inpu
         return;
     }
     chart.inspect(|chart| argo::point_at(source, chart));
+    // Argo CD ignores `values` beside `valuesObject`.
+    if let Some(values) = source.pointer_mut("/helm/valuesObject").filter(|it| it.is_object()) {
+        return inject_images(values, inputs);
+    }
     // Values that cannot be read must not be replaced.
     let Ok(before) = yaml::parse(source["helm"]["values"].as_str().unwrap_or_default()) else {
         return;

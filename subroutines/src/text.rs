@@ -1,5 +1,6 @@
-//! Lists and counts in messages.
+//! Lists, counts and quoted errors in messages.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 /// The first few of `items` and how many more there are, so that a message stays readable.
@@ -21,4 +22,16 @@ pub(crate) fn clipped(mut text: String, limit: usize) -> String {
         text.push_str("...");
     }
     text
+}
+
+/// Whether two errors say the same, apart from the order of their parts and from what changes
+/// with every try: ports, times, ids and counts. A version is no such noise.
+pub(crate) fn differs_only_in_noise(a: &str, b: &str) -> bool {
+    fn words(text: &str) -> BTreeSet<&str> {
+        let is_version = |word: &str| word.matches('.').count() == 2;
+        text.split(|c: char| !c.is_alphanumeric() && c != '.')
+            .filter(|word| is_version(word) || !word.contains(|c: char| c.is_ascii_digit()))
+            .collect()
+    }
+    words(a) == words(b)
 }

@@ -284,6 +284,11 @@ spec:
                         type: string
                     type: object
                 type: object
+              pinChartDigests:
+                description: |-
+                  When true, charts in OCI registries are pulled by the digest that OCM verified, so that
+                  pushing a tag again changes nothing.
+                type: boolean
               profileConfigMap:
                 description: "The ConfigMap whose key `profile.yaml` is the profile. Default: `<name>-profile`."
                 properties:
@@ -471,6 +476,11 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              observedProfile:
+                description: |-
+                  A digest of the profile that this status describes. An edit of the profile does not move
+                  the generation.
+                type: string
               plan:
                 description: The plan that waits for approval.
                 properties:

@@ -23,6 +23,10 @@ rules:
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [gitrepositories, helmrepositories, ocirepositories]
     verbs: [get, list, watch, create, patch, delete]
+  # A HelmChart says why a release does not get its chart.
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [helmcharts]
+    verbs: [get, list, watch]
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
     verbs: [get, list, watch, create, patch, delete]

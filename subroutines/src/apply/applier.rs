@@ -11,12 +11,12 @@ use serde_json::Value;
 
 use super::breaker::{Breaker, Place, Verdict};
 use super::delta::{Delta, Wish};
-use super::redact::redact;
 use super::writer::Writer;
 use super::{Applied, Halt, Peers, WRITE_CONCURRENCY};
 use crate::cluster::{Cluster, Failure, Fault, Fence, Reader, Signal};
 use crate::digest::Digest;
 use crate::object::{Difference, Kind, Live, Object, ObjectRef};
+use crate::redact::redact;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
@@ -189,7 +189,9 @@ impl Applier {
 
             let written = match live.as_deref() {
                 Some(live) if delta.needs_patch => {
-                    self.writer.patch(cluster, target.kind, live, &delta.differences).await
+                    self.writer
+                        .patch(cluster, target.kind, live, &delta.current, &delta.differences)
+                        .await
                 }
                 live => self.writer.apply(cluster, target, delta.wanted.clone(), live).await,
             };

@@ -7,8 +7,8 @@ mod events;
 mod outcome;
 mod own;
 mod peers;
-mod redact;
 mod removal;
+mod request;
 mod token;
 mod writer;
 

@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use super::applier::place;
 use super::delta::pause;
-use super::redact::redact;
 use super::{Applier, Halt};
 use crate::cluster::{Cluster, Failure};
 use crate::digest::Digest;
 use crate::object::{Kind, Live, ObjectRef, Ownership};
+use crate::redact::redact;
 use crate::text::some_of;
 
 impl Applier {

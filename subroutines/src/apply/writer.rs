@@ -74,15 +74,19 @@ impl Writer {
     }
 
     /// A JSON patch that ends `differences`, if the spec is still the one that was compared.
-    /// Testing the resourceVersion would fail whenever a controller writes its status.
+    /// Testing the resourceVersion would fail whenever a controller writes its status. `current`
+    /// is the content of `live`.
     pub async fn patch(
         &self,
         cluster: &Cluster,
         kind: Kind,
         live: &Live,
+        current: &Value,
         differences: &[Difference],
     ) -> Result<Arc<Live>, Failure> {
         let same_spec = match live.generation {
+            // Its status is no subresource, so that moves the generation too.
+            _ if kind == Kind::APPLICATION => test("/spec", current["spec"].clone()),
             0 => test("/metadata/resourceVersion", live.version.to_string()),
             generation => test("/metadata/generation", generation),
         };

@@ -3,11 +3,14 @@
 //! Every pass starts at the top. A subroutine runs only if what it needs holds in this pass, and
 //! none sleeps, so no wait can hold back an edit.
 
+mod argo_cd;
 mod context;
 mod deletion;
 mod deployment;
 mod feature_toggle;
+mod health;
 mod helm_release;
+mod install_order;
 mod kcp_setup;
 mod measure;
 mod mesh;

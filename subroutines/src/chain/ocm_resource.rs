@@ -2,6 +2,7 @@
 //!
 //! Resources are look-ups. They follow the valid input ahead of any approval.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,6 +13,7 @@ use super::subroutine::{Done, Need, Outcome, Subroutine};
 use crate::apply::Halt;
 use crate::cluster::{Failure, Scope};
 use crate::object::{Key, Kind, Live};
+use crate::ocm::Unresolved;
 use crate::profile::Blueprint;
 use crate::render::Resolutions;
 
@@ -32,30 +34,51 @@ impl Subroutine for OcmResource {
         let components = blueprint.components.values();
         let wanted =
             components.flat_map(|c| c.lookups.iter().map(|lookup| (Some(&c.key), &lookup.object)));
-        let delivery = pass.deliver(&wanted.collect::<Vec<_>>()).await;
+        let mut delivery = pass.deliver(&wanted.collect::<Vec<_>>()).await;
 
-        let resolutions = Resolutions::new(&blueprint, &in_reach(pass, &blueprint).await?);
-        for steer in blueprint.steers.iter().chain(&resolutions.guests) {
-            if let Some(why) = resolutions.unresolved.get(&steer.resource) {
-                pass.find(
-                    &steer.release,
-                    ComponentState::Resolving,
-                    &awaited(&steer.resource, why.reason()),
-                );
+        let resources = in_reach(pass, &blueprint).await?;
+        let mut resolutions = Resolutions::new(&blueprint, &resources);
+        let generations: HashMap<&Key, i64> =
+            resources.iter().map(|live| (&live.key, live.generation)).collect();
+        let generation_of = |key: &Key| generations.get(key).copied().unwrap_or_default();
+        pass.memory.ocm_failures.steady(&mut resolutions.unresolved, generation_of);
+
+        // OCM checks every Resource again after a restart, and after a poll of the Component
+        // that failed. What runs is no less ready for that.
+        let (rechecked, mut open): (Vec<_>, Vec<_>) =
+            resolutions.unresolved.iter().partition(|(_, it)| it.was_resolved && !it.has_failed);
+        let causes: BTreeSet<_> =
+            rechecked.iter().filter_map(|(_, it)| it.cause.as_ref()).collect();
+        delivery
+            .notes
+            .extend(causes.iter().map(|cause| format!("no new versions arrive: {cause}")));
+
+        open.sort_by_key(|(_, it)| !it.has_failed);
+        let components: HashMap<&Key, &Key> = blueprint
+            .steers
+            .iter()
+            .chain(&resolutions.guests)
+            .map(|it| (&it.resource, &it.release))
+            .collect();
+        let mut waits = Vec::new();
+        for (resource, unresolved) in open {
+            let message = awaited(resource, unresolved);
+            if let Some(component) = components.get(resource) {
+                pass.find(component, ComponentState::Resolving, &message);
             }
+            waits.push(Halt::waiting(message));
         }
-        let mut unresolved: Vec<_> = resolutions.unresolved().collect();
-        unresolved.sort_by_key(|(_, why)| why.is_none());
-        let outcome = delivery
-            .outcome(unresolved.into_iter().map(|(key, why)| Halt::waiting(awaited(key, why))));
         pass.resolutions = Some(resolutions);
-        outcome
+        delivery.outcome(waits)
     }
 }
 
-pub(super) fn awaited(resource: &Key, why: Option<&str>) -> String {
-    match why {
-        Some(why) => format!("Resource {resource} is not resolved: {why}"),
+fn awaited(resource: &Key, unresolved: &Unresolved) -> String {
+    match &unresolved.cause {
+        Some(cause) if unresolved.has_failed => {
+            format!("Resource {resource} is not resolved: {cause}")
+        }
+        Some(cause) => format!("waiting for OCM to resolve Resource {resource}: {cause}"),
         None => format!("waiting for OCM to resolve Resource {resource}"),
     }
 }

@@ -7,11 +7,12 @@ use std::time::Instant;
 use platform_mesh_api::{ComponentState, ConditionType, KcpWorkspace, PlatformMesh, Reason};
 
 use super::subroutine::{Done, Outcome};
-use super::{Context, plan, profile, record};
+use super::{Context, health, plan, profile, record};
 use crate::apply::{Applied, Applier, Halt, Notice};
 use crate::cluster::{Failure, Fault, Scope};
 use crate::kcp::{self, Session};
 use crate::object::{Key, Kind, Live, Object};
+use crate::ocm;
 use crate::profile::Blueprint;
 use crate::render::{Rendered, Resolutions};
 use crate::revision::{PlatformSettings, Revision, Waiting};
@@ -22,7 +23,9 @@ use crate::text::some_of;
 #[derive(Default)]
 pub(super) struct Memory {
     pub profile: profile::Memory,
+    pub ocm_failures: ocm::Failures,
     pub plan: plan::Memory,
+    pub health: health::Memory,
     pub record: record::Memory,
     pub kcp: kcp::Memory,
     /// The revision whose retired objects are all gone.
@@ -44,6 +47,8 @@ pub(super) struct Pass<'a> {
     pub rendered: Option<Arc<Rendered>>,
     pub revision: Option<Arc<Revision>>,
     pub waiting: Option<Waiting>,
+    /// From Plan: the components for which OCM is about to bring something new.
+    pub changing: BTreeSet<Key>,
     /// From Plan: revision Secrets that are no longer kept.
     pub expired: Vec<Arc<Live>>,
     /// From the source subroutines: the components whose source could not be written.
@@ -54,6 +59,9 @@ pub(super) struct Pass<'a> {
     pub deferred: Option<Halt>,
 
     /// For the status.
+    pub observed_profile: Option<String>,
+    /// The releases that Flux or Argo CD has given up on.
+    pub stalled: Vec<Halt>,
     pub outcomes: Vec<(ConditionType, Outcome)>,
     pub components: BTreeMap<Key, (ComponentState, String)>,
     /// `None` leaves `status.kcpWorkspaces` as it is.
@@ -80,11 +88,14 @@ impl<'a> Pass<'a> {
             rendered: None,
             revision: None,
             waiting: None,
+            changing: BTreeSet::new(),
             expired: Vec::new(),
             without_source: BTreeSet::new(),
             kcp_wishes: kcp::Wishes::default(),
             kcp_budget: kcp::Budget::default(),
             deferred: None,
+            observed_profile: None,
+            stalled: Vec::new(),
             outcomes: Vec::new(),
             components: BTreeMap::new(),
             workspaces: None,
@@ -215,7 +226,7 @@ impl<'a> Pass<'a> {
 #[derive(Default)]
 pub(super) struct Delivery {
     pub halts: Vec<(Option<Key>, Halt)>,
-    notes: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 impl Delivery {

@@ -11,6 +11,7 @@ use super::record::{self, Record};
 use super::recovery::recover;
 use super::subroutine::{Done, Need, Outcome, Subroutine};
 use crate::apply::Halt;
+use crate::object::Key;
 use crate::profile::{Blueprint, Steer};
 use crate::render::{Pins, Rendered, render_with};
 use crate::revision::{self, Cause, Decision, Hold, Intake, Next, Waiting, decide};
@@ -96,6 +97,12 @@ fn render(pass: &mut Pass<'_>) -> Option<Arc<Rendered>> {
     let intake = memory.intake.get_or_insert_with(|| Intake::new(in_force.map(|r| &r.content)));
     let pins = intake.update(offered, settle_time, Instant::now());
     intake.due().inspect(|due| pass.applier.reader.signal().wake_at(*due));
+    let is_on_its_way = |resource: &Key| {
+        intake.is_settling(resource)
+            || offered.unresolved.get(resource).is_some_and(|it| it.cause.is_none())
+    };
+    let changing = offered.by_component.iter().filter(|(_, all)| all.iter().any(is_on_its_way));
+    pass.changing = changing.map(|(component, _)| component.clone()).collect();
 
     let number = in_force.map(|revision| revision.number);
     let is_current = |(recipe, rendered): &(Recipe, Arc<Rendered>)| {
@@ -140,6 +147,7 @@ async fn roll_back(pass: &mut Pass<'_>, record: &mut Record, number: i64) -> Out
     }
     // Versions keep coming in meanwhile, so that removing the field makes one revision.
     render(pass);
+    pass.changing.clear();
     Ok(Done(format!(
         "spec.rollbackTo keeps revision {number} in force; edits wait until it is removed"
     )))

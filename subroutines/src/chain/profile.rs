@@ -14,6 +14,7 @@ use crate::names::{NAMESPACE, OBJECT_NAME};
 use crate::object::{Kind, Live, ObjectRef};
 use crate::profile::{
     Blueprint, Directory, Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY,
+    profile_digest,
 };
 use crate::settings::Settings;
 use crate::text::some_of;
@@ -97,6 +98,7 @@ async fn read(pass: &mut Pass<'_>) -> Result<Arc<Blueprint>, Halt> {
     let lowest = ObjectRef::new(Kind::CONFIG_MAP, pass.key.namespace(), OCM_CONFIGURATION);
     let (found, lowest) =
         futures::try_join!(reader.get(runtime, &profile), reader.get(runtime, &lowest))?;
+    pass.observed_profile = Some(profile_digest([found.as_deref(), lowest.as_deref()]));
     let found = found.ok_or_else(|| missing(pass, &profile))?;
 
     let version =

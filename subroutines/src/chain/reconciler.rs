@@ -9,7 +9,7 @@ use platform_mesh_api::{ConditionType, PlatformMesh, PlatformMeshStatus, Reason}
 use super::measure::count_requeue;
 use super::pass::Memory;
 use super::report::Publisher;
-use super::{Context, Pass, deletion, mesh, profile, status, wait};
+use super::{Context, Pass, deletion, health, mesh, profile, status};
 use crate::apply::{Applier, Mode, Notice, Peers};
 use crate::cluster::{Retry, Signal};
 use crate::object::{Key, Kind, Live, manager_of};
@@ -136,14 +136,17 @@ async fn process(pass: &mut Pass<'_>, live: &Live) -> PlatformMeshStatus {
         profile::publish_placement(pass).await;
     }
     super::run(pass).await;
+    let mut are_releases_up = true;
     if !switches.wait {
-        // Nothing waits for the releases, but their states are still shown.
-        wait::releases(pass).await;
+        // Ready does not wait for the releases, but their states are still shown, and a revision
+        // that has not come up is none to go back to.
+        are_releases_up = health::check_releases(pass).await.halts.is_empty();
     }
 
     // The revision in force is up, whatever is wrong with the input after it.
     let mut delivery = pass.outcomes.iter().filter(|(type_, _)| *type_ > ConditionType::Plan);
     if let Some(revision) = &pass.revision
+        && are_releases_up
         && delivery.all(|(_, outcome)| outcome.is_ok())
     {
         pass.memory.record.last_ready = Some(revision.number);

@@ -108,7 +108,7 @@ pub(super) async fn survey(pass: &Pass<'_>) -> Result<Vec<(Kind, Arc<Live>)>, Ha
         live.has_manager(pass.applier.manager())
             || ((is_named(&live.key) || leftovers.contains(&live.key))
                 && (live.is_from_a_profile() || !kind.is_release()))
-            || (*kind == Kind::APP_PROJECT && blueprint.is_some_and(|b| b.project_server.is_some()))
+            || (*kind == Kind::APP_PROJECT && blueprint.is_some_and(|b| b.project.is_some()))
     });
     Ok(candidates)
 }

@@ -21,11 +21,20 @@ const MAX_REPEATS: u8 = 2;
 
 #[derive(Default)]
 pub(super) struct Publisher {
-    /// The CRD's version, and whether it has our status fields.
-    crd: Option<(u64, bool)>,
+    /// The CRD's version, and whose it is.
+    crd: Option<(u64, Crd)>,
     sent: Option<Sent>,
     /// The events for a status whose write has failed so far.
     announced: Vec<Notice>,
+}
+
+/// The installed CRD, by the status fields that it stores.
+#[derive(Clone, Copy)]
+enum Crd {
+    GoOperator,
+    /// An earlier one of ours.
+    WithoutObservedProfile,
+    Current,
 }
 
 #[derive(Deserialize)]
@@ -53,8 +62,13 @@ impl Publisher {
         before: &PlatformMeshStatus,
         status: &PlatformMeshStatus,
     ) -> Result<(), Failure> {
-        let is_old_crd = !self.crd_is_current(context, applier).await;
-        let status = &if is_old_crd { for_old_crd(status) } else { status.clone() };
+        let status = &match self.installed_crd(context, applier).await {
+            Crd::GoOperator => for_old_crd(status),
+            Crd::WithoutObservedProfile => {
+                PlatformMeshStatus { observed_profile: None, ..status.clone() }
+            }
+            Crd::Current => status.clone(),
+        };
         if status == before {
             return Ok(());
         }
@@ -96,19 +110,24 @@ impl Publisher {
     }
 
     /// A CRD that cannot be read is taken to be current.
-    async fn crd_is_current(&mut self, context: &Context, applier: &Applier) -> bool {
+    async fn installed_crd(&mut self, context: &Context, applier: &Applier) -> Crd {
         let target = ObjectRef::new(Kind::CRD, "", "platformmeshes.core.platform-mesh.io");
-        if let Ok(Some(crd)) = applier.reader.get(&context.runtime, &target).await
-            && self.crd.is_none_or(|(version, _)| version != crd.version)
+        if let Ok(Some(live)) = applier.reader.get(&context.runtime, &target).await
+            && self.crd.is_none_or(|(version, _)| version != live.version)
+            && let Ok(crd) = live.decode::<Value>()
         {
-            let field =
-                "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/revision";
-            self.crd = Some((
-                crd.version,
-                crd.decode::<Value>().is_ok_and(|crd| crd.pointer(field).is_some()),
-            ));
+            let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+            let fields = &schema["properties"]["status"]["properties"];
+            let found = if fields["revision"].is_null() {
+                Crd::GoOperator
+            } else if fields["observedProfile"].is_null() {
+                Crd::WithoutObservedProfile
+            } else {
+                Crd::Current
+            };
+            self.crd = Some((live.version, found));
         }
-        self.crd.is_none_or(|(_, is_current)| is_current)
+        self.crd.map_or(Crd::Current, |(_, crd)| crd)
     }
 }
 
@@ -137,6 +156,7 @@ fn is_news(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> bool {
     let is_ready =
         after.condition(ConditionType::Ready).is_some_and(|ready| ready.status == "True");
     is_ready
+        || before.observed_profile != after.observed_profile
         || (before.observed_generation, before.revision, &before.plan)
             != (after.observed_generation, after.revision, &after.plan)
         || !before.conditions.iter().map(gist).eq(after.conditions.iter().map(gist))

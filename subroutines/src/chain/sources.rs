@@ -3,10 +3,15 @@
 
 use async_trait::async_trait;
 use platform_mesh_api::{ConditionType, Reason};
+use serde_json::{Value, json};
 
-use super::Pass;
 use super::subroutine::{Done, Need, Outcome, Subroutine};
-use crate::object::{Kind, ObjectRef};
+use super::{Pass, health};
+use crate::apply::Halt;
+use crate::health::Health;
+use crate::object::{Kind, ObjectRef, REQUESTED_AT};
+use crate::path::Path;
+use crate::revision::Component;
 
 pub(super) const HELM_REPOSITORY: Sources =
     Sources(ConditionType::HelmRepository, Kind::HELM_REPOSITORY);
@@ -51,6 +56,45 @@ impl Subroutine for Sources {
             };
             pass.without_source.extend((!is_usable).then(|| key.clone()));
         }
-        delivery.outcome([])
+        let mut requests = Vec::new();
+        if self.1 == Kind::HELM_REPOSITORY {
+            for component in revision.content.components.values() {
+                requests.extend(refresh_index(pass, component).await.err());
+            }
+        }
+        delivery.outcome(requests)
     }
+}
+
+/// Makes Flux fetch a Helm repository's index again if that lacks the component's chart. A version
+/// that has just been published would otherwise wait for the repository's interval.
+async fn refresh_index(pass: &Pass<'_>, component: &Component) -> Result<(), Halt> {
+    let kind = Kind::HELM_REPOSITORY;
+    let source = component.source.as_ref().filter(|source| source.target().kind == kind);
+    let (Some(source), Some(release)) = (source, &component.release) else { return Ok(()) };
+    // Wait reports a release that cannot be read.
+    let Ok(Some(Health { index_request: Some(request), .. })) =
+        health::of_release(pass, release.target()).await
+    else {
+        return Ok(());
+    };
+    let infra = &pass.context.infra;
+    let live = pass.applier.reader.get(infra, source.target()).await?;
+    let Some(live) = live.filter(|live| live.annotation(REQUESTED_AT) != Some(&request)) else {
+        return Ok(());
+    };
+
+    let path = Path::of(["metadata", "annotations", REQUESTED_AT]);
+    let has_annotations =
+        live.decode::<Value>().is_ok_and(|it| it["metadata"]["annotations"].is_object());
+    let mut operations = vec![json!({"op": "add", "path": path.pointer(), "value": request})];
+    if !has_annotations {
+        let map = "/metadata/annotations";
+        let make = [
+            json!({"op": "test", "path": map, "value": null}),
+            json!({"op": "add", "path": map, "value": {}}),
+        ];
+        operations.splice(0..0, make);
+    }
+    pass.applier.ask_controller(infra, kind, &live, &path.to_string(), operations).await
 }

@@ -33,7 +33,8 @@ pub(super) fn after(pass: &Pass<'_>, now: Timestamp) -> PlatformMeshStatus {
         let detail = held.map_or("nothing has drifted", |halt| &halt.message);
         Halt::new(Reason::Suspended, format!("spec.suspend is set; {detail}"))
     });
-    conditions.conclude(suspension.as_ref().or_else(|| halts().next()));
+    let stalled = Halt::any_of(pass.stalled.clone()).err();
+    conditions.conclude(suspension.as_ref().or_else(|| halts().next()), stalled.as_ref());
 
     let before = pass.mesh.status.as_ref();
     let revision = pass.revision.as_ref().map(|revision| match revision.cause {
@@ -44,6 +45,7 @@ pub(super) fn after(pass: &Pass<'_>, now: Timestamp) -> PlatformMeshStatus {
     let is_blind = revision.is_none() && before.is_some_and(|before| before.revision.is_some());
     PlatformMeshStatus {
         observed_generation: pass.mesh.metadata.generation,
+        observed_profile: pass.observed_profile.clone(),
         conditions: conditions.list,
         revision: revision.or(before.and_then(|before| before.revision)),
         last_ready_revision: pass.memory.record.last_ready,
@@ -68,9 +70,10 @@ pub(super) fn halted(
     let before = mesh.status.clone().unwrap_or_default();
     let mut conditions = Conditions::new(mesh, now);
     step.inspect(|step| conditions.set(*step, false, halt.reason, &halt.message));
-    conditions.conclude(Some(halt));
+    conditions.conclude(Some(halt), None);
     PlatformMeshStatus {
         observed_generation: mesh.metadata.generation,
+        observed_profile: None,
         conditions: conditions.list,
         ..before
     }
@@ -127,8 +130,9 @@ impl<'a> Conditions<'a> {
         });
     }
 
-    /// Adds `Ready`, and the kstatus condition that goes with it.
-    fn conclude(&mut self, cause: Option<&Halt>) {
+    /// Adds `Ready`, and the kstatus condition that goes with it. `stalled` names the releases
+    /// that their controller has given up on.
+    fn conclude(&mut self, cause: Option<&Halt>, stalled: Option<&Halt>) {
         let Some(Halt { reason, message }) = cause else {
             return self.set(
                 ConditionType::Ready,
@@ -138,11 +142,14 @@ impl<'a> Conditions<'a> {
             );
         };
         self.set(ConditionType::Ready, false, *reason, message);
-        let kstatus = if *reason == Reason::InvalidInput {
-            ConditionType::Stalled
-        } else {
-            ConditionType::Reconciling
-        };
-        self.set(kstatus, true, *reason, message);
+        match stalled {
+            _ if *reason == Reason::InvalidInput => {
+                self.set(ConditionType::Stalled, true, *reason, message)
+            }
+            Some(stalled) => {
+                self.set(ConditionType::Stalled, true, stalled.reason, &stalled.message)
+            }
+            None => self.set(ConditionType::Reconciling, true, *reason, message),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! `WaitSubroutine`: every release is Ready at its current generation, `spec.wait` holds, and
+//! `WaitSubroutine`: every release has applied its chart and values, `spec.wait` holds, and
 //! the services have completed what kcp lacked.
 
 use std::time::{Duration, Instant};
@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
-use platform_mesh_api::{ComponentState, ConditionType, WaitTarget};
+use platform_mesh_api::{ConditionType, WaitTarget};
 
 use super::Pass;
+use super::health::{Releases, check_releases};
 use super::subroutine::{Done, Need, Outcome, Subroutine};
 use crate::apply::Halt;
 use crate::cluster::Scope;
 use crate::names::{LABEL_VALUE, METADATA_KEY, NAMESPACE};
-use crate::object::{Key, Live, ObjectRef, Readiness};
-use crate::revision::Component;
+use crate::object::{Live, ObjectRef};
 use crate::settings::Switches;
+use crate::text::some_of;
 
 /// No watch tells when a kind begins to be served.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
@@ -37,7 +38,7 @@ impl Subroutine for Wait {
     }
 
     async fn run(&self, pass: &mut Pass<'_>) -> Outcome {
-        let mut halts = releases(pass).await;
+        let Releases { mut halts, warnings } = check_releases(pass).await;
         for (index, target) in pass.settings().wait.resource_types.iter().enumerate() {
             halts.extend(extra(pass, index, target).await.err());
         }
@@ -48,67 +49,8 @@ impl Subroutine for Wait {
         if pass.standing(ConditionType::Wait).is_none() {
             halts.extend(in_kcp);
         }
-        Halt::any_of(halts).map(|()| Done::default())
+        Halt::any_of(halts).map(|()| Done(some_of(warnings, "; ")))
     }
-}
-
-/// Notes how far each release is, and returns what is still awaited, failures first.
-pub(super) async fn releases(pass: &mut Pass<'_>) -> Vec<Halt> {
-    let Some(revision) = pass.revision.clone() else { return Vec::new() };
-    let (mut failed, mut others) = (Vec::new(), Vec::new());
-    for (key, component) in &revision.content.components {
-        match release(pass, key, component).await {
-            Ok(None) => {}
-            Ok(Some((state, message))) => {
-                pass.find(key, state, &message);
-                if state == ComponentState::Failed { &mut failed } else { &mut others }
-                    .push(Halt::waiting(message));
-            }
-            Err(halt) => {
-                pass.find_halt(key, &halt);
-                others.push(halt);
-            }
-        }
-    }
-    failed.extend(others);
-    failed
-}
-
-async fn release(
-    pass: &mut Pass<'_>,
-    key: &Key,
-    component: &Component,
-) -> Result<Option<(ComponentState, String)>, Halt> {
-    let Some(target) = component.release.as_ref().map(|release| release.target()) else {
-        return Ok(None);
-    };
-    let Some(live) = pass.applier.reader.get(&pass.context.infra, target).await? else {
-        return Ok(Some((ComponentState::Progressing, format!("{target} does not exist yet"))));
-    };
-    // A new chart version moves only the source, and the release is still Ready with the old one.
-    let mut judged = (target, live);
-    if let Some(source) = component.source.as_ref().map(|source| source.target())
-        && *judged.1.readiness(target.kind) == Readiness::Ready
-        && let Some(live) = pass.applier.reader.get(&pass.context.infra, source).await?
-        && !matches!(live.readiness(source.kind), Readiness::Ready | Readiness::Suspended)
-        // A HelmRepository of type `oci` never gets a status.
-        && live.observed().condition("Ready").is_some()
-    {
-        judged = (source, live);
-    }
-    let (target, live) = judged;
-    Ok(match live.readiness(target.kind) {
-        // Flux does not look at a suspended release, so waiting for it would never end.
-        Readiness::Suspended if component.suspended => {
-            pass.find(key, ComponentState::Suspended, "the profile suspends it");
-            None
-        }
-        Readiness::Ready | Readiness::Suspended => None,
-        Readiness::Progressing(why) => {
-            Some((ComponentState::Progressing, format!("{target} is not ready: {why}")))
-        }
-        Readiness::Failed(why) => Some((ComponentState::Failed, format!("{target} failed: {why}"))),
-    })
 }
 
 async fn extra(pass: &Pass<'_>, index: usize, target: &WaitTarget) -> Result<(), Halt> {

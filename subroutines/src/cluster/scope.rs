@@ -45,8 +45,8 @@ impl Scope {
     /// many to watch whole.
     pub(super) fn covering(target: &ObjectRef, watch_whole_kinds: bool) -> Self {
         let ObjectRef { kind, key } = target;
-        let is_many =
-            Kind::DELIVERED.contains(kind) || matches!(*kind, Kind::RESOURCE | Kind::PLATFORM_MESH);
+        let is_many = Kind::DELIVERED.contains(kind)
+            || matches!(*kind, Kind::RESOURCE | Kind::HELM_CHART | Kind::PLATFORM_MESH);
         if is_many
             || (watch_whole_kinds
                 && !matches!(*kind, Kind::SECRET | Kind::CONFIG_MAP | Kind::WORKSPACE))

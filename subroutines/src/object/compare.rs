@@ -11,6 +11,9 @@ use crate::path::{Path, Step};
 use crate::template::is_on;
 use crate::yaml;
 
+/// The annotation that makes Flux reconcile an object at once.
+pub(crate) const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+
 /// How to read what a server adds inside lists, where `managedFields` does not reach.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub(crate) enum Strictness {
@@ -123,6 +126,8 @@ impl<'a> Comparison<'a> {
         match self.place[..] {
             ["status" | "apiVersion" | "kind"] => false,
             ["metadata", field] => matches!(field, "labels" | "annotations" | "finalizers"),
+            // A request to Flux is made once, and is no part of what is wanted.
+            ["metadata", "annotations", REQUESTED_AT] => false,
             _ => true,
         }
     }
@@ -142,8 +147,11 @@ impl<'a> Comparison<'a> {
     }
 
     fn may_be_dropped(&self, wanted: &Value) -> bool {
+        // Each sync stores the Application again, without such fields as `group: ""`.
+        let is_dropped_by_argo = self.kind == Kind::APPLICATION && wanted == "";
         !self.in_values()
             && match self.strictness {
+                _ if is_dropped_by_argo => true,
                 Strictness::Exact => {
                     wanted.is_null() || wanted.as_array().is_some_and(Vec::is_empty)
                 }

@@ -40,6 +40,7 @@ kinds! {
     HELM_REPOSITORY = "source.toolkit.fluxcd.io/v1" "HelmRepository" "helmrepositories" true;
     GIT_REPOSITORY = "source.toolkit.fluxcd.io/v1" "GitRepository" "gitrepositories" true;
     OCI_REPOSITORY = "source.toolkit.fluxcd.io/v1" "OCIRepository" "ocirepositories" true;
+    HELM_CHART = "source.toolkit.fluxcd.io/v1" "HelmChart" "helmcharts" true;
     HELM_RELEASE = "helm.toolkit.fluxcd.io/v2" "HelmRelease" "helmreleases" true;
     KUSTOMIZATION = "kustomize.toolkit.fluxcd.io/v1" "Kustomization" "kustomizations" true;
     APPLICATION = "argoproj.io/v1alpha1" "Application" "applications" true;

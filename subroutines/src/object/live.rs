@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -10,10 +11,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::manager::is_go_manager;
-use super::readiness::argo_readiness;
-use super::{Key, Kind, Observed, Readiness};
+use super::{Key, Observed, Readiness};
 use crate::digest::Digest;
-use crate::ocm::ResourceView;
 
 /// One version of an object on a server.
 ///
@@ -42,8 +41,8 @@ pub struct Live {
     annotations: Vec<(String, String)>,
     json: Box<RawValue>,
     satisfies: Mutex<Option<Digest>>,
-    readiness: OnceLock<Readiness>,
-    resource: OnceLock<Arc<ResourceView>>,
+    pub(crate) readiness: OnceLock<Readiness>,
+    memos: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 #[derive(Deserialize)]
@@ -112,7 +111,7 @@ impl Live {
             json,
             satisfies: Mutex::new(None),
             readiness: OnceLock::new(),
-            resource: OnceLock::new(),
+            memos: Mutex::default(),
         })
     }
 
@@ -171,9 +170,14 @@ impl Live {
         *self.satisfies.lock() = Some(wish);
     }
 
-    /// What this object says as an OCM Resource.
-    pub(crate) fn as_resource(&self) -> &Arc<ResourceView> {
-        self.resource.get_or_init(|| Arc::new(ResourceView::of(self)))
+    /// The `T` that `make` works out from this version, which is done only once.
+    pub(crate) fn memo<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
+        let known = self.memos.lock().iter().find_map(|memo| memo.clone().downcast().ok());
+        known.unwrap_or_else(|| {
+            let made = Arc::new(make());
+            self.memos.lock().push(made.clone());
+            made
+        })
     }
 
     /// Its status, or an empty one if it has none of the usual shape.
@@ -183,23 +187,6 @@ impl Live {
             status: Observed,
         }
         self.decode().map(|WithStatus { status }| status).unwrap_or_default()
-    }
-
-    /// Whether its controller has brought its current spec about.
-    pub fn readiness(&self, kind: Kind) -> &Readiness {
-        #[derive(Deserialize)]
-        struct WithSpec {
-            spec: Suspendable,
-        }
-        #[derive(Deserialize)]
-        struct Suspendable {
-            suspend: bool,
-        }
-        self.readiness.get_or_init(|| match kind {
-            Kind::APPLICATION => argo_readiness(&self.decode().unwrap_or_default()),
-            _ if self.decode().is_ok_and(|WithSpec { spec }| spec.suspend) => Readiness::Suspended,
-            _ => self.observed().readiness(self.generation),
-        })
     }
 }
 

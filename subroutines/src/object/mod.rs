@@ -12,7 +12,7 @@ mod ownership;
 mod readiness;
 mod wanted;
 
-pub(crate) use compare::{Comparison, Difference, Strictness};
+pub(crate) use compare::{Comparison, Difference, REQUESTED_AT, Strictness};
 pub(crate) use duration::FLUX_DURATION;
 pub use key::{Key, ObjectRef};
 pub use kind::Kind;

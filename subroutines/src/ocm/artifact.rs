@@ -12,8 +12,12 @@ use crate::digest::Digest;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Need {
     FluxChart(SourceKind),
+    /// A chart in an OCI registry, with its digest.
+    PinnedFluxChart,
     FluxImage,
     ArgoChart,
+    /// Any chart, with its digest if it is in an OCI registry.
+    PinnedArgoChart,
     ArgoImage,
     /// It steers none of the platform's releases.
     Nothing,
@@ -23,10 +27,29 @@ pub(crate) enum Need {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Artifact {
-    Oci { location: String, tag: String, insecure: bool },
-    Helm { url: String, version: String },
-    Git { url: String, revision: String },
-    Image { tag: String, coordinates: Option<Coordinates> },
+    Oci {
+        location: String,
+        tag: String,
+        insecure: bool,
+        /// Only if the chart is pulled by it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        digest: Option<String>,
+    },
+    Helm {
+        url: String,
+        version: String,
+        /// The chart's name, if OCM gave it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        chart: Option<String>,
+    },
+    Git {
+        url: String,
+        revision: String,
+    },
+    Image {
+        tag: String,
+        coordinates: Option<Coordinates>,
+    },
     Nothing,
 }
 
@@ -62,6 +85,8 @@ impl Need {
     pub(super) fn tag(self) -> &'static str {
         match self {
             Self::FluxChart(source) => source.setting(),
+            Self::PinnedFluxChart => "oci-digest",
+            Self::PinnedArgoChart => "argo-chart-digest",
             Self::FluxImage => "flux-image",
             Self::ArgoChart => "argo-chart",
             Self::ArgoImage => "argo-image",
@@ -69,54 +94,121 @@ impl Need {
         }
     }
 
+    /// The same need under `spec.pinChartDigests`.
+    pub fn pinned(self) -> Self {
+        match self {
+            Self::FluxChart(SourceKind::Oci) => Self::PinnedFluxChart,
+            Self::ArgoChart => Self::PinnedArgoChart,
+            other => other,
+        }
+    }
+
     /// The artifact, or what the status lacks.
     pub(super) fn extract(self, status: &Status) -> Result<Artifact, &'static str> {
-        let Status { helm_repository, repo_url, commit, .. } = status;
-        let chosen_version = || need(&status.chosen_version, "the version");
-        let version = || need(&status.version, "resource.version");
-        let reference = || {
-            let parsed = status.image_reference.as_deref().and_then(Reference::parse);
-            parsed.ok_or("a usable resource.access.imageReference")
-        };
-        Ok(match self {
-            Self::FluxChart(SourceKind::Oci) => {
-                let Reference { location, tag, insecure } = reference()?;
-                // A tag cannot hold '+', so Helm pushes such a version with '_'.
-                let from_version = || chosen_version().map(|version| version.replace('+', "_"));
-                let tag = tag.map_or_else(from_version, |tag| Ok(tag.to_owned()))?;
-                Artifact::Oci { location: location.to_owned(), tag, insecure }
+        match self {
+            Self::FluxChart(SourceKind::Oci) | Self::PinnedFluxChart => self.flux_oci_chart(status),
+            Self::FluxChart(SourceKind::Helm) if status.has_version_path => {
+                helm_chart(status, [&status.chosen_version])
             }
-            Self::FluxChart(SourceKind::Helm) => Artifact::Helm {
-                url: need(helm_repository, "resource.access.helmRepository")?,
-                version: chosen_version()?,
-            },
-            Self::FluxChart(SourceKind::Git) => Artifact::Git {
-                url: need(repo_url, "resource.access.repoUrl")?,
-                revision: need(commit, "resource.access.commit")?,
-            },
-            Self::FluxImage => Artifact::Image {
-                tag: status.tag.clone().map_or_else(chosen_version, Ok)?,
+            Self::FluxChart(SourceKind::Helm) => {
+                helm_chart(status, [&status.chart_version, &status.version])
+            }
+            Self::FluxChart(SourceKind::Git) => git_chart(status, [&status.commit]),
+            Self::FluxImage => Ok(Artifact::Image {
+                tag: first_of([&status.tag, &status.chosen_version], "the version")?,
                 coordinates: status.coordinates.clone(),
-            },
-            Self::ArgoChart => match (helm_repository.clone(), repo_url.clone()) {
-                (Some(url), _) => Artifact::Helm { url, version: version()? },
-                (None, Some(url)) => {
-                    let choices =
-                        [&status.git_ref, &status.component_version, &status.version, commit];
-                    let revision = choices.into_iter().find_map(Clone::clone);
-                    Artifact::Git { url, revision: revision.ok_or("resource.access.commit")? }
-                }
-                (None, None) => {
-                    let location = reference()?.location.to_owned();
-                    Artifact::Oci { location, tag: version()?, insecure: false }
-                }
-            },
-            Self::ArgoImage => Artifact::Image { tag: version()?, coordinates: None },
-            Self::Nothing => Artifact::Nothing,
+            }),
+            Self::ArgoChart | Self::PinnedArgoChart => self.argo_chart(status),
+            Self::ArgoImage => Ok(Artifact::Image {
+                tag: first_of([&status.tag, &status.version], "resource.version")?,
+                coordinates: None,
+            }),
+            Self::Nothing => Ok(Artifact::Nothing),
+        }
+    }
+
+    fn flux_oci_chart(self, status: &Status) -> Result<Artifact, &'static str> {
+        let reference = reference(status)?;
+        let (tag, digest) = match reference.tag {
+            Some(tag) => (tag.to_owned(), None),
+            // A tag cannot hold '+', so Helm pushes such a version with '_'. That tag is a guess,
+            // so the digest is what counts.
+            None => (
+                first_of([&status.chosen_version], "the version")?.replace('+', "_"),
+                reference.digest,
+            ),
+        };
+        Ok(Artifact::Oci {
+            location: reference.location.to_owned(),
+            tag,
+            insecure: reference.insecure,
+            digest: self.pinned_digest(&reference)?.or(digest.map(str::to_owned)),
         })
+    }
+
+    fn argo_chart(self, status: &Status) -> Result<Artifact, &'static str> {
+        if status.helm_repository.is_some() {
+            return helm_chart(status, [&status.chart_version, &status.version]);
+        }
+        if status.repo_url.is_some() {
+            // Only the commit is verified. A branch would move outside any plan.
+            let Status { commit, git_ref, component_version, version, .. } = status;
+            return git_chart(status, [commit, git_ref, component_version, version]);
+        }
+        let reference = reference(status)?;
+        // Argo CD passes it to Helm as a version, and Helm makes the tag from that.
+        let version = reference.tag.map(|tag| tag.replace('_', "+"));
+        Ok(Artifact::Oci {
+            location: reference.location.to_owned(),
+            tag: first_of([&version, &status.version], "resource.version")?,
+            insecure: false,
+            digest: self.pinned_digest(&reference)?,
+        })
+    }
+
+    fn pinned_digest(self, reference: &Reference<'_>) -> Result<Option<String>, &'static str> {
+        if !matches!(self, Self::PinnedFluxChart | Self::PinnedArgoChart) {
+            return Ok(None);
+        }
+        let lacking =
+            "a digest in resource.access.imageReference, which spec.pinChartDigests needs";
+        Ok(Some(reference.digest.ok_or(lacking)?.to_owned()))
     }
 }
 
-fn need(field: &Option<String>, name: &'static str) -> Result<String, &'static str> {
-    field.clone().ok_or(name)
+fn reference(status: &Status) -> Result<Reference<'_>, &'static str> {
+    let parsed = status.image_reference.as_deref().and_then(Reference::parse);
+    parsed.ok_or(if status.is_local_blob {
+        "resource.access.imageReference, as a local blob does; transfer it with --upload-as ociArtifact"
+    } else {
+        "a usable resource.access.imageReference"
+    })
+}
+
+fn helm_chart<const N: usize>(
+    status: &Status,
+    versions: [&Option<String>; N],
+) -> Result<Artifact, &'static str> {
+    Ok(Artifact::Helm {
+        url: first_of([&status.helm_repository], "resource.access.helmRepository")?,
+        version: first_of(versions, "the version")?,
+        chart: status.chart_name.clone(),
+    })
+}
+
+fn git_chart<const N: usize>(
+    status: &Status,
+    revisions: [&Option<String>; N],
+) -> Result<Artifact, &'static str> {
+    Ok(Artifact::Git {
+        url: first_of([&status.repo_url], "resource.access.repoUrl")?,
+        revision: first_of(revisions, "resource.access.commit")?,
+    })
+}
+
+fn first_of<const N: usize>(
+    fields: [&Option<String>; N],
+    name: &'static str,
+) -> Result<String, &'static str> {
+    fields.into_iter().find_map(Clone::clone).ok_or(name)
 }

@@ -6,6 +6,7 @@ pub(super) struct Reference<'a> {
     /// The host and the repository.
     pub location: &'a str,
     pub tag: Option<&'a str>,
+    pub digest: Option<&'a str>,
     pub insecure: bool,
 }
 
@@ -13,14 +14,15 @@ impl<'a> Reference<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let schemes = ["oci://", "http://", "https://"];
         let rest = schemes.iter().find_map(|scheme| text.strip_prefix(scheme)).unwrap_or(text);
-        let rest = rest.split_once('@').map_or(rest, |(name, _digest)| name);
+        let (rest, digest) = rest.split_once('@').unwrap_or((rest, ""));
+        let digest = Some(digest).filter(|digest| !digest.is_empty());
         let (location, tag) = match rest.rsplit_once(':') {
             Some((location, tag)) if !tag.contains('/') => (location, Some(tag)),
             _ => (rest, None),
         };
         let is_whole = location.contains('/') && !location.split('/').any(str::is_empty);
         let tag = tag.filter(|tag| !tag.is_empty());
-        is_whole.then_some(Self { location, tag, insecure: text.starts_with("http://") })
+        is_whole.then_some(Self { location, tag, digest, insecure: text.starts_with("http://") })
     }
 }
 

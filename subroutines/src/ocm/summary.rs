@@ -1,8 +1,6 @@
 //! A Resource, as `status` shows it.
 
-use serde_json::Value;
-
-use super::{Answer, Need};
+use super::{Need, Unresolved};
 use crate::object::Live;
 
 /// What a Resource is for, and how far OCM is with it.
@@ -22,26 +20,30 @@ pub enum Resolution {
         /// The artifact's version.
         version: String,
     },
-    /// It has given up, for this reason.
+    /// It has failed, for this reason.
     Failed(String),
     /// Nothing yet.
     Pending,
 }
 
 impl Live {
+    /// What OCM says about a Resource that it has not resolved.
+    pub fn resource_message(&self) -> Option<String> {
+        self.as_resource().answer(Need::Nothing).err()?.cause
+    }
+
     /// `None` for a Resource that steers no release.
     pub fn resource_summary(&self) -> Option<ResourceSummary> {
         let view = self.as_resource();
         let release = view.role.as_ref().ok()?.as_ref()?.release();
         let resolution = match view.answer(Need::Nothing) {
-            Answer::Resolved(_) => {
-                let resource: Value = self.decode().unwrap_or_default();
-                let version =
-                    resource["status"]["resource"]["version"].as_str().unwrap_or_default();
-                Resolution::Resolved { version: version.to_owned() }
+            Ok(_) => {
+                Resolution::Resolved { version: view.version().unwrap_or_default().to_owned() }
             }
-            Answer::Failed(why) => Resolution::Failed(why),
-            Answer::Pending => Resolution::Pending,
+            Err(Unresolved { has_failed: true, cause, .. }) => {
+                Resolution::Failed(cause.unwrap_or_default())
+            }
+            Err(_) => Resolution::Pending,
         };
         Some(ResourceSummary {
             release_namespace: release.namespace.clone(),

@@ -1,4 +1,7 @@
 //! A live Resource, read once.
+//!
+//! A new component version does not move a Resource's generation, and a failure leaves the earlier
+//! result in its status. So only `Ready` tells whether that result is the current one.
 
 use std::sync::Arc;
 
@@ -8,15 +11,22 @@ use serde_json::Value;
 use super::{Coordinates, Need, Pin, Role};
 use crate::digest::Digest;
 use crate::object::Live;
-use crate::text::clipped;
+use crate::redact::controller_message;
+
+const DEFAULT_VERSION_PATH: &str = "status.resource.version";
 
 /// What OCM has said about a Resource's current spec.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Answer {
-    Resolved(Arc<Pin>),
-    /// OCM has answered, with nothing that can be delivered.
-    Failed(String),
-    Pending,
+pub(crate) type Answer = Result<Arc<Pin>, Unresolved>;
+
+/// Why a Resource has nothing that can be delivered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Unresolved {
+    /// OCM has tried, and failed. Otherwise it has yet to answer.
+    pub has_failed: bool,
+    /// What OCM says. It is always there after a failure.
+    pub cause: Option<String>,
+    /// OCM has resolved this very spec before.
+    pub was_resolved: bool,
 }
 
 pub(crate) struct ResourceView {
@@ -24,14 +34,8 @@ pub(crate) struct ResourceView {
     pub role: Result<Option<Role>, &'static str>,
     /// The spec and the setting that decide what the status says.
     question: Digest,
-    progress: Progress,
+    status: Result<Box<Status>, Unresolved>,
     last_answer: Mutex<Option<(Need, Answer)>>,
-}
-
-enum Progress {
-    Current(Box<Status>),
-    Failed(String),
-    Pending,
 }
 
 /// The fields of a status that are ever used. An empty one is `None`.
@@ -39,9 +43,15 @@ pub(super) struct Status {
     pub version: Option<String>,
     /// What `version-path` points at.
     pub chosen_version: Option<String>,
+    pub has_version_path: bool,
+    /// Stands for the OCM component at the end of the reference path, and the way there.
+    component: Digest,
     pub component_version: Option<String>,
     pub image_reference: Option<String>,
+    pub is_local_blob: bool,
     pub helm_repository: Option<String>,
+    pub chart_name: Option<String>,
+    pub chart_version: Option<String>,
     pub repo_url: Option<String>,
     pub commit: Option<String>,
     pub git_ref: Option<String>,
@@ -49,13 +59,26 @@ pub(super) struct Status {
     pub coordinates: Option<Coordinates>,
 }
 
+impl Live {
+    /// What this object says as an OCM Resource.
+    pub(crate) fn as_resource(&self) -> Arc<ResourceView> {
+        self.memo(|| ResourceView::of(self))
+    }
+}
+
+impl Unresolved {
+    pub fn failed(cause: String) -> Self {
+        Self { has_failed: true, cause: Some(cause), was_resolved: false }
+    }
+}
+
 impl ResourceView {
-    pub fn of(live: &Live) -> Self {
+    fn of(live: &Live) -> Self {
         let setting = |key: &str| {
             [live.annotation(key), live.label(key)].into_iter().flatten().find(|v| !v.is_empty())
         };
-        let version_path = setting("version-path").unwrap_or("status.resource.version");
-        let (question, progress) = match live.decode::<Value>() {
+        let version_path = setting("version-path").unwrap_or(DEFAULT_VERSION_PATH);
+        let (question, status) = match live.decode::<Value>() {
             Ok(resource) => {
                 // Not the whole spec: a default that a newer CRD adds asks nothing new.
                 let spec = &resource["spec"];
@@ -63,12 +86,29 @@ impl ResourceView {
                     [&spec["componentRef"], &spec["resource"], &spec["additionalStatusFields"]];
                 let parts =
                     asked.map(Value::to_string).into_iter().chain([version_path.to_owned()]);
-                (Digest::of_parts(parts), progress(live.generation, &resource, version_path))
+                (Digest::of_parts(parts), current_status(live, &resource, version_path))
             }
-            Err(error) => (Digest::of(""), Progress::Failed(error)),
+            Err(error) => (Digest::of(""), Err(Unresolved::failed(error))),
         };
         let role = Role::of(live.key.name(), setting);
-        Self { role, question, progress, last_answer: Mutex::new(None) }
+        Self { role, question, status, last_answer: Mutex::new(None) }
+    }
+
+    /// The `lookup` of every pin that this spec resolves to.
+    pub fn lookup(&self, need: Need) -> Digest {
+        Digest::of_parts([&self.question.bytes(), need.tag().as_bytes()])
+    }
+
+    /// The version of the resource, while it is resolved.
+    pub fn version(&self) -> Option<&str> {
+        self.status.as_ref().ok()?.version.as_deref()
+    }
+
+    /// Whether both come from one OCM component, and one of them still has an earlier version of
+    /// it. OCM gets to the Resources one by one, and each stays Ready until its turn ends.
+    pub fn is_out_of_step_with(&self, other: &Self) -> bool {
+        let (Ok(own), Ok(other)) = (&self.status, &other.status) else { return false };
+        own.component == other.component && own.component_version != other.component_version
     }
 
     pub fn answer(&self, need: Need) -> Answer {
@@ -76,57 +116,78 @@ impl ResourceView {
         if let Some((_, answer)) = last.as_ref().filter(|(asked, _)| *asked == need) {
             return answer.clone();
         }
-        let answer = match &self.progress {
-            Progress::Current(status) => match need.extract(status) {
-                Ok(artifact) => {
-                    let lookup = Digest::of_parts([&self.question.bytes(), need.tag().as_bytes()]);
-                    Answer::Resolved(Arc::new(Pin { lookup, artifact }))
-                }
-                Err(lacking) => Answer::Failed(format!("its status lacks {lacking}")),
-            },
-            Progress::Failed(why) => Answer::Failed(why.clone()),
-            Progress::Pending => Answer::Pending,
+        let answer = match self.status.as_ref().map(|status| need.extract(status)) {
+            Ok(Ok(artifact)) => Ok(Arc::new(Pin { lookup: self.lookup(need), artifact })),
+            Ok(Err(lacking)) => Err(Unresolved {
+                was_resolved: true,
+                ..Unresolved::failed(format!("its status lacks {lacking}"))
+            }),
+            Err(unresolved) => Err(unresolved.clone()),
         };
         *last = Some((need, answer.clone()));
         answer
     }
 }
 
-/// After a failure OCM leaves the earlier result in the status, and that result stays in use.
-fn progress(generation: i64, resource: &Value, version_path: &str) -> Progress {
+fn current_status(
+    live: &Live,
+    resource: &Value,
+    version_path: &str,
+) -> Result<Box<Status>, Unresolved> {
     let status = &resource["status"];
-    if status.is_object() && status["observedGeneration"].as_i64().unwrap_or_default() == generation
-    {
-        return Progress::Current(Box::new(Status::of(resource, version_path)));
-    }
+    let was_resolved = status.is_object()
+        && status["observedGeneration"].as_i64().unwrap_or_default() == live.generation;
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    let ready = conditions.find(|condition| condition["type"] == "Ready");
-    match ready.filter(|r| r["status"] == "False" && r["reason"] != "ResolutionInProgress") {
-        Some(ready) => {
-            let said = [&ready["reason"], &ready["message"]].map(Value::as_str);
-            Progress::Failed(clipped(
-                said.into_iter().flatten().collect::<Vec<_>>().join(": "),
-                200,
-            ))
+    let Some(unready) = conditions.find(|it| it["type"] == "Ready" && it["status"] != "True")
+    else {
+        // A status in a file for `render` need not have conditions.
+        if was_resolved {
+            return Ok(Box::new(Status::of(live, resource, version_path)));
         }
-        None => Progress::Pending,
-    }
+        return Err(Unresolved::default());
+    };
+    let said = [&unready["reason"], &unready["message"]].map(Value::as_str);
+    let said = said.into_iter().flatten().collect::<Vec<_>>().join(": ");
+    let cause = Some(controller_message(&said, resource));
+    Err(match unready["reason"].as_str() {
+        Some("ResolutionInProgress") => Unresolved { has_failed: false, cause: None, was_resolved },
+        // It waits for its Component.
+        Some("ResourceIsNotAvailable") => Unresolved { has_failed: false, cause, was_resolved },
+        _ => Unresolved { has_failed: unready["status"] == "False", cause, was_resolved },
+    })
 }
 
 impl Status {
-    fn of(resource: &Value, version_path: &str) -> Self {
+    fn of(live: &Live, resource: &Value, version_path: &str) -> Self {
         let text = |path: &str| {
             let value = path.trim_start_matches('.').split('.').fold(resource, |at, key| &at[key]);
             value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
         };
         let coordinates =
             text("status.additional.registry").zip(text("status.additional.repository"));
+        let component = [
+            &resource["spec"]["componentRef"],
+            &resource["spec"]["resource"]["byReference"]["referencePath"],
+            &resource["status"]["component"]["component"],
+        ];
+        let component = component.map(Value::to_string);
+        // `name:version`, or the name with the version in a field of its own.
+        let chart = text("status.resource.access.helmChart").unwrap_or_default();
+        let mut chart =
+            chart.splitn(2, ':').map(|part| (!part.is_empty()).then(|| part.to_owned()));
         Self {
-            version: text("status.resource.version"),
+            version: text(DEFAULT_VERSION_PATH),
             chosen_version: text(version_path),
+            has_version_path: version_path != DEFAULT_VERSION_PATH,
+            component: Digest::of_parts(
+                component.iter().map(String::as_str).chain([live.key.namespace()]),
+            ),
             component_version: text("status.component.version"),
             image_reference: text("status.resource.access.imageReference"),
+            is_local_blob: text("status.resource.access.localReference").is_some(),
             helm_repository: text("status.resource.access.helmRepository"),
+            chart_name: chart.next().flatten(),
+            chart_version: text("status.resource.access.version").or(chart.next().flatten()),
             repo_url: text("status.resource.access.repoUrl"),
             commit: text("status.resource.access.commit"),
             git_ref: text("status.resource.access.ref"),

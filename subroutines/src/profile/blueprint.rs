@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::component::{ComponentSpec, Technology};
+use super::component::{ComponentSpec, ProjectSpec, ReleaseSpec, Technology};
 use super::directory::Listing;
 use super::layers::merged_profile;
 use super::node::Node;
@@ -24,8 +24,7 @@ pub struct Blueprint {
     pub(crate) directory: Arc<Directory>,
     /// The profile's Resources that are inputs to its components.
     pub(crate) steers: Vec<Steer>,
-    /// The server of the AppProject, which is made when `infra` uses Argo CD.
-    pub(crate) project_server: Option<String>,
+    pub(crate) project: Option<ProjectSpec>,
     pub(crate) remote_runtime: Option<SecretKeyRef>,
     pub(crate) settings: PlatformSettings,
     allow_far: bool,
@@ -73,13 +72,16 @@ impl Blueprint {
         dependencies::settle(&mut components, &draft.without_release, findings);
 
         let directory = directory(&components, [&infra, &services]);
-        let steers = components.values().flat_map(|c| c.steers(&directory, findings)).collect();
+        let mut steers: Vec<Steer> =
+            components.values().flat_map(|c| c.steers(&directory, findings)).collect();
+        if input.spec.pin_chart_digests {
+            steers.iter_mut().for_each(|steer| steer.need = steer.need.pinned());
+        }
         Self {
+            project: project(&components, &infra, &services),
             components,
             directory: Arc::new(directory),
             steers,
-            project_server: (infra.technology() == Technology::Argo)
-                .then_some(infra.destination_server),
             remote_runtime: input.settings.remote_runtime_secret.clone(),
             settings: PlatformSettings::of(input.spec),
             allow_far: input.settings.allow_cross_namespace_resources,
@@ -117,7 +119,8 @@ impl Blueprint {
         if self.directory.has_resource(&resource.key) {
             return None;
         }
-        let role = resource.as_resource().role.as_ref().ok()?.as_ref()?;
+        let view = resource.as_resource();
+        let role = view.role.as_ref().ok()?.as_ref()?;
         self.directory.steer(&resource.key, role, self.allow_far)
     }
 }
@@ -143,6 +146,25 @@ fn distinct(drafts: Vec<ComponentSpec>, findings: &Findings) -> BTreeMap<Key, Co
         }
     }
     components
+}
+
+/// The AppProject, which is made when `infra` uses Argo CD or a service has an Application.
+fn project(
+    components: &BTreeMap<Key, ComponentSpec>,
+    infra: &Section<'_>,
+    services: &Section<'_>,
+) -> Option<ProjectSpec> {
+    let is_application =
+        |it: &ComponentSpec| matches!(it.release, Some(ReleaseSpec::Application(_)));
+    let section = match infra.technology() {
+        Technology::Argo => infra,
+        Technology::Flux => components.values().any(is_application).then_some(services)?,
+    };
+    let namespace = infra.argocd_namespace.as_ref().or(services.argocd_namespace.as_ref());
+    Some(ProjectSpec {
+        namespace: namespace.map_or("argocd", String::as_str).to_owned(),
+        server: section.destination_server.clone(),
+    })
 }
 
 fn directory(components: &BTreeMap<Key, ComponentSpec>, sections: [&Section<'_>; 2]) -> Directory {

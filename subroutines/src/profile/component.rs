@@ -9,6 +9,7 @@ use super::{Directory, Steer};
 use crate::object::Key;
 use crate::ocm::Role;
 use crate::path::Path;
+use crate::revision::Wave;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Technology {
@@ -29,7 +30,17 @@ pub(crate) struct ComponentSpec {
     pub lookups: Vec<Lookup>,
     pub values: Option<Value>,
     pub depends_on: Option<Vec<Dependency>>,
+    /// The dependencies that the release's own controller cannot wait for.
+    pub install_after: Vec<Key>,
+    pub wave: Option<Wave>,
     pub release: Option<ReleaseSpec>,
+}
+
+/// Argo CD's AppProject.
+pub(crate) struct ProjectSpec {
+    /// Where Argo CD runs.
+    pub namespace: String,
+    pub server: String,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -51,8 +62,9 @@ pub(crate) struct HelmSpec {
     pub interval: String,
     pub timeout: String,
     pub target_namespace: String,
-    /// The chart's name in a Helm repository, and its path in a git repository.
-    pub chart: String,
+    /// The chart's name in a Helm repository, if the input gives it.
+    pub chart: Option<String>,
+    /// The chart's path in a git repository.
     pub path: String,
     pub create_namespace: bool,
     pub install_retries: i64,
@@ -65,8 +77,11 @@ pub(crate) struct HelmSpec {
 pub(crate) struct ArgoSpec {
     pub server: String,
     pub namespace: String,
-    /// The chart's name in a Helm repository, and its path in a git repository.
-    pub chart: String,
+    /// The chart's name in a Helm repository, if the input gives it.
+    pub chart: Option<String>,
+    /// Its name if OCM gives none either.
+    pub default_chart: String,
+    /// The chart's path in a git repository.
     pub path: String,
     /// `None` only until it is derived from the dependencies.
     pub wave: Option<i64>,
@@ -82,6 +97,15 @@ impl ComponentSpec {
 
     pub fn dependency_keys(&self) -> impl Iterator<Item = Key> {
         self.depends_on.iter().flatten().map(|dependency| dependency.key(self.key.namespace()))
+    }
+
+    /// The `dependsOn` of its HelmRelease. Flux looks only for HelmReleases there.
+    pub fn helm_dependencies(&self) -> Option<Vec<&Dependency>> {
+        let namespace = self.key.namespace();
+        let all = self.depends_on.as_ref()?.iter();
+        let kept: Vec<_> =
+            all.filter(|it| !self.install_after.contains(&it.key(namespace))).collect();
+        (!kept.is_empty() || self.install_after.is_empty()).then_some(kept)
     }
 
     pub(super) fn steers(&self, directory: &Directory, findings: &Findings) -> Vec<Steer> {
@@ -125,7 +149,7 @@ impl Default for HelmSpec {
             interval: "1m".into(),
             timeout: "15m".into(),
             target_namespace: String::new(),
-            chart: String::new(),
+            chart: None,
             path: String::new(),
             create_namespace: false,
             install_retries: -1,

@@ -6,6 +6,7 @@ use super::problem::Findings;
 use super::{ComponentSpec, ReleaseSpec};
 use crate::object::Key;
 use crate::path::Step;
+use crate::revision::Wave;
 
 pub(super) fn settle(
     components: &mut BTreeMap<Key, ComponentSpec>,
@@ -14,17 +15,38 @@ pub(super) fn settle(
 ) {
     let released: BTreeSet<Key> =
         components.values().filter(|c| c.release.is_some()).map(|c| c.key.clone()).collect();
+    let known: BTreeSet<&Key> = released.iter().chain(without_release).collect();
+    let namespaces: BTreeSet<&str> = known.iter().map(|key| key.namespace()).collect();
     for component in components.values_mut().filter(|component| component.is_service()) {
-        // Flux would wait for ever for a release that the profile does not make.
         let namespace = component.key.namespace();
-        let never_comes = |key: &Key| without_release.contains(key) && !released.contains(key);
         let mut kept = component.depends_on.take().unwrap_or_default();
+        // A bare name may mean an infra entry, which can be in another namespace.
+        for dependency in kept.iter_mut().filter(|it| !known.contains(&it.key(namespace))) {
+            let mut homes = namespaces.iter().copied();
+            if dependency.namespace.is_none() {
+                dependency.namespace =
+                    homes.find(|home| known.contains(&dependency.key(home))).map(str::to_owned);
+            }
+        }
+        // Flux would wait for ever for a release that the profile does not make.
+        let never_comes = |key: &Key| without_release.contains(key) && !released.contains(key);
         kept.retain(|dependency| !never_comes(&dependency.key(namespace)));
         component.depends_on = Some(kept).filter(|kept| !kept.is_empty());
     }
 
+    let is_helm =
+        |component: &ComponentSpec| matches!(component.release, Some(ReleaseSpec::Helm(_)));
+    let helm_releases: BTreeSet<Key> =
+        components.values().filter(|it| is_helm(it)).map(|it| it.key.clone()).collect();
+    for component in components.values_mut() {
+        let flux_waits_for = |key: &Key| is_helm(component) && helm_releases.contains(key);
+        let others =
+            component.dependency_keys().filter(|it| released.contains(it) && !flux_waits_for(it));
+        component.install_after = others.collect();
+    }
+
     match dependencies_first(components, &released) {
-        Ok(order) => order.iter().for_each(|key| assign_wave(components, key)),
+        Ok(order) => assign_waves(components, &order),
         Err(cycle) => {
             let names: Vec<&str> = cycle.iter().chain(cycle.first()).map(Key::name).collect();
             let origin = cycle.first().and_then(|key| components.get(key)).map(|c| &c.origin);
@@ -58,16 +80,28 @@ fn dependencies_first(
     Ok(order)
 }
 
-fn assign_wave(components: &mut BTreeMap<Key, ComponentSpec>, key: &Key) {
-    let service_wave = |key: Key| match components.get(&key).filter(|c| c.is_service())?.release {
-        Some(ReleaseSpec::Application(ref application)) => application.wave,
-        _ => None,
-    };
-    let dependencies = components.get(key).into_iter().flat_map(ComponentSpec::dependency_keys);
-    let highest = dependencies.filter_map(service_wave).fold(0, i64::max);
-    if let Some(ReleaseSpec::Application(application)) =
-        components.get_mut(key).and_then(|component| component.release.as_mut())
-    {
-        application.wave.get_or_insert(highest.saturating_add(1));
+/// `order` has each release after its dependencies.
+fn assign_waves(components: &mut BTreeMap<Key, ComponentSpec>, order: &[Key]) {
+    // The sync waves of the services, and the highest wave that each release waits for or is in.
+    let (mut of_services, mut highest) = (BTreeMap::new(), BTreeMap::new());
+    for key in order {
+        let Some(component) = components.get_mut(key) else { continue };
+        let dependencies: Vec<Key> = component.dependency_keys().collect();
+        let highest_of = |waves: &BTreeMap<&Key, i64>| {
+            dependencies.iter().filter_map(|dependency| waves.get(dependency)).copied().max()
+        };
+        let (mut number, is_service) = (highest_of(&highest), component.is_service());
+        if let Some(ReleaseSpec::Application(application)) = &mut component.release {
+            let is_given = application.wave.is_some();
+            let after_dependencies = highest_of(&of_services).unwrap_or(0).max(0).saturating_add(1);
+            let own =
+                *application.wave.get_or_insert(if is_service { after_dependencies } else { 0 });
+            if is_service {
+                of_services.insert(key, own);
+            }
+            number = number.max(Some(own));
+            component.wave = number.map(|number| Wave { number, is_given });
+        }
+        highest.extend(number.map(|number| (key, number)));
     }
 }

@@ -16,7 +16,8 @@ const ENTRY_KEYS: &str = "enabled name interval targetNamespace values ocmResour
 /// What sets one entry apart from the others.
 struct Entry {
     key: &'static str,
-    /// The chart's name in a Helm repository, under Argo CD. Default: the entry's name.
+    /// The chart's name in a Helm repository, under Argo CD, if OCM gives none. Default: the
+    /// entry's name.
     chart: Option<&'static str>,
     /// Whether the last step of its path is `ocmComponentName` rather than its name.
     has_component_name: bool,
@@ -148,6 +149,8 @@ impl Reading<'_> {
             lookups: self.lookups(if from_git { SourceKind::Git } else { SourceKind::Oci }),
             values: self.node.get("values").map().filter(|_| !from_git),
             depends_on: self.dependencies(),
+            install_after: Vec::new(),
+            wave: None,
             release: Some(release),
         }
     }
@@ -235,9 +238,10 @@ impl Reading<'_> {
         ArgoSpec {
             server: section.destination_server.clone(),
             namespace: target.unwrap_or_else(|| section.home.to_owned()),
-            chart: entry.chart.unwrap_or(name).to_owned(),
+            chart: None,
+            default_chart: entry.chart.unwrap_or(name).to_owned(),
             path: kustomization.value["path"].as_str().unwrap_or(name).to_owned(),
-            wave: Some(node.get("syncWave").integer().unwrap_or(0)),
+            wave: node.get("syncWave").integer(),
             sync_options: (node.get("syncOptions").texts().filter(|_| is_tunable))
                 .unwrap_or_else(|| default_options.into_iter().flatten().map(Into::into).collect()),
             ignore_differences,

@@ -1,9 +1,13 @@
 //! The documents that describe a platform, and which of them supplied a key.
 
 use platform_mesh_api::PlatformMeshSpec;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{Origin, Problem};
+use crate::digest::Digest;
+use crate::object::Live;
 use crate::path::{Path, Step};
 use crate::settings::Settings;
 use crate::yaml;
@@ -17,6 +21,25 @@ pub const OCM_CONFIGURATION_KEY: &str = "ocm-configuration.yaml";
 
 /// No ConfigMap holds more.
 const MAX_BYTES: usize = 1 << 20;
+
+/// `status.observedProfile`: a digest of the profile's ConfigMap and of the optional one, each as
+/// far as it exists. Editing them does not move the PlatformMesh's generation.
+pub fn profile_digest(config_maps: [Option<&Live>; 2]) -> String {
+    #[derive(Deserialize)]
+    struct ConfigMap {
+        data: Option<Box<RawValue>>,
+    }
+    struct DataDigest(Digest);
+    let digest = |live: &Live| {
+        let data = live.decode::<ConfigMap>().map(|it| it.data);
+        DataDigest(Digest::of(match &data {
+            Ok(data) => data.as_ref().map_or("", |data| data.get()),
+            Err(why) => why,
+        }))
+    };
+    let parts = config_maps.map(|live| live.map(|live| live.memo(|| digest(live)).0.bytes()));
+    Digest::of_parts(parts.map(Option::unwrap_or_default)).short()
+}
 
 /// Everything that a [`Blueprint`](super::Blueprint) is made from.
 #[derive(Clone, Copy)]

@@ -16,8 +16,12 @@ mod services;
 pub(crate) mod tests;
 
 pub use blueprint::Blueprint;
-pub(crate) use component::{ArgoSpec, ComponentSpec, HelmSpec, ReleaseSpec, Technology};
+pub(crate) use component::{
+    ArgoSpec, ComponentSpec, HelmSpec, ProjectSpec, ReleaseSpec, Technology,
+};
 pub(crate) use directory::{Aim, Directory, Steer};
-pub use input::{Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY, Suppliers};
+pub use input::{
+    Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY, Suppliers, profile_digest,
+};
 pub(crate) use layers::merge;
 pub use problem::{Invalid, Origin, Problem};

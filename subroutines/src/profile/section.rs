@@ -13,7 +13,7 @@ const SERVER: Rule =
 const DEFAULT_OCM_NAME: &str = "platform-mesh";
 
 pub(super) const SECTION_KEYS: &str =
-    "deploymentTechnology deploymentNamespace destinationServer ocm";
+    "deploymentTechnology deploymentNamespace destinationServer argocdNamespace ocm";
 
 pub(super) struct Section<'a> {
     /// The PlatformMesh's namespace, where Resources go.
@@ -21,6 +21,7 @@ pub(super) struct Section<'a> {
     pub technology: Option<Technology>,
     pub release_namespace: Option<String>,
     pub destination_server: String,
+    pub argocd_namespace: Option<String>,
     pub ocm: OcmRoot,
 }
 
@@ -47,6 +48,7 @@ impl<'a> Section<'a> {
             technology: technology(&node.get("deploymentTechnology")),
             release_namespace: node.get("deploymentNamespace").checked(NAMESPACE),
             destination_server: server.unwrap_or_else(|| "https://kubernetes.default.svc".into()),
+            argocd_namespace: node.get("argocdNamespace").checked(NAMESPACE),
             ocm: defaults.with_names_of(&ocm),
         }
     }

@@ -44,11 +44,9 @@ impl Service<'_> {
         let Self { name, node, section, .. } = self;
         let technology = section.technology();
         let has_release = !node.get("skipHelmRelease").is_on();
-        let rule = if has_release && technology == Technology::Flux {
-            HELM_RELEASE_NAME
-        } else {
-            OBJECT_NAME
-        };
+        // Argo CD passes the name to Helm too, but what it takes from git need not be a chart.
+        let may_lack_chart = technology == Technology::Argo && node.get("gitRepo").is_on();
+        let rule = if has_release && !may_lack_chart { HELM_RELEASE_NAME } else { OBJECT_NAME };
         if !(rule.allows)(name) {
             node.error(format!("the service's name must be {}", rule.expected));
         }
@@ -63,6 +61,8 @@ impl Service<'_> {
             lookups: std::iter::once(self.chart()).chain(images).collect(),
             values: node.get("values").map(),
             depends_on: Some(dependencies).filter(|list| !list.is_empty()),
+            install_after: Vec::new(),
+            wave: None,
             release: has_release.then(|| match technology {
                 Technology::Flux => ReleaseSpec::Helm(self.helm_release()),
                 Technology::Argo => ReleaseSpec::Application(self.application()),
@@ -70,11 +70,14 @@ impl Service<'_> {
         }
     }
 
-    fn text_or_name(&self, key: &str) -> String {
+    fn text(&self, key: &str) -> Option<String> {
         // Infra-style profiles have a map under `chart`, which says nothing.
         let node = self.node.get(key);
-        let text = if node.value.is_object() { None } else { node.text() };
-        text.unwrap_or_else(|| self.name.to_owned())
+        if node.value.is_object() { None } else { node.text() }
+    }
+
+    fn git_path(&self) -> String {
+        self.text("path").unwrap_or_else(|| self.name.to_owned())
     }
 
     fn chart(&self) -> Lookup {
@@ -135,8 +138,8 @@ impl Service<'_> {
         HelmSpec {
             timeout: self.timeout.map_or(defaults.timeout, str::to_owned),
             target_namespace: target_namespace.unwrap_or_else(|| self.section.home.to_owned()),
-            chart: self.text_or_name("chart"),
-            path: self.text_or_name("path"),
+            chart: self.text("chart"),
+            path: self.git_path(),
             install_retries: retries("install").unwrap_or(defaults.install_retries),
             upgrade_retries: retries("upgrade").unwrap_or(defaults.upgrade_retries),
             post_renderers: node.get("postRenderers").maps(),
@@ -152,8 +155,9 @@ impl Service<'_> {
         ArgoSpec {
             server: self.section.destination_server.clone(),
             namespace: self.section.home.to_owned(),
-            chart: self.text_or_name("chart"),
-            path: self.text_or_name("path"),
+            chart: self.text("chart"),
+            default_chart: self.name.to_owned(),
+            path: self.git_path(),
             wave: node.get("syncWave").integer(),
             sync_options: sync_options.unwrap_or_else(|| default_options.map(Into::into).into()),
             ignore_differences: node.get("ignoreDifferences").maps(),

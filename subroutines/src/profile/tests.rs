@@ -7,12 +7,16 @@ use serde_json::{Value, json};
 use super::layers::merge;
 use super::*;
 use crate::generators::any_value;
-use crate::object::Live;
+use crate::object::{Key, Live};
 use crate::render::{Rendered, Resolutions, render};
 use crate::settings::Settings;
 use crate::yaml;
 
-fn read(spec: Value, profile: &str, ocm_configuration: &str) -> Result<Blueprint, Invalid> {
+pub(crate) fn read(
+    spec: Value,
+    profile: &str,
+    ocm_configuration: &str,
+) -> Result<Blueprint, Invalid> {
     let spec: PlatformMeshSpec = serde_json::from_value(spec).unwrap();
     Blueprint::new(Input {
         namespace: "home",
@@ -329,4 +333,52 @@ proptest! {
             Err(Invalid(problems)) => prop_assert!(problems.iter().all(|problem| !problem.path.0.is_empty())),
         }
     }
+}
+
+#[test]
+fn a_dependency_is_found_in_its_section_and_left_to_flux_only_if_flux_can_wait_for_it() {
+    let profile = "
+infra:
+  deploymentNamespace: flux
+  certManager: {enabled: true, name: certs, interval: 1m, targetNamespace: x, ocmResourceName: c}
+  traefik: {enabled: false, name: proxy}
+  gatewayApi: {enabled: true, name: crds, ocmResourceName: c, kustomization: {interval: 1m}}
+components:
+  services:
+    a: {enabled: true, dependsOn: [{name: certs}, {name: crds}, {name: proxy}, {name: yours}]}
+    b: {enabled: true, dependsOn: [{name: crds}]}";
+    let blueprint = blueprint(profile);
+    assert_eq!(
+        object(&blueprint, "HelmRelease", "a")["spec"]["dependsOn"],
+        json!([{"name": "certs", "namespace": "flux"}, {"name": "yours"}])
+    );
+    assert_eq!(object(&blueprint, "HelmRelease", "b")["spec"].get("dependsOn"), None);
+    let a = &rendered(&blueprint).content.components[&Key::new("home", "a")];
+    assert_eq!(a.install_after, [Key::new("flux", "crds")]);
+}
+
+#[test]
+fn a_wave_that_contradicts_a_dependency_cannot_make_two_wait_for_each_other() {
+    let entries = "early: {enabled: true, syncWave: 1, dependsOn: [{name: late}]}\nlate: {enabled: true, syncWave: 5}";
+    let content =
+        rendered(&blueprint(&(services(entries) + "  deploymentTechnology: argocd"))).content;
+    let waves: Vec<_> = content.components.values().map(|it| it.wave.unwrap().number).collect();
+    assert_eq!(waves, [5, 5]);
+}
+
+#[test]
+fn services_alone_get_a_project_where_argo_cd_runs() {
+    let profile = services("a: {enabled: true}")
+        + "  deploymentTechnology: argocd\n  argocdNamespace: gitops";
+    let project = object(&blueprint(&profile), "AppProject", "platform-mesh-runtime");
+    assert_eq!(project["metadata"]["namespace"], "gitops");
+}
+
+#[test]
+fn argo_cd_has_helms_limit_on_names_unless_there_may_be_no_chart() {
+    let is_valid = |keys: &str| {
+        let profile = services(&format!("{}: {{enabled: true{keys}}}", "a".repeat(54)));
+        read(json!({}), &(profile + "  deploymentTechnology: argocd"), "").is_ok()
+    };
+    assert_eq!((is_valid(""), is_valid(", gitRepo: true")), (false, true));
 }

@@ -7,18 +7,22 @@ use serde_json::{Value, json};
 use super::{labelled, with_spec};
 use crate::object::{Key, Kind, Object};
 use crate::ocm::Artifact;
-use crate::profile::{ArgoSpec, Blueprint, ReleaseSpec};
+use crate::profile::{ArgoSpec, Blueprint, ProjectSpec, ReleaseSpec};
 use crate::template::is_on;
 use crate::yaml;
 
 const PROJECT: &str = "platform-mesh-runtime";
 pub(crate) const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
+const ALLOW_LISTS: [&str; 2] = ["destinations", "sourceNamespaces"];
 const WAVE_ANNOTATION: &str = "argocd.argoproj.io/sync-wave";
 
 pub(super) fn application(key: &Key, argo: &ArgoSpec, chart: &Artifact, values: &Value) -> Object {
     let mut source = match chart {
         Artifact::Git { .. } => json!({"path": argo.path}),
-        _ => json!({"chart": argo.chart}),
+        Artifact::Helm { chart, .. } => {
+            json!({"chart": argo.chart.as_ref().or(chart.as_ref()).unwrap_or(&argo.default_chart)})
+        }
+        _ => json!({}),
     };
     point_at(&mut source, chart);
     if argo.skip_crds {
@@ -50,21 +54,31 @@ pub(super) fn application(key: &Key, argo: &ArgoSpec, chart: &Artifact, values: 
 
 /// Sets the fields of an Application's `source`, which must be a map, that a chart decides.
 pub(crate) fn point_at(source: &mut Value, chart: &Artifact) {
-    let url = match chart {
-        Artifact::Helm { url, .. } | Artifact::Git { url, .. } => url,
-        Artifact::Oci { location, .. } => {
+    let (url, revision) = match chart {
+        // With the scheme, Argo CD takes the URL for the whole artifact and ignores `chart`.
+        Artifact::Helm { url, version, .. } => {
+            (url.strip_prefix("oci://").unwrap_or(url).to_owned(), version)
+        }
+        Artifact::Git { url, revision } => (url.clone(), revision),
+        // Only in that form can it pull by digest.
+        Artifact::Oci { location, digest: Some(digest), .. } => {
+            source["path"] = ".".into();
+            (format!("oci://{location}"), digest)
+        }
+        Artifact::Oci { location, tag, .. } => {
             let (repository, name) = location.rsplit_once('/').unwrap_or_default();
             source["chart"] = name.into();
-            repository
+            (repository.to_owned(), tag)
         }
         Artifact::Image { .. } | Artifact::Nothing => return,
     };
     source["repoURL"] = url.into();
-    source["targetRevision"] = chart.version().into();
+    source["targetRevision"] = revision.as_str().into();
 }
 
 pub(super) fn project(blueprint: &Blueprint) -> Option<Object> {
-    let server = blueprint.project_server.as_deref()?;
+    let ProjectSpec { namespace, server } = blueprint.project.as_ref()?;
+    let server = server.as_str();
     let home = blueprint.directory.home.as_str();
     let (mut destinations, mut sources) = (BTreeSet::new(), BTreeSet::new());
     for component in blueprint.components.values() {
@@ -86,18 +100,49 @@ pub(super) fn project(blueprint: &Blueprint) -> Option<Object> {
         "destinations": destinations.collect::<Value>(),
         "sourceNamespaces": without_repeats([home].into_iter().chain(sources)),
     });
-    Some(labelled(Kind::APP_PROJECT, &Key::new("argocd", PROJECT), with_spec(spec)))
+    Some(labelled(Kind::APP_PROJECT, &Key::new(namespace, PROJECT), with_spec(spec)))
 }
 
 /// `new`, which also allows whatever `old` does: for Applications that stay as they were.
 pub(crate) fn widened_project(new: Option<&Object>, old: Option<&Object>) -> Option<Object> {
     let (Some(new), Some(old)) = (new, old) else { return new.or(old).cloned() };
-    let (mut body, old) = (new.value(), old.value());
-    for list in ["destinations", "sourceNamespaces"] {
-        let both = [&body["spec"][list], &old["spec"][list]].map(|list| list.as_array().cloned());
-        body["spec"][list] = without_repeats(both.into_iter().flatten().flatten()).into();
+    Some(widened(new, &old.value()["spec"]))
+}
+
+/// `project`, which also allows these live Applications.
+pub(crate) fn project_allowing(project: &Object, applications: &[Value]) -> Object {
+    if applications.is_empty() {
+        return project.clone();
     }
-    Some(Object::new(new.target().clone(), body))
+    let each =
+        |pointer| applications.iter().filter_map(|it| it.pointer(pointer)).collect::<Vec<_>>();
+    let needed = json!({
+        "destinations": each("/spec/destination"),
+        "sourceNamespaces": each("/metadata/namespace"),
+    });
+    widened(project, &needed)
+}
+
+/// Whether the `live` project allows every namespace that `wanted` does.
+pub(crate) fn allows_as_much(live: &Value, wanted: &Object) -> bool {
+    let wanted = wanted.value();
+    ALLOW_LISTS.iter().all(|list| {
+        items(&wanted["spec"][list]).iter().all(|item| items(&live["spec"][list]).contains(item))
+    })
+}
+
+/// `project`, with what the lists of another project's `spec` allow.
+fn widened(project: &Object, spec: &Value) -> Object {
+    let mut body = project.value();
+    for list in ALLOW_LISTS {
+        let both = [items(&body["spec"][list]), items(&spec[list])].concat();
+        body["spec"][list] = without_repeats(both).into();
+    }
+    Object::new(project.target().clone(), body)
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn without_repeats<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {

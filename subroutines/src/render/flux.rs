@@ -14,7 +14,7 @@ const CHART_MEDIA_TYPE: &str = "application/vnd.cncf.helm.chart.content.v1.tar+g
 /// The source for a chart; `None` for any other artifact.
 pub(crate) fn source(key: &Key, chart: &Artifact) -> Option<Object> {
     let (kind, spec) = match chart {
-        Artifact::Oci { location, tag, insecure } => {
+        Artifact::Oci { location, tag, insecure, digest } => {
             let mut spec = json!({
                 "url": format!("oci://{location}"),
                 "ref": {"tag": tag},
@@ -24,6 +24,10 @@ pub(crate) fn source(key: &Key, chart: &Artifact) -> Option<Object> {
             });
             if *insecure {
                 spec["insecure"] = true.into();
+            }
+            // Flux goes by the digest. The tag stays for people to read.
+            if let Some(digest) = digest {
+                spec["ref"]["digest"] = digest.as_str().into();
             }
             (Kind::OCI_REPOSITORY, spec)
         }
@@ -61,19 +65,23 @@ pub(super) fn helm_release(
         "install": {"remediation": {"retries": helm.install_retries}},
         "upgrade": {"remediation": {"retries": helm.upgrade_retries}},
     });
-    let template = |chart: &str, source: Kind| {
+    let template = |chart: &str, source: Kind, strategy: &str| {
         json!({"spec": {
             "chart": chart,
-            "reconcileStrategy": "ChartVersion",
+            "reconcileStrategy": strategy,
             "sourceRef": {"kind": source.name(), "name": name},
         }})
     };
     match chart {
-        Artifact::Helm { version, .. } => {
-            spec["chart"] = template(&helm.chart, Kind::HELM_REPOSITORY);
+        Artifact::Helm { version, chart, .. } => {
+            let chart = helm.chart.as_deref().or(chart.as_deref()).unwrap_or(name);
+            spec["chart"] = template(chart, Kind::HELM_REPOSITORY, "ChartVersion");
             spec["chart"]["spec"]["version"] = version.as_str().into();
         }
-        Artifact::Git { .. } => spec["chart"] = template(&helm.path, Kind::GIT_REPOSITORY),
+        // With `ChartVersion`, Flux ignores a commit that leaves the version in Chart.yaml.
+        Artifact::Git { .. } => {
+            spec["chart"] = template(&helm.path, Kind::GIT_REPOSITORY, "Revision")
+        }
         _ => {
             let kind = Kind::OCI_REPOSITORY.name();
             spec["chartRef"] = json!({"kind": kind, "name": name, "namespace": namespace});
@@ -82,7 +90,7 @@ pub(super) fn helm_release(
     if helm.create_namespace {
         spec["install"]["createNamespace"] = true.into();
     }
-    if let Some(dependencies) = &component.depends_on {
+    if let Some(dependencies) = component.helm_dependencies() {
         spec["dependsOn"] = json!(dependencies);
     }
     if let Some(post_renderers) = &helm.post_renderers {

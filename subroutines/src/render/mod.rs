@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 pub use explain::{Setting, Supplier, explain};
 use platform_mesh_api::OPERATOR_CREATED_LABEL;
+pub(crate) use resolutions::Pins;
 pub use resolutions::Resolutions;
-pub(crate) use resolutions::{Pins, Unresolved};
 use serde_json::{Value, json};
 
 use crate::object::{Key, Kind, Object, ObjectRef};
@@ -28,14 +28,18 @@ pub struct Rendered {
     pub held: BTreeMap<Key, Vec<Key>>,
 }
 
-/// What the input wants, with everything that is resolved taken in. A component with an
-/// unresolved Resource keeps its entry of `in_force`, or is left out if it has none.
+/// What the input wants, with everything that is resolved taken in.
+///
+/// A component with an unresolved Resource stays on its versions of `in_force`. If those answer
+/// another spec, it keeps its whole entry, or is left out if it has none.
 pub fn render(
     blueprint: &Blueprint,
     resolved: &Resolutions,
     in_force: Option<&Content>,
 ) -> Rendered {
-    render_with(blueprint, &resolved.guests, &resolved.pins, in_force)
+    let mut taken = in_force.map(Content::pins).unwrap_or_default();
+    taken.extend(resolved.complete().flatten().map(|(key, pin)| (key.clone(), pin.clone())));
+    render_with(blueprint, &resolved.guests, &resolved.usable(&taken), in_force)
 }
 
 /// Like [`render`], on chosen versions.
@@ -107,6 +111,8 @@ fn component(
         release,
         suspended: !unsuspend && matches!(&spec.release, Some(ReleaseSpec::Helm(h)) if h.suspend),
         depends_on: spec.dependency_keys().collect(),
+        install_after: spec.install_after.clone(),
+        wave: spec.wave,
         resources: spec.lookups.iter().map(|lookup| lookup.object.target().key.clone()).collect(),
         pins: steers.iter().filter_map(pin).collect(),
         inherited: false,

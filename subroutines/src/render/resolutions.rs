@@ -1,10 +1,11 @@
 //! What OCM has answered for one blueprint.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::digest::Digest;
 use crate::object::{Comparison, Key, Kind, Live, Object, Ownership, Strictness};
-use crate::ocm::{Answer, Need, Pin};
+use crate::ocm::{Need, Pin, ResourceView, Unresolved};
 use crate::profile::{Blueprint, Steer};
 
 pub(crate) type Pins = BTreeMap<Key, Arc<Pin>>;
@@ -16,12 +17,10 @@ pub struct Resolutions {
     pub(crate) guests: Vec<Steer>,
     pub(crate) pins: Pins,
     pub(crate) unresolved: BTreeMap<Key, Unresolved>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Unresolved {
-    Pending,
-    Failed(String),
+    /// What each unresolved Resource asks. An earlier pin with this lookup still answers it.
+    lookups: BTreeMap<Key, Digest>,
+    /// The Resources of each component. They move to new versions together or not at all.
+    pub(crate) by_component: BTreeMap<Key, Vec<Key>>,
 }
 
 impl Resolutions {
@@ -33,42 +32,101 @@ impl Resolutions {
         let is_guest = |live: &&&Live| !live.deleting && !live.is_from_a_profile();
         let guests =
             by_key.values().filter(is_guest).filter_map(|live| blueprint.guest_steer(live));
-        let mut found = Self { guests: guests.collect(), ..Self::default() };
+        let guests: Vec<Steer> = guests.collect();
 
-        let needs: BTreeMap<&Key, Need> =
-            blueprint.steers.iter().map(|s| (&s.resource, s.need)).collect();
+        let mut found = Self::default();
+        let mut needs = BTreeMap::new();
+        for steer in blueprint.steers.iter().chain(&guests) {
+            needs.insert(&steer.resource, steer.need);
+            let siblings = found.by_component.entry(steer.release.clone()).or_default();
+            siblings.push(steer.resource.clone());
+        }
         let own = blueprint.resources().map(|wanted| {
             let key = &wanted.target().key;
-            let live = by_key.get(key).filter(|live| asks_the_same(wanted, live));
-            (key, needs.get(key).copied().unwrap_or(Need::Nothing), live)
+            (key, by_key.get(key).filter(|live| asks_the_same(wanted, live)))
         });
-        let guests = found.guests.iter().map(|s| (&s.resource, s.need, by_key.get(&s.resource)));
-        for (key, need, live) in own.chain(guests) {
-            match live.map_or(Answer::Pending, |live| live.as_resource().answer(need)) {
-                Answer::Resolved(_) if need == Need::Nothing => {}
-                Answer::Resolved(pin) => drop(found.pins.insert(key.clone(), pin)),
-                Answer::Failed(why) => {
-                    drop(found.unresolved.insert(key.clone(), Unresolved::Failed(why)))
+        let of_users = guests.iter().map(|steer| (&steer.resource, by_key.get(&steer.resource)));
+        let views: BTreeMap<&Key, Option<Arc<ResourceView>>> =
+            own.chain(of_users).map(|(key, live)| (key, live.map(|it| it.as_resource()))).collect();
+
+        let out_of_step = out_of_step(&found.by_component, &views);
+        for (&key, view) in &views {
+            let need = needs.get(key).copied().unwrap_or(Need::Nothing);
+            let Some(view) = view else {
+                found.unresolved.insert(key.clone(), Unresolved::default());
+                continue;
+            };
+            let answer = if out_of_step.contains(key) {
+                Err(Unresolved { was_resolved: true, ..Unresolved::default() })
+            } else {
+                view.answer(need)
+            };
+            match answer {
+                Ok(_) if need == Need::Nothing => {}
+                Ok(pin) => {
+                    found.pins.insert(key.clone(), pin);
                 }
-                Answer::Pending => drop(found.unresolved.insert(key.clone(), Unresolved::Pending)),
+                Err(unresolved) => {
+                    found.unresolved.insert(key.clone(), unresolved);
+                    found.lookups.insert(key.clone(), view.lookup(need));
+                }
             }
         }
-        found
+        Self { guests, ..found }
     }
 
-    /// Each Resource that is not resolved, with OCM's reason if it gave one.
+    /// Each Resource that is not resolved, with OCM's reason if it has failed.
     pub fn unresolved(&self) -> impl Iterator<Item = (&Key, Option<&str>)> {
-        self.unresolved.iter().map(|(key, state)| (key, state.reason()))
+        self.unresolved.iter().map(|(key, it)| (key, it.cause.as_deref().filter(|_| it.has_failed)))
+    }
+
+    /// The pins of the components whose Resources are all resolved, one list for each.
+    pub(crate) fn complete(&self) -> impl Iterator<Item = Vec<(&Key, &Arc<Pin>)>> {
+        let pins_of = |resources: &Vec<Key>| {
+            resources.iter().map(|resource| self.pins.get_key_value(resource)).collect()
+        };
+        self.by_component.values().filter_map(pins_of)
+    }
+
+    /// The pins to render with, if `taken` are those that have been taken in.
+    ///
+    /// A component stays on what was taken, for as long as its Resources ask the same. If one asks
+    /// something new, it lacks a pin and so keeps its entry of the revision in force.
+    pub(crate) fn usable(&self, taken: &Pins) -> Pins {
+        let current = |resource: &Key| {
+            let offered = self.pins.get(resource).map(|pin| &pin.lookup);
+            let lookup = offered.or_else(|| self.lookups.get(resource))?;
+            taken.get(resource).filter(|pin| pin.lookup == *lookup)
+        };
+        let mut usable = Pins::new();
+        for resources in self.by_component.values() {
+            let is_whole = resources.iter().all(|resource| current(resource).is_some());
+            // It cannot be rendered either way. Lacking just the unresolved ones names the cause.
+            let is_held = !is_whole && resources.iter().any(|it| self.unresolved.contains_key(it));
+            for resource in resources {
+                let pin = if is_held { self.pins.get(resource) } else { current(resource) };
+                usable.extend(pin.map(|pin| (resource.clone(), pin.clone())));
+            }
+        }
+        usable
     }
 }
 
-impl Unresolved {
-    pub fn reason(&self) -> Option<&str> {
-        match self {
-            Self::Pending => None,
-            Self::Failed(why) => Some(why),
-        }
+/// The Resources that disagree with another of their component about an OCM component's version.
+fn out_of_step(
+    by_component: &BTreeMap<Key, Vec<Key>>,
+    views: &BTreeMap<&Key, Option<Arc<ResourceView>>>,
+) -> BTreeSet<Key> {
+    let view = |resource: &Key| views.get(resource)?.as_deref();
+    let mut found = BTreeSet::new();
+    for resources in by_component.values().filter(|resources| resources.len() > 1) {
+        let all: Vec<&ResourceView> = resources.iter().filter_map(view).collect();
+        let disagrees = |resource: &&Key| {
+            view(resource).is_some_and(|own| all.iter().any(|it| own.is_out_of_step_with(it)))
+        };
+        found.extend(resources.iter().filter(disagrees).cloned());
     }
+    found
 }
 
 fn asks_the_same(wanted: &Object, live: &Live) -> bool {

@@ -38,10 +38,10 @@ pub(crate) fn baseline(
         }
     }
 
-    let mut resources = BTreeMap::<&str, Vec<Key>>::new();
+    let mut resources = BTreeMap::<String, Vec<Key>>::new();
     for (_, resource) in objects.iter().filter(|(kind, _)| *kind == Kind::RESOURCE) {
         if let Ok(Some(role)) = &resource.as_resource().role {
-            resources.entry(&role.release().name).or_default().push(resource.key.clone());
+            resources.entry(role.release().name.clone()).or_default().push(resource.key.clone());
         }
     }
     let finish = |(key, mut entry): (Key, Component)| {

@@ -108,6 +108,13 @@ pub struct Component {
     /// The releases that it needs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Key>,
+    /// Those of them that Flux or Argo CD cannot wait for. Its release is created once they are
+    /// ready.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) install_after: Vec<Key>,
+    /// For an Application: its place among the sync waves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) wave: Option<Wave>,
     /// The OCM Resources that were made for it.
     pub resources: Vec<Key>,
     /// The resolutions that it was rendered with.
@@ -115,6 +122,16 @@ pub struct Component {
     /// It is as the Go operator left it, and not known to be what the input wants.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
+}
+
+/// When an Application is created, among the others.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Wave {
+    /// Its sync wave, or that of a dependency if it is higher, so that no two wait for each other.
+    pub number: i64,
+    /// Whether the input sets its `syncWave`. Only then does it wait for the lower waves.
+    pub is_given: bool,
 }
 
 /// The parts of the spec that the kcp subroutines and Wait read.
@@ -162,6 +179,11 @@ impl Component {
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.source.iter().chain(&self.release)
     }
+
+    /// What its release waits for before it is created.
+    fn order(&self) -> (&[Key], Option<Wave>) {
+        (&self.install_after, self.wave.filter(|wave| wave.is_given))
+    }
 }
 
 impl Content {
@@ -174,6 +196,18 @@ impl Content {
     pub fn object(&self, target: &ObjectRef) -> Option<&Object> {
         let own = self.components.get(&target.key).into_iter().flat_map(|c| c.objects());
         own.chain(&self.project).find(|object| object.target() == target)
+    }
+
+    /// The resolutions that it was rendered with.
+    pub(crate) fn pins(&self) -> BTreeMap<Key, Arc<Pin>> {
+        self.components.values().flat_map(|component| component.pins.clone()).collect()
+    }
+
+    /// Whether a component that both have is to be installed in another order in `other`.
+    pub(super) fn differs_in_order_from(&self, other: &Self) -> bool {
+        self.components.iter().any(|(key, own)| {
+            other.components.get(key).is_some_and(|other| own.order() != other.order())
+        })
     }
 
     pub(super) fn has_inherited(&self) -> bool {

@@ -71,10 +71,14 @@ pub fn decide(mesh: &PlatformMesh, base: Option<&Revision>, rendered: &Rendered)
     if plan.is_empty() {
         // That a takeover found no difference must be recorded, or the next edit would be held.
         let confirms = |base: &Revision| rendered.held.is_empty() && base.content.has_inherited();
-        return match base.is_none_or(confirms) {
-            true => record(wanted.clone(), Cause::Change, Counts::default()),
-            false => Decision::Keep,
+        // The order shows in no object, and a release may be waiting for what it no longer needs.
+        let reorders = |base: &Revision| {
+            !base.content.has_inherited() && base.content.differs_in_order_from(wanted)
         };
+        if base.is_none_or(|base| confirms(base) || reorders(base)) {
+            return record(wanted.clone(), Cause::Change, Counts::default());
+        }
+        return Decision::Keep;
     }
     // One commit reaches the profile and the PlatformMesh at two moments. If a part of its change
     // went ahead in between, its approval still counts for the rest.

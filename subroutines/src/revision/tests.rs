@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use platform_mesh_api::PlatformMesh;
@@ -169,29 +168,4 @@ fn the_project_stays_while_a_held_application_needs_it() {
     };
     let (before, flux) = (rendered(&input("argocd")).content, input("fluxcd"));
     assert_eq!(render(&flux, &answered(&flux, |_| Value::Null), Some(&before)).content, before);
-}
-
-#[test]
-fn resolutions_are_taken_in_together() {
-    let blueprint = blueprint(&profile(&["a", "b"], 1));
-    let (mut intake, start) = (Intake::default(), Instant::now());
-    let mut taken = |second: u64, a: &str, b: &str| {
-        let status =
-            |version: &str| if version.is_empty() { Value::Null } else { at_version(version) };
-        let offered = answered(&blueprint, |name| status(if name == "a-chart" { a } else { b }));
-        let pins =
-            intake.update(&offered, Duration::from_secs(5), start + Duration::from_secs(second));
-        pins.values().map(|pin| pin.artifact.version()).collect::<Vec<_>>().join(" ")
-    };
-    assert_eq!(taken(0, "1", ""), "", "b has not answered");
-    assert_eq!(taken(5, "1", ""), "1", "b is a straggler");
-    assert_eq!(taken(6, "1", "1"), "1 1", "all have answered");
-    assert_eq!(taken(10, "2", "1"), "1 1");
-    assert_eq!(taken(14, "2", "2"), "1 1");
-    assert_eq!(taken(18, "2", "2"), "1 1");
-    assert_eq!(taken(19, "2", "2"), "2 2", "quiet for 5 s");
-    for second in 20..80 {
-        assert_eq!(taken(second, &second.to_string(), "2"), "2 2");
-    }
-    assert_eq!(taken(80, "80", "2"), "80 2", "never quiet, but 60 s have passed");
 }

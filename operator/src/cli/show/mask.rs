@@ -1,26 +1,10 @@
 //! Hides what looks secret. It goes by names and shapes, so it errs towards hiding.
 
+use platform_mesh_subroutines::redact::{is_secret_key, looks_secret};
 use serde_json::Value;
 
 const HIDDEN: &str = "(hidden)";
 const CHANGED: &str = "(hidden, changed)";
-
-const WORDS: [&str; 11] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "secret",
-    "token",
-    "credential",
-    "apikey",
-    "kubeconfig",
-    "connectionstring",
-    "authorization",
-    "dockerconfig",
-];
-const ENDINGS: [&str; 6] = ["key", "keys", "pass", "pwd", "dsn", "salt"];
-/// These name a Secret, and are none.
-const REFERENCES: [&str; 4] = ["secretname", "secretref", "secretkeyref", "pullsecrets"];
 
 /// `value` with its secrets hidden. One that differs from its place in `earlier` says so.
 pub(super) fn masked(value: &Value, earlier: Option<&Value>) -> Value {
@@ -31,10 +15,10 @@ fn mask(value: &Value, earlier: Option<&Value>, is_secret: bool) -> Value {
     match value {
         Value::Object(entries) => {
             // The shape of a container's `env`.
-            let names_a_secret = value["name"].as_str().and_then(secrecy) == Some(true);
+            let names_a_secret = value["name"].as_str().and_then(is_secret_key) == Some(true);
             let entry = |(key, entry): (&String, _)| {
                 let is_secret =
-                    secrecy(key).unwrap_or(is_secret || (names_a_secret && key == "value"));
+                    is_secret_key(key).unwrap_or(is_secret || (names_a_secret && key == "value"));
                 (key.clone(), mask(entry, earlier.and_then(|it| it.get(key)), is_secret))
             };
             entries.iter().map(entry).collect()
@@ -54,36 +38,6 @@ fn mask(value: &Value, earlier: Option<&Value>, is_secret: bool) -> Value {
         _ if earlier.is_some_and(|earlier| earlier != value) => CHANGED.into(),
         _ => HIDDEN.into(),
     }
-}
-
-/// Whether what is under a key is secret, if the key tells.
-fn secrecy(key: &str) -> Option<bool> {
-    let key: String =
-        key.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
-    if REFERENCES.iter().any(|ending| key.ends_with(ending)) {
-        return Some(false);
-    }
-    let is_secret =
-        WORDS.iter().any(|word| key.contains(word)) || ENDINGS.iter().any(|end| key.ends_with(end));
-    is_secret.then_some(true)
-}
-
-/// Whether a text holds a private key, a URL with a password, or a secret's name with a value.
-pub(crate) fn looks_secret(text: &str) -> bool {
-    let has_password = |after_scheme: &str| {
-        let word = after_scheme.split(char::is_whitespace).next().unwrap_or_default();
-        let login = word.split_once('@').map(|(login, _)| login);
-        login
-            .is_some_and(|login| login.split_once(':').is_some_and(|(user, _)| !user.contains('/')))
-    };
-    let assigns_a_secret = |(position, _)| {
-        let before = text[..position].trim_end_matches([' ', '"', '\'']);
-        let name = before.rsplit(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).next();
-        name.and_then(secrecy) == Some(true)
-    };
-    text.contains("PRIVATE KEY")
-        || text.split("://").skip(1).any(has_password)
-        || text.match_indices(['=', ':']).any(assigns_a_secret)
 }
 
 #[cfg(test)]

@@ -13,7 +13,6 @@ use platform_mesh_subroutines::yaml;
 use serde::Serialize;
 
 pub(super) use diff::{Diff, DiffFlags};
-pub(super) use mask::looks_secret;
 pub(super) use page::{Page, Tone};
 pub(super) use screen::{Redrawn, Screen};
 

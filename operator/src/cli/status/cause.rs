@@ -36,7 +36,7 @@ pub(super) fn causes(report: &Report) -> Vec<Cause> {
     let Some(ready) = &report.ready else {
         let remedy = "If this lasts, check that the operator runs and leads.";
         return vec![Cause::new(
-            "The operator has not reported on the current spec.",
+            "The operator has not reported on the current spec and profile.",
             remedy,
             None,
         )];
@@ -146,13 +146,16 @@ fn component_cause(component: &Component, ready: &Step) -> Option<Cause> {
 fn part_cause(part: &Part) -> Cause {
     let remedy = match (part.kind, part.state) {
         (Kind::RESOURCE, Health::Failed) => {
-            "Check that the OCM component has this resource, under this reference path."
+            "Check that the OCM component has this resource, and that its artifact exists."
         }
         (Kind::RESOURCE, _) => {
             "Wait for OCM. If this lasts, check its controller, Component and Repository."
         }
         (kind, Health::Failed) if kind.is_release() => {
             "Correct its values or its chart, or roll back."
+        }
+        (Kind::HELM_CHART, Health::Failed) => {
+            "Check that the repository has this chart, in this version or at this path."
         }
         (_, Health::Failed) => "Check that Flux can reach and read that address.",
         (Kind::APPLICATION, _) => "Wait for Argo CD. If this lasts, look at the object.",

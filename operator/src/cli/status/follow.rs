@@ -25,6 +25,8 @@ pub(super) enum Outcome {
     Ready,
     NeedsSomeone,
     Invalid,
+    /// Flux or Argo CD has given up on a release.
+    Stalled,
 }
 
 pub(super) struct Follow<'a> {
@@ -92,7 +94,7 @@ impl<'a> Follow<'a> {
                 self.print_progress()?;
             }
             match (self.outcome(), standing) {
-                (Some(Outcome::Ready), _) => return Ok(Outcome::Ready),
+                (Some(outcome @ (Outcome::Ready | Outcome::Stalled)), _) => return Ok(outcome),
                 (Some(now), Some((before, since))) if now == before => {
                     if since.elapsed() >= GRACE {
                         return Ok(now);
@@ -105,13 +107,16 @@ impl<'a> Follow<'a> {
     }
 
     fn outcome(&self) -> Option<Outcome> {
-        let ready = self.latest.as_ref()?.report.ready.as_ref()?;
+        let report = &self.latest.as_ref()?.report;
+        let ready = report.ready.as_ref()?;
         if ready.is_done() {
             Some(Outcome::Ready)
         } else if ready.is(Reason::AwaitingApproval) || ready.is(Reason::Suspended) {
             Some(Outcome::NeedsSomeone)
+        } else if ready.is(Reason::InvalidInput) {
+            Some(Outcome::Invalid)
         } else {
-            ready.is(Reason::InvalidInput).then_some(Outcome::Invalid)
+            report.stalled.then_some(Outcome::Stalled)
         }
     }
 

@@ -23,7 +23,7 @@ use crate::flags::duration;
 
 #[derive(Args)]
 #[command(after_help = format!(
-    "--wait exits 0 when Ready, 2 when a plan or a suspension waits for someone, and 1 for invalid\ninput or the timeout.\n\n{}",
+    "--wait exits 0 when Ready, 2 when a plan or a suspension waits for someone, and 1 for invalid\ninput, a release that Flux or Argo CD has given up on, or the timeout.\n\n{}",
     examples(&[
         ("See why the platform is not ready", "status"),
         ("Wait for an edit in a pipeline", "status --wait --timeout 10m"),
@@ -71,6 +71,7 @@ impl Status {
             Outcome::Ready => Ok(Ending::Done),
             Outcome::NeedsSomeone => Ok(Ending::Pending),
             Outcome::Invalid => bail!("the input of {} is invalid", mesh.key()),
+            Outcome::Stalled => bail!("a release of {} has failed and is not retried", mesh.key()),
         }
     }
 }
@@ -86,6 +87,8 @@ pub async fn wait_until_ready(
     let mesh = Key::new(namespace, name);
     match Follow::new(&clusters, mesh.clone(), Format::Text).wait(timeout).await? {
         Outcome::Ready => Ok(()),
-        Outcome::NeedsSomeone | Outcome::Invalid => bail!("{mesh} cannot become Ready by itself"),
+        Outcome::NeedsSomeone | Outcome::Invalid | Outcome::Stalled => {
+            bail!("{mesh} cannot become Ready by itself")
+        }
     }
 }

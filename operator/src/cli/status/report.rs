@@ -3,27 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use anyhow::Result;
 use kube::ResourceExt;
 use platform_mesh_api::{ComponentStatus, ConditionType, PlanStatus, PlatformMesh, Reason};
-use platform_mesh_subroutines::object::{Key, Kind, Live, Readiness};
+use platform_mesh_subroutines::health::{self, Objects, State};
+use platform_mesh_subroutines::object::{Key, Kind, Live, ObjectRef};
 use platform_mesh_subroutines::ocm::Resolution;
+use platform_mesh_subroutines::profile::profile_digest;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::cause::{Cause, causes};
 use crate::cli::cluster::Cluster;
-use crate::cli::show::looks_secret;
+use crate::cli::input::config_maps;
 
 /// In the order in which one needs the other.
-const PART_KINDS: [Kind; 6] = [
+const PART_KINDS: [Kind; 7] = [
     Kind::HELM_REPOSITORY,
     Kind::GIT_REPOSITORY,
     Kind::OCI_REPOSITORY,
+    Kind::HELM_CHART,
     Kind::HELM_RELEASE,
     Kind::KUSTOMIZATION,
     Kind::APPLICATION,
 ];
-const MAX_MESSAGE_CHARS: usize = 300;
 
 pub(super) struct Clusters {
     pub runtime: Cluster,
@@ -34,8 +37,10 @@ pub(super) struct Clusters {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report {
     pub platform_mesh: Key,
-    /// `None` until the operator has reported on the current generation.
+    /// `None` until the operator has reported on the current generation and profile.
     pub ready: Option<Step>,
+    /// Whether the operator says that waiting will not help.
+    pub stalled: bool,
     pub revision: Option<i64>,
     pub rollback_to: Option<i64>,
     pub plan: Option<PlanStatus>,
@@ -128,10 +133,22 @@ impl Report {
         for (kind, listed) in futures::future::join_all(lists).await {
             match listed {
                 Ok(listed) => objects.extend(listed.into_iter().map(|live| (kind, live))),
+                // They only add a cause, so a role that lacks them is no fault.
+                Err(_) if kind == Kind::HELM_CHART => {}
                 Err(error) => drop(unreadable.insert(error.to_string())),
             }
         }
 
+        let has_seen_profile = match &status.observed_profile {
+            None => true,
+            Some(observed) => match current_profile(&clusters.runtime, mesh).await {
+                Ok(current) => current == *observed,
+                Err(error) => {
+                    unreadable.insert(format!("whether the profile has changed since: {error}"));
+                    true
+                }
+            },
+        };
         let steps = status.conditions.iter().map(|condition| {
             let step = Step {
                 type_: condition.type_.clone(),
@@ -139,14 +156,17 @@ impl Report {
                 reason: condition.reason.clone(),
                 message: condition.message.clone(),
             };
-            (step, condition.observed_generation == mesh.metadata.generation)
+            (step, has_seen_profile && condition.observed_generation == mesh.metadata.generation)
         });
-        let ready = steps
-            .clone()
-            .find(|(step, is_current)| *is_current && step.type_ == ConditionType::Ready.as_str());
+        let current = |type_: ConditionType| {
+            let mut current =
+                steps.clone().filter_map(|(step, is_current)| is_current.then_some(step));
+            current.find(|step| step.type_ == type_.as_str())
+        };
         let mut report = Self {
             platform_mesh: Key::new(&home, &mesh.name_any()),
-            ready: ready.map(|(step, _)| step),
+            ready: current(ConditionType::Ready),
+            stalled: current(ConditionType::Stalled).is_some_and(|step| step.is_done()),
             revision: status.revision,
             rollback_to: mesh.spec.rollback_to,
             chain: steps
@@ -163,6 +183,17 @@ impl Report {
     }
 }
 
+/// The digest of the profile as it is now.
+async fn current_profile(cluster: &Cluster, mesh: &PlatformMesh) -> Result<String> {
+    let mut found = [None, None];
+    for (key, slot) in config_maps(mesh).iter().zip(&mut found) {
+        if let Some(document) = cluster.get(Kind::CONFIG_MAP, key).await? {
+            *slot = Some(Live::from_value(&document.value)?);
+        }
+    }
+    Ok(profile_digest(found.each_ref().map(Option::as_ref)))
+}
+
 fn components(
     home: &str,
     listed: &[ComponentStatus],
@@ -177,12 +208,16 @@ fn components(
         listed.iter().map(empty).map(|it| (it.key(), it)).collect();
     let by_name: BTreeMap<&str, Key> =
         listed.iter().map(|it| (it.name.as_str(), Key::new(&it.namespace, &it.name))).collect();
-    for (kind, live) in objects {
+    let by_ref: BTreeMap<ObjectRef, &Live> = objects
+        .iter()
+        .map(|(kind, live)| (ObjectRef { kind: *kind, key: live.key.clone() }, &**live))
+        .collect();
+    for (kind, live) in objects.iter().filter(|(kind, _)| *kind != Kind::HELM_CHART) {
         if *kind != Kind::RESOURCE {
             if let Some(component) = components.get_mut(&live.key) {
                 let spec = live.decode::<Value>().unwrap_or_default()["spec"].take();
                 component.depends_on.extend(dependencies(&live.key, &spec));
-                component.objects.push(delivered_part(*kind, live, &spec));
+                component.objects.extend(delivered_parts(*kind, live, &spec, &by_ref));
             }
         } else if let Some(summary) = live.resource_summary() {
             let key = match summary.release_namespace {
@@ -213,35 +248,55 @@ fn dependencies(release: &Key, spec: &Value) -> Vec<Key> {
 fn resource_part(live: &Live, resolution: Resolution) -> Part {
     let (state, version, message) = match resolution {
         Resolution::Resolved { version } => (Health::Ready, version, String::new()),
-        Resolution::Pending => (Health::Progressing, String::new(), "not resolved yet".into()),
+        Resolution::Pending => {
+            let message = live.resource_message().unwrap_or_else(|| "not resolved yet".into());
+            (Health::Progressing, String::new(), message)
+        }
         Resolution::Failed(why) => (Health::Failed, String::new(), why),
     };
     Part { kind: Kind::RESOURCE, object: live.key.clone(), version, state, message }
 }
 
-fn delivered_part(kind: Kind, live: &Live, spec: &Value) -> Part {
+/// The row of a source or release, after that of a HelmChart that holds it up.
+fn delivered_parts(
+    kind: Kind,
+    live: &Live,
+    spec: &Value,
+    all: &BTreeMap<ObjectRef, &Live>,
+) -> Vec<Part> {
     let places = ["/ref/tag", "/ref/commit", "/chart/spec/version", "/source/targetRevision"];
     let mut versions = places.iter().filter_map(|place| spec.pointer(place)?.as_str());
-    let version = versions.find(|version| *version != "*").unwrap_or_default().to_owned();
-    let with_detail = |reason: &str| {
-        let observed = live.observed();
-        let ready = observed.condition("Ready").filter(|ready| ready.reason == reason);
-        // Helm's errors can quote values, and this may end up in a pipeline's log.
-        match ready
-            .map(|ready| &ready.message)
-            .filter(|message| !message.is_empty() && !looks_secret(message))
-        {
-            Some(message) => {
-                format!("{reason}: {}", message.chars().take(MAX_MESSAGE_CHARS).collect::<String>())
-            }
-            None => reason.to_owned(),
-        }
+    let version = versions.find(|version| *version != "*").unwrap_or_default();
+    let row = |kind, object: &Key, state, message| Part {
+        kind,
+        object: object.clone(),
+        version: version.to_owned(),
+        state,
+        message,
     };
-    let (state, message) = match live.readiness(kind) {
-        Readiness::Ready => (Health::Ready, String::new()),
-        Readiness::Progressing(reason) => (Health::Progressing, with_detail(reason)),
-        Readiness::Suspended => (Health::Suspended, String::new()),
-        Readiness::Failed(reason) => (Health::Failed, with_detail(reason)),
+
+    let find = |target: Option<ObjectRef>| all.get(&target?).copied();
+    let found = if kind.is_release() {
+        let source = find(health::source_of(kind, live));
+        let helm_chart = find(health::helm_chart_of(kind, live));
+        health::health(Objects { kind, release: live, source, helm_chart })
+    } else {
+        health::source_health(kind, live)
     };
-    Part { kind, object: live.key.clone(), version, state, message }
+    let state = match found.state {
+        State::Ready => Health::Ready,
+        State::Suspended { .. } => Health::Suspended,
+        _ if found.has_failed() => Health::Failed,
+        _ => Health::Progressing,
+    };
+    let ObjectRef { kind: cause_kind, key: cause_key } = &found.object;
+    let waiting =
+        || row(kind, &live.key, Health::Progressing, format!("waits for its {cause_kind}"));
+    match *cause_kind {
+        same if same == kind => vec![row(kind, &live.key, state, found.cause())],
+        Kind::HELM_CHART => vec![row(*cause_kind, cause_key, state, found.cause()), waiting()],
+        // The source has a row of its own, which gives the cause or the warning.
+        _ if state == Health::Ready => vec![row(kind, &live.key, state, String::new())],
+        _ => vec![waiting()],
+    }
 }

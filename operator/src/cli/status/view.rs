@@ -29,6 +29,9 @@ impl Report {
     pub fn headline(&self) -> (Tone, String) {
         let (tone, state) = match &self.ready {
             Some(ready) if ready.is_done() => (Tone::Good, "Ready".to_owned()),
+            Some(ready) if self.stalled && ready.is(Reason::Stopped) => {
+                (Tone::Bad, "not Ready (Stalled)".to_owned())
+            }
             Some(ready) => (step_mark(ready).0, format!("not Ready ({})", ready.reason)),
             None => (Tone::Waiting, "not Ready".to_owned()),
         };
@@ -181,8 +184,9 @@ fn part_row(part: &Part, is_last: bool) -> [(Tone, String); 4] {
     ]
 }
 
-/// A commit is abbreviated as git does.
+/// A commit or a digest is abbreviated as git does.
 fn short(version: &str) -> String {
+    let version = version.strip_prefix("sha256:").unwrap_or(version);
     let is_commit = version.len() >= COMMIT_CHARS && version.chars().all(|c| c.is_ascii_hexdigit());
     version.chars().take(if is_commit { 7 } else { usize::MAX }).collect()
 }
