@@ -1,7 +1,12 @@
 //! Turns the test switches into `cfg`s, so that a test without its switch shows as ignored.
 
 fn main() {
-    for (variable, cfg) in [("REFERENCE_DATA", "reference_data"), ("LONG_TESTS", "long_tests")] {
+    for (variable, cfg) in [
+        ("REFERENCE_DATA", "reference_data"),
+        ("CONTROLLER_BINARIES", "controller_binaries"),
+        ("PREVIOUS_RELEASE", "previous_release"),
+        ("LONG_TESTS", "long_tests"),
+    ] {
         println!("cargo::rerun-if-env-changed={variable}");
         println!("cargo::rustc-check-cfg=cfg({cfg})");
         if std::env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0") {

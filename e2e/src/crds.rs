@@ -1,6 +1,7 @@
 //! The CRDs of the kinds that the operator delivers to.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
@@ -25,9 +26,15 @@ impl Crds {
     /// The CRD objects.
     pub fn objects(self) -> Result<Vec<Value>> {
         match self {
-            Self::Small => Self::Only(&kinds::DELIVERED).objects(),
+            Self::Small => {
+                let others = [kinds::HELM_CHART, kinds::OCM_REPOSITORY, kinds::OCM_COMPONENT];
+                Ok(kinds::DELIVERED.into_iter().chain(others).map(small).collect())
+            }
             Self::Only(kinds) => Ok(kinds.iter().copied().map(small).collect()),
-            Self::Real => real(&["flux", "ocm", "argocd"]),
+            // The reference data lacks the HelmChart's.
+            Self::Real => {
+                Ok([real(&["flux", "ocm", "argocd"])?, vec![small(kinds::HELM_CHART)]].concat())
+            }
         }
     }
 }
@@ -36,12 +43,21 @@ impl Crds {
 pub(crate) fn real(folders: &[&str]) -> Result<Vec<Value>> {
     let mut crds = Vec::new();
     for folder in folders {
-        for entry in fs::read_dir(reference_data()?.join("crds").join(folder))? {
-            let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "yaml") {
-                let parsed = parse_yaml(&fs::read_to_string(&path)?);
-                crds.extend(parsed.with_context(|| path.display().to_string())?);
-            }
+        crds.extend(in_folder(&reference_data()?.join("crds").join(folder))?);
+    }
+    Ok(crds)
+}
+
+/// The objects of a folder's YAML files.
+pub(crate) fn in_folder(folder: &Path) -> Result<Vec<Value>> {
+    let mut crds = Vec::new();
+    for entry in
+        fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
+    {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "yaml") {
+            let parsed = parse_yaml(&fs::read_to_string(&path)?);
+            crds.extend(parsed.with_context(|| path.display().to_string())?);
         }
     }
     Ok(crds)

@@ -20,12 +20,16 @@ impl Kind {
 }
 
 const SOURCE: &str = "source.toolkit.fluxcd.io/v1";
+const OCM: &str = "delivery.ocm.software/v1alpha1";
 const ARGO: &str = "argoproj.io/v1alpha1";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub const PLATFORM_MESH: Kind =
     Kind::new("core.platform-mesh.io/v1alpha1", "PlatformMesh", "platformmeshes");
-pub const RESOURCE: Kind = Kind::new("delivery.ocm.software/v1alpha1", "Resource", "resources");
+pub const RESOURCE: Kind = Kind::new(OCM, "Resource", "resources");
+pub const OCM_REPOSITORY: Kind = Kind::new(OCM, "Repository", "repositories");
+pub const OCM_COMPONENT: Kind = Kind::new(OCM, "Component", "components");
+pub const HELM_CHART: Kind = Kind::new(SOURCE, "HelmChart", "helmcharts");
 pub const OCI_REPOSITORY: Kind = Kind::new(SOURCE, "OCIRepository", "ocirepositories");
 pub const HELM_REPOSITORY: Kind = Kind::new(SOURCE, "HelmRepository", "helmrepositories");
 pub const GIT_REPOSITORY: Kind = Kind::new(SOURCE, "GitRepository", "gitrepositories");

@@ -1,4 +1,4 @@
-//! A local control plane, stand-ins, and the tests and benchmark that run on them.
+//! A local control plane, the real controllers or stand-ins for them, and the tests and benchmark that run on them.
 //!
 //! ```no_run
 //! use platform_mesh_e2e::{Platform, kinds::HELM_RELEASE};
@@ -15,6 +15,7 @@
 
 mod cluster;
 mod control_plane;
+mod controllers;
 mod crds;
 mod http;
 pub mod kcp;
@@ -24,6 +25,8 @@ mod platform;
 mod port;
 mod prometheus;
 mod proxy;
+mod real;
+mod recorder;
 mod reference;
 mod sandbox;
 mod stand_in;
@@ -33,6 +36,7 @@ mod webhook;
 
 pub use cluster::{Cluster, parse_yaml};
 pub use control_plane::{Audit, ControlPlane, Credentials, Mark, OPERATOR_USER, Request};
+pub use controllers::{Artifact, Content, Controllers, Installed, Source};
 pub use crds::Crds;
 pub use http::http_get;
 pub use nix::sys::signal::Signal;
@@ -41,6 +45,8 @@ pub use platform::Platform;
 pub use port::Port;
 pub use prometheus::Prometheus;
 pub use proxy::{Fault, Proxy, Requests, Rule};
+pub use real::{RealPlatform, Registry, controller_binaries, in_own_network};
+pub use recorder::Recorder;
 pub use reference::{Case, reference_data};
 pub use sandbox::{Process, Sandbox};
 pub use stand_in::{ArgoCd, Flux, Ocm};

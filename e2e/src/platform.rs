@@ -4,7 +4,11 @@ use std::ops::Deref;
 
 use anyhow::Result;
 
-use crate::{ArgoCd, Audit, Case, Cluster, ControlPlane, Crds, Flux, Launch, Ocm, Proxy};
+use crate::stand_in::Catalog;
+use crate::{
+    ArgoCd, Artifact, Audit, Case, Cluster, ControlPlane, Controllers, Crds, Flux, Installed,
+    Launch, Ocm, Proxy,
+};
 
 /// A control plane with the CRDs and the stand-ins. It dereferences to the admin's [`Cluster`].
 pub struct Platform {
@@ -44,10 +48,16 @@ impl Platform {
 
     /// Starts the stand-ins on a control plane. Each waits for its CRDs.
     pub fn on(plane: ControlPlane) -> Self {
-        let cluster = &plane.admin;
-        let (ocm, flux, argocd) =
-            (Ocm::start(cluster), Flux::start(cluster), ArgoCd::start(cluster));
+        let (cluster, catalog) = (&plane.admin, &Catalog::default());
+        let ocm = Ocm::start(cluster, catalog);
+        let (flux, argocd) = (Flux::start(cluster, catalog), ArgoCd::start(cluster, catalog));
         Self { ocm, flux, argocd, audit: plane.audit.clone(), plane }
+    }
+
+    /// Makes the stand-ins leave out the statuses that last only a moment, so that a measurement
+    /// is not one of their writes.
+    pub fn skip_steps(&self) {
+        self.flux.catalog().skip_steps();
     }
 
     /// Prepares to start the operator.
@@ -58,6 +68,28 @@ impl Platform {
     /// Starts a fault proxy before the API server.
     pub async fn proxy(&self) -> Result<Proxy> {
         Proxy::start(&self.plane).await
+    }
+}
+
+impl Controllers for Platform {
+    const ARE_REAL: bool = false;
+
+    fn plane(&self) -> &ControlPlane {
+        &self.plane
+    }
+
+    async fn publish(&self, namespace: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
+        self.flux.use_finalizer();
+        self.ocm.publish(namespace, version, artifacts);
+        Ok(())
+    }
+
+    async fn installed(&self, namespace: &str, name: &str) -> Result<Option<Installed>> {
+        Ok(self.flux.catalog().installed(namespace, name))
+    }
+
+    fn skip_backoff(&self) {
+        self.argocd.skip_backoff();
     }
 }
 

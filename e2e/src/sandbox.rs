@@ -50,6 +50,13 @@ impl Sandbox {
         self.folder.join(format!("{}-{name}", self.files.fetch_add(1, Ordering::Relaxed)))
     }
 
+    /// Makes a new folder.
+    pub fn directory(&self, name: &str) -> Result<PathBuf> {
+        let path = self.path(name);
+        fs::create_dir(&path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(path)
+    }
+
     /// Writes a new file.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
         let path = self.path(name);

@@ -26,13 +26,22 @@ pub struct Launch {
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     build: Build,
+    binary: Option<PathBuf>,
     quiet: bool,
 }
 
 impl Launch {
     pub(crate) fn new(sandbox: Arc<Sandbox>, default_kubeconfig: String) -> Self {
         let args = DELIVERY_ONLY.map(Into::into).into();
-        Self { sandbox, default_kubeconfig, args, env: vec![], build: Build::Debug, quiet: false }
+        Self {
+            sandbox,
+            default_kubeconfig,
+            args,
+            env: vec![],
+            build: Build::Debug,
+            binary: None,
+            quiet: false,
+        }
     }
 
     /// Adds flags. The last of a name wins, so they override the defaults.
@@ -57,6 +66,11 @@ impl Launch {
         Self { build, ..self }
     }
 
+    /// Uses this binary, and builds none.
+    pub fn binary(self, path: impl Into<PathBuf>) -> Self {
+        Self { binary: Some(path.into()), ..self }
+    }
+
     /// Does not print the log at the end. Outside a test nothing would capture it.
     pub fn quiet(self) -> Self {
         Self { quiet: true, ..self }
@@ -77,7 +91,10 @@ impl Launch {
     }
 
     async fn run(&self, metrics: &Port, probes: &Port) -> Result<Process> {
-        let mut command = Command::new(self.build.binary().await?);
+        let mut command = match &self.binary {
+            Some(path) => Command::new(path),
+            None => Command::new(self.build.binary().await?),
+        };
         // The addresses come last, so that no flag can move them off loopback.
         command.arg("operator").args(&self.args).args([
             format!("--metrics-bind-address={metrics}"),

@@ -1,19 +1,25 @@
 //! The stand-in for the OCM controller.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 
-use super::follow::follow;
-use super::steering::{Steering, nudges};
-use super::{Change, ready_condition};
-use crate::Cluster;
-use crate::cluster::text;
+use super::follow::{Change, Loops};
+use super::status::Status;
+use super::steering::{ALL, Steering};
+use super::{Catalog, includes};
+use crate::cluster::{items, text};
 use crate::kinds::RESOURCE;
+use crate::{Artifact, Cluster, Content, condition};
 
 const REGISTRY: &str = "registry.example.com";
 
-/// Resolves Resources: as it was told, or else to an invented artifact of version `1.0.0`.
+/// Resolves Resources: as it was told, from what was published, or else to an
+/// invented artifact of version `1.0.0`.
 ///
 /// A Resource is given as `name`, `namespace/name`, or `*` for all. The most exact wins.
 pub struct Ocm {
@@ -25,12 +31,22 @@ pub struct Ocm {
 struct Script {
     progress: Steering<Progress>,
     answers: Steering<Answer>,
+    /// By namespace.
+    published: Arc<Mutex<HashMap<String, Published>>>,
+    loops: Loops,
 }
 
-#[derive(Clone, Copy)]
+/// A version of the component, with its resources.
+struct Published {
+    version: String,
+    artifacts: Vec<Artifact>,
+}
+
+#[derive(Clone)]
 enum Progress {
     Resolving,
-    Failed,
+    Unavailable,
+    Failed(String),
     Done,
 }
 
@@ -41,13 +57,21 @@ enum Answer {
 }
 
 impl Ocm {
-    pub(crate) fn start(cluster: &Cluster) -> Self {
-        let (cluster, nudges) = (cluster.as_manager("ocm-stand-in"), nudges());
-        let script = Script { progress: Steering::new(&nudges), answers: Steering::new(&nudges) };
+    pub(crate) fn start(cluster: &Cluster, catalog: &Catalog) -> Self {
+        let loops = Loops::new(cluster.as_manager("ocm-stand-in"), catalog);
+        let (progress, answers) = (Steering::new(&loops.nudges), Steering::new(&loops.nudges));
+        let script = Script { progress, answers, published: Arc::default(), loops: loops.clone() };
         let shared = script.clone();
         let mut task = JoinSet::new();
-        task.spawn(follow(cluster, RESOURCE, nudges.subscribe(), move |it| shared.run(it)));
+        task.spawn(loops.follow(RESOURCE, |_| Vec::new(), move |it, _| shared.run(it)));
         Self { script, _task: task }
+    }
+
+    /// Resolves the Resources of a namespace from this component version.
+    pub(crate) fn publish(&self, namespace: &str, version: &str, artifacts: &[Artifact]) {
+        let published = Published { version: version.into(), artifacts: artifacts.to_vec() };
+        self.script.published.lock().insert(namespace.into(), published);
+        let _ = self.script.loops.nudges.send(ALL.into());
     }
 
     /// Gives Resources these statuses, plus `conditions` and `observedGeneration`.
@@ -67,12 +91,19 @@ impl Ocm {
         self.script.progress.set(resource, Progress::Resolving);
     }
 
-    /// Makes a Resource `ResourceIsNotAvailable`. An earlier result stays in its status.
+    /// Makes a Resource `ResourceIsNotAvailable`, as a Component that is not Ready does. An
+    /// earlier result stays in its status.
     pub fn fail(&self, resource: &str) {
-        self.script.progress.set(resource, Progress::Failed);
+        self.script.progress.set(resource, Progress::Unavailable);
     }
 
-    /// Undoes [`Self::hold`] and [`Self::fail`].
+    /// Makes a Resource `GetOCMResourceFailed`, as a missing artifact does. An earlier result stays
+    /// in its status.
+    pub fn fail_with(&self, resource: &str, message: &str) {
+        self.script.progress.set(resource, Progress::Failed(message.into()));
+    }
+
+    /// Undoes [`Self::hold`], [`Self::fail`] and [`Self::fail_with`].
     pub fn release(&self, resource: &str) {
         self.script.progress.set(resource, Progress::Done);
     }
@@ -81,7 +112,7 @@ impl Ocm {
     /// `observedGeneration`.
     pub fn invent(resource: &Value, version: &str) -> Value {
         let name = text(resource, "/metadata/name");
-        let hash = format!("{:x}", Sha256::digest(format!("{name}:{version}")));
+        let hash = hash(name, version);
         let (repository, digest) = (format!("platform/{name}"), format!("sha256:{hash}"));
         let (type_, access) = match (setting(resource, "artifact"), setting(resource, "repo")) {
             ("chart", "helm") => (
@@ -89,7 +120,7 @@ impl Ocm {
                 json!({
                     "type": "helm",
                     "helmRepository": format!("https://charts.example.com/{name}"),
-                    "helmChart": format!("{name}:{version}"),
+                    "helmChart": format!("{}:{version}", name.trim_end_matches("-chart")),
                 }),
             ),
             ("chart", "git") => (
@@ -134,25 +165,78 @@ impl Ocm {
 
 impl Script {
     fn run(&self, resource: &Value) -> Option<Change> {
-        let unresolved = |reason| {
-            (resource["status"].clone(), ready_condition(false, reason, "held by the OCM stand-in"))
-        };
-        let (mut status, condition) = match self.progress.get(resource).unwrap_or(Progress::Done) {
-            Progress::Resolving => unresolved("ResolutionInProgress"),
-            Progress::Failed => unresolved("ResourceIsNotAvailable"),
-            Progress::Done => {
-                let mut status = match self.answers.get(resource) {
-                    Some(Answer::Given(status)) => status,
-                    Some(Answer::Invented { version }) => Ocm::invent(resource, &version),
-                    None => Ocm::invent(resource, "1.0.0"),
-                };
-                status["observedGeneration"] = resource["metadata"]["generation"].clone();
-                (status, ready_condition(true, "Succeeded", "set by the OCM stand-in"))
+        let (mut status, ready) = (Status::of(resource), condition(resource, "Ready"));
+        let mut unready =
+            |reason, message: &str| status.set("Ready", "False", reason, message).write();
+        let outcome = match self.progress.get(resource).unwrap_or(Progress::Done) {
+            Progress::Resolving => return unready("ResolutionInProgress", "held by the stand-in"),
+            Progress::Unavailable => {
+                return unready("ResourceIsNotAvailable", "its Component is not ready");
             }
+            Progress::Failed(message) => Err(message),
+            Progress::Done => self.answer(resource),
         };
-        status["conditions"] = json!([condition]);
-        Change::status(resource, status)
+        let is_there = match &outcome {
+            Ok(result) => ready["status"] == "True" && includes(&resource["status"], result),
+            Err(message) => ready["message"] == *message,
+        };
+        if is_there {
+            return None;
+        }
+        if ready["reason"] != "ResolutionInProgress" {
+            return unready("ResolutionInProgress", "component version resolution in progress");
+        }
+        match outcome {
+            Err(message) => unready("GetOCMResourceFailed", &message),
+            Ok(result) => {
+                *status = result;
+                status.set("Ready", "True", "Succeeded", "set by the stand-in").write()
+            }
+        }
     }
+
+    fn answer(&self, resource: &Value) -> Result<Value, String> {
+        let published = self.published.lock();
+        let mut status = match (
+            self.answers.get(resource),
+            published.get(text(resource, "/metadata/namespace")),
+        ) {
+            (Some(Answer::Given(status)), _) => status,
+            (Some(Answer::Invented { version }), _) => Ocm::invent(resource, &version),
+            (None, Some(published)) => self.look_up(resource, published)?,
+            (None, None) => Ocm::invent(resource, "1.0.0"),
+        };
+        status["observedGeneration"] = resource["metadata"]["generation"].clone();
+        Ok(status)
+    }
+
+    fn look_up(&self, resource: &Value, published: &Published) -> Result<Value, String> {
+        let asked = &resource["spec"]["resource"]["byReference"];
+        let path = items(asked, "/referencePath").iter().map(|step| text(step, "/name"));
+        let is_it =
+            |it: &&Artifact| asked["resource"]["name"] == it.resource && path.clone().eq(&it.path);
+        let artifact = published.artifacts.iter().find(is_it).ok_or("resource not found")?;
+        let Artifact { name, version, .. } = artifact;
+        if artifact.content == Content::Image && artifact.is_broken {
+            return Err(format!("failed to verify resource: {name}:{version}: not found"));
+        }
+
+        let mut status = Ocm::invent(resource, version);
+        status["component"]["version"] = published.version.as_str().into();
+        if artifact.content != Content::Image {
+            let access = &status["resource"]["access"];
+            let digest = text(access, "/imageReference").rsplit('@').next().unwrap_or_default();
+            for revision in [version, text(access, "/commit"), digest] {
+                self.loops.catalog.add(artifact, revision);
+            }
+        }
+        Ok(status)
+    }
+}
+
+/// Stands for the content of an invented artifact.
+pub(super) fn hash(name: &str, version: &str) -> String {
+    format!("{:x}", Sha256::digest(format!("{name}:{version}")))
 }
 
 fn setting<'a>(resource: &'a Value, name: &str) -> &'a str {

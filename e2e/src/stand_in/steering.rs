@@ -23,7 +23,7 @@ pub struct Steering<T> {
 pub type Nudges = broadcast::Sender<String>;
 
 pub fn nudges() -> Nudges {
-    broadcast::channel(256).0
+    broadcast::channel(8192).0
 }
 
 impl<T: Clone> Steering<T> {

@@ -19,6 +19,9 @@ pub enum Tool {
     Helm,
     Prometheus,
     Promtool,
+    KubeControllerManager,
+    Redis,
+    Registry,
 }
 
 impl Tool {
@@ -40,6 +43,9 @@ impl Tool {
             Self::Helm => "helm",
             Self::Prometheus => "prometheus",
             Self::Promtool => "promtool",
+            Self::KubeControllerManager => "kube-controller-manager",
+            Self::Redis => "redis-server",
+            Self::Registry => "docker-registry",
         }
     }
 
@@ -54,6 +60,9 @@ impl Tool {
             Self::Prometheus => &[Conda("prometheus"), Debian("prometheus")],
             // conda-forge's Prometheus lacks it, and Debian 13 moved it to a package of its own.
             Self::Promtool => &[Debian("promtool"), Debian("prometheus")],
+            Self::KubeControllerManager => &[Conda("kubernetes-server=1.34")],
+            Self::Redis => &[Conda("redis-server")],
+            Self::Registry => &[Debian("docker-registry")],
         }
     }
 
@@ -176,4 +185,9 @@ pub fn output(command: &mut Command) -> Result<String> {
     let [stdout, stderr] = [&result.stdout, &result.stderr].map(|out| String::from_utf8_lossy(out));
     ensure!(result.status.success(), "{program} ended with {}: {stderr}{stdout}", result.status);
     Ok(stdout.into_owned())
+}
+
+/// Like [`output`], without holding up the servers that run on this thread.
+pub(crate) async fn run(mut command: Command) -> Result<String> {
+    tokio::task::spawn_blocking(move || output(&mut command)).await?
 }

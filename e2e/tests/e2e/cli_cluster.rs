@@ -169,11 +169,8 @@ async fn status_follows_dependencies_to_the_first_cause_and_waits_for_the_outcom
     platform.apply(shop::INPUT).await?;
     assert!(cli.run("status").await?.stdout.contains("check that the operator runs"));
 
-    // The stand-in knows nothing of dependencies, so the test gives what Flux would.
-    platform.flux.block("api");
-    platform.flux.block("web");
     platform.flux.fail("database");
-    platform.ocm.fail("api-image");
+    platform.ocm.fail_with("api-image", "not found");
     let _operator = platform.operator().start().await?;
     let wait_states = async |expected: [&str; 3]| {
         eventually("the components have their states", || async {
@@ -211,9 +208,7 @@ async fn status_follows_dependencies_to_the_first_cause_and_waits_for_the_outcom
             .context("no progress")??
             .contains("0/3 components: HelmRelease default/database")
     );
-    for release in ["database", "api", "web"] {
-        platform.flux.release(release);
-    }
+    platform.flux.release("database");
     assert!(tokio::task::spawn_blocking(move || waiting.wait()).await??.success());
     watching
         .wait_until("--watch shows the change", || async {

@@ -3,10 +3,11 @@
 use std::io::Read;
 
 use anyhow::{Context, Result};
-use platform_mesh_e2e::{Case, Ocm, parse_yaml};
+use platform_mesh_e2e::{Ocm, parse_yaml};
 use serde_json::{Value, json};
 
 use crate::command_line::CommandLine;
+use crate::corrections::corrected;
 use crate::shop;
 
 /// Writes `resolved.json` as `kubectl get resources -o json` would, once OCM has answered.
@@ -33,7 +34,7 @@ async fn resolved_shop() -> Result<CommandLine> {
 async fn the_reference_cases_render_to_their_expected_objects() -> Result<()> {
     let cli = CommandLine::without_cluster().await?;
     for name in ["local-setup", "sources", "argocd"] {
-        let case = Case::load(name)?;
+        let case = corrected(name)?;
         cli.write("input.yaml", &case.input)?;
         let key = |it: &Value| {
             ["namespace", "name"].map(|part| it["metadata"][part].as_str().unwrap_or("")).join("/")

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use platform_mesh_e2e::{Build, Credentials, Platform, Sandbox, repository};
+use platform_mesh_e2e::{Build, Controllers, Credentials, Sandbox, repository};
 use serde_json::Value;
 
 /// Runs in a folder of its own, so that the files it names have short, stable names.
@@ -30,9 +30,9 @@ impl CommandLine {
         Ok(Self { binary: Build::Debug.binary().await?, kubeconfig: "none".into(), sandbox })
     }
 
-    pub async fn on(platform: &Platform, credentials: Credentials<'_>) -> Result<Self> {
+    pub async fn on(platform: &impl Controllers, credentials: Credentials<'_>) -> Result<Self> {
         Ok(Self {
-            kubeconfig: platform.plane.kubeconfig(credentials)?,
+            kubeconfig: platform.plane().kubeconfig(credentials)?,
             ..Self::without_cluster().await?
         })
     }

@@ -78,7 +78,8 @@ async fn stand_ins(platform: &Platform) -> Result<()> {
     let input = "
 {apiVersion: delivery.ocm.software/v1alpha1, kind: Resource, metadata: {name: app}, spec: {}}
 ---
-{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: app}, spec: {}}";
+{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: app},
+ spec: {install: {remediation: {retries: -1}}}}";
     platform.apply(input).await?;
     reaches(RESOURCE, "ResolutionInProgress").await?;
     reaches(HELM_RELEASE, "InstallFailed").await?;

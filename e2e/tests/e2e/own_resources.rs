@@ -94,6 +94,11 @@ async fn they_work_without_a_platform_mesh_and_with_delivery_switched_off() -> R
         "helm": {"values": "image:\n  tag: \"1.0.0\"\nreplicas: 2\n"},
     });
     argo.until(APPLICATION, "blog", "/spec/source", Some(source)).await?;
+    let spec = json!({"source": {"helm": {"valuesObject": {"replicas": 2}}}});
+    platform.apply_object(&argo.object(APPLICATION, "wiki", json!({"spec": spec}))).await?;
+    resource(&argo, "wiki-image", json!({"artifact": "image"})).await?;
+    let helm = json!({"valuesObject": {"replicas": 2, "image": {"tag": "1.0.0"}}});
+    argo.until(APPLICATION, "wiki", "/spec/source/helm", Some(helm)).await?;
 
     let writes = platform.audit.writes_since(Mark::START).await?;
     assert!(

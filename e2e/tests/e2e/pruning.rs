@@ -162,6 +162,7 @@ async fn deleting_the_platform_mesh_orphans_unless_it_is_told_to_delete() -> Res
 #[tokio::test]
 async fn argo_applications_are_awaited_paused_planned_and_pruned_like_releases() -> Result<()> {
     let platform = Platform::start().await?;
+    platform.apply("{apiVersion: v1, kind: Namespace, metadata: {name: argocd}}").await?;
     platform.argocd.fail("web");
     let mut operator = platform.operator().start().await?;
     let mut input = services(&["api", "web"]);
@@ -185,7 +186,15 @@ async fn argo_applications_are_awaited_paused_planned_and_pruned_like_releases()
     mesh.condition("Ready", "Suspended", "web is not deleted while it is paused").await?;
     assert_eq!(mesh.writes_since(mark).await?, ["patch applications api"]);
     mesh.patch(APPLICATION, "web", pause(None)).await?;
-    mesh.assert_converged(&mut operator).await
+    mesh.gone(RESOURCE, "web-chart").await?;
+    mesh.ready().await?;
+    assert_quiet(&platform, &mut operator).await?;
+
+    // There is one AppProject, so the fresh install has to come after this one.
+    let objects = mesh.portable().await?;
+    mesh.delete(PLATFORM_MESH, NAME).await?;
+    assert_eq!(mesh.fresh_install_of(Value::Null).await?, objects);
+    Ok(())
 }
 
 #[tokio::test]

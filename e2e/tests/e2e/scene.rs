@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use platform_mesh_e2e::kinds::{
     CONFIG_MAP, DELIVERED, EVENT, HELM_RELEASE, Kind, PLATFORM_MESH, SECRET,
 };
-use platform_mesh_e2e::{Mark, Operator, Platform, eventually};
+use platform_mesh_e2e::{Controllers, Mark, Operator, Platform, eventually};
 use serde_json::{Value, json};
 
 pub const NAME: &str = "mesh";
@@ -39,16 +39,16 @@ pub fn values(service: &str, values: Value) -> Value {
 }
 
 /// A PlatformMesh in a namespace of its own.
-pub struct Mesh<'a> {
-    pub platform: &'a Platform,
+pub struct Mesh<'a, C = Platform> {
+    pub platform: &'a C,
     pub namespace: String,
     /// The last valid profile.
     pub profile: Value,
 }
 
-impl<'a> Mesh<'a> {
+impl<'a, C: Controllers> Mesh<'a, C> {
     /// Makes the namespace and the profile, and not yet the PlatformMesh.
-    pub async fn prepare(platform: &'a Platform, profile: Value) -> Result<Self> {
+    pub async fn prepare(platform: &'a C, profile: Value) -> Result<Self> {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
         let namespace = format!("team-{}", NEXT.fetch_add(1, SeqCst));
         let metadata = json!({"name": namespace});
@@ -60,14 +60,14 @@ impl<'a> Mesh<'a> {
         Ok(mesh)
     }
 
-    pub async fn create(platform: &'a Platform, profile: Value, spec: Value) -> Result<Self> {
+    pub async fn create(platform: &'a C, profile: Value, spec: Value) -> Result<Self> {
         let mesh = Self::prepare(platform, profile).await?;
         mesh.set_spec(spec).await?;
         Ok(mesh)
     }
 
     /// Creates it and waits until it is Ready.
-    pub async fn install(platform: &'a Platform, profile: Value) -> Result<Self> {
+    pub async fn install(platform: &'a C, profile: Value) -> Result<Self> {
         let mesh = Self::create(platform, profile, json!({})).await?;
         mesh.ready().await?;
         Ok(mesh)
@@ -227,7 +227,7 @@ impl<'a> Mesh<'a> {
 
     /// The operator's writes to Resources, sources and releases here, as `verb resource name`.
     pub async fn writes_since(&self, mark: Mark) -> Result<Vec<String>> {
-        let mut writes = self.platform.audit.writes_since(mark).await?;
+        let mut writes = self.platform.plane().audit.writes_since(mark).await?;
         writes.retain(|w| {
             w.namespace == self.namespace && DELIVERED.iter().any(|kind| kind.plural == w.resource)
         });
@@ -288,6 +288,11 @@ impl<'a> Mesh<'a> {
     /// What a fresh install of the last valid input gives.
     pub async fn fresh_install(&self) -> Result<Vec<Value>> {
         let values = self.get(PLATFORM_MESH, NAME).await?["spec"]["values"].take();
+        self.fresh_install_of(values).await
+    }
+
+    /// What a fresh install of the last valid profile gives with this `spec.values`.
+    pub async fn fresh_install_of(&self, values: Value) -> Result<Vec<Value>> {
         let spec = if values.is_null() { json!({}) } else { json!({"values": values}) };
         let fresh = Self::create(self.platform, self.profile.clone(), spec).await?;
         fresh.ready().await?;
@@ -304,9 +309,9 @@ impl<'a> Mesh<'a> {
 }
 
 /// A further pass over every PlatformMesh writes nothing, and neither does a restart.
-pub async fn assert_quiet(platform: &Platform, operator: &mut Operator) -> Result<()> {
+pub async fn assert_quiet(platform: &impl Controllers, operator: &mut Operator) -> Result<()> {
     static POKES: AtomicUsize = AtomicUsize::new(0);
-    let (mark, meshes) = (platform.audit.mark(), platform.list(PLATFORM_MESH, "").await?);
+    let (mark, meshes) = (platform.plane().audit.mark(), platform.list(PLATFORM_MESH, "").await?);
     let before = passes(operator).await?;
     for mesh in &meshes {
         let [namespace, name] =
@@ -318,7 +323,7 @@ pub async fn assert_quiet(platform: &Platform, operator: &mut Operator) -> Resul
     wait_passes(operator, before + meshes.len() as f64).await?;
     restart(operator, meshes.len()).await?;
     tokio::time::sleep(MOMENT).await;
-    platform.audit.assert_silent_since(mark).await
+    platform.plane().audit.assert_silent_since(mark).await
 }
 
 /// Restarts the operator, and waits until it has made that many passes.

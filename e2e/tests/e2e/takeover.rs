@@ -5,6 +5,7 @@ use platform_mesh_e2e::kinds::*;
 use platform_mesh_e2e::{Case, Mark, Platform, condition, eventually, parse_yaml, reference_data};
 use serde_json::{Value, json};
 
+use crate::corrections::corrected;
 use crate::scene::{Mesh, assert_quiet, restart, services};
 
 const SYSTEM: &str = "platform-mesh-system";
@@ -59,11 +60,12 @@ async fn identities(platform: &Platform) -> Result<Vec<Value>> {
     let mut found = Vec::new();
     for kind in DELIVERED {
         let objects = platform.list(kind, "").await?;
-        found.extend(
-            objects
-                .iter()
-                .map(|o| json!(["name", "uid", "generation"].map(|key| &o["metadata"][key]))),
-        );
+        found.extend(objects.iter().map(|o| {
+            // An Application's status moves its generation.
+            let version =
+                if kind == APPLICATION { &o["spec"] } else { &o["metadata"]["generation"] };
+            json!([o["metadata"]["name"], o["metadata"]["uid"], version])
+        }));
     }
     Ok(found)
 }
@@ -72,7 +74,7 @@ async fn identities(platform: &Platform) -> Result<Vec<Value>> {
 #[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
 async fn what_agrees_does_not_move_and_later_edits_need_no_approval() -> Result<()> {
     for (name, kind) in [("local-setup", HELM_RELEASE), ("argocd", APPLICATION)] {
-        let platform = as_go_left_it(&Case::load(name)?).await?;
+        let platform = as_go_left_it(&corrected(name)?).await?;
         let before = identities(&platform).await?;
         let mut operator = platform.operator().start().await?;
         let mesh = platform.wait_ready(SYSTEM, MESH).await?;
@@ -165,6 +167,16 @@ async fn what_differs_goes_only_after_approval() -> Result<()> {
     // Until it lists again, the operator may still see the status through the old schema.
     restart(&mut operator, 1).await?;
     assert_quiet(&platform, &mut operator).await
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn a_correction_waits_for_approval_like_any_other_difference() -> Result<()> {
+    let platform = as_go_left_it(&Case::load("argocd")?).await?;
+    let _operator = platform.operator().start().await?;
+    let only_the_commit = "0 to add, 1 to change, 0 to remove";
+    platform.wait_condition(SYSTEM, MESH, "Ready", "AwaitingApproval", only_the_commit).await?;
+    Case::load("argocd")?.check(&platform).await
 }
 
 #[tokio::test]

@@ -87,6 +87,7 @@ impl Workload {
             None if reference_data().is_ok() => Platform::with_crds(Crds::Real).await?,
             None => Platform::start().await?,
         };
+        platform.skip_steps();
         self.prepare(&platform).await?;
         Ok(platform)
     }

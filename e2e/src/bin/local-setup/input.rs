@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use platform_mesh_e2e::Platform;
+use platform_mesh_e2e::Cluster;
 use platform_mesh_subroutines::object::Key;
 use platform_mesh_subroutines::yaml;
 use serde_json::{Value, json};
@@ -43,8 +43,15 @@ impl Input {
         }
     }
 
+    /// Points the OCM Repositories at another registry.
+    pub fn use_registry(&mut self, url: &str) {
+        for repository in self.objects.iter_mut().filter(|object| object["kind"] == "Repository") {
+            repository["spec"]["repositorySpec"]["baseUrl"] = url.into();
+        }
+    }
+
     /// Makes the namespaces that a real cluster would have, and applies the PlatformMesh last.
-    pub async fn apply(&self, platform: &Platform) -> Result<()> {
+    pub async fn apply(&self, platform: &Cluster) -> Result<()> {
         let mut namespaces = BTreeSet::from(["argocd".to_owned()]);
         for object in &self.objects {
             let profile =

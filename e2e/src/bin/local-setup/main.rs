@@ -2,6 +2,7 @@
 
 mod input;
 mod kcp;
+mod real;
 mod tour;
 
 use std::io::IsTerminal;
@@ -11,7 +12,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use platform_mesh_e2e::kcp::Kcp;
-use platform_mesh_e2e::{Credentials, Operator, Platform, Prometheus, Tool};
+use platform_mesh_e2e::{
+    Controllers, Credentials, Operator, Platform, Prometheus, RealPlatform, Tool,
+};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::input::Input;
@@ -23,6 +26,11 @@ struct Options {
     /// Your own PlatformMesh and profile, in place of the example. May be repeated.
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
+
+    /// Let the real OCM controller and Flux install the example, upgrade it, fail, and roll back.
+    /// It needs CONTROLLER_BINARIES.
+    #[arg(long, conflicts_with_all = ["files", "kcp"])]
+    real: bool,
 
     /// Also run the kcp subroutines, on a stand-in for kcp with the manifests of examples/kcp.
     #[arg(long)]
@@ -62,12 +70,52 @@ async fn interrupted() -> Result<()> {
 }
 
 async fn set_up(options: Options) -> Result<()> {
+    if options.real { on_real_controllers(options).await } else { on_stand_ins(options).await }
+}
+
+async fn on_real_controllers(options: Options) -> Result<()> {
+    let mut input = Input::read(&[])?;
+    println!(
+        "Real: etcd, kube-apiserver, the operator, the OCM controller, Flux, an OCI registry,"
+    );
+    println!("      a Helm repository and a git server. No Pod can run, so each chart holds one");
+    println!("      ConfigMap.");
+    println!("\nStarting them...");
+    let platform = RealPlatform::with_flux().await?;
+    let operator = platform.plane.operator().args(&options.operator_flags).quiet().start().await?;
+    let _prometheus = prometheus(&options, &platform, &operator).await?;
+
+    real::publish_first_version(&platform).await?;
+    input.use_registry(&platform.registry.url());
+    input.apply(&platform).await?;
+    tour::deliver(&platform, &input.mesh).await?;
+    real::show_installed(&platform).await?;
+    real::upgrade_fail_and_roll_back(&platform, &input.mesh).await?;
+    tour::silence(&platform).await?;
+    stay(&platform, &operator, None, real::to_try(&input.mesh)).await
+}
+
+async fn prometheus(
+    options: &Options,
+    platform: &impl Controllers,
+    operator: &Operator,
+) -> Result<Option<Prometheus>> {
+    if !options.prometheus {
+        return Ok(None);
+    }
+    let prometheus =
+        Prometheus::start(&platform.plane().sandbox, &operator.metrics_address()).await?;
+    println!("Prometheus, with {} rules: {}", prometheus.rules().await?.len(), prometheus.url());
+    Ok(Some(prometheus))
+}
+
+async fn on_stand_ins(options: Options) -> Result<()> {
     let mut input = Input::read(&options.files)?;
     if options.kcp && options.files.is_empty() {
         input.switch_on(kcp::FEATURE);
     }
     println!("Real:      etcd, kube-apiserver and the operator.");
-    println!("Stand-ins: OCM, Flux and Argo CD. They invent versions and report Ready;");
+    println!("Stand-ins: OCM, Flux and Argo CD. They invent versions and report statuses;");
     println!("           no chart is fetched and no workload runs.");
     if options.kcp {
         println!("           kcp, as one real API server for each workspace, with its operator,");
@@ -80,19 +128,7 @@ async fn set_up(options: Options) -> Result<()> {
         if options.kcp { Some(kcp::start(&platform).await?) } else { None }.unzip();
     let launch = platform.operator().args(kcp_flags.unwrap_or_default());
     let operator = launch.args(&options.operator_flags).quiet().start().await?;
-    let prometheus = match options.prometheus {
-        true => {
-            Some(Prometheus::start(&platform.plane.sandbox, &operator.metrics_address()).await?)
-        }
-        false => None,
-    };
-    if let Some(prometheus) = &prometheus {
-        println!(
-            "Prometheus, with {} rules: {}",
-            prometheus.rules().await?.len(),
-            prometheus.url()
-        );
-    }
+    let _prometheus = prometheus(&options, &platform, &operator).await?;
 
     input.apply(&platform).await?;
     tour::deliver(&platform, &input.mesh).await?;
@@ -105,19 +141,21 @@ async fn set_up(options: Options) -> Result<()> {
         None => tour::silence(&platform).await?,
     }
 
-    if std::io::stdout().is_terminal() {
-        stay(&platform, &operator, kcp.as_ref(), edit).await?;
-    }
-    Ok(())
+    stay(&platform, &operator, kcp.as_ref(), edit.iter().flat_map(tour::Edit::to_try).collect())
+        .await
 }
 
+/// On a terminal, keeps everything running, and prints `commands` to try.
 async fn stay(
-    platform: &Platform,
+    platform: &impl Controllers,
     operator: &Operator,
     kcp: Option<&Kcp>,
-    edit: Option<tour::Edit>,
+    commands: Vec<String>,
 ) -> Result<()> {
-    let kubeconfig = platform.plane.kubeconfig(Credentials::Admin)?;
+    if !std::io::stdout().is_terminal() {
+        return Ok(());
+    }
+    let kubeconfig = platform.plane().kubeconfig(Credentials::Admin)?;
     let kubectl = Tool::Kubectl.path().await?;
     println!("\nIt stays up until Ctrl-C. In another terminal:\n");
     println!("  export KUBECONFIG={}", quoted(&kubeconfig.to_string_lossy()));
@@ -127,11 +165,12 @@ async fn stay(
     {
         println!("  export PATH={}:\"$PATH\"", quoted(&folder.to_string_lossy()));
     }
-    for command in edit.iter().flat_map(tour::Edit::to_try) {
+    for command in commands {
         println!("  {command}");
     }
     if let Some(kcp) = kcp {
-        let kubeconfig = platform.plane.sandbox.write("kcp.kubeconfig", kcp.kubeconfig("root")?)?;
+        let kubeconfig =
+            platform.plane().sandbox.write("kcp.kubeconfig", kcp.kubeconfig("root")?)?;
         println!("  kubectl --kubeconfig {} get workspaces", quoted(&kubeconfig.to_string_lossy()));
     }
     println!("\nMetrics: http://{}/metrics", operator.metrics_address());

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use platform_mesh_e2e::kinds::{APPLICATION, HELM_RELEASE, Kind, PLATFORM_MESH, RESOURCE};
-use platform_mesh_e2e::{Platform, eventually};
+use platform_mesh_e2e::{Controllers, eventually};
 use platform_mesh_operator::wait_until_ready;
 use platform_mesh_subroutines::object::Key;
 use platform_mesh_subroutines::yaml;
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 const SILENCE: Duration = Duration::from_secs(3);
 
 /// Shows progress until the PlatformMesh is Ready.
-pub async fn deliver(platform: &Platform, mesh: &Key) -> Result<()> {
+pub async fn deliver(platform: &impl Controllers, mesh: &Key) -> Result<()> {
     println!("Applied PlatformMesh {mesh}. This is `platform-mesh-operator status --wait`:\n");
     let mut approved = Vec::new();
     let reviewing = async {
@@ -35,7 +35,7 @@ pub async fn deliver(platform: &Platform, mesh: &Key) -> Result<()> {
 }
 
 /// In Manual mode the tour plays the reviewer. Returns the id that it approved.
-async fn approve(platform: &Platform, mesh: &Key) -> Result<Option<String>> {
+async fn approve(platform: &impl Controllers, mesh: &Key) -> Result<Option<String>> {
     let object = platform.get(PLATFORM_MESH, mesh.namespace(), mesh.name()).await?;
     let annotation = platform_mesh_api::APPROVE_PLAN_ANNOTATION;
     let plan = &object["status"]["plan"]["id"];
@@ -57,14 +57,14 @@ pub struct Edit {
 }
 
 /// Makes one edit and shows it arrive. Returns `None` if the platform has no service.
-pub async fn edit(platform: &Platform, mesh: &Key) -> Result<Option<Edit>> {
+pub async fn edit(platform: &impl Controllers, mesh: &Key) -> Result<Option<Edit>> {
     let Some(edit) = Edit::choose(platform, mesh).await? else {
         println!("\nThe platform has no service to edit.");
         return Ok(None);
     };
     let Edit { kind, release, .. } = &edit;
     println!("\nSetting the Helm value `greeting` of {} in the PlatformMesh.", release.name());
-    let (mark, started) = (platform.audit.mark(), Instant::now());
+    let (mark, started) = (platform.plane().audit.mark(), Instant::now());
     platform.patch(PLATFORM_MESH, mesh.namespace(), mesh.name(), edit.patch("hello")).await?;
     eventually("the edit arrives", || async {
         if let Some(id) = approve(platform, mesh).await? {
@@ -82,7 +82,7 @@ pub async fn edit(platform: &Platform, mesh: &Key) -> Result<Option<Edit>> {
 
     platform.wait_ready(mesh.namespace(), mesh.name()).await?;
     println!("  The operator's writes, from the API server's audit log:");
-    for write in platform.audit.writes_since(mark).await? {
+    for write in platform.plane().audit.writes_since(mark).await? {
         println!(
             "    {}",
             [write.verb, write.resource, write.name, write.subresource].join(" ").trim_end()
@@ -91,15 +91,15 @@ pub async fn edit(platform: &Platform, mesh: &Key) -> Result<Option<Edit>> {
     Ok(Some(edit))
 }
 
-pub async fn silence(platform: &Platform) -> Result<()> {
+pub async fn silence(platform: &impl Controllers) -> Result<()> {
     println!("\nWatching the audit log for {} s...", SILENCE.as_secs());
-    platform.audit.assert_silent_for(SILENCE).await?;
+    platform.plane().audit.assert_silent_for(SILENCE).await?;
     println!("  0 writes. The platform is settled.");
     Ok(())
 }
 
 impl Edit {
-    async fn choose(platform: &Platform, mesh: &Key) -> Result<Option<Self>> {
+    async fn choose(platform: &impl Controllers, mesh: &Key) -> Result<Option<Self>> {
         let object = platform.get(PLATFORM_MESH, mesh.namespace(), mesh.name()).await?;
         let is_nested = object["spec"]["values"]["services"].is_object();
         let resources = platform.list(RESOURCE, mesh.namespace()).await?;

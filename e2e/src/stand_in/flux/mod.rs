@@ -1,19 +1,27 @@
 //! The stand-in for Flux.
 
-use serde_json::{Value, json};
+mod helm_release;
+mod kustomization;
+mod source;
+
+use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::follow::follow;
-use super::steering::{ALL, Steering, nudges};
-use super::{Change, is_deleted, ready_condition};
+use super::follow::{Affected, Change, Loops};
+use super::steering::{ALL, Steering};
+use super::{Catalog, is_deleted};
 use crate::Cluster;
-use crate::kinds::{GIT_REPOSITORY, HELM_RELEASE, HELM_REPOSITORY, KUSTOMIZATION, OCI_REPOSITORY};
+use crate::cluster::text;
+use crate::kinds::{
+    GIT_REPOSITORY, HELM_CHART, HELM_RELEASE, HELM_REPOSITORY, KUSTOMIZATION, OCI_REPOSITORY,
+};
 
 const FINALIZER: &str = "finalizers.fluxcd.io";
+const TOLD_TO_FAIL: &str = "failed by the Flux stand-in";
 
-/// Makes sources and releases Ready at their generation, unless they are suspended.
+/// Takes sources, HelmCharts, HelmReleases and Kustomizations through their statuses.
 ///
-/// A release is given as `name`, `namespace/name`, or `*` for all.
+/// An object is given as `name`, `namespace/name`, or `*` for all.
 pub struct Flux {
     script: Script,
     _tasks: JoinSet<()>,
@@ -21,45 +29,78 @@ pub struct Flux {
 
 #[derive(Clone)]
 struct Script {
-    /// Why a release is not Ready.
-    failing: Steering<Option<&'static str>>,
+    releases: Steering<Behaviour>,
     unpullable: Steering<bool>,
     finalized: Steering<bool>,
     stuck: Steering<bool>,
+    loops: Loops,
+}
+
+/// What a test has asked for a release.
+#[derive(Clone, Copy, PartialEq)]
+enum Behaviour {
+    Normal,
+    Failing,
+    Blocked,
+    Queued,
 }
 
 impl Flux {
-    pub(crate) fn start(cluster: &Cluster) -> Self {
-        let (cluster, nudges) = (cluster.as_manager("flux-stand-in"), nudges());
-        let [unpullable, finalized, stuck] = [(); 3].map(|()| Steering::new(&nudges));
-        let script = Script { failing: Steering::new(&nudges), unpullable, finalized, stuck };
+    pub(crate) fn start(cluster: &Cluster, catalog: &Catalog) -> Self {
+        let loops = Loops::new(cluster.as_manager("flux-stand-in"), catalog);
+        let [unpullable, finalized, stuck] = [(); 3].map(|()| Steering::new(&loops.nudges));
+        let releases = Steering::new(&loops.nudges);
+        let script = Script { releases, unpullable, finalized, stuck, loops };
+
+        type Step = fn(&Script, &Value, bool) -> Option<Change>;
+        // A source, its release and the release's HelmChart are found by their names.
+        let its_chart: Affected = |source| vec![helm_release::chart_key(source)];
+        let its_release: Affected = |chart| {
+            let (namespace, name) =
+                (text(chart, "/metadata/namespace"), text(chart, "/metadata/name"));
+            vec![format!("{namespace}/{}", name.trim_start_matches(&format!("{namespace}-")))]
+        };
+        let nothing: Affected = |_| Vec::new();
+        let steps: [(_, _, Step); 6] = [
+            (OCI_REPOSITORY, nothing, source::step),
+            (HELM_REPOSITORY, its_chart, source::step),
+            (GIT_REPOSITORY, its_chart, source::step),
+            (HELM_CHART, its_release, source::chart_step),
+            (HELM_RELEASE, nothing, helm_release::step),
+            (KUSTOMIZATION, nothing, kustomization::step),
+        ];
         let mut tasks = JoinSet::new();
-        for kind in [OCI_REPOSITORY, HELM_REPOSITORY, GIT_REPOSITORY] {
-            let unpullable = script.unpullable.clone();
-            let run = move |it: &Value| report(it, unpullable.get(it).map(|_| "PullFailed"));
-            tasks.spawn(follow(cluster.clone(), kind, nudges.subscribe(), run));
-        }
-        for kind in [HELM_RELEASE, KUSTOMIZATION] {
-            let script = script.clone();
-            tasks
-                .spawn(follow(cluster.clone(), kind, nudges.subscribe(), move |it| script.run(it)));
+        for (kind, affected, step) in steps {
+            let (loops, script) = (script.loops.clone(), script.clone());
+            tasks.spawn(
+                loops.follow(kind, affected, move |it, has_rested| step(&script, it, has_rested)),
+            );
         }
         Self { script, _tasks: tasks }
     }
 
-    /// Keeps a release from being Ready.
-    pub fn fail(&self, release: &str) {
-        self.script.failing.set(release, Some("InstallFailed"));
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.script.loops.catalog
     }
 
-    /// Keeps a source from being Ready. Its release stays as it is.
+    /// Makes every install and upgrade of a release fail. One that is Ready is upgraded for that.
+    pub fn fail(&self, release: &str) {
+        self.script.releases.set(release, Behaviour::Failing);
+    }
+
+    /// Makes every pull of a source fail. It keeps the artifact that it has.
     pub fn fail_source(&self, source: &str) {
         self.script.unpullable.set(source, true);
     }
 
     /// Makes a release report that one of its dependencies is not Ready.
     pub fn block(&self, release: &str) {
-        self.script.failing.set(release, Some("DependencyNotReady"));
+        self.script.releases.set(release, Behaviour::Blocked);
+    }
+
+    /// Leaves a release's status as it is, as when all of Flux's workers are busy.
+    pub fn queue(&self, release: &str) {
+        self.script.releases.set(release, Behaviour::Queued);
     }
 
     /// Puts Flux's finalizer on every release.
@@ -73,33 +114,59 @@ impl Flux {
         self.script.finalized.set(release, true);
     }
 
-    /// Undoes [`Self::fail`], [`Self::block`] and [`Self::hold_uninstall`].
+    /// Undoes all of the above but the finalizer. A release that has run out of retries gets new
+    /// ones, as with `flux reconcile --reset`.
     pub fn release(&self, release: &str) {
-        self.script.failing.set(release, None);
+        self.script.releases.set(release, Behaviour::Normal);
+        self.script.unpullable.set(release, false);
         self.script.stuck.set(release, false);
     }
 }
 
 impl Script {
-    fn run(&self, release: &Value) -> Option<Change> {
+    fn behaviour(&self, release: &Value) -> Behaviour {
+        self.releases.get(release).unwrap_or(Behaviour::Normal)
+    }
+
+    /// What is alike for both kinds of release. `reconcile` runs if there is nothing else to do.
+    fn manage(
+        &self,
+        release: &Value,
+        reconcile: impl FnOnce() -> Option<Change>,
+    ) -> Option<Change> {
         let on = |setting: &Steering<bool>| setting.get(release).unwrap_or(false);
+        let is_suspended = release["spec"]["suspend"] == true;
         if is_deleted(release) {
-            return Change::finalizer(release, FINALIZER, false).filter(|_| !on(&self.stuck));
+            if on(&self.stuck) {
+                return None;
+            }
+            if !is_suspended {
+                self.loops.catalog.uninstall(release);
+            }
+            return Change::finalizer(release, FINALIZER, false);
         }
         let finalizer = Change::finalizer(release, FINALIZER, true).filter(|_| on(&self.finalized));
-        finalizer.or_else(|| report(release, self.failing.get(release).flatten()))
+        if finalizer.is_some() || is_suspended || self.behaviour(release) == Behaviour::Queued {
+            return finalizer;
+        }
+        reconcile()
     }
-}
 
-fn report(object: &Value, failure: Option<&str>) -> Option<Change> {
-    if object["spec"]["suspend"] == true {
-        return None;
+    /// Why applying this revision fails, if it does.
+    fn failure(&self, release: &Value, revision: &str) -> Option<String> {
+        let is_told = self.behaviour(release) == Behaviour::Failing;
+        self.loops.catalog.refusal(release, revision).or(is_told.then(|| TOLD_TO_FAIL.into()))
     }
-    let generation = &object["metadata"]["generation"];
-    let mut condition = match failure {
-        None => ready_condition(true, "Succeeded", "set by the Flux stand-in"),
-        Some(reason) => ready_condition(false, reason, "failed by the Flux stand-in"),
-    };
-    condition["observedGeneration"] = generation.clone();
-    Change::status(object, json!({"observedGeneration": generation, "conditions": [condition]}))
+
+    /// The object that a `sourceRef`, a `chartRef` or an entry of `dependsOn` names.
+    fn referenced(
+        &self,
+        from: &Value,
+        kind: &str,
+        reference: &Value,
+    ) -> Option<std::sync::Arc<Value>> {
+        let namespace =
+            reference["namespace"].as_str().unwrap_or(text(from, "/metadata/namespace"));
+        self.loops.get(kind, &format!("{namespace}/{}", text(reference, "/name")))
+    }
 }

@@ -1,0 +1,138 @@
+//! The real OCM controller, Flux and Argo CD as plain processes, with the servers that they pull
+//! from.
+
+mod argocd;
+mod charts;
+mod flux;
+mod network;
+mod ocm;
+mod programs;
+mod registry;
+mod repositories;
+
+use std::ops::Deref;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+pub use self::network::in_own_network;
+use self::programs::Programs;
+pub use self::programs::controller_binaries;
+pub use self::registry::Registry;
+use self::repositories::Repositories;
+use crate::cluster::text;
+use crate::kinds::{CONFIG_MAP, SECRET};
+use crate::{Artifact, Cluster, Content, ControlPlane, Controllers, Installed, Source};
+
+/// A control plane on which the real controllers deliver. It dereferences to the admin's view.
+pub struct RealPlatform {
+    programs: Programs,
+    repositories: Repositories,
+    /// Holds the OCM components, the images and the OCI charts.
+    pub registry: Registry,
+    /// The servers.
+    pub plane: ControlPlane,
+}
+
+impl RealPlatform {
+    /// Starts OCM and Flux.
+    pub async fn with_flux() -> Result<Self> {
+        let mut platform = Self::with_ocm().await?;
+        flux::start(&mut platform.programs).await?;
+        Ok(platform)
+    }
+
+    /// Starts OCM and Argo CD, which looks for Applications in the namespaces that match the glob
+    /// `application_namespaces`. It must run [`in_own_network`].
+    pub async fn with_argocd(application_namespaces: &str) -> Result<Self> {
+        network::ensure_is_own()?;
+        let mut platform = Self::with_ocm().await?;
+        let Self { programs, plane, registry, .. } = &mut platform;
+        argocd::start(programs, plane, registry, application_namespaces).await?;
+        Ok(platform)
+    }
+
+    async fn with_ocm() -> Result<Self> {
+        let mut crds = programs::crds()?;
+        crds.push(serde_json::to_value(platform_mesh_api::crd())?);
+        let plane = ControlPlane::start().await?;
+        plane.admin.install_crds(&crds).await?;
+        let registry = Registry::start(&plane.sandbox).await?;
+        let repositories = Repositories::start(&plane.sandbox).await?;
+        let mut programs = Programs::new(&plane)?;
+        ocm::start(&mut programs).await?;
+        Ok(Self { programs, repositories, registry, plane })
+    }
+
+    /// Pushes the artifacts, and a version of the OCM component `component` that has them.
+    pub async fn push(&self, component: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
+        let mut resources = Vec::new();
+        for artifact in artifacts {
+            resources.push((artifact, self.push_artifact(artifact).await?));
+        }
+        ocm::add_version(&self.programs, &self.registry, component, version, &resources).await
+    }
+
+    /// Returns the artifact's OCM access.
+    async fn push_artifact(&self, artifact: &Artifact) -> Result<Value> {
+        match artifact.content {
+            Content::Image | Content::Chart(Source::Oci) => self.registry.push(artifact).await,
+            Content::Chart(Source::Helm) => self.repositories.add_chart(artifact).await,
+            Content::Chart(Source::Git) | Content::Manifests { .. } => {
+                self.repositories.commit(artifact).await
+            }
+        }
+    }
+}
+
+impl Controllers for RealPlatform {
+    const ARE_REAL: bool = true;
+
+    fn plane(&self) -> &ControlPlane {
+        &self.plane
+    }
+
+    async fn publish(&self, namespace: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
+        let component = format!("example.com/{namespace}");
+        self.push(&component, version, artifacts).await?;
+        let repository = json!({
+            "repositorySpec": {"type": "OCIRegistry", "baseUrl": self.registry.url()},
+            "interval": "10m",
+        });
+        let component = json!({
+            "repositoryRef": {"name": "platform-mesh"},
+            "component": component,
+            "semver": version,
+            "downgradePolicy": "Allow",
+            "interval": "10m",
+        });
+        for (kind, spec) in [("Repository", repository), ("Component", component)] {
+            let metadata = json!({"name": "platform-mesh", "namespace": namespace});
+            let api_version = crate::kinds::RESOURCE.api_version;
+            self.apply_object(&json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})).await?;
+        }
+        Ok(())
+    }
+
+    async fn installed(&self, namespace: &str, name: &str) -> Result<Option<Installed>> {
+        let Some(object) = self.find(CONFIG_MAP, namespace, name).await? else { return Ok(None) };
+        let records = self.list(SECRET, "").await?;
+        let prefix = format!("sh.helm.release.v1.{name}.v");
+        let number =
+            |record: &Value| text(record, "/metadata/name").strip_prefix(&prefix)?.parse().ok();
+        Ok(Some(Installed {
+            chart: text(&object, "/data/chart").into(),
+            image: text(&object, "/data/image").into(),
+            greeting: text(&object, "/data/greeting").into(),
+            helm_revision: records.iter().filter_map(number).max().unwrap_or_default(),
+        }))
+    }
+}
+
+impl Deref for RealPlatform {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.plane.admin
+    }
+}

@@ -1,0 +1,102 @@
+//! What the stand-ins share: the artifacts that were published, and what would be running.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::cluster::text;
+use crate::{Artifact, Installed};
+
+/// How the API server refuses a broken chart's object.
+const REFUSAL: &str = "ConfigMap is invalid: data[not allowed]: Invalid value";
+
+#[derive(Clone, Default)]
+pub struct Catalog(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    /// By name and by any of its revisions: version, commit or digest. Each has the size that the
+    /// catalog had with it.
+    artifacts: Mutex<HashMap<(String, String), (Artifact, usize)>>,
+    /// By target namespace and name, each with what it was installed from.
+    installed: Mutex<HashMap<String, (Installed, Value)>>,
+    skips_steps: AtomicBool,
+}
+
+impl Catalog {
+    pub(super) fn add(&self, artifact: &Artifact, revision: &str) {
+        let mut artifacts = self.0.artifacts.lock();
+        let size = artifacts.len() + 1;
+        artifacts
+            .entry((artifact.name.clone(), revision.into()))
+            .or_insert((artifact.clone(), size));
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.0.artifacts.lock().len()
+    }
+
+    /// Whether an index that was fetched at that size has the chart. It has every invented one.
+    pub(super) fn was_there(&self, name: &str, version: &str, size: usize) -> bool {
+        self.find(name, version).is_none_or(|(_, since)| since <= size)
+    }
+
+    /// Why the release's chart at this revision cannot be applied, if it cannot. As real errors
+    /// do, it differs a little from try to try.
+    pub(super) fn refusal(&self, release: &Value, revision: &str) -> Option<String> {
+        let (artifact, _) = self.find(text(release, "/metadata/name"), revision)?;
+        let request = text(release, "/metadata/resourceVersion");
+        artifact.is_broken.then(|| format!("request {request}: {REFUSAL}"))
+    }
+
+    /// Notes that the release runs this revision. `input` is all that it was made from.
+    pub(super) fn install(&self, release: &Value, revision: &str, values: &Value, input: Value) {
+        let found = self.find(text(release, "/metadata/name"), revision);
+        let mut installed = self.0.installed.lock();
+        let (running, from) = installed.entry(key(release)).or_default();
+        if *from != input {
+            *running = Installed {
+                chart: found.map_or(revision.to_owned(), |(artifact, _)| artifact.version),
+                image: text(values, "/image/tag").into(),
+                greeting: text(values, "/greeting").into(),
+                helm_revision: running.helm_revision + u32::from(release["kind"] == "HelmRelease"),
+            };
+            *from = input;
+        }
+    }
+
+    pub(super) fn uninstall(&self, release: &Value) {
+        self.0.installed.lock().remove(&key(release));
+    }
+
+    /// The `input` of what the release runs.
+    pub(super) fn installed_from(&self, release: &Value) -> Option<Value> {
+        self.0.installed.lock().get(&key(release)).map(|(_, input)| input.clone())
+    }
+
+    pub fn installed(&self, namespace: &str, name: &str) -> Option<Installed> {
+        let installed = self.0.installed.lock();
+        installed.get(&format!("{namespace}/{name}")).map(|(running, _)| running.clone())
+    }
+
+    pub fn skip_steps(&self) {
+        self.0.skips_steps.store(true, Relaxed);
+    }
+
+    pub(super) fn skips_steps(&self) -> bool {
+        self.0.skips_steps.load(Relaxed)
+    }
+
+    fn find(&self, name: &str, revision: &str) -> Option<(Artifact, usize)> {
+        self.0.artifacts.lock().get(&(name.into(), revision.into())).cloned()
+    }
+}
+
+fn key(release: &Value) -> String {
+    let places = ["/spec/targetNamespace", "/spec/destination/namespace", "/metadata/namespace"];
+    let namespace = places.iter().find_map(|place| release.pointer(place)?.as_str());
+    format!("{}/{}", namespace.unwrap_or_default(), text(release, "/metadata/name"))
+}

@@ -1,0 +1,194 @@
+//! What helm-controller does: wait for dependencies and the chart, try, remediate, and try again.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Behaviour, Script};
+use crate::cluster::{items, text};
+use crate::kinds::HELM_CHART;
+use crate::stand_in::follow::Change;
+use crate::stand_in::includes;
+use crate::stand_in::status::{Status, current, is_observed};
+
+const BETWEEN_TRIES: Duration = Duration::from_millis(400);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+
+/// The chart that a release is to run.
+#[derive(Default)]
+struct Chart {
+    /// As Helm knows it.
+    version: String,
+    /// Of a chart in an OCI registry.
+    digest: String,
+    /// As the catalog knows it.
+    revision: String,
+}
+
+pub fn step(script: &Script, release: &Value, has_rested: bool) -> Option<Change> {
+    script.manage(release, || reconcile(script, release, has_rested))
+}
+
+/// The `namespace/name` of the HelmChart for the release of this object's name.
+pub fn chart_key(object: &Value) -> String {
+    let namespace = text(object, "/metadata/namespace");
+    format!("{namespace}/{namespace}-{}", text(object, "/metadata/name"))
+}
+
+fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Change> {
+    let (template, mut status) = (&release["spec"]["chart"]["spec"], Status::of_flux(release));
+    if template["sourceRef"].is_object() {
+        let key = chart_key(release);
+        if script.loops.get(HELM_CHART.kind, &key).is_none_or(|it| !includes(&it["spec"], template))
+        {
+            let (namespace, name) = key.split_once('/')?;
+            let metadata = json!({"namespace": namespace, "name": name});
+            let (api_version, kind) = (HELM_CHART.api_version, HELM_CHART.kind);
+            let chart = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": template});
+            return Some(Change::Apply(HELM_CHART, chart));
+        }
+        status["helmChart"] = key.into();
+    }
+
+    let chart = chart(script, release);
+    let is_attempted = |chart: &Chart| {
+        status["lastAttemptedGeneration"] == release["metadata"]["generation"]
+            && text(&status, "/lastAttemptedRevision") == chart.version
+            && text(&status, "/lastAttemptedRevisionDigest") == chart.digest
+    };
+    let (ready, behaviour) = (current(release, "Ready"), script.behaviour(release));
+    // Flux looks at a release that is done only at its interval, which is longer than any test.
+    let is_done = ready["status"] == "True" && behaviour == Behaviour::Normal;
+    if is_done && chart.as_ref().ok().is_none_or(is_attempted) {
+        return None;
+    }
+    let is_attempted = chart.as_ref().is_ok_and(is_attempted);
+    let chart = match chart {
+        _ if behaviour == Behaviour::Blocked || !are_dependencies_ready(script, release) => {
+            status.set("Ready", "False", "DependencyNotReady", "a dependency is not ready");
+            return status.write().or(Some(Change::Rest(BETWEEN_LOOKS)));
+        }
+        Err(reason) => {
+            return status.set("Ready", "False", reason, "its source is not ready").write();
+        }
+        Ok(chart) => chart,
+    };
+
+    let failure = script.failure(release, &chart.revision);
+    let is_stalled = current(release, "Stalled").is_object();
+    if !is_attempted || (is_stalled && failure.is_none()) {
+        status["lastAttemptedGeneration"] = release["metadata"]["generation"].clone();
+        status["lastAttemptedRevision"] = chart.version.into();
+        status.remove(&["installFailures", "upgradeFailures", "lastAttemptedRevisionDigest"]);
+        if !chart.digest.is_empty() {
+            status["lastAttemptedRevisionDigest"] = chart.digest.into();
+        }
+        return status.unset(&["Remediated"]).progressing().write();
+    }
+    let action = match script.loops.catalog.installed_from(release) {
+        Some(_) if status["installFailures"].is_null() => Action::UPGRADE,
+        _ => Action::INSTALL,
+    };
+    let is_remediated = current(release, "Reconciling")["reason"] == "ProgressingWithRetry";
+    match text(ready, "/reason") {
+        _ if is_stalled => None,
+        _ if is_remediated && !has_rested => Some(Change::Rest(BETWEEN_TRIES)),
+        "InstallFailed" | "UpgradeFailed" if !is_remediated => action.remediate(release, status),
+        "Progressing" => action.run(script, release, &chart, failure, status),
+        _ => status.progressing().write(),
+    }
+}
+
+fn are_dependencies_ready(script: &Script, release: &Value) -> bool {
+    items(release, "/spec/dependsOn").iter().all(|dependency| {
+        let found = script.referenced(release, "HelmRelease", dependency);
+        found.is_some_and(|it| is_observed(&it) && current(&it, "Ready")["status"] == "True")
+    })
+}
+
+/// The chart, or the reason why there is none. A release that names no source needs none.
+fn chart(script: &Script, release: &Value) -> Result<Chart, &'static str> {
+    let spec = &release["spec"];
+    let source = if spec["chartRef"].is_object() {
+        script.referenced(release, text(spec, "/chartRef/kind"), &spec["chartRef"])
+    } else if spec["chart"]["spec"]["sourceRef"].is_object() {
+        script.loops.get(HELM_CHART.kind, &chart_key(release))
+    } else {
+        return Ok(Chart::default());
+    };
+    let source = source.ok_or("ArtifactFailed")?;
+    let revision = text(&source, "/status/artifact/revision");
+    if !is_observed(&source) || current(&source, "Stalled").is_object() || revision.is_empty() {
+        return Err("SourceNotReady");
+    }
+    if source["kind"] == HELM_CHART.kind {
+        let commit = text(&source, "/status/observedSourceArtifactRevision").strip_prefix("sha1:");
+        // While it is being made anew, Flux may take its old artifact. That is a race, and this
+        // stand-in always loses it.
+        if current(&source, "Ready")["status"] != "True" {
+            return Err("SourceNotReady");
+        }
+        let (version, digest) = (revision.to_owned(), String::new());
+        return Ok(Chart { version, digest, revision: commit.unwrap_or(revision).into() });
+    }
+    let (tag, digest) =
+        (text(&source, "/spec/ref/tag"), revision.rsplit('@').next().unwrap_or_default());
+    let version = format!("{tag}+{}", digest.get(7..19).unwrap_or_default());
+    Ok(Chart { version, digest: digest.into(), revision: tag.into() })
+}
+
+struct Action {
+    /// As in the spec, and as in a reason.
+    name: &'static str,
+    title: &'static str,
+}
+
+impl Action {
+    const INSTALL: Self = Self { name: "install", title: "Install" };
+    const UPGRADE: Self = Self { name: "upgrade", title: "Upgrade" };
+
+    fn run(
+        &self,
+        script: &Script,
+        release: &Value,
+        chart: &Chart,
+        failure: Option<String>,
+        mut status: Status<'_>,
+    ) -> Option<Change> {
+        let Some(cause) = failure else {
+            let values = &release["spec"]["values"];
+            script.loops.catalog.install(
+                release,
+                &chart.revision,
+                values,
+                json!([chart.version, values]),
+            );
+            let reason = format!("{}Succeeded", self.title);
+            status.unset(&["Remediated"]).remove(&["installFailures", "upgradeFailures"]);
+            return status
+                .set("Released", "True", &reason, "set by the stand-in")
+                .succeeded(&reason)
+                .write();
+        };
+        let (reason, count) = (format!("{}Failed", self.title), format!("{}Failures", self.name));
+        status[&count] = (status[&count].as_i64().unwrap_or_default() + 1).into();
+        status.unset(&["Remediated"]).set("Released", "False", &reason, &cause);
+        status.set("Ready", "False", &reason, &cause).write()
+    }
+
+    fn remediate(&self, release: &Value, mut status: Status<'_>) -> Option<Change> {
+        if self.name == Self::INSTALL.name {
+            status.set("Remediated", "True", "UninstallSucceeded", "uninstalled");
+        } else {
+            status.set("Remediated", "True", "RollbackSucceeded", "rolled back");
+            status.set("Ready", "False", "RollbackSucceeded", "rolled back");
+        }
+        let failures = status[format!("{}Failures", self.name)].as_i64().unwrap_or_default();
+        let retries =
+            release["spec"][self.name]["remediation"]["retries"].as_i64().unwrap_or_default();
+        if (0..failures).contains(&retries) {
+            return status.stalled("RetriesExceeded", "out of retries").write();
+        }
+        status.will_retry().write()
+    }
+}
