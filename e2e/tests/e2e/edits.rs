@@ -127,7 +127,7 @@ async fn a_change_of_source_or_of_a_list_item_leaves_nothing_behind() -> Result<
         mesh.until(HELM_RELEASE, "api", "/spec/chart/spec/sourceRef/kind", Some(json!(kind.kind)))
             .await?;
     }
-    for dependency in [json!({"name": "db", "namespace": "data"}), json!({"name": "db"})] {
+    for dependency in [json!({"name": "api", "namespace": "data"}), json!({"name": "api"})] {
         mesh.edit_profile(|services| services["web"]["dependsOn"] = json!([dependency])).await?;
         mesh.until(HELM_RELEASE, "web", "/spec/dependsOn/0", Some(dependency)).await?;
     }

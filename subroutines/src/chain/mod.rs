@@ -45,7 +45,7 @@ const CHAIN: &[&dyn Subroutine] = &[
     &profile::Profile,
     &ocm_resource::OcmResource,
     &plan::Plan,
-    // Sources go first: Flux holds an upgrade while the release's source has an unobserved change.
+    // Sources go first: Flux holds an upgrade while its OCIRepository has an unobserved change.
     &sources::HELM_REPOSITORY,
     &sources::GIT_REPOSITORY,
     &sources::OCI_CHART,

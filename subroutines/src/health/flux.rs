@@ -5,7 +5,7 @@
 
 use semver::Version;
 
-use super::flux_status::{self, Condition, FluxStatus};
+use super::flux_status::{self, Chart, Condition, FluxStatus};
 use super::{Health, Objects, State};
 use crate::digest::Digest;
 use crate::object::{Kind, Live, ObjectRef};
@@ -196,9 +196,14 @@ fn chart_failure(
     {
         return None;
     }
-    let health = by_ready_condition(Kind::HELM_CHART, chart);
+    let mut health = by_ready_condition(Kind::HELM_CHART, chart);
     if !health.has_failed() {
         return health.is_in_a_try.then_some(health);
+    }
+    if source_kind == Kind::HELM_REPOSITORY {
+        // Flux says "no chart name found" without saying which name it looked for.
+        let Chart { name, version, .. } = &status.chart;
+        health.detail = format!("chart {name} {version}: {}", health.detail);
     }
     let request = format!("{}-{}", status.chart.version, chart.generation);
     let has_index = source_kind == Kind::HELM_REPOSITORY && !source.is_static;
