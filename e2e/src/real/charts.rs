@@ -12,6 +12,18 @@ use crate::{Artifact, Sandbox, Tool};
 /// A key with a space in it, which the API server refuses.
 const REFUSED: &str = "  not allowed: \"\"\n";
 
+/// With the value `hookKey`, Argo CD writes a ConfigMap with that key after each sync.
+const HOOK: &str = "{{ with .Values.hookKey }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $.Release.Name }}-hook
+  annotations: {argocd.argoproj.io/hook: PostSync}
+data:
+  {{ quote . }}: ran
+{{ end }}
+";
+
 /// Writes the chart into `folder`. `label` is what its ConfigMap has under `chart`.
 pub fn write_chart(folder: &Path, artifact: &Artifact, version: &str, label: &str) -> Result<()> {
     let head = format!("apiVersion: v2\nname: {}\nversion: {version}\n", artifact.name);
@@ -22,6 +34,7 @@ pub fn write_chart(folder: &Path, artifact: &Artifact, version: &str, label: &st
     fs::create_dir_all(folder.join("templates"))?;
     fs::write(folder.join("Chart.yaml"), head)?;
     fs::write(folder.join("values.yaml"), "image: {tag: ''}\ngreeting: ''\n")?;
+    fs::write(folder.join("templates/hook.yaml"), HOOK)?;
     Ok(fs::write(folder.join("templates/config-map.yaml"), template)?)
 }
 

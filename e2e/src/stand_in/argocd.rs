@@ -102,6 +102,14 @@ impl Script {
             return Some(Change::Remove(format!("/spec/ignoreDifferences/{index}/group")));
         }
 
+        // A sync that someone asks for is taken from `operation`.
+        let request = &application["operation"];
+        if request.is_object() && status["operationState"].is_null() {
+            status["operationState"] =
+                json!({"phase": "Running", "startedAt": now(), "operation": request});
+            return status.write();
+        }
+
         let operation = &mut status["operationState"];
         let mut rest = None;
         match (text(operation, "/phase"), operation["finishedAt"].is_string()) {

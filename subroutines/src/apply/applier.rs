@@ -101,6 +101,15 @@ impl Applier {
         self.fulfil(cluster, wanted.target(), wanted.digest(), Wish::Whole(wanted)).await
     }
 
+    /// Whether the object exists, and is not as wanted.
+    pub async fn differs(&self, cluster: &Arc<Cluster>, wanted: &Object) -> Result<bool, Halt> {
+        let (target, digest) = (wanted.target(), wanted.digest());
+        let live = self.reader.get(cluster, target).await?;
+        let Some(live) = live.filter(|live| !live.satisfies(digest)) else { return Ok(false) };
+        let delta = Delta::new(target, Wish::Whole(wanted), Some(&live), self.manager())?;
+        Ok(!self.is_settled(&place(cluster, target), digest, &delta))
+    }
+
     /// Applies several objects at once. Each fails alone; the results are in their order.
     pub async fn apply_all(
         &self,

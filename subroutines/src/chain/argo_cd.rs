@@ -72,11 +72,15 @@ async fn live_applications(pass: &Pass<'_>, targets: Vec<&ObjectRef>) -> Result<
 }
 
 /// Ends a failing sync of an earlier spec, as `argocd app terminate-op` does, so that a
-/// correction does not wait behind its retries.
+/// correction does not wait behind its retries. Then it sees to it that the current spec is synced.
 pub(super) async fn end_stale_sync(pass: &Pass<'_>, application: &ObjectRef) -> Result<(), Halt> {
     let infra = &pass.context.infra;
     let Some(live) = pass.applier.reader.get(infra, application).await? else { return Ok(()) };
-    let test = |field: &str, value: &str| json!({"op": "test", "path": format!("/status/operationState/{field}"), "value": value});
+    let test = |field: &str, value: &str| {
+        let path = format!("/status/operationState/{field}");
+        json!({"op": "test", "path": path, "value": value})
+    };
+    let clear_record = json!({"op": "remove", "path": "/status/operationState"});
     let (path, operations) = match stale_sync(&live) {
         None => return Ok(()),
         Some(StaleSync::Retrying { started_at }) => (
@@ -87,11 +91,16 @@ pub(super) async fn end_stale_sync(pass: &Pass<'_>, application: &ObjectRef) -> 
                 json!({"op": "replace", "path": "/status/operationState/phase", "value": "Terminating"}),
             ],
         ),
-        Some(StaleSync::Failed { started_at }) => (
-            "status.operationState",
+        Some(StaleSync::Failed { started_at }) => {
+            ("status.operationState", vec![test("startedAt", &started_at), clear_record])
+        }
+        Some(StaleSync::Unfinished { started_at, operation }) => (
+            "operation",
             vec![
                 test("startedAt", &started_at),
-                json!({"op": "remove", "path": "/status/operationState"}),
+                json!({"op": "test", "path": "/operation", "value": null}),
+                clear_record,
+                json!({"op": "add", "path": "/operation", "value": operation}),
             ],
         ),
     };

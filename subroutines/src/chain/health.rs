@@ -10,7 +10,7 @@ use crate::cluster::Failure;
 use crate::health::{self, Health, Objects, State};
 use crate::object::{Key, ObjectRef};
 
-/// What was last reported for each component with a failure or a warning.
+/// What was last reported for each component.
 #[derive(Default)]
 pub(super) struct Memory(BTreeMap<Key, Health>);
 
@@ -103,9 +103,7 @@ pub(super) async fn check_releases(pass: &mut Pass<'_>) -> Releases {
                 found.halts.push(halt);
             }
         }
-        if health.has_trouble() {
-            pass.memory.health.0.insert(key.clone(), health);
-        }
+        pass.memory.health.0.insert(key.clone(), health);
     }
     found.halts.extend(others);
     found

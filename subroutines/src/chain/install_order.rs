@@ -6,8 +6,8 @@
 use super::{Pass, health};
 use crate::apply::Halt;
 use crate::health::{State, is_synced};
-use crate::object::{Key, ObjectRef};
-use crate::revision::{Component, Content};
+use crate::object::{Key, Kind, ObjectRef, Readiness};
+use crate::revision::{Component, Content, Wave};
 
 /// Whether the order can hold this component's release at all.
 pub(super) fn applies_to(component: &Component) -> bool {
@@ -18,7 +18,7 @@ pub(super) fn applies_to(component: &Component) -> bool {
 pub(super) struct InstallOrder<'a> {
     content: &'a Content,
     /// An Application of the lowest wave that is not synced yet, and that wave.
-    open_wave: Option<(i64, &'a ObjectRef)>,
+    open_wave: Option<(i64, ObjectRef)>,
 }
 
 impl<'a> InstallOrder<'a> {
@@ -28,11 +28,16 @@ impl<'a> InstallOrder<'a> {
             let (Some(wave), Some(release)) = (component.wave, &component.release) else {
                 continue;
             };
-            let live = pass.applier.reader.get(&pass.context.infra, release.target()).await;
-            // Synced, not healthy: a lower wave's workload may need what a higher one brings, as a
-            // route needs its gateway. Only `dependsOn` says that it does not.
-            if !live.is_ok_and(|live| live.is_some_and(|live| is_synced(&live))) {
-                open.push((wave.number, release.target()));
+            if holds_higher_waves(pass, release.target(), wave).await {
+                open.push((wave.number, release.target().clone()));
+            }
+        }
+        // The revision lacks a component that OCM has not resolved yet.
+        if let (Some(blueprint), Some(rendered)) = (&pass.blueprint, &pass.rendered) {
+            for key in rendered.held.keys().filter(|key| !content.components.contains_key(key)) {
+                let wave = blueprint.components.get(key).and_then(|component| component.wave);
+                let target = ObjectRef { kind: Kind::APPLICATION, key: key.clone() };
+                open.extend(wave.filter(|wave| wave.is_given).map(|wave| (wave.number, target)));
             }
         }
         Self { content, open_wave: open.into_iter().min() }
@@ -50,8 +55,8 @@ impl<'a> InstallOrder<'a> {
                 return Err(Halt::waiting(format!("{target} waits until {dependency} is ready")));
             }
         }
-        match (component.wave, self.open_wave) {
-            (Some(own), Some((wave, other))) if own.is_given && wave < own.number => {
+        match (component.wave, &self.open_wave) {
+            (Some(own), Some((wave, other))) if own.is_given && *wave < own.number => {
                 Err(Halt::waiting(format!("{target} waits until {other} of wave {wave} is synced")))
             }
             _ => Ok(()),
@@ -68,5 +73,19 @@ impl<'a> InstallOrder<'a> {
         Ok(health.is_some_and(|health| {
             matches!(health.state, State::Ready | State::Suspended { is_current: true })
         }))
+    }
+}
+
+/// It does until it is synced. It need not be healthy: its workload may need what a higher wave
+/// brings, as a route needs its gateway. Only `dependsOn` says that it does not.
+async fn holds_higher_waves(pass: &Pass<'_>, application: &ObjectRef, wave: Wave) -> bool {
+    match pass.applier.reader.get(&pass.context.infra, application).await {
+        Ok(Some(live)) if is_synced(&live) => false,
+        // Nobody has put it first, so what it lacks may be in a higher wave.
+        Ok(Some(live)) if !wave.is_given => {
+            !matches!(live.readiness(Kind::APPLICATION), Readiness::Failed(_))
+        }
+        Ok(None) => wave.is_given,
+        Ok(Some(_)) | Err(_) => true,
     }
 }

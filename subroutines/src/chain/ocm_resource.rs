@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use platform_mesh_api::{ComponentState, ConditionType};
@@ -41,7 +42,12 @@ impl Subroutine for OcmResource {
         let generations: HashMap<&Key, i64> =
             resources.iter().map(|live| (&live.key, live.generation)).collect();
         let generation_of = |key: &Key| generations.get(key).copied().unwrap_or_default();
-        pass.memory.ocm_failures.steady(&mut resolutions.unresolved, generation_of);
+        let failures = &mut pass.memory.ocm_failures;
+        if let Some(time) =
+            failures.steady(&mut resolutions.unresolved, generation_of, Instant::now())
+        {
+            pass.wake_at(time);
+        }
 
         // OCM checks every Resource again after a restart, and after a poll of the Component
         // that failed. What runs is no less ready for that.

@@ -99,7 +99,10 @@ fn render(pass: &mut Pass<'_>) -> Option<Arc<Rendered>> {
     intake.due().inspect(|due| pass.applier.reader.signal().wake_at(*due));
     let is_on_its_way = |resource: &Key| {
         intake.is_settling(resource)
-            || offered.unresolved.get(resource).is_some_and(|it| it.cause.is_none())
+            || offered
+                .unresolved
+                .get(resource)
+                .is_some_and(|it| it.cause.is_none() && !it.is_overdue)
     };
     let changing = offered.by_component.iter().filter(|(_, all)| all.iter().any(is_on_its_way));
     pass.changing = changing.map(|(component, _)| component.clone()).collect();

@@ -9,7 +9,7 @@ use super::subroutine::{Done, Need, Outcome, Subroutine};
 use super::{Pass, health};
 use crate::apply::Halt;
 use crate::health::Health;
-use crate::object::{Kind, ObjectRef, REQUESTED_AT};
+use crate::object::{Kind, Object, ObjectRef, REQUESTED_AT};
 use crate::path::Path;
 use crate::revision::Component;
 
@@ -33,11 +33,18 @@ impl Subroutine for Sources {
 
     async fn run(&self, pass: &mut Pass<'_>) -> Outcome {
         let Some(revision) = pass.revision.clone() else { return Ok(Done::default()) };
-        let components = revision.content.components.iter();
-        let sources =
-            components.filter_map(|(key, component)| Some((Some(key), component.source.as_ref()?)));
-        let sources: Vec<_> =
-            sources.filter(|(_, source)| source.target().kind == self.1).collect();
+        let (mut sources, mut waits) = (Vec::new(), Vec::new());
+        for (key, component) in &revision.content.components {
+            let source = component.source.as_ref();
+            let Some(source) = source.filter(|it| it.target().kind == self.1) else { continue };
+            match check_release_can_follow(pass, source, component).await {
+                Ok(()) => sources.push((Some(key), source)),
+                Err(halt) => {
+                    pass.find_halt(key, &halt);
+                    waits.push(halt);
+                }
+            }
+        }
 
         let delivery = pass.deliver(&sources).await;
         for (component, halt) in &delivery.halts {
@@ -56,14 +63,34 @@ impl Subroutine for Sources {
             };
             pass.without_source.extend((!is_usable).then(|| key.clone()));
         }
-        let mut requests = Vec::new();
         if self.1 == Kind::HELM_REPOSITORY {
             for component in revision.content.components.values() {
-                requests.extend(refresh_index(pass, component).await.err());
+                waits.extend(refresh_index(pass, component).await.err());
             }
         }
-        delivery.outcome(requests)
+        delivery.outcome(waits)
     }
+}
+
+/// Flux does not know our pause annotation. If the source moved while its release cannot, Flux
+/// would install the new chart with the old images.
+async fn check_release_can_follow(
+    pass: &Pass<'_>,
+    source: &Object,
+    component: &Component,
+) -> Result<(), Halt> {
+    let Some(release) = &component.release else { return Ok(()) };
+    let (applier, infra) = (pass.applier, &pass.context.infra);
+    // Writing a release that cannot be read gives the error.
+    let live = applier.reader.get(infra, release.target()).await;
+    let is_paused = live.is_ok_and(|live| live.is_some_and(|it| it.has_pause_annotation()));
+    if is_paused && applier.differs(infra, release).await? && applier.differs(infra, source).await?
+    {
+        let message =
+            format!("{} is not written while {} is paused", source.target(), release.target());
+        return Err(Halt::new(Reason::Suspended, message));
+    }
+    Ok(())
 }
 
 /// Makes Flux fetch a Helm repository's index again if that lacks the component's chart. A version

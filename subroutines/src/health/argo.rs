@@ -4,12 +4,15 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Health, State};
 use crate::digest::Digest;
 use crate::object::{Kind, Live, ObjectRef};
 use crate::redact::controller_message;
+
+/// As many as Argo CD gives its own automated syncs.
+const RETRY_LIMIT: u32 = 5;
 
 /// A sync of an earlier spec that keeps Argo CD from syncing the current one.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +22,9 @@ pub(crate) enum StaleSync {
     /// It has failed for good. While it is on record, Argo CD does not try its source again,
     /// whatever else is corrected.
     Failed { started_at: String },
+    /// It has failed for good, and the objects already match the current spec. Argo CD then starts
+    /// no sync, although a hook may never have run. `operation` asks for one.
+    Unfinished { started_at: String, operation: Value },
 }
 
 struct Reading {
@@ -89,9 +95,11 @@ impl Application<'_> {
         let phase = if self.is_operation_current() { text(&operation["phase"]) } else { "" };
         if let Some(error) = self.condition(&["ComparisonError"]) {
             // What was synced keeps running while the registry cannot be reached.
-            let runs = phase == "Succeeded" && health == "Healthy";
-            let state = if runs { State::Ready } else { State::Failed };
-            return with(state, "ComparisonError", &error["message"]);
+            let is_healthy = health == "Healthy";
+            let state =
+                if is_healthy && phase == "Succeeded" { State::Ready } else { State::Failed };
+            let health = with(state, "ComparisonError", &error["message"]);
+            return Health { may_be_a_failed_poll: is_healthy && phase.is_empty(), ..health };
         }
         match phase {
             "Failed" | "Error" if self.0["operation"].is_null() => {
@@ -113,6 +121,9 @@ impl Application<'_> {
         let summary = format!("{}, {health}", self.sync_status());
         match (self.sync_status(), health) {
             _ if !self.0["operation"].is_null() => ready.with(State::Progressing, "syncing", ""),
+            ("Synced", "Healthy") if self.stale_sync().is_some() => {
+                ready.with(State::Progressing, "the last sync has failed, and another is due", "")
+            }
             ("Synced", "Healthy") => ready,
             ("Synced", "Degraded") => with(State::Failed, &summary, &status["health"]["message"]),
             _ => ready.with(State::Progressing, &summary, ""),
@@ -127,14 +138,40 @@ impl Application<'_> {
             return None;
         }
         let started_at = text(&operation["startedAt"]).to_owned();
-        // One that has not failed may be in the middle of a hook, such as a migration.
         let is_failing = self.has_retried() || self.0["status"]["health"]["status"] == "Degraded";
-        if operation["phase"] == "Running" && is_failing {
+        if operation["phase"] == "Running" && is_failing && !self.is_in_a_hook() {
             return Some(StaleSync::Retrying { started_at });
         }
         let has_started_none = self.is_compared() && self.0["operation"].is_null();
-        (self.has_operation_failed() && has_started_none)
-            .then_some(StaleSync::Failed { started_at })
+        if !(self.has_operation_failed() && has_started_none) {
+            return None;
+        }
+        match self.sync_status() {
+            "Synced" => {
+                Some(StaleSync::Unfinished { started_at, operation: self.automated_sync() })
+            }
+            "OutOfSync" => Some(StaleSync::Failed { started_at }),
+            // Which of the two it is shows once Argo CD can compare again.
+            _ => None,
+        }
+    }
+
+    /// Ending the sync would delete the hook, which may be in the middle of a migration.
+    fn is_in_a_hook(&self) -> bool {
+        let mut resources =
+            self.operation()["syncResult"]["resources"].as_array().into_iter().flatten();
+        resources.any(|it| it["hookType"].is_string() && it["hookPhase"] == "Running")
+    }
+
+    /// The operation that Argo CD would start if the objects differed.
+    fn automated_sync(&self) -> Value {
+        let spec = &self.0["spec"];
+        let revision = text(&self.0["status"]["sync"]["revision"]);
+        let mut sync = json!({"source": spec["source"], "revision": revision, "prune": true});
+        if let Some(options) = spec.pointer("/syncPolicy/syncOptions") {
+            sync["syncOptions"] = options.clone();
+        }
+        json!({"sync": sync, "initiatedBy": {"automated": true}, "retry": {"limit": RETRY_LIMIT}})
     }
 
     fn sync_status(&self) -> &str {

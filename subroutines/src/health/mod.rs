@@ -63,6 +63,8 @@ pub struct Health {
     attempt: Digest,
     /// The controller is at work, and its status does not say how the last try ended.
     is_in_a_try: bool,
+    /// The chart cannot be pulled, and the status does not say whether it is the one that runs.
+    may_be_a_failed_poll: bool,
 }
 
 /// The health of a release. It is Ready only with the chart that its source names now.
@@ -98,6 +100,7 @@ impl Health {
             index_request: None,
             attempt,
             is_in_a_try: false,
+            may_be_a_failed_poll: false,
         }
     }
 
@@ -131,8 +134,14 @@ impl Health {
     /// What to report, given the `earlier` report. A controller that tries the same thing again
     /// clears its error meanwhile, and words it a little differently each time. Following that
     /// would cost status writes without end.
-    pub(crate) fn after(self, earlier: &Self) -> Self {
-        if !earlier.has_trouble() || self.attempt != earlier.attempt {
+    pub(crate) fn after(mut self, earlier: &Self) -> Self {
+        if self.attempt != earlier.attempt {
+            return self;
+        }
+        if self.may_be_a_failed_poll && earlier.state == State::Ready {
+            self.state = State::Ready;
+        }
+        if !earlier.has_trouble() {
             return self;
         }
         if self.is_in_a_try {

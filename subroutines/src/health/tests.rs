@@ -223,7 +223,8 @@ fn an_application_is_judged_by_its_conditions_and_its_operation() {
         ),
         (operation(json!({"phase": "Running", "retryCount": 1})), State::Failed),
         (operation(json!({"phase": "Failed"})), State::Stalled),
-        (operation(of_another), State::Ready),
+        // Its hooks may never have run.
+        (operation(of_another), State::Progressing),
         (json!({"status": {"health": {"status": "Degraded"}}}), State::Failed),
         (error("InvalidSpecError"), State::Failed),
         (error("OrphanedResourceWarning"), State::Ready),
@@ -244,17 +245,33 @@ fn only_an_automatic_sync_of_another_spec_that_has_failed_is_ended() {
         );
         stale_sync(&application(changes))
     };
-    let started_at = String::from("then");
     let retrying = json!({"phase": "Running", "retryCount": 2});
-    assert_eq!(
-        stale(retrying.clone()),
-        Some(StaleSync::Retrying { started_at: started_at.clone() })
-    );
-    assert_eq!(stale(json!({"phase": "Failed"})), Some(StaleSync::Failed { started_at }));
+    assert_eq!(stale(retrying.clone()), Some(StaleSync::Retrying { started_at: "then".into() }));
+    let Some(StaleSync::Unfinished { operation, .. }) = stale(json!({"phase": "Failed"})) else {
+        panic!("no sync is asked for");
+    };
+    assert_eq!(operation["sync"]["syncOptions"], json!(["ServerSideApply=true"]));
+    assert_eq!(stale(json!({"phase": "Failed", "operation": operation})), None);
+    let migration = json!({"resources": [{"hookType": "PreSync", "hookPhase": "Running"}]});
+    assert_eq!(stale(json!({"phase": "Running", "retryCount": 2, "syncResult": migration})), None);
     assert_eq!(stale(json!({"phase": "Running"})), None);
     assert_eq!(
         stale(json!({"phase": "Failed", "operation": {"initiatedBy": {"automated": false}}})),
         None
     );
     assert_eq!(stale_sync(&application(json!({"status": {"operationState": retrying}}))), None);
+}
+
+#[test]
+fn a_failed_poll_is_a_warning_for_a_source_that_was_ready_without_a_sync() {
+    let unsynced = |version: &str, conditions: Value| {
+        let source = json!({"targetRevision": version});
+        let status = json!({"conditions": conditions, "sync": {"comparedTo": {"source": source}}});
+        argo::health(&application(json!({"spec": {"source": source}, "status": status})))
+    };
+    let (ready, error) = (unsynced("3", json!([])), json!([{"type": "ComparisonError"}]));
+    let warned = unsynced("3", error.clone()).after(&ready);
+    assert_eq!((warned.state, warned.reason.as_str()), (State::Ready, "ComparisonError"));
+    assert_eq!(unsynced("3", error.clone()).after(&warned), warned);
+    assert_eq!(unsynced("4", error).after(&warned).state, State::Failed);
 }

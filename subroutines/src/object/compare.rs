@@ -126,8 +126,9 @@ impl<'a> Comparison<'a> {
         match self.place[..] {
             ["status" | "apiVersion" | "kind"] => false,
             ["metadata", field] => matches!(field, "labels" | "annotations" | "finalizers"),
-            // A request to Flux is made once, and is no part of what is wanted.
+            // A request to Flux or Argo CD is made once, and is no part of what is wanted.
             ["metadata", "annotations", REQUESTED_AT] => false,
+            ["operation"] => self.kind != Kind::APPLICATION,
             _ => true,
         }
     }

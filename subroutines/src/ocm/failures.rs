@@ -4,26 +4,44 @@
 //! port or an id. Neither is news, and neither may hold other components or cause a status write.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use super::Unresolved;
 use crate::object::Key;
 use crate::text::differs_only_in_noise;
 
-/// The cause that each failing Resource was first reported with, and its generation then.
+/// OCM answers within seconds. A Resource that takes longer than this is stuck.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+const OUT_OF_STEP: &str = "the Resources of this release have different versions of their OCM \
+    component; one of them may be suspended";
+
 #[derive(Default)]
-pub(crate) struct Failures(BTreeMap<Key, (i64, String)>);
+pub(crate) struct Failures {
+    /// The cause that each failing Resource was first reported with, and its generation then.
+    causes: BTreeMap<Key, (i64, String)>,
+    /// When each Resource that OCM has yet to answer becomes overdue, and its generation.
+    deadlines: BTreeMap<Key, (i64, Instant)>,
+}
 
 impl Failures {
-    /// Puts the known failures in place of what only repeats them.
+    /// Puts the known failures in place of what only repeats them, and marks what is overdue.
+    /// Returns when the next Resource becomes overdue.
     pub fn steady(
         &mut self,
         unresolved: &mut BTreeMap<Key, Unresolved>,
         generation_of: impl Fn(&Key) -> i64,
-    ) {
-        self.0.retain(|resource, _| unresolved.contains_key(resource));
+        time: Instant,
+    ) -> Option<Instant> {
+        let earlier = std::mem::take(&mut self.deadlines);
+        self.causes.retain(|resource, _| unresolved.contains_key(resource));
         for (resource, now) in unresolved {
             let generation = generation_of(resource);
-            let known = self.0.get(resource).filter(|(_, known)| {
+            let deadline = earlier.get(resource).filter(|(then, _)| *then == generation);
+            let deadline = deadline.map_or(time + PATIENCE, |(_, deadline)| *deadline);
+            now.is_overdue = deadline <= time;
+
+            let known = self.causes.get(resource).filter(|(_, known)| {
                 now.cause.as_ref().is_none_or(|cause| differs_only_in_noise(cause, known))
             });
             match (known, &now.cause) {
@@ -31,16 +49,24 @@ impl Failures {
                     (now.has_failed, now.cause) = (true, Some(known.clone()));
                 }
                 // OCM's conditions have no generation, so this may still be about the old spec.
-                (Some((_, known)), Some(_)) => {
+                (Some((_, known)), Some(_)) if !now.is_overdue => {
                     (now.has_failed, now.cause) = (false, Some(known.clone()));
                 }
-                (None, Some(cause)) if now.has_failed => {
-                    self.0.insert(resource.clone(), (generation, cause.clone()));
+                (_, Some(cause)) if now.has_failed => {
+                    self.causes.insert(resource.clone(), (generation, cause.clone()));
                 }
                 _ => {
-                    self.0.remove(resource);
+                    self.causes.remove(resource);
                 }
             }
+            if !now.has_failed {
+                self.deadlines.insert(resource.clone(), (generation, deadline));
+            }
+            // OCM reports nothing wrong with it, and yet it keeps a new version from its release.
+            if now.is_out_of_step && now.is_overdue {
+                (now.has_failed, now.cause) = (true, Some(OUT_OF_STEP.into()));
+            }
         }
+        self.deadlines.values().map(|(_, deadline)| *deadline).filter(|it| *it > time).min()
     }
 }

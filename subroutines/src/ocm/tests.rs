@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -123,7 +124,7 @@ fn a_failure_stays_as_first_reported_until_it_says_something_new() {
     let mut report = |generation: i64, cause: Option<&str>| {
         let now = cause.map(|cause| Unresolved::failed(cause.into())).unwrap_or_default();
         let mut all = BTreeMap::from([(Key::new("home", "a"), now)]);
-        failures.steady(&mut all, |_| generation);
+        failures.steady(&mut all, |_| generation, Instant::now());
         let (_, reported) = all.pop_first().unwrap();
         (reported.has_failed, reported.cause.unwrap_or_default())
     };
@@ -135,5 +136,34 @@ fn a_failure_stays_as_first_reported_until_it_says_something_new() {
     assert_eq!(report(2, None), (false, String::new()));
     for news in [first, "app:3.0.0: reset on port 40001", "app:3.0.0: not found"] {
         assert_eq!(report(2, Some(news)), (true, news.into()));
+    }
+}
+
+#[test]
+fn what_ocm_leaves_open_for_a_minute_is_reported_and_holds_nothing_else() {
+    let (start, minute) = (Instant::now(), Duration::from_secs(60));
+    let report = |failures: &mut Failures, generation: i64, state: &Unresolved, time: Instant| {
+        let mut all = BTreeMap::from([(Key::new("home", "a"), state.clone())]);
+        let next = failures.steady(&mut all, |_| generation, time);
+        let (_, reported) = all.pop_first().unwrap();
+        (reported.has_failed, reported.is_overdue, next)
+    };
+    let waiting = (false, false, Some(start + minute));
+    let pending = Unresolved { was_resolved: true, ..Unresolved::default() };
+    let out_of_step = Unresolved { is_out_of_step: true, ..pending.clone() };
+    for (state, has_failed) in [(&pending, false), (&out_of_step, true)] {
+        let failures = &mut Failures::default();
+        assert_eq!(report(failures, 1, state, start), waiting);
+        for time in [start + minute, start + 2 * minute] {
+            assert_eq!(report(failures, 1, state, time), (has_failed, true, None));
+        }
+    }
+
+    // After an edit it fails in the same words.
+    let (failures, failed) = (&mut Failures::default(), Unresolved::failed("not found".into()));
+    report(failures, 1, &failed, start);
+    assert_eq!(report(failures, 2, &failed, start), waiting);
+    for time in [start + minute, start + 2 * minute] {
+        assert!(report(failures, 2, &failed, time).0);
     }
 }

@@ -27,6 +27,10 @@ pub(crate) struct Unresolved {
     pub cause: Option<String>,
     /// OCM has resolved this very spec before.
     pub was_resolved: bool,
+    /// It is Ready, but with another version of its OCM component than a Resource beside it.
+    pub is_out_of_step: bool,
+    /// OCM should long have answered, so nothing else waits for it any more.
+    pub is_overdue: bool,
 }
 
 pub(crate) struct ResourceView {
@@ -68,7 +72,7 @@ impl Live {
 
 impl Unresolved {
     pub fn failed(cause: String) -> Self {
-        Self { has_failed: true, cause: Some(cause), was_resolved: false }
+        Self { has_failed: true, cause: Some(cause), ..Self::default() }
     }
 }
 
@@ -149,12 +153,13 @@ fn current_status(
     let said = [&unready["reason"], &unready["message"]].map(Value::as_str);
     let said = said.into_iter().flatten().collect::<Vec<_>>().join(": ");
     let cause = Some(controller_message(&said, resource));
-    Err(match unready["reason"].as_str() {
-        Some("ResolutionInProgress") => Unresolved { has_failed: false, cause: None, was_resolved },
+    let (has_failed, cause) = match unready["reason"].as_str() {
+        Some("ResolutionInProgress") => (false, None),
         // It waits for its Component.
-        Some("ResourceIsNotAvailable") => Unresolved { has_failed: false, cause, was_resolved },
-        _ => Unresolved { has_failed: unready["status"] == "False", cause, was_resolved },
-    })
+        Some("ResourceIsNotAvailable") => (false, cause),
+        _ => (unready["status"] == "False", cause),
+    };
+    Err(Unresolved { has_failed, cause, was_resolved, ..Unresolved::default() })
 }
 
 impl Status {

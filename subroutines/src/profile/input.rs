@@ -1,8 +1,9 @@
 //! The documents that describe a platform, and which of them supplied a key.
 
+use std::collections::BTreeMap;
+
 use platform_mesh_api::PlatformMeshSpec;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{Origin, Problem};
@@ -27,15 +28,15 @@ const MAX_BYTES: usize = 1 << 20;
 pub fn profile_digest(config_maps: [Option<&Live>; 2]) -> String {
     #[derive(Deserialize)]
     struct ConfigMap {
-        data: Option<Box<RawValue>>,
+        data: Option<BTreeMap<String, String>>,
     }
     struct DataDigest(Digest);
+    // Of the decoded texts: the API server escapes `<`, `>` and `&` in JSON, and we do not.
     let digest = |live: &Live| {
-        let data = live.decode::<ConfigMap>().map(|it| it.data);
-        DataDigest(Digest::of(match &data {
-            Ok(data) => data.as_ref().map_or("", |data| data.get()),
-            Err(why) => why,
-        }))
+        DataDigest(match live.decode::<ConfigMap>() {
+            Ok(map) => Digest::of_parts(map.data.iter().flatten().flat_map(|(k, v)| [k, v])),
+            Err(why) => Digest::of(&why),
+        })
     };
     let parts = config_maps.map(|live| live.map(|live| live.memo(|| digest(live)).0.bytes()));
     Digest::of_parts(parts.map(Option::unwrap_or_default)).short()

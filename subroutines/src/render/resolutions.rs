@@ -57,7 +57,11 @@ impl Resolutions {
                 continue;
             };
             let answer = if out_of_step.contains(key) {
-                Err(Unresolved { was_resolved: true, ..Unresolved::default() })
+                Err(Unresolved {
+                    was_resolved: true,
+                    is_out_of_step: true,
+                    ..Unresolved::default()
+                })
             } else {
                 view.answer(need)
             };

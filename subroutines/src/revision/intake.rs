@@ -61,7 +61,7 @@ impl Intake {
         self.note_new_pins(offered, now);
         let may_be_stale = self.sort_into_batches(offered, now);
 
-        let pending = || offered.unresolved.values().filter(|it| !it.has_failed);
+        let pending = || offered.unresolved.values().filter(|it| !it.has_failed && !it.is_overdue);
         let all_answered = pending().next().is_none() && !may_be_stale;
         let answers_wait = if all_answered { Duration::ZERO } else { settle_time };
         let is_moving = pending().any(|it| it.was_resolved);

@@ -1,7 +1,7 @@
 //! What only Argo CD needs.
 
 use anyhow::Result;
-use platform_mesh_e2e::kinds::{APP_PROJECT, APPLICATION};
+use platform_mesh_e2e::kinds::{APP_PROJECT, APPLICATION, CONFIG_MAP};
 use platform_mesh_e2e::{
     Artifact, Content, Controllers, Mark, Platform, RealPlatform, Source, condition, in_own_network,
 };
@@ -68,12 +68,34 @@ async fn a_version_that_failed_is_tried_again_when_it_comes_back(
     stage.all_failed().await?;
     stage.mesh.patch_spec(json!({"rollbackTo": 1})).await?;
     stage.ready_at(1).await?;
-    stage.mesh.until(APPLICATION, "oci", "/status/operationState", None).await?;
+    let application = stage.mesh.get(APPLICATION, "oci").await?;
+    assert_eq!(application["status"]["operationState"]["phase"], "Succeeded");
 
     stage.mesh.patch_spec(json!({"rollbackTo": null})).await?;
     let message = stage.mesh.state("oci", "Failed").await?["message"].to_string();
     assert!(message.contains("data[not allowed]"), "{message}");
     Ok(())
+}
+
+/// Hooks are no part of what Argo CD compares, so by itself it would call this Synced and be done.
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn a_corrected_hook_is_run_on_real_argocd() -> Result<()> {
+    in_own_network(async || {
+        let platform = RealPlatform::with_argocd("team-*").await?;
+        let mut stage = Stage::prepare(&platform, Technology::ArgoCd).await?;
+        let with_key = |key: &str| json!({"values": {"oci": {"values": {"hookKey": key}}}});
+        stage.publish(&stage.artifacts("1.0.0", "1.0.0")).await?;
+        stage.mesh.set_spec(with_key("not allowed")).await?;
+        stage.mesh.state("oci", "Failed").await?;
+        assert_eq!(stage.installed("oci").await?.chart, "1.0.0");
+
+        stage.mesh.set_spec(with_key("allowed")).await?;
+        stage.ready_at(2).await?;
+        assert_eq!(stage.mesh.get(CONFIG_MAP, "oci-hook").await?["data"]["allowed"], "ran");
+        stage.assert_settled().await
+    })
+    .await
 }
 
 async fn assert_the_namespace_is_named(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {

@@ -67,11 +67,11 @@ async fn wait_does_not_take_the_ready_of_an_earlier_profile() -> Result<()> {
     let cli = stage.command_line().await?;
 
     stage.operator.signal(Signal::SIGSTOP)?;
-    stage.mesh.edit_profile(|all| all["oci"]["values"]["greeting"] = "welcome".into()).await?;
+    stage.mesh.edit_profile(|all| all["oci"]["values"]["greeting"] = "<a & b>".into()).await?;
     cli.assert_refused("status --wait --timeout 1s", "is not Ready after 1s").await?;
     stage.operator.signal(Signal::SIGCONT)?;
     assert_eq!(cli.run("status --wait").await?.code, 0);
-    assert_eq!(stage.installed("oci").await?.greeting, "welcome");
+    assert_eq!(stage.installed("oci").await?.greeting, "<a & b>");
     Ok(())
 }
 

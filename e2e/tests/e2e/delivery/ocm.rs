@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use platform_mesh_e2e::kinds::{OCI_REPOSITORY, PLATFORM_MESH};
+use platform_mesh_api::RECONCILE_ANNOTATION;
+use platform_mesh_e2e::kinds::{HELM_RELEASE, OCI_REPOSITORY, PLATFORM_MESH};
 use platform_mesh_e2e::{Platform, condition};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::scene::{MOMENT, Mesh, NAME, QUICK, restart, services};
+use crate::scene::{MOMENT, Mesh, NAME, QUICK, assert_quiet, restart, services};
 
 #[tokio::test]
 async fn a_new_chart_waits_for_its_image_also_across_a_restart() -> Result<()> {
@@ -28,6 +29,26 @@ async fn a_new_chart_waits_for_its_image_also_across_a_restart() -> Result<()> {
     assert_eq!(mesh.get(OCI_REPOSITORY, "api").await?["spec"]["ref"]["tag"], "2.0.0");
     assert_eq!(mesh.revisions().await?, [1, 2]);
     mesh.assert_converged(&mut operator).await
+}
+
+#[tokio::test]
+async fn a_new_chart_waits_while_its_release_is_paused_on_the_old_image() -> Result<()> {
+    let platform = Platform::start().await?;
+    let mut operator = platform.operator().args(QUICK).start().await?;
+    let mesh = Mesh::install(&platform, services(&["api"])).await?;
+    let pause = |value: Value| json!({"metadata": {"annotations": {RECONCILE_ANNOTATION: value}}});
+
+    mesh.patch(HELM_RELEASE, "api", pause("disabled".into())).await?;
+    mesh.state("api", "Paused").await?;
+    platform.ocm.set_version("*", "2.0.0");
+    mesh.condition("Ready", "Suspended", "is not written while HelmRelease").await?;
+    assert_eq!(mesh.get(OCI_REPOSITORY, "api").await?["spec"]["ref"]["tag"], "1.0.0");
+
+    mesh.patch(HELM_RELEASE, "api", pause(Value::Null)).await?;
+    mesh.value("api", "image/tag", "2.0.0").await?;
+    assert_eq!(mesh.get(OCI_REPOSITORY, "api").await?["spec"]["ref"]["tag"], "2.0.0");
+    mesh.ready().await?;
+    assert_quiet(&platform, &mut operator).await
 }
 
 #[tokio::test]
