@@ -49,8 +49,8 @@ impl Change {
 #[derive(Clone)]
 pub struct Loops {
     cluster: Cluster,
-    /// By kind, and by `namespace/name`.
-    objects: Arc<Mutex<HashMap<&'static str, HashMap<String, Arc<Value>>>>>,
+    /// By kind.
+    objects: Arc<Mutex<HashMap<&'static str, Objects>>>,
     pub nudges: Nudges,
     pub catalog: Catalog,
 }
@@ -138,7 +138,8 @@ impl Loops {
                 match self.next_change(&object, rested.get(&key) == Some(&version), &decide) {
                     None => {}
                     Some(Change::Rest(time)) => {
-                        if resting.insert(key.clone(), version) != Some(version) {
+                        let is_new = resting.insert(key.clone(), version) != Some(version);
+                        if is_new {
                             timers.push(async move {
                                 tokio::time::sleep(time).await;
                                 (key, version)
@@ -242,6 +243,9 @@ impl Loops {
         Ok(())
     }
 }
+
+/// The objects of one kind, by `namespace/name`.
+type Objects = HashMap<String, Arc<Value>>;
 
 /// Gives the objects, of any kind, that are to be looked at when this one changes.
 pub type Affected = fn(&Value) -> Vec<String>;
