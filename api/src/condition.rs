@@ -62,6 +62,12 @@ impl ConditionType {
     }
 }
 
+impl From<ConditionType> for &'static str {
+    fn from(type_: ConditionType) -> Self {
+        type_.as_str()
+    }
+}
+
 impl fmt::Display for ConditionType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.as_str())

@@ -49,7 +49,7 @@ impl Cluster {
         let mut config =
             kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
         config.proxy_url = None;
-        let client = platform_mesh_subroutines::cluster::connect(config)?;
+        let client = platform_mesh_subroutines::runtime::cluster::connect(config)?;
         Ok(Self { client, manager: "user".into(), discovered: Arc::default() })
     }
 

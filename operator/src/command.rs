@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use platform_mesh_subroutines::yaml;
+use platform_mesh_subroutines::base::yaml;
 
 use crate::flags::{OperatorFlags, subcommand_first};
 use crate::{cli, process};
@@ -25,7 +25,7 @@ struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
-    ForPeople(Box<cli::Command>),
+    Cli(Box<cli::CliCommand>),
     /// Run the controller
     Operator(Box<OperatorFlags>),
     /// Print the PlatformMesh CRD
@@ -68,7 +68,7 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command, clap:
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Operator(flags) => process::run(&flags)?,
-        Command::ForPeople(command) => return command.run().map(ExitCode::from),
+        Command::Cli(command) => return command.run().map(ExitCode::from),
         Command::Crds => {
             cli::print(&yaml::to_string(&serde_json::to_value(platform_mesh_api::crd())?))?
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use platform_mesh_subroutines::cluster::connect;
+use platform_mesh_subroutines::runtime::cluster::connect;
 
 /// A client for `file`, or else for `$KUBECONFIG`, the Pod's cluster or `~/.kube/config`.
 pub(crate) async fn client(file: Option<&Path>, context: Option<&str>) -> Result<Client> {

@@ -2,7 +2,7 @@
 
 mod cli;
 mod command;
-mod controller;
+
 mod flags;
 mod kubeconfig;
 mod process;

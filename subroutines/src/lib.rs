@@ -1,29 +1,27 @@
 //! Turns a PlatformMesh and its profile into objects, and keeps a cluster equal to them.
 //!
-//! What is wanted is a pure function of the input: [`profile`] reads it, [`render`] adds the
-//! versions, and [`revision`] decides how much of the result is in force. [`chain`] runs those
-//! steps against a [`cluster`], and every write goes through one applier.
+//! The [`model`] works out the desired state, as a pure function of the input. The [`controllers`]
+//! compare it with the observed state, and read and write through the [`runtime`].
+//!
+//! The modules are layers: each imports only those that are declared before it here.
 
-mod apply;
-pub mod chain;
-pub mod cluster;
-mod digest;
-#[cfg(test)]
-mod generators;
-pub mod health;
-mod kcp;
-mod names;
+pub mod base;
+
 pub mod object;
-pub mod ocm;
-pub mod path;
-pub mod profile;
-pub mod redact;
-pub mod render;
-pub mod revision;
-pub mod settings;
-pub mod steering;
-mod template;
-mod text;
-pub mod yaml;
 
-pub use apply::WRITE_CONCURRENCY;
+pub mod settings;
+
+pub mod go_operator;
+
+pub mod model;
+
+pub mod runtime;
+
+mod kcp;
+
+pub mod controllers;
+
+mod released;
+
+#[doc(hidden)]
+pub use released::*;

@@ -3,6 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use platform_mesh_api::DEBUG_LABEL;
+
+use crate::object::Live;
+
 const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
 
 /// The flags that subroutines read. The defaults are the flags' defaults.
@@ -12,7 +16,7 @@ pub struct Settings {
     pub enabled: Switches,
     /// How long resolutions must be quiet before they are taken in.
     pub settle_time: Duration,
-    /// Whether a Resource may steer releases in any namespace.
+    /// Whether a Resource may set versions of releases in any namespace.
     pub allow_cross_namespace_resources: bool,
     /// Only PlatformMeshes and users' Resources with this value of the debug label are handled.
     pub debug_label_value: String,
@@ -35,6 +39,13 @@ impl Default for Settings {
             gateway_service_cluster_ip: "10.96.188.4".into(),
             kcp: KcpSettings::default(),
         }
+    }
+}
+
+impl Settings {
+    /// Whether an object's debug label gives it to this operator.
+    pub fn handles(&self, live: &Live) -> bool {
+        live.label(DEBUG_LABEL).unwrap_or_default() == self.debug_label_value
     }
 }
 

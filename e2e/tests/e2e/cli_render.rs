@@ -89,11 +89,10 @@ async fn however_the_input_is_saved_the_result_is_the_same() -> Result<()> {
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
     let unrelated = "kind: ConfigMap\nmetadata: {name: other}\ndata: {profile.yaml: '['}\n---\n\
         apiVersion: other.example.com/v1\nkind: PlatformMesh\nmetadata: {name: other}\n---\n- 1\n---\ntext\n";
-    let variants: [(&str, Vec<u8>); 11] = [
+    let variants: [(&str, Vec<u8>); 10] = [
         ("windows", windows.clone().into()),
         ("utf-16le", utf16(&windows, u16::to_le_bytes)),
         ("utf-16be", utf16(&windows, u16::to_be_bytes)),
-        ("utf-16-unmarked", utf16(&clean, u16::to_le_bytes)),
         ("joined", format!("\u{feff}{mesh}---\n\u{feff}{config_map}").into()),
         ("empty-documents", format!("---\n---\n# only a comment\n---\n{clean}...\n---\n").into()),
         ("unrelated", format!("{unrelated}---\n{config_map}---\n{mesh}").into()),
@@ -110,6 +109,13 @@ async fn however_the_input_is_saved_the_result_is_the_same() -> Result<()> {
             "{name}"
         );
     }
+
+    cli.write("unmarked", utf16(&clean, u16::to_le_bytes))?;
+    cli.assert_refused(
+        "render -f unmarked",
+        "unmarked:1: not UTF-8, or UTF-16 with a byte-order mark",
+    )
+    .await?;
 
     assert_eq!(cli.run_with_input("render -f - -f resolved.json", &clean).await?, expected);
     cli.write("folder/mesh.YML", mesh)?;

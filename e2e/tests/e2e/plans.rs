@@ -39,8 +39,8 @@ async fn a_plan_is_approved_by_the_commit_that_names_it_and_by_no_other() -> Res
     set(2).await?;
     assert_eq!(mesh.plan("").await?, plan);
 
-    let commented =
-        platform_mesh_subroutines::yaml::to_string(&mesh.profile).replace('\n', " # reviewed\r\n");
+    let commented = platform_mesh_subroutines::base::yaml::to_string(&mesh.profile)
+        .replace('\n', " # reviewed\r\n");
     mesh.write_profile(&commented).await?;
     let commit = json!({"metadata": {"annotations": {"commit": "abc"}}, "spec": {"approval": {"approvePlan": plan["id"]}}});
     let (mark, asked) = (platform.audit.mark(), mesh.events("AwaitingApproval").await?.len());

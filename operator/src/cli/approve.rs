@@ -8,11 +8,11 @@ use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
 use platform_mesh_subroutines::object::Kind;
 use serde_json::json;
 
-use super::cluster::{Cluster, ClusterFlags};
+use super::cluster::{Api, ConnectionFlags};
 use super::edit::EditFlags;
 use super::input::{Document, Files};
 use super::plan::{OTHER_PLAN, PlanView};
-use super::proposal::Proposal;
+use super::preview::Preview;
 use super::show::{DiffFlags, print};
 use super::{Ending, examples, name_and};
 use crate::flags::RenderFlags;
@@ -31,7 +31,7 @@ pub(crate) struct Approve {
     #[command(flatten)]
     diff: DiffFlags,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    cluster: ConnectionFlags,
     #[command(flatten, next_help_heading = "The operator's flags")]
     operator: RenderFlags,
 }
@@ -47,24 +47,24 @@ impl Approve {
         let mesh = once_observed(&cluster, mesh).await?;
         let key = mesh.key();
         let id =
-            waiting_id(&mesh).with_context(|| format!("no plan of {key} waits for approval"))?;
+            waiting_id(&mesh)?.with_context(|| format!("no plan of {key} waits for approval"))?;
         if let Some(other) = given.iter().find(|given| **given != id) {
             bail!("the plan that waits is {id}, not {other}; nothing was changed");
         }
 
-        let proposal =
-            Proposal::new(&cluster, mesh, &Files::default(), self.operator.settings()).await?;
+        let preview =
+            Preview::new(&cluster, mesh, &Files::default(), self.operator.settings()).await?;
         ensure!(
-            proposal.plan.id == id,
+            preview.plan.id == id,
             "cannot show {id}, with which the operator waits. {OTHER_PLAN}"
         );
-        PlanView::new(&proposal, &self.diff).changes().print()?;
-        let lines = if proposal.has_go_crd {
+        PlanView::new(&preview, &self.diff).changes().print()?;
+        let lines = if preview.needs_annotation {
             ["metadata:", "  annotations:", &format!("    {APPROVE_PLAN_ANNOTATION}: {id}")]
         } else {
             ["spec:", "  approval:", &format!("    approvePlan: {id}")]
         };
-        if self.edit.refers_to_git(&proposal.description.mesh, "Commit this", &lines)? {
+        if self.edit.refers_to_git(&preview.description.mesh, "Commit this", &lines)? {
             return Ok(Ending::Pending);
         }
         self.edit.confirm("Approve it?")?;
@@ -72,7 +72,7 @@ impl Approve {
         // An id that has gone stale approves nothing, but the user should hear of it.
         let now = cluster.get(Kind::PLATFORM_MESH, &key).await?;
         ensure!(
-            now.as_ref().and_then(waiting_id).as_ref() == Some(&id),
+            now.as_ref().map(waiting_id).transpose()?.flatten().as_ref() == Some(&id),
             "{id} no longer waits; nothing was changed"
         );
         // The annotation works with either CRD, and leaves the spec to its author.
@@ -85,7 +85,7 @@ impl Approve {
 }
 
 /// Right after an edit the status still describes the spec before it.
-async fn once_observed(cluster: &Cluster, mut mesh: Document) -> Result<Document> {
+async fn once_observed(cluster: &Api, mut mesh: Document) -> Result<Document> {
     let deadline = Instant::now() + Duration::from_secs(5);
     loop {
         let typed = mesh.platform_mesh()?;
@@ -98,6 +98,6 @@ async fn once_observed(cluster: &Cluster, mut mesh: Document) -> Result<Document
     }
 }
 
-fn waiting_id(mesh: &Document) -> Option<String> {
-    super::proposal::waiting_id(&mesh.platform_mesh().ok()?.status?)
+fn waiting_id(mesh: &Document) -> Result<Option<String>> {
+    Ok(mesh.platform_mesh()?.status.as_ref().and_then(super::preview::waiting_id))
 }

@@ -1,24 +1,25 @@
 //! The command line's view of a cluster. Whatever goes wrong becomes one line.
 
-use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use kube::Client;
-use kube::api::{GetParams, ListParams, Patch, PatchParams};
-use kube::core::{DynamicObject, Request, Resource};
-use platform_mesh_api::REVISION_SECRET_TYPE;
-use platform_mesh_subroutines::object::{Key, Kind, Live};
-use platform_mesh_subroutines::revision::{History, Revision};
-use serde::Deserialize;
-use serde_json::Value;
-use serde_json::value::RawValue;
+use kube::api::ListParams;
 
+use platform_mesh_api::REVISION_SECRET_TYPE;
+use platform_mesh_subroutines::base::names::is_object_name;
+use platform_mesh_subroutines::model::content::Revision;
+use platform_mesh_subroutines::model::revision::History;
+use platform_mesh_subroutines::object::{Key, Kind, Live, ObjectRef};
+use platform_mesh_subroutines::runtime::cluster::{Cluster, Failure};
+
+use serde_json::Value;
+
+use super::bare_name;
 use super::input::Document;
-use super::{bare_name, is_object_name};
 use crate::kubeconfig;
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -26,8 +27,8 @@ const DEADLINE: Duration = Duration::from_secs(30);
 pub(super) const FIELD_MANAGER: &str = "platform-mesh-cli";
 
 #[derive(Args)]
-#[command(next_help_heading = "Cluster")]
-pub(super) struct ClusterFlags {
+#[command(next_help_heading = "Api")]
+pub(super) struct ConnectionFlags {
     /// The PlatformMesh's namespace. Default: the context's, or else wherever the only one is
     #[arg(short, long)]
     pub namespace: Option<String>,
@@ -39,25 +40,34 @@ pub(super) struct ClusterFlags {
     context: Option<String>,
 }
 
-impl ClusterFlags {
-    pub async fn connect(&self) -> Result<Cluster> {
-        Cluster::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+impl ConnectionFlags {
+    pub async fn connect(&self) -> Result<Api> {
+        Api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
 
     /// Connects, and finds the PlatformMesh of that name or the only one.
-    pub async fn open(&self, name: Option<&str>) -> Result<(Cluster, Document)> {
+    pub async fn open(&self, name: Option<&str>) -> Result<(Api, Document)> {
         let cluster = self.connect().await?;
         let mesh = cluster.choose(self.namespace.as_deref(), name).await?;
         Ok((cluster, mesh))
     }
 }
 
+/// The controllers' client, without its cache.
 #[derive(Clone)]
-pub(super) struct Cluster(pub Client);
+pub(super) struct Api(Arc<Cluster>);
 
-impl Cluster {
+impl Api {
+    pub fn new(client: Client) -> Self {
+        Self(Arc::new(Cluster::for_requests(client, DEADLINE)))
+    }
+
+    pub fn default_namespace(&self) -> String {
+        self.0.default_namespace()
+    }
+
     pub async fn connect(file: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        kubeconfig::client(file, context).await.map(Self)
+        kubeconfig::client(file, context).await.map(Self::new)
     }
 
     pub async fn choose(&self, namespace: Option<&str>, name: Option<&str>) -> Result<Document> {
@@ -69,19 +79,22 @@ impl Cluster {
             meshes.retain(|mesh| name.is_none_or(|name| mesh.key.name() == name));
             anyhow::Ok(meshes)
         };
-        let searched = namespace.unwrap_or(self.0.default_namespace());
+        let default_namespace = self.default_namespace();
+        let searched = namespace.unwrap_or(&default_namespace);
         if let Some(name) = name
             && let Some(mesh) = self.get(Kind::PLATFORM_MESH, &Key::new(searched, name)).await?
         {
             return Ok(mesh);
         }
-        let mut meshes = in_namespace(searched).await?;
+        let mut meshes = in_namespace(Some(searched)).await?;
         if meshes.is_empty() && namespace.is_none() {
             // Only a convenience, so a user who may not look everywhere just finds nothing.
-            meshes = in_namespace("").await.unwrap_or_default();
+            if let Ok(anywhere) = in_namespace(None).await {
+                meshes = anywhere;
+            }
         }
         match &meshes[..] {
-            [mesh] => mesh.decode().map(Document::from_cluster).map_err(|error| anyhow!(error)),
+            [mesh] => document(mesh),
             [] => bail!(
                 "there is no PlatformMesh {}in the namespace {searched}",
                 name.map(|it| format!("{it} ")).unwrap_or_default()
@@ -97,99 +110,72 @@ impl Cluster {
     }
 
     pub async fn get(&self, kind: Kind, key: &Key) -> Result<Option<Document>> {
-        let request =
-            requests(kind, key.namespace())?.get(&segment(key.name())?, &GetParams::default())?;
-        let text = self.send(self.0.request_text(request)).await?;
-        Ok(text.map(|text| serde_json::from_str(&text)).transpose()?.map(Document::from_cluster))
+        self.get_live(kind, key).await?.as_deref().map(document).transpose()
     }
 
-    /// `None` if the cluster does not have the kind. An empty namespace is all of them.
-    pub async fn list(
-        &self,
-        kind: Kind,
-        namespace: &str,
-        params: &ListParams,
-    ) -> Result<Option<Vec<Arc<Live>>>> {
-        #[derive(Deserialize)]
-        struct List {
-            items: Vec<Box<RawValue>>,
-        }
-        let request = requests(kind, namespace)?.list(params)?;
-        let Some(text) = self.send(self.0.request_text(request)).await? else { return Ok(None) };
-        let List { items } =
-            serde_json::from_str(&text).context("the server's answer is not a list")?;
-        Ok(Some(
-            items
-                .into_iter()
-                .map(|item| Live::parse(item).map(Arc::new))
-                .collect::<Result<_, _>>()?,
-        ))
+    pub async fn get_live(&self, kind: Kind, key: &Key) -> Result<Option<Arc<Live>>> {
+        self.0.get_uncached(&target(kind, key)?).await.map_err(explained)
     }
 
-    /// Every object of a kind in a namespace; none if the cluster does not have the kind.
-    pub async fn all(&self, kind: Kind, namespace: &str) -> Result<Vec<Arc<Live>>> {
+    /// Every object of a kind, in one namespace or in all. None if the cluster lacks the kind.
+    pub async fn all(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Arc<Live>>> {
         Ok(self.list(kind, namespace, &ListParams::default()).await?.unwrap_or_default())
     }
 
-    pub async fn revisions(&self, mesh: &Key) -> Result<Revisions> {
+    pub async fn revisions(&self, mesh: &Key) -> Result<StoredRevisions> {
         let of_type = ListParams::default().fields(&format!("type={REVISION_SECRET_TYPE}"));
-        let secrets = self.list(Kind::SECRET, mesh.namespace(), &of_type).await?;
-        Ok(Revisions(History::new(mesh, secrets.unwrap_or_default())))
+        let secrets = self.list(Kind::SECRET, Some(mesh.namespace()), &of_type).await?;
+        Ok(StoredRevisions(History::new(mesh, secrets.into_iter().flatten())))
     }
 
     /// Sends a merge patch to a PlatformMesh, and returns what the server stored.
     pub async fn patch(&self, mesh: &Key, patch: Value) -> Result<Value> {
-        let params =
-            PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let request = requests(Kind::PLATFORM_MESH, mesh.namespace())?.patch(
-            mesh.name(),
-            &params,
-            &Patch::Merge(patch),
-        )?;
-        let text = self.send(self.0.request_text(request)).await?;
-        Ok(serde_json::from_str(&text.with_context(|| format!("PlatformMesh {mesh} is gone"))?)?)
+        let target = target(Kind::PLATFORM_MESH, mesh)?;
+        let stored = self.0.merge_patch(&target, FIELD_MANAGER, patch).await.map_err(explained)?;
+        Ok(document(&*stored.with_context(|| format!("PlatformMesh {mesh} is gone"))?)?.value)
     }
 
-    async fn send(
+    /// `None` if the cluster does not have the kind.
+    async fn list(
         &self,
-        request: impl Future<Output = kube::Result<String>>,
-    ) -> Result<Option<String>> {
-        match tokio::time::timeout(DEADLINE, request).await {
-            Ok(Ok(text)) => Ok(Some(text)),
-            Ok(Err(kube::Error::Api(status))) => match status.code {
-                404 => Ok(None),
-                401 => bail!("the cluster does not accept the kubeconfig's credentials"),
-                _ => bail!("{}", status.message.lines().next().unwrap_or_default()),
-            },
-            Ok(Err(error)) => {
-                let causes =
-                    std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-                bail!(
-                    "cannot reach the cluster of the kubeconfig: {}",
-                    causes.last().unwrap_or(&error)
-                )
-            }
-            Err(_) => bail!("the cluster did not answer within {DEADLINE:?}"),
-        }
+        kind: Kind,
+        namespace: Option<&str>,
+        parameters: &ListParams,
+    ) -> Result<Option<Vec<Arc<Live>>>> {
+        namespace.map(check_name).transpose()?;
+        self.0.list_uncached(kind, namespace, parameters).await.map_err(explained)
     }
 }
 
-fn requests(kind: Kind, namespace: &str) -> Result<Request> {
-    let namespace = Some(segment(namespace)?).filter(|namespace| !namespace.is_empty());
-    Ok(Request::new(DynamicObject::url_path(&kind.api_resource(), namespace.as_deref())))
+fn document(live: &Live) -> Result<Document> {
+    let value = live.decode().map_err(|why| anyhow!("cannot read {}: {why}", live.key))?;
+    Ok(Document::from_cluster(value))
 }
 
-/// A name that can stand in a URL as it is.
-fn segment(name: &str) -> Result<String> {
-    (name.is_empty() || is_object_name(name))
-        .then(|| name.to_owned())
-        .with_context(|| format!("{name:?} is not a valid name"))
+fn explained(failure: Failure) -> anyhow::Error {
+    match failure.status_code() {
+        Some(401) => anyhow!("the cluster does not accept the kubeconfig's credentials"),
+        Some(_) => anyhow!("{}", failure.to_string().lines().next().unwrap_or_default()),
+        None => anyhow!("cannot reach the cluster of the kubeconfig: {failure}"),
+    }
+}
+
+fn target(kind: Kind, key: &Key) -> Result<ObjectRef> {
+    check_name(key.namespace())?;
+    check_name(key.name())?;
+    Ok(ObjectRef { kind, key: key.clone() })
+}
+
+/// It becomes part of a URL.
+fn check_name(name: &str) -> Result<()> {
+    ensure!(name.is_empty() || is_object_name(name), "{name:?} is not a valid name");
+    Ok(())
 }
 
 /// The revisions of one PlatformMesh.
-pub(super) struct Revisions(pub History);
+pub(super) struct StoredRevisions(pub History);
 
-impl Revisions {
+impl StoredRevisions {
     pub fn in_force(&self) -> Result<Option<Revision>> {
         self.0.newest().map(|number| self.open(number)).transpose()
     }

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
+use platform_mesh_subroutines::model::content::{Cause, Counts, Revision};
+use platform_mesh_subroutines::model::revision::Plan;
 use platform_mesh_subroutines::object::Key;
-use platform_mesh_subroutines::revision::{Cause, Counts, Plan, Revision};
 use serde::Serialize;
 
-use super::cluster::{ClusterFlags, Revisions};
+use super::cluster::{ConnectionFlags, StoredRevisions};
 use super::show::{Diff, DiffFlags, Format, Page, Tone};
 use super::{Ending, examples, name_and};
 
@@ -30,7 +31,7 @@ pub(crate) struct HistoryCommand {
     #[command(flatten)]
     diff: DiffFlags,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    cluster: ConnectionFlags,
 }
 
 impl HistoryCommand {
@@ -79,7 +80,7 @@ struct Entry {
     summary: String,
 }
 
-fn entries(revisions: &Revisions) -> Vec<Entry> {
+fn entries(revisions: &StoredRevisions) -> Vec<Entry> {
     let mut previous: Option<Revision> = None;
     let entry = |number| {
         let opened = revisions.open(number);

@@ -6,7 +6,7 @@ mod edit;
 mod history;
 mod input;
 mod plan;
-mod proposal;
+mod preview;
 mod render;
 mod rollback;
 mod show;
@@ -38,13 +38,13 @@ impl From<Ending> for ExitCode {
 }
 
 #[derive(Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum CliCommand {
     /// Print the objects that files would give, without a cluster
     Render(render::Render),
     /// Show what would change, and the id that approves it
     Plan(plan::PlanCommand),
     /// Show how far the platform is, and what holds it up
-    Status(status::Status),
+    Status(status::StatusCommand),
     /// Approve the plan that waits
     Approve(approve::Approve),
     /// List the revisions, or compare two
@@ -53,7 +53,7 @@ pub(crate) enum Command {
     Rollback(rollback::Rollback),
 }
 
-impl Command {
+impl CliCommand {
     pub fn run(self) -> Result<Ending> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async {
@@ -101,9 +101,4 @@ fn name_and<T>(
 /// A name may also be written as kubectl prints it, after its kind.
 fn bare_name(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)
-}
-
-fn is_object_name(name: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    name.starts_with(is_plain) && name.chars().all(|c| is_plain(c) || matches!(c, '-' | '.'))
 }

@@ -3,13 +3,15 @@
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
+use platform_mesh_subroutines::go_operator;
+use platform_mesh_subroutines::model::propose::Gate;
+use platform_mesh_subroutines::model::revision::Hold;
 use platform_mesh_subroutines::object::Kind;
-use platform_mesh_subroutines::revision::Hold;
 use serde_json::json;
 
-use super::cluster::ClusterFlags;
+use super::cluster::ConnectionFlags;
 use super::input::{FileFlags, config_maps};
-use super::proposal::{Gate, Proposal};
+use super::preview::Preview;
 use super::show::{Diff, DiffFlags, Format, Page, Tone, print, remark};
 use super::{Ending, examples};
 use crate::flags::RenderFlags;
@@ -30,7 +32,7 @@ pub(crate) struct PlanCommand {
     #[command(flatten)]
     diff: DiffFlags,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    cluster: ConnectionFlags,
     #[command(flatten, next_help_heading = "The operator's flags")]
     operator: RenderFlags,
 }
@@ -47,7 +49,7 @@ impl PlanCommand {
     pub async fn run(self) -> Result<Ending> {
         let (name, namespace) = (self.name.as_deref(), self.cluster.namespace.as_deref());
         let cluster = self.cluster.connect().await?;
-        let mut files = self.files.read(namespace, cluster.0.default_namespace())?;
+        let mut files = self.files.read(namespace, &cluster.default_namespace())?;
         let is_live = self.files.paths.is_empty();
         let mesh = match files.platform_mesh(name, namespace)? {
             Some(mesh) => mesh,
@@ -68,21 +70,21 @@ impl PlanCommand {
                 mesh
             }
         };
-        let proposal = Proposal::new(&cluster, mesh, &files, self.operator.settings()).await?;
+        let preview = Preview::new(&cluster, mesh, &files, self.operator.settings()).await?;
         if let Some(waiting) =
-            proposal.waiting_id.as_ref().filter(|id| is_live && **id != proposal.plan.id)
+            preview.waiting_id.as_ref().filter(|id| is_live && **id != preview.plan.id)
         {
             remark(&format!("warning: the operator waits with {waiting}. {OTHER_PLAN}"));
         }
 
-        let view = PlanView::new(&proposal, &self.diff);
+        let view = PlanView::new(&preview, &self.diff);
         match self.output {
             PlanFormat::Text => view.page().print()?,
             PlanFormat::Markdown => print(&view.markdown())?,
             PlanFormat::Json => Format::Json.print(&view.data(), Page::default)?,
             PlanFormat::Yaml => Format::Yaml.print(&view.data(), Page::default)?,
         }
-        Ok(if view.diff.is_empty() && proposal.held.is_empty() {
+        Ok(if view.diff.is_empty() && preview.held.is_empty() {
             Ending::Done
         } else {
             Ending::Pending
@@ -94,24 +96,24 @@ pub(super) const OTHER_PLAN: &str =
     "Either it is a moment behind, or it runs with flags that this command needs too: see --help";
 
 pub(super) struct PlanView<'a> {
-    proposal: &'a Proposal,
+    preview: &'a Preview,
     diff: Diff,
 }
 
 impl<'a> PlanView<'a> {
-    pub fn new(proposal: &'a Proposal, flags: &DiffFlags) -> Self {
-        Self { proposal, diff: Diff::of(&proposal.plan, flags) }
+    pub fn new(preview: &'a Preview, flags: &DiffFlags) -> Self {
+        Self { preview, diff: Diff::of(&preview.plan, flags) }
     }
 
     fn id(&self) -> Option<&str> {
-        let Proposal { plan, gate, uncertainty, .. } = self.proposal;
+        let Preview { plan, gate, uncertainty, .. } = self.preview;
         let is_known =
             uncertainty.is_none() && !plan.is_empty() && !matches!(gate, Gate::Rollback(_));
         is_known.then_some(&plan.id)
     }
 
     fn heading(&self) -> String {
-        let Proposal { description, base, .. } = self.proposal;
+        let Preview { description, base, .. } = self.preview;
         let base = base.map_or("an empty platform".into(), |number| format!("revision {number}"));
         format!("{} from {}, against {base}", description.key, description.provenance())
     }
@@ -119,48 +121,64 @@ impl<'a> PlanView<'a> {
     fn summary(&self) -> String {
         match self.id() {
             Some(id) => format!("{id}: {}", self.diff.summary()),
-            None if !self.proposal.held.is_empty() => format!("{} so far", self.diff.summary()),
+            None if !self.preview.held.is_empty() => format!("{} so far", self.diff.summary()),
             None => self.diff.summary(),
         }
     }
 
     /// What happens next, in sentences.
     fn notes(&self) -> Vec<String> {
-        let Proposal { description, gate, held, uncertainty, .. } = self.proposal;
+        let Preview { description, gate, held, uncertainty, .. } = self.preview;
         let mut notes: Vec<String> = held
             .iter()
             .map(|(component, awaited)| {
                 format!("Not in this plan: {component} waits for {awaited}.")
             })
             .collect();
-        notes.extend(uncertainty.map(|why| format!("The id cannot be known yet: {why}.")));
-        let place = if self.proposal.has_go_crd {
-            format!("the annotation {APPROVE_PLAN_ANNOTATION}")
-        } else {
-            "spec.approval.approvePlan".to_owned()
-        };
-        let approval = |why: &str| match self.id() {
-            Some(id) => format!("{why}. To approve it, set {place} to {id}."),
-            None => format!("{why}."),
-        };
-        notes.extend(match gate {
-            Gate::Rollback(number) => Some(format!("spec.rollbackTo keeps revision {number} in force, and needs no approval.")),
-            _ if self.diff.is_empty() => None,
-            Gate::Open => Some("It needs no approval.".into()),
-            Gate::Approved => Some("The input approves it.".into()),
-            Gate::Held(Hold::Manual) => Some(approval("It waits, because the mode is Manual")),
-            Gate::Held(Hold::Takeover) => Some(approval("It waits, because it changes what the Go operator left")),
-            Gate::Held(Hold::MassRemoval) => Some(approval("It waits as a whole, because it removes many releases or all")),
-            Gate::Held(Hold::Removal) if self.proposal.waiting_id.as_deref() == self.id() => Some(approval("It waits, because it removes a release")),
-            Gate::Held(Hold::Removal) => Some(
-                approval("The removal needs approval")
-                    + " Without that in the same commit, any other changes go ahead and the removal waits under a new id.",
-            ),
-        });
+        if let Some(why) = uncertainty {
+            notes.push(format!("The id cannot be known yet: {why}."));
+        }
+        if let Gate::Rollback(number) = gate {
+            notes.push(format!(
+                "spec.rollbackTo keeps revision {number} in force, and needs no approval."
+            ));
+        } else if !self.diff.is_empty() {
+            notes.push(match gate {
+                Gate::Held(hold) => self.approval_note(*hold),
+                Gate::Approved => "The input approves it.".into(),
+                _ => "It needs no approval.".into(),
+            });
+        }
         if description.mesh.spec.suspend {
             notes.push("spec.suspend holds every write.".into());
         }
         notes
+    }
+
+    fn approval_note(&self, hold: Hold) -> String {
+        let would_split = hold == Hold::Removal && self.preview.waiting_id.as_deref() != self.id();
+        let mut note = match hold {
+            Hold::Manual => "It waits, because the mode is Manual.".into(),
+            Hold::Takeover => format!("It waits, because {}.", go_operator::WHY_A_PLAN_WAITS),
+            Hold::MassRemoval => {
+                "It waits as a whole, because it removes many releases or all.".into()
+            }
+            Hold::Removal if would_split => "The removal needs approval.".into(),
+            Hold::Removal => "It waits, because it removes a release.".into(),
+        };
+        if let Some(id) = self.id() {
+            let place = if self.preview.needs_annotation {
+                format!("the annotation {APPROVE_PLAN_ANNOTATION}")
+            } else {
+                "spec.approval.approvePlan".to_owned()
+            };
+            note += &format!(" To approve it, set {place} to {id}.");
+        }
+        if would_split {
+            note += " Without that in the same commit, any other changes go ahead and the removal \
+                waits under a new id.";
+        }
+        note
     }
 
     /// The changes and their counts.
@@ -201,7 +219,7 @@ impl<'a> PlanView<'a> {
     }
 
     fn data(&self) -> serde_json::Value {
-        let Proposal { description, base, gate, held, .. } = self.proposal;
+        let Preview { description, base, gate, held, .. } = self.preview;
         let mut data = json!(self.diff);
         data["platformMesh"] = json!(description.key);
         data["revision"] = json!(base);

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
-use platform_mesh_subroutines::object::{Key, Object};
-use platform_mesh_subroutines::profile::Blueprint;
-use platform_mesh_subroutines::render::{Resolutions, Supplier, explain, render};
-use platform_mesh_subroutines::yaml;
+use platform_mesh_subroutines::base::yaml;
+use platform_mesh_subroutines::model::profile::Blueprint;
+use platform_mesh_subroutines::model::render::{Resolutions, Supplier, explain, render};
+use platform_mesh_subroutines::object::{DesiredObject, Key};
 use serde_json::{Value, json};
 
 use super::input::{Description, FileFlags};
@@ -73,10 +73,10 @@ impl Render {
         }
 
         let rendered = render(&blueprint, &resolutions, None);
-        let mut objects: Vec<&Object> =
+        let mut objects: Vec<&DesiredObject> =
             blueprint.resources().chain(rendered.content.objects()).collect();
         objects.sort_by_key(|object| object.target());
-        let objects = objects.into_iter().map(Object::value);
+        let objects = objects.into_iter().map(DesiredObject::value);
         if format == Some(Format::Json) {
             let list =
                 json!({"apiVersion": "v1", "kind": "List", "items": objects.collect::<Value>()});
@@ -106,20 +106,20 @@ fn print_explanation(
     description: &Description,
     blueprint: &Blueprint,
     resolutions: &Resolutions,
-    wanted: &str,
+    name: &str,
     format: Format,
 ) -> Result<()> {
     let all = || blueprint.origins().map(|(key, _)| key);
     let component = match all()
-        .filter(|key| key.name() == wanted || key.to_string() == wanted)
+        .filter(|key| key.name() == name || key.to_string() == name)
         .collect::<Vec<_>>()[..]
     {
         [only] => only,
         [] => bail!(
-            "{wanted} is not an enabled component; these are: {}",
+            "{name} is not an enabled component; these are: {}",
             all().map(Key::name).collect::<Vec<_>>().join(", ")
         ),
-        _ => bail!("two components are named {wanted}; give one as namespace/name"),
+        _ => bail!("two components are named {name}; give one as namespace/name"),
     };
     if let Some(awaited) = render(blueprint, resolutions, None).held.get(component) {
         remark(&format!("unresolved: images may change these values: {}", lacking(awaited)));

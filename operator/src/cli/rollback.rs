@@ -5,15 +5,15 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use platform_mesh_api::PlatformMesh;
-use platform_mesh_subroutines::revision::Plan;
+use platform_mesh_subroutines::model::revision::Plan;
 use serde_json::json;
 
-use super::cluster::{Cluster, ClusterFlags, FIELD_MANAGER};
+use super::cluster::{Api, ConnectionFlags, FIELD_MANAGER};
 use super::edit::EditFlags;
 use super::history::comparison;
 use super::input::{Document, Files};
 use super::plan::PlanView;
-use super::proposal::Proposal;
+use super::preview::Preview;
 use super::show::{Diff, DiffFlags, print, remark};
 use super::{Ending, examples, name_and};
 use crate::flags::RenderFlags;
@@ -35,7 +35,7 @@ pub(crate) struct Rollback {
     #[command(flatten)]
     diff: DiffFlags,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    cluster: ConnectionFlags,
     #[command(flatten, next_help_heading = "The operator's flags")]
     operator: RenderFlags,
 }
@@ -55,9 +55,9 @@ impl Rollback {
         let (instruction, shown_number) = match (target, mesh.spec.rollback_to) {
             (Some(number), _) => {
                 let revisions = cluster.revisions(&key).await?;
-                let (wanted, in_force) = (revisions.open(number)?, revisions.in_force()?);
+                let (desired, in_force) = (revisions.open(number)?, revisions.in_force()?);
                 let in_force = in_force.context("no revision is in force")?;
-                let diff = Diff::of(&Plan::new(Some(&in_force), &wanted.content), &self.diff);
+                let diff = Diff::of(&Plan::new(Some(&in_force), &desired.content), &self.diff);
                 comparison(&key, in_force.number, number, &diff).print()?;
                 ("Commit this", number)
             }
@@ -92,10 +92,10 @@ impl Rollback {
         Ok(Ending::Done)
     }
 
-    async fn show_return_to_input(&self, cluster: &Cluster, mut mesh: Document) -> Result<()> {
+    async fn show_return_to_input(&self, cluster: &Api, mut mesh: Document) -> Result<()> {
         mesh.value["spec"]["rollbackTo"].take();
-        match Proposal::new(cluster, mesh, &Files::default(), self.operator.settings()).await {
-            Ok(proposal) => PlanView::new(&proposal, &self.diff).changes().print()?,
+        match Preview::new(cluster, mesh, &Files::default(), self.operator.settings()).await {
+            Ok(preview) => PlanView::new(&preview, &self.diff).changes().print()?,
             // Ending the rollback is still safe: invalid input changes nothing.
             Err(error) => remark(&format!("warning: cannot show what follows: {error:#}")),
         }

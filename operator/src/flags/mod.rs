@@ -1,6 +1,6 @@
 //! The flags of `operator`. They are the Go operator's, so that its arguments keep working.
 
-mod lacking;
+mod ignored;
 mod process;
 mod subroutines;
 mod syntax;
@@ -12,11 +12,11 @@ use std::path::Path;
 use clap::Args;
 use platform_mesh_subroutines::settings::Settings;
 
-use lacking::LackingFlags;
+use ignored::IgnoredFlags;
 pub(crate) use process::{BindAddress, LogFlags, ProcessFlags, ServerFlags, TracingFlags};
 pub(crate) use subroutines::RenderFlags;
 use subroutines::SubroutineFlags;
-pub(crate) use syntax::{duration, subcommand_first};
+pub(crate) use syntax::subcommand_first;
 
 #[derive(Args, Debug)]
 #[command(mut_args = syntax::go_style)]
@@ -34,7 +34,7 @@ pub(crate) struct OperatorFlags {
     #[command(flatten, next_help_heading = "Subroutines")]
     subroutines: SubroutineFlags,
     #[command(flatten)]
-    lacking: LackingFlags,
+    ignored: IgnoredFlags,
 }
 
 impl OperatorFlags {
@@ -59,7 +59,7 @@ impl OperatorFlags {
             ),
             _ => None,
         };
-        self.lacking.warnings.iter().cloned().chain(remote.map(String::from)).collect()
+        self.ignored.warnings.iter().cloned().chain(remote.map(String::from)).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use tracing::level_filters::LevelFilter;
 
-use super::syntax::duration;
+use platform_mesh_subroutines::base::duration;
 
 #[derive(Args, Debug)]
 pub(crate) struct ProcessFlags {
@@ -17,7 +17,7 @@ pub(crate) struct ProcessFlags {
     #[arg(long, value_name = "N", default_value = "10")]
     pub max_concurrent_reconciles: NonZeroUsize,
     /// How long running passes may take to finish after SIGTERM
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse)]
     pub shutdown_timeout: Duration,
     /// Logged at the start
     #[arg(long, value_name = "TEXT", default_value = "local")]

@@ -7,11 +7,12 @@ use clap::Args;
 use platform_mesh_subroutines::settings::{KcpSettings, SecretKeyRef, Settings, Switches};
 
 use super::given;
-use super::syntax::{duration, go_style};
+use super::syntax::go_style;
+use platform_mesh_subroutines::base::duration;
 
 static DEFAULT: LazyLock<Settings> = LazyLock::new(Settings::default);
 
-// The flags that change which objects are wanted. `render` and `plan` take them too.
+// The flags that change which objects are desired. `render` and `plan` take them too.
 #[derive(Args, Debug)]
 #[command(mut_arg("allow_cross_namespace_resources", go_style))]
 pub(crate) struct RenderFlags {
@@ -80,7 +81,7 @@ pub(super) struct SubroutineFlags {
     #[arg(long, default_value = "true")]
     subroutines_wait_enabled: bool,
     /// How long OCM must be quiet before new versions are taken in
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse)]
     settle_time: Duration,
     #[command(flatten)]
     render: RenderFlags,

@@ -9,10 +9,10 @@ use axum::routing::get;
 use metrics_exporter_prometheus::PrometheusBuilder;
 
 use super::server::{self, self_signed_tls};
-use crate::controller::Gauges;
 use crate::flags::{BindAddress, ServerFlags};
+use platform_mesh_subroutines::runtime::Gauges;
 
-/// Prometheus' defaults, which the Go operator's histograms have.
+/// Prometheus' defaults, which existing dashboards expect.
 const BUCKETS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 /// Samples pile up until they are folded into their buckets, also if nobody scrapes.
 const UPKEEP_PERIOD: Duration = Duration::from_secs(5);
@@ -47,44 +47,41 @@ fn metrics(gauges: Gauges) -> Result<Router> {
         }
     });
     let scrape = async move || {
-        let text = [recorded.render(), process_metrics(), gauges.render()].concat();
+        let text = recorded.render() + &current_values(&gauges);
         ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
     };
     Ok(Router::new().route("/metrics", get(scrape)))
 }
 
-/// The `process_*` families of the Go client. Ones that this system cannot measure are left out.
-fn process_metrics() -> String {
-    let process = metrics_process::collector::collect();
-    let whole = |value: Option<u64>| value.map(|value| value as f64);
-    let families = [
-        ("cpu_seconds_total", "counter", "User and system CPU time.", process.cpu_seconds_total),
-        ("open_fds", "gauge", "Open file descriptors.", whole(process.open_fds)),
-        ("max_fds", "gauge", "The limit of open file descriptors.", whole(process.max_fds)),
-        (
-            "resident_memory_bytes",
-            "gauge",
-            "Resident memory.",
-            whole(process.resident_memory_bytes),
-        ),
-        ("virtual_memory_bytes", "gauge", "Virtual memory.", whole(process.virtual_memory_bytes)),
-        (
-            "virtual_memory_max_bytes",
-            "gauge",
-            "The limit of virtual memory.",
-            whole(process.virtual_memory_max_bytes),
-        ),
-        (
-            "start_time_seconds",
-            "gauge",
-            "When the process started.",
-            whole(process.start_time_seconds),
-        ),
-        ("threads", "gauge", "Threads.", whole(process.threads)),
-    ];
-    let family = |(name, kind, help, value): (&str, &str, &str, Option<f64>)| {
-        let (name, value) = (format!("process_{name}"), value?);
-        Some(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n"))
-    };
-    families.into_iter().filter_map(family).collect()
+/// The metrics that are read at each scrape. They go to a new recorder, since a recorder never
+/// forgets a series.
+fn current_values(gauges: &Gauges) -> String {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || {
+        let process = metrics_process::Collector::default();
+        process.describe();
+        process.collect();
+        gauges.record();
+    });
+    // It is collected as a gauge, since the crate's counters hold only whole numbers.
+    recorder
+        .handle()
+        .render()
+        .replace("process_cpu_seconds_total gauge", "process_cpu_seconds_total counter")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_process_metrics_have_the_names_and_types_that_dashboards_use() {
+        let text = current_values(&Gauges::default());
+        assert!(text.contains("# TYPE process_cpu_seconds_total counter\n"), "{text}");
+        let gauges = "open_fds max_fds resident_memory_bytes virtual_memory_bytes \
+            virtual_memory_max_bytes start_time_seconds threads";
+        for name in gauges.split_whitespace() {
+            assert!(text.contains(&format!("# TYPE process_{name} gauge\n")), "{name} in {text}");
+        }
+    }
 }

@@ -7,19 +7,21 @@ mod server;
 mod signals;
 mod telemetry;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use platform_mesh_subroutines::cluster::Fence;
+use platform_mesh_subroutines::runtime::cluster::Fence;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info, info_span, warn};
 
-use crate::controller::{self, Gauges, Wiring};
 use crate::flags::OperatorFlags;
 use clusters::Clusters;
 use election::Election;
+use platform_mesh_subroutines::controllers;
+use platform_mesh_subroutines::runtime::{Gauges, Workers};
 use signals::Signals;
 use telemetry::Telemetry;
 
@@ -45,17 +47,22 @@ pub(crate) fn run(flags: &OperatorFlags) -> Result<()> {
     outcome
 }
 
-async fn supervise(flags: &OperatorFlags, workers: &Handle) -> Result<()> {
+async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
     let mut signals = Signals::listen()?;
-    let (wiring, mut election) = start(flags, workers).instrument(info_span!("start")).await?;
-    let (fence, shutdown) = (wiring.fence.clone(), wiring.shutdown.clone());
+    let (shutdown, gauges) = (CancellationToken::new(), Gauges::default());
+    let (Clusters { runtime, infra }, mut election, fence) =
+        start(flags, threads, &gauges).instrument(info_span!("start")).await?;
 
     let elected = tokio::select! {
         () = election.win() => true,
         () = signals.next() => false,
     };
     let outcome = if elected {
-        let controller = workers.spawn(controller::run(wiring));
+        let context =
+            controllers::Context::with_clients(runtime, infra, flags.settings(), fence.clone());
+        let concurrency = flags.process.max_concurrent_reconciles.get();
+        let workers = Workers::new(concurrency, shutdown.clone(), gauges);
+        let controller = threads.spawn(controllers::run(Arc::new(context), workers));
         let timeout = flags.process.shutdown_timeout;
         tokio::select! {
             // The lease is renewed while passes finish, too.
@@ -75,7 +82,11 @@ async fn supervise(flags: &OperatorFlags, workers: &Handle) -> Result<()> {
     Ok(())
 }
 
-async fn start(flags: &OperatorFlags, workers: &Handle) -> Result<(Wiring, Election)> {
+async fn start(
+    flags: &OperatorFlags,
+    threads: &Handle,
+    gauges: &Gauges,
+) -> Result<(Clusters, Election, Fence)> {
     let process = &flags.process;
     info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -88,8 +99,7 @@ async fn start(flags: &OperatorFlags, workers: &Handle) -> Result<(Wiring, Elect
     for warning in flags.warnings() {
         warn!("{warning}");
     }
-    let Clusters { runtime, infra } = Clusters::connect(&flags.clusters, workers).await?;
-    let gauges = Gauges::default();
+    let clusters = Clusters::connect(&flags.clusters, threads).await?;
     endpoints::serve(&flags.servers, gauges.clone()).await?;
     let (election, fence) = if process.leader_elect {
         let fence = Fence::closed();
@@ -97,16 +107,7 @@ async fn start(flags: &OperatorFlags, workers: &Handle) -> Result<(Wiring, Elect
     } else {
         (Election::Unopposed, Fence::open())
     };
-    let wiring = Wiring {
-        runtime,
-        infra,
-        settings: flags.settings(),
-        max_concurrent_reconciles: process.max_concurrent_reconciles.get(),
-        fence,
-        shutdown: CancellationToken::new(),
-        gauges,
-    };
-    Ok((wiring, election))
+    Ok((clusters, election, fence))
 }
 
 /// The first signal lets running passes finish, and the second does not.

@@ -1,35 +1,34 @@
-//! A small HTTP server, plain or with TLS.
+//! Listening for HTTP, plain or with TLS.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::{BoxError, Router};
-use hyper::server::conn::{http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use axum::Router;
+use axum_server::Server;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use hyper_util::rt::TokioTimer;
 use rcgen::{CertifiedKey, KeyPair};
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivateKeyDer;
-use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
-use tracing::{debug, info, warn};
+use tokio::net::TcpListener;
+use tracing::info;
 
 use crate::flags::BindAddress;
 
-const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
-const ACCEPT_RETRY: Duration = Duration::from_secs(1);
+const FIRST_REQUEST_DEADLINE: Duration = Duration::from_secs(30);
 const HTTP2: &[u8] = b"h2";
 
 /// Binds the address and serves `routes` in the background.
 pub(super) async fn spawn(
     name: &'static str,
     address: &BindAddress,
-    tls: Option<TlsAcceptor>,
+    tls: Option<ServerConfig>,
     routes: Router,
-) -> std::io::Result<()> {
+) -> io::Result<()> {
     let listener = match address {
         BindAddress::Off => return Ok(()),
         BindAddress::Host(host, port) => TcpListener::bind((host.as_str(), *port)).await?,
@@ -41,54 +40,32 @@ pub(super) async fn spawn(
         }
     };
     info!(address = %listener.local_addr()?, tls = tls.is_some(), "serving {name}");
-    tokio::spawn(async move {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => {
-                    let answered = answer(stream, tls.clone(), routes.clone());
-                    tokio::spawn(async move {
-                        if let Err(error) = answered.await {
-                            debug!(%error, "a connection for {name} ended");
-                        }
-                    });
-                }
-                Err(error) => {
-                    warn!(%error, "cannot accept a connection for {name}");
-                    tokio::time::sleep(ACCEPT_RETRY).await;
-                }
-            }
-        }
-    });
+    tokio::spawn(serve(listener, tls, routes));
     Ok(())
 }
 
-async fn answer(
-    stream: TcpStream,
-    tls: Option<TlsAcceptor>,
-    routes: Router,
-) -> Result<(), BoxError> {
-    let service = TowerToHyperService::new(routes);
-    let mut http1 = http1::Builder::new();
-    // With a timer, hyper drops a client that never finishes its request.
-    http1.timer(TokioTimer::new());
-    let Some(tls) = tls else {
-        return Ok(http1.serve_connection(TokioIo::new(stream), service).await?);
-    };
-    let stream = tokio::time::timeout(HANDSHAKE_DEADLINE, tls.accept(stream)).await??;
-    if stream.get_ref().1.alpn_protocol() == Some(HTTP2) {
-        let http2 = http2::Builder::new(TokioExecutor::new());
-        Ok(http2.serve_connection(TokioIo::new(stream), service).await?)
-    } else {
-        Ok(http1.serve_connection(TokioIo::new(stream), service).await?)
+async fn serve(listener: TcpListener, tls: Option<ServerConfig>, routes: Router) -> io::Result<()> {
+    let mut server =
+        Server::<SocketAddr>::from_listener(listener).first_request_timeout(FIRST_REQUEST_DEADLINE);
+    // With a timer, hyper drops a client that never finishes a later request.
+    server.http_builder().http1().timer(TokioTimer::new());
+    // Otherwise a client could speak HTTP/2 without having been offered it.
+    if !tls.iter().flat_map(|tls| &tls.alpn_protocols).any(|protocol| protocol == HTTP2) {
+        server = server.http1_only();
+    }
+    let service = routes.into_make_service();
+    match tls.map(|tls| RustlsAcceptor::new(RustlsConfig::from_config(tls.into()))) {
+        Some(acceptor) => server.acceptor(acceptor).serve(service).await,
+        None => server.serve(service).await,
     }
 }
 
 /// TLS with a certificate that lives as long as the process.
-pub(super) fn self_signed_tls(offer_http2: bool) -> Result<TlsAcceptor> {
+pub(super) fn self_signed_tls(offer_http2: bool) -> Result<ServerConfig> {
     tls(&rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()])?, offer_http2)
 }
 
-fn tls(issued: &CertifiedKey<KeyPair>, offer_http2: bool) -> Result<TlsAcceptor> {
+fn tls(issued: &CertifiedKey<KeyPair>, offer_http2: bool) -> Result<ServerConfig> {
     let key = PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
@@ -96,7 +73,7 @@ fn tls(issued: &CertifiedKey<KeyPair>, offer_http2: bool) -> Result<TlsAcceptor>
         .with_single_cert(vec![issued.cert.der().clone()], key)?;
     let protocols = offer_http2.then_some(HTTP2).into_iter().chain([b"http/1.1".as_slice()]);
     config.alpn_protocols = protocols.map(Vec::from).collect();
-    Ok(TlsAcceptor::from(Arc::new(config)))
+    Ok(config)
 }
 
 #[expect(deprecated, reason = "kube uses ring, and cannot choose between two providers")]
@@ -109,7 +86,9 @@ mod tests {
     use axum::body::Body;
     use axum::http::{Request, Version};
     use hyper::client::conn as client;
+    use hyper_util::rt::{TokioExecutor, TokioIo};
     use rustls::{ClientConfig, RootCertStore};
+    use tokio::net::TcpStream;
     use tokio_rustls::TlsConnector;
 
     use super::*;
@@ -119,8 +98,7 @@ mod tests {
         let issued = rcgen::generate_simple_self_signed(["localhost".into()])?;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let stream = TcpStream::connect(listener.local_addr()?).await?;
-        let acceptor = tls(&issued, offer_http2)?;
-        tokio::spawn(answer(listener.accept().await?.0, Some(acceptor), Router::new()));
+        tokio::spawn(serve(listener, Some(tls(&issued, offer_http2)?), Router::new()));
 
         let mut roots = RootCertStore::empty();
         roots.add(issued.cert.der().clone())?;

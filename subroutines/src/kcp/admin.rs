@@ -6,18 +6,25 @@ use std::time::Duration;
 
 use futures::TryFutureExt;
 use parking_lot::Mutex;
-use platform_mesh_api::Reason;
 use serde_json::Value;
+use tokio::sync::watch;
 
-use super::kubeconfig::{self, Kubeconfig};
-use super::rbac::Export;
-use super::{Address, Session, WorkspacePath};
-use crate::apply::Halt;
-use crate::cluster::{Cluster, Failure, Fault, Scope, connect};
-use crate::object::{Kind, Live, Object, ObjectRef};
+use super::Session;
+use crate::model::kcp::kubeconfig::{self, Kubeconfig};
+use crate::model::kcp::rbac::Export;
+use crate::model::kcp::{Address, WorkspacePath};
+use crate::object::{DesiredObject, Kind, Live, ObjectRef};
+use crate::runtime::Blocked;
+use crate::runtime::cluster::{CachePolicy, Cluster, Failure, Fault, Scope, connect};
 
 /// No watch tells when a kind begins to be served.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A workspace has few objects of most kinds, and the manifests read most of them.
+const CACHE_POLICY: CachePolicy = CachePolicy {
+    is_watched_whole: |kind| !matches!(kind, Kind::SECRET | Kind::CONFIG_MAP | Kind::WORKSPACE),
+    ..CachePolicy::DEFAULT
+};
 
 /// The clients for one set of credentials.
 pub(super) struct Clients {
@@ -35,13 +42,13 @@ pub(crate) struct Admin<'a> {
 
 impl<'a> Session<'a> {
     /// The admin, once kcp is up.
-    pub async fn admin(self) -> Result<Admin<'a>, Halt> {
+    pub async fn admin(self) -> Result<Admin<'a>, Blocked> {
         self.kcp_is_available().await?;
-        self.admin_regardless().await
+        self.admin_unchecked().await
     }
 
     /// The admin, whatever kcp's operator says.
-    pub(super) async fn admin_regardless(self) -> Result<Admin<'a>, Halt> {
+    pub(super) async fn admin_unchecked(self) -> Result<Admin<'a>, Blocked> {
         let admin = Admin { session: self, clients: self.clients().await? };
         // One watch that every pass reads. While it fails, a pass sends nothing and ends at once.
         let root = admin.cluster(&WorkspacePath::root())?;
@@ -51,15 +58,15 @@ impl<'a> Session<'a> {
     }
 
     /// The CAs that the admin trusts, as PEM. This needs no answer from kcp.
-    pub async fn authorities(self) -> Result<Vec<String>, Halt> {
+    pub async fn authorities(self) -> Result<Vec<String>, Blocked> {
         Ok(self.clients().await?.kubeconfig.authorities().collect())
     }
 
-    async fn clients(self) -> Result<Arc<Clients>, Halt> {
-        let flags = self.flags();
+    async fn clients(self) -> Result<Arc<Clients>, Blocked> {
+        let flags = self.flags;
         let origin = origin(flags.url.clone().unwrap_or_else(|| flags.front_proxy_url()))?;
         let secret = self.secret(&flags.namespace, &flags.cluster_admin_secret_name).await?;
-        let kubeconfig = match secret.find(kubeconfig::KEY) {
+        let kubeconfig = match secret.find(kubeconfig::KEY)? {
             Some(_) => secret.kubeconfig()?.with_server(&origin),
             None => Kubeconfig::with_certificate(
                 &origin,
@@ -88,57 +95,66 @@ impl<'a> Session<'a> {
 }
 
 /// Scheme, host and port.
-fn origin(url: String) -> Result<String, Halt> {
+fn origin(url: String) -> Result<String, Blocked> {
     let parts = url.parse::<http::Uri>().ok().map(http::Uri::into_parts);
     let origin = parts.and_then(|parts| Some(format!("{}://{}", parts.scheme?, parts.authority?)));
-    origin.ok_or_else(|| Halt::invalid(format!("kcp's address {url:?} is not a URL")))
+    origin.ok_or_else(|| not_a_url(&url))
+}
+
+fn not_a_url(url: &str) -> Blocked {
+    Blocked::invalid(format!("kcp's address {url:?} is not a URL"))
 }
 
 /// An outage is waited for, and so is a front proxy that has not yet heard of a new workspace.
-fn waiting(failure: Failure) -> Halt {
-    match failure.is_transient() || failure.message.contains("workspace access not permitted") {
-        true => Halt::waiting(failure.message),
-        false => failure.into(),
+fn waiting(failure: Failure) -> Blocked {
+    // That is a 403 like any other, and only the text tells it apart.
+    let is_unknown_workspace = failure.message.contains("workspace access not permitted");
+    if failure.is_transient() || is_unknown_workspace {
+        Blocked::waiting(failure.message)
+    } else {
+        failure.into()
     }
 }
 
 impl Admin<'_> {
-    fn cluster(&self, path: &WorkspacePath) -> Result<Arc<Cluster>, Halt> {
+    fn cluster(&self, path: &WorkspacePath) -> Result<Arc<Cluster>, Blocked> {
         let Clients { config, origin, workspaces, .. } = &*self.clients;
         let mut workspaces = workspaces.lock();
         if let Some(cluster) = workspaces.get(path) {
             return Ok(cluster.clone());
         }
         let mut config = config.clone();
-        config.cluster_url = (origin.clone() + &path.url_path()).parse().unwrap_or_default();
-        let client = connect(config).map_err(Failure::from)?;
-        let cluster = Cluster::workspace(format!("{path} of kcp at {origin}"), client);
+        let url = origin.clone() + &path.url_path();
+        config.cluster_url = url.parse().map_err(|_| not_a_url(&url))?;
+        let client = watch::channel(connect(config).map_err(Failure::from)?).1;
+        let cluster =
+            Cluster::with_policy(format!("{path} of kcp at {origin}"), client, &CACHE_POLICY);
         Ok(workspaces.entry(path.clone()).or_insert(Arc::new(cluster)).clone())
     }
 
     /// The phase of a workspace as its parent shows it, or `None` if it does not exist.
-    pub async fn phase(&self, path: &WorkspacePath) -> Result<Option<String>, Halt> {
+    pub async fn phase(&self, path: &WorkspacePath) -> Result<Option<String>, Blocked> {
         let mut phase = "Ready".to_owned();
         for step in path.lineage() {
             let Some((parent, name)) = step.split() else { continue };
             if phase != "Ready" {
-                return Err(Halt::waiting(format!("workspace {parent} is {phase}")));
+                return Err(Blocked::waiting(format!("workspace {parent} is {phase}")));
             }
             let target = ObjectRef::new(Kind::WORKSPACE, "", name);
             let Some(live) = self.read(&self.cluster(&parent)?, &target).await? else {
                 return Ok(None);
             };
-            let workspace: Value = live.decode().unwrap_or_default();
+            let workspace: Value = live.decode_named(format_args!("workspace {step}"))?;
             phase = workspace["status"]["phase"].as_str().unwrap_or("Scheduling").into();
         }
         Ok(Some(phase))
     }
 
     /// A workspace, once it is Ready. Before that kcp would refuse every request.
-    pub async fn enter(&self, path: &WorkspacePath) -> Result<Arc<Cluster>, Halt> {
+    pub async fn enter(&self, path: &WorkspacePath) -> Result<Arc<Cluster>, Blocked> {
         match self.phase(path).await?.as_deref() {
             Some("Ready") => self.cluster(path),
-            phase => Err(Halt::waiting(match phase {
+            phase => Err(Blocked::waiting(match phase {
                 Some(phase) => format!("workspace {path} is {phase}"),
                 None => format!("workspace {path} does not exist yet"),
             })),
@@ -146,7 +162,7 @@ impl Admin<'_> {
     }
 
     /// The workspace and the kind of an object, unless the kind is not served there.
-    async fn discover(&self, address: &Address) -> Result<Option<(Arc<Cluster>, Kind)>, Halt> {
+    async fn discover(&self, address: &Address) -> Result<Option<(Arc<Cluster>, Kind)>, Blocked> {
         let cluster = self.enter(&address.workspace).await?;
         let discovery = async {
             match cluster.discover(&address.api_version, &address.kind).await {
@@ -155,13 +171,15 @@ impl Admin<'_> {
             }
         };
         let kind = self.session.reading(discovery).await;
-        let kind = kind.inspect_err(|_| self.session.wake_in(DISCOVERY_INTERVAL))?;
-        Ok(kind.map(|kind| (cluster, kind)))
+        if kind.is_err() {
+            self.session.wake_in(DISCOVERY_INTERVAL);
+        }
+        Ok(kind?.map(|kind| (cluster, kind)))
     }
 
     /// Whether kcp serves an object's kind just now. A shard that is starting serves none, so
     /// `false` does not prove that the object is gone.
-    pub async fn serves(&self, address: &Address) -> Result<bool, Halt> {
+    pub async fn serves(&self, address: &Address) -> Result<bool, Blocked> {
         let Some((cluster, kind)) = self.discover(address).await? else { return Ok(false) };
         let target = address.target(kind);
         let read = self.session.applier.reader.get(&cluster, &target);
@@ -169,72 +187,79 @@ impl Admin<'_> {
         Ok(!matches!(read, Err(Failure { fault: Fault::NotInstalled, .. })))
     }
 
-    async fn locate(&self, address: &Address) -> Result<(Arc<Cluster>, ObjectRef), Halt> {
+    async fn locate(&self, address: &Address) -> Result<(Arc<Cluster>, ObjectRef), Blocked> {
         let Some((cluster, kind)) = self.discover(address).await? else {
             self.session.wake_in(DISCOVERY_INTERVAL);
-            return Err(Halt::waiting(format!("{address} waits until its kind is bound there")));
+            return Err(Blocked::waiting(format!("{address} waits until its kind is bound there")));
         };
         Ok((cluster, address.target(kind)))
     }
 
     /// An object, or `None` if kcp says that it does not exist. A kind that is not served is a wait.
-    pub async fn find(&self, address: &Address) -> Result<Option<Arc<Live>>, Halt> {
+    pub async fn find(&self, address: &Address) -> Result<Option<Arc<Live>>, Blocked> {
         let (cluster, target) = self.locate(address).await?;
         self.read(&cluster, &target).await
     }
 
     /// An object that is waited for.
-    pub async fn get(&self, address: &Address) -> Result<Arc<Live>, Halt> {
+    pub async fn get(&self, address: &Address) -> Result<Arc<Live>, Blocked> {
         self.find(address)
             .await?
-            .ok_or_else(|| Halt::waiting(format!("{address} does not exist yet")))
+            .ok_or_else(|| Blocked::waiting(format!("{address} does not exist yet")))
+    }
+
+    /// Like [`find`](Self::find), with the object as JSON.
+    pub(super) async fn find_json(&self, address: &Address) -> Result<Option<Value>, Blocked> {
+        Ok(self.find(address).await?.map(|live| live.decode_named(address)).transpose()?)
     }
 
     /// An APIExport that is waited for.
-    pub async fn export(&self, path: &WorkspacePath, name: &str) -> Result<Export, Halt> {
+    pub async fn export(&self, path: &WorkspacePath, name: &str) -> Result<Export, Blocked> {
         let address = Address::new(path, Kind::API_EXPORT, "", name);
-        let export = self.get(&address).await?.decode();
-        export.map_err(|why| Halt::new(Reason::Error, format!("cannot read {address}: {why}")))
+        Ok(self.get(&address).await?.decode_named(&address)?)
     }
 
-    /// Makes an object what is wanted, once its kind is served.
-    pub async fn apply(&self, address: &Address, body: &Value) -> Result<(), Halt> {
+    /// Makes an object what is desired, once its kind is served.
+    pub async fn apply(&self, address: &Address, body: &Value) -> Result<(), Blocked> {
         let (cluster, target) = self.locate(address).await?;
         let live = self.read(&cluster, &target).await?;
         let place = (address.workspace.clone(), target.kind.name(), target.key.clone());
-        let object = Object::stamped(target, body.clone());
-        // Two wishes would take turns for ever, and each would look new to the loop breaker.
-        if *self.session.wishes.lock().entry(place).or_insert(object.digest()) != object.digest() {
-            return Err(Halt::invalid(format!(
-                "{address} is wanted twice, with different content"
+        let object = DesiredObject::stamped(target, body.clone());
+        // Two desired states would take turns for ever, and each would look new to the loop breaker.
+        if *self.session.pass.desired.lock().entry(place).or_insert(object.digest())
+            != object.digest()
+        {
+            return Err(Blocked::invalid(format!(
+                "{address} is desired twice, with different content"
             )));
         }
         let apply = self.session.applier.apply(&cluster, &object);
-        let applied = match live.is_some_and(|live| live.satisfies(object.digest())) {
-            true => self.session.reading(apply).await,
-            false => self.session.writing(apply).await,
+        let applied = if live.is_some_and(|live| live.satisfies(object.digest())) {
+            self.session.reading(apply).await
+        } else {
+            self.session.writing(apply).await
         };
-        applied.map(drop).map_err(|halt| within(&address.workspace, halt))
+        applied.map(drop).map_err(|blocked| within(&address.workspace, blocked))
     }
 
     /// Deletes an object if it is ours. It is a wait until the object is really gone.
-    pub async fn remove(&self, address: &Address) -> Result<(), Halt> {
+    pub async fn remove(&self, address: &Address) -> Result<(), Blocked> {
         let (cluster, target) = self.locate(address).await?;
         let removed = self.session.writing(self.session.applier.remove(&cluster, &target)).await;
-        removed.map_err(|halt| within(&address.workspace, halt))
+        removed.map_err(|blocked| within(&address.workspace, blocked))
     }
 
     async fn read(
         &self,
         cluster: &Arc<Cluster>,
         target: &ObjectRef,
-    ) -> Result<Option<Arc<Live>>, Halt> {
+    ) -> Result<Option<Arc<Live>>, Blocked> {
         self.session
             .reading(self.session.applier.reader.get(cluster, target).map_err(waiting))
             .await
     }
 }
 
-fn within(workspace: &WorkspacePath, halt: Halt) -> Halt {
-    Halt::new(halt.reason, format!("in {workspace}, {}", halt.message))
+fn within(workspace: &WorkspacePath, blocked: Blocked) -> Blocked {
+    Blocked::new(blocked.reason, format!("in {workspace}, {}", blocked.message))
 }

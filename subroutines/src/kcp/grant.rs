@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::connection::{Connection, Scope, account_name};
-use super::rbac::{self, ACCOUNT_NAMESPACE, WORKSPACE_ACCESS};
-use super::{Address, Admin, WorkspacePath};
-use crate::apply::Halt;
-use crate::object::{GO_BINARY, Key, Kind};
+use super::Admin;
+use crate::go_operator;
+use crate::model::kcp::connection::{AccessScope, Connection, account_name};
+use crate::model::kcp::rbac::{self, ACCOUNT_NAMESPACE, WORKSPACE_ACCESS};
+use crate::model::kcp::{Address, WorkspacePath};
+use crate::object::{Key, Kind};
+use crate::runtime::Blocked;
 
 /// A connection with its slice and exports looked up.
 pub(crate) struct Grant {
@@ -20,7 +22,7 @@ pub(crate) struct Grant {
 
 impl Admin<'_> {
     /// Writes the account and the RBAC of a scoped connection.
-    pub async fn establish(&self, account: &Address, grant: &Grant) -> Result<(), Halt> {
+    pub async fn establish(&self, account: &Address, grant: &Grant) -> Result<(), Blocked> {
         let namespace = Address::new(&account.workspace, Kind::NAMESPACE, "", &account.namespace);
         if self.find(&namespace).await?.is_none() {
             self.apply(&namespace, &json!({})).await?;
@@ -28,12 +30,10 @@ impl Admin<'_> {
         for (address, body) in &grant.objects {
             self.apply(address, body).await?;
         }
-        // Older Go operators gave the role the account's name. Left in place, it would keep the
-        // rights of that day whatever the export becomes.
         for kind in [Kind::CLUSTER_ROLE_BINDING, Kind::CLUSTER_ROLE] {
             let older =
                 self.find(&Address::new(&account.workspace, kind, "", &account.name)).await?;
-            if let Some(live) = older.filter(|live| live.managers == [GO_BINARY]) {
+            if let Some(live) = older.filter(|live| go_operator::is_its_old_role(live)) {
                 let cluster = self.enter(&account.workspace).await?;
                 self.session.writing(self.session.applier.delete(&cluster, kind, &live)).await?;
             }
@@ -46,7 +46,7 @@ impl Admin<'_> {
         connection: &Connection,
         workspace: &WorkspacePath,
         slice: &str,
-    ) -> Result<Grant, Halt> {
+    ) -> Result<Grant, Blocked> {
         Ok(Grant::to(connection, Slice::read(self, workspace, slice).await?.url.path()))
     }
 
@@ -55,8 +55,8 @@ impl Admin<'_> {
         secret: &Key,
         connection: &Connection,
         workspace: &WorkspacePath,
-        scope: &Scope,
-    ) -> Result<Grant, Halt> {
+        scope: &AccessScope,
+    ) -> Result<Grant, Blocked> {
         let (path, roles) = roles(self, &account_name(secret), workspace, scope).await?;
         Ok(Grant::to(connection, &path).with_account(secret, workspace, roles))
     }
@@ -68,7 +68,12 @@ impl Grant {
         Self { server: format!("{}{path}", connection.origin), account: None, objects: Vec::new() }
     }
 
-    fn with_account(mut self, secret: &Key, workspace: &WorkspacePath, roles: Vec<Role>) -> Self {
+    fn with_account(
+        mut self,
+        secret: &Key,
+        workspace: &WorkspacePath,
+        roles: Vec<ClusterRole>,
+    ) -> Self {
         let account = account(secret, workspace);
         let binding = |name: &str, role: &str| {
             (
@@ -95,29 +100,29 @@ pub(super) fn account(secret: &Key, workspace: &WorkspacePath) -> Address {
 }
 
 /// A ClusterRole's name and body.
-type Role = (String, Value);
+type ClusterRole = (String, Value);
 
 /// The URL path and the roles of a scoped connection.
 async fn roles(
     admin: &Admin<'_>,
     account: &str,
     workspace: &WorkspacePath,
-    scope: &Scope,
-) -> Result<(String, Vec<Role>), Halt> {
+    scope: &AccessScope,
+) -> Result<(String, Vec<ClusterRole>), Blocked> {
     let role = async |name: String, home: &WorkspacePath, export: &str| {
-        Ok::<_, Halt>((name, admin.export(home, export).await?.role(export)))
+        Ok::<_, Blocked>((name, admin.export(home, export).await?.role(export)))
     };
     let mut roles = Vec::new();
     let mut path = workspace.url_path();
     match scope {
-        Scope::Slice(name) => {
+        AccessScope::Slice(name) => {
             let Slice { url, home, export } = Slice::read(admin, workspace, name).await?;
             let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
             path = format!("{}{query}", url.path().trim_end_matches('/'));
             roles.push(role(account.into(), &home, &export).await?);
         }
-        Scope::Export(export) => roles.push(role(account.into(), workspace, export).await?),
-        Scope::Exports { names, optional } => {
+        AccessScope::Export(export) => roles.push(role(account.into(), workspace, export).await?),
+        AccessScope::Exports { names, optional } => {
             let mut exports: Vec<&str> = names.iter().map(String::as_str).collect();
             if let Some(name) = optional {
                 let found =
@@ -144,16 +149,21 @@ struct Slice {
 }
 
 impl Slice {
-    async fn read(admin: &Admin<'_>, workspace: &WorkspacePath, name: &str) -> Result<Self, Halt> {
+    async fn read(
+        admin: &Admin<'_>,
+        workspace: &WorkspacePath,
+        name: &str,
+    ) -> Result<Self, Blocked> {
         let address = Address::new(workspace, Kind::ENDPOINT_SLICE, "", name);
-        let slice: Value = admin.get(&address).await?.decode().unwrap_or_default();
+        let slice: Value = admin.get(&address).await?.decode_named(&address)?;
         let url = slice["status"]["endpoints"][0]["url"].as_str().and_then(|url| url.parse().ok());
-        let empty =
-            || Halt::waiting(format!("{address} has no endpoint until something binds its export"));
+        let empty = || {
+            Blocked::waiting(format!("{address} has no endpoint until something binds its export"))
+        };
         let export = &slice["spec"]["export"];
         Ok(Self {
             url: url.ok_or_else(empty)?,
-            home: workspace.resolve(export["path"].as_str()).map_err(Halt::invalid)?,
+            home: workspace.resolve(export["path"].as_str()).map_err(Blocked::invalid)?,
             export: export["name"].as_str().unwrap_or_default().into(),
         })
     }

@@ -6,32 +6,33 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::manifest::{Content, Renderer};
-use super::tree::Folder;
-use super::variables::{
+use crate::model::kcp::manifest::{Folder, Manifests, Renderer};
+
+use super::{Admin, Session, tree};
+use crate::model::content::PlatformSettings;
+use crate::model::kcp::variables::{
     ACCOUNT_WEBHOOK_CAS, AUDIENCES, DOMAIN_CA, DOMAIN_CA_PEM, HASHES, IDP_WEBHOOK_CA,
     PLATFORM_HASHES, Variables, scalar,
 };
-use super::{Address, Admin, SYSTEM_NAMESPACE, Session, WorkspacePath, toggles, tree};
-use crate::apply::Halt;
+use crate::model::kcp::{Address, SYSTEM_NAMESPACE, WorkspacePath, toggles};
 use crate::object::Kind;
-use crate::revision::PlatformSettings;
+use crate::runtime::{Blocked, stopwatch};
 
 /// No watch tells when a mounted volume changes.
 const REREAD_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The latest rendering of a tree, with all that it depends on.
-pub(super) struct Rendering {
+pub(super) struct CachedManifests {
     folders: Vec<Folder>,
     renderer: Renderer,
-    content: Arc<Content>,
+    content: Arc<Manifests>,
 }
 
 impl Session<'_> {
     /// Reads a tree under `--workspace-dir`.
-    pub fn read_tree(self, name: &str) -> Result<Vec<Folder>, Halt> {
+    pub fn read_tree(self, name: &str) -> Result<Vec<Folder>, Blocked> {
         self.wake_in(REREAD_INTERVAL);
-        tree::read(&self.flags().workspace_dir, name).map_err(Halt::invalid)
+        tree::read(&self.flags.workspace_dir, name).map_err(Blocked::invalid)
     }
 }
 
@@ -42,7 +43,7 @@ impl Admin<'_> {
         name: &'static str,
         folders: Vec<Folder>,
         settings: &PlatformSettings,
-    ) -> Result<(Arc<Content>, Vec<Halt>), Halt> {
+    ) -> Result<(Arc<Manifests>, Vec<Blocked>), Blocked> {
         let (variables, unknown) = self.variables(&folders, settings).await?;
         let renderer = Renderer {
             variables,
@@ -50,14 +51,13 @@ impl Admin<'_> {
             features: settings.feature_toggles.clone(),
             extra_bindings: settings.kcp.extra_default_api_bindings.clone(),
         };
-        let mut renderings = self.session.memory.renderings.lock();
-        let known =
-            renderings.get(name).filter(|it| it.renderer == renderer && it.folders == folders);
+        let mut cache = self.session.memory.manifests.lock();
+        let known = cache.get(name).filter(|it| it.renderer == renderer && it.folders == folders);
         let content = match known {
             Some(known) => known.content.clone(),
-            None => Arc::new(renderer.render(&folders).map_err(Halt::invalid)?),
+            None => Arc::new(renderer.render(&folders, stopwatch()).map_err(Blocked::invalid)?),
         };
-        renderings.insert(name, Rendering { folders, renderer, content: content.clone() });
+        cache.insert(name, CachedManifests { folders, renderer, content: content.clone() });
         Ok((content, unknown.into_values().collect()))
     }
 
@@ -66,10 +66,10 @@ impl Admin<'_> {
         &self,
         folders: &[Folder],
         settings: &PlatformSettings,
-    ) -> Result<(Variables, BTreeMap<&'static str, Halt>), Halt> {
-        let (flags, features) = (self.session.flags(), &settings.feature_toggles);
+    ) -> Result<(Variables, BTreeMap<&'static str, Blocked>), Blocked> {
+        let (flags, features) = (self.session.flags, &settings.feature_toggles);
         let exposure = settings.exposure.clone().unwrap_or_default();
-        let mut variables = Variables::new(&exposure, features, flags).map_err(Halt::invalid)?;
+        let mut variables = Variables::new(&exposure, features, flags).map_err(Blocked::invalid)?;
         let mut unknown = BTreeMap::new();
         let is_used =
             |name: &str| folders.iter().flat_map(|it| &it.files).any(|it| it.text.contains(name));
@@ -81,7 +81,9 @@ impl Admin<'_> {
         for (name, export) in PLATFORM_HASHES.into_iter().filter(|(name, _)| is_used(name)) {
             match self.identity_hash(&WorkspacePath::system(), export).await {
                 Ok(hash) => variables.set(name, scalar(&hash)),
-                Err(halt) => drop(unknown.insert(name, halt)),
+                Err(blocked) => {
+                    unknown.insert(name, blocked);
+                }
             }
         }
 
@@ -102,29 +104,37 @@ impl Admin<'_> {
             match self.session.secret(SYSTEM_NAMESPACE, secret).await.and_then(|it| it.text(key)) {
                 Ok(pem) if name == DOMAIN_CA_PEM => variables.set(name, pem),
                 Ok(pem) => variables.set_base64(name, &pem),
-                Err(halt) => drop(unknown.insert(name, halt)),
+                Err(blocked) => {
+                    unknown.insert(name, blocked);
+                }
             }
         }
 
         if is_used(AUDIENCES) {
             // Until the kind is bound this asks in every pass, and must leave time for the binding.
-            match self.session.free_of_charge(self.client_ids()).await {
+            match self.session.unbudgeted(self.client_ids()).await {
                 Ok(ids) => variables.set_list(AUDIENCES, &ids),
-                Err(halt) => drop(unknown.insert(AUDIENCES, halt)),
+                Err(blocked) => {
+                    unknown.insert(AUDIENCES, blocked);
+                }
             }
         }
         Ok((variables, unknown))
     }
 
-    pub async fn identity_hash(&self, path: &WorkspacePath, export: &str) -> Result<String, Halt> {
+    pub async fn identity_hash(
+        &self,
+        path: &WorkspacePath,
+        export: &str,
+    ) -> Result<String, Blocked> {
         let hash = self.export(path, export).await?.identity_hash().map(String::from);
         hash.ok_or_else(|| {
-            Halt::waiting(format!("APIExport {export} in {path} has no identity hash yet"))
+            Blocked::waiting(format!("APIExport {export} in {path} has no identity hash yet"))
         })
     }
 
     /// The clients that security-operator has registered, sorted.
-    async fn client_ids(&self) -> Result<Vec<String>, Halt> {
+    async fn client_ids(&self) -> Result<Vec<String>, Blocked> {
         let workspace = WorkspacePath::system();
         if matches!(
             self.phase(&workspace).await?.as_deref(),
@@ -143,9 +153,7 @@ impl Admin<'_> {
         if !self.serves(&address).await? && self.audiences().await? != Some(true) {
             return Ok(Vec::new());
         }
-        let provider: Option<Value> =
-            self.find(&address).await?.and_then(|live| live.decode().ok());
-        let provider = provider.unwrap_or_default();
+        let Some(provider) = self.find_json(&address).await? else { return Ok(Vec::new()) };
         let clients =
             provider["status"]["managedClients"].as_object().into_iter().flat_map(|it| it.values());
         let ids =
@@ -157,9 +165,9 @@ impl Admin<'_> {
     }
 
     /// Waits until the workspaces of organizations accept someone's tokens.
-    pub async fn has_audiences(&self) -> Result<(), Halt> {
+    pub async fn has_audiences(&self) -> Result<(), Blocked> {
         match self.audiences().await? {
-            Some(false) => Err(Halt::waiting(format!(
+            Some(false) => Err(Blocked::waiting(format!(
                 "{} has no audiences until security-operator has registered the clients of welcome",
                 authentication()
             ))),
@@ -168,9 +176,8 @@ impl Admin<'_> {
     }
 
     /// Whether the issuer for organizations has audiences, or `None` if there is no such issuer.
-    async fn audiences(&self) -> Result<Option<bool>, Halt> {
-        let object: Option<Value> =
-            self.find(&authentication()).await?.and_then(|live| live.decode().ok());
+    async fn audiences(&self) -> Result<Option<bool>, Blocked> {
+        let object = self.find_json(&authentication()).await?;
         let issuer = object.as_ref().and_then(|object| object.pointer("/spec/jwt/0/issuer"));
         let is_real = |audience: &Value| audience != "<placeholder>";
         Ok(issuer.map(|issuer| {

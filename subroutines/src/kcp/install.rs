@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 use platform_mesh_api::Reason;
 use serde_json::Value;
 
-use super::inventory::{self, Inventory, Section};
-use super::manifest::{Content, Manifest};
-use super::{Address, Admin};
-use crate::apply::Halt;
-use crate::cluster::REQUEST_DEADLINE;
-use crate::digest::Digest;
+use super::Admin;
+use crate::base::digest::Digest;
+use crate::base::text::some_of;
+use crate::model::kcp::Address;
+use crate::model::kcp::inventory::{self, Inventory, InventorySection};
+use crate::model::kcp::manifest::{Manifest, Manifests};
 use crate::object::Kind;
-use crate::text::some_of;
+use crate::runtime::Blocked;
+use crate::runtime::cluster::REQUEST_DEADLINE;
 
 pub(super) const IDENTITY_PROVIDER: &str = "IdentityProviderConfiguration";
 
@@ -41,7 +42,10 @@ pub(crate) enum Owner {
 
 impl Owner {
     /// Its own section, and the other's.
-    fn sections(self, inventory: &mut Inventory) -> (&mut Section<String>, &Section<String>) {
+    fn sections(
+        self,
+        inventory: &mut Inventory,
+    ) -> (&mut InventorySection<String>, &InventorySection<String>) {
         match self {
             Self::Setup => (&mut inventory.setup, &inventory.features),
             Self::Features => (&mut inventory.features, &inventory.setup),
@@ -52,44 +56,44 @@ impl Owner {
 /// How far the content is.
 #[derive(Default)]
 pub(crate) struct Progress {
-    pub halts: Vec<Halt>,
+    pub blockers: Vec<Blocked>,
     /// What services complete that need their kubeconfigs first, so that it must hold only Wait.
-    pub deferred: Vec<Halt>,
+    pub deferred: Vec<Blocked>,
     kept: Vec<Address>,
 }
 
 impl Progress {
-    /// Names what is no longer wanted and was left in place.
+    /// Names what is no longer desired and was left in place.
     pub fn note(&self) -> Option<String> {
         let kept = some_of(&self.kept, ", ");
         (!kept.is_empty())
-            .then(|| format!("no longer wanted, but kept as it may hold user data: {kept}"))
+            .then(|| format!("no longer desired, but kept as it may hold user data: {kept}"))
     }
 }
 
 impl Admin<'_> {
-    /// Applies `content`, then `extras`, and removes what the owner wanted earlier.
+    /// Applies `content`, then `extras`, and removes what the owner no longer has.
     pub async fn install(
         &self,
         owner: Owner,
-        content: &Content,
+        content: &Manifests,
         extras: &[Manifest],
-    ) -> Result<Progress, Halt> {
-        let mut wanted = Section::new();
+    ) -> Result<Progress, Blocked> {
+        let mut desired = InventorySection::new();
         for Manifest { source, address, .. } in content.manifests().chain(extras) {
-            wanted.entry(source.clone()).or_default().insert(address.clone());
+            desired.entry(source.clone()).or_default().insert(address.clone());
         }
         let mut recorded =
-            self.session.record(|it| inventory::extend(owner.sections(it).0, &wanted)).await?;
+            self.session.record(|it| inventory::extend(owner.sections(it).0, &desired)).await?;
 
         let mut progress = Progress::default();
         for stage in &content.stages {
-            let may_create = progress.halts.is_empty();
+            let may_create = progress.blockers.is_empty();
             for manifest in stage {
                 if manifest.address.kind == IDENTITY_PROVIDER {
                     progress.deferred.extend(self.put_deferred(manifest, may_create).await.err());
                 } else {
-                    progress.halts.extend(self.put(manifest, may_create).await.err());
+                    progress.blockers.extend(self.put(manifest, may_create).await.err());
                 }
             }
         }
@@ -98,12 +102,12 @@ impl Admin<'_> {
         }
 
         let (own, others) = owner.sections(&mut recorded);
-        let mut remaining = wanted.clone();
+        let mut remaining = desired.clone();
         for (source, addresses) in &*own {
             for address in addresses {
                 let is_undecided = content.waiting.iter().any(|(file, _)| file == source);
                 let is_claimed =
-                    inventory::holds(&wanted, address) || inventory::holds(others, address);
+                    inventory::holds(&desired, address) || inventory::holds(others, address);
                 if is_undecided || (!is_claimed && self.retire(address, &mut progress).await) {
                     remaining.entry(source.clone()).or_default().insert(address.clone());
                 }
@@ -118,45 +122,45 @@ impl Admin<'_> {
         &self,
         Manifest { address, body, .. }: &Manifest,
         may_create: bool,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Blocked> {
         let exists = self.find(address).await;
         if !may_create && !matches!(exists, Ok(Some(_))) {
             return Ok(());
         }
         if exists?.is_none()
             && let Some(needed) = prerequisite(address, body)
-                .map_err(|why| Halt::invalid(format!("{address}: {why}")))?
+                .map_err(|why| Blocked::invalid(format!("{address}: {why}")))?
         {
-            let waits =
-                |halt: Halt| Halt::new(halt.reason, format!("{address} waits: {}", halt.message));
-            self.get(&needed).await.map_err(waits)?;
+            self.get(&needed)
+                .await
+                .map_err(|blocked| blocked.about(format_args!("{address} waits")))?;
         }
         self.apply(address, body).await
     }
 
     /// For an object whose webhook refuses or hangs until its service has its kubeconfig.
-    async fn put_deferred(&self, manifest: &Manifest, may_create: bool) -> Result<(), Halt> {
+    async fn put_deferred(&self, manifest: &Manifest, may_create: bool) -> Result<(), Blocked> {
         let (session, started) = (self.session, Instant::now());
-        let wish = Digest::of(manifest.body.to_string());
+        let digest = Digest::of(manifest.body.to_string());
         session.memory.hanging.lock().retain(|_, (until, _)| started < *until);
-        if let Some((until, halt)) = session.memory.hanging.lock().get(&wish) {
+        if let Some((until, blocked)) = session.memory.hanging.lock().get(&digest) {
             session.wake_in(*until - started);
-            return Err(halt.clone());
+            return Err(blocked.clone());
         }
-        let Err(mut halt) = session.free_of_charge(self.put(manifest, may_create)).await else {
+        let Err(mut blocked) = session.unbudgeted(self.put(manifest, may_create)).await else {
             return Ok(());
         };
-        if halt.reason == Reason::Error {
-            halt.reason = Reason::Stopped;
+        if blocked.reason == Reason::Error {
+            blocked.reason = Reason::Stopped;
         }
         if started.elapsed() >= REQUEST_DEADLINE {
             session
                 .memory
                 .hanging
                 .lock()
-                .insert(wish, (Instant::now() + AFTER_A_HANG, halt.clone()));
+                .insert(digest, (Instant::now() + AFTER_A_HANG, blocked.clone()));
         }
-        Err(halt)
+        Err(blocked)
     }
 
     /// Returns whether the object stays on record.
@@ -174,9 +178,11 @@ impl Admin<'_> {
                 progress.kept.push(address.clone());
                 return true;
             }
-            Err(halt) => Err(halt),
+            Err(blocked) => Err(blocked),
         };
-        result.map_err(|halt| progress.halts.push(halt)).is_err()
+        let Err(blocked) = result else { return false };
+        progress.blockers.push(blocked);
+        true
     }
 }
 

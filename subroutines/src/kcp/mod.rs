@@ -1,32 +1,23 @@
-//! What the kcp subroutines share. The first group of modules is pure; the second reads and
-//! writes through a [`Session`].
+//! Reading and writing in and around kcp, for the subroutines that set it up. What is desired there
+//! is in `model::kcp`. Everything goes through a [`Session`].
 
-mod address;
-pub(crate) mod connection;
-pub(crate) mod kubeconfig;
-pub(crate) mod manifest;
-mod path;
-pub(crate) mod rbac;
-pub(crate) mod toggles;
-mod token;
-pub(crate) mod tree;
-mod variables;
-
-mod admin;
 mod budget;
-pub(crate) mod grant;
-mod inputs;
-mod install;
-pub(crate) mod inventory;
-mod renewal;
+mod secret;
 mod session;
 
-pub(crate) use address::Address;
-pub(crate) use admin::Admin;
-pub(crate) use budget::Budget;
-pub(crate) use install::Owner;
-pub(crate) use path::WorkspacePath;
-pub(crate) use session::{Memory, Secret, Session, Wishes};
+mod admin;
+mod inventory;
+mod tree;
 
-/// Where the platform's services run, whatever the flags say about kcp.
-pub(crate) const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
+mod grant;
+mod inputs;
+mod install;
+pub(crate) mod istio;
+mod renewal;
+pub(crate) mod webhook;
+
+pub(crate) mod credentials;
+
+pub(crate) use admin::Admin;
+pub(crate) use install::Owner;
+pub(crate) use session::{KcpMemory, KcpPass, Session};

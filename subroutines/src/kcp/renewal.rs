@@ -7,29 +7,30 @@ use jiff::Timestamp;
 use platform_mesh_api::{PlatformMeshSpec, Reason};
 use tokio::sync::OnceCell;
 
-use super::connection::{Access, connections};
-use super::kubeconfig::{self, Kubeconfig};
-use super::token::{self, Token};
-use super::{Address, Admin, Secret, Session, grant};
-use crate::apply::Halt;
-use crate::digest::Digest;
-use crate::object::{Key, Kind, Object};
-use crate::revision::PlatformSettings;
-
-impl Secret {
-    /// The Secret of a connection.
-    pub fn for_connection(key: &Key, kubeconfig: &Kubeconfig) -> Object {
-        let text = kubeconfig.to_yaml();
-        let token = kubeconfig.token_for_file().map(|token| (kubeconfig::TOKEN_KEY, token));
-        Self::object(key, &Vec::from_iter([(kubeconfig::KEY, &*text)].into_iter().chain(token)))
-    }
-}
+use super::secret::Secret;
+use super::{Admin, Session, grant};
+use crate::base::digest::Digest;
+use crate::model::content::PlatformSettings;
+use crate::model::kcp::Address;
+use crate::model::kcp::connection::{Access, connections};
+use crate::model::kcp::kubeconfig::Kubeconfig;
+use crate::model::kcp::token::{self, Token};
+use crate::object::{Key, Kind};
+use crate::runtime::Blocked;
 
 impl Session<'_> {
+    /// The kubeconfig in a connection's Secret. The Secret is the operator's, so one that holds
+    /// anything else counts as missing, and is written again.
+    pub(super) async fn stored_kubeconfig(
+        self,
+        secret: &Key,
+    ) -> Result<Option<Kubeconfig>, Blocked> {
+        Ok(self.find_secret(secret.clone()).await?.and_then(|it| it.kubeconfig().ok()))
+    }
+
     /// The kubeconfig in a connection's Secret, and its token.
-    async fn stored_token(self, secret: &Key) -> Result<Option<(Kubeconfig, Token)>, Halt> {
-        let kubeconfig =
-            self.find_secret(secret.clone()).await?.and_then(|it| it.kubeconfig().ok());
+    async fn stored_token(self, secret: &Key) -> Result<Option<(Kubeconfig, Token)>, Blocked> {
+        let kubeconfig = self.stored_kubeconfig(secret).await?;
         Ok(kubeconfig.and_then(|it| Some((it.clone(), Token::parse(it.token()?)?))))
     }
 
@@ -39,21 +40,34 @@ impl Session<'_> {
             Some((_, due)) => due.checked_duration_since(Instant::now()),
             None => Duration::try_from(token.renewal().duration_since(Timestamp::now())).ok(),
         };
-        left.inspect(|left| self.wake_in(*left)).is_some()
+        if let Some(left) = left {
+            self.wake_in(left);
+        }
+        left.is_some()
     }
 
     /// Renews the tokens that exist and are due, and returns when each Secret's token expires.
     ///
     /// It needs no revision and no valid profile. Besides the record it goes by the live spec, for
-    /// the Secrets of the Go operator that are on no record yet.
+    /// Secrets that are on no record yet.
     pub async fn renew_tokens(self, spec: &PlatformMeshSpec) -> Vec<(Key, Timestamp)> {
         let mut accounts = BTreeMap::<Key, Vec<Address>>::new();
-        for (secret, addresses) in self.inventory().await.unwrap_or_default().connections {
+        let recorded = match self.inventory().await {
+            Ok(inventory) => inventory.connections,
+            Err(blocked) => {
+                tracing::warn!(
+                    cause = blocked.message,
+                    "only the tokens that the spec names are renewed"
+                );
+                BTreeMap::new()
+            }
+        };
+        for (secret, addresses) in recorded {
             let recorded =
                 addresses.into_iter().filter(|it| it.kind == Kind::SERVICE_ACCOUNT.name());
             accounts.insert(secret, recorded.collect());
         }
-        for (secret, connection) in connections(&PlatformSettings::of(spec), self.flags()) {
+        for (secret, connection) in connections(&PlatformSettings::of(spec), self.flags) {
             if let Ok(Access::Scoped(workspace, _)) = connection.map(|connection| connection.access)
             {
                 accounts
@@ -70,14 +84,14 @@ impl Session<'_> {
                 continue;
             };
             if !self.is_fresh(&secret, &token) {
-                let renewed = match admin.get_or_init(|| self.admin_regardless()).await {
+                let renewed = match admin.get_or_init(|| self.admin_unchecked()).await {
                     Ok(admin) => admin.renew(&secret, &accounts, kubeconfig, &token).await,
-                    Err(halt) => Err(halt.clone()),
+                    Err(blocked) => Err(blocked.clone()),
                 };
                 match renewed {
                     Ok(new) => token = new,
-                    Err(halt) => {
-                        tracing::warn!(%secret, cause = halt.message, "a token is due, and is not renewed yet")
+                    Err(blocked) => {
+                        tracing::warn!(%secret, cause = blocked.message, "a token is due, and is not renewed yet")
                     }
                 }
             }
@@ -89,7 +103,7 @@ impl Session<'_> {
 
 impl Admin<'_> {
     /// The token for a connection: the one that it has, unless that is due or void.
-    pub async fn token(&self, secret: &Key, account: &Address) -> Result<Token, Halt> {
+    pub async fn token(&self, secret: &Key, account: &Address) -> Result<Token, Blocked> {
         let (session, uid) = (self.session, &self.get(account).await?.uid);
         let stored = session.stored_token(secret).await?.map(|(_, token)| token);
         let latest = session.memory.tokens.lock().get(secret).map(|(token, _)| token.clone());
@@ -107,7 +121,7 @@ impl Admin<'_> {
             .writing(session.applier.request_token(&cluster, &key, token::LIFE, replaced))
             .await?;
         let unreadable =
-            || Halt::new(Reason::Error, format!("kcp's token for {account} is not readable"));
+            || Blocked::new(Reason::Error, format!("kcp's token for {account} is not readable"));
         let token = Token::parse(&text).ok_or_else(unreadable)?;
         let half_life = token.half_life().min(token::LIFE).unsigned_abs();
         session
@@ -127,15 +141,15 @@ impl Admin<'_> {
         accounts: &[Address],
         kubeconfig: Kubeconfig,
         old: &Token,
-    ) -> Result<Token, Halt> {
+    ) -> Result<Token, Blocked> {
         for account in accounts {
             if self.find(account).await?.is_some_and(|live| live.uid == old.account) {
                 let token = self.token(secret, account).await?;
                 let object = Secret::for_connection(secret, &kubeconfig.with_token(&token.text));
-                self.session.applier.apply(&self.session.context.runtime, &object).await?;
+                self.session.applier.apply(self.session.runtime, &object).await?;
                 return Ok(token);
             }
         }
-        Err(Halt::waiting("its ServiceAccount is gone"))
+        Err(Blocked::waiting("its ServiceAccount is gone"))
     }
 }

@@ -1,128 +1,91 @@
 //! One PlatformMesh's access to kcp and to the Secrets around it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 
 use super::admin::Clients;
-use super::inputs::Rendering;
-use super::kubeconfig::{self, Kubeconfig};
-use super::token::Token;
-use super::{Budget, WorkspacePath};
-use crate::apply::{Applier, Halt};
-use crate::chain::Context;
-use crate::digest::Digest;
-use crate::object::{Key, Kind, Object, ObjectRef};
+use super::budget::Budget;
+use super::inputs::CachedManifests;
+use super::secret::Secret;
+use crate::base::digest::Digest;
+use crate::model::kcp::WorkspacePath;
+use crate::model::kcp::token::Token;
+use crate::object::{Key, Kind, ObjectRef};
+use crate::runtime::Blocked;
+use crate::runtime::apply::Applier;
+use crate::runtime::cluster::Cluster;
 use crate::settings::KcpSettings;
 
-/// What is kept between passes. It only saves work.
+/// What is kept between passes.
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct KcpMemory {
     pub(super) clients: Mutex<Option<Arc<Clients>>>,
     /// By the name of the tree.
-    pub(super) renderings: Mutex<HashMap<&'static str, Rendering>>,
-    /// Wishes whose write ran into its deadline: when to try again, and the failure.
-    pub(super) hanging: Mutex<HashMap<Digest, (Instant, Halt)>>,
+    pub(super) manifests: Mutex<HashMap<&'static str, CachedManifests>>,
+    /// The objects whose write ran into its deadline: when to try again, and the failure.
+    pub(super) hanging: Mutex<HashMap<Digest, (Instant, Blocked)>>,
     /// The latest token for each Secret, and when it is due by our own clock. So neither a Secret
     /// that cannot be written nor a clock that differs from kcp's causes a stream of requests.
     pub(super) tokens: Mutex<HashMap<Key, (Token, Instant)>>,
 }
 
-/// What one pass has wanted of each object in kcp, by workspace, kind and key.
-pub(crate) type Wishes = Mutex<HashMap<(WorkspacePath, &'static str, Key), Digest>>;
+/// What lasts for one pass.
+#[derive(Default)]
+pub(crate) struct KcpPass {
+    /// The desired state of each object that it has applied, by workspace, kind and key.
+    pub(super) desired: Mutex<HashMap<(WorkspacePath, &'static str, Key), Digest>>,
+    pub(super) budget: Budget,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Session<'a> {
-    pub context: &'a Context,
+    /// The cluster that kcp runs on, which has the Secrets.
+    pub runtime: &'a Arc<Cluster>,
+    pub flags: &'a KcpSettings,
     pub applier: &'a Applier,
     /// The PlatformMesh.
     pub mesh: &'a Key,
-    pub memory: &'a Memory,
-    pub wishes: &'a Wishes,
-    pub budget: &'a Budget,
+    pub memory: &'a KcpMemory,
+    pub pass: &'a KcpPass,
 }
 
-impl<'a> Session<'a> {
-    pub fn flags(self) -> &'a KcpSettings {
-        &self.context.settings.kcp
-    }
-
+impl Session<'_> {
     /// For what no watch tells.
     pub fn wake_in(self, delay: Duration) {
         self.applier.reader.signal().wake_at(Instant::now() + delay);
     }
 
-    pub async fn find_secret(self, key: Key) -> Result<Option<Secret>, Halt> {
+    pub async fn find_secret(self, key: Key) -> Result<Option<Secret>, Blocked> {
         let target = ObjectRef { kind: Kind::SECRET, key };
-        let Some(live) = self.applier.reader.get(&self.context.runtime, &target).await? else {
-            return Ok(None);
-        };
-        let mut object: Value = live.decode().unwrap_or_default();
-        let data = serde_json::from_value(object["data"].take()).unwrap_or_default();
-        Ok(Some(Secret { key: target.key, data }))
+        let found = self.applier.reader.get(self.runtime, &target).await?;
+        found.map(|live| Secret::decode(&live)).transpose()
     }
 
     /// A Secret that someone else makes, and that is waited for.
-    pub async fn secret(self, namespace: &str, name: &str) -> Result<Secret, Halt> {
+    pub async fn secret(self, namespace: &str, name: &str) -> Result<Secret, Blocked> {
         let key = Key::new(namespace, name);
-        let absent = Halt::waiting(format!("Secret {key} does not exist yet"));
+        let absent = Blocked::waiting(format!("Secret {key} does not exist yet"));
         self.find_secret(key).await?.ok_or(absent)
     }
 
     /// Waits until kcp's operator says that kcp is up.
-    pub async fn kcp_is_available(self) -> Result<(), Halt> {
-        let flags = self.flags();
+    pub async fn kcp_is_available(self) -> Result<(), Blocked> {
+        let flags = self.flags;
         for (kind, name) in [
             (Kind::ROOT_SHARD, &flags.root_shard_name),
             (Kind::FRONT_PROXY, &flags.front_proxy_name),
         ] {
             let target = ObjectRef::new(kind, &flags.namespace, name);
-            let why = match self.applier.reader.get(&self.context.runtime, &target).await? {
+            let why = match self.applier.reader.get(self.runtime, &target).await? {
                 None => "does not exist yet",
-                Some(live) if live.observed().is_true("Available") => continue,
+                Some(live) if live.status(&target)?.is_true("Available") => continue,
                 Some(_) => "is not Available",
             };
-            return Err(Halt::waiting(format!("{kind} is not ready: {} {why}", target.key)));
+            return Err(Blocked::waiting(format!("{kind} is not ready: {} {why}", target.key)));
         }
         Ok(())
-    }
-}
-
-/// The data of a Secret.
-pub(crate) struct Secret {
-    key: Key,
-    data: BTreeMap<String, String>,
-}
-
-impl Secret {
-    /// The Secret to write for these keys and texts.
-    pub fn object(key: &Key, texts: &[(&str, &str)]) -> Object {
-        let encoded = texts.iter().map(|(name, text)| (*name, BASE64_STANDARD.encode(text)));
-        let body = json!({"type": "Opaque", "data": Value::from_iter(encoded)});
-        Object::stamped(ObjectRef { kind: Kind::SECRET, key: key.clone() }, body)
-    }
-
-    /// The text of a key, unless it is absent or empty.
-    pub fn find(&self, name: &str) -> Option<String> {
-        let bytes = BASE64_STANDARD.decode(self.data.get(name)?).ok()?;
-        String::from_utf8(bytes).ok().filter(|text| !text.trim().is_empty())
-    }
-
-    /// The text of a key that is waited for. cert-manager may make a Secret before it fills it.
-    pub fn text(&self, name: &str) -> Result<String, Halt> {
-        self.find(name)
-            .ok_or_else(|| Halt::waiting(format!("Secret {} has no {name} yet", self.key)))
-    }
-
-    pub fn kubeconfig(&self) -> Result<Kubeconfig, Halt> {
-        Kubeconfig::parse(&self.text(kubeconfig::KEY)?).map_err(|why| self.invalid(&why))
-    }
-
-    pub(super) fn invalid(&self, why: &str) -> Halt {
-        Halt::invalid(format!("the kubeconfig from Secret {} {why}", self.key))
     }
 }

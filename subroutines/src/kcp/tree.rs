@@ -3,25 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use super::WorkspacePath;
+use crate::model::kcp::WorkspacePath;
+use crate::model::kcp::manifest::{Folder, ManifestFile};
 
 /// Links are followed, since a mounted volume consists of them; this ends a circle.
 const MAX_DEPTH: usize = 16;
 const MAX_FILE_SIZE: u64 = 1 << 20;
-
-/// The files of one folder.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Folder {
-    pub workspace: WorkspacePath,
-    pub files: Vec<File>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct File {
-    /// Its path from `--workspace-dir`.
-    pub name: String,
-    pub text: String,
-}
 
 /// The folders under `base/name`, each before its subfolders, all in byte order.
 pub(crate) fn read(base: &Path, name: &str) -> Result<Vec<Folder>, String> {
@@ -61,7 +48,7 @@ fn walk(
         } else {
             let text =
                 fs::read_to_string(base.join(&name)).map_err(|error| unreadable(&name, error))?;
-            files.push(File { name, text });
+            files.push(ManifestFile { name, text });
         }
     }
     folders.push(Folder { workspace: workspace.clone(), files });

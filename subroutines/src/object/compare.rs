@@ -1,18 +1,15 @@
-//! What must change for a live object to be the wanted one.
+//! What must change for a live object to be the desired one.
 //!
-//! The answer is empty for whatever a server makes of the wanted object. That is what keeps a
+//! The answer is empty for whatever a server makes of the desired object. That is what keeps a
 //! settled platform silent, with no dry run and no memory of earlier writes.
 
 use serde_json::{Map, Value, json};
 
-use super::duration::same_duration;
-use super::{Kind, Ownership};
-use crate::path::{Path, Step};
-use crate::template::is_on;
-use crate::yaml;
-
-/// The annotation that makes Flux reconcile an object at once.
-pub(crate) const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+use super::{Ownership, Rules};
+use crate::base::duration;
+use crate::base::json::is_on;
+use crate::base::path::{Path, Step};
+use crate::base::yaml;
 
 /// How to read what a server adds inside lists, where `managedFields` does not reach.
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -29,64 +26,69 @@ pub(crate) enum Strictness {
 pub(crate) struct Difference {
     pub path: Path,
     /// `None` removes the field.
-    pub wanted: Option<Value>,
+    pub desired: Option<Value>,
 }
 
 impl Difference {
     /// The JSON patch operation that ends this difference.
     pub fn operation(&self) -> Value {
-        match &self.wanted {
+        match &self.desired {
             Some(value) => json!({"op": "add", "path": self.path.pointer(), "value": value}),
             None => json!({"op": "remove", "path": self.path.pointer()}),
         }
     }
 }
 
-/// A walk over a wanted and a live object.
+/// A walk over a desired and a live object.
 pub(crate) struct Comparison<'a> {
-    kind: Kind,
+    rules: &'a Rules,
     strictness: Strictness,
     place: Vec<&'a str>,
     found: Vec<Difference>,
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(kind: Kind, strictness: Strictness) -> Self {
-        Self { kind, strictness, place: Vec::new(), found: Vec::new() }
+    pub fn new(rules: &'a Rules, strictness: Strictness) -> Self {
+        Self { rules, strictness, place: Vec::new(), found: Vec::new() }
     }
 
-    /// Fields that `wanted` has and `live` does not, and fields of ours that only `live` has.
+    /// Fields that `desired` has and `live` does not, and fields of ours that only `live` has.
     pub fn differences(
         mut self,
-        wanted: &'a Value,
+        desired: &'a Value,
         live: &'a Value,
         ownership: &Ownership<'_>,
     ) -> Vec<Difference> {
-        self.compare(Some(wanted), Some(live), ownership);
+        self.compare(Some(desired), Some(live), ownership);
         self.found
     }
 
-    fn compare(&mut self, wanted: Option<&'a Value>, live: Option<&'a Value>, own: &Ownership<'_>) {
-        if wanted == live || !self.is_ours_to_compare() {
+    fn compare(
+        &mut self,
+        desired: Option<&'a Value>,
+        live: Option<&'a Value>,
+        own: &Ownership<'_>,
+    ) {
+        if desired == live || !self.is_ours_to_compare() {
             return;
         }
-        match (wanted, live) {
-            (Some(Value::Object(wanted)), Some(Value::Object(live))) => {
-                self.compare_maps(Some(wanted), live, own);
+        match (desired, live) {
+            (Some(Value::Object(desired)), Some(Value::Object(live))) => {
+                self.compare_maps(Some(desired), live, own);
             }
-            (Some(Value::Array(wanted)), Some(Value::Array(live)))
+            (Some(Value::Array(desired)), Some(Value::Array(live)))
                 if self.place == ["metadata", "finalizers"] =>
             {
                 for (index, added) in
-                    (live.len()..).zip(wanted.iter().filter(|f| !live.contains(f)))
+                    (live.len()..).zip(desired.iter().filter(|f| !live.contains(f)))
                 {
                     let path = self.path().join(&[Step::Index(index)]);
-                    self.found.push(Difference { path, wanted: Some(added.clone()) });
+                    self.found.push(Difference { path, desired: Some(added.clone()) });
                 }
             }
-            (Some(wanted), Some(live)) if self.same(wanted, live) => {}
-            (Some(wanted), None) if self.may_be_dropped(wanted) => {}
-            (Some(wanted), _) => self.report(Some(wanted.clone())),
+            (Some(desired), Some(live)) if self.same(desired, live) => {}
+            (Some(desired), None) if self.may_be_dropped(desired) => {}
+            (Some(desired), _) => self.report(Some(desired.clone())),
             (None, Some(live)) => self.look_for_stale(live, own),
             (None, None) => {}
         }
@@ -94,13 +96,13 @@ impl<'a> Comparison<'a> {
 
     fn compare_maps(
         &mut self,
-        wanted: Option<&'a Map<String, Value>>,
+        desired: Option<&'a Map<String, Value>>,
         live: &'a Map<String, Value>,
         own: &Ownership<'_>,
     ) {
-        let wanted_at = |key: &str| wanted.and_then(|wanted| wanted.get(key));
+        let wanted_at = |key: &str| desired.and_then(|desired| desired.get(key));
         let only_live = live.keys().filter(|key| wanted_at(key).is_none());
-        for key in wanted.into_iter().flat_map(Map::keys).chain(only_live) {
+        for key in desired.into_iter().flat_map(Map::keys).chain(only_live) {
             self.place.push(key);
             self.compare(wanted_at(key), live.get(key), &own.child(key));
             self.place.pop();
@@ -116,7 +118,7 @@ impl<'a> Comparison<'a> {
             return;
         }
         // A map that a patch of ours emptied has no manager left.
-        let is_remnant = self.in_values() && live.as_object().is_some_and(Map::is_empty);
+        let is_remnant = self.is_verbatim() && live.as_object().is_some_and(Map::is_empty);
         if (own.has_ours() || is_remnant) && !self.is_default(live) {
             self.report(None);
         }
@@ -126,88 +128,83 @@ impl<'a> Comparison<'a> {
         match self.place[..] {
             ["status" | "apiVersion" | "kind"] => false,
             ["metadata", field] => matches!(field, "labels" | "annotations" | "finalizers"),
-            // A request to Flux or Argo CD is made once, and is no part of what is wanted.
-            ["metadata", "annotations", REQUESTED_AT] => false,
-            ["operation"] => self.kind != Kind::APPLICATION,
-            _ => true,
+            _ => !self.is_at_one_of(self.rules.ignored),
         }
     }
 
-    /// Helm values are stored exactly, and to Helm null, `{}` and absent are three things.
-    fn in_values(&self) -> bool {
-        self.kind == Kind::HELM_RELEASE && self.place.starts_with(&["spec", "values"])
+    fn is_at_one_of(&self, fields: &[&[&str]]) -> bool {
+        fields.iter().any(|field| *field == self.place)
+    }
+
+    fn is_verbatim(&self) -> bool {
+        self.rules.verbatim.is_some_and(|field| self.place.starts_with(field))
     }
 
     fn is_default(&self, live: &Value) -> bool {
-        match (self.kind, &self.place[..]) {
-            (Kind::HELM_RELEASE, ["spec", "values"]) => !is_on(live),
-            (Kind::HELM_RELEASE, ["spec", "chart", "spec", "version"]) => live == "*",
-            (Kind::RESOURCE, ["spec", "ocmConfig", "policy"]) => true,
-            _ => false,
-        }
+        (self.rules.is_default)(&self.place, live)
     }
 
-    fn may_be_dropped(&self, wanted: &Value) -> bool {
-        // Each sync stores the Application again, without such fields as `group: ""`.
-        let is_dropped_by_argo = self.kind == Kind::APPLICATION && wanted == "";
-        !self.in_values()
+    fn may_be_dropped(&self, desired: &Value) -> bool {
+        !self.is_verbatim()
             && match self.strictness {
-                _ if is_dropped_by_argo => true,
+                _ if self.rules.drops_empty_texts && desired == "" => true,
                 Strictness::Exact => {
-                    wanted.is_null() || wanted.as_array().is_some_and(Vec::is_empty)
+                    desired.is_null() || desired.as_array().is_some_and(Vec::is_empty)
                 }
-                Strictness::AllowDefaults => !is_on(wanted),
+                Strictness::AllowDefaults => !is_on(desired),
             }
     }
 
     /// Whether two values that are replaced whole, such as lists, mean the same.
-    fn same(&mut self, wanted: &'a Value, live: &'a Value) -> bool {
-        match (wanted, live) {
-            (Value::Number(wanted), Value::Number(live)) => {
-                match (wanted.as_i64(), live.as_i64()) {
-                    (Some(wanted), Some(live)) => wanted == live,
-                    _ => wanted.as_f64() == live.as_f64(),
+    fn same(&mut self, desired: &'a Value, live: &'a Value) -> bool {
+        match (desired, live) {
+            (Value::Number(desired), Value::Number(live)) => {
+                match (desired.as_i64(), live.as_i64()) {
+                    (Some(desired), Some(live)) => desired == live,
+                    _ => desired.as_f64() == live.as_f64(),
                 }
             }
-            (Value::String(wanted), Value::String(live)) => {
-                wanted == live || self.same_text(wanted, live)
+            (Value::String(desired), Value::String(live)) => {
+                desired == live || self.same_text(desired, live)
             }
-            (Value::Array(wanted), Value::Array(live)) => {
-                wanted.len() == live.len() && wanted.iter().zip(live).all(|(w, l)| self.same(w, l))
+            (Value::Array(desired), Value::Array(live)) => {
+                desired.len() == live.len()
+                    && desired.iter().zip(live).all(|(w, l)| self.same(w, l))
             }
-            (Value::Object(wanted), Value::Object(live)) => {
-                let only_live = live.keys().filter(|key| !wanted.contains_key(*key));
-                wanted.keys().chain(only_live).all(|key| {
+            (Value::Object(desired), Value::Object(live)) => {
+                let only_live = live.keys().filter(|key| !desired.contains_key(*key));
+                desired.keys().chain(only_live).all(|key| {
                     self.place.push(key);
-                    let same = self.same_field(wanted.get(key), live.get(key));
+                    let same = self.same_field(desired.get(key), live.get(key));
                     self.place.pop();
                     same
                 })
             }
             _ => {
-                wanted == live || (wanted.is_null() && self.strictness == Strictness::AllowDefaults)
+                desired == live
+                    || (desired.is_null() && self.strictness == Strictness::AllowDefaults)
             }
         }
     }
 
-    fn same_field(&mut self, wanted: Option<&'a Value>, live: Option<&'a Value>) -> bool {
-        match (wanted, live) {
-            (Some(wanted), Some(live)) => self.same(wanted, live),
-            (Some(wanted), None) => self.may_be_dropped(wanted),
+    fn same_field(&mut self, desired: Option<&'a Value>, live: Option<&'a Value>) -> bool {
+        match (desired, live) {
+            (Some(desired), Some(live)) => self.same(desired, live),
+            (Some(desired), None) => self.may_be_dropped(desired),
             (None, live) => {
-                (self.strictness == Strictness::AllowDefaults && !self.in_values())
+                (self.strictness == Strictness::AllowDefaults && !self.is_verbatim())
                     || live.is_none_or(|live| self.is_default(live))
             }
         }
     }
 
-    fn same_text(&self, wanted: &str, live: &str) -> bool {
-        match (self.kind, &self.place[..]) {
-            (Kind::APPLICATION, ["spec", "source", "helm", "values"]) => {
-                yaml::parse(wanted).is_ok_and(|wanted| yaml::parse(live) == Ok(wanted))
+    fn same_text(&self, desired: &str, live: &str) -> bool {
+        match self.place[..] {
+            _ if self.is_at_one_of(self.rules.yaml_texts) => {
+                yaml::parse(desired).is_ok_and(|desired| yaml::parse(live) == Ok(desired))
             }
-            (_, ["spec", .., "interval" | "timeout" | "duration" | "renewBefore"]) => {
-                !self.in_values() && same_duration(wanted, live)
+            ["spec", .., "interval" | "timeout" | "duration" | "renewBefore"] => {
+                !self.is_verbatim() && duration::are_equal(desired, live)
             }
             _ => false,
         }
@@ -217,7 +214,7 @@ impl<'a> Comparison<'a> {
         Path::of(self.place.iter().copied())
     }
 
-    fn report(&mut self, wanted: Option<Value>) {
-        self.found.push(Difference { path: self.path(), wanted });
+    fn report(&mut self, desired: Option<Value>) {
+        self.found.push(Difference { path: self.path(), desired });
     }
 }

@@ -2,48 +2,52 @@ use std::fmt;
 
 use kube::core::{ApiResource, GroupVersionKind};
 use parking_lot::Mutex;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Serialize, Serializer};
 
 /// A kind at one API version, and where it is served.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
-pub struct Kind(&'static Facts);
+pub struct Kind(pub(crate) &'static KindFacts);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
-struct Facts {
-    name: &'static str,
-    api_version: &'static str,
-    plural: &'static str,
-    namespaced: bool,
+pub(crate) struct KindFacts {
+    pub name: &'static str,
+    pub api_version: &'static str,
+    pub plural: &'static str,
+    pub namespaced: bool,
 }
 
-/// A constant [`Kind`]: API version, name, plural, and whether it is namespaced.
+/// Constants of [`Kind`]: API version, name, plural, and whether it is namespaced. `in LIST` also
+/// makes a list of them.
 macro_rules! kinds {
+    (in $list:ident: $($constant:ident = $($fact:literal)*;)*) => {
+        $crate::object::kinds! { $($constant = $($fact)*;)* }
+        const $list: &[Kind] = &[$(Kind::$constant),*];
+    };
     ($($constant:ident = $api_version:literal $name:literal $plural:literal $namespaced:literal;)*) => {
-        impl Kind {
+        impl $crate::object::Kind {
             $(
                 #[doc = concat!("`", $name, "` of `", $api_version, "`.")]
-                pub const $constant: Self = Self(&Facts {
+                pub const $constant: Self = Self(&$crate::object::KindFacts {
                     name: $name,
                     api_version: $api_version,
                     plural: $plural,
                     namespaced: $namespaced,
                 });
             )*
-            const KNOWN: &[Self] = &[$(Self::$constant),*];
         }
     };
 }
+pub(crate) use kinds;
 
+// Each kind of release has its constant in its own file.
 kinds! {
+    in BUILT_IN:
     PLATFORM_MESH = "core.platform-mesh.io/v1alpha1" "PlatformMesh" "platformmeshes" true;
     RESOURCE = "delivery.ocm.software/v1alpha1" "Resource" "resources" true;
     HELM_REPOSITORY = "source.toolkit.fluxcd.io/v1" "HelmRepository" "helmrepositories" true;
     GIT_REPOSITORY = "source.toolkit.fluxcd.io/v1" "GitRepository" "gitrepositories" true;
     OCI_REPOSITORY = "source.toolkit.fluxcd.io/v1" "OCIRepository" "ocirepositories" true;
     HELM_CHART = "source.toolkit.fluxcd.io/v1" "HelmChart" "helmcharts" true;
-    HELM_RELEASE = "helm.toolkit.fluxcd.io/v2" "HelmRelease" "helmreleases" true;
-    KUSTOMIZATION = "kustomize.toolkit.fluxcd.io/v1" "Kustomization" "kustomizations" true;
-    APPLICATION = "argoproj.io/v1alpha1" "Application" "applications" true;
     APP_PROJECT = "argoproj.io/v1alpha1" "AppProject" "appprojects" true;
     CONFIG_MAP = "v1" "ConfigMap" "configmaps" true;
     SECRET = "v1" "Secret" "secrets" true;
@@ -67,20 +71,13 @@ kinds! {
 }
 
 impl Kind {
-    /// The kinds that a revision can hold.
-    pub const DELIVERED: [Self; 7] = [
-        Self::HELM_RELEASE,
-        Self::KUSTOMIZATION,
-        Self::APPLICATION,
-        Self::HELM_REPOSITORY,
-        Self::GIT_REPOSITORY,
-        Self::OCI_REPOSITORY,
-        Self::APP_PROJECT,
-    ];
+    /// One of the constants in this file.
+    pub(crate) fn built_in(api_version: &str, name: &str) -> Option<Self> {
+        BUILT_IN.iter().copied().find(|kind| kind.is(api_version, name))
+    }
 
-    /// One of the constants.
-    pub fn known(api_version: &str, name: &str) -> Option<Self> {
-        Self::KNOWN.iter().copied().find(|k| k.name() == name && k.api_version() == api_version)
+    pub(crate) fn is(self, api_version: &str, name: &str) -> bool {
+        self.name() == name && self.api_version() == api_version
     }
 
     /// Any kind. Each distinct one is kept for the life of the process, so pass only what a
@@ -92,12 +89,12 @@ impl Kind {
             (facts.api_version, facts.name, facts.plural, facts.namespaced)
                 == (api_version, name, plural, namespaced)
         };
-        if let Some(kind) = Self::KNOWN.iter().chain(seen.iter()).find(is_it) {
+        if let Some(kind) = BUILT_IN.iter().chain(seen.iter()).find(is_it) {
             return *kind;
         }
         let keep = |text: &str| &*text.to_owned().leak();
         let (api_version, name, plural) = (keep(api_version), keep(name), keep(plural));
-        let kind = Self(Box::leak(Box::new(Facts { name, api_version, plural, namespaced })));
+        let kind = Self(Box::leak(Box::new(KindFacts { name, api_version, plural, namespaced })));
         seen.push(kind);
         kind
     }
@@ -115,11 +112,6 @@ impl Kind {
     /// Whether its objects live in a namespace.
     pub(crate) fn is_namespaced(self) -> bool {
         self.0.namespaced
-    }
-
-    /// Whether deleting such an object uninstalls something.
-    pub fn is_release(self) -> bool {
-        matches!(self, Self::HELM_RELEASE | Self::KUSTOMIZATION | Self::APPLICATION)
     }
 
     /// The same facts, for kube's dynamic API.
@@ -140,13 +132,5 @@ impl fmt::Display for Kind {
 impl Serialize for Kind {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(&format_args!("{}/{}", self.api_version(), self.name()))
-    }
-}
-
-impl<'de> Deserialize<'de> for Kind {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let known = text.rsplit_once('/').and_then(|(version, name)| Self::known(version, name));
-        known.ok_or_else(|| de::Error::custom("unknown kind"))
     }
 }

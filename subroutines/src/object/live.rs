@@ -1,18 +1,18 @@
 use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use platform_mesh_api::{RECONCILE_ANNOTATION, REVISION_SECRET_TYPE};
+use platform_mesh_api::RECONCILE_ANNOTATION;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::manager::is_go_manager;
 use super::{Key, Observed, Readiness};
-use crate::digest::Digest;
+use crate::base::digest::Digest;
 
 /// One version of an object on a server.
 ///
@@ -29,11 +29,10 @@ pub struct Live {
     pub deleting: bool,
     /// Its `creationTimestamp`, which sorts by time.
     pub(crate) created: String,
-    /// When the Go operator last wrote it, in the same form; empty if never.
-    pub(crate) go_wrote_at: String,
-    is_revision: bool,
+    /// The `type` of a Secret.
+    pub(crate) secret_type: Option<Box<str>>,
     finalizers: Vec<String>,
-    /// Its `resourceVersion`, which grows with every write.
+    /// Its `resourceVersion`, which grows with every write; 0 for an object from a file.
     pub(crate) version: u64,
     /// The field managers of everything but its status.
     pub(crate) managers: Vec<String>,
@@ -41,9 +40,15 @@ pub struct Live {
     annotations: Vec<(String, String)>,
     json: Box<RawValue>,
     satisfies: Mutex<Option<Digest>>,
+    /// Only for the released `Live::readiness`, which returns a reference.
     pub(crate) readiness: OnceLock<Readiness>,
     memos: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
+
+/// An object that does not have the expected shape. The message quotes none of it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Undecodable(String);
 
 #[derive(Deserialize)]
 struct Head<'a> {
@@ -77,7 +82,6 @@ struct Metadata<'a> {
 struct Manager {
     manager: String,
     subresource: String,
-    time: Option<String>,
 }
 
 impl Live {
@@ -86,8 +90,7 @@ impl Live {
     pub fn parse(json: Box<RawValue>) -> serde_json::Result<Self> {
         let Head { metadata, type_ } = serde_json::from_str(json.get())?;
         let managers = metadata.managed_fields.unwrap_or_default();
-        let by_go = managers.iter().filter(|entry| is_go_manager(&entry.manager));
-        let go_wrote_at = by_go.filter_map(|entry| entry.time.clone()).max().unwrap_or_default();
+
         let annotations = metadata.annotations.into_iter().flatten();
         Ok(Self {
             key: Key::new(&metadata.namespace, &metadata.name),
@@ -95,10 +98,8 @@ impl Live {
             generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
             created: metadata.creation_timestamp.unwrap_or_default(),
-            is_revision: type_
-                .is_some_and(|text| text.get().trim_matches('"') == REVISION_SECRET_TYPE),
+            secret_type: type_.map(|text| text.get().trim_matches('"').into()),
             version: metadata.resource_version.parse().unwrap_or_default(),
-            go_wrote_at,
             finalizers: metadata.finalizers.unwrap_or_default(),
             managers: managers
                 .into_iter()
@@ -127,6 +128,14 @@ impl Live {
         })
     }
 
+    /// Like [`decode`](Self::decode), with an error that calls the object `name`.
+    pub(crate) fn decode_named<T: DeserializeOwned>(
+        &self,
+        name: impl Display,
+    ) -> Result<T, Undecodable> {
+        self.decode().map_err(|why| Undecodable(format!("cannot read {name}: {why}")))
+    }
+
     /// The value of a label.
     pub fn label(&self, key: &str) -> Option<&str> {
         find(&self.labels, key)
@@ -135,6 +144,10 @@ impl Live {
     /// The value of an annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         find(&self.annotations, key)
+    }
+
+    pub(crate) fn annotations(&self) -> BTreeMap<String, String> {
+        self.annotations.iter().cloned().collect()
     }
 
     /// Whether it has the same spec and metadata as an earlier version of itself.
@@ -153,21 +166,21 @@ impl Live {
         self.json.get() == other.json.get()
     }
 
-    pub(crate) fn is_revision(&self) -> bool {
-        self.is_revision
+    pub(crate) fn finalizers(&self) -> &[String] {
+        &self.finalizers
     }
 
     pub(crate) fn has_pause_annotation(&self) -> bool {
         self.annotation(RECONCILE_ANNOTATION) == Some("disabled")
     }
 
-    /// Whether this version was already compared with that wish, and found to agree.
-    pub(crate) fn satisfies(&self, wish: Digest) -> bool {
-        *self.satisfies.lock() == Some(wish)
+    /// Whether this version was already compared with that desired state, and found to agree.
+    pub(crate) fn satisfies(&self, desired: Digest) -> bool {
+        *self.satisfies.lock() == Some(desired)
     }
 
-    pub(crate) fn note_satisfies(&self, wish: Digest) {
-        *self.satisfies.lock() = Some(wish);
+    pub(crate) fn note_satisfies(&self, desired: Digest) {
+        *self.satisfies.lock() = Some(desired);
     }
 
     /// The `T` that `make` works out from this version, which is done only once.
@@ -180,13 +193,13 @@ impl Live {
         })
     }
 
-    /// Its status, or an empty one if it has none of the usual shape.
-    pub fn observed(&self) -> Observed {
+    /// The conventional parts of its status, which is empty until its controller writes one.
+    pub(crate) fn status(&self, name: impl Display) -> Result<Observed, Undecodable> {
         #[derive(Deserialize)]
         struct WithStatus {
-            status: Observed,
+            status: Option<Observed>,
         }
-        self.decode().map(|WithStatus { status }| status).unwrap_or_default()
+        Ok(self.decode_named::<WithStatus>(name)?.status.unwrap_or_default())
     }
 }
 

@@ -1,61 +1,65 @@
-//! Field managers. Objects carry no owner label, so these names are the proof of who wrote what.
+//! Field managers. Objects carry no owner label, so these names tell who wrote what.
 
-use super::{Key, Live};
-use crate::names::shortened;
+use super::{Key, Kind, Live};
+use crate::base::names::shortened;
 
-const PLATFORM_PREFIX: &str = "platform-mesh-operator/";
+const PROGRAM: &str = "platform-mesh-operator";
 const MAX_LENGTH: usize = 128;
 
-/// The Go operator's manager for whatever the profile gives.
-const GO_PROFILE_MANAGER: &str = "platform-mesh-deployment";
-
-/// The Go operator's plain updates bear its binary's name, as many operators' do.
-pub(crate) const GO_BINARY: &str = "manager";
-
-/// Writes for users' own Resources.
-pub(crate) const RESOURCE_MANAGER: &str = "platform-mesh-operator-resources";
-
-/// The manager of a PlatformMesh's writes. It has no UID, so that a new PlatformMesh of the same
-/// name adopts what the old one left.
-pub(crate) fn manager_of(platform_mesh: &Key) -> String {
-    shortened(&format!("{PLATFORM_PREFIX}{platform_mesh}"), MAX_LENGTH)
+/// The field manager of the writes that are made for the object `key` of `kind`. It has no UID, so
+/// that a new object of the same name adopts what the old one left.
+pub(crate) fn manager_of(kind: Kind, key: &Key) -> String {
+    shortened(&format!("{PROGRAM}{}/{key}", qualifier(kind).concat()), MAX_LENGTH)
 }
 
-pub(super) fn is_go_manager(manager: &str) -> bool {
-    matches!(manager, GO_PROFILE_MANAGER | "platform-mesh-operator" | "platform-mesh-kcp-setup")
-        || manager.starts_with("platform-mesh-resource")
+/// What keeps the managers of two kinds apart. Those of PlatformMeshes are on users' objects
+/// without one.
+fn qualifier(kind: Kind) -> [&'static str; 2] {
+    if kind == Kind::PLATFORM_MESH { ["", ""] } else { [".", kind.name()] }
+}
+
+impl Kind {
+    /// Whether `manager` writes for some object of this kind.
+    pub(crate) fn has_manager(self, manager: &str) -> bool {
+        let mut parts = [PROGRAM].into_iter().chain(qualifier(self)).chain(["/"]);
+        parts.try_fold(manager, |rest, part| rest.strip_prefix(part)).is_some()
+    }
 }
 
 impl Live {
-    /// The managers that stand for a PlatformMesh.
-    pub(crate) fn platform_managers(&self) -> impl Iterator<Item = &str> {
-        self.managers.iter().map(String::as_str).filter(|m| m.starts_with(PLATFORM_PREFIX))
+    /// Its field managers that write for some object of `kind`.
+    pub(crate) fn managers_for(&self, kind: Kind) -> impl Iterator<Item = &str> {
+        self.managers.iter().map(String::as_str).filter(move |manager| kind.has_manager(manager))
     }
 
     pub(crate) fn has_manager(&self, manager: &str) -> bool {
-        self.managers.iter().any(|m| m == manager)
+        self.managers.iter().any(|own| own == manager)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_platform_meshs_manager_keeps_its_released_name() {
+        let manager = manager_of(Kind::PLATFORM_MESH, &Key::new("system", "shop"));
+        assert_eq!(manager, "platform-mesh-operator/system/shop");
     }
 
-    /// Whether the Go operator has written it.
-    pub(crate) fn is_from_go(&self) -> bool {
-        self.managers.iter().any(|manager| is_go_manager(manager))
-    }
-
-    /// Whether the Go operator made it for a profile, and not for a user's Resource.
-    pub(crate) fn is_from_go_profile(&self) -> bool {
-        self.has_manager(GO_PROFILE_MANAGER)
-    }
-
-    /// Whether either operator made it for some profile.
-    pub(crate) fn is_from_a_profile(&self) -> bool {
-        self.is_from_go_profile() || self.platform_managers().next().is_some()
-    }
-
-    /// Whether `manager`'s fields on this object were written by either operator.
-    pub(crate) fn is_operator(&self, manager: &str) -> bool {
-        manager.starts_with(PLATFORM_PREFIX)
-            || manager == RESOURCE_MANAGER
-            || is_go_manager(manager)
-            || (manager == GO_BINARY && self.is_from_go_profile())
+    #[test]
+    fn objects_of_one_name_and_different_kinds_have_different_managers() {
+        let own = |name| Kind::new("core.platform-mesh.io/v1alpha1", name, "", true);
+        let kinds = [Kind::PLATFORM_MESH, own("Provider"), own("ProviderSet"), own("Module")];
+        for key in [Key::new("system", "shop"), Key::new("", "a"), Key::new("a", &"b".repeat(253))]
+        {
+            for kind in kinds {
+                let manager = manager_of(kind, &key);
+                let claimants: Vec<_> =
+                    kinds.iter().filter(|it| it.has_manager(&manager)).collect();
+                assert_eq!(claimants, [&kind], "{manager}");
+                assert!(manager.len() <= MAX_LENGTH);
+            }
+        }
     }
 }

@@ -1,23 +1,31 @@
-//! Kubernetes objects: those that are wanted, those that are live, and how they differ.
+//! Kubernetes objects: those that are desired, those that are live, and how they differ.
+//!
+//! Nothing here knows what a kind is for. What sets a kind apart comes in as its `Rules`.
 
 mod compare;
-#[cfg(test)]
-mod compare_tests;
-mod duration;
+mod desired;
 mod key;
 mod kind;
 mod live;
 mod manager;
 mod ownership;
-mod readiness;
-mod wanted;
+mod patch;
+pub mod redact;
+mod rules;
+mod status;
 
-pub(crate) use compare::{Comparison, Difference, REQUESTED_AT, Strictness};
-pub(crate) use duration::FLUX_DURATION;
+pub(crate) use compare::{Comparison, Difference, Strictness};
+pub use desired::DesiredObject;
 pub use key::{Key, ObjectRef};
 pub use kind::Kind;
+pub(crate) use kind::{KindFacts, kinds};
 pub use live::Live;
-pub(crate) use manager::{GO_BINARY, RESOURCE_MANAGER, manager_of};
+pub(crate) use live::Undecodable;
+pub(crate) use manager::manager_of;
 pub(crate) use ownership::Ownership;
-pub use readiness::{Observed, ObservedCondition, Readiness};
-pub use wanted::Object;
+pub(crate) use patch::{ControllerRequest, test_operation};
+pub(crate) use rules::{Rules, WriteMethod};
+pub use status::{Observed, ObservedCondition, Readiness};
+
+#[doc(hidden)]
+pub use desired::DesiredObject as Object;

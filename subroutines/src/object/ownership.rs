@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::path::{Path, Step};
+use crate::base::path::{Path, Step};
 
 /// The managers that have set something at or below one place in an object.
 #[derive(Clone, Default)]
@@ -34,7 +34,7 @@ impl<'a> Ownership<'a> {
         Self { claims: claims.collect(), ..Self::default() }
     }
 
-    /// For comparing two wishes.
+    /// For comparing two desired objects.
     pub fn all_ours() -> Self {
         Self { unrecorded: true, ..Self::default() }
     }
@@ -64,7 +64,7 @@ impl<'a> Ownership<'a> {
     }
 
     /// A manager here that is not ours.
-    pub fn stranger(&self) -> Option<&'a str> {
+    pub fn other_manager(&self) -> Option<&'a str> {
         self.claims.iter().find(|claim| !claim.ours).map(|claim| claim.manager)
     }
 
@@ -76,33 +76,36 @@ impl<'a> Ownership<'a> {
     /// Whether someone else has set `value` or a part of it. Having made the map that holds our
     /// keys does not count.
     pub fn has_theirs(&self, value: &Value) -> bool {
-        self.stranger().is_some()
+        self.other_manager().is_some()
             && match value.as_object().filter(|map| !map.is_empty()) {
                 Some(map) => map.iter().any(|(key, value)| self.child(key).has_theirs(value)),
                 None => self.reclaimed.is_none(),
             }
     }
 
-    /// The fields of `former` that `wanted` no longer has, and that someone else holds in `live`.
-    /// That happens when they set a field first and we then wanted the same value.
+    /// The fields of `former` that `desired` no longer has, and that someone else holds in `live`.
+    /// That happens when they set a field first and the input then asked for the same value.
     pub fn to_reclaim(
         &self,
         former: &Value,
-        wanted: Option<&Value>,
+        desired: Option<&Value>,
         live: &Value,
     ) -> Option<Value> {
-        self.stranger()?;
+        self.other_manager()?;
         match (former.as_object().filter(|map| !map.is_empty()), live.as_object()) {
             (Some(former), Some(live)) => {
                 let fields = former.iter().filter_map(|(key, former)| {
-                    let wanted = wanted.and_then(|wanted| wanted.get(key));
-                    Some((key.clone(), self.child(key).to_reclaim(former, wanted, live.get(key)?)?))
+                    let desired = desired.and_then(|desired| desired.get(key));
+                    Some((
+                        key.clone(),
+                        self.child(key).to_reclaim(former, desired, live.get(key)?)?,
+                    ))
                 });
                 Some(fields.collect::<Map<_, _>>())
                     .filter(|fields| !fields.is_empty())
                     .map(Value::Object)
             }
-            _ => wanted.is_none().then_some(Value::Null),
+            _ => desired.is_none().then_some(Value::Null),
         }
     }
 

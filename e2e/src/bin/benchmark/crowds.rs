@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use platform_mesh_e2e::kinds::{CONFIG_MAP, HELM_RELEASE, SECRET};
-use platform_mesh_subroutines::WRITE_CONCURRENCY;
+use platform_mesh_subroutines::runtime::WRITE_CONCURRENCY;
 use serde::Serialize;
 use serde_json::json;
 

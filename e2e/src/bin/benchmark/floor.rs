@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 use platform_mesh_e2e::Credentials;
 use platform_mesh_e2e::kinds::{HELM_RELEASE, PLATFORM_MESH};
-use platform_mesh_subroutines::WRITE_CONCURRENCY;
+use platform_mesh_subroutines::runtime::WRITE_CONCURRENCY;
 use serde_json::{Value, json};
 
 use crate::observe::{self, Watch, is_ready, milliseconds};

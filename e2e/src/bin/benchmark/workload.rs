@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use platform_mesh_e2e::{Case, Crds, Platform, reference_data};
-use platform_mesh_subroutines::yaml;
+use platform_mesh_subroutines::base::yaml;
 use serde_json::{Value, json};
 
 pub struct Workload {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use platform_mesh_e2e::Cluster;
+use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::object::Key;
-use platform_mesh_subroutines::yaml;
 use serde_json::{Value, json};
 
 const EXAMPLE: &str = include_str!("../../../../examples/platform.yaml");

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use platform_mesh_e2e::kinds::{APPLICATION, HELM_RELEASE, Kind, PLATFORM_MESH, RESOURCE};
 use platform_mesh_e2e::{Controllers, eventually};
 use platform_mesh_operator::wait_until_ready;
+use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::object::Key;
-use platform_mesh_subroutines::yaml;
 use serde_json::{Value, json};
 
 use crate::quoted;

@@ -132,7 +132,7 @@ async fn mistakes_are_named_and_change_nothing(scene: &Scene, system: &Cluster) 
     fs::write(&tour, good.replace("pages", "other"))?;
     fs::write(&home, good)?;
     scene.edit(toggles(&[TOUR])).await?;
-    scene.shows("FeatureToggleSubroutine", "InvalidInput", "wanted twice").await?;
+    scene.shows("FeatureToggleSubroutine", "InvalidInput", "desired twice").await?;
     scene.edit(toggles(&[])).await?;
     scene.ready().await?;
     fs::write(&tour, own)?;

@@ -4,22 +4,22 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use platform_mesh_api::PlatformMesh;
+use platform_mesh_subroutines::base::path::Path;
+use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::object::{Key, Kind};
-use platform_mesh_subroutines::path::Path;
-use platform_mesh_subroutines::yaml;
 use serde_json::{Value, json};
 
 use super::{report, schema};
-use crate::cli::is_object_name;
+use platform_mesh_subroutines::base::names::is_object_name;
 
-pub(super) struct File {
+pub(super) struct SourceFile {
     pub name: String,
     pub text: String,
 }
 
 #[derive(Clone)]
 pub(super) struct Position {
-    pub file: Rc<File>,
+    pub file: Rc<SourceFile>,
     /// Which of the file's documents, and where in it: an item of a List has a path.
     pub index: usize,
     pub root: Path,
@@ -103,12 +103,18 @@ impl Document {
             let place = self.place(&Path::of([field]));
             move |error| anyhow!("{place}: {field}: {error}")
         };
+        // The API server ignores a status in a file.
+        let status = match self.position {
+            Some(_) => None,
+            None => serde_json::from_value(self.value["status"].clone())
+                .map_err(unreadable("status"))?,
+        };
         Ok(PlatformMesh {
             metadata: serde_json::from_value(self.value["metadata"].clone())
                 .map_err(unreadable("metadata"))?,
             spec: serde_json::from_value(if spec.is_null() { json!({}) } else { spec })
                 .map_err(unreadable("spec"))?,
-            status: serde_json::from_value(self.value["status"].clone()).unwrap_or_default(),
+            status,
         })
     }
 

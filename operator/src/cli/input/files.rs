@@ -7,13 +7,13 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
+use platform_mesh_subroutines::base::path::{Path, Step};
+use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::object::{Key, Kind};
-use platform_mesh_subroutines::path::{Path, Step};
-use platform_mesh_subroutines::yaml;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::document::{Document, File, Position};
+use super::document::{Document, Position, SourceFile};
 use crate::cli::bare_name;
 
 #[derive(Args)]
@@ -131,12 +131,14 @@ impl Files {
 
     fn add_file(&mut self, name: String, bytes: &[u8]) -> Result<()> {
         let text = decode(bytes).map_err(|line| {
-            anyhow!("{name}:{line}: not UTF-8 or UTF-16; save the file as UTF-8")
+            anyhow!(
+                "{name}:{line}: not UTF-8, or UTF-16 with a byte-order mark; save the file as UTF-8"
+            )
         })?;
         let documents = yaml::documents(&text)
             .or_else(|error| json_stream(&text).ok_or(error))
             .map_err(|error| anyhow!("{name}:{}: {}", error.line, error.message))?;
-        let file = Rc::new(File { name, text });
+        let file = Rc::new(SourceFile { name, text });
         for (index, value) in documents.into_iter().enumerate() {
             self.add_value(value, Position { file: file.clone(), index, root: Path::default() });
         }
@@ -173,25 +175,17 @@ fn json_stream(text: &str) -> Option<Vec<Value>> {
     values.map(|raw| read(raw.ok()?)).collect()
 }
 
-/// The text, with plain line ends and no byte-order marks. The error is the first bad line.
+/// The text, with plain line ends and no byte-order marks. It is UTF-8, unless its mark says UTF-16.
+/// The error is the first line that is not text.
 fn decode(bytes: &[u8]) -> Result<String, usize> {
-    let lines_in = |text: &[u8]| text.iter().filter(|byte| **byte == b'\n').count() + 1;
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
-        text.ok().filter(|text| rest.is_empty() && !text.contains('\0')).ok_or(1_usize)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, ..] => utf16(u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes)
-            .map_err(|error| lines_in(&bytes[..error.valid_up_to()]))?
-            .to_owned(),
-    };
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     // Files that were joined with `cat` have a mark at the start of each part.
-    Ok(text
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n")
-        .replace("\n\u{feff}", "\n"))
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
+    let is_bad = |line: &str| {
+        line.contains('\0') || (is_malformed && line.contains(char::REPLACEMENT_CHARACTER))
+    };
+    match text.lines().position(is_bad) {
+        Some(index) => Err(index + 1),
+        None => Ok(text),
+    }
 }

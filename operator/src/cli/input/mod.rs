@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use platform_mesh_api::PlatformMesh;
-use platform_mesh_subroutines::object::{Key, Kind, Live};
-use platform_mesh_subroutines::path::Path;
-use platform_mesh_subroutines::profile::{
+use platform_mesh_subroutines::base::path::Path;
+use platform_mesh_subroutines::model::profile::{
     Blueprint, Input, Invalid, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, Origin, PROFILE_KEY,
     Problem,
 };
+use platform_mesh_subroutines::object::{Key, Kind, Live};
+use platform_mesh_subroutines::runtime::stopwatch;
 use platform_mesh_subroutines::settings::Settings;
-use serde_json::Value;
 
 pub(super) use self::document::Document;
 use self::document::Text;
@@ -90,7 +90,7 @@ impl Description {
                 report(&self.place(problem), severity, &problem.path, &problem.message);
             }
         };
-        match Blueprint::new(self.input()) {
+        match Blueprint::read(self.input(), stopwatch()) {
             Ok(blueprint) => {
                 report("warning", blueprint.warnings());
                 Ok(blueprint)
@@ -134,12 +134,12 @@ impl Files {
             let mut resource = document.value.clone();
             let key = document.key();
             if resource["spec"].is_null()
-                && let Some(wanted) =
-                    blueprint.resources().find(|wanted| wanted.target().key == key)
+                && let Some(desired) =
+                    blueprint.resources().find(|desired| desired.target().key == key)
             {
-                resource = Value::from_iter([("status", resource["status"].take())]);
-                let fields = wanted.value().as_object().cloned().unwrap_or_default();
-                fields.into_iter().for_each(|(field, value)| resource[field] = value);
+                let status = resource["status"].take();
+                resource = desired.value();
+                resource["status"] = status;
             }
             let observed = resource["status"]["observedGeneration"].as_i64();
             let is_answered = resource["status"]["resource"].is_object();

@@ -4,9 +4,10 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use clap::Args;
+use platform_mesh_subroutines::base::yaml;
+use platform_mesh_subroutines::model::content::Counts;
+use platform_mesh_subroutines::model::revision::Plan;
 use platform_mesh_subroutines::object::{Kind, Object};
-use platform_mesh_subroutines::revision::{Counts, Plan};
-use platform_mesh_subroutines::yaml;
 use serde::Serialize;
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};

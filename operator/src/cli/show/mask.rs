@@ -1,6 +1,6 @@
 //! Hides what looks secret. It goes by names and shapes, so it errs towards hiding.
 
-use platform_mesh_subroutines::redact::{is_secret_key, looks_secret};
+use platform_mesh_subroutines::object::redact::{is_secret_key, looks_secret};
 use serde_json::Value;
 
 const HIDDEN: &str = "(hidden)";

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use platform_mesh_subroutines::yaml;
+use platform_mesh_subroutines::base::yaml;
 use serde::Serialize;
 
 pub(super) use diff::{Diff, DiffFlags};

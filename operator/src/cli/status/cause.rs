@@ -6,7 +6,7 @@ use platform_mesh_api::{ComponentState, ConditionType, RECONCILE_ANNOTATION, Rea
 use platform_mesh_subroutines::object::{Key, Kind};
 use serde::Serialize;
 
-use super::report::{Component, Health, Part, Report, Step};
+use super::report::{ComponentRow, ConditionRow, Part, PartState, StatusReport};
 use crate::cli::program;
 
 /// The subroutines whose waits are about components, which the tree explains better.
@@ -18,7 +18,7 @@ const ABOUT_COMPONENTS: [ConditionType; 4] = [
 ];
 
 #[derive(Clone, PartialEq, Serialize)]
-pub(super) struct Cause {
+pub(super) struct RootCause {
     pub what: String,
     /// The components that wait for it through their dependencies.
     pub holds: Vec<String>,
@@ -26,16 +26,16 @@ pub(super) struct Cause {
     pub command: Option<String>,
 }
 
-impl Cause {
+impl RootCause {
     fn new(what: impl Into<String>, remedy: impl Into<String>, command: Option<String>) -> Self {
         Self { what: what.into(), holds: Vec::new(), remedy: remedy.into(), command }
     }
 }
 
-pub(super) fn causes(report: &Report) -> Vec<Cause> {
+pub(super) fn causes(report: &StatusReport) -> Vec<RootCause> {
     let Some(ready) = &report.ready else {
         let remedy = "If this lasts, check that the operator runs and leads.";
-        return vec![Cause::new(
+        return vec![RootCause::new(
             "The operator has not reported on the current spec and profile.",
             remedy,
             None,
@@ -54,7 +54,7 @@ pub(super) fn causes(report: &Report) -> Vec<Cause> {
     causes
 }
 
-fn platform_cause(mesh: &Key, ready: &Step) -> Cause {
+fn platform_cause(mesh: &Key, ready: &ConditionRow) -> RootCause {
     let own = |subcommand| {
         Some(format!("{} {subcommand} {} -n {}", program(), mesh.name(), mesh.namespace()))
     };
@@ -80,31 +80,31 @@ fn platform_cause(mesh: &Key, ready: &Step) -> Cause {
     } else {
         ("The operator goes on by itself once that is there.".into(), None)
     };
-    Cause::new(&ready.message, remedy, command)
+    RootCause::new(&ready.message, remedy, command)
 }
 
-fn component_causes(report: &Report, ready: &Step) -> Vec<Cause> {
+fn component_causes(report: &StatusReport, ready: &ConditionRow) -> Vec<RootCause> {
     let open = report.components.iter().filter(|it| it.status.state != ComponentState::Ready);
-    let open: BTreeMap<Key, &Component> =
+    let open: BTreeMap<Key, &ComponentRow> =
         open.map(|component| (component.key(), component)).collect();
     let mut held = BTreeMap::<&Key, Vec<String>>::new();
     for (key, component) in &open {
         let root = root_of(key, &open);
         held.entry(root).or_default().extend((root != key).then(|| component.status.name.clone()));
     }
-    let mut roots: Vec<(&Component, Vec<String>)> =
+    let mut roots: Vec<(&ComponentRow, Vec<String>)> =
         held.into_iter().map(|(root, holds)| (open[root], holds)).collect();
     roots.sort_by_key(|(root, holds)| (!has_failed(root), usize::MAX - holds.len()));
-    let cause = |(root, holds)| Some(Cause { holds, ..component_cause(root, ready)? });
+    let cause = |(root, holds)| Some(RootCause { holds, ..component_cause(root, ready)? });
     roots.into_iter().filter_map(cause).collect()
 }
 
-fn has_failed(component: &Component) -> bool {
-    component.objects.iter().any(|part| part.state == Health::Failed)
+fn has_failed(component: &ComponentRow) -> bool {
+    component.objects.iter().any(|part| part.state == PartState::Failed)
 }
 
 /// Follows `dependsOn` for as long as a component has no trouble of its own.
-fn root_of<'a>(start: &'a Key, open: &'a BTreeMap<Key, &Component>) -> &'a Key {
+fn root_of<'a>(start: &'a Key, open: &'a BTreeMap<Key, &ComponentRow>) -> &'a Key {
     let (mut at, mut seen) = (start, BTreeSet::new());
     while seen.insert(at) {
         let component = open[at];
@@ -118,7 +118,7 @@ fn root_of<'a>(start: &'a Key, open: &'a BTreeMap<Key, &Component>) -> &'a Key {
     at
 }
 
-fn component_cause(component: &Component, ready: &Step) -> Option<Cause> {
+fn component_cause(component: &ComponentRow, ready: &ConditionRow) -> Option<RootCause> {
     let status = &component.status;
     let first_open = component.objects.iter().find(|part| part.is_open());
     let remedy = match (status.state, first_open) {
@@ -136,28 +136,28 @@ fn component_cause(component: &Component, ready: &Step) -> Option<Cause> {
         (ComponentState::Removing, _) => "It goes once Flux or Argo CD has uninstalled it.",
         _ => "The operator goes on by itself once that is there.",
     };
-    Some(Cause::new(
+    Some(RootCause::new(
         format!("{} is {:?}: {}", status.name, status.state, status.message),
         remedy,
         None,
     ))
 }
 
-fn part_cause(part: &Part) -> Cause {
+fn part_cause(part: &Part) -> RootCause {
     let remedy = match (part.kind, part.state) {
-        (Kind::RESOURCE, Health::Failed) => {
+        (Kind::RESOURCE, PartState::Failed) => {
             "Check that the OCM component has this resource, and that its artifact exists."
         }
         (Kind::RESOURCE, _) => {
-            "Wait for OCM. If this lasts, check its controller, Component and Repository."
+            "Wait for OCM. If this lasts, check its controller, ComponentRow and Repository."
         }
-        (kind, Health::Failed) if kind.is_release() => {
+        (kind, PartState::Failed) if kind.is_release() => {
             "Correct its values or its chart, or roll back."
         }
-        (Kind::HELM_CHART, Health::Failed) => {
+        (Kind::HELM_CHART, PartState::Failed) => {
             "Check that the repository has this chart, in this version or at this path."
         }
-        (_, Health::Failed) => "Check that Flux can reach and read that address.",
+        (_, PartState::Failed) => "Check that Flux can reach and read that address.",
         (Kind::APPLICATION, _) => "Wait for Argo CD. If this lasts, look at the object.",
         _ => "Wait for Flux. If this lasts, look at the object.",
     };
@@ -171,5 +171,9 @@ fn part_cause(part: &Part) -> Cause {
         resource.kind.to_lowercase()
     };
     let command = format!("kubectl describe {kind} {name} -n {namespace}");
-    Cause::new(format!("{} {}: {}", part.kind, part.object, part.message), remedy, Some(command))
+    RootCause::new(
+        format!("{} {}: {}", part.kind, part.object, part.message),
+        remedy,
+        Some(command),
+    )
 }

@@ -8,7 +8,7 @@ use platform_mesh_api::Reason;
 use platform_mesh_subroutines::object::{Key, Kind};
 use tokio::time::{Instant, sleep};
 
-use super::report::{Clusters, Report};
+use super::report::{Apis, StatusReport};
 use super::view::Detail;
 use crate::cli::show::{Format, Page, Redrawn, Screen, Tone, print, remark};
 
@@ -21,7 +21,7 @@ const TREE_PERIOD: Duration = Duration::from_secs(5);
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Outcome {
+pub(super) enum WaitResult {
     Ready,
     NeedsSomeone,
     Invalid,
@@ -30,7 +30,7 @@ pub(super) enum Outcome {
 }
 
 pub(super) struct Follow<'a> {
-    clusters: &'a Clusters,
+    clusters: &'a Apis,
     mesh: Key,
     format: Format,
     latest: Option<Latest>,
@@ -42,13 +42,13 @@ pub(super) struct Follow<'a> {
 }
 
 struct Latest {
-    report: Report,
+    report: StatusReport,
     version: Option<String>,
     read: Instant,
 }
 
 impl<'a> Follow<'a> {
-    pub fn new(clusters: &'a Clusters, mesh: Key, format: Format) -> Self {
+    pub fn new(clusters: &'a Apis, mesh: Key, format: Format) -> Self {
         Self {
             clusters,
             mesh,
@@ -70,7 +70,7 @@ impl<'a> Follow<'a> {
     }
 
     /// A timeout of zero is none.
-    pub async fn wait(mut self, timeout: Duration) -> Result<Outcome> {
+    pub async fn wait(mut self, timeout: Duration) -> Result<WaitResult> {
         let limit = if timeout.is_zero() { Duration::MAX } else { timeout };
         let outcome = tokio::time::timeout(limit, self.until_settled()).await;
         self.region.erase(Screen::of_stdout())?;
@@ -87,36 +87,38 @@ impl<'a> Follow<'a> {
         outcome
     }
 
-    async fn until_settled(&mut self) -> Result<Outcome> {
-        let mut standing: Option<(Outcome, Instant)> = None;
+    async fn until_settled(&mut self) -> Result<WaitResult> {
+        let mut lasting: Option<(WaitResult, Instant)> = None;
         loop {
             if self.poll().await? && !self.redraw()? && self.format == Format::Text {
                 self.print_progress()?;
             }
-            match (self.outcome(), standing) {
-                (Some(outcome @ (Outcome::Ready | Outcome::Stalled)), _) => return Ok(outcome),
+            match (self.outcome(), lasting) {
+                (Some(outcome @ (WaitResult::Ready | WaitResult::Stalled)), _) => {
+                    return Ok(outcome);
+                }
                 (Some(now), Some((before, since))) if now == before => {
                     if since.elapsed() >= GRACE {
                         return Ok(now);
                     }
                 }
-                (now, _) => standing = now.map(|outcome| (outcome, Instant::now())),
+                (now, _) => lasting = now.map(|outcome| (outcome, Instant::now())),
             }
             sleep(POLL_PERIOD).await;
         }
     }
 
-    fn outcome(&self) -> Option<Outcome> {
+    fn outcome(&self) -> Option<WaitResult> {
         let report = &self.latest.as_ref()?.report;
         let ready = report.ready.as_ref()?;
         if ready.is_done() {
-            Some(Outcome::Ready)
+            Some(WaitResult::Ready)
         } else if ready.is(Reason::AwaitingApproval) || ready.is(Reason::Suspended) {
-            Some(Outcome::NeedsSomeone)
+            Some(WaitResult::NeedsSomeone)
         } else if ready.is(Reason::InvalidInput) {
-            Some(Outcome::Invalid)
+            Some(WaitResult::Invalid)
         } else {
-            report.stalled.then_some(Outcome::Stalled)
+            report.stalled.then_some(WaitResult::Stalled)
         }
     }
 
@@ -139,7 +141,7 @@ impl<'a> Follow<'a> {
         {
             return Ok(has_recovered);
         }
-        let report = Report::gather(self.clusters, &mesh).await;
+        let report = StatusReport::gather(self.clusters, &mesh).await;
         self.latest = Some(Latest { report, version, read: Instant::now() });
         Ok(true)
     }

@@ -13,13 +13,13 @@ use clap::Args;
 use kube::Client;
 use platform_mesh_subroutines::object::Key;
 
-use self::follow::{Follow, Outcome};
-use self::report::{Clusters, Report};
+use self::follow::{Follow, WaitResult};
+use self::report::{Apis, StatusReport};
 use self::view::Detail;
-use super::cluster::{Cluster, ClusterFlags};
+use super::cluster::{Api, ConnectionFlags};
 use super::show::Format;
 use super::{Ending, examples};
-use crate::flags::duration;
+use platform_mesh_subroutines::base::duration;
 
 #[derive(Args)]
 #[command(after_help = format!(
@@ -29,7 +29,7 @@ use crate::flags::duration;
         ("Wait for an edit in a pipeline", "status --wait --timeout 10m"),
     ]),
 ))]
-pub(crate) struct Status {
+pub(crate) struct StatusCommand {
     /// The PlatformMesh, if there are several
     name: Option<String>,
     /// Keep the view up to date
@@ -39,39 +39,41 @@ pub(crate) struct Status {
     #[arg(long)]
     wait: bool,
     /// How long --wait waits; 0 is for ever
-    #[arg(long, value_name = "DURATION", default_value = "20m", value_parser = duration, requires = "wait")]
+    #[arg(long, value_name = "DURATION", default_value = "20m", value_parser = duration::parse, requires = "wait")]
     timeout: Duration,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
-    cluster: ClusterFlags,
+    cluster: ConnectionFlags,
     /// The cluster with Flux or Argo CD, if that is another
     #[arg(long, value_name = "FILE")]
     remote_infra_kubeconfig: Option<PathBuf>,
 }
 
-impl Status {
+impl StatusCommand {
     pub async fn run(self) -> Result<Ending> {
         let (runtime, mesh) = self.cluster.open(self.name.as_deref()).await?;
         let infra = match &self.remote_infra_kubeconfig {
-            Some(file) => Cluster::connect(Some(file), None).await?,
+            Some(file) => Api::connect(Some(file), None).await?,
             None => runtime.clone(),
         };
-        let clusters = Clusters { runtime, infra };
+        let clusters = Apis { runtime, infra };
         let follow = || Follow::new(&clusters, mesh.key(), self.output);
         if self.watch {
             match follow().watch().await? {}
         }
         if !self.wait {
-            let report = Report::gather(&clusters, &mesh.platform_mesh()?).await;
+            let report = StatusReport::gather(&clusters, &mesh.platform_mesh()?).await;
             self.output.print(&report, || report.page(Detail::Full))?;
             return Ok(Ending::Done);
         }
         match follow().wait(self.timeout).await? {
-            Outcome::Ready => Ok(Ending::Done),
-            Outcome::NeedsSomeone => Ok(Ending::Pending),
-            Outcome::Invalid => bail!("the input of {} is invalid", mesh.key()),
-            Outcome::Stalled => bail!("a release of {} has failed and is not retried", mesh.key()),
+            WaitResult::Ready => Ok(Ending::Done),
+            WaitResult::NeedsSomeone => Ok(Ending::Pending),
+            WaitResult::Invalid => bail!("the input of {} is invalid", mesh.key()),
+            WaitResult::Stalled => {
+                bail!("a release of {} has failed and is not retried", mesh.key())
+            }
         }
     }
 }
@@ -83,11 +85,12 @@ pub async fn wait_until_ready(
     name: &str,
     timeout: Duration,
 ) -> Result<()> {
-    let clusters = Clusters { runtime: Cluster(client.clone()), infra: Cluster(client) };
+    let api = Api::new(client);
+    let clusters = Apis { runtime: api.clone(), infra: api };
     let mesh = Key::new(namespace, name);
     match Follow::new(&clusters, mesh.clone(), Format::Text).wait(timeout).await? {
-        Outcome::Ready => Ok(()),
-        Outcome::NeedsSomeone | Outcome::Invalid | Outcome::Stalled => {
+        WaitResult::Ready => Ok(()),
+        WaitResult::NeedsSomeone | WaitResult::Invalid | WaitResult::Stalled => {
             bail!("{mesh} cannot become Ready by itself")
         }
     }

@@ -6,53 +6,47 @@ use std::sync::Arc;
 use anyhow::Result;
 use kube::ResourceExt;
 use platform_mesh_api::{ComponentStatus, ConditionType, PlanStatus, PlatformMesh, Reason};
-use platform_mesh_subroutines::health::{self, Objects, State};
+use platform_mesh_subroutines::model::health::{ReleaseObjects, State};
+use platform_mesh_subroutines::model::ocm::Resolution;
+use platform_mesh_subroutines::model::profile::profile_digest;
+use platform_mesh_subroutines::model::release;
 use platform_mesh_subroutines::object::{Key, Kind, Live, ObjectRef};
-use platform_mesh_subroutines::ocm::Resolution;
-use platform_mesh_subroutines::profile::profile_digest;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::cause::{Cause, causes};
-use crate::cli::cluster::Cluster;
+use super::cause::{RootCause, causes};
+use crate::cli::cluster::Api;
 use crate::cli::input::config_maps;
 
-/// In the order in which one needs the other.
-const PART_KINDS: [Kind; 7] = [
-    Kind::HELM_REPOSITORY,
-    Kind::GIT_REPOSITORY,
-    Kind::OCI_REPOSITORY,
-    Kind::HELM_CHART,
-    Kind::HELM_RELEASE,
-    Kind::KUSTOMIZATION,
-    Kind::APPLICATION,
-];
+/// What comes before a release.
+const SOURCE_KINDS: [Kind; 4] =
+    [Kind::HELM_REPOSITORY, Kind::GIT_REPOSITORY, Kind::OCI_REPOSITORY, Kind::HELM_CHART];
 
-pub(super) struct Clusters {
-    pub runtime: Cluster,
-    pub infra: Cluster,
+pub(super) struct Apis {
+    pub runtime: Api,
+    pub infra: Api,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Report {
+pub(super) struct StatusReport {
     pub platform_mesh: Key,
     /// `None` until the operator has reported on the current generation and profile.
-    pub ready: Option<Step>,
+    pub ready: Option<ConditionRow>,
     /// Whether the operator says that waiting will not help.
     pub stalled: bool,
     pub revision: Option<i64>,
     pub rollback_to: Option<i64>,
     pub plan: Option<PlanStatus>,
-    pub chain: Vec<Step>,
-    pub components: Vec<Component>,
-    pub causes: Vec<Cause>,
+    pub chain: Vec<ConditionRow>,
+    pub components: Vec<ComponentRow>,
+    pub causes: Vec<RootCause>,
     /// Why parts are missing from the tree.
     pub unreadable: BTreeSet<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
-pub(super) struct Step {
+pub(super) struct ConditionRow {
     #[serde(rename = "type")]
     pub type_: String,
     pub status: String,
@@ -60,7 +54,7 @@ pub(super) struct Step {
     pub message: String,
 }
 
-impl Step {
+impl ConditionRow {
     pub fn is_done(&self) -> bool {
         self.status == "True"
     }
@@ -72,7 +66,7 @@ impl Step {
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Component {
+pub(super) struct ComponentRow {
     #[serde(flatten)]
     pub status: ComponentStatus,
     pub depends_on: Vec<Key>,
@@ -80,7 +74,7 @@ pub(super) struct Component {
     pub objects: Vec<Part>,
 }
 
-impl Component {
+impl ComponentRow {
     pub fn key(&self) -> Key {
         Key::new(&self.status.namespace, &self.status.name)
     }
@@ -91,27 +85,27 @@ pub(super) struct Part {
     pub kind: Kind,
     pub object: Key,
     pub version: String,
-    pub state: Health,
+    pub state: PartState,
     pub message: String,
 }
 
 impl Part {
     /// Whether its controller has yet to succeed. A suspended object's controller does not try.
     pub fn is_open(&self) -> bool {
-        matches!(self.state, Health::Progressing | Health::Failed)
+        matches!(self.state, PartState::Progressing | PartState::Failed)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(super) enum Health {
+pub(super) enum PartState {
     Ready,
     Progressing,
     Suspended,
     Failed,
 }
 
-impl Report {
-    pub async fn gather(clusters: &Clusters, mesh: &PlatformMesh) -> Self {
+impl StatusReport {
+    pub async fn gather(clusters: &Apis, mesh: &PlatformMesh) -> Self {
         let home = mesh.namespace().unwrap_or_default();
         let status = mesh.status.clone().unwrap_or_default();
         let namespaces: BTreeSet<&str> =
@@ -123,11 +117,13 @@ impl Report {
             .collect::<BTreeSet<_>>()
             .into_iter()
             .map(|it| (Kind::RESOURCE, it));
-        let part_lists =
-            PART_KINDS.into_iter().flat_map(|kind| namespaces.iter().map(move |it| (kind, *it)));
+        let part_lists = SOURCE_KINDS
+            .into_iter()
+            .chain(release::kinds())
+            .flat_map(|kind| namespaces.iter().map(move |it| (kind, *it)));
         let lists = resource_lists.chain(part_lists).map(|(kind, namespace)| async move {
             let cluster = if kind == Kind::RESOURCE { &clusters.runtime } else { &clusters.infra };
-            (kind, cluster.all(kind, namespace).await)
+            (kind, cluster.all(kind, Some(namespace)).await)
         });
         let (mut objects, mut unreadable) = (Vec::new(), BTreeSet::new());
         for (kind, listed) in futures::future::join_all(lists).await {
@@ -135,7 +131,9 @@ impl Report {
                 Ok(listed) => objects.extend(listed.into_iter().map(|live| (kind, live))),
                 // They only add a cause, so a role that lacks them is no fault.
                 Err(_) if kind == Kind::HELM_CHART => {}
-                Err(error) => drop(unreadable.insert(error.to_string())),
+                Err(error) => {
+                    unreadable.insert(error.to_string());
+                }
             }
         }
 
@@ -150,7 +148,7 @@ impl Report {
             },
         };
         let steps = status.conditions.iter().map(|condition| {
-            let step = Step {
+            let step = ConditionRow {
                 type_: condition.type_.clone(),
                 status: condition.status.clone(),
                 reason: condition.reason.clone(),
@@ -173,7 +171,7 @@ impl Report {
                 .map(|(step, _)| step)
                 .filter(|step| step.type_.ends_with("Subroutine"))
                 .collect(),
-            components: components(&home, &status.components, &objects),
+            components: components(&home, &status.components, &objects, &mut unreadable),
             plan: status.plan,
             causes: Vec::new(),
             unreadable,
@@ -184,27 +182,26 @@ impl Report {
 }
 
 /// The digest of the profile as it is now.
-async fn current_profile(cluster: &Cluster, mesh: &PlatformMesh) -> Result<String> {
+async fn current_profile(cluster: &Api, mesh: &PlatformMesh) -> Result<String> {
     let mut found = [None, None];
     for (key, slot) in config_maps(mesh).iter().zip(&mut found) {
-        if let Some(document) = cluster.get(Kind::CONFIG_MAP, key).await? {
-            *slot = Some(Live::from_value(&document.value)?);
-        }
+        *slot = cluster.get_live(Kind::CONFIG_MAP, key).await?;
     }
-    Ok(profile_digest(found.each_ref().map(Option::as_ref)))
+    Ok(profile_digest(found.each_ref().map(Option::as_deref)))
 }
 
 fn components(
     home: &str,
     listed: &[ComponentStatus],
     objects: &[(Kind, Arc<Live>)],
-) -> Vec<Component> {
-    let empty = |status: &ComponentStatus| Component {
+    unreadable: &mut BTreeSet<String>,
+) -> Vec<ComponentRow> {
+    let empty = |status: &ComponentStatus| ComponentRow {
         status: status.clone(),
         depends_on: Vec::new(),
         objects: Vec::new(),
     };
-    let mut components: BTreeMap<Key, Component> =
+    let mut components: BTreeMap<Key, ComponentRow> =
         listed.iter().map(empty).map(|it| (it.key(), it)).collect();
     let by_name: BTreeMap<&str, Key> =
         listed.iter().map(|it| (it.name.as_str(), Key::new(&it.namespace, &it.name))).collect();
@@ -215,9 +212,15 @@ fn components(
     for (kind, live) in objects.iter().filter(|(kind, _)| *kind != Kind::HELM_CHART) {
         if *kind != Kind::RESOURCE {
             if let Some(component) = components.get_mut(&live.key) {
-                let spec = live.decode::<Value>().unwrap_or_default()["spec"].take();
-                component.depends_on.extend(dependencies(&live.key, &spec));
-                component.objects.extend(delivered_parts(*kind, live, &spec, &by_ref));
+                match live.decode::<Value>() {
+                    Ok(object) => {
+                        component.depends_on.extend(release::dependencies_in(&live.key, &object));
+                        component.objects.extend(delivered_parts(*kind, live, &object, &by_ref));
+                    }
+                    Err(why) => {
+                        unreadable.insert(format!("cannot read {kind} {}: {why}", live.key));
+                    }
+                }
             }
         } else if let Some(summary) = live.resource_summary() {
             let key = match summary.release_namespace {
@@ -235,24 +238,14 @@ fn components(
     components.into_values().collect()
 }
 
-fn dependencies(release: &Key, spec: &Value) -> Vec<Key> {
-    let key = |on: &Value| {
-        Some(Key::new(
-            on["namespace"].as_str().unwrap_or(release.namespace()),
-            on["name"].as_str()?,
-        ))
-    };
-    spec["dependsOn"].as_array().into_iter().flatten().filter_map(key).collect()
-}
-
 fn resource_part(live: &Live, resolution: Resolution) -> Part {
     let (state, version, message) = match resolution {
-        Resolution::Resolved { version } => (Health::Ready, version, String::new()),
+        Resolution::Resolved { version } => (PartState::Ready, version, String::new()),
         Resolution::Pending => {
             let message = live.resource_message().unwrap_or_else(|| "not resolved yet".into());
-            (Health::Progressing, String::new(), message)
+            (PartState::Progressing, String::new(), message)
         }
-        Resolution::Failed(why) => (Health::Failed, String::new(), why),
+        Resolution::Failed(why) => (PartState::Failed, String::new(), why),
     };
     Part { kind: Kind::RESOURCE, object: live.key.clone(), version, state, message }
 }
@@ -261,12 +254,10 @@ fn resource_part(live: &Live, resolution: Resolution) -> Part {
 fn delivered_parts(
     kind: Kind,
     live: &Live,
-    spec: &Value,
+    object: &Value,
     all: &BTreeMap<ObjectRef, &Live>,
 ) -> Vec<Part> {
-    let places = ["/ref/tag", "/ref/commit", "/chart/spec/version", "/source/targetRevision"];
-    let mut versions = places.iter().filter_map(|place| spec.pointer(place)?.as_str());
-    let version = versions.find(|version| *version != "*").unwrap_or_default();
+    let version = release::version_in(kind, object).filter(|it| *it != "*").unwrap_or_default();
     let row = |kind, object: &Key, state, message| Part {
         kind,
         object: object.clone(),
@@ -276,27 +267,23 @@ fn delivered_parts(
     };
 
     let find = |target: Option<ObjectRef>| all.get(&target?).copied();
-    let found = if kind.is_release() {
-        let source = find(health::source_of(kind, live));
-        let helm_chart = find(health::helm_chart_of(kind, live));
-        health::health(Objects { kind, release: live, source, helm_chart })
-    } else {
-        health::source_health(kind, live)
-    };
+    let source = find(release::source_of(kind, live));
+    let helm_chart = find(release::helm_chart_of(kind, live));
+    let found = release::health(ReleaseObjects { kind, release: live, source, helm_chart });
     let state = match found.state {
-        State::Ready => Health::Ready,
-        State::Suspended { .. } => Health::Suspended,
-        _ if found.has_failed() => Health::Failed,
-        _ => Health::Progressing,
+        State::Ready => PartState::Ready,
+        State::Suspended { .. } => PartState::Suspended,
+        _ if found.has_failed() => PartState::Failed,
+        _ => PartState::Progressing,
     };
     let ObjectRef { kind: cause_kind, key: cause_key } = &found.object;
     let waiting =
-        || row(kind, &live.key, Health::Progressing, format!("waits for its {cause_kind}"));
+        || row(kind, &live.key, PartState::Progressing, format!("waits for its {cause_kind}"));
     match *cause_kind {
         same if same == kind => vec![row(kind, &live.key, state, found.cause())],
         Kind::HELM_CHART => vec![row(*cause_kind, cause_key, state, found.cause()), waiting()],
         // The source has a row of its own, which gives the cause or the warning.
-        _ if state == Health::Ready => vec![row(kind, &live.key, state, String::new())],
+        _ if state == PartState::Ready => vec![row(kind, &live.key, state, String::new())],
         _ => vec![waiting()],
     }
 }

@@ -3,7 +3,7 @@
 use platform_mesh_api::{ComponentState, Reason};
 use platform_mesh_subroutines::object::Kind;
 
-use super::report::{Component, Health, Part, Report, Step};
+use super::report::{ComponentRow, ConditionRow, Part, PartState, StatusReport};
 use crate::cli::show::{Page, Screen, Tone};
 
 /// While everything installs, everything is a cause.
@@ -25,7 +25,7 @@ pub(super) enum Detail {
     CausesOnly,
 }
 
-impl Report {
+impl StatusReport {
     pub fn headline(&self) -> (Tone, String) {
         let (tone, state) = match &self.ready {
             Some(ready) if ready.is_done() => (Tone::Good, "Ready".to_owned()),
@@ -60,12 +60,12 @@ impl Report {
     }
 
     fn add_chain(&self, page: &mut Page, detail: Detail) {
-        let is_shown = |step: &&Step| match detail {
+        let is_shown = |step: &&ConditionRow| match detail {
             Detail::Full | Detail::Folded => true,
             Detail::OpenOnly => !step.is_done(),
             Detail::CausesOnly => false,
         };
-        let row = |step: &Step| {
+        let row = |step: &ConditionRow| {
             let (tone, mark) = step_mark(step);
             let name = step.type_.trim_end_matches("Subroutine");
             [(tone, format!("{mark} {name}")), (Tone::Plain, step.message.clone())]
@@ -104,7 +104,7 @@ impl Report {
         }
     }
 
-    fn component_row(&self, component: &Component) -> [(Tone, String); 4] {
+    fn component_row(&self, component: &ComponentRow) -> [(Tone, String); 4] {
         let status = &component.status;
         let tone = match status.state {
             ComponentState::Ready => Tone::Good,
@@ -127,7 +127,7 @@ impl Report {
     fn add_causes(&self, page: &mut Page) {
         for cause in self.causes.iter().take(MAX_CAUSES) {
             page.line();
-            page.line().push(Tone::Strong, "Cause: ").prose(&cause.what);
+            page.line().push(Tone::Strong, "RootCause: ").prose(&cause.what);
             if !cause.holds.is_empty() {
                 let (named, others) = cause.holds.split_at(cause.holds.len().min(MAX_HELD));
                 let more = if others.is_empty() {
@@ -149,7 +149,7 @@ impl Report {
     }
 }
 
-fn step_mark(step: &Step) -> (Tone, char) {
+fn step_mark(step: &ConditionRow) -> (Tone, char) {
     if step.is_done() {
         (Tone::Good, '✓')
     } else if [Reason::Error, Reason::InvalidInput, Reason::Contested]
@@ -167,14 +167,14 @@ fn part_row(part: &Part, is_last: bool) -> [(Tone, String); 4] {
     let is_resource = part.kind == Kind::RESOURCE;
     let name = if is_resource { format!(" {}", part.object.name()) } else { String::new() };
     let (tone, state) = match part.state {
-        Health::Ready if is_resource => (Tone::Faint, "Resolved"),
-        Health::Ready => (Tone::Faint, "Ready"),
-        Health::Progressing if is_resource => (Tone::Waiting, "Resolving"),
-        Health::Progressing => (Tone::Waiting, "Progressing"),
-        Health::Suspended => (Tone::Waiting, "Suspended"),
-        Health::Failed => (Tone::Bad, "Failed"),
+        PartState::Ready if is_resource => (Tone::Faint, "Resolved"),
+        PartState::Ready => (Tone::Faint, "Ready"),
+        PartState::Progressing if is_resource => (Tone::Waiting, "Resolving"),
+        PartState::Progressing => (Tone::Waiting, "Progressing"),
+        PartState::Suspended => (Tone::Waiting, "Suspended"),
+        PartState::Failed => (Tone::Bad, "Failed"),
     };
-    // The whole message is under "Cause", where it has room.
+    // The whole message is under "RootCause", where it has room.
     let reason = part.message.split(':').next().unwrap_or_default();
     [
         (Tone::Faint, format!("{branch} {}{name}", part.kind)),

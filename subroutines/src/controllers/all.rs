@@ -1,0 +1,16 @@
+//! The list of controllers.
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use super::{Context, platform_mesh, resource};
+use crate::runtime::Workers;
+
+/// Runs every controller. Returns after the shutdown, when running passes have finished.
+pub async fn run(context: Arc<Context>, workers: Workers) {
+    let mut controllers = JoinSet::new();
+    controllers.spawn(platform_mesh::run(context.clone(), workers.clone()));
+    controllers.spawn(resource::run(context.clone(), workers.clone()));
+    controllers.join_all().await;
+}

@@ -1,0 +1,67 @@
+use std::sync::Arc;
+
+use kube::Client;
+use tokio::sync::watch;
+
+use super::policy::CACHE_POLICY;
+use super::release_indexes::ReleaseIndexes;
+use crate::object::{Kind, Live};
+use crate::runtime::cluster::{Cluster, Fence, Signal};
+use crate::settings::Settings;
+
+/// What all controllers share.
+pub struct Context {
+    /// The cluster with the PlatformMeshes, their profiles and the OCM Resources.
+    pub runtime: Arc<Cluster>,
+    /// The cluster with Flux or Argo CD.
+    pub infra: Arc<Cluster>,
+    /// The flags.
+    pub settings: Settings,
+    pub(super) fence: Fence,
+    pub(super) release_indexes: ReleaseIndexes,
+    /// The released name of `release_indexes.changed`.
+    #[doc(hidden)]
+    pub steering: Arc<Signal>,
+}
+
+impl Context {
+    /// Each channel gets a new client when its kubeconfig is replaced. Pass the same channel twice
+    /// if there is only one cluster.
+    pub fn with_clients(
+        runtime: watch::Receiver<Client>,
+        infra: watch::Receiver<Client>,
+        settings: Settings,
+        fence: Fence,
+    ) -> Self {
+        let cluster =
+            |name: &str, client| Arc::new(Cluster::with_policy(name.into(), client, &CACHE_POLICY));
+        if runtime.same_channel(&infra) {
+            let only = cluster("the cluster", runtime);
+            return Self::new(only.clone(), only, settings, fence);
+        }
+        let runtime = cluster("the runtime cluster", runtime);
+        Self::new(runtime, cluster("the infra cluster", infra), settings, fence)
+    }
+
+    /// Pass the same cluster twice if there is only one.
+    pub fn new(
+        runtime: Arc<Cluster>,
+        infra: Arc<Cluster>,
+        settings: Settings,
+        fence: Fence,
+    ) -> Self {
+        let release_indexes = ReleaseIndexes::default();
+        let steering = release_indexes.changed.clone();
+        Self { runtime, infra, settings, fence, release_indexes, steering }
+    }
+
+    /// Whether an object's debug label gives it to this operator.
+    pub fn handles(&self, live: &Live) -> bool {
+        self.settings.handles(live)
+    }
+
+    /// The cluster that a Resource, source or release is on.
+    pub(super) fn home_of(&self, kind: Kind) -> &Arc<Cluster> {
+        if kind == Kind::RESOURCE { &self.runtime } else { &self.infra }
+    }
+}

@@ -1,0 +1,14 @@
+//! The controllers. Each has a folder, and stands on the runtime.
+
+mod context;
+mod policy;
+mod release_indexes;
+
+pub(crate) mod platform_mesh;
+pub(crate) mod resource;
+
+mod all;
+
+pub use all::run;
+pub use context::Context;
+pub(crate) use policy::CACHE_POLICY;

@@ -1,0 +1,66 @@
+//! Reading a live PlatformMesh, even one that the server took and our types cannot hold.
+
+use kube::api::ObjectMeta;
+use platform_mesh_api::{PlatformMesh, PlatformMeshSpec, PlatformMeshStatus};
+use serde::Deserialize;
+
+use crate::object::Live;
+use crate::runtime::Blocked;
+
+/// The PlatformMesh. If its spec cannot be read, the rest of it and the reason.
+pub(super) fn decode(live: &Live) -> (PlatformMesh, Option<Blocked>) {
+    #[derive(Deserialize)]
+    struct OnlySpec {
+        #[serde(default)]
+        spec: PlatformMeshSpec,
+    }
+    #[derive(Deserialize)]
+    struct OnlyStatus {
+        status: Option<PlatformMeshStatus>,
+    }
+    let metadata = ObjectMeta {
+        namespace: Some(live.key.namespace().into()),
+        name: Some(live.key.name().into()),
+        generation: Some(live.generation),
+        annotations: Some(live.annotations()),
+        ..ObjectMeta::default()
+    };
+    // A later release may have written it. Nothing but a new status can replace it.
+    let status = match live.decode() {
+        Ok(OnlyStatus { status }) => status,
+        Err(why) => {
+            tracing::warn!("the status cannot be read, and is written anew: {why}");
+            None
+        }
+    };
+    let (spec, error) = match live.decode() {
+        Ok(OnlySpec { spec }) => (spec, None),
+        Err(why) => {
+            let error = Blocked::invalid(format!("the spec cannot be read: {why}"));
+            (PlatformMeshSpec::default(), Some(error))
+        }
+    };
+    (PlatformMesh { metadata, spec, status }, error)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn decoded(spec: Value, status: Value) -> (PlatformMesh, Option<Blocked>) {
+        let object = json!({"metadata": {"name": "mesh"}, "spec": spec, "status": status});
+        decode(&Live::from_value(&object).unwrap())
+    }
+
+    #[test]
+    fn the_spec_and_the_status_fail_alone() {
+        let (mesh, error) = decoded(json!({"suspend": true}), json!({"revision": "x"}));
+        assert!(mesh.spec.suspend && mesh.status.is_none() && error.is_none());
+
+        let (mesh, error) = decoded(json!({"suspend": "x"}), json!({"revision": 3}));
+        assert_eq!(mesh.status.unwrap().revision, Some(3));
+        assert!(error.unwrap().message.starts_with("the spec cannot be read"));
+    }
+}

@@ -1,0 +1,50 @@
+//! What the chain gives to the status.
+
+use jiff::Timestamp;
+use platform_mesh_api::KcpWorkspace;
+
+use super::subroutines::plan;
+use crate::object::Key;
+use crate::runtime::Blocked;
+use crate::runtime::chain::Outcome;
+use crate::runtime::cluster::Failure;
+
+pub(super) struct ChainResult {
+    pub ending: Result<Completed, Stopped>,
+    /// When the token in each connection's Secret expires.
+    pub tokens: Vec<(Key, Timestamp)>,
+}
+
+/// What the status is made of when every subroutine has had its turn.
+#[derive(Default)]
+pub(super) struct Completed {
+    pub outcomes: Vec<(&'static str, Outcome)>,
+    pub observed_profile: Option<String>,
+    /// `None` while Plan is switched off.
+    pub plan: Option<plan::PlanOutput>,
+    pub last_ready: Option<i64>,
+    /// `None` if they are not known.
+    pub workspaces: Option<Vec<KcpWorkspace>>,
+    /// The releases that Flux or Argo CD has given up on.
+    pub stalled: Vec<Blocked>,
+}
+
+/// Why a pass did not get to its end.
+pub(super) enum Stopped {
+    BySpec(Blocked),
+    ByFinalizer(Blocked),
+    /// With the subroutine whose part of the deletion is not done.
+    ByTeardown(&'static str, Blocked),
+}
+
+impl From<Failure> for Stopped {
+    fn from(failure: Failure) -> Self {
+        Self::ByFinalizer(failure.into())
+    }
+}
+
+impl From<(&'static str, Blocked)> for Stopped {
+    fn from((subroutine, blocked): (&'static str, Blocked)) -> Self {
+        Self::ByTeardown(subroutine, blocked)
+    }
+}

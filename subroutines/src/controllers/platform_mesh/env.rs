@@ -1,0 +1,47 @@
+//! What every subroutine is given. No subroutine can pass anything to another through it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use platform_mesh_api::PlatformMesh;
+
+use super::components::ComponentStates;
+use crate::controllers::Context;
+use crate::kcp::{KcpMemory, KcpPass, Session};
+use crate::object::{Key, Live, ObjectRef};
+use crate::runtime::Blocked;
+use crate::runtime::apply::Applier;
+use crate::runtime::cluster::Failure;
+
+pub(crate) struct Env<'a> {
+    pub context: &'a Context,
+    pub applier: &'a Applier,
+    /// The PlatformMesh, as the server sent it and decoded.
+    pub live: &'a Live,
+    pub mesh: &'a PlatformMesh,
+    /// Why its spec cannot be decoded. `mesh` then has an empty one.
+    pub spec_error: Option<&'a Blocked>,
+    /// For `status.components`. Subroutines only write to it.
+    pub components: &'a ComponentStates,
+}
+
+impl<'a> Env<'a> {
+    pub fn key(&self) -> &'a Key {
+        &self.live.key
+    }
+
+    /// Reads a Resource, source or release. The next pass starts when it changes.
+    pub async fn get(&self, target: &ObjectRef) -> Result<Option<Arc<Live>>, Failure> {
+        self.applier.reader.get(self.context.home_of(target.kind), target).await
+    }
+
+    /// Starts a pass at that time at the latest, for what no watch tells.
+    pub fn wake_at(&self, time: Instant) {
+        self.applier.reader.signal().wake_at(time);
+    }
+
+    pub fn kcp(&self, memory: &'a KcpMemory, pass: &'a KcpPass) -> Session<'a> {
+        let (runtime, flags) = (&self.context.runtime, &self.context.settings.kcp);
+        Session { runtime, flags, applier: self.applier, mesh: self.key(), memory, pass }
+    }
+}

@@ -1,0 +1,60 @@
+//! The gauges of one PlatformMesh.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use metrics::Label;
+use platform_mesh_api::PlatformMeshStatus;
+
+use crate::object::Key;
+use crate::runtime::{GaugeFamily, Sample};
+
+const CONDITION: GaugeFamily =
+    ("condition", "1 for the status and reason that each condition has now.");
+const COMPONENTS: GaugeFamily = ("components", "How many components are in each state.");
+const CONTESTED: GaugeFamily =
+    ("contested_objects", "Objects that someone else holds or keeps changing.");
+const PLAN_WAITING: GaugeFamily = ("plan_waiting", "1 while a plan waits for approval.");
+const PENDING_REMOVAL: GaugeFamily =
+    ("pending_removal", "1 for each release whose removal waits for approval.");
+const REVISION: GaugeFamily = ("revision", "The revision in force.");
+const TOKEN_EXPIRY: GaugeFamily =
+    ("token_expiry_timestamp_seconds", "When the token in each kubeconfig Secret expires.");
+
+pub(super) fn samples(
+    mesh: &Key,
+    status: &PlatformMeshStatus,
+    conflicts: usize,
+    tokens: &[(Key, Timestamp)],
+) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    let mut add = |family, labels: &[(&'static str, &str)], value: f64| {
+        let own = labels.iter().map(|(key, value)| Label::new(*key, value.to_string()));
+        let labels =
+            [Label::new("platformmesh", mesh.to_string())].into_iter().chain(own).collect();
+        samples.push(Sample { family, labels, value });
+    };
+
+    for it in &status.conditions {
+        add(CONDITION, &[("type", &it.type_), ("status", &it.status), ("reason", &it.reason)], 1.0);
+    }
+    let mut states = BTreeMap::new();
+    for component in &status.components {
+        *states.entry(component.state).or_insert(0.0) += 1.0;
+    }
+    for (state, count) in states {
+        add(COMPONENTS, &[("state", &format!("{state:?}"))], count);
+    }
+    add(CONTESTED, &[], conflicts as f64);
+    add(PLAN_WAITING, &[], status.plan.is_some().into());
+    for release in status.plan.iter().flat_map(|plan| &plan.removals) {
+        add(PENDING_REMOVAL, &[("release", release)], 1.0);
+    }
+    if let Some(revision) = status.revision {
+        add(REVISION, &[], revision as f64);
+    }
+    for (secret, expiry) in tokens {
+        add(TOKEN_EXPIRY, &[("secret", &secret.to_string())], expiry.as_second() as f64);
+    }
+    samples
+}

@@ -1,0 +1,39 @@
+//! The controller of PlatformMeshes. Start with `chain.rs`, which lists all that a pass does.
+
+// What a pass works with.
+mod components;
+mod decode;
+mod env;
+
+// What several subroutines share, or one is too long for.
+mod app_project;
+mod delivery;
+mod observe;
+mod removal;
+mod revisions;
+mod slow_kcp;
+mod source;
+
+mod install_order;
+mod recovery;
+
+mod subroutines;
+mod switches;
+
+mod ending;
+
+mod chain;
+
+// What users see of a pass.
+mod events;
+mod gauges;
+mod installed_crd;
+mod status;
+#[cfg(test)]
+mod status_tests;
+
+mod reconciler;
+
+pub use reconciler::{Reconciler, Report};
+pub(crate) use reconciler::{register_metrics, run};
+pub(crate) use switches::CONTROLLER;

@@ -1,0 +1,88 @@
+//! Reading what is on the cluster: a release with its source, and all objects of a platform.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::env::Env;
+use crate::go_operator::Claims;
+use crate::model::health::{Health, ReleaseObjects, State};
+use crate::model::managers::is_from_a_profile;
+use crate::model::profile::Blueprint;
+use crate::model::{kinds, release};
+use crate::object::{Key, Kind, Live, ObjectRef};
+use crate::runtime::cluster::{Failure, Fault, Scope};
+
+/// The health of a release; `None` if it does not exist.
+pub(super) async fn health(env: &Env<'_>, target: &ObjectRef) -> Result<Option<Health>, Failure> {
+    let kind = target.kind;
+    let Some(live) = env.get(target).await? else { return Ok(None) };
+    let source = match release::source_of(kind, &live) {
+        Some(source) => env.get(&source).await?,
+        None => None,
+    };
+    let objects =
+        ReleaseObjects { kind, release: &live, source: source.as_deref(), helm_chart: None };
+    let health = release::health(objects);
+
+    // HelmCharts are watched only while one may explain a wait. Where RBAC does not allow it, the
+    // wait goes without its cause.
+    if health.state == State::Progressing
+        && let Some(chart) = release::helm_chart_of(kind, &live)
+        && let Ok(Some(chart)) = env.get(&chart).await
+    {
+        return Ok(Some(release::health(ReleaseObjects { helm_chart: Some(&chart), ..objects })));
+    }
+    Ok(Some(health))
+}
+
+/// The Resources, sources and releases that are this PlatformMesh's by their field managers.
+pub(super) async fn own_objects(
+    env: &Env<'_>,
+    blueprint: Option<&Blueprint>,
+) -> Result<Vec<(Kind, Arc<Live>)>, Failure> {
+    let kinds = kinds::delivered().chain([Kind::RESOURCE]);
+    let lists = kinds.map(|kind| async move { (kind, list_if_installed(env, kind).await) });
+    let mut candidates = Vec::new();
+    for (kind, listed) in join_all(lists).await {
+        let is_in_use = blueprint.is_none_or(|blueprint| blueprint.may_use(kind));
+        match listed {
+            // RBAC may leave out the technology that a platform does not use.
+            Err(Failure { fault: Fault::Status(403), .. }) if !is_in_use => {}
+            listed => candidates.extend(listed?.into_iter().map(|live| (kind, live))),
+        }
+    }
+    candidates.retain(|(_, live)| !live.deleting && env.applier.owns(live));
+
+    let meshes = env.applier.peers().all().len();
+    let claims = Claims::new(candidates.iter().map(|(_, live)| &**live), meshes);
+    let is_named = |key: &Key| {
+        blueprint
+            .is_some_and(|it| it.components.contains_key(key) || it.release_index.has_resource(key))
+    };
+    candidates.retain(|(kind, live)| {
+        live.has_manager(env.applier.manager())
+            || ((is_named(&live.key) || claims.includes(&live.key))
+                && (is_from_a_profile(live) || !kind.is_release()))
+            || (*kind == Kind::APP_PROJECT && blueprint.is_some_and(|it| it.project.is_some()))
+    });
+    Ok(candidates)
+}
+
+/// The operator's objects of a kind whose CRD need not be installed.
+pub(super) async fn list_if_installed(
+    env: &Env<'_>,
+    kind: Kind,
+) -> Result<Vec<Arc<Live>>, Failure> {
+    let (reader, cluster) = (&env.applier.reader, env.context.home_of(kind));
+    match reader.list(cluster, Scope::all(kind), None).await {
+        Err(Failure { fault: Fault::NotInstalled, .. }) => {
+            // Every platform needs Resources, so a pass must start when their CRD comes.
+            if kind != Kind::RESOURCE {
+                reader.forget(cluster, Scope::all(kind));
+            }
+            Ok(Vec::new())
+        }
+        listed => listed,
+    }
+}

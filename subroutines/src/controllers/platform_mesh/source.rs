@@ -1,0 +1,107 @@
+//! Writing the Flux sources of one kind, for the three subroutines that have one each.
+
+use std::collections::BTreeSet;
+
+use platform_mesh_api::Reason;
+
+use super::delivery::Delivery;
+use super::env::Env;
+use crate::model::content::{Component, Content};
+use crate::object::{DesiredObject, Key, Kind, ObjectRef};
+use crate::runtime::Blocked;
+
+pub(crate) struct WrittenSources {
+    pub delivery: Delivery,
+    /// The components whose release must not be written, since it would lack its source.
+    pub missing: BTreeSet<Key>,
+}
+
+pub(super) async fn write(env: &Env<'_>, content: &Content, kind: Kind) -> WrittenSources {
+    let (mut delivery, mut due) = (Delivery::default(), Vec::new());
+    for (key, component, source) in of_kind(content, kind) {
+        match check_release_can_follow(env, source, component).await {
+            Ok(()) => due.push((key, source)),
+            Err(blocked) => delivery.block(env, key, blocked),
+        }
+    }
+    let mut missing = BTreeSet::new();
+    for (key, reason) in delivery.apply(env, &due).await {
+        // A source that is paused or fought over is still ours, and holds no edit of values.
+        let is_usable = match reason {
+            Reason::Suspended => true,
+            Reason::Contested => is_ours(env, &ObjectRef { kind, key: key.clone() }).await,
+            _ => false,
+        };
+        if !is_usable {
+            missing.insert(key.clone());
+        }
+    }
+    WrittenSources { delivery, missing }
+}
+
+/// The components that have a source of that kind, each with it.
+pub(super) fn of_kind(
+    content: &Content,
+    kind: Kind,
+) -> impl Iterator<Item = (&Key, &Component, &DesiredObject)> {
+    content.components.iter().filter_map(move |(key, component)| {
+        let source = component.source.as_ref().filter(|it| it.target().kind == kind)?;
+        Some((key, &**component, source))
+    })
+}
+
+/// Whether it is known to exist, and no other PlatformMesh holds it.
+async fn is_ours(env: &Env<'_>, source: &ObjectRef) -> bool {
+    let Ok(Some(live)) = env.get(source).await else { return false };
+    env.applier.peers().other_holder(&live, env.applier.manager()).is_none()
+}
+
+/// Flux does not know our pause annotation. If the source moved while its release cannot, Flux
+/// would install the new chart with the old images.
+async fn check_release_can_follow(
+    env: &Env<'_>,
+    source: &DesiredObject,
+    component: &Component,
+) -> Result<(), Blocked> {
+    let Some(release) = &component.release else { return Ok(()) };
+    // Writing a release that cannot be read gives the error.
+    let Ok(Some(live)) = env.get(release.target()).await else { return Ok(()) };
+    let (applier, infra) = (env.applier, &env.context.infra);
+    if live.has_pause_annotation()
+        && applier.differs(infra, release).await?
+        && applier.differs(infra, source).await?
+    {
+        let message =
+            format!("{} is not written while {} is paused", source.target(), release.target());
+        return Err(Blocked::new(Reason::Suspended, message));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::profile::tests::{answered, blueprint};
+    use crate::model::render::render;
+
+    #[test]
+    fn each_source_is_written_by_the_subroutine_of_its_kind() {
+        let blueprint = blueprint(
+            "components: {services: {
+                a: {enabled: true, helmRepo: true}, b: {enabled: true, gitRepo: true}, c: {enabled: true}}}",
+        );
+        let access = json!({
+            "helmRepository": "https://charts.example.com", "helmChart": "a:1.0.0",
+            "repoUrl": "https://git.example.com/b", "commit": "0123456789abcdef",
+            "imageReference": "host/charts/c:1.0.0",
+        });
+        let resolved =
+            answered(&blueprint, |_| json!({"resource": {"version": "1.0.0", "access": access}}));
+        let content = render(&blueprint, &resolved, None).content;
+        let names = [Kind::HELM_REPOSITORY, Kind::GIT_REPOSITORY, Kind::OCI_REPOSITORY]
+            .map(|kind| of_kind(&content, kind).map(|(key, ..)| key.name()).collect::<String>());
+        assert_eq!(names, ["a", "b", "c"]);
+    }
+}

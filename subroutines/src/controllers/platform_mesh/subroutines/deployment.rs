@@ -1,0 +1,52 @@
+//! `DeploymentSubroutine`: sets up what kcp needs in order to start, and waits until it has.
+
+use crate::controllers::platform_mesh::env::Env;
+use crate::kcp::{Session, istio, webhook};
+use crate::object::{Kind, ObjectRef};
+use crate::runtime::Blocked;
+use crate::runtime::chain::{Done, Outcome};
+use crate::settings::Switches;
+
+pub(crate) async fn run(env: &Env<'_>, kcp: Session<'_>) -> Outcome {
+    if !uses_kcp(env.context.settings.enabled) {
+        return Ok(Done::default());
+    }
+    wait_for_cert_manager(env).await?;
+    // kcp cannot start without this, so it must come before the wait for kcp.
+    webhook::configure(kcp).await?;
+    if kcp.flags.istio {
+        istio::check(kcp, &env.context.infra).await?;
+    }
+    kcp.kcp_is_available().await?;
+    Ok(Done::default())
+}
+
+fn uses_kcp(switches: Switches) -> bool {
+    switches.kcp_setup || switches.provider_secret || switches.feature_toggles
+}
+
+async fn wait_for_cert_manager(env: &Env<'_>) -> Result<(), Blocked> {
+    for name in ["issuers.cert-manager.io", "certificates.cert-manager.io"] {
+        let target = ObjectRef::new(Kind::CRD, "", name);
+        match env.applier.reader.get(&env.context.runtime, &target).await? {
+            Some(crd) if crd.status(&target)?.is_true("Established") => {}
+            _ => {
+                return Err(Blocked::waiting(format!(
+                    "cert-manager CRD {name} is not established"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kcp_is_waited_for_only_if_a_later_subroutine_uses_it() {
+        let without = Switches { kcp_setup: false, provider_secret: false, ..Switches::default() };
+        assert!(!uses_kcp(without) && uses_kcp(Switches { feature_toggles: true, ..without }));
+    }
+}

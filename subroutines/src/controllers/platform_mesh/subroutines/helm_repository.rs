@@ -1,0 +1,40 @@
+//! `HelmRepositorySubroutine`: writes a Flux HelmRepository for each chart from a Helm repository.
+
+use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::observe;
+use crate::controllers::platform_mesh::source::{self, WrittenSources};
+use crate::model::content::{Component, Revision};
+use crate::model::flux;
+use crate::object::{Kind, ObjectRef};
+use crate::runtime::Blocked;
+use crate::runtime::chain::Finished;
+
+pub(crate) async fn run(env: &Env<'_>, revision: &Revision) -> Finished<WrittenSources> {
+    let written = source::write(env, &revision.content, Kind::HELM_REPOSITORY).await;
+    let mut blockers = Vec::new();
+    for (_, component, repository) in source::of_kind(&revision.content, Kind::HELM_REPOSITORY) {
+        if let Err(blocked) = refresh_index(env, component, repository.target()).await {
+            blockers.push(blocked);
+        }
+    }
+    Finished { outcome: written.delivery.outcome(blockers), output: written }
+}
+
+/// Makes Flux fetch the repository's index again if that lacks the component's chart. A version
+/// that has just been published would otherwise wait for the repository's interval.
+async fn refresh_index(
+    env: &Env<'_>,
+    component: &Component,
+    repository: &ObjectRef,
+) -> Result<(), Blocked> {
+    let Some(release) = &component.release else { return Ok(()) };
+    // Wait reports a release that cannot be read.
+    if let Ok(Some(health)) = observe::health(env, release.target()).await
+        && let Some(token) = &health.index_request
+        && let Some(live) = env.get(repository).await?
+        && let Some(request) = flux::index_request(&live, token)?
+    {
+        env.applier.ask_controller(&env.context.infra, repository.kind, &live, request).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! `OcmResourceSubroutine`: writes the OCM Resources, and collects what they resolved.
+//!
+//! Resources only look versions up, so they follow the valid input ahead of any approval.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use platform_mesh_api::ComponentState;
+
+use crate::controllers::platform_mesh::delivery::Delivery;
+use crate::controllers::platform_mesh::env::Env;
+use crate::model::ocm::{Failures, Unresolved};
+use crate::model::profile::Blueprint;
+use crate::model::render::Resolutions;
+use crate::object::{Key, Kind, Live};
+use crate::runtime::Blocked;
+use crate::runtime::chain::Finished;
+use crate::runtime::cluster::{Failure, Scope};
+
+/// Gives the resolutions, unless the Resources cannot be read.
+pub(crate) async fn run(
+    env: &Env<'_>,
+    blueprint: &Blueprint,
+    failures: &mut Failures,
+) -> Finished<Option<Resolutions>> {
+    let (mut delivery, mut desired) = (Delivery::default(), Vec::new());
+    for component in blueprint.components.values() {
+        desired.extend(component.lookups.iter().map(|lookup| (&component.key, &lookup.object)));
+    }
+    delivery.apply(env, &desired).await;
+
+    let resources = match list_resources(env, blueprint).await {
+        Ok(resources) => resources,
+        Err(failure) => return Finished { output: None, outcome: Err(failure.into()) },
+    };
+    let mut resolutions = Resolutions::new(blueprint, &resources);
+    let generations: HashMap<&Key, i64> =
+        resources.iter().map(|live| (&live.key, live.generation)).collect();
+    let generation_of = |key: &Key| generations.get(key).copied().unwrap_or_default();
+    if let Some(time) = failures.steady(&mut resolutions.unresolved, generation_of, Instant::now())
+    {
+        env.wake_at(time);
+    }
+
+    let bindings = blueprint.bindings.iter().chain(&resolutions.user_bindings);
+    let components: HashMap<&Key, &Key> = bindings.map(|it| (&it.resource, &it.release)).collect();
+    let mut waits = Vec::new();
+    for (resource, message) in awaited(&resolutions.unresolved) {
+        if let Some(component) = components.get(resource) {
+            env.components.report(component, ComponentState::Resolving, &message);
+        }
+        waits.push(Blocked::waiting(message));
+    }
+    delivery.notes.extend(warnings(&resolutions.unresolved));
+    Finished { outcome: delivery.outcome(waits), output: Some(resolutions) }
+}
+
+/// The profile's Resources, and those of users that may set versions of its releases.
+async fn list_resources(env: &Env<'_>, blueprint: &Blueprint) -> Result<Vec<Arc<Live>>, Failure> {
+    let (reader, runtime, mut found) = (&env.applier.reader, &env.context.runtime, Vec::new());
+    for namespace in blueprint.resource_namespaces() {
+        found.extend(reader.list(runtime, Scope::all(Kind::RESOURCE), namespace).await?);
+    }
+    Ok(found)
+}
+
+/// OCM checks every Resource again after a restart, and after a poll of the Component that failed.
+/// What runs is no less ready for that.
+fn is_rechecked(unresolved: &Unresolved) -> bool {
+    unresolved.was_resolved && !unresolved.has_failed
+}
+
+/// The Resources that the condition waits for, failures first, each with its message.
+fn awaited(unresolved: &BTreeMap<Key, Unresolved>) -> Vec<(&Key, String)> {
+    let mut open: Vec<_> = unresolved.iter().filter(|(_, it)| !is_rechecked(it)).collect();
+    open.sort_by_key(|(_, it)| !it.has_failed);
+    let message = |resource: &Key, it: &Unresolved| match &it.cause {
+        Some(cause) if it.has_failed => format!("Resource {resource} is not resolved: {cause}"),
+        Some(cause) => format!("waiting for OCM to resolve Resource {resource}: {cause}"),
+        None => format!("waiting for OCM to resolve Resource {resource}"),
+    };
+    open.into_iter().map(|(resource, it)| (resource, message(resource, it))).collect()
+}
+
+fn warnings(unresolved: &BTreeMap<Key, Unresolved>) -> Vec<String> {
+    let rechecked = unresolved.values().filter(|it| is_rechecked(it));
+    let causes: BTreeSet<&String> = rechecked.filter_map(|it| it.cause.as_ref()).collect();
+    causes.into_iter().map(|cause| format!("no new versions arrive: {cause}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_are_named_first_and_a_recheck_is_only_a_warning() {
+        let entry = |name, was_resolved, has_failed, cause: Option<&str>| {
+            let cause = cause.map(String::from);
+            (
+                Key::new("ns", name),
+                Unresolved { was_resolved, has_failed, cause, ..Default::default() },
+            )
+        };
+        let unresolved = BTreeMap::from([
+            entry("a", false, false, None),
+            entry("b", true, false, Some("registry down")),
+            entry("c", true, false, Some("registry down")),
+            entry("d", true, true, Some("not found")),
+        ]);
+        assert_eq!(
+            awaited(&unresolved).into_iter().map(|(_, message)| message).collect::<Vec<_>>(),
+            [
+                "Resource ns/d is not resolved: not found",
+                "waiting for OCM to resolve Resource ns/a"
+            ]
+        );
+        assert_eq!(warnings(&unresolved), ["no new versions arrive: registry down"]);
+    }
+}

@@ -1,0 +1,63 @@
+//! `ProvidersecretSubroutine`: writes a kubeconfig for each connection, and revokes old ones.
+
+use platform_mesh_api::ConditionType;
+
+use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::slow_kcp::keep_success;
+use crate::kcp::Session;
+use crate::kcp::credentials::{self, Connections};
+use crate::model::content::PlatformSettings;
+use crate::model::kcp::connection::connections;
+use crate::runtime::Blocked;
+use crate::runtime::chain::{Done, Needed, Outcome};
+
+/// Only a new Secret needs the `gate`. Without it, those that exist still follow their CAs, and
+/// removed ones are revoked.
+pub(crate) async fn run(
+    env: &Env<'_>,
+    kcp: Session<'_>,
+    settings: &PlatformSettings,
+    gate: Needed<'_, ()>,
+) -> Outcome {
+    let desired = connections(settings, kcp.flags);
+    let result = if let Err(unmet) = gate {
+        Err(meanwhile(unmet, maintain(kcp, desired).await))
+    } else if let Err(outage) = kcp.kcp_is_available().await {
+        Blocked::any_of([outage].into_iter().chain(maintain(kcp, desired).await.err()))
+    } else {
+        credentials::apply(kcp, &desired).await
+    };
+    let outcome = result.map(|()| Done::default());
+    keep_success(env.mesh, ConditionType::ProviderSecret, kcp.was_cut_short(), outcome)
+}
+
+pub(crate) async fn tear_down(kcp: Session<'_>) -> Result<(), Blocked> {
+    credentials::apply(kcp, &Connections::new()).await?;
+    kcp.close_inventory().await
+}
+
+async fn maintain(kcp: Session<'_>, mut desired: Connections) -> Result<(), Blocked> {
+    let recorded = kcp.inventory().await?.connections;
+    desired.retain(|secret, _| recorded.contains_key(secret));
+    credentials::apply(kcp, &desired).await
+}
+
+fn meanwhile(unmet: &Blocked, maintained: Result<(), Blocked>) -> Blocked {
+    let Err(blocked) = maintained else { return unmet.clone() };
+    Blocked::new(unmet.reason, format!("{}; meanwhile {}", unmet.message, blocked.message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn while_it_is_gated_its_own_trouble_is_named_and_the_reason_stays_a_wait() {
+        let unmet = Blocked::waiting("needs KcpsetupSubroutine");
+        assert_eq!(meanwhile(&unmet, Ok(())), unmet);
+        assert_eq!(
+            meanwhile(&unmet, Err(Blocked::invalid("a: no CA"))),
+            Blocked::waiting("needs KcpsetupSubroutine; meanwhile a: no CA")
+        );
+    }
+}

@@ -1,0 +1,153 @@
+//! `PruneSubroutine`: removes what the revision in force no longer has.
+
+use std::collections::BTreeSet;
+
+use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::observe::{list_if_installed, own_objects};
+use crate::controllers::platform_mesh::removal::{remaining, remove};
+use crate::controllers::platform_mesh::revisions::{InForce, RevisionMemory, Revisions};
+use crate::model::content::{Content, PlatformSettings, Retired, Revision};
+use crate::model::managers::is_from_a_profile;
+use crate::model::profile::Blueprint;
+use crate::model::revision::baseline;
+use crate::object::{Key, Kind, Live, ObjectRef};
+use crate::runtime::Blocked;
+use crate::runtime::chain::{Done, Outcome};
+use crate::runtime::cluster::{Failure, Scope};
+
+/// `held` are the components whose release may still use its old source. `pruned` is the revision
+/// whose retired objects are all gone, and is set once this one's are.
+pub(crate) async fn run(
+    env: &Env<'_>,
+    in_force: &InForce,
+    held: &BTreeSet<Key>,
+    pruned: &mut Option<i64>,
+) -> Outcome {
+    let (revision, mut retired, mut blockers) = (&in_force.revision, Vec::new(), Vec::new());
+    if *pruned != Some(revision.number) {
+        let recorded = revision.retired.iter().filter(|entry| entry.object.kind != Kind::RESOURCE);
+        retired.extend(recorded.cloned());
+    }
+    match retired_resources(env, in_force).await {
+        Ok(resources) => retired.extend(resources),
+        Err(failure) => blockers.push(failure.into()),
+    }
+
+    let is_needed = |kind| {
+        let desired = in_force.rendered.iter().flat_map(|it| it.content.objects());
+        desired.chain(revision.content.objects()).any(|it| it.target().kind == kind)
+    };
+    let must_stay = |entry: &Retired| is_source_in_use(entry, &revision.content, held);
+    blockers.extend(remove(env, remaining(env, retired, is_needed).await, must_stay).await);
+    Blocked::any_of(blockers)?;
+    if in_force.blueprint.is_some() {
+        *pruned = Some(revision.number);
+    }
+    Ok(Done::default())
+}
+
+/// Removes all that the PlatformMesh has made, also if its revisions are lost.
+pub(crate) async fn tear_down(env: &Env<'_>, memory: &mut RevisionMemory) -> Result<(), Blocked> {
+    let (nothing, manager) = (Content::default(), env.applier.manager());
+    let mut retired = match Revisions::open(env, memory).await?.in_force {
+        Some(revision) => revision.content.retired_by(&nothing, revision.retired.clone()),
+        None => {
+            let mut ours = own_objects(env, None).await?;
+            ours.retain(|(_, live)| live.has_manager(manager));
+            baseline(&ours, None, PlatformSettings::default())?.retired_by(&nothing, Vec::new())
+        }
+    };
+    let recorded: BTreeSet<ObjectRef> = retired.iter().map(|entry| entry.object.clone()).collect();
+    let resources = list_if_installed(env, Kind::RESOURCE).await?;
+    let ours = resources.iter().filter(|live| live.has_manager(manager));
+    retired.extend(ours.map(|it| unrecorded(&it.key)).filter(|it| !recorded.contains(&it.object)));
+    Blocked::any_of(remove(env, remaining(env, retired, |_| false).await, |_| false).await)
+}
+
+/// The input says which Resources are desired, so without a valid one they all stay.
+async fn retired_resources(env: &Env<'_>, in_force: &InForce) -> Result<Vec<Retired>, Failure> {
+    let Some(blueprint) = &in_force.blueprint else { return Ok(Vec::new()) };
+    let (scope, namespace) = (Scope::all(Kind::RESOURCE), Some(env.key().namespace()));
+    let resources = env.applier.reader.list(&env.context.runtime, scope, namespace).await?;
+    let (revision, manager) = (&in_force.revision, env.applier.manager());
+    let retire = |live| retire_resource(live, blueprint, revision, in_force.is_behind, manager);
+    Ok(resources.iter().filter_map(|live| retire(live)).collect())
+}
+
+/// Resources are written ahead of any revision, so some are on no record. For those the proof is
+/// our field `manager`, which names the PlatformMesh.
+fn retire_resource(
+    resource: &Live,
+    blueprint: &Blueprint,
+    revision: &Revision,
+    is_behind: bool,
+    manager: &str,
+) -> Option<Retired> {
+    let key = &resource.key;
+    if blueprint.release_index.has_resource(key) || !is_from_a_profile(resource) {
+        return None;
+    }
+    let user = revision.content.components.iter().find(|(_, it)| it.resources.contains(key));
+    if user.is_some_and(|(user, _)| is_behind || !blueprint.components.contains_key(user)) {
+        return None;
+    }
+    let entry = unrecorded(key);
+    match revision.retired.iter().find(|recorded| recorded.object == entry.object) {
+        Some(recorded) => Some(recorded.clone()),
+        None => (user.is_some() || resource.has_manager(manager)).then_some(entry),
+    }
+}
+
+fn unrecorded(resource: &Key) -> Retired {
+    let object = ObjectRef { kind: Kind::RESOURCE, key: resource.clone() };
+    Retired { object, component: resource.clone(), depends_on: Vec::new() }
+}
+
+/// After a change of the source's kind, the old source serves until the release has moved.
+fn is_source_in_use(entry: &Retired, in_force: &Content, held: &BTreeSet<Key>) -> bool {
+    let is_source = !entry.object.kind.is_release() && entry.object.kind != Kind::RESOURCE;
+    is_source
+        && in_force.components.contains_key(&entry.component)
+        && held.contains(&entry.component)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::profile::tests::blueprint;
+    use crate::model::revision::tests::{desired, profile, revision};
+    use crate::object::manager_of;
+
+    /// Whether Resource `name` of the PlatformMesh `writer` goes. The revision has `a` and `b`,
+    /// and the input only `a`.
+    fn goes(name: &str, writer: &str) -> bool {
+        let manager = |mesh| manager_of(Kind::PLATFORM_MESH, &Key::new("home", mesh));
+        let fields = json!([{"manager": manager(writer)}]);
+        let metadata = json!({"namespace": "home", "name": name, "managedFields": fields});
+        let resource = Live::from_value(&json!({"metadata": metadata})).unwrap();
+        let (input, in_force) =
+            (blueprint(&profile(&["a"], 1)), revision(1, desired(&["a", "b"], 1).content));
+        retire_resource(&resource, &input, &in_force, true, &manager("mesh")).is_some()
+    }
+
+    #[test]
+    fn a_resource_goes_only_if_it_is_ours_and_neither_input_nor_revision_uses_it() {
+        assert!(!goes("a-chart", "mesh") && !goes("b-chart", "mesh"));
+        assert!(goes("c-chart", "mesh") && !goes("c-chart", "other"));
+    }
+
+    #[test]
+    fn an_old_source_stays_while_its_release_is_held() {
+        let (content, key) = (desired(&["a"], 1).content, Key::new("home", "a"));
+        let in_use = |kind, held: &[Key]| {
+            let object = ObjectRef { kind, key: key.clone() };
+            let entry = Retired { object, component: key.clone(), depends_on: Vec::new() };
+            is_source_in_use(&entry, &content, &held.iter().cloned().collect())
+        };
+        let held = [key.clone()];
+        assert!(in_use(Kind::GIT_REPOSITORY, &held));
+        assert!(!in_use(Kind::GIT_REPOSITORY, &[]) && !in_use(Kind::APPLICATION, &held));
+    }
+}

@@ -1,0 +1,165 @@
+//! `WaitSubroutine`: waits until every release has applied its chart and values, `spec.wait` holds,
+//! and the services have completed what kcp lacked.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use platform_mesh_api::{ConditionType, WaitTarget};
+
+use super::release_health::PlatformHealth;
+use crate::base::names::{LABEL_VALUE, METADATA_KEY, NAMESPACE};
+use crate::base::text::some_of;
+use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::slow_kcp::previous_success;
+use crate::kcp::Session;
+use crate::model::content::PlatformSettings;
+use crate::object::{Kind, Live, ObjectRef};
+use crate::runtime::Blocked;
+use crate::runtime::chain::{Done, Outcome};
+use crate::runtime::cluster::Scope;
+
+/// No watch tells when a kind begins to be served.
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
+
+/// `deferred` is what KcpSetup has left to the services.
+pub(crate) async fn run(
+    env: &Env<'_>,
+    kcp: Session<'_>,
+    settings: &PlatformSettings,
+    health: &PlatformHealth,
+    deferred: Option<&Blocked>,
+) -> Outcome {
+    let mut blockers = health.blockers.clone();
+    for (index, target) in settings.wait.resource_types.iter().enumerate() {
+        if let Err(blocked) = wait_for(env, index, target).await {
+            blockers.push(blocked);
+        }
+    }
+    let mut in_kcp = Vec::from_iter(deferred.cloned());
+    if env.context.settings.enabled.kcp_setup
+        && let Err(blocked) = async { kcp.admin().await?.has_audiences().await }.await
+    {
+        in_kcp.push(blocked);
+    }
+    if !kcp.was_cut_short() || previous_success(env.mesh, ConditionType::Wait).is_none() {
+        blockers.extend(in_kcp);
+    }
+    Blocked::any_of(blockers)?;
+    Ok(Done(some_of(&health.warnings, "; ")))
+}
+
+/// Waits for one entry of `spec.wait.resourceTypes`.
+async fn wait_for(env: &Env<'_>, index: usize, target: &WaitTarget) -> Result<(), Blocked> {
+    let invalid =
+        |what: &str| Blocked::invalid(format!("spec.wait.resourceTypes[{index}]: {what}"));
+    if target.condition_type.is_empty() || target.condition_status.is_empty() {
+        return Err(invalid("conditionType and conditionStatus are required"));
+    }
+    let kind = discover(env, target).await?;
+    let namespace =
+        Some(target.namespace.as_str()).filter(|it| !it.is_empty() && kind.is_namespaced());
+    if !namespace.is_none_or(NAMESPACE.allows)
+        || (!target.name.is_empty() && kind.is_namespaced() && namespace.is_none())
+    {
+        return Err(invalid(&format!("namespace must be {}", NAMESPACE.expected)));
+    }
+
+    let (reader, cluster) = (&env.applier.reader, &env.context.infra);
+    let objects: Vec<Arc<Live>> = if target.name.is_empty() {
+        let selector =
+            selector(target).ok_or_else(|| invalid("the label selector is not valid"))?;
+        reader.list(cluster, Scope::labelled(kind, namespace, selector), None).await?
+    } else {
+        let named = ObjectRef::new(kind, namespace.unwrap_or_default(), &target.name);
+        let found = reader.get(cluster, &named).await?;
+        vec![found.ok_or_else(|| Blocked::waiting(format!("{named} does not exist yet")))?]
+    };
+    Blocked::any_of(objects.iter().filter_map(|live| check_condition(kind, live, target).err()))
+}
+
+async fn discover(env: &Env<'_>, target: &WaitTarget) -> Result<Kind, Blocked> {
+    let api_version = match target.group.as_str() {
+        "" => target.version.clone(),
+        group => format!("{group}/{}", target.version),
+    };
+    if let Some(kind) = Kind::known(&api_version, &target.kind) {
+        return Ok(kind);
+    }
+    let discovered = env.context.infra.discover(&api_version, &target.kind).await;
+    if discovered.is_err() {
+        env.wake_at(Instant::now() + DISCOVERY_INTERVAL);
+    }
+    Ok(discovered?)
+}
+
+/// A condition that describes an earlier generation does not count.
+fn check_condition(kind: Kind, live: &Live, target: &WaitTarget) -> Result<(), Blocked> {
+    let WaitTarget { condition_type, condition_status, .. } = target;
+    let name = format!("{kind} {}", live.key);
+    let status = live.status(&name)?;
+    if let Some(condition) = status.condition(condition_type)
+        && condition.status == *condition_status
+        && let described = condition.observed_generation.or(status.observed_generation)
+        && described.is_none_or(|generation| generation >= live.generation)
+    {
+        return Ok(());
+    }
+    Err(Blocked::waiting(format!("{name} does not have {condition_type}={condition_status} yet")))
+}
+
+fn selector(target: &WaitTarget) -> Option<String> {
+    let expressions = target.match_expressions.iter();
+    let mut keys = target.match_labels.keys().chain(expressions.clone().map(|it| &it.key));
+    let mut values =
+        target.match_labels.values().chain(expressions.flat_map(|it| it.values.iter().flatten()));
+    if !keys.all(|key| (METADATA_KEY.allows)(key))
+        || !values.all(|value| (LABEL_VALUE.allows)(value))
+    {
+        return None;
+    }
+    let selector = LabelSelector {
+        match_labels: Some(target.match_labels.clone()),
+        match_expressions: Some(target.match_expressions.clone()),
+    };
+    Selector::try_from(selector).ok().map(|selector| selector.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use platform_mesh_api::Reason;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn target(labels: Value) -> WaitTarget {
+        let target = json!({
+            "group": "", "version": "v1", "kind": "Pod", "matchLabels": labels,
+            "conditionType": "Up", "conditionStatus": "True",
+        });
+        serde_json::from_value(target).unwrap()
+    }
+
+    #[test]
+    fn a_condition_counts_only_for_the_current_generation_and_an_odd_status_is_an_error() {
+        let check = |status: Value| {
+            let live = Live::from_value(&json!({"metadata": {"generation": 2}, "status": status}));
+            check_condition(Kind::POD, &live.unwrap(), &target(json!({}))).err().map(|it| it.reason)
+        };
+        let up = json!([{"type": "Up", "status": "True"}]);
+        assert_eq!(check(json!({"conditions": up})), None);
+        assert_eq!(
+            check(json!({"conditions": up, "observedGeneration": 1})),
+            Some(Reason::Stopped)
+        );
+        assert_eq!(check(Value::Null), Some(Reason::Stopped));
+        assert_eq!(check(json!({"conditions": "up"})), Some(Reason::Error));
+    }
+
+    #[test]
+    fn a_label_cannot_add_to_the_selector() {
+        assert_eq!(selector(&target(json!({"app": "a"}))).as_deref(), Some("app=a"));
+        assert_eq!(selector(&target(json!({"app": "a,b=c"}))), None);
+    }
+}

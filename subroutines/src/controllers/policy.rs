@@ -1,0 +1,26 @@
+//! What the runtime is told about a platform's kinds, since it knows none of them.
+
+use crate::model::kinds::{self, is_delivered};
+use crate::model::managers::{RESOURCE_MANAGER, is_from_a_platform, is_operator};
+use crate::object::Kind;
+use crate::runtime::apply::WritePolicy;
+use crate::runtime::cluster::CachePolicy;
+
+pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
+    // A cluster has too many Secrets and ConfigMaps for that.
+    is_watched_whole: |kind| {
+        is_delivered(kind)
+            || matches!(kind, Kind::RESOURCE | Kind::HELM_CHART | Kind::PLATFORM_MESH)
+    },
+    // On a shared cluster, most releases are other people's.
+    keeps: |kind, live| {
+        !is_delivered(kind) || is_from_a_platform(live) || live.has_manager(RESOURCE_MANAGER)
+    },
+    is_input: |kind| kind == Kind::CONFIG_MAP,
+};
+
+pub(super) const WRITE_POLICY: WritePolicy = WritePolicy {
+    rules: kinds::rules,
+    is_own_manager: is_operator,
+    has_written: is_from_a_platform,
+};

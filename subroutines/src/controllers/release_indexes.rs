@@ -1,0 +1,41 @@
+//! How the PlatformMesh controller tells the Resource controller which releases are a platform's.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::model::profile::ReleaseIndex;
+use crate::object::Key;
+use crate::runtime::cluster::Signal;
+
+/// The releases of each PlatformMesh, by its latest valid input.
+#[derive(Default)]
+pub(super) struct ReleaseIndexes {
+    by_mesh: Mutex<BTreeMap<Key, Arc<ReleaseIndex>>>,
+    /// Starts a pass of the Resource controller.
+    pub changed: Arc<Signal>,
+}
+
+impl ReleaseIndexes {
+    pub fn all(&self) -> BTreeMap<Key, Arc<ReleaseIndex>> {
+        self.by_mesh.lock().clone()
+    }
+
+    pub fn get(&self, mesh: &Key) -> Option<Arc<ReleaseIndex>> {
+        self.by_mesh.lock().get(mesh).cloned()
+    }
+
+    pub fn set(&self, mesh: &Key, index: Arc<ReleaseIndex>) {
+        if self.by_mesh.lock().insert(mesh.clone(), index.clone()) != Some(index) {
+            self.changed.trigger_debounced();
+        }
+    }
+
+    /// It counts as a change also if there was none: Resources beside the PlatformMesh have waited
+    /// for its index.
+    pub fn remove(&self, mesh: &Key) {
+        self.by_mesh.lock().remove(mesh);
+        self.changed.trigger_debounced();
+    }
+}

@@ -1,0 +1,107 @@
+//! Writing what the Resources of one release have resolved.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::targets::UserResource;
+use crate::base::digest::Digest;
+use crate::model::flux;
+use crate::model::managers::is_from_a_profile;
+use crate::model::ocm::{Artifact, Role};
+use crate::model::release::{self, VersionEdit};
+use crate::model::technology::Technology;
+use crate::object::ObjectRef;
+use crate::runtime::Blocked;
+use crate::runtime::apply::Applier;
+use crate::runtime::cluster::Cluster;
+
+/// Writes the source of the release's chart, and then the versions in the release.
+pub(super) async fn apply(
+    applier: &Applier,
+    infra: &Arc<Cluster>,
+    target: &ObjectRef,
+    inputs: &[UserResource],
+) -> Result<(), Blocked> {
+    let Some(kind) = release::find(target.kind) else { return Ok(()) };
+    let Some(edit) = version_edit(target, inputs)? else { return Ok(()) };
+    let flux_chart = edit.chart.filter(|_| kind.technology == Technology::Flux);
+    if let Some(source) = flux_chart.and_then(|chart| flux::source(&target.key, chart)) {
+        applier.apply(infra, &source).await?;
+        // Only a chart from a Helm repository has its version in the release.
+        if inputs.len() == 1 && !matches!(edit.chart, Some(Artifact::Helm { .. })) {
+            return Ok(());
+        }
+    }
+    // A release of a profile may be in no index: its removal waits, or its PlatformMesh is gone.
+    if applier.reader.get(infra, target).await?.is_some_and(|live| is_from_a_profile(&live)) {
+        return Ok(());
+    }
+    if let Some(set_versions) = kind.set_versions {
+        let digest = Digest::of_parts(inputs.iter().map(|it| format!("{:?}", (&it.role, &it.pin))));
+        applier.edit(infra, target, digest, &|it: &mut Value| set_versions(it, &edit)).await?;
+    }
+    Ok(())
+}
+
+/// `None` while nothing may be written.
+fn version_edit<'a>(
+    target: &ObjectRef,
+    inputs: &'a [UserResource],
+) -> Result<Option<VersionEdit<'a>>, Blocked> {
+    let mut charts = inputs.iter().filter(|input| matches!(input.role, Role::Chart { .. }));
+    let chart = charts.next();
+    if let Some((first, second)) = chart.zip(charts.next()) {
+        let (first, second) = (&first.resource.key, &second.resource.key);
+        let message = format!("Resources {first} and {second} both give the chart of {target}");
+        return Err(Blocked::invalid(message));
+    }
+    // A new chart must not meet its old image.
+    if inputs.iter().any(|it| it.is_in_doubt) || inputs.iter().all(|it| it.pin.is_none()) {
+        return Ok(None);
+    }
+    let image = |input: &'a UserResource| match (&input.role, &input.pin) {
+        (Role::Image(role), Some(pin)) => Some((role, &pin.artifact)),
+        _ => None,
+    };
+    Ok(Some(VersionEdit {
+        chart: chart.and_then(|chart| chart.pin.as_ref()).map(|pin| &pin.artifact),
+        images: inputs.iter().filter_map(image).collect(),
+        // It must not start on some of its versions.
+        unsuspend: inputs.iter().any(|it| it.role.unsuspends())
+            && inputs.iter().all(|it| it.pin.is_some()),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::ocm::Pin;
+    use crate::object::{Kind, Live};
+
+    fn input(artifact: &str, is_resolved: bool, is_in_doubt: bool) -> UserResource {
+        let annotations = json!({"artifact": artifact, "repo": "oci", "unsuspend": "true"});
+        let metadata = json!({"namespace": "home", "name": "a", "annotations": annotations});
+        let resource = Arc::new(Live::from_value(&json!({"metadata": metadata})).unwrap());
+        let role = resource.as_resource().role.clone().unwrap().unwrap();
+        let pin =
+            is_resolved.then(|| Pin { lookup: Digest::of(""), artifact: Artifact::Nothing }.into());
+        UserResource { resource, role, pin, is_in_doubt }
+    }
+
+    fn unsuspends(inputs: &[UserResource]) -> Result<Option<bool>, Blocked> {
+        let edit = version_edit(&ObjectRef::new(Kind::HELM_RELEASE, "home", "a"), inputs)?;
+        Ok(edit.map(|edit| edit.unsuspend))
+    }
+
+    #[test]
+    fn a_release_starts_only_with_all_its_versions_and_moves_only_with_none_in_doubt() {
+        let beside_a_chart = |image| unsuspends(&[input("chart", true, false), image]);
+        assert_eq!(beside_a_chart(input("image", true, false)), Ok(Some(true)));
+        assert_eq!(beside_a_chart(input("image", false, false)), Ok(Some(false)));
+        assert_eq!(beside_a_chart(input("image", false, true)), Ok(None));
+        assert!(beside_a_chart(input("chart", true, false)).is_err());
+    }
+}

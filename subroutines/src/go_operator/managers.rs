@@ -1,0 +1,35 @@
+//! The Go operator's field managers, which tell its objects from other people's.
+
+use crate::object::Live;
+
+/// Its manager for whatever a profile gives.
+const PROFILE_MANAGER: &str = "platform-mesh-deployment";
+
+/// Its plain updates bear the name of its binary, as those of many operators do.
+const BINARY: &str = "manager";
+
+pub(super) fn is_only_its_manager(manager: &str) -> bool {
+    matches!(manager, PROFILE_MANAGER | "platform-mesh-operator" | "platform-mesh-kcp-setup")
+        || manager.starts_with("platform-mesh-resource")
+}
+
+/// Whether the fields of `manager` on this object were written by the Go operator.
+pub(crate) fn is_its_manager(live: &Live, manager: &str) -> bool {
+    is_only_its_manager(manager) || (manager == BINARY && made_for_profile(live))
+}
+
+pub(crate) fn has_written(live: &Live) -> bool {
+    live.managers.iter().any(|manager| is_only_its_manager(manager))
+}
+
+/// Whether it made the object for a profile, and not for a user's Resource.
+pub(crate) fn made_for_profile(live: &Live) -> bool {
+    live.has_manager(PROFILE_MANAGER)
+}
+
+/// Whether a ClusterRole or binding in kcp that is named like a connection's ServiceAccount is from
+/// an older Go operator. Left in place, it would keep the rights of that day whatever the export
+/// becomes.
+pub(crate) fn is_its_old_role(live: &Live) -> bool {
+    live.managers == [BINARY]
+}

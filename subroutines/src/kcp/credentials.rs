@@ -1,0 +1,184 @@
+//! The Secret of each connection, and what it needs in kcp.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tokio::sync::OnceCell;
+
+use super::grant::Grant;
+use super::secret::Secret;
+use super::{Admin, Session};
+use crate::model::kcp::Address;
+use crate::model::kcp::connection::{ADMIN_KUBECONFIG, Access, Connection};
+use crate::model::kcp::inventory::{self, InventorySection};
+use crate::model::kcp::kubeconfig::{Kubeconfig, bundle};
+use crate::object::{Key, Kind, ObjectRef};
+use crate::runtime::Blocked;
+
+/// By the key of its Secret, each connection or what is wrong with its entry.
+pub(crate) type Connections = BTreeMap<Key, Result<Connection, String>>;
+
+/// Writes the Secrets of `desired`, and revokes the other connections on record. Each connection
+/// fails alone, and one that fails keeps what it had.
+pub(crate) async fn apply(session: Session<'_>, desired: &Connections) -> Result<(), Blocked> {
+    Issuer { session, admin: OnceCell::new() }.apply(desired).await
+}
+
+struct Issuer<'a> {
+    session: Session<'a>,
+    /// Connected on first use: admin connections must work while kcp does not answer.
+    admin: OnceCell<Result<Admin<'a>, Blocked>>,
+}
+
+impl<'a> Issuer<'a> {
+    async fn admin(&self) -> Result<&Admin<'a>, Blocked> {
+        self.admin.get_or_init(|| self.session.admin()).await.as_ref().map_err(Blocked::clone)
+    }
+
+    async fn apply(&self, desired: &Connections) -> Result<(), Blocked> {
+        let (mut grants, mut blockers) = (BTreeMap::new(), Vec::new());
+        for (secret, connection) in desired {
+            match self.grant(secret, connection).await {
+                Ok(grant) => {
+                    grants.insert(secret.clone(), grant);
+                }
+                Err(blocked) => blockers.push(blocked.about(secret.name())),
+            }
+        }
+        let addresses =
+            |grant: &Grant| grant.objects.iter().map(|(address, _)| address.clone()).collect();
+        let mut keep: InventorySection<Key> =
+            grants.iter().map(|(secret, grant)| (secret.clone(), addresses(grant))).collect();
+        let recorded = self
+            .session
+            .record(|it| inventory::extend(&mut it.connections, &keep))
+            .await?
+            .connections;
+
+        let is_admin = |secret| {
+            matches!(
+                desired[secret],
+                Ok(Connection { access: Access::Admin(_) | Access::AdminToSlice(..), .. })
+            )
+        };
+        let mut written = BTreeSet::new();
+        for secret in desired.keys().filter(|secret| recorded.contains_key(secret)) {
+            let mut fresh = None;
+            if let Some(grant) = grants.get(secret) {
+                match self.kubeconfig(secret, grant).await {
+                    Ok(kubeconfig) => fresh = Some(kubeconfig),
+                    Err(blocked) => blockers.push(blocked.about(secret.name())),
+                }
+            }
+            let is_fresh = fresh.is_some();
+            match self.store(secret, fresh, is_admin(secret)).await {
+                Ok(()) if is_fresh => {
+                    written.insert(secret);
+                }
+                Ok(()) => {}
+                Err(blocked) => blockers.push(blocked.about(secret.name())),
+            }
+        }
+
+        let is_undecided = |secret: &Key| desired.contains_key(secret) && !written.contains(secret);
+        keep.extend(recorded.clone().into_iter().filter(|(secret, _)| is_undecided(secret)));
+        let mut remaining = keep.clone();
+        for (secret, addresses) in &recorded {
+            let stale =
+                addresses.iter().filter(|address| !inventory::holds(&keep, address)).collect();
+            if let Err(blocked) =
+                self.revoke(stale, Some(secret).filter(|it| !desired.contains_key(it))).await
+            {
+                blockers.push(blocked.about(secret.name()));
+                remaining.insert(secret.clone(), addresses.clone());
+            }
+        }
+        self.session.record(|inventory| inventory.connections = remaining).await?;
+        Blocked::any_of(blockers)
+    }
+
+    async fn grant(
+        &self,
+        secret: &Key,
+        connection: &Result<Connection, String>,
+    ) -> Result<Grant, Blocked> {
+        let connection = connection.as_ref().map_err(Blocked::invalid)?;
+        Ok(match &connection.access {
+            Access::Admin(path) => Grant::to(connection, path),
+            Access::AdminToSlice(workspace, slice) => {
+                self.admin().await?.grant_slice(connection, workspace, slice).await?
+            }
+            Access::Scoped(workspace, scope) => {
+                self.admin().await?.grant_scope(secret, connection, workspace, scope).await?
+            }
+        })
+    }
+
+    async fn kubeconfig(&self, secret: &Key, grant: &Grant) -> Result<Kubeconfig, Blocked> {
+        let Some(account) = &grant.account else { return self.admin_copy(&grant.server).await };
+        let admin = self.admin().await?;
+        admin.establish(account, grant).await?;
+        Ok(Kubeconfig::scoped(&grant.server, &admin.token(secret, account).await?.text))
+    }
+
+    async fn admin_copy(&self, server: &str) -> Result<Kubeconfig, Blocked> {
+        let original = self.session.secret(&self.session.flags.namespace, ADMIN_KUBECONFIG).await?;
+        Ok(original.kubeconfig()?.with_server(server))
+    }
+
+    /// Writes a kubeconfig with the present CAs. Without a `fresh` one that is the Secret's own,
+    /// since a rotation must arrive also while kcp does not answer.
+    async fn store(
+        &self,
+        secret: &Key,
+        fresh: Option<Kubeconfig>,
+        is_admin: bool,
+    ) -> Result<(), Blocked> {
+        let (session, flags) = (self.session, self.session.flags);
+        let kubeconfig = match fresh {
+            Some(fresh) => fresh,
+            None => match session.stored_kubeconfig(secret).await? {
+                Some(stored) if stored.token_for_file().is_some() => stored,
+                Some(stored) if is_admin => self.admin_copy(stored.server()).await?,
+                _ => return Ok(()),
+            },
+        };
+        let (mut authorities, keys) = match kubeconfig.token_for_file() {
+            Some(_) => (session.authorities().await?, &["tls.crt"][..]),
+            None => (kubeconfig.authorities().collect(), &["tls.crt", "ca.crt"][..]),
+        };
+        let shard = Key::new(&flags.namespace, &format!("{}-ca", flags.root_shard_name));
+        if let Some(secret) = session.find_secret(shard.clone()).await? {
+            for key in keys {
+                authorities.extend(secret.find(key)?);
+            }
+        }
+        let ca = bundle(authorities);
+        if ca.is_empty() {
+            return Err(Blocked::waiting(format!(
+                "neither kcp's admin credentials nor Secret {shard} have a CA"
+            )));
+        }
+        let object = Secret::for_connection(secret, &kubeconfig.with_ca(&ca));
+        session.applier.apply(session.runtime, &object).await.map(drop)
+    }
+
+    /// The ServiceAccount goes first, since that is what voids its tokens.
+    async fn revoke(
+        &self,
+        mut objects: Vec<&Address>,
+        secret: Option<&Key>,
+    ) -> Result<(), Blocked> {
+        objects.sort_by_key(|address| address.kind != Kind::SERVICE_ACCOUNT.name());
+        for address in objects {
+            let admin = self.admin().await?;
+            if admin.remains(address).await? {
+                admin.remove(address).await?;
+            }
+        }
+        let Some(key) = secret.cloned() else { return Ok(()) };
+        self.session
+            .applier
+            .remove(self.session.runtime, &ObjectRef { kind: Kind::SECRET, key })
+            .await
+    }
+}

@@ -1,0 +1,83 @@
+//! The texts in a Secret.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::ByteString;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::model::kcp::kubeconfig::{self, Kubeconfig};
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
+use crate::runtime::Blocked;
+
+pub(crate) struct Secret {
+    key: Key,
+    data: BTreeMap<String, ByteString>,
+}
+
+impl Secret {
+    pub fn decode(live: &Live) -> Result<Self, Blocked> {
+        #[derive(Deserialize)]
+        struct WithData {
+            #[serde(default)]
+            data: BTreeMap<String, ByteString>,
+        }
+        let WithData { data } = live.decode_named(format_args!("Secret {}", live.key))?;
+        Ok(Self { key: live.key.clone(), data })
+    }
+
+    /// The Secret to write for these keys and texts.
+    pub fn object(key: &Key, texts: &[(&str, &str)]) -> DesiredObject {
+        let encoded = texts.iter().map(|(name, text)| (*name, BASE64_STANDARD.encode(text)));
+        let body = json!({"type": "Opaque", "data": Value::from_iter(encoded)});
+        DesiredObject::stamped(ObjectRef { kind: Kind::SECRET, key: key.clone() }, body)
+    }
+
+    /// The Secret to write for a connection.
+    pub fn for_connection(key: &Key, kubeconfig: &Kubeconfig) -> DesiredObject {
+        let text = kubeconfig.to_yaml();
+        let token = kubeconfig.token_for_file().map(|token| (kubeconfig::TOKEN_KEY, token));
+        Self::object(key, &Vec::from_iter([(kubeconfig::KEY, &*text)].into_iter().chain(token)))
+    }
+
+    /// The text of a key, unless it is absent or empty.
+    pub fn find(&self, name: &str) -> Result<Option<String>, Blocked> {
+        let Some(ByteString(bytes)) = self.data.get(name) else { return Ok(None) };
+        let text = str::from_utf8(bytes)
+            .map_err(|_| Blocked::invalid(format!("{name} in Secret {} is not text", self.key)))?;
+        Ok((!text.trim().is_empty()).then(|| text.to_owned()))
+    }
+
+    /// The text of a key that is waited for. cert-manager may make a Secret before it fills it.
+    pub fn text(&self, name: &str) -> Result<String, Blocked> {
+        self.find(name)?
+            .ok_or_else(|| Blocked::waiting(format!("Secret {} has no {name} yet", self.key)))
+    }
+
+    pub fn kubeconfig(&self) -> Result<Kubeconfig, Blocked> {
+        Kubeconfig::parse(&self.text(kubeconfig::KEY)?).map_err(|why| self.invalid(&why))
+    }
+
+    pub(super) fn invalid(&self, why: &str) -> Blocked {
+        Blocked::invalid(format!("the kubeconfig from Secret {} {why}", self.key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use platform_mesh_api::Reason;
+
+    use super::*;
+
+    #[test]
+    fn an_empty_key_is_waited_for_and_one_that_is_not_text_is_invalid() {
+        let data = json!({"empty": "", "binary": BASE64_STANDARD.encode([0xff]), "ca": "cGVt"});
+        let live = Live::from_value(&json!({"metadata": {"name": "a"}, "data": data})).unwrap();
+        let secret = Secret::decode(&live).unwrap();
+        let text = |key| secret.text(key).map_err(|blocked| blocked.reason);
+        assert_eq!(text("ca").as_deref(), Ok("pem"));
+        assert_eq!([text("absent"), text("empty")], [Err(Reason::Stopped), Err(Reason::Stopped)]);
+        assert_eq!(text("binary"), Err(Reason::InvalidInput));
+    }
+}

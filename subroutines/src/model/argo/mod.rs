@@ -1,0 +1,4 @@
+//! What Argo CD's Applications need around them: their AppProject, and a reading of their status.
+
+pub(crate) mod project;
+pub(crate) mod status;

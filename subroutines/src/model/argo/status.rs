@@ -1,0 +1,163 @@
+//! The status of an Application.
+//!
+//! It has no `observedGeneration`. It repeats the source that it is about instead.
+
+use serde_json::{Value, json};
+
+use crate::object::{ControllerRequest, test_operation};
+
+/// As many as Argo CD gives its own automated syncs.
+const RETRY_LIMIT: u32 = 5;
+
+/// A sync of an earlier spec that keeps Argo CD from syncing the current one.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum StaleSync {
+    /// It has failed and is being retried, for minutes, with the source that it began with.
+    Retrying { started_at: String },
+    /// It has failed for good. While it is on record, Argo CD does not try its source again,
+    /// whatever else is corrected.
+    Failed { started_at: String },
+    /// It has failed for good, and the objects already match the current spec. Argo CD then starts
+    /// no sync, although a hook may never have run. `operation` asks for one.
+    Unfinished { started_at: String, operation: Value },
+}
+
+impl StaleSync {
+    /// Ends the sync, as `argocd app terminate-op` does, so that a correction does not wait behind
+    /// its retries. Later requests see to it that the current spec is synced.
+    pub fn request(&self) -> ControllerRequest {
+        let test = |field: &str, value: &str| {
+            test_operation(&format!("/status/operationState/{field}"), value)
+        };
+        let clear_record = json!({"op": "remove", "path": "/status/operationState"});
+        let (field, operations) = match self {
+            Self::Retrying { started_at } => {
+                let phase = "/status/operationState/phase";
+                let terminate = json!({"op": "replace", "path": phase, "value": "Terminating"});
+                let tests = [test("startedAt", started_at), test("phase", "Running")];
+                ("status.operationState.phase", [&tests[..], &[terminate]].concat())
+            }
+            Self::Failed { started_at } => {
+                ("status.operationState", vec![test("startedAt", started_at), clear_record])
+            }
+            Self::Unfinished { started_at, operation } => (
+                "operation",
+                vec![
+                    test("startedAt", started_at),
+                    test_operation("/operation", Value::Null),
+                    clear_record,
+                    json!({"op": "add", "path": "/operation", "value": operation}),
+                ],
+            ),
+        };
+        ControllerRequest { field: field.into(), operations }
+    }
+}
+
+/// A whole live Application.
+pub(crate) struct Application<'a>(pub &'a Value);
+
+impl Application<'_> {
+    pub fn stale_sync(&self) -> Option<StaleSync> {
+        let operation = self.operation();
+        // A sync that a person has started is theirs to end.
+        if self.is_operation_current() || operation["operation"]["initiatedBy"]["automated"] != true
+        {
+            return None;
+        }
+        let started_at = text(&operation["startedAt"]).to_owned();
+        let is_failing = self.has_retried() || self.0["status"]["health"]["status"] == "Degraded";
+        if operation["phase"] == "Running" && is_failing && !self.is_in_a_hook() {
+            return Some(StaleSync::Retrying { started_at });
+        }
+        let has_started_none = self.is_compared() && self.0["operation"].is_null();
+        if !(self.has_operation_failed() && has_started_none) {
+            return None;
+        }
+        match self.sync_status() {
+            "Synced" => {
+                Some(StaleSync::Unfinished { started_at, operation: self.automated_sync() })
+            }
+            "OutOfSync" => Some(StaleSync::Failed { started_at }),
+            // Which of the two it is shows once Argo CD can compare again.
+            _ => None,
+        }
+    }
+
+    /// Ending the sync would delete the hook, which may be in the middle of a migration.
+    fn is_in_a_hook(&self) -> bool {
+        let mut resources =
+            self.operation()["syncResult"]["resources"].as_array().into_iter().flatten();
+        resources.any(|it| it["hookType"].is_string() && it["hookPhase"] == "Running")
+    }
+
+    /// The operation that Argo CD would start if the objects differed.
+    fn automated_sync(&self) -> Value {
+        let spec = &self.0["spec"];
+        let revision = text(&self.0["status"]["sync"]["revision"]);
+        let mut sync = json!({"source": spec["source"], "revision": revision, "prune": true});
+        if let Some(options) = spec.pointer("/syncPolicy/syncOptions") {
+            sync["syncOptions"] = options.clone();
+        }
+        json!({"sync": sync, "initiatedBy": {"automated": true}, "retry": {"limit": RETRY_LIMIT}})
+    }
+
+    pub fn sync_status(&self) -> &str {
+        text(&self.0["status"]["sync"]["status"])
+    }
+
+    pub fn operation(&self) -> &Value {
+        &self.0["status"]["operationState"]
+    }
+
+    pub fn has_retried(&self) -> bool {
+        self.operation()["retryCount"].as_i64().is_some_and(|count| count > 0)
+    }
+
+    pub fn has_operation_failed(&self) -> bool {
+        matches!(text(&self.operation()["phase"]), "Failed" | "Error")
+    }
+
+    pub fn condition(&self, types: &[&str]) -> Option<&Value> {
+        let conditions = self.0["status"]["conditions"].as_array()?;
+        conditions.iter().find(|condition| types.contains(&text(&condition["type"])))
+    }
+
+    /// Whether the sync status and the health are about the current spec.
+    pub fn is_compared(&self) -> bool {
+        let (compared, spec) = (&self.0["status"]["sync"]["comparedTo"], &self.0["spec"]);
+        ["source", "destination"].iter().all(|field| same(&compared[field], &spec[field]))
+    }
+
+    pub fn is_operation_current(&self) -> bool {
+        let (operation, spec) = (self.operation(), &self.0["spec"]);
+        let request = &operation["operation"]["sync"];
+        let sources = [&request["source"], &operation["syncResult"]["source"]];
+        // A person may choose other options for one sync.
+        let has_same_options = operation["operation"]["initiatedBy"]["automated"] != true
+            || same(&request["syncOptions"], &spec["syncPolicy"]["syncOptions"]);
+        let source = sources.into_iter().find(|source| source.is_object());
+        has_same_options && source.is_some_and(|source| same(source, &spec["source"]))
+    }
+}
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Argo CD leaves out empty fields when it copies a part of the spec.
+fn same(a: &Value, b: &Value) -> bool {
+    let is_empty = |value: &Value| {
+        value.is_null() || value == false || value == "" || value.as_array() == Some(&Vec::new())
+    };
+    match (a, b) {
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+        }
+        (Value::Object(_), Value::Object(_) | Value::Null) | (Value::Null, Value::Object(_)) => {
+            let mut keys = [a, b].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys());
+            keys.all(|key| same(&a[key], &b[key]))
+        }
+        _ => a == b || (is_empty(a) && is_empty(b)),
+    }
+}

@@ -1,0 +1,211 @@
+//! The parts of a Flux object that tell its health, read once for each version of the object.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::SOURCE_KINDS;
+use crate::object::redact::controller_message;
+use crate::object::{Kind, Live, ObjectRef, ObservedCondition, Rules};
+
+/// What a source, HelmChart, HelmRelease or Kustomization says. Absent texts are empty.
+#[derive(Default)]
+pub(crate) struct FluxStatus {
+    /// Why the object cannot be decoded.
+    pub unreadable: Option<String>,
+    pub is_suspended: bool,
+    /// A HelmRepository of type `oci`, which Flux never reconciles.
+    pub is_static: bool,
+    pub source: Option<ObjectRef>,
+    pub helm_chart: Option<ObjectRef>,
+    /// What a HelmChart is, or what a HelmRelease asks its HelmChart to be.
+    pub chart: Chart,
+
+    /// Whether `status.observedGeneration` is the generation. Flux moves it only when it has
+    /// succeeded or given up.
+    pub is_observed: bool,
+    /// The conditions at the current generation.
+    pub ready: Option<FluxCondition>,
+    /// What Helm failed with. `Ready` describes the remediation that followed.
+    pub helm_failure: Option<FluxCondition>,
+    pub is_stalled: bool,
+    /// It got as far as an attempt, which has failed.
+    pub will_retry: bool,
+    /// `Ready` is True at some generation. Suspending moves the generation.
+    pub was_ready: bool,
+    /// `Ready` only repeats the outcome of a Helm action, which may be of an earlier chart.
+    pub ready_repeats_helm: bool,
+
+    pub artifact_revision: String,
+    pub observed_source_revision: String,
+    pub last_handled_request: String,
+    pub attempted_this_generation: bool,
+    pub attempted_revision: String,
+    pub attempted_digest: String,
+    pub applied_revision: String,
+    /// Flux resets its counts when the chart or the values change.
+    pub has_counted_failures: bool,
+}
+
+pub(crate) struct FluxCondition {
+    /// `None` is Unknown.
+    pub holds: Option<bool>,
+    pub reason: String,
+    /// Kept only when it is False.
+    pub message: String,
+}
+
+#[derive(Default, PartialEq)]
+pub(crate) struct Chart {
+    pub name: String,
+    pub version: String,
+    /// `reconcileStrategy: Revision`, with which the commit becomes part of the version.
+    pub follows_commit: bool,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct FluxObject<S> {
+    spec: S,
+    status: RawStatus,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct RawSpec {
+    suspend: bool,
+    #[serde(rename = "type")]
+    type_: String,
+    chart: ChartTemplate,
+    chart_ref: Option<SourceRef>,
+    source_ref: Option<SourceRef>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct ChartTemplate {
+    spec: ChartSpec,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct ChartSpec {
+    chart: String,
+    version: String,
+    reconcile_strategy: String,
+    source_ref: Option<SourceRef>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct SourceRef {
+    kind: String,
+    name: String,
+    namespace: Option<String>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct RawStatus {
+    observed_generation: Option<i64>,
+    conditions: Vec<ObservedCondition>,
+    artifact: RawArtifact,
+    helm_chart: String,
+    observed_source_artifact_revision: String,
+    last_handled_reconcile_at: String,
+    last_attempted_generation: Option<i64>,
+    last_attempted_revision: String,
+    last_attempted_revision_digest: String,
+    last_applied_revision: String,
+    install_failures: i64,
+    upgrade_failures: i64,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct RawArtifact {
+    revision: String,
+}
+
+/// `rules` are those of `kind`, and tell what a message must not quote.
+pub(crate) fn of(kind: Kind, rules: &Rules, live: &Live) -> Arc<FluxStatus> {
+    live.memo(|| {
+        let decoded = if kind == Kind::HELM_CHART {
+            live.decode().map(|FluxObject { spec, status }| {
+                (RawSpec { chart: ChartTemplate { spec }, ..RawSpec::default() }, status)
+            })
+        } else {
+            live.decode().map(|FluxObject { spec, status }| (spec, status))
+        };
+        match decoded {
+            Ok((spec, status)) => read(live, rules, spec, status),
+            Err(why) => FluxStatus { unreadable: Some(why), ..FluxStatus::default() },
+        }
+    })
+}
+
+fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxStatus {
+    let any = |type_: &str| status.conditions.iter().find(|it| it.type_ == type_);
+    let current = |type_: &str| {
+        any(type_).filter(|condition| {
+            condition.observed_generation.or(status.observed_generation) == Some(live.generation)
+        })
+    };
+    let helm_failure =
+        ["Released", "TestSuccess"].into_iter().filter_map(current).find(|it| it.status == "False");
+    let mut helm_outcomes = ["Released", "TestSuccess", "Remediated"].into_iter().filter_map(any);
+    let ready_repeats_helm =
+        any("Ready").is_some_and(|ready| helm_outcomes.any(|it| it.reason == ready.reason));
+
+    let ChartSpec { chart, version, reconcile_strategy, source_ref } = spec.chart.spec;
+    let source = spec.chart_ref.or(source_ref).or(spec.source_ref);
+    let helm_chart = status.helm_chart.split_once('/');
+    FluxStatus {
+        unreadable: None,
+        is_suspended: spec.suspend,
+        is_static: spec.type_ == "oci",
+        source: source.and_then(|source| source.resolve(live.key.namespace())),
+        helm_chart: helm_chart.map(|(ns, name)| ObjectRef::new(Kind::HELM_CHART, ns, name)),
+        chart: Chart { name: chart, version, follows_commit: reconcile_strategy == "Revision" },
+        is_observed: status.observed_generation == Some(live.generation),
+        ready: current("Ready").map(|ready| FluxCondition::new(ready, rules, live)),
+        helm_failure: helm_failure.map(|failure| FluxCondition::new(failure, rules, live)),
+        is_stalled: current("Stalled").is_some_and(|it| it.status == "True"),
+        will_retry: current("Reconciling").is_some_and(|it| it.reason == "ProgressingWithRetry"),
+        was_ready: any("Ready").is_some_and(|it| it.status == "True"),
+        ready_repeats_helm,
+        artifact_revision: status.artifact.revision,
+        observed_source_revision: status.observed_source_artifact_revision,
+        last_handled_request: status.last_handled_reconcile_at,
+        attempted_this_generation: status.last_attempted_generation == Some(live.generation),
+        attempted_revision: status.last_attempted_revision,
+        attempted_digest: status.last_attempted_revision_digest,
+        applied_revision: status.last_applied_revision,
+        has_counted_failures: status.install_failures > 0 || status.upgrade_failures > 0,
+    }
+}
+
+impl FluxCondition {
+    fn new(condition: &ObservedCondition, rules: &Rules, object: &Live) -> Self {
+        let holds = match condition.status.as_str() {
+            "True" => Some(true),
+            "False" => Some(false),
+            _ => None,
+        };
+        let mut message = String::new();
+        // Without the object's values, nothing tells what in the message is secret.
+        if holds == Some(false)
+            && let Ok(object) = object.decode()
+        {
+            message = controller_message(&condition.message, rules, &object);
+        }
+        Self { holds, reason: condition.reason.clone(), message }
+    }
+}
+
+impl SourceRef {
+    fn resolve(self, own_namespace: &str) -> Option<ObjectRef> {
+        let kind = SOURCE_KINDS.into_iter().find(|kind| kind.name() == self.kind)?;
+        Some(ObjectRef::new(kind, self.namespace.as_deref().unwrap_or(own_namespace), &self.name))
+    }
+}

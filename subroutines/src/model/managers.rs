@@ -1,0 +1,32 @@
+//! Which objects and fields are the operator's, by their field managers.
+
+use serde_json::Value;
+
+use crate::go_operator;
+use crate::object::{Kind, Live, Ownership};
+
+/// Writes for users' own Resources.
+pub(crate) const RESOURCE_MANAGER: &str = "platform-mesh-operator-resources";
+
+/// Whether it was made for the profile of some PlatformMesh.
+pub(crate) fn is_from_a_profile(live: &Live) -> bool {
+    live.managers_for(Kind::PLATFORM_MESH).next().is_some() || go_operator::made_for_profile(live)
+}
+
+/// Whether it was written for some PlatformMesh. An object that was taken over as it is has no
+/// field manager of ours.
+pub(crate) fn is_from_a_platform(live: &Live) -> bool {
+    is_from_a_profile(live) || go_operator::has_written(live)
+}
+
+/// Whether the fields of `manager` on this object count as the operator's.
+pub(crate) fn is_operator(live: &Live, manager: &str) -> bool {
+    Kind::PLATFORM_MESH.has_manager(manager)
+        || manager == RESOURCE_MANAGER
+        || go_operator::is_its_manager(live, manager)
+}
+
+/// Who set which field of `content`, which is that of `live`.
+pub(crate) fn ownership<'a>(live: &Live, content: &'a Value) -> Ownership<'a> {
+    Ownership::of(content, |manager| is_operator(live, manager))
+}

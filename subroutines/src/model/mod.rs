@@ -1,0 +1,32 @@
+//! What a platform should look like, as pure functions: no clock, no cluster, no files.
+//!
+//! [`propose`] leads from the input to a plan, for the controller and the command line alike.
+//! Each module imports only those that are declared before it here.
+
+// Reading the input, and telling who wrote an object.
+pub(crate) mod managers;
+pub(crate) mod node;
+pub(crate) mod technology;
+
+// The objects of other controllers.
+pub mod health;
+pub mod ocm;
+
+pub(crate) mod argo;
+pub(crate) mod flux;
+
+pub mod release;
+
+pub(crate) mod kinds;
+
+// From the input to the desired state, and from there to a plan.
+pub mod content;
+
+pub(crate) mod kcp;
+pub mod profile;
+
+pub mod render;
+
+pub mod revision;
+
+pub mod propose;

@@ -1,0 +1,211 @@
+//! Typed reading of the merged profile.
+//!
+//! Serde stops at the first error and quotes the value in it. A [`Node`] reports each wrong key
+//! by its path, and goes on with a default, so that one reading finds them all.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use serde_json::Value;
+
+use crate::base::json::is_on;
+use crate::base::names::{METADATA_KEY, Rule};
+use crate::base::path::{Path, Step};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Node<'a> {
+    pub value: &'a Value,
+    findings: &'a Findings,
+    parent: Option<(&'a Node<'a>, Branch<'a>)>,
+}
+
+/// A [`Step`] that borrows its key.
+#[derive(Clone, Copy)]
+pub(crate) enum Branch<'a> {
+    Key(&'a str),
+    Index(usize),
+}
+
+impl Branch<'_> {
+    pub fn step(&self) -> Step {
+        match *self {
+            Self::Key(key) => Step::Key(key.to_owned()),
+            Self::Index(index) => Step::Index(index),
+        }
+    }
+}
+
+impl<'a> Node<'a> {
+    pub fn root(value: &'a Value, findings: &'a Findings) -> Self {
+        Self { value, findings, parent: None }
+    }
+
+    pub fn path(&self) -> Path {
+        let Some((parent, branch)) = self.parent else { return Path::default() };
+        let mut path = parent.path();
+        path.0.push(branch.step());
+        path
+    }
+
+    pub fn error(&self, message: impl Display) {
+        self.findings.error(self.path(), message);
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        self.findings.warning(self.path(), message);
+    }
+
+    fn expected<T: Default>(&self, what: &str) -> T {
+        let found = match self.value {
+            // An empty value of any type counts as absent, as it does in a Go template.
+            Value::Null => return T::default(),
+            value if !is_on(value) => return T::default(),
+            Value::Bool(_) => "a boolean",
+            Value::Number(_) => "a number",
+            Value::String(_) => "text",
+            Value::Array(_) => "a list",
+            Value::Object(_) => "a map",
+        };
+        self.error(format!("must be {what}, not {found}"));
+        T::default()
+    }
+
+    fn child<'b>(&'b self, value: &'b Value, branch: Branch<'b>) -> Node<'b> {
+        Node { value, findings: self.findings, parent: Some((self, branch)) }
+    }
+
+    /// An absent key reads as null.
+    pub fn get<'b>(&'b self, key: &'b str) -> Node<'b> {
+        if !self.value.is_object() {
+            self.expected::<()>("a map");
+        }
+        self.child(&self.value[key], Branch::Key(key))
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&str, Node<'_>)> {
+        let entries = self.value.as_object().or_else(|| self.expected("a map"));
+        entries.into_iter().flatten().map(|(k, v)| (k.as_str(), self.child(v, Branch::Key(k))))
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = Node<'_>> {
+        let items = self.value.as_array().or_else(|| self.expected("a list"));
+        items.into_iter().flatten().enumerate().map(|(i, item)| self.child(item, Branch::Index(i)))
+    }
+
+    pub fn is_on(&self) -> bool {
+        if self.value == "false" {
+            self.warn("the text \"false\" switches this on; remove the quotes to switch it off");
+        }
+        is_on(self.value)
+    }
+
+    /// A scalar as text; `None` if it is absent or empty.
+    pub fn text(&self) -> Option<String> {
+        match self.value {
+            Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+            Value::Bool(_) | Value::Number(_) => Some(self.value.to_string()),
+            _ => self.expected("text"),
+        }
+    }
+
+    pub fn checked(&self, rule: Rule) -> Option<String> {
+        let text = self.text()?;
+        self.check(&text, rule);
+        (rule.allows)(&text).then_some(text)
+    }
+
+    /// Reports `text`, which was made from this node, if it breaks the rule.
+    pub fn check(&self, text: &str, rule: Rule) {
+        if !(rule.allows)(text) {
+            self.error(format!("must be {}", rule.expected));
+        }
+    }
+
+    pub fn required(&self, rule: Option<Rule>) -> String {
+        let text = rule.map_or_else(|| self.text(), |rule| self.checked(rule));
+        text.unwrap_or_else(|| {
+            self.error("is required");
+            String::new()
+        })
+    }
+
+    /// Digits in quotes count too, since a template's result is always text.
+    pub fn integer(&self) -> Option<i64> {
+        let from_text = || self.value.as_str()?.trim().parse().ok();
+        self.value.as_i64().or_else(from_text).or_else(|| self.expected("a whole number"))
+    }
+
+    /// A map, copied; `None` if it is absent or empty.
+    pub fn map(&self) -> Option<Value> {
+        let map = self.value.as_object().or_else(|| self.expected("a map"));
+        map.filter(|map| !map.is_empty()).cloned().map(Value::Object)
+    }
+
+    /// A list of maps, copied; `None` if it is absent or empty.
+    pub fn maps(&self) -> Option<Value> {
+        Some(self.items().filter_map(|item| item.map()).collect::<Value>()).filter(is_on)
+    }
+
+    /// A list of texts; `None` if it is absent or empty.
+    pub fn texts(&self) -> Option<Vec<String>> {
+        let texts: Vec<String> = self.items().filter_map(|item| item.text()).collect();
+        Some(texts).filter(|texts| !texts.is_empty())
+    }
+
+    /// Labels or annotations.
+    pub fn metadata(&self, rule: Option<Rule>) -> BTreeMap<String, String> {
+        let entry = |(key, node): (&str, Node<'_>)| {
+            node.check(key, METADATA_KEY);
+            let text = rule.map_or_else(|| node.text(), |rule| node.checked(rule));
+            (key.to_owned(), text.unwrap_or_default())
+        };
+        self.entries().map(entry).collect()
+    }
+
+    /// Unknown keys are allowed, as templates can read them. One that nearly spells a key of
+    /// `known` (words with spaces between them) gets a warning.
+    pub fn warn_of_typos(&self, known: &str) {
+        for (key, node) in self.entries().filter(|(key, _)| !known.split(' ').any(|k| k == *key)) {
+            let is_near = |candidate: &&str| {
+                let allowed = if candidate.len() > 7 { 2 } else { 1 };
+                key.len().abs_diff(candidate.len()) <= allowed
+                    && strsim::osa_distance(&key.to_lowercase(), &candidate.to_lowercase())
+                        <= allowed
+            };
+            if let Some(meant) = known.split(' ').find(is_near) {
+                node.warn(format!("is ignored; did you mean `{meant}`?"));
+            }
+        }
+    }
+}
+
+/// Collects findings, so that one reading reports them all. Paths are those of the merged profile.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub errors: RefCell<Vec<(Path, String)>>,
+    pub warnings: RefCell<Vec<(Path, String)>>,
+}
+
+impl Findings {
+    /// Finding each one's line takes a reading of the text.
+    const LIMIT: usize = 20;
+
+    pub fn error(&self, path: Path, message: impl Display) {
+        Self::add(&self.errors, path, message);
+    }
+
+    pub fn warning(&self, path: Path, message: impl Display) {
+        Self::add(&self.warnings, path, message);
+    }
+
+    fn add(list: &RefCell<Vec<(Path, String)>>, path: Path, message: impl Display) {
+        let mut list = list.borrow_mut();
+        // A second finding at one key, or inside it, follows from the first.
+        if list.len() < Self::LIMIT
+            && !list.iter().any(|(known, _)| !known.0.is_empty() && path.0.starts_with(&known.0))
+        {
+            list.push((path, message.to_string()));
+        }
+    }
+}

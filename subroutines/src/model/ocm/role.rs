@@ -1,0 +1,119 @@
+//! What a Resource's annotations and labels ask for.
+
+use super::Need;
+use crate::base::names::{NAMESPACE, OBJECT_NAME};
+use crate::model::technology::Technology;
+
+/// Deeper values would be refused on the way back from the server.
+const MAX_PATH_STEPS: usize = 32;
+
+/// The release that a Resource bindings.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Target {
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Role {
+    Chart { release: Target, source: Option<SourceKind>, unsuspend: bool },
+    Image(ImageRole),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ImageRole {
+    pub release: Target,
+    /// Where in the values the tag goes. Never empty.
+    pub path: Vec<String>,
+    /// The chart has no separate value for the registry.
+    pub combined: bool,
+    pub unsuspend: bool,
+    /// Flux ignores an image whose `repo` is neither `oci` nor `helm`.
+    pub for_flux: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum SourceKind {
+    Oci,
+    Helm,
+    Git,
+}
+
+impl SourceKind {
+    /// The value of the setting `repo`.
+    pub fn setting(self) -> &'static str {
+        match self {
+            Self::Oci => "oci",
+            Self::Helm => "helm",
+            Self::Git => "git",
+        }
+    }
+}
+
+impl Role {
+    /// The role of the Resource `name`, if it has one. `setting` gives the annotation or label.
+    pub fn of<'a>(
+        name: &str,
+        setting: impl Fn(&str) -> Option<&'a str>,
+    ) -> Result<Option<Self>, &'static str> {
+        let stem =
+            name.strip_suffix("-image").or_else(|| name.strip_suffix("-chart")).unwrap_or(name);
+        let sources = [SourceKind::Oci, SourceKind::Helm, SourceKind::Git];
+        let source = sources.into_iter().find(|source| setting("repo") == Some(source.setting()));
+        let unsuspend = setting("unsuspend") == Some("true");
+        Ok(match setting("artifact") {
+            Some("chart") => Some(Self::Chart {
+                release: Target::parse(stem)?,
+                source,
+                unsuspend: unsuspend && source == Some(SourceKind::Helm),
+            }),
+            Some("image") => Some(Self::Image(ImageRole {
+                release: Target::parse(setting("for").unwrap_or(stem))?,
+                path: value_path(setting("path").unwrap_or("image.tag"))?,
+                combined: setting("image-ref") == Some("combined"),
+                unsuspend,
+                for_flux: matches!(source, Some(SourceKind::Oci | SourceKind::Helm)),
+            })),
+            _ => None,
+        })
+    }
+
+    pub fn release(&self) -> &Target {
+        match self {
+            Self::Chart { release, .. } | Self::Image(ImageRole { release, .. }) => release,
+        }
+    }
+
+    pub fn unsuspends(&self) -> bool {
+        let (Self::Chart { unsuspend, .. } | Self::Image(ImageRole { unsuspend, .. })) = self;
+        *unsuspend
+    }
+
+    /// What the status must hold to binding a release of that technology; `None` if it is ignored.
+    pub fn need(&self, technology: Technology) -> Option<Need> {
+        match (self, technology) {
+            (Self::Chart { source, .. }, Technology::Flux) => source.map(Need::FluxChart),
+            (Self::Chart { .. }, Technology::Argo) => Some(Need::ArgoChart),
+            (Self::Image(image), Technology::Flux) => image.for_flux.then_some(Need::FluxImage),
+            (Self::Image(_), Technology::Argo) => Some(Need::ArgoImage),
+        }
+    }
+}
+
+impl Target {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let (namespace, name) = text.split_once('/').map_or((None, text), |(ns, n)| (Some(ns), n));
+        if !namespace.is_none_or(NAMESPACE.allows) || !(OBJECT_NAME.allows)(name) {
+            return Err("the setting `for` must be a release's name, or namespace/name");
+        }
+        Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned() })
+    }
+}
+
+fn value_path(text: &str) -> Result<Vec<String>, &'static str> {
+    let steps: Vec<String> = text.split('.').map(str::to_owned).collect();
+    if steps.len() > MAX_PATH_STEPS || steps.iter().any(String::is_empty) {
+        return Err("the setting `path` must be up to 32 keys with dots between them");
+    }
+    Ok(steps)
+}

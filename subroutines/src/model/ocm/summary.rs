@@ -1,0 +1,54 @@
+//! A Resource, as `status` shows it.
+
+use super::{Need, Unresolved};
+use crate::object::Live;
+
+/// What a Resource is for, and how far OCM is with it.
+pub struct ResourceSummary {
+    /// The namespace of the release that it bindings, if it names one.
+    pub release_namespace: Option<String>,
+    /// That release's name.
+    pub release_name: String,
+    /// What OCM has said.
+    pub resolution: Resolution,
+}
+
+/// What OCM has said about a Resource's current spec.
+pub enum Resolution {
+    /// It has found the artifact.
+    Resolved {
+        /// The artifact's version.
+        version: String,
+    },
+    /// It has failed, for this reason.
+    Failed(String),
+    /// Nothing yet.
+    Pending,
+}
+
+impl Live {
+    /// What OCM says about a Resource that it has not resolved.
+    pub fn resource_message(&self) -> Option<String> {
+        self.as_resource().answer(Need::Nothing).err()?.cause
+    }
+
+    /// `None` for a Resource that bindings no release.
+    pub fn resource_summary(&self) -> Option<ResourceSummary> {
+        let view = self.as_resource();
+        let release = view.role.as_ref().ok()?.as_ref()?.release();
+        let resolution = match view.answer(Need::Nothing) {
+            Ok(_) => {
+                Resolution::Resolved { version: view.version().unwrap_or_default().to_owned() }
+            }
+            Err(Unresolved { has_failed: true, cause, .. }) => {
+                Resolution::Failed(cause.unwrap_or_default())
+            }
+            Err(_) => Resolution::Pending,
+        };
+        Some(ResourceSummary {
+            release_namespace: release.namespace.clone(),
+            release_name: release.name.clone(),
+            resolution,
+        })
+    }
+}

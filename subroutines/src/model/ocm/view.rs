@@ -1,0 +1,208 @@
+//! A live Resource, read once.
+//!
+//! A new component version does not move a Resource's generation, and a failure leaves the earlier
+//! result in its status. So only `Ready` tells whether that result is the current one.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{Coordinates, Need, Pin, RESOURCE_RULES, Role};
+use crate::base::digest::Digest;
+use crate::object::Live;
+use crate::object::redact::controller_message;
+
+const DEFAULT_VERSION_PATH: &str = "status.resource.version";
+
+/// What OCM has said about a Resource's current spec.
+pub(crate) type Answer = Result<Arc<Pin>, Unresolved>;
+
+/// Why a Resource has nothing that can be delivered.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Unresolved {
+    /// OCM has tried, and failed. Otherwise it has yet to answer.
+    pub has_failed: bool,
+    /// What OCM says. It is always there after a failure.
+    pub cause: Option<String>,
+    /// OCM has resolved this very spec before.
+    pub was_resolved: bool,
+    /// It is Ready, but with another version of its OCM component than a Resource beside it.
+    pub is_out_of_step: bool,
+
+    /// OCM should long have answered, so nothing else waits for it any more.
+    pub is_overdue: bool,
+}
+
+pub(crate) struct ResourceView {
+    /// The error names a setting that makes no sense.
+    pub role: Result<Option<Role>, &'static str>,
+    /// Digest of the parts of the spec, and of the setting, that decide what the status says.
+    spec_digest: Digest,
+    status: Result<Box<ResolvedFields>, Unresolved>,
+    last_answer: Mutex<Option<(Need, Answer)>>,
+}
+
+/// The fields of a status that are ever used. An empty one is `None`.
+pub(super) struct ResolvedFields {
+    pub version: Option<String>,
+    /// What `version-path` points at.
+    pub chosen_version: Option<String>,
+    pub has_version_path: bool,
+    /// Stands for the OCM component at the end of the reference path, and the way there.
+    component: Digest,
+    pub component_version: Option<String>,
+    pub image_reference: Option<String>,
+    pub is_local_blob: bool,
+    pub helm_repository: Option<String>,
+    pub chart_name: Option<String>,
+    pub chart_version: Option<String>,
+    pub repo_url: Option<String>,
+    pub commit: Option<String>,
+    pub git_ref: Option<String>,
+    pub tag: Option<String>,
+    pub coordinates: Option<Coordinates>,
+}
+
+impl Live {
+    /// What this object says as an OCM Resource.
+    pub(crate) fn as_resource(&self) -> Arc<ResourceView> {
+        self.memo(|| ResourceView::of(self))
+    }
+}
+
+impl Unresolved {
+    pub fn failed(cause: String) -> Self {
+        Self { has_failed: true, cause: Some(cause), ..Self::default() }
+    }
+}
+
+impl ResourceView {
+    fn of(live: &Live) -> Self {
+        let setting = |key: &str| {
+            [live.annotation(key), live.label(key)].into_iter().flatten().find(|v| !v.is_empty())
+        };
+        let version_path = setting("version-path").unwrap_or(DEFAULT_VERSION_PATH);
+        let (spec_digest, status) = match live.decode::<Value>() {
+            Ok(resource) => {
+                // Not the whole spec: a default that a newer CRD adds asks nothing new.
+                let spec = &resource["spec"];
+                let asked =
+                    [&spec["componentRef"], &spec["resource"], &spec["additionalStatusFields"]];
+                let parts =
+                    asked.map(Value::to_string).into_iter().chain([version_path.to_owned()]);
+                (Digest::of_parts(parts), current_status(live, &resource, version_path))
+            }
+            Err(error) => (Digest::of(""), Err(Unresolved::failed(error))),
+        };
+        let role = Role::of(live.key.name(), setting);
+        Self { role, spec_digest, status, last_answer: Mutex::new(None) }
+    }
+
+    /// The `lookup` of every pin that this spec resolves to.
+    pub fn lookup(&self, need: Need) -> Digest {
+        Digest::of_parts([&self.spec_digest.bytes(), need.tag().as_bytes()])
+    }
+
+    /// The version of the resource, while it is resolved.
+    pub fn version(&self) -> Option<&str> {
+        self.status.as_ref().ok()?.version.as_deref()
+    }
+
+    /// Whether both come from one OCM component, and one of them still has an earlier version of
+    /// it. OCM gets to the Resources one by one, and each stays Ready until its turn ends.
+    pub fn is_out_of_step_with(&self, other: &Self) -> bool {
+        let (Ok(own), Ok(other)) = (&self.status, &other.status) else { return false };
+        own.component == other.component && own.component_version != other.component_version
+    }
+
+    pub fn answer(&self, need: Need) -> Answer {
+        let mut last = self.last_answer.lock();
+        if let Some((_, answer)) = last.as_ref().filter(|(asked, _)| *asked == need) {
+            return answer.clone();
+        }
+        let answer = match self.status.as_ref().map(|status| need.extract(status)) {
+            Ok(Ok(artifact)) => Ok(Arc::new(Pin { lookup: self.lookup(need), artifact })),
+            Ok(Err(lacking)) => Err(Unresolved {
+                was_resolved: true,
+                ..Unresolved::failed(format!("its status lacks {lacking}"))
+            }),
+            Err(unresolved) => Err(unresolved.clone()),
+        };
+        *last = Some((need, answer.clone()));
+        answer
+    }
+}
+
+fn current_status(
+    live: &Live,
+    resource: &Value,
+    version_path: &str,
+) -> Result<Box<ResolvedFields>, Unresolved> {
+    let status = &resource["status"];
+    let was_resolved = status.is_object()
+        && status["observedGeneration"].as_i64().unwrap_or_default() == live.generation;
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    let Some(unready) = conditions.find(|it| it["type"] == "Ready" && it["status"] != "True")
+    else {
+        // A status in a file for `render` need not have conditions.
+        if was_resolved {
+            return Ok(Box::new(ResolvedFields::of(live, resource, version_path)));
+        }
+        return Err(Unresolved::default());
+    };
+    let said = [&unready["reason"], &unready["message"]].map(Value::as_str);
+    let said = said.into_iter().flatten().collect::<Vec<_>>().join(": ");
+    let cause = Some(controller_message(&said, &RESOURCE_RULES, resource));
+    let (has_failed, cause) = match unready["reason"].as_str() {
+        Some("ResolutionInProgress") => (false, None),
+        // It waits for its Component.
+        Some("ResourceIsNotAvailable") => (false, cause),
+        _ => (unready["status"] == "False", cause),
+    };
+    Err(Unresolved { has_failed, cause, was_resolved, ..Unresolved::default() })
+}
+
+impl ResolvedFields {
+    fn of(live: &Live, resource: &Value, version_path: &str) -> Self {
+        let text = |path: &str| {
+            let value = path.trim_start_matches('.').split('.').fold(resource, |at, key| &at[key]);
+            value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+        };
+        let coordinates =
+            text("status.additional.registry").zip(text("status.additional.repository"));
+        let component = [
+            &resource["spec"]["componentRef"],
+            &resource["spec"]["resource"]["byReference"]["referencePath"],
+            &resource["status"]["component"]["component"],
+        ];
+        let component = component.map(Value::to_string);
+        // `name:version`, or the name with the version in a field of its own.
+        let chart = text("status.resource.access.helmChart").unwrap_or_default();
+        let mut chart =
+            chart.splitn(2, ':').map(|part| (!part.is_empty()).then(|| part.to_owned()));
+        Self {
+            version: text(DEFAULT_VERSION_PATH),
+            chosen_version: text(version_path),
+            has_version_path: version_path != DEFAULT_VERSION_PATH,
+            component: Digest::of_parts(
+                component.iter().map(String::as_str).chain([live.key.namespace()]),
+            ),
+            component_version: text("status.component.version"),
+            image_reference: text("status.resource.access.imageReference"),
+            is_local_blob: text("status.resource.access.localReference").is_some(),
+            helm_repository: text("status.resource.access.helmRepository"),
+            chart_name: chart.next().flatten(),
+            chart_version: text("status.resource.access.version").or(chart.next().flatten()),
+            repo_url: text("status.resource.access.repoUrl"),
+            commit: text("status.resource.access.commit"),
+            git_ref: text("status.resource.access.ref"),
+            tag: text("status.additional.tag"),
+            coordinates: coordinates.map(|(registry, repository)| Coordinates {
+                registry,
+                repository,
+                digest: text("status.additional.digest"),
+            }),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! A valid input: everything about the platform but the versions.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::component::ComponentSpec;
+use super::layers::merged_profile;
+use super::release_index::IndexEntry;
+use super::section::Section;
+use super::{
+    Input, Invalid, Problem, ReleaseIndex, ResourceBinding, Suppliers, dependencies, infra,
+    services,
+};
+use crate::base::path::Path;
+use crate::base::template::Stopwatch;
+use crate::model::argo::project::ProjectSpec;
+use crate::model::content::PlatformSettings;
+use crate::model::managers::is_from_a_profile;
+use crate::model::node::Findings;
+use crate::model::node::Node;
+use crate::model::release;
+use crate::model::technology::Technology;
+use crate::object::{DesiredObject, Key, Kind, Live};
+use crate::settings::Settings;
+
+/// What a valid input describes.
+pub struct Blueprint {
+    pub(crate) components: BTreeMap<Key, ComponentSpec>,
+    pub(crate) release_index: Arc<ReleaseIndex>,
+    /// The profile's Resources that are inputs to its components.
+    pub(crate) bindings: Vec<ResourceBinding>,
+    pub(crate) project: Option<ProjectSpec>,
+
+    pub(crate) settings: PlatformSettings,
+    /// The operator's flags.
+    pub(crate) flags: Settings,
+    warnings: Vec<Problem>,
+}
+
+/// What the two sections yield, before it is checked as a whole.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub components: Vec<ComponentSpec>,
+    /// Entries that are disabled or skip their release.
+    pub without_release: BTreeSet<Key>,
+}
+
+impl Blueprint {
+    /// Reads, templates, merges and checks the input.
+    pub fn read(input: Input<'_>, stopwatch: Stopwatch) -> Result<Self, Invalid> {
+        let findings = Findings::default();
+        let profile = merged_profile(input, stopwatch, &findings)?;
+        let mut blueprint = Self::from_merged(&profile, input, &findings);
+
+        let (errors, warnings) = (findings.errors.take(), findings.warnings.take());
+        if errors.is_empty() && warnings.is_empty() {
+            return Ok(blueprint);
+        }
+        let suppliers = Suppliers::new(input);
+        let locate = |(path, message)| suppliers.locate(&path, message);
+        if !errors.is_empty() {
+            return Err(Invalid(errors.into_iter().map(locate).collect()));
+        }
+        blueprint.warnings = warnings.into_iter().map(locate).collect();
+        Ok(blueprint)
+    }
+
+    fn from_merged(profile: &Value, input: Input<'_>, findings: &Findings) -> Self {
+        let root = Node::root(profile, findings);
+        root.warn_of_typos("infra components");
+        let (infra_node, services_node) = (root.get("infra"), root.get("components"));
+        let infra = Section::read(&infra_node, input.namespace);
+        let services = Section::read(&services_node, input.namespace);
+
+        let mut draft = Draft::default();
+        infra::read(&infra_node, &infra, &mut draft);
+        services::read(&services_node, &services, &mut draft);
+        let mut components = distinct(draft.components, findings);
+        dependencies::settle(&mut components, &draft.without_release, findings);
+
+        let release_index = release_index(&components, [&infra, &services]);
+        let mut bindings: Vec<ResourceBinding> =
+            components.values().flat_map(|c| c.bindings(&release_index, findings)).collect();
+        if input.spec.pin_chart_digests {
+            bindings.iter_mut().for_each(|binding| binding.need = binding.need.pinned());
+        }
+        Self {
+            project: project(&components, &infra, &services),
+            components,
+            release_index: Arc::new(release_index),
+            bindings,
+
+            settings: PlatformSettings::of(input.spec),
+            flags: input.settings.clone(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// What looks like a mistake, but is valid.
+    pub fn warnings(&self) -> &[Problem] {
+        &self.warnings
+    }
+
+    /// The OCM Resources that the input asks for.
+    pub fn resources(&self) -> impl Iterator<Item = &DesiredObject> {
+        self.components.values().flat_map(|component| &component.lookups).map(|l| &l.object)
+    }
+
+    /// Each component, with its key in the merged profile.
+    pub fn origins(&self) -> impl Iterator<Item = (&Key, &Path)> {
+        self.components.values().map(|component| (&component.key, &component.origin))
+    }
+
+    /// Whether it has a component of the technology that a kind belongs to.
+    pub(crate) fn may_use(&self, kind: Kind) -> bool {
+        let technology = match kind {
+            Kind::RESOURCE => return true,
+            Kind::APP_PROJECT => Technology::Argo,
+            _ => release::find(kind).map_or(Technology::Flux, |release| release.technology),
+        };
+        self.components.values().any(|component| component.technology == technology)
+    }
+
+    /// The namespaces whose Resources may be inputs to the platform. `None` is all of them.
+    pub fn resource_namespaces(&self) -> Vec<Option<&str>> {
+        if self.flags.allow_cross_namespace_resources {
+            return vec![None];
+        }
+        self.release_index.allowed_namespaces().into_iter().map(Some).collect()
+    }
+
+    /// How a user's own Resource is an input to one of the platform's releases, if it is.
+    pub(crate) fn user_binding(&self, resource: &Live) -> Option<ResourceBinding> {
+        if resource.deleting
+            || is_from_a_profile(resource)
+            || self.release_index.has_resource(&resource.key)
+            || !self.flags.handles(resource)
+        {
+            return None;
+        }
+        let view = resource.as_resource();
+        let role = view.role.as_ref().ok()?.as_ref()?;
+        self.release_index.bind(&resource.key, role, self.flags.allow_cross_namespace_resources)
+    }
+}
+
+/// Reports two entries that make the same object, and keeps the first.
+fn distinct(drafts: Vec<ComponentSpec>, findings: &Findings) -> BTreeMap<Key, ComponentSpec> {
+    let mut askers = BTreeMap::new();
+    for lookup in drafts.iter().flat_map(|component| &component.lookups) {
+        if let Some(first) = askers.insert(&lookup.object.target().key, &lookup.origin) {
+            let message = format!("makes {}, as {first} does", lookup.object.target());
+            findings.error(lookup.origin.clone(), message);
+        }
+    }
+    let mut components = BTreeMap::<Key, ComponentSpec>::new();
+    for component in drafts {
+        match components.entry(component.key.clone()) {
+            Entry::Vacant(place) => {
+                place.insert(component);
+            }
+            Entry::Occupied(first) => {
+                let message =
+                    format!("makes the release {}, as {} does", first.key(), first.get().origin);
+                findings.error(component.origin, message);
+            }
+        }
+    }
+    components
+}
+
+/// The AppProject, which is made when `infra` uses Argo CD or a service has an Application.
+fn project(
+    components: &BTreeMap<Key, ComponentSpec>,
+    infra: &Section<'_>,
+    services: &Section<'_>,
+) -> Option<ProjectSpec> {
+    let has_application = components.values().any(|it| it.application().is_some());
+    let section = match infra.technology() {
+        Technology::Argo => infra,
+        Technology::Flux if has_application => services,
+        Technology::Flux => return None,
+    };
+    let namespace = infra.argocd_namespace.as_ref().or(services.argocd_namespace.as_ref());
+    Some(ProjectSpec {
+        namespace: namespace.map_or("argocd", String::as_str).to_owned(),
+        server: section.destination_server.clone(),
+    })
+}
+
+fn release_index(
+    components: &BTreeMap<Key, ComponentSpec>,
+    sections: [&Section<'_>; 2],
+) -> ReleaseIndex {
+    let entry = |c: &ComponentSpec| IndexEntry {
+        technology: c.technology,
+        has_release: c.release.is_some(),
+    };
+    let lookups = components.values().flat_map(|component| &component.lookups);
+    ReleaseIndex {
+        home: sections[0].home.to_owned(),
+        is_suspended: false,
+        namespaces: sections.map(|section| section.release_namespace().to_owned()).into(),
+        fallback: sections.iter().find_map(|section| section.release_namespace.clone()),
+        technology: sections.iter().find_map(|section| section.technology).unwrap_or_default(),
+        components: components.values().map(|c| (c.key.clone(), entry(c))).collect(),
+        resources: lookups.map(|lookup| lookup.object.target().key.clone()).collect(),
+    }
+}

@@ -1,0 +1,90 @@
+//! One infra entry or service, as the input describes it.
+
+use serde_json::Value;
+
+use super::lookup::Lookup;
+use super::{ReleaseIndex, ResourceBinding};
+use crate::base::path::Path;
+use crate::model::content::Wave;
+use crate::model::node::Findings;
+use crate::model::ocm::Role;
+use crate::model::release::application::ArgoSpec;
+use crate::model::release::{Dependency, ReleaseSpec};
+use crate::model::technology::Technology;
+use crate::object::Key;
+
+/// An infra entry or service that is enabled.
+pub(crate) struct ComponentSpec {
+    /// The namespace and name of its release and source.
+    pub key: Key,
+    /// Its key in the merged profile.
+    pub origin: Path,
+    /// It is an entry of `components.services`, and not of `infra`.
+    pub is_service: bool,
+    pub technology: Technology,
+    /// The chart, then the images.
+    pub lookups: Vec<Lookup>,
+    pub values: Option<Value>,
+    pub depends_on: Option<Vec<Dependency>>,
+    /// The dependencies that the release's own controller cannot wait for.
+    pub install_after: Vec<Key>,
+    pub wave: Option<Wave>,
+    pub release: Option<Box<dyn ReleaseSpec>>,
+}
+
+impl ComponentSpec {
+    /// Its release, if that is an Application.
+    pub fn application(&self) -> Option<&ArgoSpec> {
+        ArgoSpec::of(self.release.as_deref()?)
+    }
+
+    pub fn dependency_keys(&self) -> impl Iterator<Item = Key> {
+        self.depends_on.iter().flatten().map(|dependency| dependency.key(self.key.namespace()))
+    }
+
+    /// The `dependsOn` of its release: those that the release's own controller waits for.
+    pub fn controller_dependencies(&self) -> Option<Vec<&Dependency>> {
+        let namespace = self.key.namespace();
+        let all = self.depends_on.as_ref()?.iter();
+        let kept: Vec<_> =
+            all.filter(|it| !self.install_after.contains(&it.key(namespace))).collect();
+        if kept.is_empty() && !self.install_after.is_empty() { None } else { Some(kept) }
+    }
+
+    pub(super) fn bindings(
+        &self,
+        release_index: &ReleaseIndex,
+        findings: &Findings,
+    ) -> Vec<ResourceBinding> {
+        let Some((chart, images)) = self.lookups.split_first() else { return Vec::new() };
+        let own = |lookup: &Lookup, role: &Role| {
+            let (resource, release) = (lookup.object.target().key.clone(), self.key.clone());
+            Some(ResourceBinding {
+                resource,
+                release,
+                role: role.clone(),
+                need: role.need(self.technology)?,
+            })
+        };
+        let chart_role = chart.role.as_ref().filter(|role| matches!(role, Role::Chart { .. }));
+        let chart = chart_role.and_then(|role| own(chart, role));
+        if chart.is_none() {
+            let message =
+                "its chart Resource needs `artifact: chart` and `repo: oci`, `helm` or `git`";
+            findings.error(self.origin.clone(), message);
+        }
+        let images = images.iter().filter_map(|lookup| {
+            let role = lookup.role.as_ref().filter(|role| matches!(role, Role::Image(_)))?;
+            // Both sections may have this name, each in its own namespace.
+            let target = role.release();
+            if self.release.is_some()
+                && target.namespace.is_none()
+                && target.name == self.key.name()
+            {
+                return own(lookup, role);
+            }
+            release_index.bind(&lookup.object.target().key, role, true)
+        });
+        chart.into_iter().chain(images).collect()
+    }
+}

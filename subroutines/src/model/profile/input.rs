@@ -1,0 +1,179 @@
+//! The documents that describe a platform, and which of them supplied a key.
+
+use std::collections::BTreeMap;
+
+use platform_mesh_api::PlatformMeshSpec;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Origin, Problem};
+use crate::base::digest::Digest;
+use crate::base::path::{Path, Step};
+use crate::base::template::Stopwatch;
+use crate::base::yaml;
+use crate::object::Live;
+use crate::settings::Settings;
+
+/// The key of the profile in its ConfigMap.
+pub const PROFILE_KEY: &str = "profile.yaml";
+/// The optional ConfigMap, beside the PlatformMesh, with the lowest layer of the services.
+pub const OCM_CONFIGURATION: &str = "platform-mesh-ocm-configuration";
+/// The key in that ConfigMap.
+pub const OCM_CONFIGURATION_KEY: &str = "ocm-configuration.yaml";
+
+/// No ConfigMap holds more.
+const MAX_BYTES: usize = 1 << 20;
+
+/// `status.observedProfile`: a digest of the profile's ConfigMap and of the optional one, each as
+/// far as it exists. Editing them does not move the PlatformMesh's generation.
+pub fn profile_digest(config_maps: [Option<&Live>; 2]) -> String {
+    #[derive(Deserialize)]
+    struct ConfigMap {
+        data: Option<BTreeMap<String, String>>,
+    }
+    struct DataDigest(Digest);
+    // Of the decoded texts: the API server escapes `<`, `>` and `&` in JSON, and we do not.
+    let digest = |live: &Live| {
+        DataDigest(match live.decode::<ConfigMap>() {
+            Ok(map) => Digest::of_parts(map.data.iter().flatten().flat_map(|(k, v)| [k, v])),
+            Err(why) => Digest::of(&why),
+        })
+    };
+    let parts = config_maps.map(|live| live.map(|live| live.memo(|| digest(live)).0.bytes()));
+    Digest::of_parts(parts.map(Option::unwrap_or_default)).short()
+}
+
+/// Everything that a [`Blueprint`](super::Blueprint) is made from.
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    /// The PlatformMesh's namespace.
+    pub namespace: &'a str,
+    /// Its spec.
+    pub spec: &'a PlatformMeshSpec,
+    /// The text of `profile.yaml`.
+    pub profile: &'a str,
+    /// The text of `ocm-configuration.yaml`; empty if there is none.
+    pub ocm_configuration: &'a str,
+    /// The operator's flags.
+    pub settings: &'a Settings,
+}
+
+impl<'a> Input<'a> {
+    fn text(&self, origin: Origin) -> &'a str {
+        match origin {
+            Origin::OcmConfiguration => self.ocm_configuration,
+            Origin::Profile => self.profile,
+            Origin::PlatformMesh => "",
+        }
+    }
+
+    /// The documents of a text that are not empty.
+    pub(super) fn documents(&self, origin: Origin) -> Result<Vec<Map<String, Value>>, Problem> {
+        let problem = |line, message| Problem { origin, path: Path::default(), line, message };
+        let text = self.text(origin);
+        if text.len() > MAX_BYTES {
+            return Err(problem(None, "it is larger than 1 MiB".into()));
+        }
+        let documents = yaml::documents(text).map_err(|e| problem(Some(e.line), e.message))?;
+        let as_map = |document| match document {
+            Value::Object(map) => Ok(map),
+            _ => Err(problem(None, "it must be a YAML map".into())),
+        };
+        documents.into_iter().filter(|document| !document.is_null()).map(as_map).collect()
+    }
+
+    /// The merged profile of an input that has been read once already, so that it takes no longer
+    /// than it may.
+    pub(crate) fn merged(self) -> Result<Value, Problem> {
+        super::layers::merged_profile(self, Stopwatch::none(), &Default::default())
+    }
+
+    /// The services of `spec.values`, and where they stand in the PlatformMesh.
+    pub(super) fn spec_services(&self) -> (Path, &'a Value) {
+        let values = self.spec.values.as_ref().unwrap_or(&Value::Null);
+        match values.get("services").filter(|services| services.is_object()) {
+            Some(services) => (Path::of(["spec", "values", "services"]), services),
+            None => (Path::of(["spec", "values"]), values),
+        }
+    }
+}
+
+/// Tells which layer a key of the merged profile came from.
+pub struct Suppliers<'a> {
+    input: Input<'a>,
+    /// Highest first.
+    layers: Vec<Layer>,
+}
+
+struct Layer {
+    origin: Origin,
+    /// Which of its text's documents it is.
+    document: usize,
+    /// Where it stands in that document, and in the merged profile.
+    own_root: Path,
+    merged_root: Path,
+    content: Value,
+}
+
+impl<'a> Suppliers<'a> {
+    /// Reads the input's documents again.
+    pub fn new(input: Input<'a>) -> Self {
+        let services = Path::of(["components", "services"]);
+        let from_spec = |own_root, merged_root, content| Layer {
+            origin: Origin::PlatformMesh,
+            document: 0,
+            own_root,
+            merged_root,
+            content,
+        };
+        let from_text = |origin, merged_root| {
+            // A text that does not parse has its own error, and supplies no key.
+            let documents = yaml::documents(input.text(origin)).into_iter().flatten();
+            let first = documents.enumerate().find(|(_, content)| !content.is_null());
+            let (document, content) = first.unwrap_or_default();
+            Layer { origin, document, own_root: Path::default(), merged_root, content }
+        };
+        let (values_root, values) = input.spec_services();
+        let infra_values = input.spec.infra_values.clone().unwrap_or_default();
+        let ocm = json!(input.spec.ocm);
+        let layers = vec![
+            from_spec(values_root, services.clone(), values.clone()),
+            from_spec(Path::of(["spec", "ocm"]), Path::of(["components", "ocm"]), ocm.clone()),
+            from_spec(Path::of(["spec", "ocm"]), Path::of(["infra", "ocm"]), ocm),
+            from_spec(Path::of(["spec", "infraValues"]), Path::of(["infra"]), infra_values),
+            from_text(Origin::Profile, Path::default()),
+            from_text(Origin::OcmConfiguration, services),
+        ];
+        Self { input, layers }
+    }
+
+    /// Where the key at `path` of the merged profile is written, with `message`. A key that no
+    /// layer has is placed in the highest layer that has its nearest ancestor.
+    pub fn locate(&self, path: &Path, message: String) -> Problem {
+        if path.0.first() == Some(&Step::Key("spec".into())) {
+            return Problem {
+                origin: Origin::PlatformMesh,
+                path: path.clone(),
+                line: None,
+                message,
+            };
+        }
+        let supplier = (0..=path.0.len())
+            .rev()
+            .find_map(|length| self.layers.iter().find(|layer| layer.has(&path.0[..length])));
+        let Some(layer) = supplier else {
+            return Problem { origin: Origin::Profile, path: path.clone(), line: None, message };
+        };
+        let path = layer.own_root.join(&path.0[layer.merged_root.0.len()..]);
+        let line = yaml::line_of(self.input.text(layer.origin), layer.document, &path);
+        Problem { origin: layer.origin, path, line, message }
+    }
+}
+
+impl Layer {
+    fn has(&self, merged: &[Step]) -> bool {
+        let inside = merged.strip_prefix(&self.merged_root.0[..]);
+        !self.content.is_null()
+            && inside.is_some_and(|inside| Path(inside.to_vec()).find(&self.content).is_some())
+    }
+}

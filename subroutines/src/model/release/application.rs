@@ -1,0 +1,279 @@
+//! Argo CD's Application.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::kind::{ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit};
+use crate::base::digest::Digest;
+use crate::base::json::is_on;
+use crate::base::yaml;
+use crate::model::argo::project::{self, Destination};
+use crate::model::argo::status::{Application, StaleSync, text};
+use crate::model::health::{Health, State};
+use crate::model::ocm::Artifact;
+use crate::model::technology::Technology;
+use crate::object::redact::controller_message;
+use crate::object::{DesiredObject, Kind, Live, ObjectRef, Rules, kinds};
+
+kinds! { APPLICATION = "argoproj.io/v1alpha1" "Application" "applications" true; }
+
+pub(crate) const KIND: ReleaseKind = ReleaseKind {
+    kind: Kind::APPLICATION,
+    technology: Technology::Argo,
+    read_service: |service| Some(Box::new(ArgoSpec::read(service))),
+    waits_for_own_kind: false,
+    health: |objects| observe(objects.release).health.clone(),
+    identity: &["/spec/destination"],
+    version: &["/spec/source/targetRevision"],
+    finalizers: &["resources-finalizer.argocd.argoproj.io"],
+    rules: RULES,
+    request: |live| observe(live).stale_sync.as_ref().map(StaleSync::request),
+    set_versions: Some(set_versions),
+};
+
+const RULES: Rules = Rules {
+    status_moves_generation: true,
+    // It has no such field. Only the operator's annotation pauses it.
+    suspend: None,
+    // A request to sync is made once, and is never desired state.
+    ignored: &[&["operation"]],
+    yaml_texts: &[&["spec", "source", "helm", "values"]],
+    // Each sync stores it again, without such fields as `group: ""`.
+    drops_empty_texts: true,
+    sensitive: &[
+        "/spec/source/helm/values",
+        "/spec/source/helm/valuesObject",
+        "/spec/source/helm/parameters",
+        "/status/operationState/operation/sync/source/helm/values",
+        "/status/sync/comparedTo/source/helm/values",
+    ],
+    public: &["/spec/source/targetRevision"],
+    ..Rules::DEFAULT
+};
+
+const WAVE_ANNOTATION: &str = "argocd.argoproj.io/sync-wave";
+
+pub(crate) struct ArgoSpec {
+    pub destination: Destination,
+    /// The chart's name in a Helm repository, if the input gives it.
+    pub chart: Option<String>,
+    /// Its name if OCM gives none either.
+    pub default_chart: String,
+    /// The chart's path in a git repository.
+    pub path: String,
+    /// `None` only until it is derived from the dependencies.
+    pub wave: Option<i64>,
+    pub sync_options: Vec<String>,
+    pub ignore_differences: Option<Value>,
+    pub skip_crds: bool,
+}
+
+impl ArgoSpec {
+    fn read(service: &ServiceEntry<'_>) -> Self {
+        let node = service.node;
+        let default_options = ["CreateNamespace=true", "RespectIgnoreDifferences=true"];
+        let sync_options = node.get("syncOptions").texts();
+        Self {
+            destination: Destination {
+                namespace: service.home.to_owned(),
+                server: service.destination_server.to_owned(),
+            },
+            chart: service.text("chart"),
+            default_chart: service.name.to_owned(),
+            path: service.git_path(),
+            wave: node.get("syncWave").integer(),
+            sync_options: sync_options.unwrap_or_else(|| default_options.map(Into::into).into()),
+            ignore_differences: node.get("ignoreDifferences").maps(),
+            skip_crds: node.get("skipCrds").is_on(),
+        }
+    }
+
+    /// For the AppProject and the sync waves, which span all Applications.
+    pub fn of(release: &dyn ReleaseSpec) -> Option<&Self> {
+        (release as &dyn Any).downcast_ref()
+    }
+
+    pub fn of_mut(release: &mut dyn ReleaseSpec) -> Option<&mut Self> {
+        (release as &mut dyn Any).downcast_mut()
+    }
+}
+
+impl ReleaseSpec for ArgoSpec {
+    fn kind(&self) -> &'static ReleaseKind {
+        &KIND
+    }
+
+    fn render(&self, input: ReleaseInput<'_>) -> DesiredObject {
+        let (chart, values) = (input.chart, &input.values);
+        let mut source = match chart {
+            Artifact::Git { .. } => json!({"path": self.path}),
+            Artifact::Helm { chart, .. } => {
+                json!({"chart": self.chart.as_ref().or(chart.as_ref()).unwrap_or(&self.default_chart)})
+            }
+            _ => json!({}),
+        };
+        point_at(&mut source, chart);
+        if self.skip_crds {
+            source["helm"]["skipCrds"] = true.into();
+        }
+        if is_on(values) {
+            source["helm"]["values"] = yaml::to_string(values).into();
+        }
+
+        let mut spec = json!({
+            "project": project::NAME,
+            "destination": {"server": self.destination.server, "namespace": self.destination.namespace},
+            "source": source,
+            "syncPolicy": {
+                "automated": {"prune": true, "selfHeal": true},
+                "syncOptions": self.sync_options,
+            },
+        });
+        if let Some(ignored) = &self.ignore_differences {
+            spec["ignoreDifferences"] = ignored.clone();
+        }
+        let metadata = json!({
+            "annotations": {WAVE_ANNOTATION: self.wave.unwrap_or_default().to_string()},
+            "finalizers": KIND.finalizers,
+        });
+        input.object(Kind::APPLICATION, metadata, spec)
+    }
+}
+
+/// Sets the fields of an Application's `source`, which must be a map, that a chart decides.
+fn point_at(source: &mut Value, chart: &Artifact) {
+    let (url, revision) = match chart {
+        // With the scheme, Argo CD takes the URL for the whole artifact and ignores `chart`.
+        Artifact::Helm { url, version, .. } => {
+            (url.strip_prefix("oci://").unwrap_or(url).to_owned(), version)
+        }
+        Artifact::Git { url, revision } => (url.clone(), revision),
+        // Only in that form can it pull by digest.
+        Artifact::Oci { location, digest: Some(digest), .. } => {
+            source["path"] = ".".into();
+            (format!("oci://{location}"), digest)
+        }
+        Artifact::Oci { location, tag, .. } => {
+            let (repository, name) = location.rsplit_once('/').unwrap_or_default();
+            source["chart"] = name.into();
+            (repository.to_owned(), tag)
+        }
+        Artifact::Image { .. } | Artifact::Nothing => return,
+    };
+    source["repoURL"] = url.into();
+    source["targetRevision"] = revision.as_str().into();
+}
+
+fn set_versions(application: &mut Value, edit: &VersionEdit<'_>) {
+    let source = &mut application["spec"]["source"];
+    // One with several sources has no `source`, and is left alone.
+    if !source.is_object() {
+        return;
+    }
+    if let Some(chart) = edit.chart {
+        point_at(source, chart);
+    }
+    // Argo CD ignores `values` beside `valuesObject`.
+    if let Some(values) = source.pointer_mut("/helm/valuesObject").filter(|it| it.is_object()) {
+        return edit.inject_images(values);
+    }
+    // Values that cannot be read must not be replaced.
+    let Ok(before) = yaml::parse(text(&source["helm"]["values"])) else { return };
+    let mut values = before.clone();
+    edit.inject_images(&mut values);
+    if values != before {
+        source["helm"]["values"] = yaml::to_string(&values).into();
+    }
+}
+
+/// What one version of a live Application says.
+pub(crate) struct ObservedApplication {
+    pub health: Health,
+    /// Whether Argo CD has applied the current spec, healthy or not.
+    pub is_synced: bool,
+    pub stale_sync: Option<StaleSync>,
+}
+
+pub(crate) fn observe(live: &Live) -> Arc<ObservedApplication> {
+    live.memo(|| {
+        let object = ObjectRef { kind: Kind::APPLICATION, key: live.key.clone() };
+        match live.decode::<Value>() {
+            Ok(value) => {
+                let attempt = Digest::of_parts([&live.uid, &value["spec"]["source"].to_string()]);
+                let application = Application(&value);
+                ObservedApplication {
+                    health: health(&application, Health::ready(object, attempt)),
+                    is_synced: application.is_compared() && application.sync_status() == "Synced",
+                    stale_sync: application.stale_sync(),
+                }
+            }
+            Err(why) => {
+                let health = Health::ready(object, Digest::of(&live.uid));
+                let health = health.with(State::Failed, "it cannot be read", &why);
+                ObservedApplication { health, is_synced: false, stale_sync: None }
+            }
+        }
+    })
+}
+
+fn health(application: &Application<'_>, ready: Health) -> Health {
+    let object = application.0;
+    let (status, namespace) = (&object["status"], ready.object.key.namespace().to_owned());
+    let with = |state, reason: &str, message: &Value| {
+        ready.clone().with(state, reason, &controller_message(text(message), &RULES, object))
+    };
+    // These end the comparison before it begins, so they cannot wait for `comparedTo`.
+    if let Some(error) =
+        application.condition(&["InvalidSpecError", "UnknownError", "DeletionError"])
+    {
+        return with(State::Failed, text(&error["type"]), &error["message"]);
+    }
+    if application.sync_status().is_empty() {
+        let hint = format!(
+            "not seen by Argo CD; if this lasts, add {namespace} to its --application-namespaces"
+        );
+        return ready.with(State::Progressing, &hint, "");
+    }
+    if !application.is_compared() {
+        return ready.not_reconciled();
+    }
+
+    let (operation, health) = (application.operation(), text(&status["health"]["status"]));
+    let phase = if application.is_operation_current() { text(&operation["phase"]) } else { "" };
+    if let Some(error) = application.condition(&["ComparisonError"]) {
+        // What was synced keeps running while the registry cannot be reached.
+        let is_healthy = health == "Healthy";
+        let state = if is_healthy && phase == "Succeeded" { State::Ready } else { State::Failed };
+        let health = with(state, "ComparisonError", &error["message"]);
+        return Health { may_be_a_failed_poll: is_healthy && phase.is_empty(), ..health };
+    }
+    match phase {
+        "Failed" | "Error" if object["operation"].is_null() => {
+            return with(State::Stalled, "SyncFailed", &operation["message"]);
+        }
+        // Between two tries it has a finishing time, and the message is the error.
+        "Running" if application.has_retried() => {
+            let failed = with(State::Failed, "SyncFailed", &operation["message"]);
+            return Health { is_in_a_try: operation["finishedAt"].is_null(), ..failed };
+        }
+        _ => {}
+    }
+    // With a failed sync of another spec on record, it is about that one.
+    let is_about_another = phase.is_empty() && application.has_operation_failed();
+    if let Some(error) = application.condition(&["SyncError"]).filter(|_| !is_about_another) {
+        return with(State::Failed, "SyncError", &error["message"]);
+    }
+
+    let summary = format!("{}, {health}", application.sync_status());
+    match (application.sync_status(), health) {
+        _ if !object["operation"].is_null() => ready.with(State::Progressing, "syncing", ""),
+        ("Synced", "Healthy") if application.stale_sync().is_some() => {
+            ready.with(State::Progressing, "the last sync has failed, and another is due", "")
+        }
+        ("Synced", "Healthy") => ready,
+        ("Synced", "Degraded") => with(State::Failed, &summary, &status["health"]["message"]),
+        _ => ready.with(State::Progressing, &summary, ""),
+    }
+}

@@ -1,0 +1,145 @@
+//! What a kind of release must say about itself.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use platform_mesh_api::OPERATOR_CREATED_LABEL;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::model::flux::status::{self, FluxStatus};
+use crate::model::health::{Health, ReleaseObjects};
+use crate::model::node::Node;
+use crate::model::ocm::{Artifact, ImageRole, images};
+use crate::model::technology::Technology;
+use crate::object::{ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, Rules};
+use crate::settings::SecretKeyRef;
+
+pub(crate) struct ReleaseKind {
+    pub kind: Kind,
+    pub technology: Technology,
+    /// Reads a service of this technology. `None` leaves the service to the next kind.
+    pub read_service: fn(&ServiceEntry<'_>) -> Option<Box<dyn ReleaseSpec>>,
+    /// Whether its controller makes it wait for a `dependsOn` of the same kind. For every other
+    /// dependency the operator holds back its creation.
+    pub waits_for_own_kind: bool,
+    pub health: fn(ReleaseObjects<'_>) -> Health,
+    /// JSON pointers to the fields that say which installation it is. When one changes, its
+    /// controller removes the old installation and makes a new one.
+    pub identity: &'static [&'static str],
+    /// JSON pointers to where it may name its chart's version.
+    pub version: &'static [&'static str],
+    /// The finalizers that it is rendered with.
+    pub finalizers: &'static [&'static str],
+    /// How it is compared, written and suspended.
+    pub rules: Rules,
+    /// What its controller must be asked to do, besides following the spec.
+    pub request: fn(&Live) -> Option<ControllerRequest>,
+    /// Puts the versions of users' own Resources into a release of theirs. `None` if they cannot
+    /// name this kind.
+    pub set_versions: Option<fn(&mut Value, &VersionEdit<'_>)>,
+}
+
+impl ReleaseKind {
+    pub(super) fn flux_status(&self, release: &Live) -> Option<Arc<FluxStatus>> {
+        (self.technology == Technology::Flux).then(|| status::of(self.kind, &self.rules, release))
+    }
+}
+
+/// What the input says about one release: everything but its versions and values.
+pub(crate) trait ReleaseSpec: Any + Send + Sync {
+    fn kind(&self) -> &'static ReleaseKind;
+
+    fn render(&self, input: ReleaseInput<'_>) -> DesiredObject;
+
+    /// Whether the input keeps the release suspended.
+    fn is_suspended(&self) -> bool {
+        false
+    }
+}
+
+/// An entry of `components.services`, with what its section says.
+pub(crate) struct ServiceEntry<'a> {
+    pub name: &'a str,
+    pub node: &'a Node<'a>,
+    /// The PlatformMesh's namespace.
+    pub home: &'a str,
+    pub destination_server: &'a str,
+    pub timeout: Option<&'a str>,
+}
+
+impl ServiceEntry<'_> {
+    pub(super) fn text(&self, key: &str) -> Option<String> {
+        // Infra-style profiles have a map under `chart`, which says nothing.
+        let node = self.node.get(key);
+        if node.value.is_object() { None } else { node.text() }
+    }
+
+    /// The chart's path, if it is in a git repository.
+    pub(super) fn git_path(&self) -> String {
+        self.text("path").unwrap_or_else(|| self.name.to_owned())
+    }
+}
+
+/// What a release is rendered with, besides its [`ReleaseSpec`].
+pub(crate) struct ReleaseInput<'a> {
+    pub key: &'a Key,
+    pub chart: &'a Artifact,
+    /// With the image tags in them.
+    pub values: Value,
+    /// The dependencies that its controller waits for. An empty list is written too.
+    pub depends_on: Option<Vec<&'a Dependency>>,
+    /// A Resource lifts the suspension that the input sets.
+    pub unsuspend: bool,
+    /// The kubeconfig through which Flux reaches a remote runtime cluster.
+    pub remote_runtime: Option<&'a SecretKeyRef>,
+}
+
+impl ReleaseInput<'_> {
+    /// The release with this spec, and the label by which users select the operator's releases.
+    pub(super) fn object(&self, kind: Kind, mut metadata: Value, spec: Value) -> DesiredObject {
+        metadata["labels"] = json!({OPERATOR_CREATED_LABEL: "true"});
+        // `json!` would copy the spec.
+        let body = Value::from_iter([("metadata", metadata), ("spec", spec)]);
+        DesiredObject::new(ObjectRef { kind, key: self.key.clone() }, body)
+    }
+
+    pub(super) fn flux_object(&self, kind: Kind, mut spec: Value) -> DesiredObject {
+        if let Some(SecretKeyRef { name, key }) = self.remote_runtime {
+            spec["kubeConfig"]["secretRef"]["name"] = name.as_str().into();
+            if !key.is_empty() {
+                spec["kubeConfig"]["secretRef"]["key"] = key.as_str().into();
+            }
+        }
+        self.object(kind, json!({}), spec)
+    }
+}
+
+/// An entry of `dependsOn`.
+#[derive(Serialize)]
+pub(crate) struct Dependency {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+}
+
+impl Dependency {
+    pub fn key(&self, default_namespace: &str) -> Key {
+        Key::new(self.namespace.as_deref().unwrap_or(default_namespace), &self.name)
+    }
+}
+
+/// What users' own Resources have resolved for one release of theirs.
+pub(crate) struct VersionEdit<'a> {
+    pub chart: Option<&'a Artifact>,
+    pub images: Vec<(&'a ImageRole, &'a Artifact)>,
+    pub unsuspend: bool,
+}
+
+impl VersionEdit<'_> {
+    pub(super) fn inject_images(&self, values: &mut Value) {
+        for (role, artifact) in &self.images {
+            images::inject(values, role, artifact);
+        }
+    }
+}

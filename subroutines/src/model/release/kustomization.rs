@@ -1,0 +1,81 @@
+//! Flux's Kustomization, which applies manifests from git. Only `infra.gatewayApi` has one.
+
+use serde_json::json;
+
+use super::kind::{ReleaseInput, ReleaseKind, ReleaseSpec};
+use crate::model::flux;
+use crate::model::flux::health::{Attempt, Judge, not_picked_up, with_ready_condition};
+use crate::model::health::{Health, State};
+use crate::model::technology::Technology;
+use crate::object::{DesiredObject, Kind, Rules, kinds};
+
+kinds! { KUSTOMIZATION = "kustomize.toolkit.fluxcd.io/v1" "Kustomization" "kustomizations" true; }
+
+pub(crate) const KIND: ReleaseKind = ReleaseKind {
+    kind: Kind::KUSTOMIZATION,
+    technology: Technology::Flux,
+    read_service: |_| None,
+    waits_for_own_kind: false,
+    health: |objects| {
+        flux::health::release_health(objects, &Judge { rules: &RULES, has_tried, health })
+    },
+    identity: &["/spec/targetNamespace"],
+    version: &[],
+    finalizers: &[],
+    rules: RULES,
+    request: |_| None,
+    set_versions: None,
+};
+
+const RULES: Rules = Rules {
+    suspend: Some("suspend"),
+    public: &["/spec/targetNamespace", "/status/lastAttemptedRevision"],
+    ..flux::RULES
+};
+
+pub(crate) struct KustomizationSpec {
+    pub interval: String,
+    pub path: Option<String>,
+}
+
+impl ReleaseSpec for KustomizationSpec {
+    fn kind(&self) -> &'static ReleaseKind {
+        &KIND
+    }
+
+    fn render(&self, input: ReleaseInput<'_>) -> DesiredObject {
+        let mut spec = json!({
+            "interval": self.interval,
+            "force": false,
+            "prune": true,
+            "sourceRef": {"kind": Kind::GIT_REPOSITORY.name(), "name": input.key.name()},
+        });
+        if let Some(path) = &self.path {
+            spec["path"] = path.as_str().into();
+        }
+        input.flux_object(Kind::KUSTOMIZATION, spec)
+    }
+}
+
+fn health(health: Health, attempt: &Attempt<'_>) -> Health {
+    let (status, revision) = (attempt.release, attempt.source_revision);
+    let health = with_ready_condition(health, status);
+    let is_applied = status.is_observed && has_tried(attempt);
+    match health.state {
+        // `Ready` is Unknown during every run, also the one at each interval.
+        State::Progressing if health.is_in_a_try && is_applied => health.with(State::Ready, "", ""),
+        State::Ready if !is_applied => not_picked_up(health),
+        // It had its artifact, so this is no wait: the path does not exist, for one.
+        State::Progressing if health.reason == "ArtifactFailed" && status.will_retry => {
+            Health { state: State::Failed, ..health }
+        }
+        State::Failed if status.will_retry && status.attempted_revision != revision => {
+            not_picked_up(health)
+        }
+        _ => health,
+    }
+}
+
+fn has_tried(attempt: &Attempt<'_>) -> bool {
+    attempt.release.applied_revision == attempt.source_revision
+}

@@ -1,0 +1,74 @@
+//! The kinds of release. Each has one file, which says how it is read from a profile, rendered,
+//! judged and written. The rest of the operator asks through `ReleaseKind`.
+
+pub(crate) mod application;
+#[cfg(test)]
+mod compare_tests;
+#[cfg(test)]
+mod health_tests;
+pub(crate) mod helm_release;
+mod kind;
+pub(crate) mod kustomization;
+
+use serde_json::Value;
+
+pub(crate) use self::kind::{
+    Dependency, ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit,
+};
+use super::flux;
+use super::health::{Health, ReleaseObjects};
+use super::technology::Technology;
+use crate::object::{Key, Kind, Live, ObjectRef};
+
+/// A service gets the first kind that reads its entry.
+pub(crate) const RELEASE_KINDS: &[&ReleaseKind] =
+    &[&helm_release::KIND, &kustomization::KIND, &application::KIND];
+
+/// `None` for a kind that is no release.
+pub(crate) fn find(kind: Kind) -> Option<&'static ReleaseKind> {
+    RELEASE_KINDS.iter().copied().find(|release| release.kind == kind)
+}
+
+/// The kind of release that users' own Resources set versions in.
+pub(crate) fn for_user_resources(technology: Technology) -> Option<Kind> {
+    let mut editable = RELEASE_KINDS.iter().filter(|release| release.set_versions.is_some());
+    editable.find(|release| release.technology == technology).map(|release| release.kind)
+}
+
+/// Every kind of release.
+pub fn kinds() -> impl Iterator<Item = Kind> {
+    RELEASE_KINDS.iter().map(|release| release.kind)
+}
+
+/// The health of a release, or of a source by itself. A release is Ready only with the chart that
+/// its source names now.
+pub fn health(objects: ReleaseObjects<'_>) -> Health {
+    match find(objects.kind) {
+        Some(release) => (release.health)(objects),
+        None => flux::health::source_health(objects.kind, objects.release),
+    }
+}
+
+/// The Flux source that a release takes its chart or its manifests from.
+pub fn source_of(kind: Kind, release: &Live) -> Option<ObjectRef> {
+    find(kind)?.flux_status(release)?.source.clone()
+}
+
+/// The HelmChart that Flux has made for a HelmRelease.
+pub fn helm_chart_of(kind: Kind, release: &Live) -> Option<ObjectRef> {
+    find(kind)?.flux_status(release)?.helm_chart.clone()
+}
+
+/// The version or commit that a release or a source names, if it names one.
+pub fn version_in(kind: Kind, object: &Value) -> Option<&str> {
+    let pointers = find(kind).map_or(flux::SOURCE_VERSION, |release| release.version);
+    pointers.iter().find_map(|pointer| object.pointer(pointer)?.as_str())
+}
+
+/// The releases in the `dependsOn` of the release `key`.
+pub fn dependencies_in(key: &Key, object: &Value) -> impl Iterator<Item = Key> {
+    object["spec"]["dependsOn"].as_array().into_iter().flatten().filter_map(|entry| {
+        let namespace = entry["namespace"].as_str().unwrap_or(key.namespace());
+        Some(Key::new(namespace, entry["name"].as_str()?))
+    })
+}

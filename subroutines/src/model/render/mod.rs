@@ -1,0 +1,134 @@
+//! From a blueprint and what OCM resolved to sources and releases.
+
+mod explain;
+#[cfg(test)]
+mod ocm_tests;
+mod resolutions;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use explain::{Setting, Supplier, explain};
+pub(crate) use resolutions::Pins;
+pub use resolutions::Resolutions;
+
+use super::argo::project;
+use super::content::{Component, Content};
+use super::flux;
+use super::ocm::{Artifact, Role, images};
+use super::profile::{Blueprint, ComponentSpec, ResourceBinding};
+use super::release::ReleaseInput;
+use super::technology::Technology;
+use crate::object::{DesiredObject, Key, Kind};
+
+/// The desired state of a platform.
+pub struct Rendered {
+    /// The sources and releases.
+    pub content: Content,
+    /// The components that keep what they had, each with the Resources that it waits for.
+    pub held: BTreeMap<Key, Vec<Key>>,
+}
+
+/// The desired state, with everything that is resolved taken in.
+///
+/// A component with an unresolved Resource stays on its versions of `in_force`. If those answer
+/// another spec, it keeps its whole entry, or is left out if it has none.
+pub fn render(
+    blueprint: &Blueprint,
+    resolved: &Resolutions,
+    in_force: Option<&Content>,
+) -> Rendered {
+    render_with(blueprint, &resolved.user_bindings, &resolved.latest_pins(in_force), in_force)
+}
+
+/// Like [`render`], on chosen versions.
+pub(crate) fn render_with(
+    blueprint: &Blueprint,
+    user_bindings: &[ResourceBinding],
+    pins: &Pins,
+    in_force: Option<&Content>,
+) -> Rendered {
+    let mut inputs = BTreeMap::<&Key, Vec<&ResourceBinding>>::new();
+    for binding in blueprint.bindings.iter().chain(user_bindings) {
+        inputs.entry(&binding.release).or_default().push(binding);
+    }
+
+    let (mut components, mut held) = (BTreeMap::<Key, Arc<Component>>::new(), BTreeMap::new());
+    for (key, spec) in &blueprint.components {
+        let bindings = inputs.remove(key).unwrap_or_default();
+        let resources = bindings.iter().map(|binding| &binding.resource);
+        let awaited: Vec<Key> = resources.filter(|r| !pins.contains_key(r)).cloned().collect();
+        let entry = if awaited.is_empty() {
+            component(blueprint, spec, &bindings, pins).map(Arc::new)
+        } else {
+            held.insert(key.clone(), awaited);
+            in_force.and_then(|content| content.components.get(key).cloned())
+        };
+        if let Some(entry) = entry {
+            components.insert(key.clone(), entry);
+        }
+    }
+    let mut kept = held.keys().filter_map(|key| components.get(key)?.release.as_ref());
+    let needs_old_project = kept.any(|release| release.target().kind == Kind::APPLICATION);
+    let old_project =
+        in_force.and_then(|content| content.project.as_ref()).filter(|_| needs_old_project);
+    let project = project::widened_project(app_project(blueprint).as_ref(), old_project);
+    let settings = blueprint.settings.clone();
+    Rendered { content: Content { components, project, settings }, held }
+}
+
+fn component(
+    blueprint: &Blueprint,
+    spec: &ComponentSpec,
+    bindings: &[&ResourceBinding],
+    pins: &Pins,
+) -> Option<Component> {
+    let (mut chart, mut unsuspend) = (None, false);
+    let mut values = spec.values.clone().unwrap_or_default();
+    for binding in bindings {
+        let artifact = &pins.get(&binding.resource)?.artifact;
+        unsuspend |= binding.role.unsuspends();
+        match &binding.role {
+            Role::Chart { .. } => chart = Some(artifact),
+            Role::Image(image) => images::inject(&mut values, image, artifact),
+        }
+    }
+    let chart: &Artifact = chart?;
+
+    let is_suspended = spec.release.as_ref().is_some_and(|release| release.is_suspended());
+    let release = spec.release.as_ref().map(|release| {
+        release.render(ReleaseInput {
+            key: &spec.key,
+            chart,
+            values,
+            depends_on: spec.controller_dependencies(),
+            unsuspend,
+            remote_runtime: blueprint.flags.remote_runtime_secret.as_ref(),
+        })
+    });
+    let pin = |binding: &&ResourceBinding| {
+        Some((binding.resource.clone(), pins.get(&binding.resource)?.clone()))
+    };
+    Some(Component {
+        version: chart.version().to_owned(),
+        source: if spec.technology == Technology::Flux {
+            flux::source(&spec.key, chart)
+        } else {
+            None
+        },
+        release,
+        suspended: is_suspended && !unsuspend,
+        depends_on: spec.dependency_keys().collect(),
+        install_after: spec.install_after.clone(),
+        wave: spec.wave,
+        resources: spec.lookups.iter().map(|lookup| lookup.object.target().key.clone()).collect(),
+        pins: bindings.iter().filter_map(pin).collect(),
+        inherited: false,
+    })
+}
+
+fn app_project(blueprint: &Blueprint) -> Option<DesiredObject> {
+    let components = blueprint.components.values();
+    let applications = components.filter_map(|it| Some((&it.key, &it.application()?.destination)));
+    Some(project::render(blueprint.project.as_ref()?, &blueprint.release_index.home, applications))
+}

@@ -1,0 +1,169 @@
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::model::ocm::{Failures, Unresolved};
+use crate::model::profile::tests::{answered, read};
+use crate::model::render::render;
+use crate::object::Key;
+
+/// The specs of the source and release that a service gets from this access, or why it gets none.
+fn delivered(
+    spec: Value,
+    technology: &str,
+    mut service: Value,
+    access: Value,
+) -> Result<Vec<Value>, String> {
+    service["enabled"] = true.into();
+    let profile =
+        json!({"components": {"deploymentTechnology": technology, "services": {"a": service}}});
+    let blueprint = read(spec, &profile.to_string(), "").unwrap();
+    let status = json!({"resource": {"version": "9.9.9", "access": access}, "additional": {"tag": "3.1.0-alpine"}});
+    let resolutions = answered(&blueprint, |_| status.clone());
+    if let Some((_, cause)) = resolutions.unresolved().next() {
+        return Err(cause.unwrap().to_owned());
+    }
+    let content = render(&blueprint, &resolutions, None).content;
+    Ok(content
+        .components
+        .values()
+        .flat_map(|it| it.objects())
+        .map(|it| it.value()["spec"].take())
+        .collect())
+}
+
+fn argo_source(spec: Value, service: Value, access: Value) -> Value {
+    delivered(spec, "argocd", service, access).unwrap()[0]["source"].take()
+}
+
+#[test]
+fn a_chart_in_a_helm_repository_has_the_name_and_version_of_its_access() {
+    let chart = |service: Value, access: Value| {
+        let spec =
+            delivered(json!({}), "fluxcd", service, access).unwrap()[1]["chart"]["spec"].take();
+        format!("{} {}", spec["chart"].as_str().unwrap(), spec["version"].as_str().unwrap())
+    };
+    let (plain, url) = (json!({"helmRepo": true}), "https://charts");
+    let access = json!({"helmRepository": url, "helmChart": "valkey:0.9.2"});
+    assert_eq!(chart(plain.clone(), access.clone()), "valkey 0.9.2");
+    assert_eq!(
+        chart(
+            plain.clone(),
+            json!({"helmRepository": url, "helmChart": "valkey", "version": "1.0.0"})
+        ),
+        "valkey 1.0.0"
+    );
+    assert_eq!(chart(plain, json!({"helmRepository": url})), "a 9.9.9");
+    // Another name would make Flux uninstall what runs under the one in the profile.
+    assert_eq!(chart(json!({"helmRepo": true, "chart": "redis"}), access.clone()), "redis 0.9.2");
+    let pointed = json!({"helmRepo": true, "chartResources": {"annotations": {"version-path": "status.additional.tag"}}});
+    assert_eq!(chart(pointed, access), "valkey 3.1.0-alpine");
+}
+
+#[test]
+fn argo_cd_gets_sources_in_a_form_that_it_can_pull() {
+    let source = |access| argo_source(json!({}), json!({}), access);
+    assert_eq!(
+        source(json!({"helmRepository": "oci://host/charts", "helmChart": "valkey:0.9.2"})),
+        json!({"repoURL": "host/charts", "chart": "valkey", "targetRevision": "0.9.2"})
+    );
+    assert_eq!(
+        source(json!({"imageReference": "host/charts/app:1.2.0_build.7@sha256:ab"})),
+        json!({"repoURL": "host/charts", "chart": "app", "targetRevision": "1.2.0+build.7"})
+    );
+    assert_eq!(
+        source(json!({"repoUrl": "https://git", "ref": "refs/heads/main", "commit": "abc"})),
+        json!({"repoURL": "https://git", "path": "a", "targetRevision": "abc"})
+    );
+    let with_image = json!({"imageResources": [{"annotations": {"artifact": "image"}}]});
+    let source = argo_source(json!({}), with_image, json!({"imageReference": "host/app:1.0.0"}));
+    assert!(source["helm"]["values"].as_str().unwrap().contains("3.1.0-alpine"), "{source}");
+}
+
+#[test]
+fn a_digest_is_used_when_it_is_asked_for_or_there_is_no_tag() {
+    let reference = |pin: bool, text: &str| {
+        let specs = delivered(
+            json!({"pinChartDigests": pin}),
+            "fluxcd",
+            json!({}),
+            json!({"imageReference": text}),
+        );
+        specs.map(|mut specs| specs[0]["ref"].take())
+    };
+    assert_eq!(reference(false, "host/app:1.0.0@sha256:ab"), Ok(json!({"tag": "1.0.0"})));
+    assert_eq!(
+        reference(true, "host/app:1.0.0@sha256:ab"),
+        Ok(json!({"tag": "1.0.0", "digest": "sha256:ab"}))
+    );
+    assert_eq!(
+        reference(false, "host/app@sha256:ab"),
+        Ok(json!({"tag": "9.9.9", "digest": "sha256:ab"}))
+    );
+    assert!(reference(true, "host/app:1.0.0").unwrap_err().contains("spec.pinChartDigests needs"));
+    assert_eq!(
+        argo_source(
+            json!({"pinChartDigests": true}),
+            json!({}),
+            json!({"imageReference": "host/app:1.0.0@sha256:ab"})
+        ),
+        json!({"repoURL": "oci://host/app", "path": ".", "targetRevision": "sha256:ab"})
+    );
+}
+
+#[test]
+fn a_local_blob_is_refused_with_the_remedy() {
+    let refusal = delivered(json!({}), "fluxcd", json!({}), json!({"localReference": "sha256:ab"}));
+    assert!(refusal.unwrap_err().contains("--upload-as ociArtifact"));
+}
+
+#[test]
+fn a_failure_stays_as_first_reported_until_it_says_something_new() {
+    let mut failures = Failures::default();
+    let mut report = |generation: i64, cause: Option<&str>| {
+        let now = cause.map(|cause| Unresolved::failed(cause.into())).unwrap_or_default();
+        let mut all = BTreeMap::from([(Key::new("home", "a"), now)]);
+        failures.steady(&mut all, |_| generation, Instant::now());
+        let (_, reported) = all.pop_first().unwrap();
+        (reported.has_failed, reported.cause.unwrap_or_default())
+    };
+    let first = "app:2.0.0: reset on port 40001";
+    assert_eq!(report(1, Some(first)), (true, first.into()));
+    assert_eq!(report(1, None), (true, first.into()), "OCM tries again");
+    assert_eq!(report(1, Some("app:2.0.0: reset on port 40002")), (true, first.into()));
+    assert_eq!(report(2, Some(first)), (false, first.into()), "it may be about the earlier spec");
+    assert_eq!(report(2, None), (false, String::new()));
+    for news in [first, "app:3.0.0: reset on port 40001", "app:3.0.0: not found"] {
+        assert_eq!(report(2, Some(news)), (true, news.into()));
+    }
+}
+
+#[test]
+fn what_ocm_leaves_open_for_a_minute_is_reported_and_holds_nothing_else() {
+    let (start, minute) = (Instant::now(), Duration::from_secs(60));
+    let report = |failures: &mut Failures, generation: i64, state: &Unresolved, time: Instant| {
+        let mut all = BTreeMap::from([(Key::new("home", "a"), state.clone())]);
+        let next = failures.steady(&mut all, |_| generation, time);
+        let (_, reported) = all.pop_first().unwrap();
+        (reported.has_failed, reported.is_overdue, next)
+    };
+    let waiting = (false, false, Some(start + minute));
+    let pending = Unresolved { was_resolved: true, ..Unresolved::default() };
+    let out_of_step = Unresolved { is_out_of_step: true, ..pending.clone() };
+    for (state, has_failed) in [(&pending, false), (&out_of_step, true)] {
+        let failures = &mut Failures::default();
+        assert_eq!(report(failures, 1, state, start), waiting);
+        for time in [start + minute, start + 2 * minute] {
+            assert_eq!(report(failures, 1, state, time), (has_failed, true, None));
+        }
+    }
+
+    // After an edit it fails in the same words.
+    let (failures, failed) = (&mut Failures::default(), Unresolved::failed("not found".into()));
+    report(failures, 1, &failed, start);
+    assert_eq!(report(failures, 2, &failed, start), waiting);
+    for time in [start + minute, start + 2 * minute] {
+        assert!(report(failures, 2, &failed, time).0);
+    }
+}

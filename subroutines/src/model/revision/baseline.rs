@@ -1,0 +1,86 @@
+//! A revision's content, read back from live objects: after a loss, and for a takeover.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::plan::equivalent;
+use crate::go_operator;
+use crate::model::content::{Component, Content, PlatformSettings};
+use crate::model::managers::ownership;
+use crate::model::{kinds, release};
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef, Undecodable};
+
+/// What the operator's field managers have set on `objects`, Resources among them. Applying the
+/// result changes nothing.
+///
+/// A component that is the same as in `desired` gets that entry, with its versions.
+pub(crate) fn baseline(
+    objects: &[(Kind, Arc<Live>)],
+    desired: Option<&Content>,
+    settings: PlatformSettings,
+) -> Result<Content, Undecodable> {
+    let mut entries = BTreeMap::<Key, Component>::new();
+    let mut project = None;
+    for (kind, live) in objects.iter().filter(|(kind, _)| *kind != Kind::RESOURCE) {
+        let value = live.decode_named(format_args!("{kind} {}", live.key))?;
+        let object = our_part(*kind, live, &value);
+        if *kind == Kind::APP_PROJECT {
+            project = Some(object);
+            continue;
+        }
+        let entry = entries.entry(live.key.clone()).or_default();
+        entry.inherited |= go_operator::is_inherited(live);
+        describe(entry, &object);
+        let slot = if kind.is_release() { &mut entry.release } else { &mut entry.source };
+        // A component that changed its kind may have left both behind. The desired one counts.
+        if slot.is_none()
+            || desired.is_some_and(|desired| desired.object(object.target()).is_some())
+        {
+            *slot = Some(object);
+        }
+    }
+
+    let mut resources = BTreeMap::<String, Vec<Key>>::new();
+    for (_, resource) in objects.iter().filter(|(kind, _)| *kind == Kind::RESOURCE) {
+        if let Ok(Some(role)) = &resource.as_resource().role {
+            resources.entry(role.release().name.clone()).or_default().push(resource.key.clone());
+        }
+    }
+    let finish = |(key, mut entry): (Key, Component)| {
+        entry.resources = resources.get(key.name()).cloned().unwrap_or_default();
+        let same =
+            desired.and_then(|desired| desired.components.get(&key)).filter(|w| is_same(&entry, w));
+        (key, same.cloned().unwrap_or_else(|| Arc::new(entry)))
+    };
+    Ok(Content { components: entries.into_iter().map(finish).collect(), project, settings })
+}
+
+fn is_same(found: &Component, desired: &Component) -> bool {
+    found.objects().count() == desired.objects().count()
+        && found.objects().zip(desired.objects()).all(|(found, desired)| equivalent(found, desired))
+}
+
+fn our_part(kind: Kind, live: &Live, value: &Value) -> DesiredObject {
+    let mut body = ownership(live, value).our_part(value).unwrap_or_default();
+    if let Some(fields) = body.as_object_mut() {
+        fields.remove("status");
+    }
+    // Lists are taken whole, and this one is shared with other controllers.
+    if let Some(finalizers) = body.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut)
+    {
+        let ours = release::find(kind).map_or(&[][..], |release| release.finalizers);
+        finalizers.retain(|finalizer| ours.iter().any(|ours| finalizer == ours));
+    }
+    DesiredObject::new(ObjectRef { kind, key: live.key.clone() }, body)
+}
+
+fn describe(entry: &mut Component, object: &DesiredObject) {
+    let (ObjectRef { kind, key }, value) = (object.target(), object.value());
+    if let Some(version) = release::version_in(*kind, &value) {
+        entry.version = version.to_owned();
+    }
+    entry.suspended |= kinds::rules(*kind).suspended_by(&value).is_some();
+    entry.depends_on.extend(release::dependencies_in(key, &value));
+}

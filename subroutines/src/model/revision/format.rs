@@ -1,0 +1,116 @@
+//! A revision as a Secret.
+
+use std::io::{Read, Write};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use platform_mesh_api::REVISION_SECRET_TYPE;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::base::names::shortened;
+use crate::model::content::Revision;
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
+
+const FORMAT: u32 = 1;
+const FORMAT_KEY: &str = "format";
+const CHECKSUM_KEY: &str = "sha256";
+const PAYLOAD_KEY: &str = "revision.json.gz";
+const PLATFORM_LABEL: &str = "core.platform-mesh.io/platform-mesh";
+
+/// The API server's limit for a Secret, less room for the other keys.
+const MAX_PAYLOAD: usize = (1 << 20) - 1024;
+const MAX_UNPACKED: u64 = 256 << 20;
+
+/// Why a revision Secret cannot be opened.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Unreadable {
+    /// A later release of the operator wrote it.
+    #[error("it has format {0}, and this operator reads up to format {FORMAT}")]
+    NewerFormat(u32),
+    /// It is not what was written.
+    #[error("it is damaged: {0}")]
+    Damaged(&'static str),
+}
+
+/// A revision that does not fit in a Secret.
+#[derive(Debug, thiserror::Error)]
+#[error("the revision takes {0} bytes when compressed, and a Secret holds 1 MiB")]
+pub(crate) struct TooLarge(usize);
+
+fn name_prefix(mesh: &Key) -> String {
+    format!("{}-revision-", shortened(mesh.name(), 220))
+}
+
+/// The number of the revision of `mesh` that a Secret of that name holds.
+pub(super) fn number_in(mesh: &Key, secret: &Key) -> Option<i64> {
+    let digits = secret.name().strip_prefix(&name_prefix(mesh))?;
+    digits.parse().ok().filter(|number: &i64| *number > 0 && number.to_string() == digits)
+}
+
+fn checksum(payload: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(payload))
+}
+
+impl Revision {
+    /// The Secret has no owner reference: it must outlive a deleted PlatformMesh, as the platform does.
+    pub(crate) fn to_secret(&self, mesh: &Key) -> Result<DesiredObject, TooLarge> {
+        let json = serde_json::to_vec(self).unwrap_or_default();
+        let pack = |level| {
+            let mut encoder = GzEncoder::new(Vec::new(), level);
+            encoder.write_all(&json).and_then(|()| encoder.finish()).unwrap_or_default()
+        };
+        // Every edit waits for this, so time is spent only when space is short.
+        let mut payload = pack(Compression::fast());
+        if payload.len() > MAX_PAYLOAD {
+            payload = pack(Compression::best());
+        }
+        if payload.len() > MAX_PAYLOAD {
+            return Err(TooLarge(payload.len()));
+        }
+
+        let name = format!("{}{}", name_prefix(mesh), self.number);
+        let body = json!({
+            "metadata": {"labels": {PLATFORM_LABEL: shortened(mesh.name(), 63)}},
+            "type": REVISION_SECRET_TYPE,
+            "immutable": true,
+            "data": {
+                FORMAT_KEY: ByteString(FORMAT.to_string().into()),
+                CHECKSUM_KEY: ByteString(checksum(&payload).into()),
+                PAYLOAD_KEY: ByteString(payload),
+            },
+        });
+        Ok(DesiredObject::new(ObjectRef::new(Kind::SECRET, mesh.namespace(), &name), body))
+    }
+
+    pub(crate) fn from_secret(secret: &Live, number: i64) -> Result<Self, Unreadable> {
+        use Unreadable::Damaged;
+        let data = secret.decode::<Secret>().map_err(|_| Damaged("it is no Secret"))?.data;
+        let field = |key: &str| {
+            let bytes = data.as_ref().and_then(|data| data.get(key));
+            bytes.map(|bytes| &bytes.0[..]).ok_or(Damaged("a key is missing"))
+        };
+
+        match str::from_utf8(field(FORMAT_KEY)?).ok().and_then(|text| text.parse().ok()) {
+            Some(FORMAT) => {}
+            Some(newer) if newer > FORMAT => return Err(Unreadable::NewerFormat(newer)),
+            _ => return Err(Damaged("its format is not a known number")),
+        }
+        let payload = field(PAYLOAD_KEY)?;
+        if field(CHECKSUM_KEY)? != checksum(payload).as_bytes() {
+            return Err(Damaged("its checksum does not match"));
+        }
+        let mut json = Vec::new();
+        let unpacked = GzDecoder::new(payload).take(MAX_UNPACKED).read_to_end(&mut json);
+        unpacked.map_err(|_| Damaged("it does not unpack"))?;
+        let revision: Self =
+            serde_json::from_slice(&json).map_err(|_| Damaged("it does not parse"))?;
+        if revision.number != number {
+            return Err(Damaged("it holds another revision than its name says"));
+        }
+        Ok(revision)
+    }
+}

@@ -1,0 +1,31 @@
+//! Fields that the input drops while another field manager holds them too.
+
+use serde_json::Value;
+
+use crate::base::json::merge;
+use crate::model::kinds;
+use crate::model::managers::ownership;
+use crate::object::{DesiredObject, Live, Undecodable};
+
+/// The fields that `new` drops from `old`, and that the field managers of `live` would keep there.
+/// `earlier` are such fields from the revisions before.
+pub(crate) fn fields_to_reclaim(
+    old: &DesiredObject,
+    new: &DesiredObject,
+    earlier: Option<&Value>,
+    live: &Live,
+) -> Result<Option<Value>, Undecodable> {
+    let (current, mut former) = (live.decode_named(old.target())?, old.value());
+    if let Some(earlier) = earlier {
+        merge(&mut former, earlier.clone());
+    }
+    let fields = ownership(live, &current).to_reclaim(&former, Some(&new.value()), &current);
+    let Some(mut fields) = fields.filter(Value::is_object) else { return Ok(None) };
+    // A suspension that someone else holds is their pause.
+    if let Some(suspend) = kinds::rules(old.target().kind).suspend
+        && let Some(Value::Object(spec)) = fields.get_mut("spec")
+    {
+        spec.remove(suspend);
+    }
+    Ok(Some(fields))
+}

@@ -1,0 +1,193 @@
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use platform_mesh_api::PlatformMesh;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::base::digest::Digest;
+use crate::model::content::{Cause, Content, Counts, Revision};
+use crate::model::profile::tests::{answered, at_version, blueprint, rendered};
+use crate::model::render::{Rendered, render};
+use crate::object::{Key, Live};
+
+pub(crate) fn profile(names: &[&str], replicas: u8) -> String {
+    let service = json!({"enabled": true, "values": {"replicas": replicas}});
+    json!({"components": {"services": names.iter().map(|name| (*name, service.clone())).collect::<Value>()}}).to_string()
+}
+
+pub(crate) fn desired(names: &[&str], replicas: u8) -> Rendered {
+    rendered(&blueprint(&profile(names, replicas)))
+}
+
+pub(crate) fn revision(number: i64, content: Content) -> Revision {
+    let (cause, counts) = (Cause::Change, Counts::default());
+    let (retired, reclaimed, split_from) = Default::default();
+    Revision {
+        number,
+        created: Timestamp::UNIX_EPOCH,
+        cause,
+        counts,
+        content,
+        retired,
+        reclaimed,
+        split_from,
+    }
+}
+
+pub(crate) fn mesh(approval: Value) -> PlatformMesh {
+    PlatformMesh::new("mesh", serde_json::from_value(json!({"approval": approval})).unwrap())
+}
+
+pub(crate) fn history(mesh: &Key, secrets: impl IntoIterator<Item = Value>) -> History {
+    History::new(
+        mesh,
+        secrets.into_iter().map(|secret| Arc::new(Live::from_value(&secret).unwrap())),
+    )
+}
+
+/// Written by a running operator, for `examples/platform.yaml` after a removal.
+#[test]
+fn a_revision_of_format_1_opens_whole() {
+    let secret: Value =
+        serde_json::from_str(include_str!("../../../fixtures/revision-format-1.json")).unwrap();
+    let key = Key::new("platform-mesh-system", "example");
+    let opened = history(&key, [secret.clone()]).open(2).unwrap().unwrap();
+    let names: Vec<_> = opened.content.components.keys().map(Key::name).collect();
+    assert_eq!(names, ["cert-manager", "database", "storefront"]);
+    assert!(matches!(opened.cause, Cause::Approval { .. }));
+    assert_eq!(opened.retired.len(), 3);
+
+    // Whole: writing it again loses no field.
+    let payload = |secret: &Value| {
+        let packed: k8s_openapi::ByteString =
+            serde_json::from_value(secret["data"]["revision.json.gz"].clone()).unwrap();
+        serde_json::from_reader::<_, Value>(flate2::read::GzDecoder::new(&packed.0[..])).unwrap()
+    };
+    assert_eq!(payload(&opened.to_secret(&key).unwrap().value()), payload(&secret));
+    // An approval that is committed somewhere must still fit after an upgrade.
+    assert_eq!(Plan::new(Some(&opened), &Content::default()).id, "plan-88cb46b52507");
+}
+
+#[test]
+fn a_thousand_services_fit_in_a_secret() {
+    let noise = |n: usize, salt: u8| Digest::of(format!("{n} {salt}")).to_string();
+    let service = |n| {
+        let values: Value = (0..8).map(|salt| (format!("key{salt}"), noise(n, salt))).collect();
+        let image = json!({"annotations": {"artifact": "image", "repo": "oci"}});
+        (
+            format!("service-{n}"),
+            json!({"enabled": true, "imageResources": [image], "values": values}),
+        )
+    };
+    let blueprint = blueprint(
+        &json!({"components": {"services": (0..1000).map(service).collect::<Value>()}}).to_string(),
+    );
+    let resolutions = answered(&blueprint, |name| {
+        let digest = format!("sha256:{}{}", Digest::of(name), Digest::of(name.repeat(2)));
+        let mut status = at_version("1.0.0");
+        status["additional"] = json!({"registry": "host", "repository": name, "digest": digest});
+        status
+    });
+    let (key, revision) = (
+        Key::new("home", &"m".repeat(253)),
+        revision(7, render(&blueprint, &resolutions, None).content),
+    );
+    let secret = revision.to_secret(&key).unwrap();
+    assert!(secret.target().key.name().len() <= 253);
+    assert_eq!(history(&key, [secret.value()]).open(7), Some(Ok(revision)));
+}
+
+#[test]
+fn a_plan_id_depends_on_its_start_and_end_alone() {
+    let base = revision(1, desired(&["a", "b"], 1).content);
+    let id = |base: &Revision, profile: &str| {
+        Plan::new(Some(base), &rendered(&blueprint(profile)).content).id
+    };
+    let plain = id(&base, &profile(&["a", "b"], 2));
+    let respelled = "components:\n  services:  # note\n    b: &s {values: {replicas: 2.0}, enabled: yes}\n    a: *s\nextra: 1";
+    assert_eq!(id(&Revision { created: Timestamp::MAX, ..base.clone() }, respelled), plain);
+    assert_ne!(id(&base, &profile(&["a", "b"], 3)), plain);
+    assert_ne!(id(&Revision { number: 3, ..base.clone() }, &profile(&["a", "b"], 2)), plain);
+    assert!(plain.len() == 17 && plain.starts_with("plan-"));
+}
+
+#[test]
+fn the_guard_holds_what_it_should() {
+    let all = ["a", "b", "c", "d", "e"];
+    let outcome = |before: &[&str], after: &[&str], replicas, approval| {
+        let base = revision(1, desired(before, 1).content);
+        match decide(&mesh(approval), Some(&base), &desired(after, replicas)) {
+            Decision::Keep => "keep".to_owned(),
+            Decision::Record(next) => format!("record {}", next.content.components.len()),
+            Decision::Wait(waiting) => format!("{:?}", waiting.hold),
+        }
+    };
+    let (default, prune, manual) = (
+        || json!({}),
+        || json!({"autoPrune": true}),
+        || json!({"mode": "Manual", "autoPrune": true}),
+    );
+    assert_eq!(outcome(&all, &all, 1, manual()), "keep");
+    assert_eq!(outcome(&all, &all[..4], 1, manual()), "Manual");
+    assert_eq!(outcome(&all, &all[..4], 1, default()), "Removal");
+    assert_eq!(outcome(&all, &all[..4], 2, default()), "record 5");
+    assert_eq!(outcome(&all, &all[..2], 2, prune()), "record 2");
+    assert_eq!(outcome(&all, &all[..1], 2, prune()), "MassRemoval");
+    assert_eq!(outcome(&all[..1], &all[1..], 1, prune()), "MassRemoval");
+
+    let id = Plan::new(Some(&revision(1, desired(&all, 1).content)), &desired(&[], 1).content).id;
+    assert_eq!(outcome(&all, &[], 1, json!({"approvePlan": id})), "record 0");
+}
+
+#[test]
+fn an_approval_still_fits_when_the_rest_of_its_change_went_ahead() {
+    let (base, target) = (revision(1, desired(&["a", "b"], 1).content), desired(&["a"], 2));
+    let id = Plan::new(Some(&base), &target.content).id;
+    let Decision::Record(part) = decide(&mesh(json!({})), Some(&base), &target) else {
+        panic!("it waits")
+    };
+    let base = Revision { split_from: part.split_from, ..revision(2, part.content) };
+    let approved = mesh(json!({"approvePlan": id}));
+    assert!(
+        matches!(decide(&approved, Some(&base), &target), Decision::Record(next) if next.counts.remove == 2)
+    );
+    assert!(
+        matches!(decide(&approved, Some(&base), &desired(&["a"], 3)), Decision::Record(next) if next.counts.remove == 0)
+    );
+}
+
+#[test]
+fn the_project_stays_while_a_held_application_needs_it() {
+    let input = |technology| {
+        let section =
+            json!({"deploymentTechnology": technology, "services": {"a": {"enabled": true}}});
+        blueprint(
+            &json!({"infra": {"deploymentTechnology": technology}, "components": section})
+                .to_string(),
+        )
+    };
+    let (before, flux) = (rendered(&input("argocd")).content, input("fluxcd"));
+    assert_eq!(render(&flux, &answered(&flux, |_| Value::Null), Some(&before)).content, before);
+}
+
+#[test]
+fn a_new_target_changes_a_releases_identity_and_new_values_do_not() {
+    let content = |technology: &str, section: &str, service: &str| {
+        let profile = format!(
+            "components: {{deploymentTechnology: {technology}, {section} services: {{a: {{enabled: true, {service}}}}}}}"
+        );
+        rendered(&blueprint(&profile)).content
+    };
+    for (technology, section, service, expected) in [
+        ("fluxcd", "", "targetNamespace: db", true),
+        ("fluxcd", "", "values: {replicas: 2}", false),
+        ("argocd", "destinationServer: 'https://other',", "", true),
+        ("argocd", "", "values: {replicas: 2}", false),
+    ] {
+        let (before, after) = (content(technology, "", ""), content(technology, section, service));
+        let plan = Plan::between(1, &before, &after);
+        let release = plan.changes.iter().find(|change| change.target.kind.is_release()).unwrap();
+        assert_eq!(release.changes_identity(), expected, "{technology} {section} {service}");
+    }
+}

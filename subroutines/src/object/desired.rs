@@ -1,0 +1,103 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{ObjectRef, Strictness};
+use crate::base::digest::Digest;
+
+const STAMP_ANNOTATION: &str = "core.platform-mesh.io/applied";
+
+/// The desired state of an object.
+///
+/// It is kept as JSON text with sorted keys: a tenth of the size of a tree, and ready to hash,
+/// store and send.
+#[derive(Clone)]
+pub struct DesiredObject {
+    target: ObjectRef,
+    json: Arc<RawValue>,
+    digest: Digest,
+    strictness: Strictness,
+    reclaimed: Option<Arc<Value>>,
+}
+
+impl DesiredObject {
+    /// `body`, which must be a map, with the kind, name and namespace of `target` filled in.
+    pub(crate) fn new(target: ObjectRef, mut body: Value) -> Self {
+        body["apiVersion"] = target.kind.api_version().into();
+        body["kind"] = target.kind.name().into();
+        body["metadata"]["name"] = target.key.name().into();
+        if target.kind.is_namespaced() {
+            body["metadata"]["namespace"] = target.key.namespace().into();
+        }
+        Self::from_json(target, to_raw_value(&body).unwrap_or_default())
+    }
+
+    /// Like [`new`](Self::new), for a kind whose defaults the operator does not know.
+    ///
+    /// An annotation carries the digest of `body`. Every change of it then shows there, so
+    /// whatever else the server adds inside lists can be taken for a default.
+    pub(crate) fn stamped(target: ObjectRef, mut body: Value) -> Self {
+        body["metadata"]["annotations"][STAMP_ANNOTATION] =
+            Digest::of(body.to_string()).short().into();
+        Self { strictness: Strictness::AllowDefaults, ..Self::new(target, body) }
+    }
+
+    pub(crate) fn from_json(target: ObjectRef, json: Box<RawValue>) -> Self {
+        let digest = Digest::of(json.get());
+        Self { target, json: json.into(), digest, strictness: Strictness::Exact, reclaimed: None }
+    }
+
+    /// Which object it is.
+    pub fn target(&self) -> &ObjectRef {
+        &self.target
+    }
+
+    /// The whole object as a tree.
+    pub fn value(&self) -> Value {
+        // The text is our own, from a tree whose depth was checked.
+        serde_json::from_str(self.json.get()).unwrap_or_default()
+    }
+
+    pub(crate) fn json(&self) -> &str {
+        self.json.get()
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// The same object, from which `fields` are to be removed whoever holds them.
+    pub(crate) fn reclaiming(&self, fields: Arc<Value>) -> Self {
+        Self { reclaimed: Some(fields), ..self.clone() }
+    }
+
+    pub(crate) fn reclaimed(&self) -> Option<&Value> {
+        self.reclaimed.as_deref()
+    }
+
+    pub(crate) fn strictness(&self) -> Strictness {
+        self.strictness
+    }
+}
+
+impl PartialEq for DesiredObject {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+}
+
+/// Leaves out the content, which holds passwords.
+impl fmt::Debug for DesiredObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.target, self.digest.short())
+    }
+}
+
+impl Serialize for DesiredObject {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.json.serialize(serializer)
+    }
+}

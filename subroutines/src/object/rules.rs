@@ -1,0 +1,57 @@
+//! What sets one kind apart when its objects are compared, written and quoted.
+
+use serde_json::Value;
+
+/// The keys that lead to a field. List items add none.
+type Field = &'static [&'static str];
+
+pub(crate) struct Rules {
+    pub write: WriteMethod,
+    /// The status is no subresource, so the generation moves with it.
+    pub status_moves_generation: bool,
+    /// The key of `spec` that stops the object's controller while it is true.
+    pub suspend: Option<&'static str>,
+
+    /// Fields that are not part of the desired state.
+    pub ignored: &'static [Field],
+    /// A map that is stored exactly, and in which null, `{}` and absent are three things.
+    pub verbatim: Option<Field>,
+    /// Texts that hold YAML, and are compared by their meaning.
+    pub yaml_texts: &'static [Field],
+    /// Whether the server puts this value in this field by default.
+    pub is_default: fn(&[&str], &Value) -> bool,
+    /// The object's controller stores it again without its empty texts.
+    pub drops_empty_texts: bool,
+
+    /// JSON pointers to what no message may quote.
+    pub sensitive: &'static [&'static str],
+    /// JSON pointers to what a status shows anyway, and a sensitive value may well repeat.
+    pub public: &'static [&'static str],
+}
+
+/// How an object that exists is changed. A new one is always created by an apply.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum WriteMethod {
+    ServerSideApply,
+    JsonPatch,
+}
+
+impl Rules {
+    pub const DEFAULT: Self = Self {
+        write: WriteMethod::ServerSideApply,
+        status_moves_generation: false,
+        suspend: Some("suspend"),
+        ignored: &[],
+        verbatim: None,
+        yaml_texts: &[],
+        is_default: |_, _| false,
+        drops_empty_texts: false,
+        sensitive: &["/data", "/stringData", "/spec/values"],
+        public: &[],
+    };
+
+    /// The key of `spec` by which `object` is suspended, if it is.
+    pub fn suspended_by(&self, object: &Value) -> Option<&'static str> {
+        self.suspend.filter(|key| object["spec"][key] == true)
+    }
+}

@@ -1,0 +1,124 @@
+//! What one write would have to do.
+
+use serde_json::Value;
+
+use super::WritePolicy;
+use crate::base::path::Path;
+use crate::base::text::some_of;
+use crate::object::{
+    Comparison, DesiredObject, Difference, Live, ObjectRef, Ownership, Rules, Strictness,
+    WriteMethod,
+};
+use crate::runtime::Blocked;
+
+/// What is desired of an object.
+#[derive(Clone, Copy)]
+pub(super) enum DesiredChange<'a> {
+    Whole(&'a DesiredObject),
+    /// Only some fields, of an object that is someone else's.
+    Edit(&'a (dyn Fn(&mut Value) + Sync)),
+}
+
+/// A desired change, compared with one version of an object.
+pub(super) struct Delta {
+    pub rules: &'static Rules,
+    pub desired: Value,
+    pub current: Value,
+    pub differences: Vec<Difference>,
+    /// The kind's rules ask for it, or a field must go that an apply would leave.
+    pub needs_patch: bool,
+    /// Who last set the first field that differs.
+    pub other_manager: Option<String>,
+    pub pause: Option<String>,
+}
+
+impl Delta {
+    pub fn new(
+        target: &ObjectRef,
+        change: DesiredChange<'_>,
+        live: Option<&Live>,
+        manager: &str,
+        policy: &WritePolicy,
+    ) -> Result<Self, Blocked> {
+        let rules = (policy.rules)(target.kind);
+        let Some(live) = live else {
+            let DesiredChange::Whole(object) = change else {
+                return Err(Blocked::waiting(format!("{target} does not exist yet")));
+            };
+            let differences = vec![Difference { path: Path::default(), desired: None }];
+            let (desired, current) = (object.value(), Value::Null);
+            return Ok(Self {
+                rules,
+                desired,
+                current,
+                differences,
+                needs_patch: false,
+                other_manager: None,
+                pause: None,
+            });
+        };
+        let current: Value = live.decode_named(target)?;
+        let ownership = Ownership::of(&current, |manager| (policy.is_own_manager)(live, manager));
+        let (desired, differences) = match change {
+            DesiredChange::Whole(object) => {
+                let desired = object.value();
+                let comparison = Comparison::new(rules, object.strictness());
+                let ownership = ownership.clone().reclaiming(object.reclaimed());
+                let differences = comparison.differences(&desired, &current, &ownership);
+                (desired, differences)
+            }
+            DesiredChange::Edit(edit) => {
+                let mut desired = current.clone();
+                edit(&mut desired);
+                let comparison = Comparison::new(rules, Strictness::Exact);
+                let differences =
+                    comparison.differences(&desired, &current, &Ownership::all_ours());
+                (desired, differences)
+            }
+        };
+
+        let is_edit = matches!(change, DesiredChange::Edit(_));
+        let outlasts_apply = |d: &Difference| {
+            d.desired.is_none() && !ownership.at(&d.path).is_only_applied_by(manager)
+        };
+        let needs_patch = is_edit
+            || rules.write == WriteMethod::JsonPatch
+            || differences.iter().any(outlasts_apply);
+        let other_manager = differences
+            .iter()
+            .find_map(|d| ownership.at(&d.path).other_manager())
+            .map(str::to_owned);
+        let pause = pause(live, rules, &current, &ownership)
+            .filter(|_| !is_edit || live.has_pause_annotation());
+        Ok(Self { rules, desired, current, differences, needs_patch, other_manager, pause })
+    }
+
+    pub fn paths(&self) -> String {
+        some_of(self.differences.iter().map(|difference| &difference.path), ", ")
+    }
+
+    /// Whether everything that is desired is there, and the server has only added to it.
+    pub fn is_only_additions(&self) -> bool {
+        let comparison = Comparison::new(self.rules, Strictness::AllowDefaults);
+        let missing = comparison.differences(&self.desired, &self.current, &Ownership::default());
+        missing.iter().all(|difference| difference.desired.is_none())
+    }
+}
+
+/// How someone has paused the object, if they have.
+pub(super) fn pause(
+    live: &Live,
+    rules: &Rules,
+    current: &Value,
+    ownership: &Ownership<'_>,
+) -> Option<String> {
+    if live.has_pause_annotation() {
+        return Some("paused by its annotation".into());
+    }
+    let suspension = ownership.child("spec").child(rules.suspended_by(current)?);
+    if suspension.has_ours() {
+        return None;
+    }
+    let manager = suspension.other_manager().unwrap_or("unknown");
+    Some(format!("suspended by field manager {manager:?}"))
+}

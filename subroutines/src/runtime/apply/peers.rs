@@ -1,0 +1,69 @@
+//! Which of a controller's objects holds something that two of them ask for.
+
+use std::sync::Arc;
+
+use crate::object::{Kind, Live, ObjectRef, manager_of};
+
+/// Every object of a controller's kind.
+#[derive(Clone, Default)]
+pub(crate) struct Peers(Option<(Kind, Arc<[Arc<Live>]>)>);
+
+impl Peers {
+    pub fn new(kind: Kind, all: Arc<[Arc<Live>]>) -> Self {
+        Self(Some((kind, all)))
+    }
+
+    pub fn all(&self) -> &[Arc<Live>] {
+        self.0.as_ref().map_or(&[], |(_, all)| all)
+    }
+
+    /// The peer that holds `live`, if that is not the one whose field manager is `own`.
+    ///
+    /// The first to write an object holds it for as long as it exists. Both can have written it
+    /// only after one was deleted and made again, and then the older one holds it.
+    pub fn other_holder(&self, live: &Live, own: &str) -> Option<ObjectRef> {
+        let (kind, all) = self.0.as_ref()?;
+        live.managers_for(*kind).find(|manager| *manager != own)?;
+        let writers = all.iter().filter(|peer| live.has_manager(&manager_of(*kind, &peer.key)));
+        let holder = writers.min_by_key(|peer| (&peer.created, &peer.key))?;
+        let is_other = manager_of(*kind, &holder.key) != own;
+        is_other.then(|| ObjectRef { kind: *kind, key: holder.key.clone() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::Key;
+
+    const KIND: Kind = Kind::CONFIG_MAP;
+
+    fn manager(kind: Kind, name: &str) -> String {
+        manager_of(kind, &Key::new("ns", name))
+    }
+
+    /// Who holds an object of these managers against `young`. The peers are `old` and `young`.
+    fn holder(managers: &[String]) -> Option<String> {
+        let live = |metadata| Arc::new(Live::from_value(&json!({"metadata": metadata})).unwrap());
+        let peer =
+            |name, time| live(json!({"namespace": "ns", "name": name, "creationTimestamp": time}));
+        let peers = Peers::new(KIND, [peer("young", "2026"), peer("old", "2025")].into());
+        let entries: Vec<_> = managers.iter().map(|name| json!({"manager": name})).collect();
+        let object = live(json!({"managedFields": entries}));
+        Some(peers.other_holder(&object, &manager(KIND, "young"))?.key.name().to_owned())
+    }
+
+    #[test]
+    fn the_oldest_writer_that_still_exists_holds_an_object() {
+        let [old, young, gone] = ["old", "young", "gone"].map(|name| manager(KIND, name));
+        assert_eq!(holder(&[young.clone(), old]).as_deref(), Some("old"));
+        assert_eq!(holder(&[young, gone]), None);
+    }
+
+    #[test]
+    fn an_object_of_the_same_name_and_another_kind_is_no_peer() {
+        assert_eq!(holder(&[manager(Kind::SECRET, "old")]), None);
+    }
+}

@@ -1,0 +1,103 @@
+//! Deleting an object, once it is shown to be ours.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use platform_mesh_api::Reason;
+use serde_json::Value;
+
+use super::Applier;
+use super::applier::on_cluster;
+use super::delta::pause;
+use crate::base::digest::Digest;
+use crate::base::text::some_of;
+use crate::object::redact::redact;
+use crate::object::{Kind, Live, ObjectRef, Ownership};
+use crate::runtime::Blocked;
+use crate::runtime::cluster::{Cluster, Failure};
+
+impl Applier {
+    /// Whether the controller has written the object, and no peer holds it.
+    pub fn owns(&self, live: &Live) -> bool {
+        (self.policy.has_written)(live) && self.peers.other_holder(live, self.manager()).is_none()
+    }
+
+    /// Deletes an object that is on record, if its field managers agree that it is ours. It is a
+    /// wait until the object is really gone.
+    pub async fn remove(&self, cluster: &Arc<Cluster>, target: &ObjectRef) -> Result<(), Blocked> {
+        let Some(live) = self.reader.get(cluster, target).await? else { return Ok(()) };
+        if !self.owns(&live) {
+            return Ok(());
+        }
+        if !live.deleting {
+            let (current, rules) = (live.decode_named(target)?, (self.policy.rules)(target.kind));
+            let ownership = Ownership::of(&current, |it| (self.policy.is_own_manager)(&live, it));
+            if let Some(pause) = pause(&live, rules, &current, &ownership) {
+                return Err(Blocked::new(
+                    Reason::Suspended,
+                    format!("{target} is not deleted while it is {pause}"),
+                ));
+            }
+            // A controller cleans up nothing when a suspended object is deleted.
+            if let Some(suspend) = rules.suspended_by(&current) {
+                let resume = |object: &mut Value| object["spec"][suspend] = false.into();
+                self.edit(cluster, target, Digest::of("resume"), &resume).await?;
+            }
+            if self.delete(cluster, target.kind, &live).await? {
+                return Ok(());
+            }
+        }
+        let finalizers = some_of(live.finalizers(), ", ");
+        Err(Blocked::waiting(format!(
+            "{target} is being deleted, and waits for the finalizer {finalizers}"
+        )))
+    }
+
+    /// Deletes this very object, and returns whether it is gone.
+    pub async fn delete(
+        &self,
+        cluster: &Arc<Cluster>,
+        kind: Kind,
+        live: &Live,
+    ) -> Result<bool, Blocked> {
+        let is_gone = self.delete_quietly(cluster, kind, live).await?;
+        self.note("deleted", &ObjectRef { kind, key: live.key.clone() }, "");
+        Ok(is_gone)
+    }
+
+    /// Like [`delete`](Self::delete), for the controller's own records: no event tells of it.
+    pub async fn delete_quietly(
+        &self,
+        cluster: &Arc<Cluster>,
+        kind: Kind,
+        live: &Live,
+    ) -> Result<bool, Blocked> {
+        let target = ObjectRef { kind, key: live.key.clone() };
+        let (object_ref, digest) = (on_cluster(cluster, &target), Digest::of("delete"));
+        self.check_write_allowed(&object_ref, digest, &target, "it is to be deleted", None)?;
+        match self.writer.delete(cluster, kind, live).await {
+            Ok(is_gone) => {
+                self.breaker.lock().wrote(object_ref, digest, Instant::now());
+
+                Ok(is_gone)
+            }
+            Err(failure) => {
+                let failure = self.redacted(failure, kind, live);
+                Err(self.failed(
+                    object_ref,
+                    digest,
+                    failure.context(format_args!("cannot delete {target}")),
+                ))
+            }
+        }
+    }
+
+    /// `failure` without the values of `live`. If those cannot be read, none of it can be shown.
+    pub(super) fn redacted(&self, failure: Failure, kind: Kind, live: &Live) -> Failure {
+        let message = match live.decode() {
+            Ok(object) => redact(&failure.message, (self.policy.rules)(kind), &[&object]),
+            Err(why) => why,
+        };
+        Failure { message, ..failure }
+    }
+}

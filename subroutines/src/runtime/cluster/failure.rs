@@ -1,0 +1,94 @@
+//! Why a request or a watch gave no result.
+
+use std::error::Error;
+
+use crate::base::text::clipped;
+use crate::object::Kind;
+
+/// A failed read or write, in words that are fit for a condition.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub(crate) fault: Fault,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fault {
+    /// The server does not serve the kind.
+    NotInstalled,
+    /// The first list has not come in yet.
+    NotSynced,
+    /// The server answered with this code.
+    Status(u16),
+    /// No answer came. A write may have happened all the same.
+    NoAnswer,
+}
+
+impl Failure {
+    pub(crate) fn new(fault: Fault, message: impl Into<String>) -> Self {
+        Self { fault, message: message.into() }
+    }
+
+    pub(crate) fn not_installed(
+        kind: impl std::fmt::Display,
+        api_version: &str,
+        cluster: &str,
+    ) -> Self {
+        let message = format!("the CRD of {kind} ({api_version}) is not installed in {cluster}");
+        Self::new(Fault::NotInstalled, message)
+    }
+
+    pub(super) fn of_watch(self, kind: Kind, cluster: &str) -> Self {
+        match self.fault {
+            Fault::Status(404) => Self::not_installed(kind, kind.api_version(), cluster),
+            _ => self.context(format_args!("cannot read {kind} objects in {cluster}")),
+        }
+    }
+
+    pub(crate) fn context(self, what: impl std::fmt::Display) -> Self {
+        Self { message: format!("{what}: {}", clipped(self.message, 600)), ..self }
+    }
+
+    /// The HTTP status that the server answered with, if it did.
+    pub fn status_code(&self) -> Option<u16> {
+        match self.fault {
+            Fault::Status(code) => Some(code),
+            _ => None,
+        }
+    }
+
+    /// Whether it may well pass by itself.
+    pub(crate) fn is_transient(&self) -> bool {
+        match self.fault {
+            // A field that the CRD lacks is a 500 that stays, and only the text tells it apart.
+            Fault::Status(500) => !self.message.contains("not declared in schema"),
+            Fault::Status(code) => matches!(code, 408 | 409 | 410 | 429 | 502..=504),
+            _ => true,
+        }
+    }
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::from(*status),
+            // Serde would quote what it could not read.
+            kube::Error::SerdeError(_) => Self::new(Fault::NoAnswer, "the answer is not readable"),
+            error => {
+                let causes = std::iter::successors(Some(&error as &dyn Error), |e| (*e).source());
+                Self::new(
+                    Fault::NoAnswer,
+                    causes.last().map(ToString::to_string).unwrap_or_default(),
+                )
+            }
+        }
+    }
+}
+
+impl From<kube::core::Status> for Failure {
+    fn from(status: kube::core::Status) -> Self {
+        let message = format!("{} (HTTP {})", status.message.trim(), status.code);
+        Self::new(Fault::Status(status.code), message)
+    }
+}

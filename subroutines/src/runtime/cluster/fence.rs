@@ -1,0 +1,49 @@
+//! The permission to write, which runs out unless it is renewed.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+/// Asked before every write. It reads the clock itself, so a leader that was frozen past its
+/// lease writes nothing, even before the election has noticed.
+#[derive(Clone, Debug)]
+pub struct Fence(Arc<Mutex<FenceState>>);
+
+#[derive(Clone, Copy, Debug)]
+enum FenceState {
+    Open,
+    OpenUntil(Instant),
+    Closed,
+}
+
+impl Fence {
+    /// For a process that takes part in no election.
+    pub fn open() -> Self {
+        Self(Arc::new(Mutex::new(FenceState::Open)))
+    }
+
+    /// For a candidate.
+    pub fn closed() -> Self {
+        Self(Arc::new(Mutex::new(FenceState::Closed)))
+    }
+
+    /// Allows writes until `deadline`.
+    pub fn open_until(&self, deadline: Instant) {
+        *self.0.lock() = FenceState::OpenUntil(deadline);
+    }
+
+    /// Allows no more writes.
+    pub fn close(&self) {
+        *self.0.lock() = FenceState::Closed;
+    }
+
+    /// Whether a write may start now.
+    pub fn is_open(&self) -> bool {
+        match *self.0.lock() {
+            FenceState::Open => true,
+            FenceState::OpenUntil(deadline) => Instant::now() < deadline,
+            FenceState::Closed => false,
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Reading from a cluster: requests with deadlines, and a cache that follows what passes read.
+
+mod cache;
+#[cfg(test)]
+mod cache_tests;
+mod client;
+mod failure;
+mod fence;
+mod reader;
+mod retry;
+mod scope;
+mod server;
+mod signal;
+mod store;
+mod watch;
+
+pub use client::connect;
+pub use failure::Failure;
+pub(crate) use failure::Fault;
+pub use fence::Fence;
+pub use reader::Reader;
+pub(crate) use retry::Retry;
+pub(crate) use scope::CachePolicy;
+pub use scope::Scope;
+pub use server::Cluster;
+pub(crate) use server::REQUEST_DEADLINE;
+pub use signal::Signal;

@@ -1,0 +1,115 @@
+//! Reading through watches. Whatever a pass reads starts the next pass when it changes, so no
+//! list of watched kinds has to be kept in step with the subroutines.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::cache::Cached;
+use super::store::{Interest, Read, Store};
+use super::{Cluster, Failure, Fault, Scope, Signal};
+use crate::base::names::NAMESPACE;
+use crate::object::{Live, ObjectRef};
+
+/// One reconciler's view of the clusters.
+#[derive(Default)]
+pub struct Reader {
+    signal: Arc<Signal>,
+    /// By the cluster's address and the scope.
+    subscriptions: Mutex<HashMap<(usize, Scope), Subscription>>,
+}
+
+struct Subscription {
+    /// Held so that no other cluster can take its address.
+    _cluster: Arc<Cluster>,
+    store: Arc<Store>,
+    interest: Arc<Interest>,
+    used: bool,
+}
+
+impl Reader {
+    /// Raises `signal` when something that was read changes.
+    pub fn new(signal: Arc<Signal>) -> Self {
+        Self { signal, subscriptions: Mutex::default() }
+    }
+
+    /// The signal that it raises.
+    pub fn signal(&self) -> &Arc<Signal> {
+        &self.signal
+    }
+
+    /// An object. A cache that is not in sync is an error, and never "absent".
+    pub async fn get(
+        &self,
+        cluster: &Arc<Cluster>,
+        target: &ObjectRef,
+    ) -> Result<Option<Arc<Live>>, Failure> {
+        let scope = Scope::covering(target, cluster.policy);
+        let store = self.subscribe(cluster, scope, |read| {
+            read.keys.insert(target.key.clone());
+        })?;
+        store.check().await?;
+        let cached = store.cache.lock().get(&target.key);
+        match cached {
+            Cached::Present(live) => Ok(Some(live)),
+            Cached::Absent => Ok(None),
+            Cached::NotKept => cluster.fetch(target).await,
+        }
+    }
+
+    /// The objects of a scope, or those of them in one namespace, by key.
+    pub async fn list(
+        &self,
+        cluster: &Arc<Cluster>,
+        scope: Scope,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Arc<Live>>, Failure> {
+        let store =
+            self.subscribe(cluster, scope, |read| read.namespaces.push(namespace.map(Into::into)))?;
+        store.check().await?;
+        Ok(store.cache.lock().list(namespace))
+    }
+
+    /// Stops waiting for a kind whose absence has turned out not to matter.
+    pub(crate) fn forget(&self, cluster: &Arc<Cluster>, scope: Scope) {
+        self.subscriptions.lock().remove(&(Arc::as_ptr(cluster).addr(), scope));
+    }
+
+    fn subscribe(
+        &self,
+        cluster: &Arc<Cluster>,
+        scope: Scope,
+        note: impl FnOnce(&mut Read),
+    ) -> Result<Arc<Store>, Failure> {
+        // It becomes part of a URL.
+        if let Some(namespace) = scope.namespace.as_ref().filter(|ns| !(NAMESPACE.allows)(ns)) {
+            let message = format!("{namespace:?} is not {}", NAMESPACE.expected);
+            return Err(Failure::new(Fault::Status(400), message));
+        }
+        let mut subscriptions = self.subscriptions.lock();
+        let entry = subscriptions.entry((Arc::as_ptr(cluster).addr(), scope));
+        let subscription = entry.or_insert_with_key(|(_, scope)| {
+            let store = cluster.store(scope);
+            let interest = store.subscribe(self.signal.clone());
+            Subscription { _cluster: cluster.clone(), store, interest, used: false }
+        });
+        let mut read = subscription.interest.read.lock();
+        if !std::mem::replace(&mut subscription.used, true) {
+            read.keys.clear();
+            read.namespaces.clear();
+        }
+        note(&mut read);
+        Ok(subscription.store.clone())
+    }
+
+    /// For a pass that is cut short: the next one will need what this one did not get to.
+    pub(crate) fn keep_watches(&self) {
+        self.subscriptions.lock().values_mut().for_each(|subscription| subscription.used = true);
+    }
+
+    /// Lets go of the watches that the pass did not read.
+    pub fn end_pass(&self) {
+        self.subscriptions.lock().retain(|_, subscription| std::mem::take(&mut subscription.used));
+    }
+}

@@ -1,0 +1,90 @@
+//! What one watch covers.
+
+use kube::runtime::watcher;
+
+use crate::object::{Kind, Live, ObjectRef};
+
+/// Some objects of one kind. Readers with equal scopes share a watch.
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub struct Scope {
+    pub(super) kind: Kind,
+    pub(super) namespace: Option<String>,
+    pub(super) filter: Filter,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub(super) enum Filter {
+    All,
+    Name(String),
+    SecretType(&'static str),
+    Labels(String),
+}
+
+/// What a controller tells the cache about kinds.
+pub(crate) struct CachePolicy {
+    /// Whether one watch of the whole kind serves all reads of single objects. Otherwise each
+    /// object that is read has a watch of its own.
+    pub is_watched_whole: fn(Kind) -> bool,
+    /// Whether a watch of a whole kind keeps this object. Of any other it keeps only a hash of the
+    /// name, until the object is asked for.
+    pub keeps: fn(Kind, &Live) -> bool,
+    /// Whether a change of this kind is a user's edit, which starts a pass at once.
+    pub is_input: fn(Kind) -> bool,
+}
+
+impl CachePolicy {
+    pub const DEFAULT: Self =
+        Self { is_watched_whole: |_| false, keeps: |_, _| true, is_input: |_| false };
+}
+
+impl Scope {
+    /// Every object of the kind. A list gives those that the cache keeps: of sources and releases,
+    /// only the operator's.
+    pub fn all(kind: Kind) -> Self {
+        Self { kind, namespace: None, filter: Filter::All }
+    }
+
+    pub(crate) fn secrets_of_type(namespace: &str, type_: &'static str) -> Self {
+        let (namespace, filter) = (Some(namespace.into()), Filter::SecretType(type_));
+        Self { kind: Kind::SECRET, namespace, filter }
+    }
+
+    /// `selector` must be made of valid label keys and values.
+    pub(crate) fn labelled(kind: Kind, namespace: Option<&str>, selector: String) -> Self {
+        Self { kind, namespace: namespace.map(Into::into), filter: Filter::Labels(selector) }
+    }
+
+    /// The watch that a single object is read through.
+    pub(super) fn covering(target: &ObjectRef, policy: &CachePolicy) -> Self {
+        let ObjectRef { kind, key } = target;
+        if (policy.is_watched_whole)(*kind) {
+            return Self::all(*kind);
+        }
+        let namespace = kind.is_namespaced().then(|| key.namespace().to_owned());
+        Self { kind: *kind, namespace, filter: Filter::Name(key.name().into()) }
+    }
+
+    /// Whether an object that we wrote belongs here, as far as its name tells.
+    pub(super) fn admits(&self, live: &Live) -> bool {
+        let key = &live.key;
+        self.namespace.as_ref().is_none_or(|namespace| namespace == key.namespace())
+            && match &self.filter {
+                Filter::All => true,
+                Filter::Name(name) => name == key.name(),
+                Filter::SecretType(type_) => live.secret_type.as_deref() == Some(type_),
+                Filter::Labels(_) => false,
+            }
+    }
+
+    pub(super) fn select(&self, config: watcher::Config) -> watcher::Config {
+        match &self.filter {
+            Filter::All => config,
+            Filter::Name(name) => {
+                let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+                config.fields(&format!("metadata.name={name}"))
+            }
+            Filter::SecretType(type_) => config.fields(&format!("type={type_}")),
+            Filter::Labels(selector) => config.labels(selector),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! One API server.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use kube::Client;
+use kube::api::{DynamicObject, GetParams, ListParams, Patch, PatchParams};
+use kube::core::{Request, Resource};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+
+use super::store::Store;
+use super::{CachePolicy, Failure, Fault, Scope};
+use crate::base::digest::Digest;
+use crate::base::names::{NAMESPACE, OBJECT_NAME};
+use crate::object::{Kind, Live, ObjectRef};
+
+pub(crate) const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
+
+/// A cluster or kcp workspace, with the watches that someone reads on it.
+pub struct Cluster {
+    name: String,
+    id: Digest,
+    pub(super) client: watch::Receiver<Client>,
+    pub(super) policy: &'static CachePolicy,
+    deadline: Duration,
+    stores: Mutex<HashMap<Scope, Weak<Store>>>,
+    discovered: Mutex<Vec<Kind>>,
+}
+
+impl Cluster {
+    /// Messages call it `name`. When the channel has a new client, every watch moves to it.
+    pub(crate) fn with_policy(
+        name: String,
+        client: watch::Receiver<Client>,
+        policy: &'static CachePolicy,
+    ) -> Self {
+        let (stores, discovered) = Default::default();
+        let (id, deadline) = (Digest::of(&name), REQUEST_DEADLINE);
+        Self { id, name, client, policy, deadline, stores, discovered }
+    }
+
+    /// For a command that makes single requests, and waits up to `deadline` for each.
+    pub fn for_requests(client: Client, deadline: Duration) -> Self {
+        let client = watch::channel(client).1;
+        Self { deadline, ..Self::with_policy("the cluster".into(), client, &CachePolicy::DEFAULT) }
+    }
+
+    /// The namespace of the kubeconfig's context, or in a Pod the Pod's.
+    pub fn default_namespace(&self) -> String {
+        self.client.borrow().default_namespace().into()
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Hash of the name, used as a map key.
+    pub(crate) fn id(&self) -> Digest {
+        self.id
+    }
+
+    pub(super) fn store(&self, scope: &Scope) -> Arc<Store> {
+        let mut stores = self.stores.lock();
+        stores.get(scope).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let store = Store::start(self, scope.clone());
+            stores.retain(|_, store| store.strong_count() > 0);
+            stores.insert(scope.clone(), Arc::downgrade(&store));
+            store
+        })
+    }
+
+    fn stores_of(&self, kind: Kind) -> Vec<Arc<Store>> {
+        let stores = self.stores.lock();
+        stores
+            .iter()
+            .filter(|(scope, _)| scope.kind == kind)
+            .filter_map(|(_, s)| s.upgrade())
+            .collect()
+    }
+
+    /// Builds requests for the collection that holds `target`.
+    pub(crate) fn requests(target: &ObjectRef) -> Request {
+        let namespace = target.kind.is_namespaced().then(|| target.key.namespace());
+        Request::new(DynamicObject::url_path(&target.kind.api_resource(), namespace))
+    }
+
+    /// Sends a request, and gives the body of the answer within the deadline.
+    pub(crate) async fn send(
+        &self,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<String, Failure> {
+        let client = self.client.borrow().clone();
+        let answer = client.request_text(request.map_err(kube::Error::BuildRequest)?);
+        match tokio::time::timeout(self.deadline, answer).await {
+            Ok(answer) => Ok(answer?),
+            Err(_) => {
+                Err(Failure::new(Fault::NoAnswer, format!("no answer in {:?}", self.deadline)))
+            }
+        }
+    }
+
+    /// Puts the object in an answer into the cache, so that a watch that lags behind our own
+    /// write cannot cause a second one.
+    pub(crate) fn remember(&self, kind: Kind, answer: String) -> Result<Arc<Live>, Failure> {
+        let live =
+            RawValue::from_string(answer).and_then(Live::parse).map_err(kube::Error::SerdeError)?;
+        let live = Arc::new(live);
+        self.stores_of(kind).iter().for_each(|store| store.answered(&live));
+        Ok(live)
+    }
+
+    pub(crate) fn remember_gone(&self, kind: Kind, live: &Live) {
+        self.stores_of(kind).iter().for_each(|store| store.deleted(live));
+    }
+
+    /// Reads past the cache. The error names the object.
+    pub(crate) async fn fetch(&self, target: &ObjectRef) -> Result<Option<Arc<Live>>, Failure> {
+        let found = self.get_uncached(target).await;
+        found.map_err(|failure| failure.context(format_args!("cannot read {target}")))
+    }
+
+    /// Asks the server for an object.
+    pub async fn get_uncached(&self, target: &ObjectRef) -> Result<Option<Arc<Live>>, Failure> {
+        let request = Self::requests(target).get(target.key.name(), &GetParams::default());
+        let answer = unless_missing(self.send(request).await)?;
+        answer.map(|answer| self.remember(target.kind, answer)).transpose()
+    }
+
+    /// Asks the server for the objects of a kind, in one namespace or in all. `None` if it does not
+    /// serve the kind.
+    pub async fn list_uncached(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+        parameters: &ListParams,
+    ) -> Result<Option<Vec<Arc<Live>>>, Failure> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Box<RawValue>>,
+        }
+        let parse = |answer: String| -> serde_json::Result<Vec<_>> {
+            let List { items } = serde_json::from_str(&answer)?;
+            items.into_iter().map(|item| Live::parse(item).map(Arc::new)).collect()
+        };
+        let requests = Request::new(DynamicObject::url_path(&kind.api_resource(), namespace));
+        let answer = unless_missing(self.send(requests.list(parameters)).await)?;
+        Ok(answer.map(parse).transpose().map_err(kube::Error::SerdeError)?)
+    }
+
+    /// Sends a person's edit as a merge patch, and returns what the server stored; `None` if the
+    /// object does not exist. Controllers write through their applier instead.
+    pub async fn merge_patch(
+        &self,
+        target: &ObjectRef,
+        field_manager: &str,
+        patch: Value,
+    ) -> Result<Option<Arc<Live>>, Failure> {
+        let parameters =
+            PatchParams { field_manager: Some(field_manager.into()), ..PatchParams::default() };
+        let request =
+            Self::requests(target).patch(target.key.name(), &parameters, &Patch::Merge(patch));
+        let answer = unless_missing(self.send(request).await)?;
+        answer.map(|answer| self.remember(target.kind, answer)).transpose()
+    }
+
+    /// Asks the server where a kind is served. Only hits are cached, since a CRD may come later.
+    pub(crate) async fn discover(&self, api_version: &str, name: &str) -> Result<Kind, Failure> {
+        let cached = self.discovered.lock().iter().copied().find(|kind| kind.is(api_version, name));
+        if let Some(kind) = Kind::built_in(api_version, name).or(cached) {
+            return Ok(kind);
+        }
+        let missing = || Failure::not_installed(name, api_version, &self.name);
+        let path = match api_version.split_once('/') {
+            Some((group, v)) if (OBJECT_NAME.allows)(group) && (NAMESPACE.allows)(v) => "apis",
+            None if (NAMESPACE.allows)(api_version) => "api",
+            _ => return Err(missing()),
+        };
+        let request = http::Request::get(format!("/{path}/{api_version}")).body(Vec::new());
+        let answer = self.send(request.map_err(kube::core::request::Error::BuildRequest)).await;
+        let answer = answer.map_err(|failure| match failure.fault {
+            Fault::Status(404) => missing(),
+            _ => failure.context(format_args!("cannot discover {api_version} in {}", self.name)),
+        })?;
+        let list: APIResourceList =
+            serde_json::from_str(&answer).map_err(kube::Error::SerdeError)?;
+        let found = list.resources.iter().find(|r| r.kind == name && !r.name.contains('/'));
+        let kind = found
+            .map(|r| Kind::new(api_version, name, &r.name, r.namespaced))
+            .ok_or_else(missing)?;
+        self.discovered.lock().push(kind);
+        Ok(kind)
+    }
+}
+
+fn unless_missing(answer: Result<String, Failure>) -> Result<Option<String>, Failure> {
+    match answer {
+        Err(Failure { fault: Fault::Status(404), .. }) => Ok(None),
+        answer => answer.map(Some),
+    }
+}

@@ -1,0 +1,142 @@
+//! One watch: its cache, whether that can be trusted, and who is to hear of its changes.
+
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+
+use super::cache::Cache;
+use super::server::REQUEST_DEADLINE;
+use super::{Cluster, Failure, Fault, Scope, Signal};
+use crate::object::{Key, Kind, Live};
+
+/// The watch ends when the last reader drops its store.
+pub(super) struct Store {
+    kind: Kind,
+    is_input: bool,
+    pub cache: Mutex<Cache>,
+    /// `None` until the first list has succeeded or failed.
+    health: watch::Sender<Option<Result<(), Failure>>>,
+    started: Instant,
+    interests: Mutex<Vec<Weak<Interest>>>,
+    task: OnceLock<AbortHandle>,
+}
+
+/// What one reader has read in its latest pass.
+pub(super) struct Interest {
+    pub signal: Arc<Signal>,
+    pub read: Mutex<Read>,
+}
+
+#[derive(Default)]
+pub(super) struct Read {
+    pub keys: HashSet<Key>,
+    /// `None` stands for all of them.
+    pub namespaces: Vec<Option<String>>,
+}
+
+impl Store {
+    pub fn start(cluster: &Cluster, scope: Scope) -> Arc<Self> {
+        let store = Arc::new(Self {
+            kind: scope.kind,
+            is_input: (cluster.policy.is_input)(scope.kind),
+            cache: Mutex::new(Cache::new(scope.clone(), cluster.policy)),
+            health: watch::Sender::new(None),
+            started: Instant::now(),
+            interests: Mutex::default(),
+            task: OnceLock::new(),
+        });
+        let (name, clients) = (cluster.name().to_owned(), cluster.client.clone());
+        let watch = super::watch::run(name, clients, scope, Arc::downgrade(&store));
+        store.task.get_or_init(|| tokio::spawn(watch).abort_handle());
+        store
+    }
+
+    pub fn subscribe(&self, signal: Arc<Signal>) -> Arc<Interest> {
+        let interest = Arc::new(Interest { signal, read: Mutex::default() });
+        let mut interests = self.interests.lock();
+        interests.retain(|interest| interest.strong_count() > 0);
+        interests.push(Arc::downgrade(&interest));
+        interest
+    }
+
+    /// Whether the cache can be trusted. The first list is waited for like any other request.
+    pub async fn check(&self) -> Result<(), Failure> {
+        if self.health.borrow().is_none() {
+            let mut health = self.health.subscribe();
+            let deadline = (self.started + REQUEST_DEADLINE).into();
+            let _ = tokio::time::timeout_at(deadline, health.wait_for(Option::is_some)).await;
+        }
+        self.health.borrow().clone().unwrap_or_else(|| {
+            let message = format!("the list of {} objects has not come in yet", self.kind);
+            Err(Failure::new(Fault::NotSynced, message))
+        })
+    }
+
+    /// Takes in the answer to a request.
+    pub fn answered(&self, live: &Arc<Live>) {
+        if self.cache.lock().answered(live) {
+            self.notify(Some(&live.key));
+        }
+    }
+
+    pub fn changed(&self, live: &Arc<Live>) {
+        if self.cache.lock().changed(live) {
+            self.notify(Some(&live.key));
+        }
+    }
+
+    pub fn deleted(&self, live: &Live) {
+        self.cache.lock().deleted(live);
+        self.notify(Some(&live.key));
+    }
+
+    pub fn finish_list(&self) {
+        self.cache.lock().finish_list();
+        self.set_health(Ok(()));
+    }
+
+    pub fn is_synced(&self) -> bool {
+        matches!(*self.health.borrow(), Some(Ok(())))
+    }
+
+    pub fn set_health(&self, health: Result<(), Failure>) {
+        let has_changed = health.is_ok() || self.health.borrow().as_ref() != Some(&health);
+        self.health.send_replace(Some(health));
+        if has_changed {
+            self.notify(None);
+        }
+    }
+
+    /// Triggers whoever has read `key`, or with `None` every reader.
+    fn notify(&self, key: Option<&Key>) {
+        for interest in self.interests.lock().iter().filter_map(Weak::upgrade) {
+            if key.is_some_and(|key| !interest.read.lock().covers(key)) {
+                continue;
+            }
+            if self.is_input {
+                interest.signal.trigger_now();
+            } else {
+                interest.signal.trigger_debounced();
+            }
+        }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if let Some(task) = self.task.get() {
+            task.abort();
+        }
+    }
+}
+
+impl Read {
+    fn covers(&self, key: &Key) -> bool {
+        self.keys.contains(key)
+            || self.namespaces.iter().any(|ns| ns.as_ref().is_none_or(|ns| ns == key.namespace()))
+    }
+}

@@ -1,0 +1,166 @@
+//! The one place that builds watches. Each has its own task and its own backoff, so one that
+//! fails slows no other.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use kube::api::{ApiResource, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource};
+use serde::{Deserialize, Deserializer, de};
+use tokio::sync::watch;
+
+use super::server::REQUEST_DEADLINE;
+use super::store::Store;
+use super::{Failure, Fault, Retry, Scope};
+use crate::object::Live;
+
+/// A connection that has gone silent is replaced this long, and 5 s, after its last event.
+const WATCH_SECONDS: u32 = 20;
+const PAGE_SIZE: u32 = 200;
+
+/// A cache that was whole stays in use through a fault this short, so that a blip changes no
+/// condition. Its writes have preconditions.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(
+    cluster: String,
+    mut clients: watch::Receiver<Client>,
+    scope: Scope,
+    store: Weak<Store>,
+) {
+    let mut retry = Retry::quick();
+    let mut failing_since = None;
+    loop {
+        let client = clients.borrow_and_update().clone();
+        let mut listed_at = None;
+        let failure = tokio::select! {
+            failure = follow(client, &scope, &store, &mut listed_at) => failure,
+            Ok(()) = clients.changed() => continue,
+        };
+        let Some(store) = store.upgrade() else { return };
+        let failure = failure.of_watch(scope.kind, &cluster);
+        // A list that works and a watch that fails at once must not be repeated at full speed.
+        if listed_at.is_some_and(|at: Instant| at.elapsed() > GRACE) {
+            retry = Retry::quick();
+        }
+        if listed_at.is_some() || failing_since.is_none() {
+            failing_since = Some(Instant::now());
+            tracing::info!(%failure, "a watch is interrupted, and will start again");
+        }
+        let is_blip = store.is_synced()
+            && matches!(failure.fault, Fault::Status(_) | Fault::NoAnswer)
+            && failure.is_transient()
+            && failing_since.is_some_and(|since| since.elapsed() < GRACE);
+        if !is_blip {
+            store.set_health(Err(failure));
+        }
+        drop(store);
+        tokio::time::sleep(retry.next_delay()).await;
+    }
+}
+
+/// Lists, then follows changes until something goes wrong. Starting again with a list after any
+/// fault is what tells the store that it is whole again.
+async fn follow(
+    client: Client,
+    scope: &Scope,
+    store: &Weak<Store>,
+    listed_at: &mut Option<Instant>,
+) -> Failure {
+    let resource = scope.kind.api_resource();
+    let api: Api<Watched> = match &scope.namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+        None => Api::all_with(client, &resource),
+    };
+    let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
+    let mut events = watcher::watcher(api, scope.select(config)).boxed();
+    let silence = || Failure::new(Fault::NoAnswer, format!("no answer in {REQUEST_DEADLINE:?}"));
+    let mut is_listing = true;
+    loop {
+        let event = if is_listing {
+            tokio::time::timeout(REQUEST_DEADLINE, events.next()).await.ok().flatten()
+        } else {
+            events.next().await
+        };
+        let (Some(event), Some(store)) = (event, store.upgrade()) else { return silence() };
+        match event {
+            Ok(Event::Init) => {
+                is_listing = true;
+                store.cache.lock().begin_list();
+            }
+            Ok(Event::InitApply(object)) => store.cache.lock().listed(&object.live),
+            Ok(Event::InitDone) => {
+                is_listing = false;
+                *listed_at = Some(Instant::now());
+                store.finish_list();
+            }
+            Ok(Event::Apply(object)) => store.changed(&object.live),
+            Ok(Event::Delete(object)) => store.deleted(&object.live),
+            Err(watcher::Error::WatchError(status)) => return (*status).into(),
+            Err(
+                watcher::Error::InitialListFailed(error)
+                | watcher::Error::WatchStartFailed(error)
+                | watcher::Error::WatchFailed(error),
+            ) => return error.into(),
+            Err(error) => return Failure::new(Fault::NoAnswer, error.to_string()),
+        }
+    }
+}
+
+/// A [`Live`] in the form that kube's watcher needs.
+#[derive(Clone)]
+struct Watched {
+    /// Only the resourceVersion.
+    meta: ObjectMeta,
+    live: Arc<Live>,
+}
+
+impl<'de> Deserialize<'de> for Watched {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let live =
+            Live::parse(Deserialize::deserialize(deserializer)?).map_err(de::Error::custom)?;
+        let meta =
+            ObjectMeta { resource_version: Some(live.version.to_string()), ..Default::default() };
+        Ok(Self { meta, live: Arc::new(live) })
+    }
+}
+
+impl fmt::Debug for Watched {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.live.key.fmt(f)
+    }
+}
+
+impl Resource for Watched {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}
