@@ -7,7 +7,7 @@ pub enum ConditionType {
     Profile,
     /// The OCM Resources are written and resolved.
     OcmResource,
-    /// The revision in force is what the input wants.
+    /// The revision in force is what the input describes.
     Plan,
     /// The HelmRepositories are written.
     HelmRepository,

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{APPROVE_PLAN_ANNOTATION, Kcp, PlatformMeshStatus, Wait};
 
-/// The platform that is wanted: a profile, and what this installation changes in it.
+/// The desired platform: a profile, and what this installation changes in it.
 #[derive(CustomResource, Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "core.platform-mesh.io",

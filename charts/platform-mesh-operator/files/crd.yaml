@@ -64,7 +64,7 @@ spec:
         description: A platform, delivered through Flux or Argo CD and served by kcp.
         properties:
           spec:
-            description: "The platform that is wanted: a profile, and what this installation changes in it."
+            description: "The desired platform: a profile, and what this installation changes in it."
             properties:
               approval:
                 description: Which changes wait for approval, and the approval itself.

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 
 use anyhow::{Context, Result, ensure};
 use platform_mesh_e2e::kinds::{CRD, HELM_RELEASE, PLATFORM_MESH};
-use platform_mesh_e2e::{Credentials, Platform, eventually, parse_yaml};
+use platform_mesh_e2e::{Credentials, Operator, Platform, eventually, parse_yaml};
 use serde_json::{Value, json};
 
 use crate::command_line::CommandLine;
@@ -98,14 +98,26 @@ async fn the_id_from_plan_approves_the_change_in_the_same_commit() -> Result<()>
     Ok(())
 }
 
-#[tokio::test]
-async fn approve_history_and_rollback_change_only_what_they_showed() -> Result<()> {
-    let platform = Platform::start().await?;
-    let _operator = platform.operator().start().await?;
-    shop::install(&platform).await?;
-    let cli = CommandLine::on(&platform, Credentials::Admin).await?;
+/// The shop at revision 1, switched to Manual.
+async fn manual_shop(platform: &Platform) -> Result<(Operator, CommandLine)> {
+    let operator = platform.operator().start().await?;
+    shop::install(platform).await?;
+    let cli = CommandLine::on(platform, Credentials::Admin).await?;
     cli.assert_refused("approve --yes", "no plan of default/shop waits").await?;
-    shop::edit(&platform, json!({"approval": {"mode": "Manual"}})).await?;
+    shop::edit(platform, json!({"approval": {"mode": "Manual"}})).await?;
+    Ok((operator, cli))
+}
+
+/// Sets the label by which Flux marks what it applies from git.
+async fn label(platform: &Platform, value: Value) -> Result<Value> {
+    let labels = json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": value}}});
+    platform.patch(PLATFORM_MESH, NAMESPACE, NAME, labels).await
+}
+
+#[tokio::test]
+async fn approve_changes_nothing_unless_the_plan_that_it_showed_is_confirmed() -> Result<()> {
+    let platform = Platform::start().await?;
+    let (_operator, cli) = manual_shop(&platform).await?;
     shop::set_replicas(&platform, 3).await?;
     let first = waiting_plan(&platform).await?;
     cli.snapshot("status-awaiting-approval", "status").await?;
@@ -127,20 +139,37 @@ async fn approve_history_and_rollback_change_only_what_they_showed() -> Result<(
     cli.assert_refused("approve --yes --remote-runtime-infra-secret-name=other", "cannot show")
         .await?;
 
-    let label = async |value: Value| {
-        let labels = json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": value}}});
-        platform.patch(PLATFORM_MESH, NAMESPACE, NAME, labels).await
-    };
-    label("platform".into()).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn approve_leaves_a_platform_mesh_from_git_to_git() -> Result<()> {
+    let platform = Platform::start().await?;
+    let (_operator, cli) = manual_shop(&platform).await?;
+    shop::set_replicas(&platform, 4).await?;
+    let second = waiting_plan(&platform).await?;
+    label(&platform, "platform".into()).await?;
     let for_git = cli.snapshot("approve-git", "approve --yes").await?;
     assert!(for_git.stdout.contains(&format!("approvePlan: {second}")));
-    assert!(label(Value::Null).await?["metadata"]["annotations"].is_null());
+    assert!(label(&platform, Value::Null).await?["metadata"]["annotations"].is_null());
     cli.snapshot("approve", &format!("-n default approve shop {second} --yes")).await?;
     wait_revision(&platform, 2).await?;
     shop::wait_replicas(&platform, 4).await?;
 
+    Ok(())
+}
+
+#[tokio::test]
+async fn rollback_and_history_change_only_what_they_showed() -> Result<()> {
+    let platform = Platform::start().await?;
+    let (_operator, cli) = manual_shop(&platform).await?;
+    shop::set_replicas(&platform, 4).await?;
+    let id = waiting_plan(&platform).await?;
+    assert_eq!(cli.run(&format!("approve {id} --yes")).await?.code, 0);
+    wait_revision(&platform, 2).await?;
+
     cli.assert_refused("rollback 9", "there is no revision 9; on record: 1, 2").await?;
-    label("platform".into()).await?;
+    label(&platform, "platform".into()).await?;
     cli.snapshot("rollback-git", "rollback 1").await?;
     cli.snapshot("rollback", "rollback 1 --force").await?;
     wait_revision(&platform, 1).await?;
@@ -153,8 +182,14 @@ async fn approve_history_and_rollback_change_only_what_they_showed() -> Result<(
     cli.snapshot("rollback-clear", "rollback --clear").await?;
     assert!(platform.get(PLATFORM_MESH, NAMESPACE, NAME).await?["spec"]["rollbackTo"].is_null());
 
-    // Right after an edit, before the operator has reported on it.
-    label(Value::Null).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn approve_works_before_the_operator_has_reported_on_an_edit() -> Result<()> {
+    let platform = Platform::start().await?;
+    let (_operator, cli) = manual_shop(&platform).await?;
+
     shop::set_replicas(&platform, 6).await?;
     assert_eq!(cli.run("approve --yes").await?.code, 0);
     shop::wait_replicas(&platform, 6).await?;

@@ -4,24 +4,32 @@ use std::time::Duration;
 
 use anyhow::Result;
 use platform_mesh_e2e::kinds::*;
-use platform_mesh_e2e::{Platform, condition};
+use platform_mesh_e2e::{Operator, Platform, condition};
 use serde_json::json;
 
 use crate::scene::*;
 
-#[tokio::test]
-async fn a_plan_is_approved_by_the_commit_that_names_it_and_by_no_other() -> Result<()> {
-    let platform = Platform::start().await?;
-    let mut operator = platform.operator().args(["--settle-time=2s"]).start().await?;
+/// A Manual platform of `api` and `web`, whose install has been approved.
+async fn approved_install(platform: &Platform) -> Result<(Mesh<'_>, Operator)> {
+    let operator = platform.operator().args(["--settle-time=2s"]).start().await?;
     let manual = json!({"approval": {"mode": "Manual"}});
-    let mesh = Mesh::create(&platform, services(&["api", "web"]), manual).await?;
+    let mesh = Mesh::create(platform, services(&["api", "web"]), manual).await?;
     let install = mesh.plan("4 to add, 0 to change, 0 to remove").await?;
     assert_eq!(mesh.find(HELM_RELEASE, "api").await?, None);
     mesh.approve(&install).await?;
     mesh.ready().await?;
+    Ok((mesh, operator))
+}
 
-    let set = |replicas: u8| mesh.patch_spec(values("api", json!({"replicas": replicas})));
-    set(2).await?;
+async fn set_replicas(mesh: &Mesh<'_>, replicas: u8) -> Result<()> {
+    mesh.patch_spec(values("api", json!({"replicas": replicas}))).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_waiting_plan_follows_edits_while_the_revision_in_force_is_kept_up() -> Result<()> {
+    let platform = Platform::start().await?;
+    let (mesh, operator) = approved_install(&platform).await?;
+    set_replicas(&mesh, 2).await?;
     let plan = mesh.plan("is stale and applies nothing").await?;
     assert_eq!((&plan["add"], &plan["change"], &plan["remove"]), (&json!(0), &json!(1), &json!(0)));
     assert_eq!(
@@ -32,12 +40,22 @@ async fn a_plan_is_approved_by_the_commit_that_names_it_and_by_no_other() -> Res
     mesh.value("api", "replicas", 1).await?;
 
     // It follows edits, goes away on a revert, and comes back under the same id.
-    set(3).await?;
+    set_replicas(&mesh, 3).await?;
     assert_ne!(mesh.plan("").await?["id"], plan["id"]);
-    set(1).await?;
+    set_replicas(&mesh, 1).await?;
     assert_eq!(mesh.ready().await?["status"].get("plan"), None);
-    set(2).await?;
+    set_replicas(&mesh, 2).await?;
     assert_eq!(mesh.plan("").await?, plan);
+
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plan_is_approved_by_the_commit_that_names_it() -> Result<()> {
+    let platform = Platform::start().await?;
+    let (mesh, _operator) = approved_install(&platform).await?;
+    set_replicas(&mesh, 2).await?;
+    let plan = mesh.plan("").await?;
 
     let commented = platform_mesh_subroutines::base::yaml::to_string(&mesh.profile)
         .replace('\n', " # reviewed\r\n");
@@ -49,16 +67,36 @@ async fn a_plan_is_approved_by_the_commit_that_names_it_and_by_no_other() -> Res
     assert_eq!(mesh.writes_since(mark).await?, ["patch helmreleases api"]);
     assert_eq!(mesh.events("AwaitingApproval").await?.len(), asked);
 
-    // A, B, A, B: the approval of the first B is still in the spec, and is spent.
-    set(1).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_used_approval_does_not_match_the_same_change_later() -> Result<()> {
+    let platform = Platform::start().await?;
+    let (mesh, _operator) = approved_install(&platform).await?;
+    set_replicas(&mesh, 2).await?;
+    let plan = mesh.plan("").await?;
+    mesh.approve(&plan).await?;
+    mesh.ready().await?;
+
+    // A, B, A, B: the approval of the first B is still in the spec.
+    set_replicas(&mesh, 1).await?;
     let back = json!({"metadata": {"annotations": {"core.platform-mesh.io/approve-plan": mesh.plan("").await?["id"]}}});
     mesh.patch(PLATFORM_MESH, NAME, back).await?;
     mesh.value("api", "replicas", 1).await?;
-    set(2).await?;
+    set_replicas(&mesh, 2).await?;
     let again = mesh.plan("stale").await?;
     assert_ne!(again["id"], plan["id"]);
 
-    // A version is part of the plan, and a restart is not.
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_version_is_part_of_a_plan_and_a_restart_is_not() -> Result<()> {
+    let platform = Platform::start().await?;
+    let (mesh, mut operator) = approved_install(&platform).await?;
+    set_replicas(&mesh, 2).await?;
+    mesh.plan("").await?;
     platform.ocm.set_version("web-image", "2.0.0");
     let with_version = mesh.plan("2 to change").await?;
     let id = with_version["id"].as_str().unwrap_or_default();
@@ -69,7 +107,7 @@ async fn a_plan_is_approved_by_the_commit_that_names_it_and_by_no_other() -> Res
     assert_quiet(&platform, &mut operator).await?;
     mesh.approve(&with_version).await?;
     mesh.assert_converged(&mut operator).await?;
-    assert_eq!(mesh.revisions().await?, [1, 2, 3, 4]);
+    assert_eq!(mesh.revisions().await?, [1, 2]);
     Ok(())
 }
 

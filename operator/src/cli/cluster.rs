@@ -27,7 +27,7 @@ const DEADLINE: Duration = Duration::from_secs(30);
 pub(super) const FIELD_MANAGER: &str = "platform-mesh-cli";
 
 #[derive(Args)]
-#[command(next_help_heading = "Api")]
+#[command(next_help_heading = "Cluster")]
 pub(super) struct ConnectionFlags {
     /// The PlatformMesh's namespace. Default: the context's, or else wherever the only one is
     #[arg(short, long)]

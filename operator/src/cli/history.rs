@@ -71,7 +71,7 @@ pub(super) fn comparison(mesh: &Key, from: i64, to: i64, diff: &Diff) -> Page {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct HistoryRow {
     revision: i64,
     in_force: bool,
     created: Option<Timestamp>,
@@ -80,7 +80,7 @@ struct Entry {
     summary: String,
 }
 
-fn entries(revisions: &StoredRevisions) -> Vec<Entry> {
+fn entries(revisions: &StoredRevisions) -> Vec<HistoryRow> {
     let mut previous: Option<Revision> = None;
     let entry = |number| {
         let opened = revisions.open(number);
@@ -89,7 +89,7 @@ fn entries(revisions: &StoredRevisions) -> Vec<Entry> {
             .as_ref()
             .map_or_else(|error| error.root_cause().to_string(), |it| summary(before.as_ref(), it));
         previous = opened.ok();
-        Entry {
+        HistoryRow {
             revision: number,
             in_force: revisions.0.newest() == Some(number),
             created: previous.as_ref().map(|it| it.created),
@@ -125,13 +125,13 @@ fn summary(before: Option<&Revision>, revision: &Revision) -> String {
     if names.is_empty() { cause } else { format!("{cause}: {}", names.join(", ")) }
 }
 
-fn table(entries: &[Entry]) -> Page {
+fn table(entries: &[HistoryRow]) -> Page {
     let mut page = Page::default();
     if entries.is_empty() {
         page.line().prose("No revision is on record yet.");
         return page;
     }
-    let row = |entry: &Entry| {
+    let row = |entry: &HistoryRow| {
         let (tone, mark) = if entry.in_force { (Tone::Strong, " *") } else { (Tone::Plain, "") };
         let created = entry.created.map(|time| time.strftime("%Y-%m-%d %H:%M:%S").to_string());
         let counts = entry

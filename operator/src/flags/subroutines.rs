@@ -16,7 +16,7 @@ static DEFAULT: LazyLock<Settings> = LazyLock::new(Settings::default);
 #[derive(Args, Debug)]
 #[command(mut_arg("allow_cross_namespace_resources", go_style))]
 pub(crate) struct RenderFlags {
-    /// Let an OCM Resource steer releases in any namespace
+    /// Let an OCM Resource set versions of releases in any namespace
     #[arg(long)]
     allow_cross_namespace_resources: bool,
     /// Handle only PlatformMeshes and Resources whose label debug.platform-mesh.io has this value

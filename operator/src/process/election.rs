@@ -97,7 +97,7 @@ pub(super) struct Candidate {
     deadline: Instant,
 }
 
-enum Attempt {
+enum LeaseAttempt {
     Leading,
     HeldBy(String),
     Failed,
@@ -106,7 +106,7 @@ enum Attempt {
 impl Candidate {
     async fn acquire(&mut self) {
         info!(lease = LEASE_NAME, identity = self.identity, "waiting for the lease");
-        while !matches!(self.attempt().await, Attempt::Leading) {
+        while !matches!(self.attempt().await, LeaseAttempt::Leading) {
             sleep(RETRY_PERIOD).await;
         }
         info!(lease = LEASE_NAME, identity = self.identity, "leading");
@@ -120,33 +120,33 @@ impl Candidate {
                 return LeaseLost::NotRenewed;
             }
             match timeout_at(self.deadline, self.attempt()).await {
-                Ok(Attempt::Leading | Attempt::Failed) => {}
-                Ok(Attempt::HeldBy(rival)) => return LeaseLost::Taken(rival),
+                Ok(LeaseAttempt::Leading | LeaseAttempt::Failed) => {}
+                Ok(LeaseAttempt::HeldBy(rival)) => return LeaseLost::Taken(rival),
                 Err(_) => return LeaseLost::NotRenewed,
             }
         }
     }
 
-    async fn attempt(&mut self) -> Attempt {
+    async fn attempt(&mut self) -> LeaseAttempt {
         let fault = match timeout(ATTEMPT_DEADLINE, self.claim()).await {
             Ok(Ok(attempt)) => return attempt,
             // Someone wrote in between. The next attempt reads what.
-            Ok(Err(kube::Error::Api(status))) if status.code == 409 => return Attempt::Failed,
+            Ok(Err(kube::Error::Api(status))) if status.code == 409 => return LeaseAttempt::Failed,
             Ok(Err(kube::Error::Api(status))) => status.message,
             Ok(Err(error)) => error.to_string(),
             Err(elapsed) => elapsed.to_string(),
         };
         warn!(lease = LEASE_NAME, error = fault, "cannot claim the lease");
-        Attempt::Failed
+        LeaseAttempt::Failed
     }
 
-    async fn claim(&mut self) -> kube::Result<Attempt> {
+    async fn claim(&mut self) -> kube::Result<LeaseAttempt> {
         let current = match self.ours.take() {
             Some(lease) => Some(lease),
             None => self.leases.get_opt(LEASE_NAME).await?,
         };
         if let Some(rival) = self.live_rival(current.as_ref()) {
-            return Ok(Attempt::HeldBy(rival));
+            return Ok(LeaseAttempt::HeldBy(rival));
         }
         let exists = current.is_some();
         let mut lease = current.unwrap_or_default();
@@ -172,7 +172,7 @@ impl Candidate {
         self.rival = None;
         self.deadline = sent + RENEW_DEADLINE;
         self.fence.open_until(self.deadline.into_std());
-        Ok(Attempt::Leading)
+        Ok(LeaseAttempt::Leading)
     }
 
     /// The other replica that may still be writing.

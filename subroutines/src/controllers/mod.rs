@@ -1,8 +1,9 @@
 //! The controllers. Each has a folder, and stands on the runtime.
 
-mod context;
 mod policy;
 mod release_indexes;
+
+mod context;
 
 pub(crate) mod platform_mesh;
 pub(crate) mod resource;

@@ -190,7 +190,9 @@ impl Admin<'_> {
     async fn locate(&self, address: &Address) -> Result<(Arc<Cluster>, ObjectRef), Blocked> {
         let Some((cluster, kind)) = self.discover(address).await? else {
             self.session.wake_in(DISCOVERY_INTERVAL);
-            return Err(Blocked::waiting(format!("{address} waits until its kind is bound there")));
+            return Err(Blocked::waiting(format!(
+                "{address} waits for an APIBinding that serves its kind"
+            )));
         };
         Ok((cluster, address.target(kind)))
     }

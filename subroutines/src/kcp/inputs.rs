@@ -112,7 +112,7 @@ impl Admin<'_> {
 
         if is_used(AUDIENCES) {
             // Until the kind is bound this asks in every pass, and must leave time for the binding.
-            match self.session.unbudgeted(self.client_ids()).await {
+            match self.session.unbudgeted(Box::pin(self.client_ids())).await {
                 Ok(ids) => variables.set_list(AUDIENCES, &ids),
                 Err(blocked) => {
                     unknown.insert(AUDIENCES, blocked);

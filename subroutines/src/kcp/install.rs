@@ -57,7 +57,7 @@ impl Owner {
 #[derive(Default)]
 pub(crate) struct Progress {
     pub blockers: Vec<Blocked>,
-    /// What services complete that need their kubeconfigs first, so that it must hold only Wait.
+    /// Waits that must not block ProviderSecret: the services that end them need their kubeconfigs.
     pub deferred: Vec<Blocked>,
     kept: Vec<Address>,
 }
@@ -91,14 +91,18 @@ impl Admin<'_> {
             let may_create = progress.blockers.is_empty();
             for manifest in stage {
                 if manifest.address.kind == IDENTITY_PROVIDER {
-                    progress.deferred.extend(self.put_deferred(manifest, may_create).await.err());
-                } else {
-                    progress.blockers.extend(self.put(manifest, may_create).await.err());
+                    if let Err(blocked) = self.put_deferred(manifest, may_create).await {
+                        progress.deferred.push(blocked);
+                    }
+                } else if let Err(blocked) = self.put(manifest, may_create).await {
+                    progress.blockers.push(blocked);
                 }
             }
         }
         for extra in extras {
-            progress.deferred.extend(self.put(extra, true).await.err());
+            if let Err(blocked) = self.put(extra, true).await {
+                progress.deferred.push(blocked);
+            }
         }
 
         let (own, others) = owner.sections(&mut recorded);

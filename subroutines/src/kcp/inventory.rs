@@ -40,7 +40,9 @@ impl Session<'_> {
         let mut after = before.clone();
         change(&mut after);
         if after != before {
-            let text = serde_json::to_string(&after).unwrap_or_default();
+            let text = serde_json::to_string(&after).map_err(|error| {
+                Blocked::new(Reason::Error, format!("cannot write the inventory: {error}"))
+            })?;
             let secret = Secret::object(&self.inventory_key(), &[(KEY, &text)]);
             self.applier.apply(self.runtime, &secret).await?;
         }

@@ -136,8 +136,16 @@ fn hide(message: &str, parts: impl IntoIterator<Item = Range<usize>>) -> String 
 
 fn collect(value: &Value, found: &mut Vec<String>) {
     match value {
-        Value::Array(items) => items.iter().for_each(|item| collect(item, found)),
-        Value::Object(entries) => entries.values().for_each(|entry| collect(entry, found)),
+        Value::Array(items) => {
+            for item in items {
+                collect(item, found);
+            }
+        }
+        Value::Object(entries) => {
+            for entry in entries.values() {
+                collect(entry, found);
+            }
+        }
         Value::Number(number) => found.push(number.to_string()),
         Value::String(text) => {
             // It may come back whole, line by line, escaped as Go escapes JSON, or as a

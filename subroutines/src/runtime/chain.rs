@@ -96,12 +96,20 @@ impl Chain {
     }
 
     /// Runs a subroutine, unless it is switched off or lacks what it needs.
-    pub async fn run<T>(
+    pub fn run<T>(
         &mut self,
         name: impl Into<&'static str>,
         subroutine: Needed<'_, impl Future<Output: Into<Finished<T>>>>,
+    ) -> impl Future<Output = Turn<T>> {
+        // On the heap at once: each async function that it is passed through would hold a copy.
+        self.run_boxed(name.into(), subroutine.map(Box::pin))
+    }
+
+    async fn run_boxed<T>(
+        &mut self,
+        name: &'static str,
+        subroutine: Needed<'_, impl Future<Output: Into<Finished<T>>>>,
     ) -> Turn<T> {
-        let name = name.into();
         let unmet = unmet(name);
         if !(self.is_enabled)(name) {
             return Turn { output: None, is_blocked: false, unmet };
@@ -129,27 +137,25 @@ impl Chain {
         if (self.is_enabled)(name) {
             return self.run(name, Ok(subroutine)).await;
         }
-        Turn {
-            output: Some(Box::pin(subroutine).await.output),
-            is_blocked: false,
-            unmet: unmet(name),
-        }
+        Turn { output: Some(subroutine.await.output), is_blocked: false, unmet: unmet(name) }
     }
 
     /// Runs a subroutine's part of a deletion, unless it is switched off.
-    pub async fn finalize(
+    pub fn finalize(
         &self,
         name: impl Into<&'static str>,
         teardown: impl Future<Output = Result<(), Blocked>>,
-    ) -> Result<(), (&'static str, Blocked)> {
-        let name = name.into();
-        if !(self.is_enabled)(name) {
-            return Ok(());
-        }
-        let teardown = async { teardown.await.map(|()| Done::default()) };
-        match self.measured(name, Action::Finalize, teardown).await.outcome {
-            Ok(_) => Ok(()),
-            Err(blocked) => Err((name, blocked)),
+    ) -> impl Future<Output = Result<(), (&'static str, Blocked)>> {
+        let (name, teardown) = (name.into(), Box::pin(teardown));
+        async move {
+            if !(self.is_enabled)(name) {
+                return Ok(());
+            }
+            let teardown = async { teardown.await.map(|()| Done::default()) };
+            match self.measured(name, Action::Finalize, teardown).await.outcome {
+                Ok(_) => Ok(()),
+                Err(blocked) => Err((name, blocked)),
+            }
         }
     }
 
@@ -172,8 +178,7 @@ impl Chain {
         work: impl Future<Output: Into<Finished<T>>>,
     ) -> Finished<T> {
         let started = Instant::now();
-        // On the heap, or the future of a whole chain would be large enough to fill a stack.
-        let work = Box::pin(work).instrument(tracing::info_span!("subroutine", name));
+        let work = work.instrument(tracing::info_span!("subroutine", name));
         let finished: Finished<T> = work.await.into();
         let reason = finished.outcome.as_ref().map_or_else(|it| it.reason, |_| Reason::Complete);
         metrics::count_subroutine(self.controller, name, action, reason, started.elapsed());

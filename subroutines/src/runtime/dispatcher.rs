@@ -90,7 +90,9 @@ impl Dispatcher {
         }
         if is_one_gone {
             // What it held is free now.
-            self.running.values().for_each(|(worker, _)| worker.signal.trigger_debounced());
+            for (worker, _) in self.running.values() {
+                worker.signal.trigger_debounced();
+            }
         }
         for (key, live) in handled {
             if !self.running.contains_key(key) {

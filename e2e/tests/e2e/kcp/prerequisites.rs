@@ -12,20 +12,24 @@ const DEPLOYMENT: &str = "DeploymentSubroutine";
 const WEBHOOK: &str = "kcp-webhook-secret";
 const CA: &str = "rebac-authz-webhook-cert";
 
-#[tokio::test]
-async fn kcp_gets_what_it_needs_and_is_restarted_once() -> Result<()> {
+/// With an admin connection alone, which must work without a word to kcp.
+async fn without_kcp() -> Result<(Scene, Launch)> {
     let mut scene = Scene::example().await?;
     scene.kcp.install().await?;
-    // Admin connections alone, which must work without a word to kcp.
     scene.kcp.set_outage(Some(Outage::Down));
     let admin = json!({"secret": "admin", "path": "root", "adminAuth": true});
     scene.edit(json!({"kcp": {"providerConnections": [admin]}})).await?;
-    let proxy = scene.platform.proxy().await?;
-    let launch = scene.operator().kubeconfig(proxy.kubeconfig()).args([
+    let launch = scene.operator().args([
         "--subroutines-kcp-setup-enabled=false",
         "--subroutines-feature-toggles-enabled=false",
     ]);
-    let mut operator = launch.clone().start().await?;
+    Ok((scene, launch))
+}
+
+#[tokio::test]
+async fn kcps_webhook_gets_a_certificate_and_a_kubeconfig_in_kcps_namespace() -> Result<()> {
+    let (scene, launch) = without_kcp().await?;
+    let operator = launch.clone().start().await?;
     scene.ready().await?;
 
     let host = "rebac-authz-webhook.platform-mesh-system.svc.cluster.local";
@@ -37,6 +41,23 @@ async fn kcp_gets_what_it_needs_and_is_restarted_once() -> Result<()> {
     );
     let server = &scene.kubeconfig(WEBHOOK).await?["clusters"][0]["cluster"]["server"];
     assert_eq!(*server, format!("https://{host}:9443/authz"));
+
+    drop(operator);
+    scene.platform.apply("{apiVersion: v1, kind: Namespace, metadata: {name: kcp}}").await?;
+    let _operator = launch.args(["--kcp-namespace=kcp"]).start().await?;
+    scene.shows(DEPLOYMENT, "Stopped", "RootShard is not ready: kcp/root").await?;
+    let moved = scene.platform.get(SECRET, "kcp", WEBHOOK).await?;
+    assert_eq!(decoded(&moved["data"]["kubeconfig"])?, scene.secret(WEBHOOK, "kubeconfig").await?);
+    assert!(scene.platform.list(CERTIFICATE, "kcp").await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_new_ca_restarts_kcp_once_wherever_the_operator_is_killed() -> Result<()> {
+    let (scene, launch) = without_kcp().await?;
+    let proxy = scene.platform.proxy().await?;
+    let mut operator = launch.kubeconfig(proxy.kubeconfig()).start().await?;
+    scene.ready().await?;
 
     // The writes of a rotation: the restart is due, the CA, the Pods' UIDs, two Pods, all clear.
     for (kind, earlier) in [(SECRET, 0), (SECRET, 1), (SECRET, 2), (POD, 0), (POD, 1), (SECRET, 3)]
@@ -65,6 +86,14 @@ async fn kcp_gets_what_it_needs_and_is_restarted_once() -> Result<()> {
         );
     }
 
+    Ok(())
+}
+
+#[tokio::test]
+async fn deployment_waits_for_the_shard_and_the_front_proxy() -> Result<()> {
+    let (scene, launch) = without_kcp().await?;
+    let _operator = launch.start().await?;
+    scene.ready().await?;
     for (kind, name) in [(ROOT_SHARD, "root"), (FRONT_PROXY, "frontproxy")] {
         let set = |status| {
             let conditions = json!({"conditions": [{"type": "Available", "status": status}]});
@@ -75,15 +104,7 @@ async fn kcp_gets_what_it_needs_and_is_restarted_once() -> Result<()> {
         set("True").await?;
     }
     scene.ready().await?;
-    drop(operator);
-    istio(&scene, launch.clone()).await?;
 
-    scene.platform.apply("{apiVersion: v1, kind: Namespace, metadata: {name: kcp}}").await?;
-    let _operator = launch.args(["--kcp-namespace=kcp"]).start().await?;
-    scene.shows(DEPLOYMENT, "Stopped", "RootShard is not ready: kcp/root").await?;
-    let moved = scene.platform.get(SECRET, "kcp", WEBHOOK).await?;
-    assert_eq!(decoded(&moved["data"]["kubeconfig"])?, scene.secret(WEBHOOK, "kubeconfig").await?);
-    assert!(scene.platform.list(CERTIFICATE, "kcp").await?.is_empty());
     Ok(())
 }
 
@@ -95,7 +116,9 @@ async fn pods_are_back(scene: &Scene) -> Result<()> {
     eventually("kcp has its Pods", back).await
 }
 
-async fn istio(scene: &Scene, launch: Launch) -> Result<()> {
+#[tokio::test]
+async fn with_istio_the_operator_restarts_itself_once_for_its_sidecar() -> Result<()> {
+    let (scene, launch) = without_kcp().await?;
     let pod = async |name: &str, containers: &[&str]| {
         let containers =
             Vec::from_iter(containers.iter().map(|it| json!({"name": it, "image": it})));

@@ -23,13 +23,9 @@ async fn settled() -> Result<(Scene, Operator)> {
 }
 
 #[tokio::test]
-async fn trouble_in_kcp_stays_in_kcp() -> Result<()> {
-    let (scene, mut operator) = settled().await?;
-    an_outage_holds_no_release_and_no_ca(&scene, Outage::Down).await?;
-    a_slow_kcp_holds_no_release(&scene, &mut operator).await?;
-    a_hanging_webhook_holds_only_wait(&scene).await?;
-    a_starting_shard_erases_nothing(&scene, &mut operator).await?;
-    a_broken_manifest_holds_no_revocation(&scene).await
+async fn a_kcp_that_is_down_holds_no_release_and_no_ca() -> Result<()> {
+    let (scene, _operator) = settled().await?;
+    an_outage_holds_no_release_and_no_ca(&scene, Outage::Down).await
 }
 
 #[tokio::test]
@@ -76,20 +72,24 @@ async fn an_outage_holds_no_release_and_no_ca(scene: &Scene, outage: Outage) -> 
     scene.ready().await.map(drop)
 }
 
-async fn a_slow_kcp_holds_no_release(scene: &Scene, operator: &mut Operator) -> Result<()> {
+#[tokio::test]
+async fn a_slow_kcp_holds_no_release() -> Result<()> {
+    let (scene, mut operator) = settled().await?;
     scene.kcp.set_trouble(Some(("", Trouble::Slow(Duration::from_secs(2)))));
     operator.restart().await?;
     scene.platform.audit.assert_silent_for(Duration::from_secs(6)).await?;
-    edit_arrives(scene, "during the first lists").await?;
+    edit_arrives(&scene, "during the first lists").await?;
     scene.shows(SETUP, "Stopped", "slow").await?;
-    edit_arrives(scene, "between two slow passes").await?;
+    edit_arrives(&scene, "between two slow passes").await?;
     scene.kcp.set_trouble(Some(("", Trouble::Slow(Duration::from_millis(400)))));
     scene.ready().await?;
     scene.kcp.set_trouble(None);
     Ok(())
 }
 
-async fn a_hanging_webhook_holds_only_wait(scene: &Scene) -> Result<()> {
+#[tokio::test]
+async fn a_hanging_webhook_holds_only_wait() -> Result<()> {
+    let (scene, _operator) = settled().await?;
     let hang = Trouble::Slow(Duration::from_secs(600));
     scene.kcp.set_trouble(Some(("identityproviderconfigurations/welcome", hang)));
     scene.edit(json!({"exposure": {"port": 443}})).await?;
@@ -98,7 +98,7 @@ async fn a_hanging_webhook_holds_only_wait(scene: &Scene) -> Result<()> {
         assert_eq!(condition(&mesh, step)["reason"], "Complete", "{step}");
     }
     scene.platform.audit.assert_silent_for(Duration::from_secs(2)).await?;
-    edit_arrives(scene, "beside a hanging webhook").await?;
+    edit_arrives(&scene, "beside a hanging webhook").await?;
     scene.kcp.set_trouble(None);
     scene.edit(json!({"exposure": null})).await?;
     scene.ready().await.map(drop)
@@ -113,7 +113,9 @@ async fn accounts(scene: &Scene) -> Result<usize> {
     Ok(scene.kcp.workspace(SYSTEM_WORKSPACE)?.list(SERVICE_ACCOUNT, "default").await?.len())
 }
 
-async fn a_starting_shard_erases_nothing(scene: &Scene, operator: &mut Operator) -> Result<()> {
+#[tokio::test]
+async fn a_starting_shard_erases_nothing() -> Result<()> {
+    let (scene, mut operator) = settled().await?;
     let before = scene.kcp.writes().await?;
     scene.kcp.set_trouble(Some(("root:platform-mesh-system/", Trouble::NotFound)));
     operator.restart().await?;
@@ -129,11 +131,15 @@ async fn a_starting_shard_erases_nothing(scene: &Scene, operator: &mut Operator)
     scene.shows("WaitSubroutine", "Stopped", "WorkspaceAuthenticationConfiguration").await?;
     scene.kcp.set_trouble(None);
     scene.ready().await?;
-    assert_eq!(accounts(scene).await?, 1);
+    assert_eq!(accounts(&scene).await?, 1);
     Ok(())
 }
 
-async fn a_broken_manifest_holds_no_revocation(scene: &Scene) -> Result<()> {
+#[tokio::test]
+async fn a_broken_manifest_holds_no_revocation() -> Result<()> {
+    let (scene, _operator) = settled().await?;
+    scene.edit(only("iam-service-kubeconfig")).await?;
+    scene.ready().await?;
     fs::write(scene.manifest("kcp/broken.yaml"), "a: [")?;
     scene.edit(only("new")).await?;
     scene.shows(SETUP, "InvalidInput", "broken.yaml").await?;
@@ -143,7 +149,7 @@ async fn a_broken_manifest_holds_no_revocation(scene: &Scene) -> Result<()> {
         Ok(())
     };
     eventually("the old connection is revoked", revoked).await?;
-    assert_eq!(accounts(scene).await?, 0);
+    assert_eq!(accounts(&scene).await?, 0);
     assert!(scene.platform.find(SECRET, NAMESPACE, "new").await?.is_none());
     Ok(())
 }

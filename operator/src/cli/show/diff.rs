@@ -28,12 +28,12 @@ pub(crate) struct DiffFlags {
 #[derive(Serialize)]
 pub(crate) struct Diff {
     counts: Counts,
-    changes: Vec<Entry>,
+    changes: Vec<DiffEntry>,
 }
 
 #[derive(Serialize)]
-struct Entry {
-    action: Action,
+struct DiffEntry {
+    action: ChangeKind,
     kind: &'static str,
     /// `namespace/name`; empty for the settings.
     object: String,
@@ -45,7 +45,7 @@ struct Entry {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Action {
+enum ChangeKind {
     Add,
     Change,
     Remove,
@@ -55,9 +55,9 @@ impl Diff {
     pub fn of(plan: &Plan, flags: &DiffFlags) -> Self {
         let entry = |kind: Kind, object, before: Option<Value>, after: Option<Value>| {
             let action = match (&before, &after) {
-                (None, _) => Action::Add,
-                (_, None) => Action::Remove,
-                _ => Action::Change,
+                (None, _) => ChangeKind::Add,
+                (_, None) => ChangeKind::Remove,
+                _ => ChangeKind::Change,
             };
             let uninstalls = after.is_none() && kind.is_release();
             let (before, after) = if flags.show_secrets {
@@ -68,7 +68,7 @@ impl Diff {
                     after.map(|it| masked(&it, before.as_ref())),
                 )
             };
-            Entry { action, kind: kind.name(), object, before, after, uninstalls }
+            DiffEntry { action, kind: kind.name(), object, before, after, uninstalls }
         };
         let objects = plan.changes.iter().map(|change| {
             let (before, after) =
@@ -102,9 +102,9 @@ impl Diff {
     pub fn add_to(&self, page: &mut Page) {
         for entry in &self.changes {
             let (sign, tone) = match entry.action {
-                Action::Add => ('+', Tone::Good),
-                Action::Change => ('~', Tone::Waiting),
-                Action::Remove => ('-', Tone::Bad),
+                ChangeKind::Add => ('+', Tone::Good),
+                ChangeKind::Change => ('~', Tone::Waiting),
+                ChangeKind::Remove => ('-', Tone::Bad),
             };
             page.line().push(tone, sign).push(Tone::Strong, format!(" {}", entry.title()));
             for (tag, text) in entry.lines() {
@@ -123,9 +123,9 @@ impl Diff {
         let mut text = String::new();
         for entry in &self.changes {
             let verb = match entry.action {
-                Action::Add => "Add",
-                Action::Change => "Change",
-                Action::Remove => "Remove",
+                ChangeKind::Add => "Add",
+                ChangeKind::Change => "Change",
+                ChangeKind::Remove => "Remove",
             };
             let _ = write!(text, "**{verb}** {}\n\n", entry.title());
             let lines: String =
@@ -141,7 +141,7 @@ impl Diff {
     }
 }
 
-impl Entry {
+impl DiffEntry {
     fn title(&self) -> String {
         match self.object.as_str() {
             "" => "the settings for kcp and Wait".into(),
@@ -205,10 +205,10 @@ fn changed_lines(before: &str, after: &str) -> Vec<(ChangeTag, String)> {
 mod tests {
     use super::*;
 
-    fn entry(before: Value, after: Value) -> Entry {
+    fn entry(before: Value, after: Value) -> DiffEntry {
         let (before, after) = (Some(before), Some(after));
-        Entry {
-            action: Action::Change,
+        DiffEntry {
+            action: ChangeKind::Change,
             kind: "K",
             object: "a/b".into(),
             before,

@@ -147,7 +147,7 @@ impl Page {
     }
 }
 
-/// Names and messages come from a cluster, and must not be able to steer the terminal.
+/// Names and messages come from a cluster, and must not be able to control the terminal.
 pub(super) fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c }).collect()
 }

@@ -78,7 +78,7 @@ fn platform_cause(mesh: &Key, ready: &ConditionRow) -> RootCause {
             None,
         )
     } else {
-        ("The operator goes on by itself once that is there.".into(), None)
+        ("Wait. The operator continues as soon as that is ready.".into(), None)
     };
     RootCause::new(&ready.message, remedy, command)
 }
@@ -90,7 +90,10 @@ fn component_causes(report: &StatusReport, ready: &ConditionRow) -> Vec<RootCaus
     let mut held = BTreeMap::<&Key, Vec<String>>::new();
     for (key, component) in &open {
         let root = root_of(key, &open);
-        held.entry(root).or_default().extend((root != key).then(|| component.status.name.clone()));
+        let holds = held.entry(root).or_default();
+        if root != key {
+            holds.push(component.status.name.clone());
+        }
     }
     let mut roots: Vec<(&ComponentRow, Vec<String>)> =
         held.into_iter().map(|(root, holds)| (open[root], holds)).collect();
@@ -134,7 +137,7 @@ fn component_cause(component: &ComponentRow, ready: &ConditionRow) -> Option<Roo
         // The platform's own cause covers these.
         _ if !ready.is(Reason::Stopped) => return None,
         (ComponentState::Removing, _) => "It goes once Flux or Argo CD has uninstalled it.",
-        _ => "The operator goes on by itself once that is there.",
+        _ => "Wait. The operator continues as soon as that is ready.",
     };
     Some(RootCause::new(
         format!("{} is {:?}: {}", status.name, status.state, status.message),
@@ -149,7 +152,7 @@ fn part_cause(part: &Part) -> RootCause {
             "Check that the OCM component has this resource, and that its artifact exists."
         }
         (Kind::RESOURCE, _) => {
-            "Wait for OCM. If this lasts, check its controller, ComponentRow and Repository."
+            "Wait for OCM. If this lasts, check its controller, Component and Repository."
         }
         (kind, PartState::Failed) if kind.is_release() => {
             "Correct its values or its chart, or roll back."

@@ -150,7 +150,9 @@ impl<'a> Follow<'a> {
     fn redraw(&mut self) -> Result<bool> {
         let screen = Screen::of_stdout();
         if screen.rows.is_none() || self.format != Format::Text {
-            self.fault.iter().for_each(|fault| remark(&format!("warning: {fault}")));
+            if let Some(fault) = &self.fault {
+                remark(&format!("warning: {fault}"));
+            }
             return Ok(false);
         }
         let page = |detail| {

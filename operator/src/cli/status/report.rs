@@ -86,6 +86,9 @@ pub(super) struct Part {
     pub object: Key,
     pub version: String,
     pub state: PartState,
+    /// The first few words of `message`.
+    #[serde(skip)]
+    pub reason: String,
     pub message: String,
 }
 
@@ -239,15 +242,14 @@ fn components(
 }
 
 fn resource_part(live: &Live, resolution: Resolution) -> Part {
-    let (state, version, message) = match resolution {
-        Resolution::Resolved { version } => (PartState::Ready, version, String::new()),
-        Resolution::Pending => {
-            let message = live.resource_message().unwrap_or_else(|| "not resolved yet".into());
-            (PartState::Progressing, String::new(), message)
-        }
-        Resolution::Failed(why) => (PartState::Failed, String::new(), why),
+    let (state, version) = match resolution {
+        Resolution::Resolved { version } => (PartState::Ready, version),
+        Resolution::Pending => (PartState::Progressing, String::new()),
+        Resolution::Failed(_) => (PartState::Failed, String::new()),
     };
-    Part { kind: Kind::RESOURCE, object: live.key.clone(), version, state, message }
+    let unsaid = if state == PartState::Ready { "" } else { "not resolved yet" };
+    let (reason, message) = live.resource_message().unwrap_or((unsaid.into(), unsaid.into()));
+    Part { kind: Kind::RESOURCE, object: live.key.clone(), version, state, reason, message }
 }
 
 /// The row of a source or release, after that of a HelmChart that holds it up.
@@ -258,11 +260,12 @@ fn delivered_parts(
     all: &BTreeMap<ObjectRef, &Live>,
 ) -> Vec<Part> {
     let version = release::version_in(kind, object).filter(|it| *it != "*").unwrap_or_default();
-    let row = |kind, object: &Key, state, message| Part {
+    let row = |kind, object: &Key, state, (reason, message)| Part {
         kind,
         object: object.clone(),
         version: version.to_owned(),
         state,
+        reason,
         message,
     };
 
@@ -277,13 +280,14 @@ fn delivered_parts(
         _ => PartState::Progressing,
     };
     let ObjectRef { kind: cause_kind, key: cause_key } = &found.object;
-    let waiting =
-        || row(kind, &live.key, PartState::Progressing, format!("waits for its {cause_kind}"));
+    let (cause, wait) =
+        ((found.reason.clone(), found.cause()), format!("waits for its {cause_kind}"));
+    let waiting = row(kind, &live.key, PartState::Progressing, (wait.clone(), wait));
     match *cause_kind {
-        same if same == kind => vec![row(kind, &live.key, state, found.cause())],
-        Kind::HELM_CHART => vec![row(*cause_kind, cause_key, state, found.cause()), waiting()],
+        same if same == kind => vec![row(kind, &live.key, state, cause)],
+        Kind::HELM_CHART => vec![row(*cause_kind, cause_key, state, cause), waiting],
         // The source has a row of its own, which gives the cause or the warning.
-        _ if state == PartState::Ready => vec![row(kind, &live.key, state, String::new())],
-        _ => vec![waiting()],
+        _ if state == PartState::Ready => vec![row(kind, &live.key, state, Default::default())],
+        _ => vec![waiting],
     }
 }

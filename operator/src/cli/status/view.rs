@@ -87,7 +87,9 @@ impl StatusReport {
                 Detail::OpenOnly => (is_open, false),
                 Detail::CausesOnly => (false, false),
             };
-            rows.extend(has_line.then(|| self.component_row(component)));
+            if has_line {
+                rows.push(self.component_row(component));
+            }
             let parts = component.objects.iter().enumerate().filter(|_| has_parts);
             rows.extend(
                 parts.map(|(index, part)| part_row(part, index + 1 == component.objects.len())),
@@ -127,7 +129,7 @@ impl StatusReport {
     fn add_causes(&self, page: &mut Page) {
         for cause in self.causes.iter().take(MAX_CAUSES) {
             page.line();
-            page.line().push(Tone::Strong, "RootCause: ").prose(&cause.what);
+            page.line().push(Tone::Strong, "Cause: ").prose(&cause.what);
             if !cause.holds.is_empty() {
                 let (named, others) = cause.holds.split_at(cause.holds.len().min(MAX_HELD));
                 let more = if others.is_empty() {
@@ -174,13 +176,13 @@ fn part_row(part: &Part, is_last: bool) -> [(Tone, String); 4] {
         PartState::Suspended => (Tone::Waiting, "Suspended"),
         PartState::Failed => (Tone::Bad, "Failed"),
     };
-    // The whole message is under "RootCause", where it has room.
-    let reason = part.message.split(':').next().unwrap_or_default();
+
     [
         (Tone::Faint, format!("{branch} {}{name}", part.kind)),
         (Tone::Faint, short(&part.version)),
         (tone, state.into()),
-        (Tone::Plain, reason.into()),
+        // The whole message is under "Cause", where it has room.
+        (Tone::Plain, part.reason.clone()),
     ]
 }
 

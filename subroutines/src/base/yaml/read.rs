@@ -150,7 +150,9 @@ impl<'a> Composer<'a> {
             let entry = self.node(event, depth + 1)?;
             height = height.max(entry.height + 1);
             match key {
-                Some(key) => drop(entries.insert(key, entry.value)),
+                Some(key) => {
+                    entries.insert(key, entry.value);
+                }
                 None => self.merge(&mut entries, entry.value)?,
             }
         }

@@ -20,7 +20,7 @@ use crate::model::ocm;
 use crate::runtime::chain::{Needs, outputs};
 
 #[rustfmt::skip]
-async fn converge(env: &Env<'_>, memory: &mut Memory) -> Result<Completed, Stopped> {
+async fn converge(env: &Env<'_>, memory: &mut ChainMemory) -> Result<Completed, Stopped> {
     let (mut chain, kcp_pass) = (enabled_chain(env), KcpPass::default());
     let kcp = env.kcp(&memory.kcp, &kcp_pass);
     finalizer::add(env).await?;
@@ -71,7 +71,7 @@ async fn converge(env: &Env<'_>, memory: &mut Memory) -> Result<Completed, Stopp
 }
 
 /// With `deletionPolicy: Delete` it undoes the chain from its end, as far as it can get.
-async fn tear_down(env: &Env<'_>, memory: &mut Memory) -> Result<(), Stopped> {
+async fn tear_down(env: &Env<'_>, memory: &mut ChainMemory) -> Result<(), Stopped> {
     if finalizer::is_teardown_due(env) {
         let (chain, kcp_pass) = (enabled_chain(env), KcpPass::default());
         let kcp = env.kcp(&memory.kcp, &kcp_pass);
@@ -85,9 +85,9 @@ async fn tear_down(env: &Env<'_>, memory: &mut Memory) -> Result<(), Stopped> {
 }
 
 /// One pass. `None` if nothing of the operator's holds up the PlatformMesh's deletion any more.
-pub(super) async fn run(env: &Env<'_>, memory: &mut Memory) -> Option<ChainResult> {
+pub(super) async fn run(env: &Env<'_>, memory: &mut ChainMemory) -> Option<ChainResult> {
     let ending = match env.spec_error {
-        Some(error) => Err(Stopped::BySpec(error.clone())),
+        Some(error) => Err(Stopped::UnreadableSpec(error.clone())),
         None if env.live.deleting => Err(tear_down(env, memory).await.err()?),
         None => converge(env, memory).await,
     };
@@ -95,10 +95,10 @@ pub(super) async fn run(env: &Env<'_>, memory: &mut Memory) -> Option<ChainResul
     Some(ChainResult { ending, tokens })
 }
 
-/// What the subroutines keep from pass to pass. After a restart the same input gives the same
-/// objects: a loss only repeats work, and starts the waits anew.
+/// What the subroutines keep from pass to pass. A restart loses it: work is then repeated, waits
+/// start anew, and Prune checks the revision's retired objects again.
 #[derive(Default)]
-pub(super) struct Memory {
+pub(super) struct ChainMemory {
     profile: profile::ProfileMemory,
     ocm: ocm::Failures,
     plan: plan::PlanMemory,

@@ -31,20 +31,20 @@ pub(super) struct Completed {
 
 /// Why a pass did not get to its end.
 pub(super) enum Stopped {
-    BySpec(Blocked),
-    ByFinalizer(Blocked),
+    UnreadableSpec(Blocked),
+    FinalizerNotWritten(Blocked),
     /// With the subroutine whose part of the deletion is not done.
-    ByTeardown(&'static str, Blocked),
+    TeardownNotDone(&'static str, Blocked),
 }
 
 impl From<Failure> for Stopped {
     fn from(failure: Failure) -> Self {
-        Self::ByFinalizer(failure.into())
+        Self::FinalizerNotWritten(failure.into())
     }
 }
 
 impl From<(&'static str, Blocked)> for Stopped {
     fn from((subroutine, blocked): (&'static str, Blocked)) -> Self {
-        Self::ByTeardown(subroutine, blocked)
+        Self::TeardownNotDone(subroutine, blocked)
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use platform_mesh_api::{PlatformMeshStatus, Reason};
 use tracing::Instrument;
 
-use super::chain::{self, Memory};
+use super::chain::{self, ChainMemory};
 use super::components::ComponentStates;
 use super::decode::decode;
 use super::ending::ChainResult;
@@ -48,7 +48,7 @@ pub struct Reconciler {
     context: Arc<Context>,
     key: Key,
     applier: Applier,
-    memory: Memory,
+    memory: ChainMemory,
     crd: InstalledCrd,
     status_writer: StatusWriter<PlatformMeshStatus>,
     retry: Retry,

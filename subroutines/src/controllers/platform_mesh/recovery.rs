@@ -45,7 +45,7 @@ pub(super) async fn recover(
     let is_takeover = is_superseded
         || (revisions.loss.is_none() && go_operator::is_takeover(delivered.iter().copied()));
     let (cause, event) = if is_takeover {
-        // Until the whole input is known to agree, nothing about the platform may change unseen.
+        // The next plan needs approval, unless the input is known to match these objects.
         let agrees = desired.is_some_and(|desired| {
             desired.held.is_empty() && Plan::between(0, &content, &desired.content).is_empty()
         });

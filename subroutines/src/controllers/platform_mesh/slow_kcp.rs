@@ -1,5 +1,5 @@
-//! A pass may run out of time for kcp, as the first after a restart does. Not having looked yet is
-//! no news, so a condition that was True stays so.
+//! A pass may run out of time for kcp, as the first after a restart does. A condition that was
+//! True then stays True, until kcp has been checked.
 
 use platform_mesh_api::{ConditionType, PlatformMesh, Reason};
 

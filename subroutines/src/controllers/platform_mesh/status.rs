@@ -70,9 +70,9 @@ pub(super) fn after_stopped(
 ) -> PlatformMeshStatus {
     let mut status = mesh.status.clone().unwrap_or_default();
     let (subroutine, cause) = match stopped {
-        Stopped::BySpec(cause) => (Some(ConditionType::Profile.as_str()), cause),
-        Stopped::ByFinalizer(cause) => (None, cause),
-        Stopped::ByTeardown(subroutine, cause) => {
+        Stopped::UnreadableSpec(cause) => (Some(ConditionType::Profile.as_str()), cause),
+        Stopped::FinalizerNotWritten(cause) => (None, cause),
+        Stopped::TeardownNotDone(subroutine, cause) => {
             // Only what is left is shown.
             status.components = components(None, states);
             (Some(subroutine), cause.about("the deletion waits"))

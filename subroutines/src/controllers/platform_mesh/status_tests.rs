@@ -100,11 +100,12 @@ fn a_rollback_shows_the_number_that_was_asked_for_until_it_is_lifted() {
 #[test]
 fn a_pass_that_stops_keeps_the_revision_and_only_a_teardown_drops_the_components() {
     let after = |stopped| after_stopped(&settled(), stopped, [].into(), Timestamp::UNIX_EPOCH);
-    let unreadable = after(Stopped::BySpec(Blocked::invalid("bad spec")));
+    let unreadable = after(Stopped::UnreadableSpec(Blocked::invalid("bad spec")));
     assert_eq!((unreadable.revision, unreadable.components.len()), (Some(2), 2));
     assert_eq!(unreadable.condition(ConditionType::Profile).unwrap().message, "bad spec");
 
-    let deleting = after(Stopped::ByTeardown("PruneSubroutine", Blocked::waiting("a is left")));
+    let deleting =
+        after(Stopped::TeardownNotDone("PruneSubroutine", Blocked::waiting("a is left")));
     assert_eq!(
         (ready(&deleting).1, deleting.components.len()),
         ("the deletion waits: a is left", 0)

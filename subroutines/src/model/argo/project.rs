@@ -18,7 +18,6 @@ pub(crate) struct ProjectSpec {
 }
 
 /// Where an Application installs.
-
 pub(crate) struct Destination {
     pub namespace: String,
     pub server: String,

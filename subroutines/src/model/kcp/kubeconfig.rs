@@ -60,7 +60,9 @@ impl Kubeconfig {
     }
 
     pub fn with_server(mut self, server: &str) -> Self {
-        self.clusters_mut().for_each(|cluster| cluster["server"] = server.into());
+        for cluster in self.clusters_mut() {
+            cluster["server"] = server.into();
+        }
         self
     }
 

@@ -89,7 +89,7 @@ impl Role {
         *unsuspend
     }
 
-    /// What the status must hold to binding a release of that technology; `None` if it is ignored.
+    /// What the status must hold for a release of that technology; `None` if it is ignored.
     pub fn need(&self, technology: Technology) -> Option<Need> {
         match (self, technology) {
             (Self::Chart { source, .. }, Technology::Flux) => source.map(Need::FluxChart),

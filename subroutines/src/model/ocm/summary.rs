@@ -5,7 +5,7 @@ use crate::object::Live;
 
 /// What a Resource is for, and how far OCM is with it.
 pub struct ResourceSummary {
-    /// The namespace of the release that it bindings, if it names one.
+    /// The namespace of the release that it sets versions in, if it names one.
     pub release_namespace: Option<String>,
     /// That release's name.
     pub release_name: String,
@@ -27,12 +27,13 @@ pub enum Resolution {
 }
 
 impl Live {
-    /// What OCM says about a Resource that it has not resolved.
-    pub fn resource_message(&self) -> Option<String> {
-        self.as_resource().answer(Need::Nothing).err()?.cause
+    /// What OCM says about a Resource that it has not resolved: in a word, and in full.
+    pub fn resource_message(&self) -> Option<(String, String)> {
+        let Unresolved { reason, cause, .. } = self.as_resource().answer(Need::Nothing).err()?;
+        cause.map(|cause| (reason.unwrap_or_else(|| cause.clone()), cause))
     }
 
-    /// `None` for a Resource that bindings no release.
+    /// `None` for a Resource that names no release.
     pub fn resource_summary(&self) -> Option<ResourceSummary> {
         let view = self.as_resource();
         let release = view.role.as_ref().ok()?.as_ref()?.release();

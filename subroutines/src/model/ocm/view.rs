@@ -25,11 +25,12 @@ pub(crate) struct Unresolved {
     pub has_failed: bool,
     /// What OCM says. It is always there after a failure.
     pub cause: Option<String>,
+    /// The reason of its `Ready` condition, with which `cause` begins.
+    pub reason: Option<String>,
     /// OCM has resolved this very spec before.
     pub was_resolved: bool,
     /// It is Ready, but with another version of its OCM component than a Resource beside it.
     pub is_out_of_step: bool,
-
     /// OCM should long have answered, so nothing else waits for it any more.
     pub is_overdue: bool,
 }
@@ -160,7 +161,8 @@ fn current_status(
         Some("ResourceIsNotAvailable") => (false, cause),
         _ => (unready["status"] == "False", cause),
     };
-    Err(Unresolved { has_failed, cause, was_resolved, ..Unresolved::default() })
+    let reason = unready["reason"].as_str().filter(|_| cause.is_some()).map(String::from);
+    Err(Unresolved { has_failed, cause, reason, was_resolved, ..Unresolved::default() })
 }
 
 impl ResolvedFields {

@@ -85,7 +85,9 @@ impl Blueprint {
         let mut bindings: Vec<ResourceBinding> =
             components.values().flat_map(|c| c.bindings(&release_index, findings)).collect();
         if input.spec.pin_chart_digests {
-            bindings.iter_mut().for_each(|binding| binding.need = binding.need.pinned());
+            for binding in &mut bindings {
+                binding.need = binding.need.pinned();
+            }
         }
         Self {
             project: project(&components, &infra, &services),

@@ -29,7 +29,6 @@ pub(super) const WITH_DIGEST: &[&str] = &["registry", "repository", "tag", "dige
 pub(super) const WITHOUT_DIGEST: &[&str] = &["registry", "repository", "tag"];
 
 /// A Resource of the profile.
-
 pub(crate) struct Lookup {
     pub object: DesiredObject,
     pub role: Option<Role>,

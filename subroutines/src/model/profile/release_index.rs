@@ -1,4 +1,4 @@
-//! Which release a Resource bindings, and whether it may.
+//! Which release a Resource sets versions in, and whether it may.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub(crate) struct ReleaseIndex {
     pub(super) components: BTreeMap<Key, IndexEntry>,
     /// The profile's own Resources.
     pub(super) resources: BTreeSet<Key>,
-    /// Its Resources then binding no one else's release either.
+    /// While it is, its Resources set no versions in other people's releases either.
     pub is_suspended: bool,
 }
 
@@ -30,14 +30,14 @@ pub(super) struct IndexEntry {
     pub has_release: bool,
 }
 
-/// The release that a Resource aims at.
+/// The release that a Resource names.
 #[derive(Debug, PartialEq)]
 pub(crate) struct ResolvedTarget {
     pub release: Key,
     pub technology: Technology,
-    /// Whether the PlatformMesh writes what the Resource would binding.
+    /// Whether the PlatformMesh writes what the Resource would change.
     pub is_platform: bool,
-    /// Whether the Resource may binding it without `--allow-cross-namespace-resources`.
+    /// Whether the Resource may change it without `--allow-cross-namespace-resources`.
     pub allowed_by_default: bool,
 }
 
@@ -72,7 +72,7 @@ impl ReleaseIndex {
         self.resources.contains(resource)
     }
 
-    /// The namespaces whose Resources may binding the platform's releases.
+    /// The namespaces whose Resources may set versions in the platform's releases.
     pub fn allowed_namespaces(&self) -> BTreeSet<&str> {
         self.namespaces.iter().chain([&self.home]).map(String::as_str).collect()
     }
@@ -100,7 +100,7 @@ impl ReleaseIndex {
         }
     }
 
-    /// How an image Resource bindings the platform, if it does.
+    /// How an image Resource is an input to the platform, if it is.
     pub fn bind(
         &self,
         resource: &Key,

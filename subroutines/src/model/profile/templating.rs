@@ -124,9 +124,15 @@ impl Outputs {
                     *text = output;
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.substitute_in(item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.substitute_in(item);
+                }
+            }
             Value::Object(entries) => {
-                entries.values_mut().for_each(|entry| self.substitute_in(entry));
+                for entry in entries.values_mut() {
+                    self.substitute_in(entry);
+                }
                 if self.style == Style::Components && entries.keys().any(|key| key.contains("{{")) {
                     let rename = |(key, entry): (String, _)| (self.of(&key).unwrap_or(key), entry);
                     *entries = std::mem::take(entries).into_iter().map(rename).collect();

@@ -11,10 +11,10 @@ use crate::object::{Comparison, DesiredObject, Key, Live, Ownership, Strictness}
 
 pub(crate) type Pins = BTreeMap<Key, Arc<Pin>>;
 
-/// The state of every Resource that a blueprint has or is steered by.
+/// The state of every Resource that is an input to a blueprint.
 #[derive(Default, PartialEq)]
 pub struct Resolutions {
-    /// Users' own Resources that aim at the platform's releases.
+    /// Users' own Resources that name the platform's releases.
     pub(crate) user_bindings: Vec<ResourceBinding>,
     pub(crate) pins: Pins,
     pub(crate) unresolved: BTreeMap<Key, Unresolved>,

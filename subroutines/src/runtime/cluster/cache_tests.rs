@@ -69,7 +69,9 @@ fn a_write_during_a_list_outlasts_the_list() {
         let mut cache = cache();
         cache.begin_list();
         cache.answered(&version("u", 5));
-        listed.iter().for_each(|live| cache.listed(live));
+        for live in &listed {
+            cache.listed(live);
+        }
         cache.finish_list();
         assert_eq!(read(&mut cache), "u 5");
     }

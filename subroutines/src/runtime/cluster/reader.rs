@@ -105,7 +105,9 @@ impl Reader {
 
     /// For a pass that is cut short: the next one will need what this one did not get to.
     pub(crate) fn keep_watches(&self) {
-        self.subscriptions.lock().values_mut().for_each(|subscription| subscription.used = true);
+        for subscription in self.subscriptions.lock().values_mut() {
+            subscription.used = true;
+        }
     }
 
     /// Lets go of the watches that the pass did not read.

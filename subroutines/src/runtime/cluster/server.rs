@@ -111,12 +111,16 @@ impl Cluster {
         let live =
             RawValue::from_string(answer).and_then(Live::parse).map_err(kube::Error::SerdeError)?;
         let live = Arc::new(live);
-        self.stores_of(kind).iter().for_each(|store| store.answered(&live));
+        for store in self.stores_of(kind) {
+            store.answered(&live);
+        }
         Ok(live)
     }
 
     pub(crate) fn remember_gone(&self, kind: Kind, live: &Live) {
-        self.stores_of(kind).iter().for_each(|store| store.deleted(live));
+        for store in self.stores_of(kind) {
+            store.deleted(live);
+        }
     }
 
     /// Reads past the cache. The error names the object.

@@ -239,7 +239,7 @@ fn approval_message(
     }
     match hold {
         Hold::MassRemoval => {
-            message.push_str("; so many removals look like a file that was cut short")
+            message.push_str("; so many removals may mean that a file was cut short")
         }
         Hold::Takeover => message.push_str(&format!("; {}", go_operator::WHY_A_PLAN_WAITS)),
         Hold::Manual | Hold::Removal => {}
