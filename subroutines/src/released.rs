@@ -1,4 +1,4 @@
-//! The public paths and methods of the first release. They stay, so that code written against it
+//! The public paths and methods of version 0.1. They stay, so that code written against it
 //! compiles. Nothing in this workspace may use them.
 
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Code that was written against the first release still compiles. This names each of its public
+//! Code that was written against version 0.1 still compiles. This names each of its public
 //! paths, with the signatures, fields and variants that they had.
 
 use std::sync::Arc;

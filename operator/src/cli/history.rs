@@ -117,11 +117,12 @@ fn summary(before: Option<&Revision>, revision: &Revision) -> String {
         plan.changes.iter().map(|change| change.target.key.name()).collect();
     let mut names: Vec<String> =
         components.iter().take(NAMED_COMPONENTS).map(|&name| name.into()).collect();
-    names.extend(
-        (components.len() > names.len())
-            .then(|| format!("{} more", components.len() - names.len())),
-    );
-    names.extend(plan.settings.as_ref().map(|_| "settings".into()));
+    if components.len() > names.len() {
+        names.push(format!("{} more", components.len() - names.len()));
+    }
+    if plan.settings.is_some() {
+        names.push("settings".into());
+    }
     if names.is_empty() { cause } else { format!("{cause}: {}", names.join(", ")) }
 }
 

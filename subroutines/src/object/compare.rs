@@ -100,11 +100,11 @@ impl<'a> Comparison<'a> {
         live: &'a Map<String, Value>,
         own: &Ownership<'_>,
     ) {
-        let wanted_at = |key: &str| desired.and_then(|desired| desired.get(key));
-        let only_live = live.keys().filter(|key| wanted_at(key).is_none());
+        let desired_at = |key: &str| desired.and_then(|desired| desired.get(key));
+        let only_live = live.keys().filter(|key| desired_at(key).is_none());
         for key in desired.into_iter().flat_map(Map::keys).chain(only_live) {
             self.place.push(key);
-            self.compare(wanted_at(key), live.get(key), &own.child(key));
+            self.compare(desired_at(key), live.get(key), &own.child(key));
             self.place.pop();
         }
     }

@@ -7,7 +7,7 @@ use clap::Args;
 use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::model::content::Counts;
 use platform_mesh_subroutines::model::revision::Plan;
-use platform_mesh_subroutines::object::{Kind, Object};
+use platform_mesh_subroutines::object::{DesiredObject, Kind};
 use serde::Serialize;
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
@@ -160,7 +160,7 @@ impl DiffEntry {
 }
 
 /// The object without what its title says. Argo CD's values are text, and become a tree.
-fn body(object: &Object) -> Value {
+fn body(object: &DesiredObject) -> Value {
     let mut body = object.value();
     if let Some(metadata) = body["metadata"].as_object_mut() {
         metadata.retain(|key, _| key != "name" && key != "namespace");

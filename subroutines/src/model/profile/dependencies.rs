@@ -106,6 +106,8 @@ fn assign_waves(components: &mut BTreeMap<Key, ComponentSpec>, order: &[Key]) {
             number = number.max(Some(own));
             component.wave = number.map(|number| Wave { number, is_given });
         }
-        highest.extend(number.map(|number| (key, number)));
+        if let Some(number) = number {
+            highest.insert(key, number);
+        }
     }
 }

@@ -69,7 +69,7 @@ fn a_write_during_a_list_outlasts_the_list() {
         let mut cache = cache();
         cache.begin_list();
         cache.answered(&version("u", 5));
-        for live in &listed {
+        if let Some(live) = &listed {
             cache.listed(live);
         }
         cache.finish_list();
