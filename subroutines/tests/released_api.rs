@@ -201,7 +201,7 @@ shapes! {
     Decision: Decision::Keep | Decision::Record(_) | Decision::Wait(_),
     Hold: Hold::MassRemoval | Hold::Takeover | Hold::Manual | Hold::Removal,
     Next: Next { content, cause, counts, .. },
-    Plan: Plan { id, changes, settings, .. },
+    Plan: Plan { id, changes, settings },
     PlatformSettings: PlatformSettings { exposure, kcp, feature_toggles, wait },
     Revision: Revision { number, created, cause, counts, content, .. },
     Unreadable: Unreadable::NewerFormat(_) | Unreadable::Damaged(_),

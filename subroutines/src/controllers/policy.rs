@@ -1,7 +1,7 @@
 //! What the runtime is told about a platform's kinds, since it knows none of them.
 
 use crate::model::kinds::{self, is_delivered};
-use crate::model::managers::{RESOURCE_MANAGER, is_from_a_platform, is_operator};
+use crate::model::managers::{is_from_a_platform, is_operator};
 use crate::object::Kind;
 use crate::runtime::apply::WritePolicy;
 use crate::runtime::cluster::CachePolicy;
@@ -14,7 +14,7 @@ pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
     },
     // On a shared cluster, most releases are other people's.
     keeps: |kind, live| {
-        !is_delivered(kind) || is_from_a_platform(live) || live.has_manager(RESOURCE_MANAGER)
+        !is_delivered(kind) || is_from_a_platform(live) || live.has_manager_of_this_program()
     },
     is_input: |kind| kind == Kind::CONFIG_MAP,
 };

@@ -27,6 +27,11 @@ impl Kind {
 }
 
 impl Live {
+    /// Whether any controller of this program has written it.
+    pub(crate) fn has_manager_of_this_program(&self) -> bool {
+        self.managers.iter().any(|manager| manager.starts_with(PROGRAM))
+    }
+
     /// Its field managers that write for some object of `kind`.
     pub(crate) fn managers_for(&self, kind: Kind) -> impl Iterator<Item = &str> {
         self.managers.iter().map(String::as_str).filter(move |manager| kind.has_manager(manager))

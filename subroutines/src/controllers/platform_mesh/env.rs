@@ -1,4 +1,4 @@
-//! What every subroutine is given. No subroutine can pass anything to another through it.
+//! What every subroutine is given. Their results do not go through it, but as arguments.
 
 use std::sync::Arc;
 use std::time::Instant;

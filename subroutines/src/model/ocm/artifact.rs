@@ -19,7 +19,7 @@ pub(crate) enum Need {
     /// Any chart, with its digest if it is in an OCI registry.
     PinnedArgoChart,
     ArgoImage,
-    /// It bindings none of the platform's releases.
+    /// It sets versions in none of the platform's releases.
     Nothing,
 }
 

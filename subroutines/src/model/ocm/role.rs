@@ -7,7 +7,7 @@ use crate::model::technology::Technology;
 /// Deeper values would be refused on the way back from the server.
 const MAX_PATH_STEPS: usize = 32;
 
-/// The release that a Resource bindings.
+/// The release that a Resource sets versions in.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Target {
     pub namespace: Option<String>,

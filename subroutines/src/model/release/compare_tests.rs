@@ -76,7 +76,7 @@ fn argo_values_are_compared_as_yaml() {
 
 proptest! {
     #[test]
-    fn ending_the_differences_gives_exactly_the_wanted_values(before in any_value(), after in any_value()) {
+    fn ending_the_differences_gives_exactly_the_desired_values(before in any_value(), after in any_value()) {
         let release = |value: &Value| json!({"spec": {"values": {"key": value}}});
         let (mut live, desired) = (release(&before), release(&after));
         let comparison = Comparison::new(rules(Kind::HELM_RELEASE), Strictness::Exact);

@@ -38,10 +38,11 @@ pub(crate) async fn run(
     for (key, component) in &revision.content.components {
         let Some(release) = &component.release else { continue };
         let target = release.target();
-        if sources.iter().any(|written| written.missing.contains(key)) {
+        let is_new =
+            install_order::applies_to(component) && matches!(env.get(target).await, Ok(None));
+        if lacks_source(key, &sources) {
             waits.push(Blocked::waiting(format!("{target} waits for its source")));
-        } else if install_order::applies_to(component) && matches!(env.get(target).await, Ok(None))
-        {
+        } else if is_new {
             ordered.push((key, component, release));
         } else {
             due.push((key, release));
@@ -74,9 +75,17 @@ pub(crate) async fn run(
     }
 
     let outcome = delivery.outcome(waits);
-    let held_by_source = sources.iter().flat_map(|it| it.missing.union(&it.delivery.held));
-    delivery.held.extend(held_by_source.cloned());
-    Finished { output: delivery.held, outcome }
+    Finished { output: held(delivery, &sources), outcome }
+}
+
+fn lacks_source(component: &Key, sources: &[&WrittenSources]) -> bool {
+    sources.iter().any(|written| written.missing.contains(component))
+}
+
+/// The components whose release or source was not written.
+fn held(releases: Delivery, sources: &[&WrittenSources]) -> BTreeSet<Key> {
+    let by_source = sources.iter().flat_map(|it| it.missing.union(&it.delivery.held));
+    by_source.cloned().chain(releases.held).collect()
 }
 
 async fn write(
@@ -113,4 +122,21 @@ async fn ask_controller(env: &Env<'_>, target: &ObjectRef) -> Result<(), Blocked
         env.applier.ask_controller(&env.context.infra, target.kind, &live, request).await?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_missing_source_stops_its_release_but_any_unwritten_object_holds_the_old_source() {
+        let [missing, paused, refused, fine] = ["a", "b", "c", "d"].map(|it| Key::new("home", it));
+        let holding = |key: &Key| Delivery { held: [key.clone()].into(), ..Delivery::default() };
+        let sources =
+            WrittenSources { delivery: holding(&paused), missing: [missing.clone()].into() };
+
+        let stopped = [&missing, &paused, &refused, &fine].map(|it| lacks_source(it, &[&sources]));
+        assert_eq!(stopped, [true, false, false, false]);
+        assert_eq!(held(holding(&refused), &[&sources]), [missing, paused, refused].into());
+    }
 }

@@ -20,9 +20,10 @@ pub(crate) async fn run(
     gate: Needed<'_, ()>,
 ) -> Outcome {
     let desired = connections(settings, kcp.flags);
-    let result = if let Err(unmet) = gate {
-        Err(meanwhile(unmet, maintain(kcp, desired).await))
-    } else if let Err(outage) = kcp.kcp_is_available().await {
+    if let Err(unmet) = gate {
+        return Err(meanwhile(unmet, maintain(kcp, desired).await));
+    }
+    let result = if let Err(outage) = kcp.kcp_is_available().await {
         Blocked::any_of([outage].into_iter().chain(maintain(kcp, desired).await.err()))
     } else {
         credentials::apply(kcp, &desired).await
