@@ -3,17 +3,28 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 
-use crate::PlatformMesh;
+use crate::{ManagedProvider, PlatformMesh};
 
 /// The PlatformMesh CRD. It accepts whatever the Go operator's does.
 pub fn crd() -> CustomResourceDefinition {
-    let mut crd = PlatformMesh::crd();
-    let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
-    for root in schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()) {
+    edit_schemas(PlatformMesh::crd(), |root| {
         // A PlatformMesh without a spec is valid: the profile can say everything.
         root.required = None;
         forbid_nulls(root);
-    }
+    })
+}
+
+/// Every CRD that the chart installs, the PlatformMesh's first.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![crd(), edit_schemas(ManagedProvider::crd(), forbid_nulls)]
+}
+
+fn edit_schemas(
+    mut crd: CustomResourceDefinition,
+    edit: fn(&mut JSONSchemaProps),
+) -> CustomResourceDefinition {
+    let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
+    schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(edit);
     crd
 }
 

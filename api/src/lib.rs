@@ -1,20 +1,28 @@
-//! The `PlatformMesh` resource, its CRD, and the names that users see. No I/O.
+//! The resources, their CRDs, and the names that users see. No I/O.
 
 mod condition;
 mod crd;
 mod kcp;
+mod provider;
 mod spec;
 mod status;
 mod wait;
 
 pub use condition::{ConditionType, Reason};
-pub use crd::crd;
+pub use crd::{crd, crds};
 pub use kcp::{DefaultApiBinding, ExtraWorkspace, Kcp, ProviderConnection, WorkspaceTypeRef};
+pub use provider::{
+    FluxChart, KubeconfigSecret, ManagedProvider, ManagedProviderSpec, ManagedProviderStatus,
+    OcmChart, PlatformMeshRef, ProviderRef, RegistryType, RuntimeDeployment,
+};
 pub use spec::{
     Approval, ApprovalMode, DeletionPolicy, Exposure, FeatureToggle, Ocm, OcmName, PathStep,
     PlatformMesh, PlatformMeshSpec, ProfileRef,
 };
-pub use status::{ComponentState, ComponentStatus, KcpWorkspace, PlanStatus, PlatformMeshStatus};
+pub use status::{
+    ComponentState, ComponentStatus, ImpactStatus, ImpactType, KcpWorkspace, PlanStatus,
+    PlatformMeshStatus,
+};
 pub use wait::{Wait, WaitTarget};
 
 /// On a PlatformMesh: approves the plan with this id, like `spec.approval.approvePlan`.
@@ -22,6 +30,13 @@ pub const APPROVE_PLAN_ANNOTATION: &str = "core.platform-mesh.io/approve-plan";
 
 /// With the value `disabled` on one of the operator's objects: no write and no prune.
 pub const RECONCILE_ANNOTATION: &str = "core.platform-mesh.io/reconcile";
+
+/// With the value `true` on an object that someone else has made: the operator may take it over.
+pub const ADOPT_ANNOTATION: &str = "core.platform-mesh.io/adopt";
+
+/// On a PlatformMesh, set by the operator: `<number>@<uid>`, its newest revision and its own UID.
+/// Unlike the status, it is still there after a restore.
+pub const REVISION_ANNOTATION: &str = "core.platform-mesh.io/revision";
 
 /// Marks releases for users' selectors. Anyone can copy a label, so it never proves ownership.
 pub const OPERATOR_CREATED_LABEL: &str = "core.platform-mesh.io/operator-created";

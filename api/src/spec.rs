@@ -80,7 +80,7 @@ pub struct PlatformMeshSpec {
     pub deletion_policy: Option<DeletionPolicy>,
 }
 
-fn free_form(_: &mut SchemaGenerator) -> Schema {
+pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
@@ -210,13 +210,15 @@ pub struct FeatureToggle {
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Approval {
-    /// `Automatic` (default) holds only removals; `Manual` holds every change.
+    /// `Automatic` (default) holds only reinstalls, moves, removals and revocations; `Manual` holds
+    /// every change.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<ApprovalMode>,
     /// The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approve_plan: Option<String>,
-    /// When true, removing up to 3 releases needs no approval in Automatic mode.
+    /// When true, up to 3 reinstalls, moves, removals and revocations need no approval in Automatic
+    /// mode.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auto_prune: bool,
 }
@@ -224,7 +226,7 @@ pub struct Approval {
 /// Whether ordinary changes wait for approval.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
 pub enum ApprovalMode {
-    /// Changes apply at once; removals still wait.
+    /// Updates apply at once; reinstalls, moves, removals and revocations wait.
     Automatic,
     /// Every change waits.
     Manual,

@@ -27,6 +27,9 @@ pub struct PlatformMeshStatus {
     /// The plan that waits for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanStatus>,
+    /// True while `spec.rollbackTo` holds back an edit or a new version that came after it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held_by_rollback: bool,
     /// Every component, with its version and state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<ComponentStatus>,
@@ -59,6 +62,41 @@ pub struct PlanStatus {
     /// The releases that it uninstalls, as `namespace/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removals: Vec<String>,
+    /// Its changes that are more than an update, up to 200. The `plan` command shows all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub impacts: Vec<ImpactStatus>,
+}
+
+/// A change that is more than an update.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ImpactStatus {
+    /// What it does.
+    #[serde(rename = "type")]
+    pub type_: ImpactType,
+    /// The kind of the release, or `Secret` for a kubeconfig.
+    pub kind: String,
+    /// That object, as `namespace/name`.
+    pub object: String,
+    /// Whether Flux or Argo CD deletes what the release has installed.
+    pub uninstalls: bool,
+    /// The same in words, with the cause.
+    pub message: String,
+}
+
+/// What a change does to what is running.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ImpactType {
+    /// Something is installed, or changed in place.
+    Update,
+    /// A release is uninstalled, and installed again.
+    Reinstall,
+    /// Another release takes the place of this one.
+    Move,
+    /// A release leaves the platform.
+    Removal,
+    /// A kubeconfig is deleted, or its token stops working.
+    Revocation,
 }
 
 /// One infra entry or service.
@@ -87,7 +125,7 @@ pub enum ComponentState {
     Ready,
     /// OCM has not resolved one of its Resources.
     Resolving,
-    /// A plan that adds or removes it waits.
+    /// A plan that adds, reinstalls, moves or removes it waits.
     AwaitingApproval,
     /// It is written, and its release is not Ready yet.
     Progressing,

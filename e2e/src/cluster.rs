@@ -78,6 +78,13 @@ impl Cluster {
         self.send(Method::PATCH, &url, "application/apply-patch+yaml", object).await
     }
 
+    /// Creates an object, as `kubectl create` and Velero do.
+    pub async fn create(&self, object: &Value) -> Result<Value> {
+        let url = self.url_of(object).await?;
+        let (collection, _) = url.rsplit_once('/').context("it has no name")?;
+        self.write(Method::POST, collection, JSON, object).await
+    }
+
     /// Replaces an object that was read before. Unlike a patch, this can store nulls.
     pub async fn replace(&self, object: &Value) -> Result<Value> {
         self.write(Method::PUT, &self.url_of(object).await?, JSON, object).await
@@ -112,6 +119,17 @@ impl Cluster {
     ) -> Result<Value> {
         let url = url(kind, namespace, name);
         self.write(Method::PATCH, &url, "application/merge-patch+json", &patch).await
+    }
+
+    /// Like [`Self::patch`], for an object that was read before.
+    pub async fn patch_object(&self, object: &Value, patch: Value) -> Result<Value> {
+        self.write(
+            Method::PATCH,
+            &self.url_of(object).await?,
+            "application/merge-patch+json",
+            &patch,
+        )
+        .await
     }
 
     /// Merges `status` into an object's status subresource.

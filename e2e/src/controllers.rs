@@ -30,6 +30,13 @@ pub trait Controllers: Deref<Target = Cluster> {
         name: &str,
     ) -> impl Future<Output = Result<Option<Installed>>>;
 
+    /// Tells one installation of that from the next, as the UID of an object with data in it does.
+    fn installation_id(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> impl Future<Output = Result<Option<String>>>;
+
     /// Lets the minutes pass that Argo CD waits between its retries. The real one takes its time.
     fn skip_backoff(&self) {}
 }

@@ -88,6 +88,12 @@ impl Controllers for Platform {
         Ok(self.flux.catalog().installed(namespace, name))
     }
 
+    async fn installation_id(&self, namespace: &str, name: &str) -> Result<Option<String>> {
+        let key = format!("{namespace}/{name}");
+        let earlier = self.flux.uninstalled().into_iter().filter(|it| *it == key).count();
+        Ok(self.installed(namespace, name).await?.map(|_| format!("{key} {earlier}")))
+    }
+
     fn skip_backoff(&self) {
         self.argocd.skip_backoff();
     }

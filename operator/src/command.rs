@@ -28,7 +28,7 @@ enum Command {
     Cli(Box<cli::CliCommand>),
     /// Run the controller
     Operator(Box<OperatorFlags>),
-    /// Print the PlatformMesh CRD
+    /// Print the CRDs
     Crds,
     /// Print a shell's completion script
     #[command(after_help = cli::examples(&[("In ~/.bashrc, inside source <(...)", "completions bash")]))]
@@ -70,7 +70,10 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Operator(flags) => process::run(&flags)?,
         Command::Cli(command) => return command.run().map(ExitCode::from),
         Command::Crds => {
-            cli::print(&yaml::to_string(&serde_json::to_value(platform_mesh_api::crd())?))?
+            let crds = platform_mesh_api::crds().into_iter().map(serde_json::to_value);
+            let documents: Vec<String> =
+                crds.map(|crd| Ok(yaml::to_string(&crd?))).collect::<anyhow::Result<_>>()?;
+            cli::print(&documents.join("---\n"))?
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -73,7 +73,9 @@ spec:
                     description: The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
                     type: string
                   autoPrune:
-                    description: When true, removing up to 3 releases needs no approval in Automatic mode.
+                    description: |-
+                      When true, up to 3 reinstalls, moves, removals and revocations need no approval in Automatic
+                      mode.
                     type: boolean
                   mode:
                     description: Whether ordinary changes wait for approval.
@@ -448,6 +450,9 @@ spec:
                   - type
                   type: object
                 type: array
+              heldByRollback:
+                description: True while `spec.rollbackTo` holds back an edit or a new version that came after it.
+                type: boolean
               kcpWorkspaces:
                 description: kcp's workspaces, with their observed phases.
                 items:
@@ -495,6 +500,40 @@ spec:
                   id:
                     description: What to put in `spec.approval.approvePlan`.
                     type: string
+                  impacts:
+                    description: Its changes that are more than an update, up to 200. The `plan` command shows all.
+                    items:
+                      description: A change that is more than an update.
+                      properties:
+                        kind:
+                          description: The kind of the release, or `Secret` for a kubeconfig.
+                          type: string
+                        message:
+                          description: The same in words, with the cause.
+                          type: string
+                        object:
+                          description: That object, as `namespace/name`.
+                          type: string
+                        type:
+                          description: What it does.
+                          enum:
+                          - update
+                          - reinstall
+                          - move
+                          - removal
+                          - revocation
+                          type: string
+                        uninstalls:
+                          description: Whether Flux or Argo CD deletes what the release has installed.
+                          type: boolean
+                      required:
+                      - kind
+                      - message
+                      - object
+                      - type
+                      - uninstalls
+                      type: object
+                    type: array
                   removals:
                     description: The releases that it uninstalls, as `namespace/name`.
                     items:
@@ -516,6 +555,226 @@ spec:
                 type: integer
             type: object
         title: PlatformMesh
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: managedproviders.providers.platform-mesh.io
+spec:
+  group: providers.platform-mesh.io
+  names:
+    kind: ManagedProvider
+    plural: managedproviders
+    singular: managedprovider
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A provider that the platform registers in kcp and installs.
+        properties:
+          spec:
+            description: A provider that the platform registers in kcp and installs.
+            properties:
+              cleanupOnDelete:
+                description: When true, deleting the ManagedProvider also deletes its workspace in kcp.
+                type: boolean
+              platformMeshRef:
+                description: The PlatformMesh, in the same namespace, that must be Ready first.
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                required:
+                - name
+                type: object
+              provider:
+                description: Where its Provider is in kcp.
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  path:
+                    description: The workspace that holds it, such as `root:providers`.
+                    pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?(:[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - name
+                - path
+                type: object
+              providerHostOverride:
+                description: The server address to put in its kubeconfig.
+                type: string
+              providerKubeconfigSecret:
+                description: The Secret that gets a copy of its kubeconfig.
+                properties:
+                  key:
+                    description: The key.
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    type: string
+                required:
+                - key
+                - name
+                type: object
+              runtimeDeployments:
+                description: The charts to install.
+                items:
+                  description: One chart. Give either `flux` or `ocm`.
+                  properties:
+                    flux:
+                      description: A chart that Flux pulls directly.
+                      properties:
+                        chart:
+                          description: The chart's name.
+                          type: string
+                        insecure:
+                          description: When true, the registry is reached over plain HTTP.
+                          type: boolean
+                        registry:
+                          description: The registry or the repository.
+                          type: string
+                        type:
+                          default: oci
+                          description: What `registry` is.
+                          enum:
+                          - oci
+                          - helm
+                          type: string
+                        values:
+                          description: Helm values.
+                          x-kubernetes-preserve-unknown-fields: true
+                        version:
+                          description: The chart's version.
+                          type: string
+                      required:
+                      - chart
+                      - registry
+                      - version
+                      type: object
+                    ocm:
+                      description: A chart that OCM resolves.
+                      properties:
+                        component:
+                          description: The component's name.
+                          type: string
+                        insecure:
+                          description: When true, the registry is reached over plain HTTP.
+                          type: boolean
+                        name:
+                          description: The name of the objects that are made for it.
+                          type: string
+                        referencePath:
+                          description: The references to follow from that component.
+                          items:
+                            description: One step along OCM component references.
+                            properties:
+                              name:
+                                description: The reference's name.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        registry:
+                          description: The registry that holds the component.
+                          type: string
+                        resourceName:
+                          description: The chart's name among the component's resources.
+                          type: string
+                        values:
+                          description: Helm values.
+                          x-kubernetes-preserve-unknown-fields: true
+                        version:
+                          description: The component's version.
+                          type: string
+                      required:
+                      - component
+                      - registry
+                      - version
+                      type: object
+                  type: object
+                type: array
+              runtimeKubeconfigSecretName:
+                description: The Secret with a kubeconfig for the cluster to install them in.
+                type: string
+            required:
+            - platformMeshRef
+            - runtimeDeployments
+            type: object
+          status:
+            description: What was last observed of a ManagedProvider.
+            properties:
+              conditions:
+                description: One condition for each subroutine, then `Ready`.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: How far it is.
+                type: string
+              providerKubeconfigSecretRef:
+                description: The Secret that has the copy of its kubeconfig.
+                properties:
+                  name:
+                    description: name is unique within a namespace to reference a secret resource.
+                    type: string
+                  namespace:
+                    description: namespace defines the space within which the secret name must be unique.
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        title: ManagedProvider
         type: object
     served: true
     storage: true

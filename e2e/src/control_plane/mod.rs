@@ -6,7 +6,7 @@ pub(crate) mod pki;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -151,6 +151,20 @@ impl ControlPlane {
         process.wait_until("the API server is ready", ready).await?;
         *self.process.lock() = Some(process);
         Ok(())
+    }
+
+    /// Copies etcd's data during a short outage, and returns the copy.
+    pub async fn snapshot(&self) -> Result<PathBuf> {
+        self.stop();
+        let snapshot = self.etcd.snapshot(&self.sandbox).await?;
+        self.resume().await.map(|()| snapshot)
+    }
+
+    /// Takes etcd back to a snapshot, resource versions included, during a short outage.
+    pub async fn restore(&self, snapshot: &Path) -> Result<()> {
+        self.stop();
+        self.etcd.run_on(&self.sandbox, snapshot).await?;
+        self.resume().await
     }
 
     /// The API server's process id.

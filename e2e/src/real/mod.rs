@@ -37,9 +37,13 @@ pub struct RealPlatform {
 impl RealPlatform {
     /// Starts OCM and Flux.
     pub async fn with_flux() -> Result<Self> {
-        let mut platform = Self::with_ocm().await?;
-        flux::start(&mut platform.programs).await?;
-        Ok(platform)
+        Self::with_ocm().await?.and_flux().await
+    }
+
+    /// Also starts Flux.
+    pub async fn and_flux(mut self) -> Result<Self> {
+        flux::start(&mut self.programs).await?;
+        Ok(self)
     }
 
     /// Starts OCM and Argo CD, which looks for Applications in the namespaces that match the glob
@@ -112,6 +116,11 @@ impl Controllers for RealPlatform {
             self.apply_object(&json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})).await?;
         }
         Ok(())
+    }
+
+    async fn installation_id(&self, namespace: &str, name: &str) -> Result<Option<String>> {
+        let object = self.find(CONFIG_MAP, namespace, name).await?;
+        Ok(object.map(|object| text(&object, "/metadata/uid").into()))
     }
 
     async fn installed(&self, namespace: &str, name: &str) -> Result<Option<Installed>> {

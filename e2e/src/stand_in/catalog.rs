@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::cluster::text;
-use crate::{Artifact, Installed};
+use crate::{Artifact, Content, Installed};
 
 /// How the API server refuses a broken chart's object.
 const REFUSAL: &str = "ConfigMap is invalid: data[not allowed]: Invalid value";
@@ -23,6 +23,8 @@ struct Shared {
     artifacts: Mutex<HashMap<(String, String), (Artifact, usize)>>,
     /// By target namespace and name, each with what it was installed from.
     installed: Mutex<HashMap<String, (Installed, Value)>>,
+    /// The keys of what was uninstalled, in order.
+    uninstalled: Mutex<Vec<String>>,
     skips_steps: AtomicBool,
 }
 
@@ -56,7 +58,7 @@ impl Catalog {
     pub(super) fn install(&self, release: &Value, revision: &str, values: &Value, input: Value) {
         let found = self.find(text(release, "/metadata/name"), revision);
         let mut installed = self.0.installed.lock();
-        let (running, from) = installed.entry(key(release)).or_default();
+        let (running, from) = installed.entry(self.key(release)).or_default();
         if *from != input {
             *running = Installed {
                 chart: found.map_or(revision.to_owned(), |(artifact, _)| artifact.version),
@@ -69,12 +71,23 @@ impl Catalog {
     }
 
     pub(super) fn uninstall(&self, release: &Value) {
-        self.0.installed.lock().remove(&key(release));
+        let latest = &release["status"]["history"][0];
+        let key = match latest["name"].as_str() {
+            Some(name) => format!("{}/{name}", text(latest, "/namespace")),
+            None => self.key(release),
+        };
+        if self.0.installed.lock().remove(&key).is_some() {
+            self.0.uninstalled.lock().push(key);
+        }
+    }
+
+    pub fn uninstalled(&self) -> Vec<String> {
+        self.0.uninstalled.lock().clone()
     }
 
     /// The `input` of what the release runs.
     pub(super) fn installed_from(&self, release: &Value) -> Option<Value> {
-        self.0.installed.lock().get(&key(release)).map(|(_, input)| input.clone())
+        self.0.installed.lock().get(&self.key(release)).map(|(_, input)| input.clone())
     }
 
     pub fn installed(&self, namespace: &str, name: &str) -> Option<Installed> {
@@ -93,10 +106,17 @@ impl Catalog {
     fn find(&self, name: &str, revision: &str) -> Option<(Artifact, usize)> {
         self.0.artifacts.lock().get(&(name.into(), revision.into())).cloned()
     }
-}
 
-fn key(release: &Value) -> String {
-    let places = ["/spec/targetNamespace", "/spec/destination/namespace", "/metadata/namespace"];
-    let namespace = places.iter().find_map(|place| release.pointer(place)?.as_str());
-    format!("{}/{}", namespace.unwrap_or_default(), text(release, "/metadata/name"))
+    /// Plain manifests name their own namespace.
+    fn key(&self, release: &Value) -> String {
+        let name = text(release, "/metadata/name");
+        let of_manifests = self.0.artifacts.lock().values().find_map(|(it, _)| match &it.content {
+            Content::Manifests { namespace } if it.name == name => Some(namespace.clone()),
+            _ => None,
+        });
+        let places =
+            ["/spec/targetNamespace", "/spec/destination/namespace", "/metadata/namespace"];
+        let namespace = places.iter().find_map(|place| release.pointer(place)?.as_str());
+        format!("{}/{name}", of_manifests.as_deref().or(namespace).unwrap_or_default())
+    }
 }

@@ -53,7 +53,11 @@ enum Progress {
 #[derive(Clone)]
 enum Answer {
     Given(Value),
-    Invented { version: String },
+    Invented {
+        version: String,
+    },
+    /// Version 1.0.0 of the chart of this name.
+    Chart(String),
 }
 
 impl Ocm {
@@ -86,6 +90,11 @@ impl Ocm {
         self.script.answers.set(resource, Answer::Invented { version: version.into() });
     }
 
+    /// Resolves a Resource to the chart of another one.
+    pub fn resolve_like(&self, resource: &str, other: &str) {
+        self.script.answers.set(resource, Answer::Chart(other.trim_end_matches("-chart").into()));
+    }
+
     /// Keeps a Resource at `ResolutionInProgress`. An earlier result stays in its status.
     pub fn hold(&self, resource: &str) {
         self.script.progress.set(resource, Progress::Resolving);
@@ -111,16 +120,26 @@ impl Ocm {
     /// The status that the stand-in invents for a Resource, less `conditions` and
     /// `observedGeneration`.
     pub fn invent(resource: &Value, version: &str) -> Value {
+        Self::invent_chart(
+            resource,
+            text(resource, "/metadata/name").trim_end_matches("-chart"),
+            version,
+        )
+    }
+
+    /// `chart` is the chart's name in every kind of source, if the Resource is one.
+    fn invent_chart(resource: &Value, chart: &str, version: &str) -> Value {
         let name = text(resource, "/metadata/name");
         let hash = hash(name, version);
-        let (repository, digest) = (format!("platform/{name}"), format!("sha256:{hash}"));
+        let last_part = if setting(resource, "artifact") == "chart" { chart } else { name };
+        let (repository, digest) = (format!("platform/{last_part}"), format!("sha256:{hash}"));
         let (type_, access) = match (setting(resource, "artifact"), setting(resource, "repo")) {
             ("chart", "helm") => (
                 "helmChart",
                 json!({
                     "type": "helm",
                     "helmRepository": format!("https://charts.example.com/{name}"),
-                    "helmChart": format!("{}:{version}", name.trim_end_matches("-chart")),
+                    "helmChart": format!("{chart}:{version}"),
                 }),
             ),
             ("chart", "git") => (
@@ -143,7 +162,7 @@ impl Ocm {
         let mut status = json!({
             "resource": {"name": resource_name, "type": type_, "version": version, "access": access},
             "component": {
-                "component": format!("example.com/{repository}"),
+                "component": format!("example.com/platform/{name}"),
                 "version": version,
                 "repositorySpec": {"type": "OCIRepository/v1", "baseUrl": REGISTRY},
             },
@@ -203,6 +222,7 @@ impl Script {
         ) {
             (Some(Answer::Given(status)), _) => status,
             (Some(Answer::Invented { version }), _) => Ocm::invent(resource, &version),
+            (Some(Answer::Chart(chart)), _) => Ocm::invent_chart(resource, &chart, "1.0.0"),
             (None, Some(published)) => self.look_up(resource, published)?,
             (None, None) => Ocm::invent(resource, "1.0.0"),
         };
@@ -221,7 +241,7 @@ impl Script {
             return Err(format!("failed to verify resource: {name}:{version}: not found"));
         }
 
-        let mut status = Ocm::invent(resource, version);
+        let mut status = Ocm::invent_chart(resource, name, version);
         status["component"]["version"] = published.version.as_str().into();
         if artifact.content != Content::Image {
             let access = &status["resource"]["access"];

@@ -18,6 +18,9 @@ use crate::shop;
 const NAME: &str = "platform-mesh-operator";
 const NAMESPACE: &str = "platform-mesh-system";
 const CRD_NAME: &str = "platformmeshes.core.platform-mesh.io";
+const PROVIDER_CRD_NAME: &str = "managedproviders.providers.platform-mesh.io";
+const MANAGED_PROVIDER: Kind =
+    Kind::new("providers.platform-mesh.io/v1alpha1", "ManagedProvider", "managedproviders");
 const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 
 pub fn folder() -> PathBuf {
@@ -72,9 +75,9 @@ pub async fn assert_nothing_was_refused(plane: &ControlPlane) -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_charts_crd_is_what_the_operator_prints() -> Result<()> {
+async fn the_charts_crds_are_what_the_operator_prints() -> Result<()> {
     let printed = output(Command::new(Build::Debug.binary().await?).arg("crds"))?;
-    assert_eq!(parse_yaml(&printed)?, [serde_json::to_value(platform_mesh_api::crd())?]);
+    assert_eq!(Value::from(parse_yaml(&printed)?), json!(platform_mesh_api::crds()));
     assert!(
         printed == fs::read_to_string(folder().join("files/crd.yaml"))?,
         "run: cargo run --bin {NAME} crds > charts/{NAME}/files/crd.yaml"
@@ -188,7 +191,9 @@ async fn the_packaged_chart_installs_and_its_permissions_cover_a_platforms_life(
 
     output(&mut helm_on(plane, &["uninstall", NAME]).await?)?;
     assert_eq!(platform.find(DEPLOYMENT, NAMESPACE, NAME).await?, None);
-    assert!(platform.get(CRD, "", CRD_NAME).await?["metadata"]["deletionTimestamp"].is_null());
+    for name in [CRD_NAME, PROVIDER_CRD_NAME] {
+        assert!(platform.get(CRD, "", name).await?["metadata"]["deletionTimestamp"].is_null());
+    }
     Ok(())
 }
 
@@ -196,7 +201,13 @@ pub fn go_crd() -> Result<String> {
     Ok(fs::read_to_string(reference_data()?.join(format!("crds/platform-mesh/{CRD_NAME}.yaml")))?)
 }
 
-/// Writes a chart with the shape of the Go operator's, whose CRD is a template of a subchart.
+fn go_provider_crd() -> Result<String> {
+    Ok(fs::read_to_string(
+        reference_data()?.join(format!("crds/providers/{PROVIDER_CRD_NAME}.yaml")),
+    )?)
+}
+
+/// Writes a chart with the shape of the Go operator's, whose CRDs are templates of a subchart.
 fn go_shaped_chart(sandbox: &Sandbox) -> Result<PathBuf> {
     let root = sandbox.path("go-chart");
 
@@ -207,6 +218,7 @@ fn go_shaped_chart(sandbox: &Sandbox) -> Result<PathBuf> {
         ("templates/objects.yaml", include_str!("go-chart.yaml").into()),
         ("charts/crds/Chart.yaml", manifest("crds")),
         ("charts/crds/templates/crd.yaml", go_crd()?),
+        ("charts/crds/templates/provider-crd.yaml", go_provider_crd()?),
     ] {
         let path = root.join(file);
         fs::create_dir_all(path.parent().context("no folder")?)?;
@@ -225,6 +237,8 @@ async fn it_upgrades_the_go_chart_in_place_and_runs_the_real_profile() -> Result
     platform.ocm.resolve_as(case.resolved.clone());
     install(plane, &go_shaped_chart(&plane.sandbox)?, json!({})).await?;
     platform.apply(&case.input).await?;
+    let provider =
+        platform.apply_object(&parse_yaml(include_str!("managed-provider.yaml"))?[0]).await?;
     let uids = async || {
         let mut objects = platform.list(PLATFORM_MESH, "").await?;
         objects.extend([
@@ -243,6 +257,10 @@ async fn it_upgrades_the_go_chart_in_place_and_runs_the_real_profile() -> Result
     });
     install(plane, &folder(), values).await?;
     assert_eq!(uids().await?, before);
+    let crd = platform.get(CRD, "", PROVIDER_CRD_NAME).await?;
+    assert!(crd["metadata"]["deletionTimestamp"].is_null());
+    assert_eq!(crd["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+    assert_eq!(platform.get(MANAGED_PROVIDER, NAMESPACE, "shop").await?, provider);
     assert!(platform.get(CRD, "", CRD_NAME).await?["spec"].to_string().contains("rollbackTo"));
 
     let _operator = as_the_pod(plane, platform.operator()).await?.start().await?;
@@ -261,5 +279,37 @@ async fn it_takes_over_a_crd_that_was_applied_by_hand() -> Result<()> {
     assert!(output(helm.arg(folder())).is_err());
     output(helm.args(["--take-ownership", "--force-conflicts"]))?;
     assert!(plane.admin.get(CRD, "", CRD_NAME).await?["spec"].to_string().contains("rollbackTo"));
+    Ok(())
+}
+
+#[tokio::test]
+#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+async fn a_managed_provider_crd_from_elsewhere_stays_and_has_the_fields_of_ours() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    plane.admin.install_crds(&parse_yaml(&go_provider_crd()?)?).await?;
+    let theirs = plane.admin.get(CRD, "", PROVIDER_CRD_NAME).await?;
+    install(&plane, &folder(), json!({})).await?;
+    assert_eq!(plane.admin.get(CRD, "", PROVIDER_CRD_NAME).await?["spec"], theirs["spec"]);
+
+    /// What decides whether an object is accepted, and which of its fields are stored.
+    fn shape(schema: &Value) -> Value {
+        let properties = schema["properties"].as_object().into_iter().flatten();
+        let mut required: Vec<_> = schema["required"].as_array().cloned().unwrap_or_default();
+        required.sort_by_key(Value::to_string);
+        json!([
+            schema["type"],
+            schema["default"],
+            schema["x-kubernetes-preserve-unknown-fields"],
+            required,
+            Value::from_iter(properties.map(|(key, it)| (key, shape(it)))),
+            schema.get("items").map(shape),
+        ])
+    }
+    let [ours, theirs] = [json!(platform_mesh_api::crds()[1]), theirs].map(|crd| {
+        ["spec", "status"].map(|part| {
+            shape(&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part])
+        })
+    });
+    assert_eq!(ours, theirs);
     Ok(())
 }

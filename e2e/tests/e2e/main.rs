@@ -1,5 +1,6 @@
 //! The end-to-end tests. They are one binary because each binary takes long to link.
 
+mod backup;
 mod bad_input;
 mod cases;
 mod chart;
@@ -15,15 +16,18 @@ mod edit_chains;
 mod edits;
 mod election;
 mod faults;
+mod gate;
 mod harness;
 mod install;
 mod kcp;
 mod lost_state;
 mod monitoring;
 mod own_resources;
+mod ownership;
 mod plans;
 mod process;
 mod pruning;
+mod restore;
 mod scene;
 mod shop;
 mod takeover;

@@ -9,7 +9,7 @@ use http_body_util::{BodyExt, Empty};
 use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
-use platform_mesh_e2e::kinds::HELM_RELEASE;
+use platform_mesh_e2e::kinds::{HELM_RELEASE, LEASE};
 use platform_mesh_e2e::{Fault, Operator, Platform, Requests, Signal, eventually};
 use serde_json::Value;
 use tokio::net::TcpListener;
@@ -119,5 +119,20 @@ async fn a_signal_lets_the_pass_finish_until_the_timeout_or_a_second_signal() ->
     assert_eq!(operator.terminate().await?.code(), Some(1));
     assert!(again.elapsed() < Duration::from_secs(5));
     assert!(operator.log().contains("aborted by a second signal"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_lease_is_not_given_up_while_a_write_may_be_in_flight() -> Result<()> {
+    let platform = Platform::start().await?;
+    let proxy = platform.proxy().await?;
+    let rule = proxy.inject(Requests::writes().of(HELM_RELEASE), Fault::Hold);
+    let operator =
+        proxy.operator().args(["--leader-elect", "--shutdown-timeout=300ms"]).start().await?;
+    platform.apply(shop::INPUT).await?;
+    rule.wait_hits(1).await?;
+    assert!(operator.terminate().await?.success());
+    let lease = platform.get(LEASE, "default", "81924e50.platform-mesh.org").await?;
+    assert!(lease["spec"]["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty()));
     Ok(())
 }

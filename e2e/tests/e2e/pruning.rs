@@ -112,7 +112,7 @@ async fn pruning_goes_in_order_stays_on_record_and_spares_what_is_not_ours() -> 
     assert!(mesh.get(HELM_RELEASE, "db").await?["metadata"]["deletionTimestamp"].is_null());
     let mut asleep = mesh.writes_since(mark).await?;
     asleep.retain(|write| write.ends_with("helmreleases asleep"));
-    assert_eq!(asleep, ["patch helmreleases asleep", "delete helmreleases asleep"]);
+    assert_eq!(asleep, ["delete helmreleases asleep"], "resuming it would install it");
 
     // They stay on record through another revision and a restart.
     mesh.patch_spec(values("keep", json!({"replicas": 2}))).await?;
@@ -122,6 +122,12 @@ async fn pruning_goes_in_order_stays_on_record_and_spares_what_is_not_ours() -> 
     platform.flux.release("web");
     mesh.patch(HELM_RELEASE, "held", json!({"spec": {"suspend": null}})).await?;
     mesh.ready().await?;
+    mesh.condition(
+        "PruneSubroutine",
+        "Complete",
+        "not deleted, as someone else has made or restored it",
+    )
+    .await?;
     assert_eq!(mesh.get(HELM_RELEASE, "swapped").await?["spec"], copy["spec"]);
     mesh.delete(HELM_RELEASE, "swapped").await?;
     mesh.assert_converged(&mut operator).await

@@ -243,20 +243,41 @@ impl<'a, C: Controllers> Mesh<'a, C> {
         Ok(objects)
     }
 
+    /// The objects of a kind as a backup has them. A list of Secrets or ConfigMaps lacks their kind.
+    pub async fn backup(&self, kind: Kind) -> Result<Vec<Value>> {
+        let mut objects = self.platform.list(kind, &self.namespace).await?;
+        for object in &mut objects {
+            (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.kind.into());
+        }
+        Ok(objects)
+    }
+
+    /// Makes another namespace for this PlatformMesh, and returns its name.
+    pub async fn second_namespace(&self) -> Result<String> {
+        let name = format!("{}-other", self.namespace);
+        self.platform
+            .apply(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}}}}}"))
+            .await?;
+        Ok(name)
+    }
+
     /// The delivered objects, in a form that is the same in any namespace.
     pub async fn portable(&self) -> Result<Vec<Value>> {
         let declared = |o: &Value| {
             let metadata = &o["metadata"];
-            let parts = json!([
+            let mut parts = json!([
                 o["kind"],
                 metadata["name"],
                 metadata["labels"],
                 metadata["annotations"],
                 o["spec"]
             ]);
-            serde_json::from_str(
-                &parts.to_string().replace(&format!("\"{}\"", self.namespace), "\"here\""),
-            )
+            // It tells where a release was first installed, which no input says.
+            if let Some(spec) = parts[4].as_object_mut() {
+                spec.remove("storageNamespace");
+            }
+            let text = parts.to_string().replace(&format!("\"{}\"", self.namespace), "\"here\"");
+            serde_json::from_str(&text.replace(&format!("{}-other", self.namespace), "there"))
         };
         let objects = self.stored().await?;
         Ok(objects
@@ -294,7 +315,13 @@ impl<'a, C: Controllers> Mesh<'a, C> {
     /// What a fresh install of the last valid profile gives with this `spec.values`.
     pub async fn fresh_install_of(&self, values: Value) -> Result<Vec<Value>> {
         let spec = if values.is_null() { json!({}) } else { json!({"values": values}) };
-        let fresh = Self::create(self.platform, self.profile.clone(), spec).await?;
+        let mut fresh = Self::prepare(self.platform, Value::Null).await?;
+        let profile = self
+            .profile
+            .to_string()
+            .replace(&format!("{}-other", self.namespace), &format!("{}-other", fresh.namespace));
+        fresh.set_profile(serde_json::from_str(&profile)?).await?;
+        fresh.set_spec(spec).await?;
         fresh.ready().await?;
         let objects = fresh.portable().await?;
         fresh.delete(PLATFORM_MESH, NAME).await?;

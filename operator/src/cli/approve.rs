@@ -8,10 +8,10 @@ use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
 use platform_mesh_subroutines::object::Kind;
 use serde_json::json;
 
-use super::cluster::{Api, ConnectionFlags};
+use super::cluster::{Api, ConnectionFlags, InfraFlag};
 use super::edit::EditFlags;
 use super::input::{Document, Files};
-use super::plan::{OTHER_PLAN, PlanView};
+use super::plan_view::{OTHER_PLAN, PlanView};
 use super::preview::Preview;
 use super::show::{DiffFlags, print};
 use super::{Ending, examples, name_and};
@@ -32,6 +32,8 @@ pub(crate) struct Approve {
     diff: DiffFlags,
     #[command(flatten)]
     cluster: ConnectionFlags,
+    #[command(flatten)]
+    infra: InfraFlag,
     #[command(flatten, next_help_heading = "The operator's flags")]
     operator: RenderFlags,
 }
@@ -52,10 +54,11 @@ impl Approve {
             bail!("the plan that waits is {id}, not {other}; nothing was changed");
         }
 
+        let clusters = self.infra.beside(cluster.clone()).await?;
         let preview =
-            Preview::new(&cluster, mesh, &Files::default(), self.operator.settings()).await?;
+            Preview::new(&clusters, mesh, &Files::default(), self.operator.settings()).await?;
         ensure!(
-            preview.plan.id == id,
+            preview.change.plan.id == id,
             "cannot show {id}, with which the operator waits. {OTHER_PLAN}"
         );
         PlanView::new(&preview, &self.diff).changes().print()?;

@@ -1,5 +1,6 @@
 //! The command line's view of a cluster. Whatever goes wrong becomes one line.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,14 +9,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use kube::Client;
 use kube::api::ListParams;
-
-use platform_mesh_api::REVISION_SECRET_TYPE;
+use platform_mesh_api::{PlatformMesh, REVISION_SECRET_TYPE};
 use platform_mesh_subroutines::base::names::is_object_name;
 use platform_mesh_subroutines::model::content::Revision;
 use platform_mesh_subroutines::model::revision::History;
 use platform_mesh_subroutines::object::{Key, Kind, Live, ObjectRef};
 use platform_mesh_subroutines::runtime::cluster::{Cluster, Failure};
-
 use serde_json::Value;
 
 use super::bare_name;
@@ -51,6 +50,29 @@ impl ConnectionFlags {
         let mesh = cluster.choose(self.namespace.as_deref(), name).await?;
         Ok((cluster, mesh))
     }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct InfraFlag {
+    /// The cluster with Flux or Argo CD, if that is another
+    #[arg(long, value_name = "FILE")]
+    remote_infra_kubeconfig: Option<PathBuf>,
+}
+
+impl InfraFlag {
+    pub async fn beside(&self, runtime: Api) -> Result<Apis> {
+        let infra = match &self.remote_infra_kubeconfig {
+            Some(file) => Api::connect(Some(file), None).await?,
+            None => runtime.clone(),
+        };
+        Ok(Apis { runtime, infra })
+    }
+}
+
+pub(super) struct Apis {
+    pub runtime: Api,
+    pub infra: Api,
 }
 
 /// The controllers' client, without its cache.
@@ -178,6 +200,13 @@ pub(super) struct StoredRevisions(pub History);
 impl StoredRevisions {
     pub fn in_force(&self) -> Result<Option<Revision>> {
         self.0.newest().map(|number| self.open(number)).transpose()
+    }
+
+    /// The revisions that have been Ready. Each records the latest before it, and the status has
+    /// the latest of all.
+    pub fn were_ready(&self, mesh: &PlatformMesh) -> BTreeSet<i64> {
+        let latest = mesh.status.as_ref().and_then(|status| status.last_ready_revision);
+        self.0.readable().filter_map(|revision| revision.last_ready).chain(latest).collect()
     }
 
     pub fn open(&self, number: i64) -> Result<Revision> {

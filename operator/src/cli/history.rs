@@ -6,8 +6,9 @@ use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
 use platform_mesh_subroutines::model::content::{Cause, Counts, Revision};
-use platform_mesh_subroutines::model::revision::Plan;
+use platform_mesh_subroutines::model::revision::Assessment;
 use platform_mesh_subroutines::object::Key;
+use platform_mesh_subroutines::settings::KcpSettings;
 use serde::Serialize;
 
 use super::cluster::{ConnectionFlags, StoredRevisions};
@@ -42,7 +43,7 @@ impl HistoryCommand {
         let revisions = cluster.revisions(&mesh.key()).await?;
         let (from, to) = match numbers[..] {
             [] => {
-                let entries = entries(&revisions);
+                let entries = entries(&revisions, &revisions.were_ready(&mesh.platform_mesh()?));
                 self.output.print(&entries, || table(&entries))?;
                 return Ok(Ending::Done);
             }
@@ -52,7 +53,8 @@ impl HistoryCommand {
         };
         let after = revisions.open(to)?;
         let before = (from != 0).then(|| revisions.open(from)).transpose()?;
-        let diff = Diff::of(&Plan::new(before.as_ref(), &after.content), &self.diff);
+        let change = Assessment::new(before.as_ref(), &after.content, &KcpSettings::default());
+        let diff = Diff::of(&change, &self.diff);
         self.output.print(&diff, || comparison(&mesh.key(), from, to, &diff))?;
         Ok(Ending::Done)
     }
@@ -74,13 +76,14 @@ pub(super) fn comparison(mesh: &Key, from: i64, to: i64, diff: &Diff) -> Page {
 struct HistoryRow {
     revision: i64,
     in_force: bool,
+    was_ready: bool,
     created: Option<Timestamp>,
     cause: Option<Cause>,
     counts: Option<Counts>,
     summary: String,
 }
 
-fn entries(revisions: &StoredRevisions) -> Vec<HistoryRow> {
+fn entries(revisions: &StoredRevisions, were_ready: &BTreeSet<i64>) -> Vec<HistoryRow> {
     let mut previous: Option<Revision> = None;
     let entry = |number| {
         let opened = revisions.open(number);
@@ -92,6 +95,7 @@ fn entries(revisions: &StoredRevisions) -> Vec<HistoryRow> {
         HistoryRow {
             revision: number,
             in_force: revisions.0.newest() == Some(number),
+            was_ready: were_ready.contains(&number),
             created: previous.as_ref().map(|it| it.created),
             cause: previous.as_ref().map(|it| it.cause.clone()),
             counts: previous.as_ref().map(|it| it.counts),
@@ -110,11 +114,17 @@ fn summary(before: Option<&Revision>, revision: &Revision) -> String {
         Cause::Rebuild => "rebuilt from the live objects".into(),
         Cause::Takeover => "taken over from the Go operator".into(),
     };
-    let Some(plan) = before.map(|before| Plan::new(Some(before), &revision.content)) else {
+    if before.is_none() {
         return cause;
-    };
-    let components: BTreeSet<&str> =
-        plan.changes.iter().map(|change| change.target.key.name()).collect();
+    }
+    let Assessment { plan, policies, .. } =
+        Assessment::new(before, &revision.content, &KcpSettings::default());
+    let components: BTreeSet<&str> = plan
+        .changes
+        .iter()
+        .map(|change| change.target.key.name())
+        .chain(policies.iter().map(|(key, ..)| key.name()))
+        .collect();
     let mut names: Vec<String> =
         components.iter().take(NAMED_COMPONENTS).map(|&name| name.into()).collect();
     if components.len() > names.len() {
@@ -141,13 +151,14 @@ fn table(entries: &[HistoryRow]) -> Page {
         [
             format!("{}{mark}", entry.revision),
             created.unwrap_or_default(),
+            if entry.was_ready { "yes" } else { "" }.to_owned(),
             counts.unwrap_or_default(),
             entry.summary.clone(),
         ]
         .map(|cell| (tone, cell))
     };
-    let heading =
-        ["REVISION", "TIME (UTC)", "OBJECTS", "SUMMARY"].map(|cell| (Tone::Plain, cell.to_owned()));
+    let heading = ["REVISION", "TIME (UTC)", "READY", "OBJECTS", "SUMMARY"]
+        .map(|cell| (Tone::Plain, cell.to_owned()));
     page.table(&[heading].into_iter().chain(entries.iter().map(row)).collect::<Vec<_>>(), &[]);
     page
 }

@@ -2,10 +2,13 @@
 
 mod approve;
 mod cluster;
+mod contested;
+mod controls;
 mod edit;
 mod history;
 mod input;
 mod plan;
+mod plan_view;
 mod preview;
 mod render;
 mod rollback;

@@ -1,30 +1,39 @@
 //! Collects an input from files and a cluster, and asks the model what the operator makes of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 use platform_mesh_api::{ConditionType, PlatformMeshStatus};
 use platform_mesh_subroutines::go_operator;
+use platform_mesh_subroutines::model::owner::is_dropped_resource;
 use platform_mesh_subroutines::model::profile::Blueprint;
 use platform_mesh_subroutines::model::propose::{
     Gate, ProposalInput, RenderCache, ResolvedInput, propose,
 };
 use platform_mesh_subroutines::model::render::Resolutions;
-use platform_mesh_subroutines::model::revision::Plan;
-use platform_mesh_subroutines::object::{Key, Kind};
+use platform_mesh_subroutines::model::revision::{Assessment, History};
+use platform_mesh_subroutines::object::{Key, Kind, ObjectRef};
 use platform_mesh_subroutines::settings::Settings;
+use serde_json::Value;
 
-use super::cluster::Api;
+use super::cluster::{Api, Apis};
 use super::input::{Description, Document, Files, config_maps};
+use super::{contested, controls};
 
 /// A proposal, with what a person needs to know about it.
 pub(super) struct Preview {
     pub description: Description,
     /// The revision in force.
     pub base: Option<i64>,
-    pub plan: Plan,
+    pub change: Arc<Assessment>,
     pub gate: Gate,
+    /// What `spec.rollbackTo` holds back.
+    pub held_by_rollback: Option<Arc<Assessment>>,
+    /// What it would add and someone else has, with the reason. Their components are not in the plan.
+    pub contested: BTreeMap<ObjectRef, String>,
+    /// The fields that say what the operator may do, on the cluster and in the files, if they differ.
+    pub controls: Option<(Value, Value)>,
     /// The components that are not in the plan, each with what it waits for.
     pub held: BTreeMap<Key, String>,
     /// Why the operator's plan will be another than this one.
@@ -38,19 +47,21 @@ pub(super) struct Preview {
 impl Preview {
     /// Each part of the input comes from `files` if they have it, and else from the cluster.
     pub async fn new(
-        cluster: &Api,
+        clusters: &Apis,
         mesh: Document,
         files: &Files,
         settings: Settings,
     ) -> Result<Self> {
-        let key = mesh.key();
+        let (key, cluster) = (mesh.key(), &clusters.runtime);
         let live = cluster
             .get(Kind::PLATFORM_MESH, &key)
             .await?
             .map(|live| live.platform_mesh())
             .transpose()?;
-        let status = live.and_then(|live| live.status).unwrap_or_default();
         let parsed = mesh.platform_mesh()?;
+        let controls = live.as_ref().and_then(|live| controls::changed(&live.spec, &parsed.spec));
+        let status = live.and_then(|live| live.status).unwrap_or_default();
+        let flags = settings.kcp.clone();
         let mut from_cluster = Vec::new();
         for key in config_maps(&parsed) {
             from_cluster.extend(cluster.get(Kind::CONFIG_MAP, &key).await?);
@@ -61,18 +72,29 @@ impl Preview {
         let base = revisions.in_force()?;
         let (mesh, in_force) = (&description.mesh, base.as_ref());
 
-        // A rollback needs no valid input.
-        let input = match mesh.spec.rollback_to {
-            Some(_) => None,
-            None => Some(resolve(cluster, description.blueprint()?, files).await?),
+        let (history, is_rollback) = (&revisions.0, mesh.spec.rollback_to.is_some());
+        let input = match description.blueprint() {
+            // A rollback needs no valid input.
+            Err(_) if is_rollback => None,
+            blueprint => Some(resolve(cluster, blueprint?, files, history).await?),
         };
         let resolved = input
             .as_ref()
             .map(|(it, resolutions)| ResolvedInput::latest(it, resolutions, in_force));
-        let proposal = propose(
-            ProposalInput { mesh, resolved: resolved.as_ref(), in_force, history: &revisions.0 },
-            &mut RenderCache::default(),
-        )?;
+        let mut cache = RenderCache::default();
+        let mut leaving_out = |contested: &BTreeSet<Key>| {
+            let resolved = resolved.as_ref();
+            propose(
+                ProposalInput { mesh, resolved, in_force, history, contested, flags: &flags },
+                &mut cache,
+            )
+        };
+        let whole = leaving_out(&BTreeSet::new())?;
+        let contested = contested::find(clusters, &key, history, &whole.change).await;
+        let proposal = match BTreeSet::from_iter(contested.keys().map(|it| it.key.clone())) {
+            components if components.is_empty() => whole,
+            components => leaving_out(&components)?,
+        };
 
         let failures: BTreeMap<&Key, Option<&str>> =
             input.iter().flat_map(|(_, resolutions)| resolutions.unresolved()).collect();
@@ -91,7 +113,7 @@ impl Preview {
         }
 
         let waiting_id = waiting_id(&status);
-        let uncertainty = if input.is_none() || waiting_id.as_ref() == Some(&proposal.plan.id) {
+        let uncertainty = if is_rollback || waiting_id.as_ref() == Some(&proposal.change.plan.id) {
             None
         } else if is_resolving {
             Some("it depends on versions that OCM has yet to resolve")
@@ -102,7 +124,10 @@ impl Preview {
         };
         Ok(Self {
             base: base.map(|base| base.number),
-            plan: proposal.plan,
+            change: proposal.change,
+            held_by_rollback: proposal.held_by_rollback,
+            contested,
+            controls,
             gate: proposal.gate,
             held,
             uncertainty,
@@ -118,11 +143,13 @@ async fn resolve(
     cluster: &Api,
     blueprint: Blueprint,
     files: &Files,
+    history: &History,
 ) -> Result<(Arc<Blueprint>, Resolutions)> {
     let mut resources = Vec::new();
     for namespace in blueprint.resource_namespaces() {
         resources.extend(cluster.all(Kind::RESOURCE, namespace).await?);
     }
+    resources.retain(|live| !is_dropped_resource(live, &blueprint, history));
     resources.extend(files.resources(&blueprint)?);
     let resolutions = Resolutions::new(&blueprint, &resources);
     Ok((Arc::new(blueprint), resolutions))

@@ -5,14 +5,15 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use platform_mesh_api::PlatformMesh;
-use platform_mesh_subroutines::model::revision::Plan;
+use platform_mesh_subroutines::model::revision::{Assessment, Decision, Impact, roll_back};
+use platform_mesh_subroutines::object::Key;
 use serde_json::json;
 
-use super::cluster::{Api, ConnectionFlags, FIELD_MANAGER};
+use super::cluster::{Api, ConnectionFlags, FIELD_MANAGER, InfraFlag, StoredRevisions};
 use super::edit::EditFlags;
 use super::history::comparison;
 use super::input::{Document, Files};
-use super::plan::PlanView;
+use super::plan_view::PlanView;
 use super::preview::Preview;
 use super::show::{Diff, DiffFlags, print, remark};
 use super::{Ending, examples, name_and};
@@ -20,11 +21,12 @@ use crate::flags::RenderFlags;
 
 #[derive(Args)]
 #[command(after_help = examples(&[
+    ("Go back to the last revision that was Ready", "rollback"),
     ("Keep revision 6 in force", "rollback 6"),
     ("Follow the input again", "rollback --clear"),
 ]))]
 pub(crate) struct Rollback {
-    /// The PlatformMesh if there are several, and the revision's number
+    /// The PlatformMesh if there are several, and the revision's number. Default: the last that was Ready
     #[arg(value_names = ["NAME", "N"], num_args = 0..=2)]
     words: Vec<String>,
     /// End the rollback
@@ -36,6 +38,8 @@ pub(crate) struct Rollback {
     diff: DiffFlags,
     #[command(flatten)]
     cluster: ConnectionFlags,
+    #[command(flatten)]
+    infra: InfraFlag,
     #[command(flatten, next_help_heading = "The operator's flags")]
     operator: RenderFlags,
 }
@@ -44,31 +48,36 @@ impl Rollback {
     pub async fn run(self) -> Result<Ending> {
         let (name, numbers) =
             name_and(&self.words, |word| word.parse::<i64>().ok(), "a revision's number")?;
-        let target = match (&numbers[..], self.clear) {
-            ([number], false) => Some(*number),
-            ([], true) => None,
-            _ => bail!("give either the number of one revision or --clear"),
-        };
-        let (cluster, document) = self.cluster.open(name.as_deref()).await?;
+        ensure!(
+            numbers.len() + usize::from(self.clear) <= 1,
+            "give either the number of one revision or --clear"
+        );
+        let (cluster, mut document) = self.cluster.open(name.as_deref()).await?;
         let (key, mesh) = (document.key(), document.platform_mesh()?);
 
-        let (instruction, shown_number) = match (target, mesh.spec.rollback_to) {
-            (Some(number), _) => {
-                let revisions = cluster.revisions(&key).await?;
-                let (desired, in_force) = (revisions.open(number)?, revisions.in_force()?);
-                let in_force = in_force.context("no revision is in force")?;
-                let diff = Diff::of(&Plan::new(Some(&in_force), &desired.content), &self.diff);
-                comparison(&key, in_force.number, number, &diff).print()?;
-                ("Commit this", number)
-            }
-            (None, Some(current)) => {
-                self.show_return_to_input(&cluster, document).await?;
-                ("Commit the removal of this field", current)
-            }
-            (None, None) => {
+        let (mut must_confirm, mut needs_approval) = (io::stdin().is_terminal(), false);
+        let (target, instruction, shown_number) = if self.clear {
+            let Some(current) = mesh.spec.rollback_to else {
                 print(&format!("{key} is not rolled back.\n"))?;
                 return Ok(Ending::Done);
+            };
+            document.value["spec"]["rollbackTo"].take();
+            self.show_return_to_input(&cluster, document).await?;
+            (None, "Commit the removal of this field", current)
+        } else {
+            let revisions = cluster.revisions(&key).await?;
+            let number =
+                numbers.first().copied().map_or_else(|| last_ready(&revisions, &mesh), Ok)?;
+            let (change, decision) = self.show_rollback(&revisions, number, &mesh, &key)?;
+            if let Some(impact) = change.forbidden().next() {
+                bail!(
+                    "the rollback {impact}, which `removal: Forbid` rules out; nothing was changed"
+                );
             }
+            // A script has neither chosen this revision nor seen what it destroys.
+            must_confirm |= numbers.is_empty() || change.impacts.iter().any(Impact::destroys);
+            needs_approval = matches!(decision, Decision::Wait(_));
+            (Some(number), "Commit this", number)
         };
         // A rollback that was forced past git is not in git, so only this command can end it.
         let is_ours_to_clear = self.clear && was_set_by_hand(&mesh);
@@ -76,7 +85,7 @@ impl Rollback {
         if !is_ours_to_clear && self.edit.refers_to_git(&mesh, instruction, &lines)? {
             return Ok(Ending::Pending);
         }
-        if io::stdin().is_terminal() {
+        if must_confirm {
             self.edit.confirm(if self.clear { "End the rollback?" } else { "Roll back?" })?;
         }
 
@@ -85,6 +94,10 @@ impl Rollback {
             stored["spec"]["rollbackTo"] == json!(target),
             "the installed CRD has no spec.rollbackTo; upgrade it"
         );
+        if needs_approval {
+            print("It destroys so much that it waits for approval: run `approve`.\n")?;
+            return Ok(Ending::Pending);
+        }
         print(&match target {
             Some(number) => format!("Revision {number} stays in force until `rollback --clear`.\n"),
             None => format!("{key} follows its input again.\n"),
@@ -92,15 +105,43 @@ impl Rollback {
         Ok(Ending::Done)
     }
 
-    async fn show_return_to_input(&self, cluster: &Api, mut mesh: Document) -> Result<()> {
-        mesh.value["spec"]["rollbackTo"].take();
-        match Preview::new(cluster, mesh, &Files::default(), self.operator.settings()).await {
-            Ok(preview) => PlanView::new(&preview, &self.diff).changes().print()?,
+    fn show_rollback(
+        &self,
+        revisions: &StoredRevisions,
+        number: i64,
+        mesh: &PlatformMesh,
+        key: &Key,
+    ) -> Result<(Assessment, Decision)> {
+        let (target, in_force) = (revisions.open(number)?, revisions.in_force()?);
+        let in_force = in_force.context("no revision is in force")?;
+        let (change, decision) =
+            roll_back(target, Some(&in_force), mesh, &self.operator.settings().kcp);
+        comparison(key, in_force.number, number, &Diff::of(&change, &self.diff)).print()?;
+        Ok((change, decision))
+    }
+
+    async fn show_return_to_input(&self, cluster: &Api, mesh: Document) -> Result<()> {
+        let clusters = self.infra.beside(cluster.clone()).await?;
+        match Preview::new(&clusters, mesh, &Files::default(), self.operator.settings()).await {
+            Ok(preview) => PlanView::new(&Preview { controls: None, ..preview }, &self.diff)
+                .changes()
+                .print()?,
             // Ending the rollback is still safe: invalid input changes nothing.
             Err(error) => remark(&format!("warning: cannot show what follows: {error:#}")),
         }
         Ok(())
     }
+}
+
+/// The newest revision before the one in force that was Ready, and is still on record.
+fn last_ready(revisions: &StoredRevisions, mesh: &PlatformMesh) -> Result<i64> {
+    let (were_ready, shown) =
+        (revisions.were_ready(mesh), mesh.spec.rollback_to.or(revisions.0.newest()));
+    let mut earlier = revisions.0.numbers().rev().filter(|number| Some(*number) < shown);
+    let found = earlier.find(|number| were_ready.contains(number));
+    found.context(
+        "no earlier revision is known to have been Ready; see `history`, and give a number",
+    )
 }
 
 fn was_set_by_hand(mesh: &PlatformMesh) -> bool {

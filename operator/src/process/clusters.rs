@@ -18,11 +18,13 @@ const POLL_PERIOD: Duration = Duration::from_secs(2);
 pub(super) struct Clusters {
     pub runtime: watch::Receiver<Client>,
     pub infra: watch::Receiver<Client>,
+    /// The one that the operator runs on, if its Pod must be read.
+    pub own: Option<watch::Receiver<Client>>,
 }
 
 impl Clusters {
     /// A client does its I/O on the threads on which it was built, so these are built on `workers`.
-    pub async fn connect(flags: &ClusterFlags, workers: &Handle) -> Result<Self> {
+    pub async fn connect(flags: &ClusterFlags, needs_own: bool, workers: &Handle) -> Result<Self> {
         let open = async |remote: Option<&Path>| {
             let (remote, own) = (remote.map(PathBuf::from), flags.own().map(PathBuf::from));
             workers.spawn(open(remote, own)).await?
@@ -33,7 +35,13 @@ impl Clusters {
         } else {
             open(flags.remote_infra()).await?
         };
-        Ok(Self { runtime, infra })
+        let own = match (flags.remote_runtime(), flags.remote_infra()) {
+            (None, _) => Some(runtime.clone()),
+            (_, None) => Some(infra.clone()),
+            _ if needs_own => Some(open(None).await?),
+            _ => None,
+        };
+        Ok(Self { runtime, infra, own })
     }
 }
 

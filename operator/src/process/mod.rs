@@ -50,7 +50,7 @@ pub(crate) fn run(flags: &OperatorFlags) -> Result<()> {
 async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
     let mut signals = Signals::listen()?;
     let (shutdown, gauges) = (CancellationToken::new(), Gauges::default());
-    let (Clusters { runtime, infra }, mut election, fence) =
+    let (Clusters { runtime, infra, own }, mut election, fence) =
         start(flags, threads, &gauges).instrument(info_span!("start")).await?;
 
     let elected = tokio::select! {
@@ -58,8 +58,11 @@ async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
         () = signals.next() => false,
     };
     let outcome = if elected {
-        let context =
+        let mut context =
             controllers::Context::with_clients(runtime, infra, flags.settings(), fence.clone());
+        if let Some(own) = own {
+            context = context.running_on(own);
+        }
         let concurrency = flags.process.max_concurrent_reconciles.get();
         let workers = Workers::new(concurrency, shutdown.clone(), gauges);
         let controller = threads.spawn(controllers::run(Arc::new(context), workers));
@@ -70,11 +73,14 @@ async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
             outcome = work_until_stopped(controller, &mut signals, &shutdown, timeout) => outcome,
         }
     } else {
-        Ok(())
+        Ok(Passes::Finished)
     };
     fence.close();
-    // After an abort, writes may be in flight: the next leader must wait for the lease to run out.
-    outcome?;
+    // Otherwise writes may be in flight, and the next leader must wait for the lease to run out.
+    if outcome? != Passes::Finished {
+        warn!("passes still run after --shutdown-timeout");
+        return Ok(());
+    }
     tokio::select! {
         () = election.resign() => info!("stopped"),
         () = signals.next() => bail!("aborted by a second signal"),
@@ -99,7 +105,8 @@ async fn start(
     for warning in flags.warnings() {
         warn!("{warning}");
     }
-    let clusters = Clusters::connect(&flags.clusters, threads).await?;
+    let kcp = flags.settings().kcp;
+    let clusters = Clusters::connect(&flags.clusters, kcp.istio && !kcp.is_local, threads).await?;
     endpoints::serve(&flags.servers, gauges.clone()).await?;
     let (election, fence) = if process.leader_elect {
         let fence = Fence::closed();
@@ -110,23 +117,30 @@ async fn start(
     Ok((clusters, election, fence))
 }
 
+#[derive(PartialEq)]
+enum Passes {
+    Finished,
+    StillRunning,
+}
+
 /// The first signal lets running passes finish, and the second does not.
 async fn work_until_stopped(
     mut controller: JoinHandle<()>,
     signals: &mut Signals,
     shutdown: &CancellationToken,
     timeout: Duration,
-) -> Result<()> {
+) -> Result<Passes> {
+    let finished =
+        |ended: Result<(), _>| ended.map(|()| Passes::Finished).context("the controller failed");
     tokio::select! {
-        ended = &mut controller => return ended.context("the controller failed"),
+        ended = &mut controller => return finished(ended),
         () = signals.next() => {}
     }
     info!("stopping: running passes may finish");
     shutdown.cancel();
     tokio::select! {
-        ended = &mut controller => ended.context("the controller failed")?,
+        ended = &mut controller => finished(ended),
         () = signals.next() => bail!("aborted by a second signal"),
-        () = tokio::time::sleep(timeout) => warn!("passes still run after --shutdown-timeout"),
+        () = tokio::time::sleep(timeout) => Ok(Passes::StillRunning),
     }
-    Ok(())
 }

@@ -15,6 +15,8 @@ pub struct Context {
     pub runtime: Arc<Cluster>,
     /// The cluster with Flux or Argo CD.
     pub infra: Arc<Cluster>,
+    /// The cluster that the operator runs on.
+    pub(super) own: Arc<Cluster>,
     /// The flags.
     pub settings: Settings,
     pub(super) fence: Fence,
@@ -43,6 +45,14 @@ impl Context {
         Self::new(runtime, cluster("the infra cluster", infra), settings, fence)
     }
 
+    /// Says which cluster the operator runs on, if that is not the infra cluster.
+    pub fn running_on(self, own: watch::Receiver<Client>) -> Self {
+        let known = [&self.runtime, &self.infra].into_iter().find(|it| it.uses(&own)).cloned();
+        let third =
+            || Cluster::with_policy("the operator's cluster".into(), own, &CACHE_POLICY).into();
+        Self { own: known.unwrap_or_else(third), ..self }
+    }
+
     /// Pass the same cluster twice if there is only one.
     pub fn new(
         runtime: Arc<Cluster>,
@@ -52,7 +62,7 @@ impl Context {
     ) -> Self {
         let release_indexes = ReleaseIndexes::default();
         let steering = release_indexes.changed.clone();
-        Self { runtime, infra, settings, fence, release_indexes, steering }
+        Self { own: infra.clone(), runtime, infra, settings, fence, release_indexes, steering }
     }
 
     /// Whether an object's debug label gives it to this operator.

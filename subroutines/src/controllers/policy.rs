@@ -1,7 +1,7 @@
 //! What the runtime is told about a platform's kinds, since it knows none of them.
 
 use crate::model::kinds::{self, is_delivered};
-use crate::model::managers::{is_from_a_platform, is_operator};
+use crate::model::managers::{is_from_a_platform, is_operator, was_written_by_the_operator};
 use crate::object::Kind;
 use crate::runtime::apply::WritePolicy;
 use crate::runtime::cluster::CachePolicy;
@@ -22,5 +22,5 @@ pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
 pub(super) const WRITE_POLICY: WritePolicy = WritePolicy {
     rules: kinds::rules,
     is_own_manager: is_operator,
-    has_written: is_from_a_platform,
+    has_written: was_written_by_the_operator,
 };

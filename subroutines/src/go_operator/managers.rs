@@ -1,5 +1,7 @@
 //! The Go operator's field managers, which tell its objects from other people's.
 
+use serde_json::Value;
+
 use crate::object::Live;
 
 /// Its manager for whatever a profile gives.
@@ -32,4 +34,14 @@ pub(crate) fn made_for_profile(live: &Live) -> bool {
 /// becomes.
 pub(crate) fn is_its_old_role(live: &Live) -> bool {
     live.managers == [BINARY]
+}
+
+/// Whether a Secret is one that it made for a connection. Many operators have its field manager's
+/// name, but theirs have an owner or other keys.
+pub(crate) fn is_its_kubeconfig(secret: &Live) -> bool {
+    let has_its_shape = |secret: Value| {
+        secret["metadata"]["ownerReferences"].is_null()
+            && secret["data"].as_object().is_some_and(|data| data.keys().eq(["kubeconfig"]))
+    };
+    secret.has_manager(BINARY) && secret.decode().is_ok_and(has_its_shape)
 }

@@ -7,10 +7,13 @@ use tokio::sync::OnceCell;
 use super::grant::Grant;
 use super::secret::Secret;
 use super::{Admin, Session};
+use crate::go_operator;
 use crate::model::kcp::Address;
 use crate::model::kcp::connection::{ADMIN_KUBECONFIG, Access, Connection};
 use crate::model::kcp::inventory::{self, InventorySection};
 use crate::model::kcp::kubeconfig::{Kubeconfig, bundle};
+use crate::model::managers::was_written_by_the_operator;
+use crate::model::owner::Owner;
 use crate::object::{Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
 
@@ -36,7 +39,15 @@ impl<'a> Issuer<'a> {
 
     async fn apply(&self, desired: &Connections) -> Result<(), Blocked> {
         let (mut grants, mut blockers) = (BTreeMap::new(), Vec::new());
+        let mut contested = BTreeSet::new();
         for (secret, connection) in desired {
+            if connection.is_ok()
+                && let Err(blocked) = self.check_is_ours(secret).await
+            {
+                contested.insert(secret);
+                blockers.push(blocked.about(secret.name()));
+                continue;
+            }
             match self.grant(secret, connection).await {
                 Ok(grant) => {
                     grants.insert(secret.clone(), grant);
@@ -61,7 +72,9 @@ impl<'a> Issuer<'a> {
             )
         };
         let mut written = BTreeSet::new();
-        for secret in desired.keys().filter(|secret| recorded.contains_key(secret)) {
+        for secret in
+            desired.keys().filter(|it| recorded.contains_key(it) && !contested.contains(it))
+        {
             let mut fresh = None;
             if let Some(grant) = grants.get(secret) {
                 match self.kubeconfig(secret, grant).await {
@@ -79,10 +92,14 @@ impl<'a> Issuer<'a> {
             }
         }
 
-        let is_undecided = |secret: &Key| desired.contains_key(secret) && !written.contains(secret);
+        // An invalid entry may be a slip of the hand in the name of one that looks removed.
+        let has_invalid = desired.values().any(Result::is_err);
+        let is_undecided = |secret: &Key| {
+            has_invalid || (desired.contains_key(secret) && !written.contains(secret))
+        };
         keep.extend(recorded.clone().into_iter().filter(|(secret, _)| is_undecided(secret)));
         let mut remaining = keep.clone();
-        for (secret, addresses) in &recorded {
+        for (secret, addresses) in recorded.iter().filter(|_| !has_invalid) {
             let stale =
                 addresses.iter().filter(|address| !inventory::holds(&keep, address)).collect();
             if let Err(blocked) =
@@ -94,6 +111,22 @@ impl<'a> Issuer<'a> {
         }
         self.session.record(|inventory| inventory.connections = remaining).await?;
         Blocked::any_of(blockers)
+    }
+
+    /// `Ok` also if the Secret does not exist.
+    async fn check_is_ours(&self, secret: &Key) -> Result<(), Blocked> {
+        let (applier, target) =
+            (self.session.applier, ObjectRef { kind: Kind::SECRET, key: secret.clone() });
+        let Some(live) = applier.reader.get(self.session.runtime, &target).await? else {
+            return Ok(());
+        };
+        let is_ours = was_written_by_the_operator(&live)
+            || live.has_adopt_annotation()
+            || go_operator::is_its_kubeconfig(&live);
+        match Owner::SomeoneElse.objection(&target).filter(|_| !is_ours) {
+            Some(objection) => Err(applier.conflict(objection)),
+            None => Ok(()),
+        }
     }
 
     async fn grant(

@@ -35,12 +35,12 @@ const DISPOSABLE: [&str; 8] = [
 
 /// Whose content it is.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Owner {
+pub(crate) enum ContentSource {
     Setup,
     Features,
 }
 
-impl Owner {
+impl ContentSource {
     /// Its own section, and the other's.
     fn sections(
         self,
@@ -75,7 +75,7 @@ impl Admin<'_> {
     /// Applies `content`, then `extras`, and removes what the owner no longer has.
     pub async fn install(
         &self,
-        owner: Owner,
+        owner: ContentSource,
         content: &Manifests,
         extras: &[Manifest],
     ) -> Result<Progress, Blocked> {

@@ -2,12 +2,13 @@
 //! struck out after it is gone, so no crash can orphan one.
 
 use platform_mesh_api::Reason;
+use serde::Deserialize;
 
 use super::secret::Secret;
 use super::{Admin, Session};
 use crate::base::names::shortened;
 use crate::model::kcp::Address;
-use crate::model::kcp::inventory::{Inventory, SUFFIX};
+use crate::model::kcp::inventory::{Inventory, InventoryFormat, SUFFIX};
 use crate::object::{Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
 
@@ -31,7 +32,21 @@ impl Session<'_> {
             );
             Blocked::new(Reason::Error, message)
         };
-        serde_json::from_str(&secret.text(KEY).map_err(|_| damaged())?).map_err(|_| damaged())
+        #[derive(Deserialize)]
+        struct OnlyFormat {
+            #[serde(default)]
+            format: InventoryFormat,
+        }
+        let text = secret.text(KEY).map_err(|_| damaged())?;
+        let OnlyFormat { format } = serde_json::from_str(&text).map_err(|_| damaged())?;
+        if format > InventoryFormat::CURRENT {
+            let message = format!(
+                "Secret {key} is left alone: it has format {}; upgrade the operator",
+                format.0
+            );
+            return Err(Blocked::new(Reason::Error, message));
+        }
+        serde_json::from_str(&text).map_err(|_| damaged())
     }
 
     /// Writes the record, if `change` changes it.

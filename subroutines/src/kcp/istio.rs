@@ -24,20 +24,24 @@ enum Sidecar {
     NotInjected,
 }
 
-/// `infra` is the cluster that has istiod's release, and the operator's own Pod.
-pub(crate) async fn check(session: Session<'_>, infra: &Arc<Cluster>) -> Result<(), Blocked> {
+/// `infra` is the cluster that has istiod's release, and `own` the one with the operator's Pod.
+pub(crate) async fn check(
+    session: Session<'_>,
+    infra: &Arc<Cluster>,
+    own: &Arc<Cluster>,
+) -> Result<(), Blocked> {
     let istiod = istiod(session, infra).await?;
     if session.flags.is_local {
         return Ok(());
     }
     let name = std::env::var("HOSTNAME").unwrap_or_default();
-    let target = ObjectRef::new(Kind::POD, &infra.default_namespace(), &name);
+    let target = ObjectRef::new(Kind::POD, &own.default_namespace(), &name);
     let outside = || {
         Blocked::waiting(format!(
             "the operator's own {target} is not found; outside a Pod, pass --is-local"
         ))
     };
-    let pod = session.applier.reader.get(infra, &target).await?.ok_or_else(outside)?;
+    let pod = session.applier.reader.get(own, &target).await?.ok_or_else(outside)?;
     match sidecar(&pod.decode_named(&target)?, &istiod) {
         Sidecar::Present => Ok(()),
         Sidecar::NotInjected => Err(Blocked::waiting(format!(
@@ -46,7 +50,7 @@ pub(crate) async fn check(session: Session<'_>, infra: &Arc<Cluster>) -> Result<
         Sidecar::AfterRestart => {
             // The kubelet then sends SIGTERM, and the operator stops as cleanly as ever.
             if !pod.deleting {
-                session.applier.delete(infra, Kind::POD, &pod).await?;
+                session.applier.delete(own, Kind::POD, &pod).await?;
             }
             Err(Blocked::waiting(format!("{target} restarts to get its Istio sidecar")))
         }

@@ -19,5 +19,5 @@ pub(crate) mod webhook;
 pub(crate) mod credentials;
 
 pub(crate) use admin::Admin;
-pub(crate) use install::Owner;
+pub(crate) use install::ContentSource;
 pub(crate) use session::{KcpMemory, KcpPass, Session};

@@ -1,6 +1,6 @@
 //! What a revision holds. These types are the stored format: add only fields that have a default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::digest::Digest;
+use crate::model::managers::is_from_a_platform;
 use crate::model::ocm::Pin;
-use crate::object::{DesiredObject, Key, Kind, ObjectRef};
+use crate::model::release::{self, Deletion, Installation};
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
 /// One recorded state of a platform.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,37 @@ pub struct Revision {
     /// Set when removals were held back, so that the original plan id still approves them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) split_from: Vec<Start>,
+    /// Like `reclaimed`, for the components' sources.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) reclaimed_from_sources: BTreeMap<Key, Arc<Value>>,
+    /// By component: the generation at which its release still had a suspension that an earlier
+    /// revision asked for. A suspension at any other generation is someone's pause.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) resumed: BTreeMap<Key, i64>,
+    /// The newest revision that had been Ready when this one was recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_ready: Option<i64>,
+    /// The approvals on the PlatformMesh that have been used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) used_approvals: Vec<String>,
+    /// Set if it was rebuilt, and nothing told which settings had been in force.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) lost_settings: Option<LostSettings>,
+}
+
+impl Revision {
+    /// Whether this id has approved it, or a revision before it.
+    pub(crate) fn has_used(&self, approval: &str) -> bool {
+        matches!(&self.cause, Cause::Approval { plan } if plan == approval)
+            || self.used_approvals.iter().any(|used| used == approval)
+    }
+}
+
+/// What is still known of settings that were lost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LostSettings {
+    /// The kubeconfig Secrets in the kcp inventory.
+    pub connections: BTreeSet<Key>,
 }
 
 /// What a plan's id knows of the revision that it starts from.
@@ -122,6 +155,30 @@ pub struct Component {
     /// It was taken over as it was found, and is not known to be what the input describes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
+    /// What may happen to its workloads.
+    #[serde(skip_serializing_if = "RemovalPolicy::is_default")]
+    pub removal: RemovalPolicy,
+    /// It has no objects, and is here only for its `removal`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_disabled: bool,
+}
+
+/// A component's `removal`. A later one protects more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum RemovalPolicy {
+    /// Removing the component uninstalls it.
+    #[default]
+    Uninstall,
+    /// Removing the component leaves its workloads running.
+    Keep,
+    /// Nothing may uninstall or reinstall it.
+    Forbid,
+}
+
+impl RemovalPolicy {
+    pub(crate) fn is_default(&self) -> bool {
+        *self == Self::Uninstall
+    }
 }
 
 /// When an Application is created, among the others.
@@ -160,6 +217,45 @@ pub(crate) struct Retired {
     /// For a release: the releases that must outlast it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Key>,
+    /// The UID that it had when it was retired. No other is deleted. It is empty if the object was
+    /// someone else's, and absent in what version 0.1 recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<RetiredRelease>,
+}
+
+/// What the deletion of a release needs to know.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct RetiredRelease {
+    pub deletion: Deletion,
+    /// The profile had suspended it, so that its suspension is nobody's pause.
+    pub was_suspended: bool,
+    pub installation: Installation,
+}
+
+impl Retired {
+    pub fn new(object: ObjectRef, component: &Key) -> Self {
+        Self {
+            object,
+            component: component.clone(),
+            depends_on: Vec::new(),
+            uid: None,
+            release: None,
+        }
+    }
+
+    /// Whether `live` is the object that was retired at `time`, and not a later one of its name.
+    pub fn is(&self, live: &Live, time: Timestamp) -> bool {
+        match &self.uid {
+            Some(uid) => *uid == live.uid,
+            None => {
+                is_from_a_platform(live)
+                    && live.created.parse().is_ok_and(|it: Timestamp| it <= time)
+            }
+        }
+    }
 }
 
 impl PlatformSettings {
@@ -178,6 +274,13 @@ impl Component {
     /// Its source, then its release.
     pub fn objects(&self) -> impl Iterator<Item = &DesiredObject> {
         self.source.iter().chain(&self.release)
+    }
+
+    /// What its release installs.
+    pub(crate) fn installation(&self) -> Option<Installation> {
+        let object = self.release.as_ref()?;
+        let source = self.source.as_ref().map_or(Value::Null, DesiredObject::value);
+        Some((release::find(object.target().kind)?.installation)(&object.value(), &source))
     }
 
     /// What its release waits for before it is created.
@@ -220,38 +323,46 @@ impl Content {
         }
     }
 
-    /// Of the objects and settings alone: how they came about is no part of a plan's id.
+    /// Of the objects, settings and removal policies alone: how they came about is no part of a
+    /// plan's id.
     pub(crate) fn digest(&self) -> Digest {
         let settings = Digest::of(serde_json::to_vec(&self.settings).unwrap_or_default());
-        Digest::of_parts(
-            self.objects().map(DesiredObject::digest).chain([settings]).map(Digest::bytes),
-        )
+        let guarded = self.components.iter().filter(|(_, it)| !it.removal.is_default());
+        let policies = guarded.map(|(key, it)| Digest::of(format!("{key} {:?}", it.removal)));
+        let objects = self.objects().map(DesiredObject::digest);
+        Digest::of_parts(objects.chain([settings]).chain(policies).map(Digest::bytes))
     }
 
-    /// What is to be deleted once `next` is in force: whatever it lacks of this content, and of
-    /// what was `retired` before.
-    pub(crate) fn retired_by(&self, next: &Content, mut retired: Vec<Retired>) -> Vec<Retired> {
-        let retire = |object: ObjectRef, component: &Key, depends_on: &[Key]| {
-            let depends_on =
-                if object.kind.is_release() { depends_on.to_vec() } else { Vec::new() };
-            Retired { object, component: component.clone(), depends_on }
-        };
+    /// The objects that `next` lacks, still without their UIDs. `deletion` is asked about each
+    /// release.
+    pub(crate) fn retired_by(
+        &self,
+        next: &Content,
+        deletion: impl Fn(&ObjectRef) -> Deletion,
+    ) -> Vec<Retired> {
+        let is_dropped = |object: &&DesiredObject| next.object(object.target()).is_none();
+        let still_used: BTreeSet<&Key> =
+            next.components.values().flat_map(|it| &it.resources).collect();
+        let mut retired = Vec::new();
         for (key, component) in &self.components {
-            let dropped =
-                component.objects().filter(|object| next.object(object.target()).is_none());
-            retired.extend(dropped.map(|o| retire(o.target().clone(), key, &component.depends_on)));
-            let kept = next.components.get(key).map_or(&[][..], |next| &next.resources);
-            for resource in component.resources.iter().filter(|resource| !kept.contains(resource)) {
-                let object = ObjectRef { kind: Kind::RESOURCE, key: resource.clone() };
-                retired.push(retire(object, key, &[]));
+            if let Some(release) = component.release.as_ref().filter(is_dropped) {
+                retired.push(Retired {
+                    depends_on: component.depends_on.clone(),
+                    release: Some(RetiredRelease {
+                        deletion: deletion(release.target()),
+                        was_suspended: component.suspended,
+                        installation: component.installation().unwrap_or_default(),
+                    }),
+                    ..Retired::new(release.target().clone(), key)
+                });
             }
+            let source = component.source.iter().filter(is_dropped).map(|it| it.target().clone());
+            let resources = component.resources.iter().filter(|it| !still_used.contains(it));
+            let resources = resources.map(|it| ObjectRef { kind: Kind::RESOURCE, key: it.clone() });
+            retired.extend(source.chain(resources).map(|object| Retired::new(object, key)));
         }
-        let project = self.project.as_ref().map(DesiredObject::target);
-        retired.extend(project.map(|project| retire(project.clone(), &project.key, &[])));
-
-        retired.retain(|entry| next.object(&entry.object).is_none());
-        retired.sort_by(|a, b| a.object.cmp(&b.object));
-        retired.dedup_by(|a, b| a.object == b.object);
+        let project = self.project.iter().filter(is_dropped).map(DesiredObject::target);
+        retired.extend(project.map(|project| Retired::new(project.clone(), &project.key)));
         retired
     }
 }

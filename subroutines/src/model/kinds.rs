@@ -21,7 +21,7 @@ pub(crate) fn is_delivered(kind: Kind) -> bool {
 pub(crate) fn rules(kind: Kind) -> &'static Rules {
     match release::find(kind) {
         Some(release) => &release.rules,
-        None if flux::SOURCE_KINDS.contains(&kind) => &flux::RULES,
+        None if flux::SOURCE_KINDS.contains(&kind) => &flux::SOURCE_RULES,
         None if kind == Kind::RESOURCE => &ocm::RESOURCE_RULES,
         None => &Rules::DEFAULT,
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::go_operator;
-use crate::object::{Kind, Live, Ownership};
+use crate::object::{Kind, Live, Ownership, STAMP_ANNOTATION};
 
 /// Writes for users' own Resources.
 pub(crate) const RESOURCE_MANAGER: &str = "platform-mesh-operator-resources";
@@ -17,6 +17,12 @@ pub(crate) fn is_from_a_profile(live: &Live) -> bool {
 /// field manager of ours.
 pub(crate) fn is_from_a_platform(live: &Live) -> bool {
     is_from_a_profile(live) || go_operator::has_written(live)
+}
+
+/// Whether the operator has written it. A restore may replace an object's field managers, but it
+/// keeps the annotation of those that are stamped.
+pub(crate) fn was_written_by_the_operator(live: &Live) -> bool {
+    is_from_a_platform(live) || live.annotation(STAMP_ANNOTATION).is_some()
 }
 
 /// Whether the fields of `manager` on this object count as the operator's.

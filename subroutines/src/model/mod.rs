@@ -23,10 +23,13 @@ pub(crate) mod kinds;
 pub mod content;
 
 pub(crate) mod kcp;
+pub(crate) mod wait;
+
 pub mod profile;
 
 pub mod render;
 
 pub mod revision;
 
+pub mod owner;
 pub mod propose;

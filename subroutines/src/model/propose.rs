@@ -2,14 +2,20 @@
 //!
 //! The controller acts on the result and `plan` prints it, so the two cannot disagree.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use platform_mesh_api::PlatformMesh;
 
 use super::content::{Cause, Revision};
 use super::profile::{Blueprint, ResourceBinding};
 use super::render::{Pins, Rendered, Resolutions, render_with};
-use super::revision::{Decision, History, Hold, Next, Plan, Unreadable, decide_on};
+use super::revision::{
+    Assessment, Decision, History, Hold, Unreadable, approval_of, decide_on, roll_back,
+};
+use crate::object::Key;
+use crate::settings::KcpSettings;
 
 /// Everything that a proposal depends on.
 #[derive(Clone, Copy)]
@@ -22,6 +28,11 @@ pub struct ProposalInput<'a> {
     pub in_force: Option<&'a Revision>,
     /// The revisions that a rollback can go to.
     pub history: &'a History,
+    /// The components for which someone else has one of [`Assessment::additions`]. They stay out of
+    /// the plan, so that a revision lists only what is the PlatformMesh's own.
+    pub contested: &'a BTreeSet<Key>,
+    /// They give the namespace of some kubeconfigs.
+    pub flags: &'a KcpSettings,
 }
 
 /// A valid input, with the versions to render it on.
@@ -47,13 +58,15 @@ impl<'a> ResolvedInput<'a> {
 /// What the operator makes of an input.
 pub struct Proposal {
     /// The whole change from the revision in force.
-    pub plan: Plan,
-    /// What stands between that plan and the cluster.
+    pub change: Arc<Assessment>,
+    /// What stands between that change and the cluster.
     pub gate: Gate,
     /// What to do now. After [`Decision::Record`], propose again for the rest.
     pub decision: Decision,
     /// The desired state; `None` for a rollback.
     pub rendered: Option<Arc<Rendered>>,
+    /// While a rollback is in force: what has changed in the input since it began.
+    pub held_by_rollback: Option<Arc<Assessment>>,
 }
 
 /// What stands between a plan and the cluster.
@@ -65,8 +78,10 @@ pub enum Gate {
     Approved,
     /// `spec.rollbackTo` names this revision.
     Rollback(i64),
-    /// All of it, or its removals, wait for approval.
+    /// All of it, or what has an impact, waits for approval.
     Held(Hold),
+    /// `removal: Forbid` rules out one of its impacts.
+    Forbidden,
 }
 
 /// Why there is no proposal.
@@ -77,7 +92,7 @@ pub enum ProposalError {
     #[error("a new revision needs a valid input")]
     NoInput,
     /// `spec.rollbackTo` names this revision, and those are on record.
-    #[error("spec.rollbackTo: there is no revision {0}; the known ones are {known}", known = listed(.1))]
+    #[error("spec.rollbackTo: there is no revision {0}; {known}", known = listed(.1))]
     UnknownRevision(i64, Vec<i64>),
     /// `spec.rollbackTo` names this revision, which does not open.
     #[error("spec.rollbackTo: revision {0} cannot be used: {1}")]
@@ -85,8 +100,13 @@ pub enum ProposalError {
 }
 
 fn listed(numbers: &[i64]) -> String {
+    if numbers.is_empty() {
+        return "none is on record. Restore the revision Secrets, or remove spec.rollbackTo to \
+            install what the input describes"
+            .into();
+    }
     let numbers: Vec<String> = numbers.iter().map(i64::to_string).collect();
-    if numbers.is_empty() { "none".into() } else { numbers.join(", ") }
+    format!("the known ones are {}", numbers.join(", "))
 }
 
 /// `cache` only saves work: an empty one gives the same proposal.
@@ -94,43 +114,57 @@ pub fn propose(
     input: ProposalInput<'_>,
     cache: &mut RenderCache,
 ) -> Result<Proposal, ProposalError> {
-    let ProposalInput { mesh, resolved, in_force, history } = input;
+    let ProposalInput { mesh, resolved, in_force, contested, flags, .. } = input;
     if let Some(number) = mesh.spec.rollback_to {
-        return roll_back(number, in_force, history);
+        return propose_rollback(number, input, cache);
     }
-    let rendered = cache.render(resolved.ok_or(ProposalError::NoInput)?, in_force);
-    let plan = Plan::new(in_force, &rendered.content);
-    let decision = decide_on(&plan, mesh, in_force, &rendered);
+    let cached = cache.render(resolved.ok_or(ProposalError::NoInput)?, in_force);
+    let (rendered, mut change) = (cached.rendered.clone(), cached.change(in_force, flags));
+    if !contested.is_empty() {
+        change = change.without(in_force, contested, flags).into();
+    }
+    let is_whole = rendered.held.is_empty() && contested.is_empty();
+    let decision = decide_on(&change, mesh, in_force, is_whole, flags);
     let gate = match &decision {
-        _ if mesh.approvals().any(|id| id == plan.id) => Gate::Approved,
+        _ if change.forbidden().next().is_some() => Gate::Forbidden,
+        _ if approval_of(&change, mesh, in_force).is_some() => Gate::Approved,
         Decision::Wait(waiting) => Gate::Held(waiting.hold),
-        // All but the removals goes ahead.
+        // The updates go ahead.
         Decision::Record(next) if !next.split_from.is_empty() => Gate::Held(Hold::Removal),
         Decision::Record(_) | Decision::Keep => Gate::Open,
     };
-    Ok(Proposal { plan, gate, decision, rendered: Some(rendered) })
+    Ok(Proposal { change, gate, decision, rendered: Some(rendered), held_by_rollback: None })
 }
 
-/// A rollback records a copy, so that the newest revision is always the one in force.
-fn roll_back(
+fn propose_rollback(
     number: i64,
-    in_force: Option<&Revision>,
-    history: &History,
+    ProposalInput { mesh, resolved, in_force, history, flags, .. }: ProposalInput<'_>,
+    cache: &mut RenderCache,
 ) -> Result<Proposal, ProposalError> {
-    let (cause, gate) = (Cause::Rollback { to: number }, Gate::Rollback(number));
-    if let Some(head) = in_force.filter(|head| head.number == number || head.cause == cause) {
-        let plan = Plan::new(in_force, &head.content);
-        return Ok(Proposal { plan, gate, decision: Decision::Keep, rendered: None });
+    let is_it =
+        |head: &&Revision| head.number == number || head.cause == Cause::Rollback { to: number };
+    if let Some(head) = in_force.filter(is_it) {
+        let held = |it| cache.render(it, in_force).held_by_rollback(head, history, flags);
+        return Ok(Proposal {
+            change: Assessment::none(head).into(),
+            gate: Gate::Rollback(number),
+            decision: Decision::Keep,
+            rendered: None,
+            held_by_rollback: resolved.and_then(held),
+        });
     }
-    let mut content = match history.open(number) {
-        Some(Ok(revision)) => revision.content,
+    let target = match history.open(number) {
+        Some(Ok(revision)) => revision,
         Some(Err(why)) => return Err(ProposalError::UnreadableRevision(number, why)),
         None => return Err(ProposalError::UnknownRevision(number, history.numbers().collect())),
     };
-    content.set_inherited(false);
-    let plan = Plan::new(in_force, &content);
-    let decision = Decision::Record(Next::new(content, cause, plan.counts()));
-    Ok(Proposal { plan, gate, decision, rendered: None })
+    let (change, decision) = roll_back(target, in_force, mesh, flags);
+    let gate = match &decision {
+        _ if change.forbidden().next().is_some() => Gate::Forbidden,
+        Decision::Wait(waiting) => Gate::Held(waiting.hold),
+        Decision::Record(_) | Decision::Keep => Gate::Rollback(number),
+    };
+    Ok(Proposal { change: change.into(), gate, decision, rendered: None, held_by_rollback: None })
 }
 
 /// The latest rendering, with everything that it depends on.
@@ -141,19 +175,29 @@ struct CachedRendering {
     blueprint: Arc<Blueprint>,
     user_bindings: Vec<ResourceBinding>,
     pins: Pins,
-    in_force: Option<i64>,
+    in_force: RevisionId,
     rendered: Arc<Rendered>,
+    /// These two are worked out when they are first needed for that revision.
+    change: Option<Arc<Assessment>>,
+    held_by_rollback: Option<Option<Arc<Assessment>>>,
 }
 
+/// A restore can bring another revision of the same number.
+type RevisionId = Option<(i64, Timestamp)>;
+
 impl RenderCache {
-    fn render(&mut self, input: &ResolvedInput<'_>, in_force: Option<&Revision>) -> Arc<Rendered> {
-        let (user_bindings, number) =
-            (&input.resolutions.user_bindings, in_force.map(|r| r.number));
+    fn render(
+        &mut self,
+        input: &ResolvedInput<'_>,
+        in_force: Option<&Revision>,
+    ) -> &mut CachedRendering {
+        let user_bindings = &input.resolutions.user_bindings;
+        let id = in_force.map(|revision| (revision.number, revision.created));
         // An outdated one is dropped first, so that two are never in memory at once.
         self.0.take_if(|cached| {
             let is_current = Arc::ptr_eq(&cached.blueprint, input.blueprint)
                 // Only a held component is taken from the revision in force.
-                && (cached.in_force == number || cached.rendered.held.is_empty())
+                && (cached.in_force == id || cached.rendered.held.is_empty())
                 && cached.pins == input.pins
                 && cached.user_bindings == *user_bindings;
             !is_current
@@ -164,93 +208,42 @@ impl RenderCache {
                 blueprint: input.blueprint.clone(),
                 user_bindings: user_bindings.clone(),
                 pins: input.pins.clone(),
-                in_force: number,
+                in_force: id,
                 rendered: render_with(input.blueprint, user_bindings, &input.pins, content).into(),
+                change: None,
+                held_by_rollback: None,
             }
         });
-        cached.rendered.clone()
+        if cached.in_force != id {
+            (cached.in_force, cached.change, cached.held_by_rollback) = (id, None, None);
+        }
+        cached
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use platform_mesh_api::DEBUG_LABEL;
-    use serde_json::json;
-
-    use super::*;
-    use crate::model::profile::tests::{answered, at_version, blueprint};
-    use crate::model::revision::tests::{desired, history, mesh, profile, revision};
-    use crate::object::{Key, Live};
-
-    /// Revision 1 has `a`. Revision 2, which is in force, has `a` and `b`.
-    fn proposal(mesh: &PlatformMesh, profile: Option<String>) -> Result<Proposal, ProposalError> {
-        let key = Key::new("home", "mesh");
-        let revisions =
-            [revision(1, desired(&["a"], 1).content), revision(2, desired(&["a", "b"], 1).content)];
-        let history = history(&key, revisions.iter().map(|it| it.to_secret(&key).unwrap().value()));
-        let in_force = revisions.last();
-        let blueprint = profile.map(|profile| Arc::new(blueprint(&profile)));
-        let resolutions = blueprint.as_ref().map(|it| answered(it, |_| at_version("1.0.0")));
-        let both = blueprint.as_ref().zip(resolutions.as_ref());
-        let resolved = both.map(|(b, r)| ResolvedInput::latest(b, r, in_force));
-        let input =
-            ProposalInput { mesh, resolved: resolved.as_ref(), in_force, history: &history };
-        propose(input, &mut RenderCache::default())
+impl CachedRendering {
+    fn change(&mut self, in_force: Option<&Revision>, flags: &KcpSettings) -> Arc<Assessment> {
+        let assess = || Assessment::new(in_force, &self.rendered.content, flags).into();
+        self.change.get_or_insert_with(assess).clone()
     }
 
-    fn rolling_back_to(number: i64) -> PlatformMesh {
-        let mut mesh = mesh(json!({"mode": "Manual"}));
-        mesh.spec.rollback_to = Some(number);
-        mesh
-    }
-
-    #[test]
-    fn the_gate_tells_what_the_whole_plan_waits_for() {
-        let gate = |approval, names: &[&str]| {
-            proposal(&mesh(approval), Some(profile(names, 2))).unwrap().gate
+    /// The input that was rolled back from is no held edit, and nor is one that has been corrected
+    /// to what is in force.
+    fn held_by_rollback(
+        &mut self,
+        in_force: &Revision,
+        history: &History,
+        flags: &KcpSettings,
+    ) -> Option<Arc<Assessment>> {
+        if self.change(Some(in_force), flags).is_empty() {
+            return None;
+        }
+        let assess = || {
+            let before = history.readable().find(|it| !matches!(it.cause, Cause::Rollback { .. }));
+            let before = before.as_ref().unwrap_or(in_force);
+            let edit = Assessment::new(Some(before), &self.rendered.content, flags);
+            (!edit.is_empty()).then(|| edit.into())
         };
-        assert_eq!(gate(json!({}), &["a", "b"]), Gate::Open);
-        assert_eq!(gate(json!({"mode": "Manual"}), &["a", "b"]), Gate::Held(Hold::Manual));
-        assert_eq!(gate(json!({}), &["a"]), Gate::Held(Hold::Removal));
-
-        let id = proposal(&mesh(json!({})), Some(profile(&["a"], 2))).unwrap().plan.id;
-        assert_eq!(gate(json!({"approvePlan": id}), &["a"]), Gate::Approved);
-    }
-
-    #[test]
-    fn only_a_rollback_can_do_without_a_valid_input() {
-        assert_eq!(proposal(&mesh(json!({})), None).err(), Some(ProposalError::NoInput));
-        let Decision::Record(next) = proposal(&rolling_back_to(1), None).unwrap().decision else {
-            panic!("the rollback records nothing");
-        };
-        assert_eq!((next.cause, next.counts.remove), (Cause::Rollback { to: 1 }, 2));
-    }
-
-    #[test]
-    fn a_rollback_to_the_revision_in_force_changes_nothing() {
-        let proposal = proposal(&rolling_back_to(2), Some(profile(&["c"], 1))).unwrap();
-        assert!(proposal.plan.is_empty() && matches!(proposal.decision, Decision::Keep));
-    }
-
-    #[test]
-    fn a_rollback_to_an_unknown_revision_names_the_known_ones() {
-        assert_eq!(
-            proposal(&rolling_back_to(7), None).err().unwrap().to_string(),
-            "spec.rollbackTo: there is no revision 7; the known ones are 1, 2"
-        );
-    }
-
-    #[test]
-    fn a_users_resource_for_another_operator_is_no_input() {
-        let blueprint = blueprint(&profile(&["a"], 1));
-        let inputs = |labels| {
-            let annotations = json!({"artifact": "image", "repo": "oci", "for": "a"});
-            let metadata = json!({
-                "namespace": "home", "name": "own", "labels": labels, "annotations": annotations,
-            });
-            let resource = Live::from_value(&json!({"metadata": metadata})).unwrap();
-            Resolutions::new(&blueprint, &[Arc::new(resource)]).user_bindings.len()
-        };
-        assert_eq!((inputs(json!({})), inputs(json!({DEBUG_LABEL: "other"}))), (1, 0));
+        self.held_by_rollback.get_or_insert_with(assess).clone()
     }
 }

@@ -8,7 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::{ObjectRef, Strictness};
 use crate::base::digest::Digest;
 
-const STAMP_ANNOTATION: &str = "core.platform-mesh.io/applied";
+pub(crate) const STAMP_ANNOTATION: &str = "core.platform-mesh.io/applied";
 
 /// The desired state of an object.
 ///
@@ -61,6 +61,18 @@ impl DesiredObject {
         serde_json::from_str(self.json.get()).unwrap_or_default()
     }
 
+    /// A copy in which the map at `pointer`, if there is one, has `value` at `key` or lacks the key.
+    pub(crate) fn with_field(&self, pointer: &str, key: &str, value: Option<Value>) -> Self {
+        let mut body = self.value();
+        if let Some(Value::Object(map)) = body.pointer_mut(pointer) {
+            match value {
+                Some(value) => map.insert(key.to_owned(), value),
+                None => map.remove(key),
+            };
+        }
+        Self::from_json(self.target.clone(), to_raw_value(&body).unwrap_or_default())
+    }
+
     pub(crate) fn json(&self) -> &str {
         self.json.get()
     }
@@ -70,8 +82,8 @@ impl DesiredObject {
     }
 
     /// The same object, from which `fields` are to be removed whoever holds them.
-    pub(crate) fn reclaiming(&self, fields: Arc<Value>) -> Self {
-        Self { reclaimed: Some(fields), ..self.clone() }
+    pub(crate) fn reclaiming(&self, fields: Option<Arc<Value>>) -> Self {
+        Self { reclaimed: fields, ..self.clone() }
     }
 
     pub(crate) fn reclaimed(&self) -> Option<&Value> {

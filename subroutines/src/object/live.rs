@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use platform_mesh_api::RECONCILE_ANNOTATION;
+use platform_mesh_api::{ADOPT_ANNOTATION, RECONCILE_ANNOTATION};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -172,6 +172,10 @@ impl Live {
 
     pub(crate) fn has_pause_annotation(&self) -> bool {
         self.annotation(RECONCILE_ANNOTATION) == Some("disabled")
+    }
+
+    pub(crate) fn has_adopt_annotation(&self) -> bool {
+        self.annotation(ADOPT_ANNOTATION) == Some("true")
     }
 
     /// Whether this version was already compared with that desired state, and found to agree.

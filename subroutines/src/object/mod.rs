@@ -10,12 +10,14 @@ mod live;
 mod manager;
 mod ownership;
 mod patch;
+mod peers;
 pub mod redact;
 mod rules;
 mod status;
 
 pub(crate) use compare::{Comparison, Difference, Strictness};
 pub use desired::DesiredObject;
+pub(crate) use desired::STAMP_ANNOTATION;
 pub use key::{Key, ObjectRef};
 pub use kind::Kind;
 pub(crate) use kind::{KindFacts, kinds};
@@ -24,6 +26,7 @@ pub(crate) use live::Undecodable;
 pub(crate) use manager::manager_of;
 pub(crate) use ownership::Ownership;
 pub(crate) use patch::{ControllerRequest, test_operation};
+pub use peers::Peers;
 pub(crate) use rules::{Rules, WriteMethod};
 pub use status::{Observed, ObservedCondition, Readiness};
 

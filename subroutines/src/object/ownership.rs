@@ -83,15 +83,14 @@ impl<'a> Ownership<'a> {
             }
     }
 
-    /// The fields of `former` that `desired` no longer has, and that someone else holds in `live`.
-    /// That happens when they set a field first and the input then asked for the same value.
+    /// The fields of `former` that `desired` no longer has, and that are not ours alone in `live`.
+    /// That happens after a restore, and when someone set a field before the input did.
     pub fn to_reclaim(
         &self,
         former: &Value,
         desired: Option<&Value>,
         live: &Value,
     ) -> Option<Value> {
-        self.other_manager()?;
         match (former.as_object().filter(|map| !map.is_empty()), live.as_object()) {
             (Some(former), Some(live)) => {
                 let fields = former.iter().filter_map(|(key, former)| {
@@ -105,7 +104,10 @@ impl<'a> Ownership<'a> {
                     .filter(|fields| !fields.is_empty())
                     .map(Value::Object)
             }
-            _ => desired.is_none().then_some(Value::Null),
+            _ => {
+                let is_only_ours = self.has_ours() && self.other_manager().is_none();
+                (desired.is_none() && !is_only_ours).then_some(Value::Null)
+            }
         }
     }
 

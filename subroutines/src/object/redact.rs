@@ -1,5 +1,6 @@
 //! Servers, webhooks and Helm quote what they refuse, and Helm values hold passwords.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -14,6 +15,9 @@ const MAX_CONTROLLER_MESSAGE: usize = 600;
 /// A shorter value is hidden only where it stands as a word of its own. Hiding every "a" or "1"
 /// inside other words would leave nothing to read.
 const DISTINCTIVE_LENGTH: usize = 6;
+
+/// Of base64, which no word of a message matches by chance.
+const PIECE_LENGTH: usize = 8;
 
 /// What every status shows anyway, and a value may well repeat.
 const NAME_AND_NAMESPACE: [&str; 2] = ["/metadata/name", "/metadata/namespace"];
@@ -54,7 +58,8 @@ pub fn looks_secret(text: &str) -> bool {
 
 /// `message` without any sensitive value of `objects`.
 pub(crate) fn redact(message: &str, rules: &Rules, objects: &[&Value]) -> String {
-    hide(message, quoted_values(message, rules, objects))
+    let data = objects.iter().flat_map(|object| quoted_data(message, object));
+    hide(message, quoted_values(message, rules, objects).into_iter().chain(data))
 }
 
 /// What a controller says about `object`, as one line that is fit for a status. A chart can make
@@ -96,6 +101,18 @@ fn quoted_values(message: &str, rules: &Rules, objects: &[&Value]) -> Vec<Range<
         (place.len() >= DISTINCTIVE_LENGTH || is_own_word) && !is_public
     };
     values.flat_map(|value| places(value)).filter(must_go).collect()
+}
+
+/// Every piece of a Secret's data. That is too long to be quoted whole.
+fn quoted_data(message: &str, object: &Value) -> Vec<Range<usize>> {
+    let Some(data) = object["data"].as_object() else { return Vec::new() };
+    let pieces = || message.as_bytes().windows(PIECE_LENGTH);
+    let in_message: HashSet<&[u8]> = pieces().collect();
+    let in_data =
+        data.values().filter_map(Value::as_str).flat_map(|it| it.as_bytes().windows(PIECE_LENGTH));
+    let quoted: HashSet<&[u8]> = in_data.filter(|piece| in_message.contains(piece)).collect();
+    let places = pieces().enumerate().filter(|(_, piece)| quoted.contains(piece));
+    places.map(|(start, _)| start..start + PIECE_LENGTH).collect()
 }
 
 fn secret_looking_parts(text: &str) -> impl Iterator<Item = Range<usize>> {

@@ -14,6 +14,9 @@ pub(crate) struct Rules {
 
     /// Fields that are not part of the desired state.
     pub ignored: &'static [Field],
+    /// Fields that would overrule ours or be refused beside them. They are removed from an object
+    /// that is adopted.
+    pub exclusive: &'static [Field],
     /// A map that is stored exactly, and in which null, `{}` and absent are three things.
     pub verbatim: Option<Field>,
     /// Texts that hold YAML, and are compared by their meaning.
@@ -42,6 +45,7 @@ impl Rules {
         status_moves_generation: false,
         suspend: Some("suspend"),
         ignored: &[],
+        exclusive: &[],
         verbatim: None,
         yaml_texts: &[],
         is_default: |_, _| false,

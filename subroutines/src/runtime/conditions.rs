@@ -41,6 +41,11 @@ impl<'a> Conditions<'a> {
         }
     }
 
+    /// Adds the subroutines' conditions as they were, each with the generation that it described.
+    pub fn keep_earlier(&mut self) {
+        self.list.extend(of_subroutines(self.before).cloned());
+    }
+
     /// Adds `Ready`, which is False with `cause`, and the kstatus condition that goes with it.
     /// `stalled` is what another controller has given up on.
     pub fn finish(mut self, cause: Option<&Blocked>, stalled: Option<&Blocked>) -> Vec<Condition> {

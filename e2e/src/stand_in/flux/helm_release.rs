@@ -17,6 +17,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 /// The chart that a release is to run.
 #[derive(Default)]
 struct Chart {
+    name: String,
     /// As Helm knows it.
     version: String,
     /// Of a chart in an OCI registry.
@@ -74,6 +75,15 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
         Ok(chart) => chart,
     };
 
+    let (target, storage) = (target(release, &chart), namespace_at(release, "storageNamespace"));
+    let latest = &status["history"][0];
+    if latest.is_object() && (*latest != target || status["storageNamespace"] != storage) {
+        script.loops.catalog.uninstall(release);
+        status.remove(&["history", "storageNamespace", "lastAttemptedGeneration"]);
+        return status.progressing().write();
+    }
+    status["storageNamespace"] = storage.into();
+
     let failure = script.failure(release, &chart.revision);
     let is_stalled = current(release, "Stalled").is_object();
     if !is_attempted || (is_stalled && failure.is_none()) {
@@ -97,6 +107,20 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
         "Progressing" => action.run(script, release, &chart, failure, status),
         _ => status.progressing().write(),
     }
+}
+
+/// When any of this changes, Flux uninstalls the release and installs it again.
+fn target(release: &Value, chart: &Chart) -> Value {
+    let name = release["spec"]["releaseName"].as_str().unwrap_or(text(release, "/metadata/name"));
+    json!({"name": name, "namespace": namespace_at(release, "targetNamespace"), "chartName": chart.name})
+}
+
+fn namespace_at<'a>(release: &'a Value, key: &str) -> &'a str {
+    release["spec"][key].as_str().unwrap_or(text(release, "/metadata/namespace"))
+}
+
+fn last_part(path: &str) -> String {
+    path.rsplit('/').next().unwrap_or_default().into()
 }
 
 fn are_dependencies_ready(script: &Script, release: &Value) -> bool {
@@ -129,12 +153,22 @@ fn chart(script: &Script, release: &Value) -> Result<Chart, &'static str> {
             return Err("SourceNotReady");
         }
         let (version, digest) = (revision.to_owned(), String::new());
-        return Ok(Chart { version, digest, revision: commit.unwrap_or(revision).into() });
+        return Ok(Chart {
+            name: last_part(text(&source, "/spec/chart")),
+            version,
+            digest,
+            revision: commit.unwrap_or(revision).into(),
+        });
     }
     let (tag, digest) =
         (text(&source, "/spec/ref/tag"), revision.rsplit('@').next().unwrap_or_default());
     let version = format!("{tag}+{}", digest.get(7..19).unwrap_or_default());
-    Ok(Chart { version, digest: digest.into(), revision: tag.into() })
+    Ok(Chart {
+        name: last_part(text(&source, "/spec/url")),
+        version,
+        digest: digest.into(),
+        revision: tag.into(),
+    })
 }
 
 struct Action {
@@ -163,6 +197,7 @@ impl Action {
                 values,
                 json!([chart.version, values]),
             );
+            status["history"] = json!([target(release, chart)]);
             let reason = format!("{}Succeeded", self.title);
             status.unset(&["Remediated"]).remove(&["installFailures", "upgradeFailures"]);
             return status

@@ -83,6 +83,11 @@ impl Flux {
         &self.script.loops.catalog
     }
 
+    /// Each uninstall so far, also by Argo CD, as the target namespace and the release's name.
+    pub fn uninstalled(&self) -> Vec<String> {
+        self.catalog().uninstalled()
+    }
+
     /// Makes every install and upgrade of a release fail. One that is Ready is upgraded for that.
     pub fn fail(&self, release: &str) {
         self.script.releases.set(release, Behaviour::Failing);
@@ -140,7 +145,10 @@ impl Script {
             if on(&self.stuck) {
                 return None;
             }
-            if !is_suspended {
+            let status = &release["status"];
+            let has_run =
+                status["storageNamespace"].is_string() || status["lastAppliedRevision"].is_string();
+            if !is_suspended && has_run {
                 self.loops.catalog.uninstall(release);
             }
             return Change::finalizer(release, FINALIZER, false);

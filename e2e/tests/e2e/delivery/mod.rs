@@ -45,6 +45,7 @@ macro_rules! on_both {
 mod argocd;
 mod digests;
 mod health;
+mod impacts;
 mod ocm;
 mod order;
 mod previous_release;

@@ -20,7 +20,8 @@ async fn credentials_are_scoped_renewed_and_revoked() -> Result<()> {
     scene.ready().await?;
     let system = scene.kcp.workspace(SYSTEM_WORKSPACE)?;
 
-    each_connection_fails_alone(&scene, &system).await?;
+    someone_elses_secret_is_left_alone(&scene).await?;
+    nothing_is_revoked_without_approval(&scene, &system).await?;
     rights_follow_the_export(&scene, &system).await?;
     tokens_are_renewed_whatever_the_state(&scene, &system, &mut operator).await?;
 
@@ -65,16 +66,57 @@ async fn leftovers(scene: &Scene, system: &Cluster, part: &str) -> Result<Vec<St
     Ok(names.filter(|name| name.contains(part)).collect())
 }
 
-async fn each_connection_fails_alone(scene: &Scene, system: &Cluster) -> Result<()> {
+async fn approve(scene: &Scene, text: &str) -> Result<Value> {
+    let mesh = scene.shows("PlanSubroutine", "AwaitingApproval", text).await?;
+    scene.edit(json!({"approval": {"approvePlan": mesh["status"]["plan"]["id"]}})).await
+}
+
+async fn someone_elses_secret_is_left_alone(scene: &Scene) -> Result<()> {
+    let metadata = json!({"namespace": NAMESPACE, "name": "theirs"});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x"}});
+    let secret = scene.platform.apply_object(&secret).await?;
+    let extra = |entries: Value| scene.edit(json!({"kcp": {"extraProviderConnections": entries}}));
+    let entry = || json!([{"secret": "theirs", "path": "root", "adminAuth": true}]);
+    extra(entry()).await?;
+    scene.shows(SECRETS, "Contested", "theirs was made by someone else").await?;
+    extra(Value::Null).await?;
+    approve(scene, "it revokes").await?;
+    scene.ready().await?;
+    assert_eq!(scene.platform.get(SECRET, NAMESPACE, "theirs").await?, secret);
+
+    extra(entry()).await?;
+    let adopt = json!({"metadata": {"annotations": {"core.platform-mesh.io/adopt": "true"}}});
+    scene.platform.patch(SECRET, NAMESPACE, "theirs", adopt).await?;
+    scene.ready().await?;
+    scene.kubeconfig("theirs").await?;
+
+    // A restore has replaced its field managers, and it is revoked all the same.
+    scene
+        .platform
+        .patch(SECRET, NAMESPACE, "theirs", json!({"metadata": {"managedFields": [{}]}}))
+        .await?;
+    extra(Value::Null).await?;
+    approve(scene, "it revokes").await?;
+    scene.ready().await?;
+    assert_eq!(scene.platform.find(SECRET, NAMESPACE, "theirs").await?, None);
+    Ok(())
+}
+
+async fn nothing_is_revoked_without_approval(scene: &Scene, system: &Cluster) -> Result<()> {
     let iam = scene.log_in("iam-service-kubeconfig").await?;
     answers(&iam, CONTENT, 200).await?;
     let slice = |secret, admin| json!({"secret": secret, "path": SYSTEM_WORKSPACE, "endpointSliceName": CORE, "adminAuth": admin});
     let outside =
         json!({"secret": "outside", "path": "root:not-yet", "adminAuth": true, "external": true});
     let entries =
-        json!([{"secret": "bad"}, slice("sliced", false), slice("sliced-admin", true), outside]);
-    scene.edit(connections(entries)).await?;
-    scene.shows(SECRETS, "InvalidInput", "providerConnections[0]").await?;
+        [json!({"secret": "bad"}), slice("sliced", false), slice("sliced-admin", true), outside];
+    let before = leftovers(scene, system, "").await?;
+    scene.edit(connections(json!(entries))).await?;
+    scene.shows("ProfileSubroutine", "InvalidInput", "providerConnections[0]").await?;
+    scene.edit(connections(json!(entries[1..]))).await?;
+    scene.shows("PlanSubroutine", "AwaitingApproval", "and 7 more").await?;
+    assert_eq!(leftovers(scene, system, "").await?, before);
+    approve(scene, "it revokes").await?;
 
     let server = async |name| {
         anyhow::Ok(scene.kubeconfig(name).await?["clusters"][0]["cluster"]["server"].to_string())
@@ -101,6 +143,7 @@ async fn each_connection_fails_alone(scene: &Scene, system: &Cluster) -> Result<
 
 async fn rights_follow_the_export(scene: &Scene, system: &Cluster) -> Result<()> {
     scene.edit(connections(json!([scoped("toys", "toys")]))).await?;
+    approve(scene, "it revokes").await?;
     scene.shows(SECRETS, "Stopped", "APIExport toys").await?;
     let claim = async |resource: &str| {
         let spec = json!({"permissionClaims": [{"resource": resource, "verbs": ["list"]}]});
@@ -222,6 +265,14 @@ async fn the_go_operators_credentials_are_adopted(
     assert_eq!(scene.secret("old", "token").await?, token);
     assert!(system.find(CLUSTER_ROLE, "", account).await?.is_none());
     answers(&scene.log_in("old").await?, CONTENT, 200).await?;
+
+    // No plan checks the spec here, and a slip in an entry still revokes nothing.
+    let mut slipped = scoped("old", CORE);
+    slipped["namespace"] = "Acme".into();
+    scene.edit(json!({"kcp": {"extraProviderConnections": [slipped]}})).await?;
+    scene.shows(SECRETS, "InvalidInput", "namespace must be").await?;
+    assert_eq!(scene.secret("old", "token").await?, token);
+    scene.edit(json!({"kcp": {"extraProviderConnections": [scoped("old", CORE)]}})).await?;
 
     set_admin(scene.kcp.kubeconfig("root")?.replace("client-key-data", "client-key")).await?;
     scene

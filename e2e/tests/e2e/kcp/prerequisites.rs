@@ -1,6 +1,7 @@
 //! What comes before kcp: its webhook's CA, Istio, and the gates.
 
 use anyhow::{Result, ensure};
+use platform_mesh_e2e::Credentials;
 use platform_mesh_e2e::kcp::kinds::{CERTIFICATE, FRONT_PROXY, ISSUER, ROOT_SHARD};
 use platform_mesh_e2e::kinds::POD;
 use platform_mesh_e2e::{Fault, Requests};
@@ -147,4 +148,25 @@ async fn with_istio_the_operator_restarts_itself_once_for_its_sidecar() -> Resul
     scene.platform.delete(POD, "default", "own").await?;
     pod("own", &["manager", "istio-proxy"]).await?;
     scene.ready().await.map(drop)
+}
+
+#[tokio::test]
+async fn the_operator_looks_for_its_pod_on_its_own_cluster() -> Result<()> {
+    let (scene, launch) = without_kcp().await?;
+    let infra = Platform::on(scene.platform.plane.another(&[]).await?);
+    infra.install_crds(&Crds::Small.objects()?).await?;
+    infra
+        .apply(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {NAMESPACE}}}}}"))
+        .await?;
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: own}, spec: {containers: [{name: istio-proxy, image: proxy}]}}";
+    scene.platform.apply(pod).await?;
+    scene.edit(json!({"values": {"istio-istiod": {"enabled": true}}})).await?;
+
+    let remote = format!(
+        "--remote-infra-kubeconfig={}",
+        infra.plane.kubeconfig(Credentials::Operator)?.display()
+    );
+    let launch = launch.args(["--subroutines-deployment-enable-istio=true", &remote]);
+    let _operator = launch.env("HOSTNAME", "own").start().await?;
+    scene.shows(DEPLOYMENT, "Complete", "").await.map(drop)
 }

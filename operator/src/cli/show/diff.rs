@@ -4,10 +4,11 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use clap::Args;
+use platform_mesh_api::{ImpactStatus, ImpactType};
 use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::model::content::Counts;
-use platform_mesh_subroutines::model::revision::Plan;
-use platform_mesh_subroutines::object::{DesiredObject, Kind};
+use platform_mesh_subroutines::model::revision::{Assessment, Change, Impact};
+use platform_mesh_subroutines::object::{DesiredObject, Kind, ObjectRef};
 use serde::Serialize;
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
@@ -29,18 +30,20 @@ pub(crate) struct DiffFlags {
 pub(crate) struct Diff {
     counts: Counts,
     changes: Vec<DiffEntry>,
+    impacts: Vec<ImpactStatus>,
 }
 
 #[derive(Serialize)]
 struct DiffEntry {
     action: ChangeKind,
+    impact: ImpactType,
     kind: &'static str,
-    /// `namespace/name`; empty for the settings.
+    /// `namespace/name`; empty for a part of the PlatformMesh.
     object: String,
     before: Option<Value>,
     after: Option<Value>,
     #[serde(skip)]
-    uninstalls: bool,
+    title: String,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -52,38 +55,49 @@ enum ChangeKind {
 }
 
 impl Diff {
-    pub fn of(plan: &Plan, flags: &DiffFlags) -> Self {
-        let entry = |kind: Kind, object, before: Option<Value>, after: Option<Value>| {
-            let action = match (&before, &after) {
-                (None, _) => ChangeKind::Add,
-                (_, None) => ChangeKind::Remove,
-                _ => ChangeKind::Change,
-            };
-            let uninstalls = after.is_none() && kind.is_release();
-            let (before, after) = if flags.show_secrets {
-                (before, after)
-            } else {
-                (
-                    before.as_ref().map(|it| masked(it, None)),
-                    after.map(|it| masked(&it, before.as_ref())),
-                )
-            };
-            DiffEntry { action, kind: kind.name(), object, before, after, uninstalls }
-        };
-        let objects = plan.changes.iter().map(|change| {
-            let (before, after) =
-                (change.before.as_ref().map(body), change.after.as_ref().map(body));
-            entry(change.target.kind, change.target.key.to_string(), before, after)
-        });
-        let settings = plan.settings.iter().map(|(before, after)| {
-            entry(
-                Kind::PLATFORM_MESH,
-                String::new(),
-                Some(json!({"spec": before})),
-                Some(json!({"spec": after})),
+    pub fn of(change: &Assessment, flags: &DiffFlags) -> Self {
+        let Assessment { plan, impacts, policies, .. } = change;
+        let masked_unless_asked = |before: Option<Value>, after: Option<Value>| {
+            if flags.show_secrets {
+                return (before, after);
+            }
+            (
+                before.as_ref().map(|it| masked(it, None)),
+                after.map(|it| masked(&it, before.as_ref())),
             )
-        });
-        Self { counts: plan.counts(), changes: objects.chain(settings).collect() }
+        };
+        let mut changes = Vec::new();
+        for Change { target, before, after } in &plan.changes {
+            let bodies = masked_unless_asked(before.as_ref().map(body), after.as_ref().map(body));
+            changes.push(DiffEntry::of_object(target, bodies, impacts));
+        }
+        for (key, before, after) in policies {
+            let bodies = (Some(json!({"removal": before})), Some(json!({"removal": after})));
+            let entry = DiffEntry::of_mesh(format!("the removal policy of {key}"), bodies);
+            changes.push(DiffEntry { kind: "Component", object: key.to_string(), ..entry });
+        }
+        for impact in impacts.iter().filter(|it| it.type_ == ImpactType::Revocation) {
+            let entry = DiffEntry::of_object(&impact.object, (None, None), impacts);
+            changes.push(DiffEntry { action: ChangeKind::Remove, ..entry });
+        }
+        if let Some((before, after)) = &plan.settings {
+            let bodies =
+                masked_unless_asked(Some(json!({"spec": before})), Some(json!({"spec": after})));
+            changes.push(DiffEntry::of_mesh("the settings for kcp and Wait".into(), bodies));
+        }
+        Self {
+            counts: plan.counts(),
+            changes,
+            impacts: impacts.iter().map(Impact::status).collect(),
+        }
+    }
+
+    /// Also shows a change of the fields that say what the operator may do.
+    pub fn with_controls(mut self, controls: Option<(Value, Value)>) -> Self {
+        let title = "what the operator may do";
+        let entry = |(before, after)| DiffEntry::of_mesh(title.into(), (Some(before), Some(after)));
+        self.changes.extend(controls.map(entry));
+        self
     }
 
     pub fn is_empty(&self) -> bool {
@@ -91,10 +105,13 @@ impl Diff {
     }
 
     pub fn summary(&self) -> String {
-        match self.changes.last() {
-            None => "No changes".into(),
-            Some(last) if last.object.is_empty() => format!("{}, and new settings", self.counts),
-            Some(_) => self.counts.to_string(),
+        let has_settings = |entry: &DiffEntry| entry.object.is_empty() || entry.kind == "Component";
+        if self.changes.is_empty() {
+            "No changes".into()
+        } else if self.changes.iter().any(has_settings) {
+            format!("{}, and new settings", self.counts)
+        } else {
+            self.counts.to_string()
         }
     }
 
@@ -106,7 +123,7 @@ impl Diff {
                 ChangeKind::Change => ('~', Tone::Waiting),
                 ChangeKind::Remove => ('-', Tone::Bad),
             };
-            page.line().push(tone, sign).push(Tone::Strong, format!(" {}", entry.title()));
+            page.line().push(tone, sign).push(Tone::Strong, format!(" {}", entry.title));
             for (tag, text) in entry.lines() {
                 let tone = match tag {
                     ChangeTag::Insert => Tone::Good,
@@ -127,7 +144,7 @@ impl Diff {
                 ChangeKind::Change => "Change",
                 ChangeKind::Remove => "Remove",
             };
-            let _ = write!(text, "**{verb}** {}\n\n", entry.title());
+            let _ = write!(text, "**{verb}** {}\n\n", escaped(&entry.title));
             let lines: String =
                 entry.lines().iter().map(|(tag, line)| format!("{tag} {line}\n")).collect();
             if !lines.is_empty() {
@@ -142,12 +159,39 @@ impl Diff {
 }
 
 impl DiffEntry {
-    fn title(&self) -> String {
-        match self.object.as_str() {
-            "" => "the settings for kcp and Wait".into(),
-            object if self.uninstalls => format!("{} {object} (uninstalls it)", self.kind),
-            object => format!("{} {object}", self.kind),
+    fn of_object(
+        target: &ObjectRef,
+        (before, after): (Option<Value>, Option<Value>),
+        impacts: &[Impact],
+    ) -> Self {
+        let action = match (&before, &after) {
+            (None, _) => ChangeKind::Add,
+            (_, None) => ChangeKind::Remove,
+            _ => ChangeKind::Change,
+        };
+        let own = impacts.iter().find(|it| it.object == *target);
+        let succeeded = impacts.iter().find(|it| it.successor.as_ref() == Some(target));
+        let title = match (own, succeeded) {
+            (Some(impact), _) => format!("{target} ({} it{})", impact.verb(), impact.detail()),
+            (None, Some(impact)) => format!("{target} (takes the place of {})", impact.object),
+            (None, None) => target.to_string(),
+        };
+        let impact = own.or(succeeded).map_or(ImpactType::Update, |impact| impact.type_);
+        Self {
+            action,
+            impact,
+            kind: target.kind.name(),
+            object: target.key.to_string(),
+            before,
+            after,
+            title,
         }
+    }
+
+    fn of_mesh(title: String, (before, after): (Option<Value>, Option<Value>)) -> Self {
+        let (action, impact, kind) =
+            (ChangeKind::Change, ImpactType::Update, Kind::PLATFORM_MESH.name());
+        Self { action, impact, kind, object: String::new(), before, after, title }
     }
 
     fn lines(&self) -> Vec<(ChangeTag, String)> {
@@ -157,6 +201,14 @@ impl DiffEntry {
             &yaml::to_string(after),
         )
     }
+}
+
+/// For Markdown, in which file names, paths and OCM's messages must stay text.
+pub(crate) fn escaped(text: &str) -> String {
+    text.chars()
+        .flat_map(|c| ["\\`*_<>[]@".contains(c).then_some('\\'), Some(c)])
+        .flatten()
+        .collect()
 }
 
 /// The object without what its title says. Argo CD's values are text, and become a tree.
@@ -206,15 +258,7 @@ mod tests {
     use super::*;
 
     fn entry(before: Value, after: Value) -> DiffEntry {
-        let (before, after) = (Some(before), Some(after));
-        DiffEntry {
-            action: ChangeKind::Change,
-            kind: "K",
-            object: "a/b".into(),
-            before,
-            after,
-            uninstalls: false,
-        }
+        DiffEntry::of_mesh("title".into(), (Some(before), Some(after)))
     }
 
     #[test]
@@ -232,6 +276,7 @@ mod tests {
     fn no_value_can_close_the_markdown_fence() {
         let diff = Diff {
             counts: Counts::default(),
+            impacts: Vec::new(),
             changes: vec![entry(json!({"a": 1}), json!({"a": "x\n```\n"}))],
         };
         let markdown = diff.markdown();

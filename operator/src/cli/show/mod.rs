@@ -12,7 +12,7 @@ use clap::ValueEnum;
 use platform_mesh_subroutines::base::yaml;
 use serde::Serialize;
 
-pub(super) use diff::{Diff, DiffFlags};
+pub(super) use diff::{Diff, DiffFlags, escaped};
 pub(super) use page::{Page, Tone};
 pub(super) use screen::{Redrawn, Screen};
 

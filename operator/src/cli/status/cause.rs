@@ -42,7 +42,7 @@ pub(super) fn causes(report: &StatusReport) -> Vec<RootCause> {
         )];
     };
     if ready.is_done() {
-        return Vec::new();
+        return Vec::from_iter(report.held_by_rollback.then(|| held_edit(&report.platform_mesh)));
     }
     let mut causes = component_causes(report, ready);
     let first_open = report.chain.iter().find(|step| !step.is_done());
@@ -51,7 +51,18 @@ pub(super) fn causes(report: &StatusReport) -> Vec<RootCause> {
     if causes.is_empty() || !ready.is(Reason::Stopped) || !is_about_components {
         causes.insert(0, platform_cause(&report.platform_mesh, ready));
     }
+    if let Some(plan) = report.plan_condition().filter(|_| !ready.is(Reason::AwaitingApproval)) {
+        causes.insert(0, platform_cause(&report.platform_mesh, plan));
+    }
     causes
+}
+
+fn held_edit(mesh: &Key) -> RootCause {
+    RootCause::new(
+        "spec.rollbackTo holds back an edit or a new version.",
+        "Read what is held, and end the rollback when the input is right.",
+        Some(format!("{} rollback {} --clear -n {}", program(), mesh.name(), mesh.namespace())),
+    )
 }
 
 fn platform_cause(mesh: &Key, ready: &ConditionRow) -> RootCause {
@@ -67,7 +78,8 @@ fn platform_cause(mesh: &Key, ready: &ConditionRow) -> RootCause {
     } else if ready.is(Reason::Contested) {
         (
             format!(
-                "Stop the other writer, or leave the object to it with {RECONCILE_ANNOTATION}=disabled."
+                "If it is someone else's object, take it over or rename the component. If someone keeps \
+                 changing it, stop them, or leave it to them with {RECONCILE_ANNOTATION}=disabled."
             ),
             None,
         )
@@ -135,6 +147,7 @@ fn component_cause(component: &ComponentRow, ready: &ConditionRow) -> Option<Roo
             "Remove `suspend` from its entry, or resolve the Resource that lifts it."
         }
         // The platform's own cause covers these.
+        (ComponentState::AwaitingApproval, _) => return None,
         _ if !ready.is(Reason::Stopped) => return None,
         (ComponentState::Removing, _) => "It goes once Flux or Argo CD has uninstalled it.",
         _ => "Wait. The operator continues as soon as that is ready.",

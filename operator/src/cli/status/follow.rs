@@ -8,8 +8,9 @@ use platform_mesh_api::Reason;
 use platform_mesh_subroutines::object::{Key, Kind};
 use tokio::time::{Instant, sleep};
 
-use super::report::{Apis, StatusReport};
+use super::report::StatusReport;
 use super::view::Detail;
+use crate::cli::cluster::Apis;
 use crate::cli::show::{Format, Page, Redrawn, Screen, Tone, print, remark};
 
 /// Polling one object needs no watch that a proxy could cut, and no permission but `get`.
@@ -111,9 +112,12 @@ impl<'a> Follow<'a> {
     fn outcome(&self) -> Option<WaitResult> {
         let report = &self.latest.as_ref()?.report;
         let ready = report.ready.as_ref()?;
-        if ready.is_done() {
+        // While OCM is at work the plan is still growing. A failed Resource may stay as it is.
+        let waits_for_approval = ready.is(Reason::AwaitingApproval)
+            || (report.plan_condition().is_some() && !report.is_resolving());
+        if ready.is_done() && !report.held_by_rollback {
             Some(WaitResult::Ready)
-        } else if ready.is(Reason::AwaitingApproval) || ready.is(Reason::Suspended) {
+        } else if ready.is_done() || ready.is(Reason::Suspended) || waits_for_approval {
             Some(WaitResult::NeedsSomeone)
         } else if ready.is(Reason::InvalidInput) {
             Some(WaitResult::Invalid)

@@ -5,7 +5,6 @@ mod follow;
 mod report;
 mod view;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -14,16 +13,18 @@ use kube::Client;
 use platform_mesh_subroutines::object::Key;
 
 use self::follow::{Follow, WaitResult};
-use self::report::{Apis, StatusReport};
+use self::report::StatusReport;
 use self::view::Detail;
 use super::cluster::{Api, ConnectionFlags};
 use super::show::Format;
 use super::{Ending, examples};
+use crate::cli::cluster::Apis;
+use crate::cli::cluster::InfraFlag;
 use platform_mesh_subroutines::base::duration;
 
 #[derive(Args)]
 #[command(after_help = format!(
-    "--wait exits 0 when Ready, 2 when a plan or a suspension waits for someone, and 1 for invalid\ninput, a release that Flux or Argo CD has given up on, or the timeout.\n\n{}",
+    "--wait exits 0 when Ready, 2 when a plan, a suspension or an edit behind a rollback waits for\nsomeone, and 1 for invalid input, a release that Flux or Argo CD has given up on, or\nthe timeout.\n\n{}",
     examples(&[
         ("See why the platform is not ready", "status"),
         ("Wait for an edit in a pipeline", "status --wait --timeout 10m"),
@@ -45,19 +46,14 @@ pub(crate) struct StatusCommand {
     output: Format,
     #[command(flatten)]
     cluster: ConnectionFlags,
-    /// The cluster with Flux or Argo CD, if that is another
-    #[arg(long, value_name = "FILE")]
-    remote_infra_kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    infra: InfraFlag,
 }
 
 impl StatusCommand {
     pub async fn run(self) -> Result<Ending> {
         let (runtime, mesh) = self.cluster.open(self.name.as_deref()).await?;
-        let infra = match &self.remote_infra_kubeconfig {
-            Some(file) => Api::connect(Some(file), None).await?,
-            None => runtime.clone(),
-        };
-        let clusters = Apis { runtime, infra };
+        let clusters = self.infra.beside(runtime).await?;
         let follow = || Follow::new(&clusters, mesh.key(), self.output);
         if self.watch {
             match follow().watch().await? {}

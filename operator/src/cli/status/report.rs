@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use kube::ResourceExt;
-use platform_mesh_api::{ComponentStatus, ConditionType, PlanStatus, PlatformMesh, Reason};
+use platform_mesh_api::{
+    ComponentState, ComponentStatus, ConditionType, PlanStatus, PlatformMesh, Reason,
+};
 use platform_mesh_subroutines::model::health::{ReleaseObjects, State};
 use platform_mesh_subroutines::model::ocm::Resolution;
 use platform_mesh_subroutines::model::profile::profile_digest;
@@ -15,17 +17,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::cause::{RootCause, causes};
-use crate::cli::cluster::Api;
+use crate::cli::cluster::{Api, Apis};
 use crate::cli::input::config_maps;
 
 /// What comes before a release.
 const SOURCE_KINDS: [Kind; 4] =
     [Kind::HELM_REPOSITORY, Kind::GIT_REPOSITORY, Kind::OCI_REPOSITORY, Kind::HELM_CHART];
-
-pub(super) struct Apis {
-    pub runtime: Api,
-    pub infra: Api,
-}
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +34,9 @@ pub(super) struct StatusReport {
     pub stalled: bool,
     pub revision: Option<i64>,
     pub rollback_to: Option<i64>,
+    /// Whether the rollback holds back an edit or a new version.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub held_by_rollback: bool,
     pub plan: Option<PlanStatus>,
     pub chain: Vec<ConditionRow>,
     pub components: Vec<ComponentRow>,
@@ -108,6 +108,19 @@ pub(super) enum PartState {
 }
 
 impl StatusReport {
+    /// A Resource that is not resolved comes earlier in the chain, so `Ready` may not say it.
+    pub fn plan_condition(&self) -> Option<&ConditionRow> {
+        self.chain.iter().find(|step| step.is(Reason::AwaitingApproval))
+    }
+
+    pub fn is_resolving(&self) -> bool {
+        let is_at_work =
+            |part: &Part| part.kind == Kind::RESOURCE && part.state == PartState::Progressing;
+        let mut resolving =
+            self.components.iter().filter(|it| it.status.state == ComponentState::Resolving);
+        resolving.any(|it| it.objects.is_empty() || it.objects.iter().any(is_at_work))
+    }
+
     pub async fn gather(clusters: &Apis, mesh: &PlatformMesh) -> Self {
         let home = mesh.namespace().unwrap_or_default();
         let status = mesh.status.clone().unwrap_or_default();
@@ -170,6 +183,7 @@ impl StatusReport {
             stalled: current(ConditionType::Stalled).is_some_and(|step| step.is_done()),
             revision: status.revision,
             rollback_to: mesh.spec.rollback_to,
+            held_by_rollback: status.held_by_rollback,
             chain: steps
                 .map(|(step, _)| step)
                 .filter(|step| step.type_.ends_with("Subroutine"))

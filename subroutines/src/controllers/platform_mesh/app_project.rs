@@ -4,8 +4,10 @@ use platform_mesh_api::OPERATOR_CREATED_LABEL;
 use serde_json::Value;
 
 use super::env::Env;
+use super::owners::owner_of_listed;
 use crate::model::argo::project::{allows_as_much, project_allowing};
 use crate::model::content::Revision;
+use crate::model::owner::Owner;
 use crate::object::{DesiredObject, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::apply::Applied;
@@ -58,7 +60,11 @@ async fn controller_namespace(
 async fn own_applications(env: &Env<'_>, targets: Vec<&ObjectRef>) -> Result<Vec<Value>, Blocked> {
     let mut found = Vec::new();
     for target in targets.into_iter().filter(|target| target.kind == Kind::APPLICATION) {
-        if let Some(live) = env.get(target).await?.filter(|live| env.applier.owns(live)) {
+        if let Some(live) = env
+            .get(target)
+            .await?
+            .filter(|live| owner_of_listed(env, target.kind, live) == Owner::Us)
+        {
             found.push(live.decode_named(target)?);
         }
     }

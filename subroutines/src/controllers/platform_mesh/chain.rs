@@ -16,7 +16,6 @@ use super::subroutines::*;
 use super::switches::enabled_chain;
 use crate::kcp::{KcpMemory, KcpPass};
 use crate::model::ocm;
-
 use crate::runtime::chain::{Needs, outputs};
 
 #[rustfmt::skip]
@@ -29,24 +28,25 @@ async fn converge(env: &Env<'_>, memory: &mut ChainMemory) -> Result<Completed, 
     // From the input to the revision in force, which stays in force while the input is invalid.
     let profile = chain.run_always(Profile, profile::run(env, &mut memory.profile)).await;
     let blueprint = profile.gave(|it| it.blueprint.as_ref());
-    release_index::publish(env, blueprint.ok());
+    release_index::publish(env, blueprint.ok()).await;
     let ocm = chain.run(OcmResource, blueprint.map(|it| ocm_resource::run(env, it, &mut memory.ocm))).await;
     let resolutions = ocm.gave(Option::as_ref);
-    let plan = chain.run(Plan, Ok(plan::run(env, blueprint, resolutions, memory.progress, &mut memory.plan))).await;
+    let plan = chain.run(Plan, Ok(plan::run(env, kcp, blueprint, resolutions, memory.progress, &mut memory.plan))).await;
     let (in_force, settings) = (plan::in_force(&plan), plan::settings(env, &plan));
 
     // Sources go first: Flux holds an upgrade while its source has a change that it has not seen.
-    let helm = chain.run(HelmRepository, in_force.map(|it| helm_repository::run(env, &it.revision))).await;
-    let git = chain.run(GitRepository, in_force.map(|it| git_repository::run(env, &it.revision))).await;
-    let oci = chain.run(OciChart, in_force.map(|it| oci_chart::run(env, &it.revision))).await;
+    let helm = chain.run(HelmRepository, in_force.map(|it| helm_repository::run(env, it))).await;
+    let git = chain.run(GitRepository, in_force.map(|it| git_repository::run(env, it))).await;
+    let oci = chain.run(OciChart, in_force.map(|it| oci_chart::run(env, it))).await;
     let sources = in_force.and_also(outputs([&helm, &git, &oci]));
     let releases = chain.run(HelmRelease, sources.map(|(it, sources)| helm_release::run(env, it, sources))).await;
     let held = in_force.and_also(releases.gave(Some));
     chain.run(Prune, held.map(|(it, held)| prune::run(env, it, held, &mut memory.progress.pruned))).await;
+    revision_annotation::write(env, in_force.ok(), &memory.plan.revisions).await;
     revision_history::trim(env, in_force.ok()).await;
 
     // kcp, which those releases install.
-    let settings = settings.as_deref().map_err(|unmet| *unmet);
+    let settings = settings.as_ref().map_err(|unmet| *unmet);
     let deployment = chain.run(Deployment, in_force.map(|_| deployment::run(env, kcp))).await;
     let setup = chain.run(KcpSetup, settings.after(&deployment).map(|it| kcp_setup::run(env, kcp, it))).await;
     let gate = setup.done().after(&deployment);
@@ -75,6 +75,7 @@ async fn tear_down(env: &Env<'_>, memory: &mut ChainMemory) -> Result<(), Stoppe
     if finalizer::is_teardown_due(env) {
         let (chain, kcp_pass) = (enabled_chain(env), KcpPass::default());
         let kcp = env.kcp(&memory.kcp, &kcp_pass);
+        chain.finalize(Prune, prune::check_teardown(env, &mut memory.plan.revisions)).await?;
         chain.finalize(FeatureToggle, feature_toggle::tear_down(kcp)).await?;
         chain.finalize(ProviderSecret, provider_secret::tear_down(kcp)).await?;
         chain.finalize(KcpSetup, kcp_setup::tear_down(kcp)).await?;
@@ -105,4 +106,11 @@ pub(super) struct ChainMemory {
     progress: RevisionProgress,
     health: release_health::HealthMemory,
     kcp: KcpMemory,
+}
+
+impl ChainMemory {
+    /// Keeps only the connections to kcp and its tokens.
+    pub fn forget_the_cluster(&mut self) {
+        *self = Self { kcp: std::mem::take(&mut self.kcp), ..Self::default() };
+    }
 }

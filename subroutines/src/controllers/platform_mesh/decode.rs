@@ -36,11 +36,19 @@ pub(super) fn decode(live: &Live) -> (PlatformMesh, Option<Blocked>) {
     let (spec, error) = match live.decode() {
         Ok(OnlySpec { spec }) => (spec, None),
         Err(why) => {
+            let why = wrong_field(live).map_or(why, |path| format!("{path} has the wrong type"));
             let error = Blocked::invalid(format!("the spec cannot be read: {why}"));
             (PlatformMeshSpec::default(), Some(error))
         }
     };
     (PlatformMesh { metadata, spec, status }, error)
+}
+
+/// Serde's own message would quote the value.
+fn wrong_field(mesh: &Live) -> Option<String> {
+    let spec = mesh.decode::<serde_json::Value>().ok()?["spec"].take();
+    let error = serde_path_to_error::deserialize::<_, PlatformMeshSpec>(spec).err()?;
+    Some(format!("spec.{}", error.path()))
 }
 
 #[cfg(test)]
@@ -61,6 +69,13 @@ mod tests {
 
         let (mesh, error) = decoded(json!({"suspend": "x"}), json!({"revision": 3}));
         assert_eq!(mesh.status.unwrap().revision, Some(3));
-        assert!(error.unwrap().message.starts_with("the spec cannot be read"));
+        assert_eq!(
+            error.unwrap().message,
+            "the spec cannot be read: spec.suspend has the wrong type"
+        );
+
+        let (_, error) =
+            decoded(json!({"kcp": {"providerConnections": [{"secret": 1}]}}), Value::Null);
+        assert!(error.unwrap().message.contains("spec.kcp.providerConnections[0].secret"));
     }
 }

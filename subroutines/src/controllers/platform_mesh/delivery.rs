@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use platform_mesh_api::{ComponentState, Reason};
 
 use super::env::Env;
+use super::owners::ContestedObjects;
 use crate::base::text::some_of;
-use crate::object::{DesiredObject, Key};
+use crate::object::{DesiredObject, Key, Kind};
 use crate::runtime::Blocked;
 use crate::runtime::apply::Applied;
 use crate::runtime::chain::{Done, Outcome};
@@ -50,6 +51,22 @@ impl Delivery {
             }
         }
         unwritten
+    }
+
+    /// Reports those of the contested objects that are of a kind that this subroutine writes.
+    pub fn report_contested(
+        &mut self,
+        env: &Env<'_>,
+        contested: &ContestedObjects,
+        is_own_kind: impl Fn(Kind) -> bool,
+    ) {
+        for (target, blocked) in contested.iter().filter(|(target, _)| is_own_kind(target.kind)) {
+            let blocked = match blocked.reason {
+                Reason::Contested => env.applier.conflict(blocked.message.clone()),
+                _ => blocked.clone(),
+            };
+            self.block(env, &target.key, blocked);
+        }
     }
 
     pub fn block(&mut self, env: &Env<'_>, component: &Key, blocked: Blocked) {

@@ -29,12 +29,12 @@ pub(super) fn events(before: &PlatformMeshStatus, after: &PlatformMeshStatus) ->
             events.push(warning(Reason::Contested));
         } else if is(Reason::Error) && is_new_reason {
             events.push(warning(Reason::Error));
-        } else if now.type_ == ConditionType::Profile.as_str()
-            && is(Reason::Complete)
-            && !now.message.is_empty()
-            && is_new_message
-        {
-            events.push(Event::warning("ProfileWarning", &now.message));
+        } else if is(Reason::Complete) && !now.message.is_empty() && is_new_message {
+            if now.type_ == ConditionType::Profile.as_str() {
+                events.push(Event::warning("ProfileWarning", &now.message));
+            } else if now.type_ == ConditionType::Prune.as_str() {
+                events.push(Event::warning("NotPruned", &now.message));
+            }
         }
     }
     events

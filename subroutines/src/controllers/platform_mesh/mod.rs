@@ -6,10 +6,15 @@ mod decode;
 mod env;
 
 // What several subroutines share, or one is too long for.
+mod owners;
+
 mod app_project;
 mod delivery;
+mod leftovers;
 mod observe;
+mod plan_message;
 mod removal;
+
 mod revisions;
 mod slow_kcp;
 mod source;

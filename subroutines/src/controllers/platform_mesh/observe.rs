@@ -5,9 +5,11 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::env::Env;
+use super::owners::owner_of;
 use crate::go_operator::Claims;
 use crate::model::health::{Health, ReleaseObjects, State};
 use crate::model::managers::is_from_a_profile;
+use crate::model::owner::Owner;
 use crate::model::profile::Blueprint;
 use crate::model::{kinds, release};
 use crate::object::{Key, Kind, Live, ObjectRef};
@@ -66,7 +68,14 @@ pub(super) async fn own_objects(
                 && (is_from_a_profile(live) || !kind.is_release()))
             || (*kind == Kind::APP_PROJECT && blueprint.is_some_and(|it| it.project.is_some()))
     });
-    Ok(candidates)
+    // Another PlatformMesh may have taken one over without writing it.
+    let mut own = Vec::new();
+    for (kind, live) in candidates {
+        if owner_of(env, kind, &live).await? == Owner::Us {
+            own.push((kind, live));
+        }
+    }
+    Ok(own)
 }
 
 /// The operator's objects of a kind whose CRD need not be installed.

@@ -1,7 +1,7 @@
 //! One pass over one PlatformMesh: it runs the chain, and then writes the events and the status.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use platform_mesh_api::{PlatformMeshStatus, Reason};
@@ -19,8 +19,8 @@ use crate::base::text::some_of;
 use crate::controllers::Context;
 use crate::controllers::policy::WRITE_POLICY;
 use crate::model::kinds;
-use crate::object::{Key, Kind, Live, manager_of};
-use crate::runtime::apply::{Applier, Event, Mode, Peers};
+use crate::object::{Key, Kind, Live, Peers, manager_of};
+use crate::runtime::apply::{Applier, Event, Mode};
 use crate::runtime::cluster::{Failure, Retry, Signal};
 use crate::runtime::dispatcher::{self, Reconcile};
 use crate::runtime::status::{StatusUpdate, StatusWriter};
@@ -52,6 +52,8 @@ pub struct Reconciler {
     crd: InstalledCrd,
     status_writer: StatusWriter<PlatformMeshStatus>,
     retry: Retry,
+    /// The end of the latest outage that `memory` has taken into account.
+    last_outage: Option<Instant>,
 }
 
 /// What a pass found.
@@ -86,8 +88,8 @@ impl Reconciler {
     pub fn new(context: Arc<Context>, key: Key, signal: Arc<Signal>) -> Self {
         let manager = manager_of(Self::KIND, &key);
         let applier = Applier::new(manager, &WRITE_POLICY, context.fence.clone(), signal);
-        let (memory, crd, status_writer, retry) = Default::default();
-        Self { context, key, applier, memory, crd, status_writer, retry }
+        let (memory, crd, status_writer, retry, last_outage) = Default::default();
+        Self { context, key, applier, memory, crd, status_writer, retry, last_outage }
     }
 
     /// Runs one pass over `live`, which is one of `all` PlatformMeshes.
@@ -95,6 +97,12 @@ impl Reconciler {
         let (mesh, spec_error) = decode(live);
         let mode = if mesh.spec.suspend { Mode::Observe } else { Mode::Write };
         self.applier.begin_pass(mode, Peers::new(Self::KIND, all));
+
+        let last_outage = self.context.runtime.last_outage_ended();
+        if std::mem::replace(&mut self.last_outage, last_outage) != last_outage {
+            // If etcd was restored, a revision that only the memory has is not lost, but undone.
+            self.memory.forget_the_cluster();
+        }
 
         let components = ComponentStates::default();
         let (context, applier, spec_error) = (&*self.context, &self.applier, spec_error.as_ref());

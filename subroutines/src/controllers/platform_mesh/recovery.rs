@@ -1,10 +1,17 @@
 //! Making a revision from the live objects: after a loss, and for a takeover.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use platform_mesh_api::{ApprovalMode, ConditionType, PlatformMesh};
+
 use super::env::Env;
 use super::observe::own_objects;
 use super::revisions::{RevisionProgress, Revisions};
 use crate::go_operator;
-use crate::model::content::{Cause, Counts, PlatformSettings};
+use crate::kcp::Session;
+use crate::model::content::{Cause, Content, Counts, LostSettings, PlatformSettings, Revision};
+use crate::model::kcp::connection::connections;
 use crate::model::profile::Blueprint;
 use crate::model::render::{Resolutions, render};
 use crate::model::revision::{Next, Plan, baseline};
@@ -16,6 +23,7 @@ use crate::runtime::apply::Event;
 /// A first install has neither. If it records a revision, it returns the event that says so.
 pub(super) async fn recover(
     env: &Env<'_>,
+    kcp: Session<'_>,
     revisions: &mut Revisions<'_>,
     blueprint: Option<&Blueprint>,
     resolutions: Option<&Resolutions>,
@@ -33,21 +41,25 @@ pub(super) async fn recover(
     let objects = own_objects(env, blueprint).await?;
     let delivered = objects.iter().filter(|(kind, _)| *kind != Kind::RESOURCE);
     let delivered: Vec<_> = delivered.map(|(_, live)| &**live).collect();
-    if delivered.is_empty() && revisions.loss.is_none() {
-        return Ok(None);
-    }
-    // Settings cannot be read back. Those of the live spec may be waiting for approval.
-    let remembered = revisions.memory.settings().filter(|_| !is_superseded);
-    let settings = remembered.unwrap_or_else(|| PlatformSettings::of(&env.mesh.spec));
-    let mut content = baseline(&objects, desired.as_ref().map(|it| &it.content), settings)?;
-
-    let number = revisions.next_number();
     let is_takeover = is_superseded
         || (revisions.loss.is_none() && go_operator::is_takeover(delivered.iter().copied()));
+    let remembered = revisions.memory.newest().filter(|_| !is_superseded);
+    let earlier = remembered.clone().or_else(|| revisions.history.readable().next().map(Arc::new));
+    let (settings, lost_settings) = match &remembered {
+        Some(lost) => (lost.content.settings.clone(), lost.lost_settings.clone()),
+        None => settings_from_spec(env, kcp, earlier.as_deref(), is_takeover).await?,
+    };
+    if delivered.is_empty() && revisions.loss.is_none() && lost_settings.is_none() {
+        return Ok(None);
+    }
+    let mut content = baseline(&objects, desired.as_ref().map(|it| &it.content), settings)?;
+    keep_policies(&mut content, blueprint, earlier.as_deref());
+
+    let (number, is_takeover) = (revisions.next_number(), is_takeover && !delivered.is_empty());
     let (cause, event) = if is_takeover {
         // The next plan needs approval, unless the input is known to match these objects.
         let agrees = desired.is_some_and(|desired| {
-            desired.held.is_empty() && Plan::between(0, &content, &desired.content).is_empty()
+            desired.held.is_empty() && Plan::is_empty_between(&content, &desired.content)
         });
         content.set_inherited(!agrees);
         let message = go_operator::takeover_message(delivered.len(), number);
@@ -57,9 +69,57 @@ pub(super) async fn recover(
         let message = format!("{loss}; revision {number} is rebuilt from the live objects");
         (Cause::Rebuild, Event::warning("StateRebuilt", message))
     };
-    revisions.append(env, Next::new(content, cause, Counts::default()), progress).await?;
+    let next = Next { lost_settings, ..Next::new(content, cause, Counts::default()) };
+    revisions.append(env, next, progress).await?;
     revisions.memory.is_verified = true;
     Ok(Some(event))
+}
+
+/// Settings cannot be read back from the cluster, and those of the live spec may be waiting for
+/// approval. If they may, there are none until a plan brings them.
+async fn settings_from_spec(
+    env: &Env<'_>,
+    kcp: Session<'_>,
+    earlier: Option<&Revision>,
+    is_takeover: bool,
+) -> Result<(PlatformSettings, Option<LostSettings>), Blocked> {
+    let (mesh, live) = (env.mesh, PlatformSettings::of(&env.mesh.spec));
+    if was_spec_in_force(mesh) {
+        return Ok((live, None));
+    }
+    let mut recorded = BTreeSet::new();
+    if env.context.settings.enabled.provider_secret {
+        recorded.extend(kcp.inventory().await?.connections.into_keys());
+    }
+    let desired = connections(&live, kcp.flags);
+    let revokes = recorded.iter().any(|secret| !desired.contains_key(secret));
+    let is_manual =
+        mesh.spec.approval.as_ref().is_some_and(|it| it.mode == Some(ApprovalMode::Manual));
+    let last_known = earlier.map(|it| it.content.settings.clone()).unwrap_or_default();
+    if revokes || (is_manual && !is_takeover && live != last_known) {
+        return Ok((PlatformSettings::default(), Some(LostSettings { connections: recorded })));
+    }
+    Ok((live, None))
+}
+
+/// Whether the status says that nothing of this spec was held back.
+fn was_spec_in_force(mesh: &PlatformMesh) -> bool {
+    let plan = mesh.status.as_ref().and_then(|status| status.condition(ConditionType::Plan));
+    mesh.spec.rollback_to.is_none()
+        && plan.is_some_and(|it| {
+            it.status == "True" && it.observed_generation == mesh.metadata.generation
+        })
+}
+
+/// No object shows its component's `removal`, and a loss must not lift it.
+fn keep_policies(content: &mut Content, blueprint: Option<&Blueprint>, earlier: Option<&Revision>) {
+    for (key, component) in &mut content.components {
+        let asked = blueprint.and_then(|it| it.components.get(key)).map(|it| it.removal);
+        let had = earlier.and_then(|it| it.content.components.get(key)).map(|it| it.removal);
+        if let Some(policy) = asked.max(had).filter(|policy| *policy > component.removal) {
+            Arc::make_mut(component).removal = policy;
+        }
+    }
 }
 
 /// Whether the platform must be taken over again. The two operators share a Lease, so one answer

@@ -1,22 +1,22 @@
 //! The revisions on the cluster: finding the one in force, and adding one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use platform_mesh_api::{REVISION_SECRET_TYPE, Reason};
-use serde_json::Value;
+use platform_mesh_api::{PlatformMesh, REVISION_ANNOTATION, Reason};
 
 use super::env::Env;
+use super::leftovers::Leftovers;
+use super::owners::{ContestedObjects, history};
 use crate::go_operator;
-use crate::model::content::{Content, PlatformSettings, Retired, Revision};
+use crate::model::content::{Cause, Revision};
 use crate::model::profile::Blueprint;
 use crate::model::render::Rendered;
-use crate::model::revision::{History, Next, Unreadable, fields_to_reclaim};
+use crate::model::revision::{History, Next, Unreadable};
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::apply::Mode;
-use crate::runtime::cluster::{Failure, Fault, Scope};
 
 /// The revision in force, and how the input relates to it. Plan gives it to the later subroutines.
 pub(crate) struct InForce {
@@ -29,6 +29,8 @@ pub(crate) struct InForce {
     pub is_behind: bool,
     /// The components for which OCM is about to bring something new.
     pub changing: BTreeSet<Key>,
+    /// What the input adds, and someone else has. The revision lacks it.
+    pub contested: ContestedObjects,
     /// The revision Secrets that are no longer kept.
     pub expired: Vec<Arc<Live>>,
 }
@@ -55,11 +57,13 @@ pub(crate) struct RevisionMemory {
     newest: Option<(String, Arc<Revision>)>,
     /// Whether the live objects are known to be no newer than that revision.
     pub is_verified: bool,
+    /// Whether this process has added a revision.
+    pub has_recorded: bool,
 }
 
 impl RevisionMemory {
-    pub fn settings(&self) -> Option<PlatformSettings> {
-        self.newest.as_ref().map(|(_, newest)| newest.content.settings.clone())
+    pub fn newest(&self) -> Option<Arc<Revision>> {
+        self.newest.as_ref().map(|(_, newest)| newest.clone())
     }
 }
 
@@ -80,9 +84,10 @@ impl<'a> Revisions<'a> {
     /// Puts the newest revision in force. An older one never takes its place: that would undo
     /// upgrades and prune what was added since.
     pub async fn open(env: &Env<'_>, memory: &'a mut RevisionMemory) -> Result<Self, Blocked> {
-        let status = env.mesh.status.as_ref();
-        let reported = status.and_then(|it| it.revision.or(go_operator::revision_in_message(it)));
-        Self::from_history(history(env).await?, reported, memory)
+        let reported = reported_number(env.mesh);
+        let (history, annotated) = (history(env, env.key()).await?, annotated_revision(env.live));
+        check_restored(annotated, &history)?;
+        Self::from_history(history, reported.max(annotated.map(|(number, _)| number)), memory)
     }
 
     fn from_history(
@@ -126,20 +131,39 @@ impl<'a> Revisions<'a> {
         next: Next,
         progress: RevisionProgress,
     ) -> Result<(), Blocked> {
-        let Next { content, cause, counts, split_from } = next;
+        let Next { content, cause, counts, split_from, lost_settings, approval } = next;
         if env.applier.mode() == Mode::Observe {
             let message = format!("a change waits for spec.suspend to end: {counts}");
             return Err(Blocked::new(Reason::Suspended, message));
         }
-        let (retired, reclaimed) = match &self.in_force {
+        let old = self.in_force.as_deref();
+        let Leftovers { retired, reclaimed, reclaimed_from_sources, resumed } = match old {
             Some(old) => {
-                (retired(env, old, &content, progress).await, reclaimed(env, old, &content).await?)
+                Leftovers::of(env, old, &content, progress.pruned == Some(old.number)).await?
             }
-            None => Default::default(),
+            None => Leftovers::default(),
         };
+        let is_used =
+            |id: &&str| approval.as_deref() == Some(*id) || old.is_some_and(|it| it.has_used(id));
+        let used_approvals = env.mesh.approvals().filter(is_used).map(str::to_owned).collect();
+        let last_ready = progress.last_ready.or(old.and_then(|old| old.last_ready));
+
         let (number, digest, created) = (self.next_number(), content.digest(), Timestamp::now());
-        let revision =
-            Revision { number, created, cause, counts, content, retired, reclaimed, split_from };
+        let revision = Revision {
+            number,
+            created,
+            cause,
+            counts,
+            content,
+            retired,
+            reclaimed,
+            split_from,
+            reclaimed_from_sources,
+            resumed,
+            last_ready,
+            used_approvals,
+            lost_settings,
+        };
         let mesh = env.key();
         let secret = revision
             .to_secret(mesh)
@@ -152,73 +176,65 @@ impl<'a> Revisions<'a> {
 
         let revision = Arc::new(revision);
         self.memory.newest = Some((secret.uid.clone(), revision.clone()));
+        self.memory.has_recorded = true;
         self.in_force = Some(revision);
         self.highest = number;
         self.history.add(number, secret);
-        let protected = [env.mesh.spec.rollback_to, progress.last_ready];
+        let protected = [env.mesh.spec.rollback_to, last_ready];
         self.expired = self.history.expired(&protected).cloned().collect();
         Ok(())
     }
 }
 
-pub(super) async fn history(env: &Env<'_>) -> Result<History, Failure> {
-    let scope = Scope::secrets_of_type(env.key().namespace(), REVISION_SECRET_TYPE);
-    Ok(History::new(env.key(), env.applier.reader.list(&env.context.runtime, scope, None).await?))
+/// The revision that the status describes.
+pub(super) fn reported_number(mesh: &PlatformMesh) -> Option<i64> {
+    mesh.status.as_ref().and_then(|it| it.revision.or(go_operator::revision_in_message(it)))
 }
 
-/// What must still be deleted once `next` is in force.
-async fn retired(
-    env: &Env<'_>,
-    old: &Revision,
-    next: &Content,
-    progress: RevisionProgress,
-) -> Vec<Retired> {
-    let mut outstanding = Vec::new();
-    if progress.pruned != Some(old.number) {
-        for entry in &old.retired {
-            // When it cannot be read, it stays on record.
-            let found = env.get(&entry.object).await;
-            if !matches!(found, Ok(None) | Err(Failure { fault: Fault::NotInstalled, .. })) {
-                outstanding.push(entry.clone());
-            }
-        }
+/// A rollback is recorded as a copy. While it stands, the status shows the number that was asked for.
+pub(super) fn shown_number(revision: &Revision, mesh: &PlatformMesh) -> i64 {
+    match revision.cause {
+        Cause::Rollback { to } if mesh.spec.rollback_to == Some(to) => to,
+        _ => revision.number,
     }
-    old.content.retired_by(next, outstanding)
 }
 
-/// By component, the fields that `next` drops from its release and that the release's field
-/// managers would keep there.
-async fn reclaimed(
-    env: &Env<'_>,
-    old: &Revision,
-    next: &Content,
-) -> Result<BTreeMap<Key, Arc<Value>>, Blocked> {
-    let mut reclaimed = BTreeMap::new();
-    for (key, component) in &old.content.components {
-        let Some(before) = &component.release else { continue };
-        let Some(after) = next.object(before.target()) else { continue };
-        let earlier = old.reclaimed.get(key).map(Arc::as_ref);
-        if before == after && earlier.is_none() {
-            continue;
-        }
-        // A release that cannot be read must not hold the revision of all the others.
-        let Ok(Some(live)) = env.get(before.target()).await else { continue };
-        if let Some(fields) = fields_to_reclaim(before, after, earlier, &live)? {
-            reclaimed.insert(key.clone(), Arc::new(fields));
-        }
+/// The number in the PlatformMesh's revision annotation, and whether it was set on this very object.
+fn annotated_revision(mesh: &Live) -> Option<(i64, bool)> {
+    let (number, uid) = mesh.annotation(REVISION_ANNOTATION)?.split_once('@')?;
+    Some((number.parse().ok()?, uid == mesh.uid))
+}
+
+/// Whether the PlatformMesh was restored, and its newest revision is not known to be back.
+pub(super) async fn is_being_restored(env: &Env<'_>) -> bool {
+    let annotated = annotated_revision(env.live);
+    annotated.is_some_and(|(_, is_own)| !is_own)
+        && !history(env, env.key()).await.is_ok_and(|it| check_restored(annotated, &it).is_ok())
+}
+
+/// A restore brings the PlatformMesh and its revisions in any order. Until the newest is there, an
+/// older one or the input would move the platform.
+fn check_restored(annotated: Option<(i64, bool)>, history: &History) -> Result<(), Blocked> {
+    match annotated {
+        Some((number, false)) if history.newest() < Some(number) => Err(Blocked::waiting(format!(
+            "this PlatformMesh was restored from a backup, and waits for the Secret of revision \
+             {number}; to go on without it, remove the annotation {REVISION_ANNOTATION}"
+        ))),
+        _ => Ok(()),
     }
-    Ok(reclaimed)
 }
 
 #[cfg(test)]
 pub(super) mod tests {
+    use serde_json::Value;
+
     use super::*;
     use crate::model::revision::tests::{desired, history, revision};
 
     pub fn in_force(number: i64, names: &[&str]) -> InForce {
         let revision = Arc::new(revision(number, desired(names, 1).content));
-        let (blueprint, rendered, is_behind, changing, expired) = Default::default();
-        InForce { revision, blueprint, rendered, is_behind, changing, expired }
+        let (blueprint, rendered, is_behind, changing, contested, expired) = Default::default();
+        InForce { revision, blueprint, rendered, is_behind, changing, contested, expired }
     }
 
     /// The number in force, the loss and the next number, with revisions 1 and 2 on record.
@@ -242,6 +258,20 @@ pub(super) mod tests {
     #[test]
     fn the_newest_revision_is_in_force_also_while_the_status_lags() {
         assert_eq!(opened(1, |_| {}), Ok((Some(2), None, 3)));
+    }
+
+    #[test]
+    fn only_a_restored_platform_mesh_waits_for_its_newest_revision() {
+        let mesh = Key::new("home", "mesh");
+        let secret = revision(2, desired(&["a"], 1).content).to_secret(&mesh).unwrap().value();
+        let waits = |annotation: &str| {
+            let metadata =
+                serde_json::json!({"uid": "new", "annotations": {REVISION_ANNOTATION: annotation}});
+            let live = Live::from_value(&serde_json::json!({"metadata": metadata})).unwrap();
+            check_restored(annotated_revision(&live), &history(&mesh, [secret.clone()])).is_err()
+        };
+        assert!(waits("3@old"));
+        assert!(!waits("2@old") && !waits("3@new") && !waits("rubbish"));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use platform_mesh_api::Reason;
 
 use super::delivery::Delivery;
 use super::env::Env;
+use super::revisions::InForce;
 use crate::model::content::{Component, Content};
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
@@ -16,15 +17,18 @@ pub(crate) struct WrittenSources {
     pub missing: BTreeSet<Key>,
 }
 
-pub(super) async fn write(env: &Env<'_>, content: &Content, kind: Kind) -> WrittenSources {
-    let (mut delivery, mut due) = (Delivery::default(), Vec::new());
-    for (key, component, source) in of_kind(content, kind) {
+pub(super) async fn write(env: &Env<'_>, in_force: &InForce, kind: Kind) -> WrittenSources {
+    let (revision, mut delivery, mut due) = (&in_force.revision, Delivery::default(), Vec::new());
+    delivery.report_contested(env, &in_force.contested, |other| other == kind);
+    for (key, component, source) in of_kind(&revision.content, kind) {
         match check_release_can_follow(env, source, component).await {
-            Ok(()) => due.push((key, source)),
+            Ok(()) => due
+                .push((key, source.reclaiming(revision.reclaimed_from_sources.get(key).cloned()))),
             Err(blocked) => delivery.block(env, key, blocked),
         }
     }
-    let mut missing = BTreeSet::new();
+    let (due, mut missing) =
+        (Vec::from_iter(due.iter().map(|(key, it)| (*key, it))), BTreeSet::new());
     for (key, reason) in delivery.apply(env, &due).await {
         // A source that is paused or fought over is still ours, and holds no edit of values.
         let is_usable = match reason {

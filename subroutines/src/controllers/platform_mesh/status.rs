@@ -10,8 +10,9 @@ use platform_mesh_api::{
 
 use super::components::StatesByComponent;
 use super::ending::{Completed, Stopped};
+use super::revisions::shown_number;
 use crate::base::text::clipped;
-use crate::model::content::{Cause, Revision};
+use crate::model::content::Revision;
 use crate::object::Key;
 use crate::runtime::Blocked;
 use crate::runtime::conditions::Conditions;
@@ -54,14 +55,15 @@ pub(super) fn after_completed(
         conditions,
         revision,
         last_ready_revision: pass.last_ready,
-        plan: pass.plan.and_then(|plan| plan.waiting).map(|waiting| waiting.plan.status()),
+        held_by_rollback: pass.plan.as_ref().is_some_and(|plan| plan.is_held_by_rollback),
+        plan: pass.plan.and_then(|plan| plan.waiting).map(|change| change.status()),
         components,
         kcp_workspaces: pass.workspaces.unwrap_or(before.kcp_workspaces),
         next_reconcile_time: None,
     }
 }
 
-/// The old status, with the cause in place of its conditions.
+/// The old status, with the cause in its conditions.
 pub(super) fn after_stopped(
     mesh: &PlatformMesh,
     stopped: Stopped,
@@ -79,8 +81,9 @@ pub(super) fn after_stopped(
         }
     };
     let mut conditions = Conditions::new(&status.conditions, mesh.metadata.generation, now);
-    if let Some(subroutine) = subroutine {
-        conditions.add(subroutine, &Err(cause.clone()));
+    match subroutine {
+        Some(subroutine) => conditions.add(subroutine, &Err(cause.clone())),
+        None => conditions.keep_earlier(),
     }
     PlatformMeshStatus {
         observed_generation: mesh.metadata.generation,
@@ -99,22 +102,16 @@ pub(super) fn is_only_progress(before: &PlatformMeshStatus, after: &PlatformMesh
     }
     after.condition(ConditionType::Ready).is_none_or(|ready| ready.status != "True")
         && before.observed_profile == after.observed_profile
+        && before.held_by_rollback == after.held_by_rollback
         && (before.observed_generation, before.revision, &before.plan)
             == (after.observed_generation, after.revision, &after.plan)
         && before.conditions.iter().map(gist).eq(after.conditions.iter().map(gist))
 }
 
-/// A rollback is recorded as a copy. While it stands, the status shows the number that was asked for.
-fn shown_number(revision: &Revision, mesh: &PlatformMesh) -> i64 {
-    match revision.cause {
-        Cause::Rollback { to } if mesh.spec.rollback_to == Some(to) => to,
-        _ => revision.number,
-    }
-}
-
 fn components(revision: Option<&Revision>, mut states: StatesByComponent) -> Vec<ComponentStatus> {
     let in_force = revision.map(|revision| &revision.content.components);
-    let recorded = in_force.into_iter().flat_map(|all| all.keys());
+    let recorded =
+        in_force.into_iter().flatten().filter(|(_, it)| !it.is_disabled).map(|(key, _)| key);
     let keys: BTreeSet<Key> = recorded.chain(states.keys()).cloned().collect();
     let describe = |key: Key| {
         let (state, message) =

@@ -13,14 +13,14 @@ use super::status::{after_completed, after_stopped, is_only_progress};
 use super::subroutines::plan::PlanOutput;
 use crate::go_operator::status_for_its_crd;
 use crate::model::content::Cause;
+use crate::model::revision::Assessment;
 use crate::model::revision::tests::{desired, mesh};
-use crate::model::revision::{Hold, Plan, Waiting};
 use crate::object::Key;
 use crate::runtime::Blocked;
 use crate::runtime::chain::Done;
 
 fn plan(in_force: Result<InForce, Blocked>) -> Option<PlanOutput> {
-    Some(PlanOutput { in_force, waiting: None, recovery: None })
+    Some(PlanOutput { in_force, waiting: None, is_held_by_rollback: false, recovery: None })
 }
 
 /// A pass with revision 2 in force, in which `blockers` hold subroutines A, B and so on.
@@ -113,6 +113,15 @@ fn a_pass_that_stops_keeps_the_revision_and_only_a_teardown_drops_the_components
 }
 
 #[test]
+fn a_finalizer_that_cannot_be_written_changes_only_the_verdict() {
+    let (mesh, stopped) =
+        (settled(), Stopped::FinalizerNotWritten(Blocked::new(Reason::Error, "no")));
+    let after = after_stopped(&mesh, stopped, [].into(), Timestamp::UNIX_EPOCH);
+    assert_eq!(after.conditions[0], mesh.status.unwrap().conditions[0]);
+    assert_eq!(ready(&after), ("Error", "no"));
+}
+
+#[test]
 fn another_wait_is_progress_and_another_reason_is_news() {
     let [first, second] = ["a", "b"].map(|it| plain(pass(&[Blocked::waiting(it)])));
     assert!(is_only_progress(&first, &second));
@@ -136,10 +145,11 @@ fn an_error_is_one_event_and_each_invalid_input_is_another() {
 #[test]
 fn each_waiting_plan_is_one_event_with_either_crd() {
     let waiting = |replicas, detail| {
-        let plan = Plan::new(None, &desired(&["a"], replicas).content);
-        let blocked = Blocked::new(Reason::AwaitingApproval, format!("{} {detail}", plan.id));
+        let change = Assessment::new(None, &desired(&["a"], replicas).content, &Default::default());
+        let blocked =
+            Blocked::new(Reason::AwaitingApproval, format!("{} {detail}", change.plan.id));
         let mut pass = Completed { outcomes: vec![("PlanSubroutine", Err(blocked))], ..pass(&[]) };
-        pass.plan.as_mut().unwrap().waiting = Some(Waiting { plan, hold: Hold::Manual });
+        pass.plan.as_mut().unwrap().waiting = Some(change.into());
         plain(pass)
     };
     for stored in [PlatformMeshStatus::clone, status_for_its_crd] {

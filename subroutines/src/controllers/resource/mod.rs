@@ -7,6 +7,8 @@
 mod targets;
 mod versions;
 
+mod restored;
+
 mod reconciler;
 
 pub use reconciler::ResourceReconciler;

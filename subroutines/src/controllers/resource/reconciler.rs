@@ -6,13 +6,14 @@ use std::sync::Arc;
 use platform_mesh_api::Reason;
 use tracing::Instrument;
 
+use super::restored::{MissingReleases, Recorded};
 use super::targets::{Platforms, Targets};
 use super::versions;
 use crate::controllers::Context;
 use crate::controllers::policy::WRITE_POLICY;
 use crate::model::managers::RESOURCE_MANAGER;
-use crate::object::{Kind, Live};
-use crate::runtime::apply::{Applier, Event, Mode, Peers};
+use crate::object::{Kind, Live, Peers};
+use crate::runtime::apply::{Applier, Event, Mode};
 use crate::runtime::chain::{Chain, Done, Outcome};
 use crate::runtime::cluster::{Retry, Scope};
 use crate::runtime::dispatcher::ObjectList;
@@ -34,6 +35,7 @@ pub struct ResourceReconciler {
     meshes: ObjectList,
     /// The warnings of the latest pass, each by its Resource's UID and its message.
     recorded: HashSet<(String, String)>,
+    missing: MissingReleases,
     retry: Retry,
 }
 
@@ -56,7 +58,14 @@ impl ResourceReconciler {
         let applier = Applier::new(RESOURCE_MANAGER.into(), &WRITE_POLICY, fence, signal);
         // Most changes of a PlatformMesh are to its status, and are no reason for a pass.
         let meshes = ObjectList::new(context.runtime.clone(), Kind::PLATFORM_MESH, Arc::default());
-        Self { context, applier, meshes, recorded: HashSet::new(), retry: Retry::quick() }
+        Self {
+            context,
+            applier,
+            meshes,
+            recorded: HashSet::new(),
+            missing: MissingReleases::default(),
+            retry: Retry::quick(),
+        }
     }
 
     /// Runs one pass, given every PlatformMesh. Returns whether something failed.
@@ -79,14 +88,24 @@ impl ResourceReconciler {
             applier.reader.list(&context.runtime, Scope::all(Kind::RESOURCE), None).await?;
         let meshes = applier.peers().all().iter().filter(|mesh| context.handles(mesh));
         let platforms = Platforms::new(meshes.map(|mesh| &mesh.key), context.release_indexes.all());
-        let Targets { releases, mut warnings } = platforms.targets(resources, &context.settings);
+        let Targets { mut releases, mut warnings } =
+            platforms.targets(resources, &context.settings);
+        let recorded = Recorded::read(context, applier, releases.values().flatten()).await?;
+        releases.retain(|release, inputs| {
+            inputs.retain(|input| !recorded.has(input, release));
+            !inputs.is_empty()
+        });
+        self.missing.retain(|release| releases.contains_key(release));
 
         let mut blockers = Vec::new();
         for (release, inputs) in &releases {
-            let Err(blocked) = versions::apply(applier, &context.infra, release, inputs).await
-            else {
-                continue;
-            };
+            let written =
+                match self.missing.may_be_a_platforms(context, applier, release, inputs).await {
+                    Ok(true) => continue,
+                    Ok(false) => versions::apply(applier, &context.infra, release, inputs).await,
+                    Err(failure) => Err(failure.into()),
+                };
+            let Err(blocked) = written else { continue };
             if matches!(blocked.reason, Reason::Error | Reason::Contested | Reason::InvalidInput)
                 && let Some(first) = inputs.first()
             {

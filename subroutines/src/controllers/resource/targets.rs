@@ -21,6 +21,10 @@ pub(super) struct UserResource {
     pub pin: Option<Arc<Pin>>,
     /// It had a result, and OCM is looking for another or has failed to.
     pub is_in_doubt: bool,
+    /// A profile has it, and aims it at a release outside the platform.
+    pub is_in_a_profile: bool,
+    /// Its namespace has a PlatformMesh.
+    pub is_beside_a_mesh: bool,
 }
 
 #[derive(Default)]
@@ -126,6 +130,8 @@ impl Platforms {
             role: role.clone(),
             pin: answer.ok(),
             is_in_doubt,
+            is_in_a_profile: maker.is_some(),
+            is_beside_a_mesh: !beside.is_empty(),
         };
         Ok(Some((ObjectRef { kind, key: name }, input)))
     }

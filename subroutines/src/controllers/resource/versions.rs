@@ -7,10 +7,12 @@ use serde_json::Value;
 use super::targets::UserResource;
 use crate::base::digest::Digest;
 use crate::model::flux;
-use crate::model::managers::is_from_a_profile;
+use crate::model::managers::is_operator;
 use crate::model::ocm::{Artifact, Role};
+use crate::model::owner::Owner;
 use crate::model::release::{self, VersionEdit};
 use crate::model::technology::Technology;
+use crate::object::DesiredObject;
 use crate::object::ObjectRef;
 use crate::runtime::Blocked;
 use crate::runtime::apply::Applier;
@@ -27,21 +29,35 @@ pub(super) async fn apply(
     let Some(edit) = version_edit(target, inputs)? else { return Ok(()) };
     let flux_chart = edit.chart.filter(|_| kind.technology == Technology::Flux);
     if let Some(source) = flux_chart.and_then(|chart| flux::source(&target.key, chart)) {
+        check_source_is_ours(applier, infra, &source).await?;
         applier.apply(infra, &source).await?;
         // Only a chart from a Helm repository has its version in the release.
         if inputs.len() == 1 && !matches!(edit.chart, Some(Artifact::Helm { .. })) {
             return Ok(());
         }
     }
-    // A release of a profile may be in no index: its removal waits, or its PlatformMesh is gone.
-    if applier.reader.get(infra, target).await?.is_some_and(|live| is_from_a_profile(&live)) {
-        return Ok(());
-    }
     if let Some(set_versions) = kind.set_versions {
         let digest = Digest::of_parts(inputs.iter().map(|it| format!("{:?}", (&it.role, &it.pin))));
         applier.edit(infra, target, digest, &|it: &mut Value| set_versions(it, &edit)).await?;
     }
     Ok(())
+}
+
+/// No revision lists these sources, so after a restore only their URL tells that they are ours.
+async fn check_source_is_ours(
+    applier: &Applier,
+    infra: &Arc<Cluster>,
+    desired: &DesiredObject,
+) -> Result<(), Blocked> {
+    let target = desired.target();
+    let Some(live) = applier.reader.get(infra, target).await? else { return Ok(()) };
+    let is_ours = live.managers.iter().any(|manager| is_operator(&live, manager))
+        || live.has_adopt_annotation()
+        || live.decode_named::<Value>(target)?["spec"]["url"] == desired.value()["spec"]["url"];
+    match Owner::SomeoneElse.objection(target).filter(|_| !is_ours) {
+        Some(objection) => Err(applier.conflict(objection)),
+        None => Ok(()),
+    }
 }
 
 /// `None` while nothing may be written.
@@ -88,7 +104,14 @@ mod tests {
         let role = resource.as_resource().role.clone().unwrap().unwrap();
         let pin =
             is_resolved.then(|| Pin { lookup: Digest::of(""), artifact: Artifact::Nothing }.into());
-        UserResource { resource, role, pin, is_in_doubt }
+        UserResource {
+            resource,
+            role,
+            pin,
+            is_in_doubt,
+            is_in_a_profile: false,
+            is_beside_a_mesh: false,
+        }
     }
 
     fn unsuspends(inputs: &[UserResource]) -> Result<Option<bool>, Blocked> {

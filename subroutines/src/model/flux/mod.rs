@@ -14,3 +14,14 @@ const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 /// For every kind of Flux's. A request to reconcile is made once, and is never desired state.
 pub(crate) const RULES: Rules =
     Rules { ignored: &[&["metadata", "annotations", REQUESTED_AT]], ..Rules::DEFAULT };
+
+pub(crate) const SOURCE_RULES: Rules = Rules {
+    // Flux prefers some of them to the tag.
+    exclusive: &[
+        &["spec", "ref", "digest"],
+        &["spec", "ref", "semver"],
+        &["spec", "ref", "name"],
+        &["spec", "ref", "branch"],
+    ],
+    ..RULES
+};

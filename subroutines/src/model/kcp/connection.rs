@@ -50,6 +50,26 @@ pub(crate) fn connections(
     settings: &PlatformSettings,
     flags: &KcpSettings,
 ) -> BTreeMap<Key, Result<Connection, String>> {
+    read(settings, flags, |_, _, _| {})
+}
+
+/// The entries that are wrong: each one's list in `spec.kcp`, its index, and the cause.
+pub(crate) fn invalid_entries(
+    settings: &PlatformSettings,
+    flags: &KcpSettings,
+) -> Vec<(&'static str, usize, String)> {
+    let mut found = Vec::new();
+    read(settings, flags, |list, index, why| {
+        found.extend(list.strip_prefix("spec.kcp.").map(|list| (list, index, why.to_owned())));
+    });
+    found
+}
+
+fn read(
+    settings: &PlatformSettings,
+    flags: &KcpSettings,
+    mut report: impl FnMut(&'static str, usize, &str),
+) -> BTreeMap<Key, Result<Connection, String>> {
     let PlatformSettings { kcp: spec, feature_toggles: features, .. } = settings;
     let exposure = settings.exposure.clone().unwrap_or_default();
     let use_defaults = spec.provider_connections.is_empty();
@@ -76,6 +96,7 @@ pub(crate) fn connections(
             let access = access(entry, is_iam.then_some(PROVIDERS_EXPORT))
                 .and_then(|access| check_free(&secret, flags).map(|()| access))
                 .and_then(|access| check_account(&all, &secret, access))
+                .inspect_err(|why| report(list, index, why))
                 .map_err(|why| format!("{list}[{index}]: {why}"));
             all.insert(secret, access.map(|access| Connection { origin, access }));
         }

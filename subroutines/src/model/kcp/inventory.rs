@@ -17,6 +17,7 @@ pub(crate) type InventorySection<K> = BTreeMap<K, BTreeSet<Address>>;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Inventory {
+    pub format: InventoryFormat,
     /// By file, or by the key of the spec.
     pub setup: InventorySection<String>,
     pub features: InventorySection<String>,
@@ -24,6 +25,20 @@ pub(crate) struct Inventory {
     pub connections: InventorySection<Key>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart: Option<Restart>,
+}
+
+/// The version of the stored format. An inventory that does not say has the first.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub(crate) struct InventoryFormat(pub u32);
+
+impl InventoryFormat {
+    pub const CURRENT: Self = Self(1);
+}
+
+impl Default for InventoryFormat {
+    fn default() -> Self {
+        Self(1)
+    }
 }
 
 /// A restart of kcp that is not finished.

@@ -197,7 +197,7 @@ impl Manifest {
     /// The Workspace for an entry of `spec.kcp.extraWorkspaces`.
     pub fn extra_workspace(index: usize, extra: &ExtraWorkspace) -> Result<Self, String> {
         let source = format!("spec.kcp.extraWorkspaces[{index}]");
-        let manifest = WorkspacePath::parse(&extra.path).and_then(|path| {
+        WorkspacePath::parse(&extra.path).and_then(|path| {
             let (parent, name) = path.split().ok_or("the path needs a parent, as in root:team")?;
             let body = json!({
                 "apiVersion": Kind::WORKSPACE.api_version(),
@@ -206,8 +206,7 @@ impl Manifest {
                 "spec": {"type": extra.type_},
             });
             Self::new(&parent, &source, body)
-        });
-        manifest.map_err(|why| format!("{source}: {why}"))
+        })
     }
 }
 

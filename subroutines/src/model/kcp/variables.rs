@@ -42,13 +42,7 @@ impl Variables {
         features: &[FeatureToggle],
         flags: &KcpSettings,
     ) -> Result<Self, String> {
-        let is_plain =
-            |text: &str| text.chars().all(|c| c.is_alphanumeric() || ".-_:[]".contains(c));
-        if !is_plain(exposure.base_domain()) || !is_plain(exposure.protocol()) {
-            return Err(
-                "spec.exposure: baseDomain must be a host name, and protocol a URL scheme".into()
-            );
-        }
+        check_exposure(exposure).map_err(|(field, why)| format!("spec.exposure.{field}: {why}"))?;
         let mut variables = Self::default();
         variables.set("baseDomain", exposure.base_domain());
         variables.set("baseDomainPort", exposure.authority(&[80, 443]));
@@ -80,6 +74,20 @@ impl Variables {
 
     pub fn set_list(&mut self, name: &str, items: &[String]) {
         self.set(name, Vec::from_iter(items.iter().map(|item| scalar(item))));
+    }
+}
+
+/// The error is a field, and what is wrong with it.
+pub(crate) fn check_exposure(exposure: &Exposure) -> Result<(), (&'static str, &'static str)> {
+    let is_plain = |text: &str| text.chars().all(|c| c.is_alphanumeric() || ".-_:[]".contains(c));
+    if !is_plain(exposure.base_domain()) {
+        Err(("baseDomain", "must be a host name, such as portal.example.com"))
+    } else if !is_plain(exposure.protocol()) {
+        Err(("protocol", "must be a URL scheme, such as https"))
+    } else if u16::try_from(exposure.port()).is_err() {
+        Err(("port", "must be between 1 and 65535"))
+    } else {
+        Ok(())
     }
 }
 

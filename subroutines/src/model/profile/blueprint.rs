@@ -1,7 +1,7 @@
 //! A valid input: everything about the platform but the versions.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -17,7 +17,7 @@ use super::{
 use crate::base::path::Path;
 use crate::base::template::Stopwatch;
 use crate::model::argo::project::ProjectSpec;
-use crate::model::content::PlatformSettings;
+use crate::model::content::{PlatformSettings, RemovalPolicy};
 use crate::model::managers::is_from_a_profile;
 use crate::model::node::Findings;
 use crate::model::node::Node;
@@ -33,7 +33,8 @@ pub struct Blueprint {
     /// The profile's Resources that are inputs to its components.
     pub(crate) bindings: Vec<ResourceBinding>,
     pub(crate) project: Option<ProjectSpec>,
-
+    /// The entries that are disabled and have a `removal`, so that one edit can set both.
+    pub(crate) disabled: BTreeMap<Key, RemovalPolicy>,
     pub(crate) settings: PlatformSettings,
     /// The operator's flags.
     pub(crate) flags: Settings,
@@ -44,8 +45,8 @@ pub struct Blueprint {
 #[derive(Default)]
 pub(super) struct Draft {
     pub components: Vec<ComponentSpec>,
-    /// Entries that are disabled or skip their release.
-    pub without_release: BTreeSet<Key>,
+    /// Entries that are disabled or skip their release, with their `removal`.
+    pub without_release: BTreeMap<Key, RemovalPolicy>,
 }
 
 impl Blueprint {
@@ -79,7 +80,12 @@ impl Blueprint {
         infra::read(&infra_node, &infra, &mut draft);
         services::read(&services_node, &services, &mut draft);
         let mut components = distinct(draft.components, findings);
-        dependencies::settle(&mut components, &draft.without_release, findings);
+        let without_release = draft.without_release.keys().cloned().collect();
+        dependencies::settle(&mut components, &without_release, findings);
+        let mut disabled = draft.without_release;
+        disabled.retain(|key, removal| !removal.is_default() && !components.contains_key(key));
+        let settings = PlatformSettings::of(input.spec);
+        super::settings::check(&settings, &input.settings.kcp, findings);
 
         let release_index = release_index(&components, [&infra, &services]);
         let mut bindings: Vec<ResourceBinding> =
@@ -94,8 +100,8 @@ impl Blueprint {
             components,
             release_index: Arc::new(release_index),
             bindings,
-
-            settings: PlatformSettings::of(input.spec),
+            disabled,
+            settings,
             flags: input.settings.clone(),
             warnings: Vec::new(),
         }

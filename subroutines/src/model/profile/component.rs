@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::lookup::Lookup;
 use super::{ReleaseIndex, ResourceBinding};
 use crate::base::path::Path;
-use crate::model::content::Wave;
-use crate::model::node::Findings;
+use crate::model::content::{RemovalPolicy, Wave};
+use crate::model::node::{Findings, Node};
 use crate::model::ocm::Role;
 use crate::model::release::application::ArgoSpec;
 use crate::model::release::{Dependency, ReleaseSpec};
@@ -30,6 +30,21 @@ pub(crate) struct ComponentSpec {
     pub install_after: Vec<Key>,
     pub wave: Option<Wave>,
     pub release: Option<Box<dyn ReleaseSpec>>,
+    pub removal: RemovalPolicy,
+}
+
+/// The `removal` of an entry.
+pub(super) fn removal_policy(entry: &Node<'_>) -> RemovalPolicy {
+    let node = entry.get("removal");
+    match node.text().as_deref() {
+        None | Some("Uninstall") => RemovalPolicy::Uninstall,
+        Some("Keep") => RemovalPolicy::Keep,
+        Some("Forbid") => RemovalPolicy::Forbid,
+        Some(_) => {
+            node.error("must be `Uninstall`, `Keep` or `Forbid`");
+            RemovalPolicy::Forbid
+        }
+    }
 }
 
 impl ComponentSpec {

@@ -1,8 +1,7 @@
 //! The seven fixed entries of `infra`.
 
 use super::blueprint::Draft;
-
-use super::ComponentSpec;
+use super::component::{ComponentSpec, removal_policy};
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, WITHOUT_DIGEST, chart_labels, pairs};
 use super::section::{SECTION_KEYS, Section};
 use crate::base::duration::FLUX_DURATION;
@@ -18,7 +17,7 @@ use crate::model::technology::Technology;
 use crate::object::Key;
 
 const ENTRY_KEYS: &str = "enabled name interval targetNamespace values ocmResourceName \
-    ocmComponentName kustomization syncWave syncOptions ignoreDifferences skipCrds";
+    ocmComponentName kustomization syncWave syncOptions ignoreDifferences skipCrds removal";
 
 /// What sets one entry apart from the others.
 struct InfraEntry {
@@ -135,7 +134,9 @@ pub(super) fn read(infra: &Node<'_>, section: &Section<'_>, draft: &mut Draft) {
                 .components
                 .push(EntryReader { entry, infra, node: &node, section, name }.component());
         } else if let Some(name) = node.value["name"].as_str() {
-            draft.without_release.insert(Key::new(section.release_namespace(), name));
+            draft
+                .without_release
+                .insert(Key::new(section.release_namespace(), name), removal_policy(&node));
         }
     }
 }
@@ -167,6 +168,7 @@ impl EntryReader<'_> {
             install_after: Vec::new(),
             wave: None,
             release: Some(release),
+            removal: removal_policy(self.node),
         }
     }
 

@@ -12,6 +12,7 @@ mod release_index;
 mod problem;
 mod section;
 mod services;
+mod settings;
 mod templating;
 #[cfg(test)]
 pub(crate) mod tests;

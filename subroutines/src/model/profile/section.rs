@@ -2,6 +2,7 @@
 
 use crate::base::names::{NAMESPACE, OBJECT_NAME, Rule};
 use crate::model::node::Node;
+use crate::model::release::application::LOCAL_SERVER;
 use crate::model::technology::Technology;
 
 /// What a section says is copied into each of its components, so it must be small.
@@ -47,7 +48,7 @@ impl<'a> Section<'a> {
             home,
             technology: technology(&node.get("deploymentTechnology")),
             release_namespace: node.get("deploymentNamespace").checked(NAMESPACE),
-            destination_server: server.unwrap_or_else(|| "https://kubernetes.default.svc".into()),
+            destination_server: server.unwrap_or_else(|| LOCAL_SERVER.into()),
             argocd_namespace: node.get("argocdNamespace").checked(NAMESPACE),
             ocm: defaults.with_names_of(&ocm),
         }

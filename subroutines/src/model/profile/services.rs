@@ -1,8 +1,7 @@
 //! The entries of `components.services`.
 
 use super::blueprint::Draft;
-
-use super::ComponentSpec;
+use super::component::{ComponentSpec, removal_policy};
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, chart_labels};
 use super::section::{SECTION_KEYS, Section, reference_path};
 use crate::base::duration::FLUX_DURATION;
@@ -17,7 +16,7 @@ use crate::object::Key;
 const SERVICE_KEYS: &str = "enabled skipHelmRelease gitRepo path helmRepo chart \
     absoluteReferencePath referencePath external ocm chartResources imageResources imageResource \
     values dependsOn targetNamespace suspend postRenderers install upgrade syncWave syncOptions \
-    ignoreDifferences skipCrds repoURL version";
+    ignoreDifferences skipCrds repoURL version removal";
 const IMAGE_KEYS: &str = "name resource labels annotations absoluteReferencePath referencePath";
 
 pub(super) fn read(components: &Node<'_>, section: &Section<'_>, draft: &mut Draft) {
@@ -29,7 +28,7 @@ pub(super) fn read(components: &Node<'_>, section: &Section<'_>, draft: &mut Dra
         let service = Service { name, node: &node, section, timeout: timeout.as_deref() };
         let component = node.get("enabled").is_on().then(|| service.component(key.clone()));
         if component.as_ref().is_none_or(|component| component.release.is_none()) {
-            draft.without_release.insert(key);
+            draft.without_release.insert(key, removal_policy(&node));
         }
         draft.components.extend(component);
     }
@@ -68,6 +67,7 @@ impl Service<'_> {
             install_after: Vec::new(),
             wave: None,
             release: if has_release { self.release() } else { None },
+            removal: removal_policy(node),
         }
     }
 

@@ -386,3 +386,32 @@ fn argo_cd_has_helms_limit_on_names_unless_there_may_be_no_chart() {
     };
     assert_eq!((is_valid(""), is_valid(", gitRepo: true")), (false, true));
 }
+
+#[test]
+fn the_settings_and_a_removal_policy_are_checked_with_their_keys() {
+    let error = |spec, profile| read(spec, profile, "").err().unwrap().to_string();
+    let connection = json!({"secret": "s", "namespace": "Acme", "adminAuth": true, "path": "root"});
+    let wait = json!({"group": "", "version": "v1", "kind": "Pod", "conditionType": "Ready"});
+    for (spec, start) in [
+        (
+            json!({"kcp": {"extraProviderConnections": [connection]}}),
+            "spec.kcp.extraProviderConnections[0]: namespace must be",
+        ),
+        (
+            json!({"wait": {"resourceTypes": [wait]}}),
+            "spec.wait.resourceTypes[0]: conditionType and",
+        ),
+        (
+            json!({"exposure": {"baseDomain": "https://a/"}}),
+            "spec.exposure.baseDomain: must be a host name",
+        ),
+        (json!({"exposure": {"port": 70000}}), "spec.exposure.port: must be between"),
+    ] {
+        let found = error(spec, "components: {}");
+        assert!(found.starts_with(start), "{found}");
+    }
+    let misspelt = services("a: {enabled: true, removal: keep}");
+    assert!(
+        error(json!({}), &misspelt).ends_with("a.removal: must be `Uninstall`, `Keep` or `Forbid`")
+    );
+}

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::kind::{ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit};
+use super::installation::{Installation, last_part, text_or};
+use super::kind::{Deletion, ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit};
 use crate::base::digest::Digest;
 use crate::base::json::is_on;
 use crate::base::yaml;
@@ -15,7 +16,9 @@ use crate::model::health::{Health, State};
 use crate::model::ocm::Artifact;
 use crate::model::technology::Technology;
 use crate::object::redact::controller_message;
-use crate::object::{DesiredObject, Kind, Live, ObjectRef, Rules, kinds};
+use crate::object::{
+    ControllerRequest, DesiredObject, Kind, Live, ObjectRef, Rules, kinds, test_operation,
+};
 
 kinds! { APPLICATION = "argoproj.io/v1alpha1" "Application" "applications" true; }
 
@@ -25,9 +28,13 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     read_service: |service| Some(Box::new(ArgoSpec::read(service))),
     waits_for_own_kind: false,
     health: |objects| observe(objects.release).health.clone(),
-    identity: &["/spec/destination"],
+    installation,
+    looks_rendered: |application| application["spec"]["project"] == project::NAME,
+    storage_key: None,
+    order_field: Some(("/metadata/annotations", WAVE_ANNOTATION)),
+    prepare_deletion,
     version: &["/spec/source/targetRevision"],
-    finalizers: &["resources-finalizer.argocd.argoproj.io"],
+    finalizers: &[FINALIZER],
     rules: RULES,
     request: |live| observe(live).stale_sync.as_ref().map(StaleSync::request),
     set_versions: Some(set_versions),
@@ -39,6 +46,12 @@ const RULES: Rules = Rules {
     suspend: None,
     // A request to sync is made once, and is never desired state.
     ignored: &[&["operation"]],
+    exclusive: &[
+        &["spec", "sources"],
+        &["spec", "source", "chart"],
+        &["spec", "source", "path"],
+        &["spec", "source", "helm", "valuesObject"],
+    ],
     yaml_texts: &[&["spec", "source", "helm", "values"]],
     // Each sync stores it again, without such fields as `group: ""`.
     drops_empty_texts: true,
@@ -53,6 +66,10 @@ const RULES: Rules = Rules {
     ..Rules::DEFAULT
 };
 
+/// Makes Argo CD delete an Application's objects with it.
+const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
+/// The cluster that Argo CD runs in.
+pub(crate) const LOCAL_SERVER: &str = "https://kubernetes.default.svc";
 const WAVE_ANNOTATION: &str = "argocd.argoproj.io/sync-wave";
 
 pub(crate) struct ArgoSpec {
@@ -140,6 +157,47 @@ impl ReleaseSpec for ArgoSpec {
         });
         input.object(Kind::APPLICATION, metadata, spec)
     }
+}
+
+fn installation(application: &Value, _source: &Value) -> Installation {
+    let source = &application["spec"]["source"];
+    let (chart, repository) = match source["path"].as_str() {
+        None => (last_part(source, "/chart"), String::new()),
+        Some(_) if text(&source["repoURL"]).starts_with("oci://") => {
+            (last_part(source, "/repoURL"), String::new())
+        }
+        Some(_) => (last_part(source, "/path"), last_part(source, "/repoURL")),
+    };
+    let server = text_or(application, "/spec/destination/server", "");
+    Installation {
+        name: text_or(source, "/helm/releaseName", text(&application["metadata"]["name"])),
+        namespace: text_or(application, "/spec/destination/namespace", ""),
+        chart,
+        repository,
+        storage_namespace: String::new(),
+        is_remote: server != LOCAL_SERVER,
+        server,
+    }
+}
+
+fn prepare_deletion(application: &Value, deletion: Deletion) -> Option<ControllerRequest> {
+    let found = &application["metadata"]["finalizers"];
+    let before = found.as_array().cloned().unwrap_or_default();
+    let mut after = before.clone();
+    match deletion {
+        // Argo CD adds finalizers of its own for a chart's delete hooks.
+        Deletion::Orphan => after.retain(|it| !text(it).contains("-finalizer.argocd.argoproj.io")),
+        Deletion::Uninstall if before.iter().any(|it| text(it).starts_with(FINALIZER)) => {}
+        Deletion::Uninstall => after.push(FINALIZER.into()),
+    }
+    let path = "/metadata/finalizers";
+    (after != before).then(|| ControllerRequest {
+        field: "metadata.finalizers".into(),
+        operations: vec![
+            test_operation(path, found.clone()),
+            json!({"op": "add", "path": path, "value": after}),
+        ],
+    })
 }
 
 /// Sets the fields of an Application's `source`, which must be a map, that a chart decides.

@@ -3,7 +3,10 @@
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::kind::{ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit};
+use super::installation::{Installation, last_part, text_or};
+use super::kind::{
+    ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit, prepare_flux_deletion,
+};
 use crate::base::json::is_on;
 use crate::base::names::NAMESPACE;
 use crate::model::flux;
@@ -23,12 +26,11 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     health: |objects| {
         flux::health::release_health(objects, &Judge { rules: &RULES, has_tried, health })
     },
-    identity: &[
-        "/spec/releaseName",
-        "/spec/targetNamespace",
-        "/spec/storageNamespace",
-        "/spec/chart/spec/chart",
-    ],
+    installation,
+    looks_rendered: |release| release["spec"]["releaseName"] == release["metadata"]["name"],
+    storage_key: Some("storageNamespace"),
+    order_field: Some(("/spec", "dependsOn")),
+    prepare_deletion: prepare_flux_deletion,
     version: &["/spec/chart/spec/version"],
     finalizers: &[],
     rules: RULES,
@@ -40,6 +42,7 @@ const RULES: Rules = Rules {
     // An apply turns an emptied map in `values` into null, which means something else to Helm.
     write: WriteMethod::JsonPatch,
     suspend: Some("suspend"),
+    exclusive: &[&["spec", "chart"], &["spec", "chartRef"]],
     verbatim: Some(&["spec", "values"]),
     is_default: |field, value| match field {
         ["spec", "values"] => !is_on(value),
@@ -164,6 +167,30 @@ impl ReleaseSpec for HelmSpec {
 
     fn is_suspended(&self) -> bool {
         self.suspend
+    }
+}
+
+fn installation(release: &Value, source: &Value) -> Installation {
+    let (home, name) =
+        (text_or(release, "/metadata/namespace", ""), text_or(release, "/metadata/name", ""));
+    let default_name = match text_or(release, "/spec/targetNamespace", "").as_str() {
+        "" => name,
+        target => format!("{target}-{name}"),
+    };
+    let chart = match source["kind"].as_str() {
+        _ if release["spec"]["chart"].is_object() => last_part(release, "/spec/chart/spec/chart"),
+        Some(_) => last_part(source, "/spec/url"),
+        None => text_or(release, "/status/history/0/chartName", ""),
+    };
+    let is_from_git = source["kind"] == Kind::GIT_REPOSITORY.name();
+    Installation {
+        name: text_or(release, "/spec/releaseName", &default_name),
+        namespace: text_or(release, "/spec/targetNamespace", &home),
+        chart,
+        repository: if is_from_git { last_part(source, "/spec/url") } else { String::new() },
+        storage_namespace: text_or(release, "/spec/storageNamespace", &home),
+        server: String::new(),
+        is_remote: release["spec"]["kubeConfig"].is_object(),
     }
 }
 

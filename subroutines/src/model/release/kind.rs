@@ -4,9 +4,11 @@ use std::any::Any;
 use std::sync::Arc;
 
 use platform_mesh_api::OPERATOR_CREATED_LABEL;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Installation;
+use crate::base::json::is_on;
 use crate::model::flux::status::{self, FluxStatus};
 use crate::model::health::{Health, ReleaseObjects};
 use crate::model::node::Node;
@@ -24,9 +26,16 @@ pub(crate) struct ReleaseKind {
     /// dependency the operator holds back its creation.
     pub waits_for_own_kind: bool,
     pub health: fn(ReleaseObjects<'_>) -> Health,
-    /// JSON pointers to the fields that say which installation it is. When one changes, its
-    /// controller removes the old installation and makes a new one.
-    pub identity: &'static [&'static str],
+    /// What a release installs, given the release and its source, which may be null.
+    pub installation: fn(&Value, &Value) -> Installation,
+    /// Whether a live release has what the operator always renders, besides its label.
+    pub looks_rendered: fn(&Value) -> bool,
+    /// The key of `spec` that says where Helm keeps its record, if the kind has one.
+    pub storage_key: Option<&'static str>,
+    /// The field that follows from its dependencies: a JSON pointer to a map, and a key in it.
+    pub order_field: Option<(&'static str, &'static str)>,
+    /// What must change in a live release before it is deleted, if anything still must.
+    pub prepare_deletion: fn(&Value, Deletion) -> Option<ControllerRequest>,
     /// JSON pointers to where it may name its chart's version.
     pub version: &'static [&'static str],
     /// The finalizers that it is rendered with.
@@ -38,6 +47,34 @@ pub(crate) struct ReleaseKind {
     /// Puts the versions of users' own Resources into a release of theirs. `None` if they cannot
     /// name this kind.
     pub set_versions: Option<fn(&mut Value, &VersionEdit<'_>)>,
+}
+
+/// What deleting a release does to its workloads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Deletion {
+    #[default]
+    Uninstall,
+    Orphan,
+}
+
+/// Flux uninstalls nothing when a suspended release is deleted.
+pub(super) fn prepare_flux_deletion(
+    release: &Value,
+    deletion: Deletion,
+) -> Option<ControllerRequest> {
+    let is_suspended = release["spec"]["suspend"] == true;
+    let traces = ["storageNamespace", "history", "inventory", "lastAttemptedRevision"];
+    let must_change = match deletion {
+        Deletion::Orphan => !is_suspended,
+        // Resuming one that has never run would install it, hooks and CRDs included.
+        Deletion::Uninstall => {
+            is_suspended && traces.iter().any(|key| is_on(&release["status"][key]))
+        }
+    };
+    must_change.then(|| ControllerRequest {
+        field: "spec.suspend".into(),
+        operations: vec![json!({"op": "add", "path": "/spec/suspend", "value": !is_suspended})],
+    })
 }
 
 impl ReleaseKind {

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::kind::{ReleaseInput, ReleaseKind, ReleaseSpec};
+use super::installation::{Installation, last_part, text_or};
+use super::kind::{ReleaseInput, ReleaseKind, ReleaseSpec, prepare_flux_deletion};
 use crate::model::flux;
 use crate::model::flux::health::{Attempt, Judge, not_picked_up, with_ready_condition};
 use crate::model::health::{Health, State};
@@ -19,7 +20,19 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     health: |objects| {
         flux::health::release_health(objects, &Judge { rules: &RULES, has_tried, health })
     },
-    identity: &["/spec/targetNamespace"],
+    installation: |kustomization, source| Installation {
+        namespace: text_or(kustomization, "/spec/targetNamespace", ""),
+        chart: Some(last_part(kustomization, "/spec/path"))
+            .filter(|it| !it.is_empty())
+            .unwrap_or(".".into()),
+        repository: last_part(source, "/spec/url"),
+        is_remote: kustomization["spec"]["kubeConfig"].is_object(),
+        ..Installation::default()
+    },
+    looks_rendered: |it| it["spec"]["sourceRef"]["name"] == it["metadata"]["name"],
+    storage_key: None,
+    order_field: None,
+    prepare_deletion: prepare_flux_deletion,
     version: &[],
     finalizers: &[],
     rules: RULES,

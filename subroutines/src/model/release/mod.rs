@@ -7,13 +7,15 @@ mod compare_tests;
 #[cfg(test)]
 mod health_tests;
 pub(crate) mod helm_release;
+mod installation;
 mod kind;
 pub(crate) mod kustomization;
 
 use serde_json::Value;
 
+pub(crate) use self::installation::Installation;
 pub(crate) use self::kind::{
-    Dependency, ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit,
+    Deletion, Dependency, ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit,
 };
 use super::flux;
 use super::health::{Health, ReleaseObjects};

@@ -59,22 +59,41 @@ pub(crate) fn render_with(
         let resources = bindings.iter().map(|binding| &binding.resource);
         let awaited: Vec<Key> = resources.filter(|r| !pins.contains_key(r)).cloned().collect();
         let entry = if awaited.is_empty() {
-            component(blueprint, spec, &bindings, pins).map(Arc::new)
+            component(blueprint, spec, &bindings, pins).map(|it| (key.clone(), Arc::new(it)))
         } else {
             held.insert(key.clone(), awaited);
-            in_force.and_then(|content| content.components.get(key).cloned())
+            in_force.and_then(|content| entry_to_keep(key, blueprint, content))
         };
-        if let Some(entry) = entry {
-            components.insert(key.clone(), entry);
-        }
+        components.extend(entry);
     }
-    let mut kept = held.keys().filter_map(|key| components.get(key)?.release.as_ref());
+    for (key, &removal) in &blueprint.disabled {
+        let entry = Component { removal, is_disabled: true, ..Component::default() };
+        components.insert(key.clone(), Arc::new(entry));
+    }
+    let is_held = |key: &Key| held.contains_key(key) || !blueprint.components.contains_key(key);
+    let mut kept =
+        components.iter().filter(|(key, _)| is_held(key)).filter_map(|(_, it)| it.release.as_ref());
     let needs_old_project = kept.any(|release| release.target().kind == Kind::APPLICATION);
     let old_project =
         in_force.and_then(|content| content.project.as_ref()).filter(|_| needs_old_project);
     let project = project::widened_project(app_project(blueprint).as_ref(), old_project);
     let settings = blueprint.settings.clone();
     Rendered { content: Content { components, project, settings }, held }
+}
+
+/// What an unresolved component has in force. If it is on its way to another namespace, that is its
+/// entry in the old one, which would otherwise look removed.
+fn entry_to_keep(
+    key: &Key,
+    blueprint: &Blueprint,
+    in_force: &Content,
+) -> Option<(Key, Arc<Component>)> {
+    let has_left = |(old, _): &(&Key, &Arc<Component>)| {
+        old.name() == key.name() && !blueprint.components.contains_key(old)
+    };
+    let all = &in_force.components;
+    let (key, entry) = all.get_key_value(key).or_else(|| all.iter().find(has_left))?;
+    Some((key.clone(), entry.clone()))
 }
 
 fn component(
@@ -124,6 +143,8 @@ fn component(
         resources: spec.lookups.iter().map(|lookup| lookup.object.target().key.clone()).collect(),
         pins: bindings.iter().filter_map(pin).collect(),
         inherited: false,
+        removal: spec.removal,
+        is_disabled: false,
     })
 }
 

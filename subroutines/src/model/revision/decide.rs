@@ -2,13 +2,13 @@
 
 use platform_mesh_api::{ApprovalMode, PlatformMesh};
 
-use super::Plan;
-use crate::model::argo::project::widened_project;
-use crate::model::content::{Cause, Content, Counts, Revision, Start};
+use super::{Assessment, Plan};
+use crate::model::content::{Cause, Content, Counts, LostSettings, Revision, Start};
 use crate::model::render::Rendered;
+use crate::settings::KcpSettings;
 
-/// Removing more releases than this at once looks like a file that was cut short.
-const MAX_ROUTINE_REMOVALS: usize = 3;
+/// More impacts than this at once look like a file that was cut short.
+pub const MAX_ROUTINE_IMPACTS: usize = 3;
 
 const MAX_SPLITS: usize = 10;
 
@@ -34,11 +34,14 @@ pub struct Next {
     /// What it changes.
     pub counts: Counts,
     pub(crate) split_from: Vec<Start>,
+    pub(crate) lost_settings: Option<LostSettings>,
+    /// The approval that let it go ahead.
+    pub(crate) approval: Option<String>,
 }
 
 impl Next {
     pub(crate) fn new(content: Content, cause: Cause, counts: Counts) -> Self {
-        Self { content, cause, counts, split_from: Vec::new() }
+        Self { content, cause, counts, split_from: Vec::new(), lost_settings: None, approval: None }
     }
 }
 
@@ -54,97 +57,103 @@ pub struct Waiting {
 /// Why a plan needs approval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hold {
-    /// It removes many releases, or all of them.
+    /// It has many impacts, or one on every release.
     MassRemoval,
     /// It changes what the Go operator left.
     Takeover,
     /// The mode is Manual.
     Manual,
-    /// It removes a release.
+    /// It has an impact: it reinstalls, moves or removes a release, or revokes a kubeconfig.
     Removal,
 }
 
-/// Decides by the approval settings of `mesh`.
+/// Decides by the approval settings of `mesh`, for an operator with the default flags.
 pub fn decide(mesh: &PlatformMesh, base: Option<&Revision>, rendered: &Rendered) -> Decision {
-    decide_on(&Plan::new(base, &rendered.content), mesh, base, rendered)
+    let flags = KcpSettings::default();
+    let change = Assessment::new(base, &rendered.content, &flags);
+    decide_on(&change, mesh, base, rendered.held.is_empty(), &flags)
 }
 
-/// Like [`decide`], where the `plan` from `base` to `rendered` is at hand.
+/// `is_whole` says that no component is left out of `change`.
 pub(crate) fn decide_on(
-    plan: &Plan,
+    change: &Assessment,
     mesh: &PlatformMesh,
     base: Option<&Revision>,
-    rendered: &Rendered,
+    is_whole: bool,
+    flags: &KcpSettings,
 ) -> Decision {
-    let desired = &rendered.content;
-    let record = |content, cause, counts| Decision::Record(Next::new(content, cause, counts));
-    if plan.is_empty() {
+    let next =
+        |change: &Assessment, cause| Next::new(change.content.clone(), cause, change.plan.counts());
+    if change.is_empty() {
         // That a takeover found no difference must be recorded, or the next edit would be held.
-        let confirms = |base: &Revision| rendered.held.is_empty() && base.content.has_inherited();
+        let confirms = |base: &Revision| is_whole && base.content.has_inherited();
         // The order shows in no object, and a release may be waiting for what it no longer needs.
         let reorders = |base: &Revision| {
-            !base.content.has_inherited() && base.content.differs_in_order_from(desired)
+            !base.content.has_inherited() && base.content.differs_in_order_from(&change.content)
         };
         if base.is_none_or(|base| confirms(base) || reorders(base)) {
-            return record(desired.clone(), Cause::Change, Counts::default());
+            return Decision::Record(next(change, Cause::Change));
         }
         return Decision::Keep;
     }
-    // One commit reaches the profile and the PlatformMesh at two moments. If a part of its change
-    // went ahead in between, its approval still counts for the rest.
-    let earlier = base.into_iter().flat_map(|base| &base.split_from);
-    let fits =
-        |id: &&str| *id == plan.id || earlier.clone().any(|start| start.plan_id(desired) == *id);
-    if let Some(id) = mesh.approvals().find(fits) {
-        return record(desired.clone(), Cause::Approval { plan: id.to_owned() }, plan.counts());
+    if let Some(id) = approval_of(change, mesh, base) {
+        let cause = Cause::Approval { plan: id.to_owned() };
+        return Decision::Record(Next { approval: Some(id.to_owned()), ..next(change, cause) });
     }
-    let Some(hold) = hold(mesh, base, plan) else {
-        return record(desired.clone(), Cause::Change, plan.counts());
+    let Some(hold) = hold(mesh, base, change) else {
+        return Decision::Record(next(change, Cause::Change));
     };
     if let Some(base) = base.filter(|_| hold == Hold::Removal) {
-        let rest = without_removals(&base.content, desired, plan);
-        let partial = Plan::new(Some(base), &rest);
-        if !partial.is_empty() {
+        let updates = change.updates_only(base, flags);
+        if !updates.is_empty() && updates.impacts.is_empty() {
             let start = Start { number: base.number, content: base.content.digest() };
-            let split_from = [start].into_iter().chain(earlier.copied()).take(MAX_SPLITS).collect();
+            let starts = [start].into_iter().chain(base.split_from.iter().copied());
             return Decision::Record(Next {
-                split_from,
-                ..Next::new(rest, Cause::Change, partial.counts())
+                split_from: starts.take(MAX_SPLITS).collect(),
+                lost_settings: base.lost_settings.clone(),
+                ..next(&updates, Cause::Change)
             });
         }
     }
-    Decision::Wait(Waiting { plan: plan.clone(), hold })
+    Decision::Wait(Waiting { plan: change.plan.clone(), hold })
 }
 
-fn hold(mesh: &PlatformMesh, base: Option<&Revision>, plan: &Plan) -> Option<Hold> {
+/// The id on `mesh` that approves `change`, if there is one.
+pub(crate) fn approval_of<'a>(
+    change: &Assessment,
+    mesh: &'a PlatformMesh,
+    base: Option<&Revision>,
+) -> Option<&'a str> {
+    // One commit reaches the profile and the PlatformMesh at two moments. If a part of its change
+    // went ahead in between, its approval still counts for the rest.
+    let earlier = base.into_iter().flat_map(|base| &base.split_from);
+    let fits = |id: &&str| {
+        *id == change.plan.id || earlier.clone().any(|start| start.plan_id(change.end) == *id)
+    };
+    mesh.approvals().find(fits).filter(|_| change.forbidden().next().is_none())
+}
+
+fn hold(mesh: &PlatformMesh, base: Option<&Revision>, change: &Assessment) -> Option<Hold> {
     let approval = mesh.spec.approval.clone().unwrap_or_default();
     let components = base.map(|base| &base.content.components);
     let running = components.into_iter().flatten().filter(|(_, c)| c.release.is_some()).count();
-    let removed = plan.removed_releases().count();
+    let on_releases = change.impacts.iter().filter(|it| it.object.kind.is_release()).count();
     let is_takeover = base.is_some_and(|b| b.cause == Cause::Takeover && b.content.has_inherited());
-    let touches_inherited = plan.changes.iter().any(|change| {
+    let touches_inherited = change.plan.changes.iter().any(|change| {
         let entry = components.and_then(|components| components.get(&change.target.key));
         entry.is_some_and(|entry| entry.inherited)
     });
+    let may_prune = approval.auto_prune && change.forbidden().next().is_none();
 
-    if removed > MAX_ROUTINE_REMOVALS || (removed > 0 && removed == running) {
+    if change.impacts.len() > MAX_ROUTINE_IMPACTS || (on_releases > 0 && on_releases == running) {
         Some(Hold::MassRemoval)
     } else if is_takeover || touches_inherited {
         Some(Hold::Takeover)
     } else if approval.mode == Some(ApprovalMode::Manual) {
         Some(Hold::Manual)
-    } else if removed > 0 && !approval.auto_prune {
+    } else if !change.impacts.is_empty() && !may_prune {
         Some(Hold::Removal)
     } else {
         None
     }
-}
-
-/// `desired`, except that each component whose release it removes stays as it is.
-fn without_removals(base: &Content, desired: &Content, plan: &Plan) -> Content {
-    let mut rest = desired.clone();
-    let kept = plan.removed_releases().filter_map(|key| base.components.get_key_value(key));
-    rest.components.extend(kept.map(|(key, entry)| (key.clone(), entry.clone())));
-    rest.project = widened_project(desired.project.as_ref(), base.project.as_ref());
-    rest
 }

@@ -1,6 +1,7 @@
 //! A revision as a Secret.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
+use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -11,8 +12,10 @@ use platform_mesh_api::REVISION_SECRET_TYPE;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::base::names::shortened;
-use crate::model::content::Revision;
+use crate::base::names::{NAMESPACE, OBJECT_NAME, shortened};
+use crate::model::content::{Component, Revision};
+use crate::model::flux::SOURCE_KINDS;
+use crate::model::kinds::is_delivered;
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
 const FORMAT: u32 = 1;
@@ -23,7 +26,8 @@ const PLATFORM_LABEL: &str = "core.platform-mesh.io/platform-mesh";
 
 /// The API server's limit for a Secret, less room for the other keys.
 const MAX_PAYLOAD: usize = (1 << 20) - 1024;
-const MAX_UNPACKED: u64 = 256 << 20;
+/// A little more than the largest input. Opening a revision takes twice its size in memory.
+const MAX_UNPACKED: u64 = 80 << 20;
 
 /// Why a revision Secret cannot be opened.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -38,8 +42,12 @@ pub enum Unreadable {
 
 /// A revision that does not fit in a Secret.
 #[derive(Debug, thiserror::Error)]
-#[error("the revision takes {0} bytes when compressed, and a Secret holds 1 MiB")]
-pub(crate) struct TooLarge(usize);
+pub(crate) enum TooLarge {
+    #[error("the revision takes {0} bytes when compressed, and a Secret holds 1 MiB")]
+    Compressed(usize),
+    #[error("the revision takes {0} bytes, and the limit is 80 MiB")]
+    Unpacked(usize),
+}
 
 fn name_prefix(mesh: &Key) -> String {
     format!("{}-revision-", shortened(mesh.name(), 220))
@@ -51,6 +59,12 @@ pub(super) fn number_in(mesh: &Key, secret: &Key) -> Option<i64> {
     digits.parse().ok().filter(|number: &i64| *number > 0 && number.to_string() == digits)
 }
 
+/// The PlatformMesh whose revision a Secret of that name holds, as far as the name tells.
+pub(super) fn mesh_of(secret: &Key) -> Option<(Key, i64)> {
+    let (name, number) = secret.name().rsplit_once("-revision-")?;
+    Some((Key::new(secret.namespace(), name), number.parse().ok()?))
+}
+
 fn checksum(payload: &[u8]) -> String {
     format!("{:x}", Sha256::digest(payload))
 }
@@ -59,6 +73,9 @@ impl Revision {
     /// The Secret has no owner reference: it must outlive a deleted PlatformMesh, as the platform does.
     pub(crate) fn to_secret(&self, mesh: &Key) -> Result<DesiredObject, TooLarge> {
         let json = serde_json::to_vec(self).unwrap_or_default();
+        if json.len() as u64 > MAX_UNPACKED {
+            return Err(TooLarge::Unpacked(json.len()));
+        }
         let pack = |level| {
             let mut encoder = GzEncoder::new(Vec::new(), level);
             encoder.write_all(&json).and_then(|()| encoder.finish()).unwrap_or_default()
@@ -69,7 +86,7 @@ impl Revision {
             payload = pack(Compression::best());
         }
         if payload.len() > MAX_PAYLOAD {
-            return Err(TooLarge(payload.len()));
+            return Err(TooLarge::Compressed(payload.len()));
         }
 
         let name = format!("{}{}", name_prefix(mesh), self.number);
@@ -103,14 +120,50 @@ impl Revision {
         if field(CHECKSUM_KEY)? != checksum(payload).as_bytes() {
             return Err(Damaged("its checksum does not match"));
         }
-        let mut json = Vec::new();
-        let unpacked = GzDecoder::new(payload).take(MAX_UNPACKED).read_to_end(&mut json);
-        unpacked.map_err(|_| Damaged("it does not unpack"))?;
+        // It is measured first, so that one past the limit takes no memory.
+        let unpack = || GzDecoder::new(payload).take(MAX_UNPACKED + 1);
+        let not_packed = |_| Damaged("it does not unpack");
+        let size = io::copy(&mut unpack(), &mut io::sink()).map_err(not_packed)?;
+        if size > MAX_UNPACKED {
+            return Err(Damaged("it unpacks to more than 80 MiB"));
+        }
+        let mut json = Vec::with_capacity(size as usize);
+        unpack().read_to_end(&mut json).map_err(not_packed)?;
         let revision: Self =
             serde_json::from_slice(&json).map_err(|_| Damaged("it does not parse"))?;
         if revision.number != number {
             return Err(Damaged("it holds another revision than its name says"));
         }
+        if !revision.has_only_its_own_kinds() {
+            return Err(Damaged("it holds something else than sources and releases"));
+        }
         Ok(revision)
+    }
+
+    /// The operator writes and deletes what a revision names, with rights that whoever made the
+    /// Secret may lack.
+    fn has_only_its_own_kinds(&self) -> bool {
+        let is_named =
+            |key: &Key| (NAMESPACE.allows)(key.namespace()) && (OBJECT_NAME.allows)(key.name());
+        let is_sound = |object: &DesiredObject, key: &Key, is_its_kind: fn(Kind) -> bool| {
+            let target = object.target();
+            is_its_kind(target.kind) && target.key == *key && object.value().is_object()
+        };
+        let is_component = |(key, it): (&Key, &Arc<Component>)| {
+            (it.is_disabled && it.objects().next().is_none() || is_named(key))
+                && it.source.iter().all(|it| is_sound(it, key, |kind| SOURCE_KINDS.contains(&kind)))
+                && it.release.iter().all(|it| is_sound(it, key, Kind::is_release))
+                && it.resources.iter().all(is_named)
+        };
+        let is_project = |it: &DesiredObject| {
+            let key = &it.target().key;
+            is_named(key) && is_sound(it, key, |kind| kind == Kind::APP_PROJECT)
+        };
+        let is_prunable = |it: &ObjectRef| {
+            (is_delivered(it.kind) || it.kind == Kind::RESOURCE) && is_named(&it.key)
+        };
+        self.content.components.iter().all(is_component)
+            && self.content.project.iter().all(is_project)
+            && self.retired.iter().all(|entry| is_prunable(&entry.object))
     }
 }

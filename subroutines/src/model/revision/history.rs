@@ -1,12 +1,12 @@
 //! The revisions that one PlatformMesh has on record.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Unreadable;
-use super::format::number_in;
+use super::format::{mesh_of, number_in};
 use crate::model::content::Revision;
-use crate::object::{Key, Live};
+use crate::object::{Key, Kind, Live, ObjectRef};
 
 const KEPT: usize = 10;
 
@@ -17,6 +17,31 @@ impl History {
     /// Picks those of `mesh` from the revision Secrets of its namespace.
     pub fn new(mesh: &Key, secrets: impl IntoIterator<Item = Arc<Live>>) -> Self {
         Self(secrets.into_iter().filter_map(|s| Some((number_in(mesh, &s.key)?, s))).collect())
+    }
+
+    /// The history of each PlatformMesh that has one among `secrets`, whether it exists or not.
+    pub(crate) fn all_in(secrets: impl IntoIterator<Item = Arc<Live>>) -> Vec<Self> {
+        let mut all = BTreeMap::<Key, BTreeMap<i64, Arc<Live>>>::new();
+        for secret in secrets {
+            if let Some((mesh, number)) = mesh_of(&secret.key) {
+                all.entry(mesh).or_default().insert(number, secret);
+            }
+        }
+        all.into_values().map(Self).collect()
+    }
+
+    /// Whether the revision in force has `target`, or has retired it with this `uid`.
+    pub fn lists(&self, target: &ObjectRef, uid: Option<&str>) -> bool {
+        let Some((&number, secret)) = self.0.last_key_value() else { return false };
+        let listed = secret.memo(|| self.open(number).and_then(Result::ok).map(Listed::by));
+        listed.as_ref().as_ref().is_some_and(|Listed { in_force, retired }| {
+            in_force.contains(target) || uid.is_some_and(|uid| retired.contains(uid))
+        })
+    }
+
+    /// The revisions that can be opened, newest first.
+    pub fn readable(&self) -> impl Iterator<Item = Revision> {
+        self.numbers().rev().filter_map(|number| self.open(number)?.ok())
     }
 
     /// The numbers, oldest first.
@@ -48,5 +73,27 @@ impl History {
         let old = self.0.iter().rev().skip(KEPT).filter(|(n, _)| !protected.contains(&Some(**n)));
         old.filter(|(n, _)| !matches!(self.open(**n), Some(Err(Unreadable::NewerFormat(_)))))
             .map(|(_, secret)| secret)
+    }
+}
+
+/// All that is kept in memory of a revision that is only asked what it lists.
+struct Listed {
+    in_force: BTreeSet<ObjectRef>,
+    /// UIDs.
+    retired: BTreeSet<String>,
+}
+
+impl Listed {
+    fn by(Revision { content, retired, .. }: Revision) -> Self {
+        let resources = content.components.values().flat_map(|component| &component.resources);
+        let resources = resources.map(|key| ObjectRef { kind: Kind::RESOURCE, key: key.clone() });
+        Self {
+            in_force: content.objects().map(|it| it.target().clone()).chain(resources).collect(),
+            retired: retired
+                .into_iter()
+                .filter_map(|entry| entry.uid)
+                .filter(|uid| !uid.is_empty())
+                .collect(),
+        }
     }
 }

@@ -1,23 +1,33 @@
 //! Revisions and the plans that lead from one to the next.
 
+mod assessment;
 mod baseline;
 mod debounce;
 #[cfg(test)]
 mod debounce_tests;
 mod decide;
 mod format;
+mod helm_storage;
 mod history;
+mod impact;
+#[cfg(test)]
+mod impact_tests;
 mod plan;
 pub(crate) mod prune;
 mod reclaim;
+mod rollback;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub use assessment::Assessment;
 pub(crate) use baseline::baseline;
 pub(crate) use debounce::VersionDebouncer;
-pub(crate) use decide::decide_on;
-pub use decide::{Decision, Hold, Next, Waiting, decide};
+pub use decide::{Decision, Hold, MAX_ROUTINE_IMPACTS, Next, Waiting, decide};
+pub(crate) use decide::{approval_of, decide_on};
 pub use format::Unreadable;
 pub use history::History;
+pub use impact::Impact;
+pub(crate) use impact::impacts;
 pub use plan::{Change, Plan};
 pub(crate) use reclaim::fields_to_reclaim;
+pub use rollback::roll_back;

@@ -2,12 +2,10 @@
 
 use std::fmt;
 
-use platform_mesh_api::PlanStatus;
-
 use crate::base::digest::Digest;
 use crate::model::content::{Content, Counts, PlatformSettings, Revision, Start};
-use crate::model::{kinds, release};
-use crate::object::{Comparison, DesiredObject, Key, ObjectRef, Ownership, Strictness};
+use crate::model::kinds;
+use crate::object::{Comparison, DesiredObject, ObjectRef, Ownership, Strictness};
 
 /// What must happen to get from a revision to some content.
 #[derive(Clone, Debug)]
@@ -32,29 +30,28 @@ pub struct Change {
     pub after: Option<DesiredObject>,
 }
 
-impl Change {
-    /// Whether it changes which installation a release stands for. Flux or Argo CD then removes
-    /// the old one and makes a new one.
-    pub fn changes_identity(&self) -> bool {
-        let (Some(release), Some(before), Some(after)) =
-            (release::find(self.target.kind), &self.before, &self.after)
-        else {
-            return false;
-        };
-        let (before, after) = (before.value(), after.value());
-        release.identity.iter().any(|field| before.pointer(field) != after.pointer(field))
-    }
-}
-
 impl Plan {
     /// From `base`, or from nothing on a first install, to `desired`.
     pub fn new(base: Option<&Revision>, desired: &Content) -> Self {
-        let nothing = Content::default();
-        let (number, before) = base.map_or((0, &nothing), |base| (base.number, &base.content));
-        Self::between(number, before, desired)
+        Self::to(base, desired, desired.digest())
     }
 
-    pub(crate) fn between(number: i64, before: &Content, desired: &Content) -> Self {
+    /// `end` stands for `desired` in the id.
+    pub(super) fn to(base: Option<&Revision>, desired: &Content, end: Digest) -> Self {
+        let Some(base) = base else { return Self::between(0, &Content::default(), desired, end) };
+        let mut plan = Self::between(base.number, &base.content, desired, end);
+        if base.lost_settings.is_some() {
+            plan.settings = Some((base.content.settings.clone(), desired.settings.clone()));
+        }
+        plan
+    }
+
+    /// Whether the two have the same objects and settings.
+    pub(crate) fn is_empty_between(before: &Content, desired: &Content) -> bool {
+        Self::between(0, before, desired, desired.digest()).is_empty()
+    }
+
+    fn between(number: i64, before: &Content, desired: &Content, end: Digest) -> Self {
         let removed = before.objects().filter(|old| desired.object(old.target()).is_none());
         let removed = removed.map(|old| (old.target(), Some(old), None));
         let others =
@@ -71,7 +68,7 @@ impl Plan {
 
         let settings_differ = before.settings != desired.settings;
         Self {
-            id: Start { number, content: before.digest() }.plan_id(desired),
+            id: Start { number, content: before.digest() }.plan_id(end),
             changes,
             settings: settings_differ.then(|| (before.settings.clone(), desired.settings.clone())),
         }
@@ -88,25 +85,11 @@ impl Plan {
         let remove = self.changes.iter().filter(|change| change.after.is_none()).count();
         Counts { add, change: self.changes.len() - add - remove, remove }
     }
-
-    /// The releases that it uninstalls.
-    pub(crate) fn removed_releases(&self) -> impl Iterator<Item = &Key> {
-        let removals = self.changes.iter().filter(|change| change.after.is_none());
-        removals.filter(|change| change.target.kind.is_release()).map(|change| &change.target.key)
-    }
-
-    pub(crate) fn status(&self) -> PlanStatus {
-        let Counts { add, change, remove } = self.counts();
-        let [add, change, remove] = [add, change, remove].map(|n| n.try_into().unwrap_or(i64::MAX));
-        let removals = self.removed_releases().map(Key::to_string).collect();
-        PlanStatus { id: self.id.clone(), add, change, remove, removals }
-    }
 }
 
 impl Start {
-    pub(super) fn plan_id(self, desired: &Content) -> String {
-        let ends =
-            [&self.number.to_be_bytes()[..], &self.content.bytes(), &desired.digest().bytes()];
+    pub(super) fn plan_id(self, end: Digest) -> String {
+        let ends = [&self.number.to_be_bytes()[..], &self.content.bytes(), &end.bytes()];
         format!("plan-{}", Digest::of_parts(ends).short())
     }
 }

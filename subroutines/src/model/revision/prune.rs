@@ -18,7 +18,7 @@ pub(crate) struct InUse {
 impl InUse {
     pub fn by<'a>(existing: impl Iterator<Item = &'a Retired>) -> Self {
         let mut in_use = Self::default();
-        for Retired { object, component, depends_on } in existing {
+        for Retired { object, component, depends_on, .. } in existing {
             in_use.dependencies.extend(depends_on.iter().cloned());
             in_use.has_applications |= object.kind == Kind::APPLICATION;
             if object.kind.is_release() {
@@ -54,7 +54,8 @@ mod tests {
         let profile =
             format!("components: {{deploymentTechnology: {technology}, services: {services}}}");
         let content = rendered(&blueprint(&profile)).content;
-        let mut left = content.retired_by(&Content::default(), Vec::new());
+        let mut left = content.retired_by(&Content::default(), |_| Default::default());
+        left.sort_by(|a, b| a.object.cmp(&b.object));
         let name = |entry: &Retired| format!("{} {}", entry.object.kind, entry.object.key.name());
         let mut rounds = Vec::new();
         loop {

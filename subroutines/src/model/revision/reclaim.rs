@@ -1,4 +1,4 @@
-//! Fields that the input drops while another field manager holds them too.
+//! Fields that the input drops while they are not ours alone by their field managers.
 
 use serde_json::Value;
 
@@ -21,7 +21,8 @@ pub(crate) fn fields_to_reclaim(
     }
     let fields = ownership(live, &current).to_reclaim(&former, Some(&new.value()), &current);
     let Some(mut fields) = fields.filter(Value::is_object) else { return Ok(None) };
-    // A suspension that someone else holds is their pause.
+    // These fields are removed for as long as the revision is in force, and by then a suspension
+    // may be someone's pause.
     if let Some(suspend) = kinds::rules(old.target().kind).suspend
         && let Some(Value::Object(spec)) = fields.get_mut("spec")
     {

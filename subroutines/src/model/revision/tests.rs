@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::base::digest::Digest;
-use crate::model::content::{Cause, Content, Counts, Revision};
+use crate::model::content::{Cause, Content, Counts, Retired, Revision};
 use crate::model::profile::tests::{answered, at_version, blueprint, rendered};
 use crate::model::render::{Rendered, render};
-use crate::object::{Key, Live};
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
 pub(crate) fn profile(names: &[&str], replicas: u8) -> String {
     let service = json!({"enabled": true, "values": {"replicas": replicas}});
@@ -22,7 +22,8 @@ pub(crate) fn desired(names: &[&str], replicas: u8) -> Rendered {
 
 pub(crate) fn revision(number: i64, content: Content) -> Revision {
     let (cause, counts) = (Cause::Change, Counts::default());
-    let (retired, reclaimed, split_from) = Default::default();
+    let (retired, reclaimed, split_from, reclaimed_from_sources) = Default::default();
+    let (resumed, last_ready, used_approvals, lost_settings) = Default::default();
     Revision {
         number,
         created: Timestamp::UNIX_EPOCH,
@@ -32,6 +33,11 @@ pub(crate) fn revision(number: i64, content: Content) -> Revision {
         retired,
         reclaimed,
         split_from,
+        reclaimed_from_sources,
+        resumed,
+        last_ready,
+        used_approvals,
+        lost_settings,
     }
 }
 
@@ -172,22 +178,58 @@ fn the_project_stays_while_a_held_application_needs_it() {
 }
 
 #[test]
-fn a_new_target_changes_a_releases_identity_and_new_values_do_not() {
-    let content = |technology: &str, section: &str, service: &str| {
-        let profile = format!(
-            "components: {{deploymentTechnology: {technology}, {section} services: {{a: {{enabled: true, {service}}}}}}}"
-        );
-        rendered(&blueprint(&profile)).content
+fn a_stored_revision_opens_only_with_sources_and_releases_and_within_its_size() {
+    let key = Key::new("home", "mesh");
+    let opened = |revision: &Revision| {
+        history(&key, [revision.to_secret(&key).unwrap().value()]).open(1).unwrap()
     };
-    for (technology, section, service, expected) in [
-        ("fluxcd", "", "targetNamespace: db", true),
-        ("fluxcd", "", "values: {replicas: 2}", false),
-        ("argocd", "destinationServer: 'https://other',", "", true),
-        ("argocd", "", "values: {replicas: 2}", false),
-    ] {
-        let (before, after) = (content(technology, "", ""), content(technology, section, service));
-        let plan = Plan::between(1, &before, &after);
-        let release = plan.changes.iter().find(|change| change.target.kind.is_release()).unwrap();
-        assert_eq!(release.changes_identity(), expected, "{technology} {section} {service}");
+    let forged = |kind, namespace| {
+        let mut forged = revision(1, desired(&["a"], 1).content);
+        let object = DesiredObject::new(ObjectRef::new(kind, namespace, "a"), json!({}));
+        Arc::make_mut(forged.content.components.values_mut().next().unwrap()).release =
+            Some(object);
+        forged
+    };
+    assert!(opened(&forged(Kind::HELM_RELEASE, "home")).is_ok());
+    let mut deletes_a_secret = revision(1, Content::default());
+    deletes_a_secret.retired.push(Retired::new(ObjectRef::new(Kind::SECRET, "other", "a"), &key));
+    for revision in
+        [forged(Kind::SECRET, "home"), forged(Kind::HELM_RELEASE, "other"), deletes_a_secret]
+    {
+        assert_eq!(
+            opened(&revision),
+            Err(Unreadable::Damaged("it holds something else than sources and releases"))
+        );
     }
+
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::copy(&mut std::io::Read::take(std::io::repeat(b' '), 81 << 20), &mut packer).unwrap();
+    let (payload, mut secret) = (
+        packer.finish().unwrap(),
+        revision(1, Content::default()).to_secret(&key).unwrap().value(),
+    );
+    let checksum = format!("{:x}", <sha2::Sha256 as sha2::Digest>::digest(&payload));
+    secret["data"]["sha256"] = json!(k8s_openapi::ByteString(checksum.into()));
+    secret["data"]["revision.json.gz"] = json!(k8s_openapi::ByteString(payload));
+    assert_eq!(
+        history(&key, [secret]).open(1),
+        Some(Err(Unreadable::Damaged("it unpacks to more than 80 MiB")))
+    );
+}
+
+#[test]
+fn what_was_retired_without_a_uid_is_only_an_object_of_ours_from_before_that() {
+    let entry =
+        Retired::new(ObjectRef::new(Kind::HELM_RELEASE, "home", "a"), &Key::new("home", "a"));
+    let is_it = |created: &str, manager: &str| {
+        let metadata =
+            json!({"creationTimestamp": created, "managedFields": [{"manager": manager}]});
+        entry.is(
+            &Live::from_value(&json!({"metadata": metadata})).unwrap(),
+            "2026-03-02T10:00:00Z".parse().unwrap(),
+        )
+    };
+    let ours = "platform-mesh-operator/home/mesh";
+    assert!(is_it("2026-03-01T10:00:00Z", ours));
+    assert!(!is_it("2026-03-03T10:00:00Z", ours) && !is_it("2026-03-01T10:00:00Z", "kubectl"));
 }

@@ -10,13 +10,13 @@ use parking_lot::Mutex;
 use platform_mesh_api::Reason;
 use serde_json::Value;
 
+use super::WRITE_CONCURRENCY;
 use super::breaker::{Breaker, ClusterObjectRef, Permission};
 use super::delta::{Delta, DesiredChange};
 use super::writer::Writer;
-use super::{Peers, WRITE_CONCURRENCY};
 use crate::base::digest::Digest;
 use crate::object::redact::redact;
-use crate::object::{DesiredObject, Difference, Kind, Live, ObjectRef, Rules};
+use crate::object::{DesiredObject, Difference, Kind, Live, ObjectRef, Peers, Rules};
 use crate::runtime::cluster::{Cluster, Failure, Fault, Fence, Reader, Signal};
 use crate::runtime::{Blocked, metrics};
 
@@ -194,12 +194,12 @@ impl Applier {
             // An earlier attempt worked and its answer was lost. The next pass must see it.
             cluster.fetch(target).await?;
         }
-        let created = created.map_err(|f| {
-            self.failed(
-                object_ref.clone(),
-                digest,
-                f.context(format_args!("cannot create {target}")),
-            )
+        let created = created.map_err(|failure| {
+            let message =
+                redact(&failure.message, (self.policy.rules)(target.kind), &[&object.value()]);
+            let failure =
+                Failure { message, ..failure }.context(format_args!("cannot create {target}"));
+            self.failed(object_ref.clone(), digest, failure)
         })?;
         self.breaker.lock().wrote(object_ref, digest, Instant::now());
         Ok(created)
@@ -418,7 +418,8 @@ impl Applier {
         failure.into()
     }
 
-    fn conflict(&self, message: String) -> Blocked {
+    /// For an object that someone else holds. It is counted.
+    pub fn conflict(&self, message: String) -> Blocked {
         self.journal.lock().conflicts += 1;
         Blocked::new(Reason::Contested, message)
     }

@@ -64,7 +64,10 @@ impl Delta {
                 let desired = object.value();
                 let comparison = Comparison::new(rules, object.strictness());
                 let ownership = ownership.clone().reclaiming(object.reclaimed());
-                let differences = comparison.differences(&desired, &current, &ownership);
+                let mut differences = comparison.differences(&desired, &current, &ownership);
+                if live.has_adopt_annotation() {
+                    remove_exclusive_fields(rules, &desired, &current, &mut differences);
+                }
                 (desired, differences)
             }
             DesiredChange::Edit(edit) => {
@@ -88,8 +91,15 @@ impl Delta {
             .iter()
             .find_map(|d| ownership.at(&d.path).other_manager())
             .map(str::to_owned);
-        let pause = pause(live, rules, &current, &ownership)
-            .filter(|_| !is_edit || live.has_pause_annotation());
+        let is_suspension_ours = match change {
+            DesiredChange::Edit(_) => true,
+            DesiredChange::Whole(object) => rules.suspend.is_some_and(|key| {
+                let is_reclaimed =
+                    object.reclaimed().is_some_and(|it| it["spec"].get(key).is_some());
+                is_reclaimed || desired["spec"][key] == true
+            }),
+        };
+        let pause = pause(live, rules, &current, &ownership, is_suspension_ours);
         Ok(Self { rules, desired, current, differences, needs_patch, other_manager, pause })
     }
 
@@ -105,18 +115,34 @@ impl Delta {
     }
 }
 
-/// How someone has paused the object, if they have.
+fn remove_exclusive_fields(
+    rules: &Rules,
+    desired: &Value,
+    current: &Value,
+    found: &mut Vec<Difference>,
+) {
+    for path in rules.exclusive.iter().map(|field| Path::of(field.iter().copied())) {
+        if path.find(current).is_some() && path.find(desired).is_none() {
+            found.retain(|difference| !difference.path.0.starts_with(&path.0));
+            found.push(Difference { path, desired: None });
+        }
+    }
+}
+
+/// How someone has paused the object, if they have. After a restore, the field managers no longer
+/// show that a suspension is ours, so the caller says what it knows.
 pub(super) fn pause(
     live: &Live,
     rules: &Rules,
     current: &Value,
     ownership: &Ownership<'_>,
+    is_suspension_ours: bool,
 ) -> Option<String> {
     if live.has_pause_annotation() {
         return Some("paused by its annotation".into());
     }
     let suspension = ownership.child("spec").child(rules.suspended_by(current)?);
-    if suspension.has_ours() {
+    if is_suspension_ours || suspension.has_ours() {
         return None;
     }
     let manager = suspension.other_manager().unwrap_or("unknown");

@@ -5,7 +5,7 @@ mod applier;
 mod breaker;
 mod delta;
 mod events;
-mod peers;
+
 mod removal;
 mod request;
 mod status;
@@ -14,7 +14,6 @@ mod writer;
 
 pub(crate) use applier::{Applied, Applier, Mode, WritePolicy};
 pub(crate) use events::Event;
-pub(crate) use peers::Peers;
 
 /// How many writes one pass has in flight.
 pub const WRITE_CONCURRENCY: usize = 16;

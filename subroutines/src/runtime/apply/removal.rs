@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use platform_mesh_api::Reason;
-use serde_json::Value;
 
 use super::Applier;
 use super::applier::on_cluster;
@@ -22,34 +21,47 @@ impl Applier {
         (self.policy.has_written)(live) && self.peers.other_holder(live, self.manager()).is_none()
     }
 
-    /// Deletes an object that is on record, if its field managers agree that it is ours. It is a
-    /// wait until the object is really gone.
+    /// Deletes an object that is on record, if it is ours and not paused. It is a wait until the
+    /// object is really gone.
     pub async fn remove(&self, cluster: &Arc<Cluster>, target: &ObjectRef) -> Result<(), Blocked> {
-        let Some(live) = self.reader.get(cluster, target).await? else { return Ok(()) };
-        if !self.owns(&live) {
+        let live = self.reader.get(cluster, target).await?;
+        let Some(live) = live.filter(|live| self.owns(live)) else { return Ok(()) };
+        self.check_not_paused(target.kind, &live, false)?;
+        self.delete_and_wait(cluster, target.kind, &live).await
+    }
+
+    /// `is_suspension_ours` says that a suspension is no pause, whoever holds the field.
+    pub fn check_not_paused(
+        &self,
+        kind: Kind,
+        live: &Live,
+        is_suspension_ours: bool,
+    ) -> Result<(), Blocked> {
+        let target = ObjectRef { kind, key: live.key.clone() };
+        let (current, rules) = (live.decode_named(&target)?, (self.policy.rules)(kind));
+        let ownership = Ownership::of(&current, |it| (self.policy.is_own_manager)(live, it));
+        match pause(live, rules, &current, &ownership, is_suspension_ours) {
+            Some(pause) if !live.deleting => Err(Blocked::new(
+                Reason::Suspended,
+                format!("{target} is not deleted while it is {pause}"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes this very object. It is a wait until it is really gone.
+    pub async fn delete_and_wait(
+        &self,
+        cluster: &Arc<Cluster>,
+        kind: Kind,
+        live: &Live,
+    ) -> Result<(), Blocked> {
+        if !live.deleting && self.delete(cluster, kind, live).await? {
             return Ok(());
         }
-        if !live.deleting {
-            let (current, rules) = (live.decode_named(target)?, (self.policy.rules)(target.kind));
-            let ownership = Ownership::of(&current, |it| (self.policy.is_own_manager)(&live, it));
-            if let Some(pause) = pause(&live, rules, &current, &ownership) {
-                return Err(Blocked::new(
-                    Reason::Suspended,
-                    format!("{target} is not deleted while it is {pause}"),
-                ));
-            }
-            // A controller cleans up nothing when a suspended object is deleted.
-            if let Some(suspend) = rules.suspended_by(&current) {
-                let resume = |object: &mut Value| object["spec"][suspend] = false.into();
-                self.edit(cluster, target, Digest::of("resume"), &resume).await?;
-            }
-            if self.delete(cluster, target.kind, &live).await? {
-                return Ok(());
-            }
-        }
-        let finalizers = some_of(live.finalizers(), ", ");
+        let (key, finalizers) = (&live.key, some_of(live.finalizers(), ", "));
         Err(Blocked::waiting(format!(
-            "{target} is being deleted, and waits for the finalizer {finalizers}"
+            "{kind} {key} is being deleted, and waits for the finalizer {finalizers}"
         )))
     }
 

@@ -13,7 +13,7 @@ use crate::runtime::Blocked;
 use crate::runtime::cluster::{Cluster, Fault};
 
 impl Applier {
-    /// Sends the request, unless the object is paused or not ours. The loop breaker bounds how
+    /// Sends the request, unless the object is paused or a peer holds it. The loop breaker bounds how
     /// often the same request is sent.
     pub async fn ask_controller(
         &self,
@@ -22,7 +22,7 @@ impl Applier {
         live: &Live,
         ControllerRequest { field, operations }: ControllerRequest,
     ) -> Result<(), Blocked> {
-        if live.has_pause_annotation() || !self.owns(live) {
+        if live.has_pause_annotation() || self.peers.other_holder(live, self.manager()).is_some() {
             return Ok(());
         }
         let target = ObjectRef { kind, key: live.key.clone() };

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::WRITE_CONCURRENCY;
 use super::delta::Delta;
@@ -20,14 +21,16 @@ pub(super) struct Writer {
     fence: Fence,
     /// Writes in a row that got no answer, in this pass.
     unanswered: AtomicUsize,
+    pass_began: Instant,
 }
 
 impl Writer {
     pub fn new(manager: String, fence: Fence) -> Self {
-        Self { manager, fence, unanswered: AtomicUsize::new(0) }
+        Self { manager, fence, unanswered: AtomicUsize::new(0), pass_began: Instant::now() }
     }
 
-    pub fn begin_pass(&self) {
+    pub fn begin_pass(&mut self) {
+        self.pass_began = Instant::now();
         self.unanswered.store(0, Relaxed);
     }
 
@@ -40,6 +43,12 @@ impl Writer {
     ) -> Result<String, Failure> {
         if !self.fence.is_open() {
             return Err(Failure::new(Fault::NoAnswer, "this replica is no longer the leader"));
+        }
+        if cluster.last_outage_ended().is_some_and(|ended| self.pass_began < ended) {
+            return Err(Failure::new(
+                Fault::NotSynced,
+                "the cluster is read again after an outage",
+            ));
         }
         // Waiting out the deadline for each of a thousand objects would hold the pass for minutes.
         if verb != "status" && self.unanswered.load(Relaxed) >= WRITE_CONCURRENCY {
@@ -125,6 +134,23 @@ impl Writer {
             kind,
             self.send(cluster, kind, subresource.unwrap_or("update"), request).await?,
         )
+    }
+
+    pub async fn annotate(
+        &self,
+        cluster: &Cluster,
+        kind: Kind,
+        live: &Live,
+        key: &str,
+        value: &str,
+    ) -> Result<Arc<Live>, Failure> {
+        let patch =
+            Patch::Merge(json!({"metadata": {"uid": live.uid, "annotations": {key: value}}}));
+        let parameters =
+            PatchParams { field_manager: Some(self.manager.clone()), ..Default::default() };
+        let requests = Cluster::requests(&ObjectRef { kind, key: live.key.clone() });
+        let request = requests.patch(live.key.name(), &parameters, &patch);
+        cluster.remember(kind, self.send(cluster, kind, "update", request).await?)
     }
 
     pub async fn create(

@@ -12,6 +12,7 @@ mod scope;
 mod server;
 mod signal;
 mod store;
+mod stores;
 mod watch;
 
 pub use client::connect;

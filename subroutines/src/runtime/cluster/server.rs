@@ -1,8 +1,7 @@
 //! One API server.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::Client;
@@ -15,6 +14,7 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 use super::store::Store;
+use super::stores::Stores;
 use super::{CachePolicy, Failure, Fault, Scope};
 use crate::base::digest::Digest;
 use crate::base::names::{NAMESPACE, OBJECT_NAME};
@@ -29,7 +29,7 @@ pub struct Cluster {
     pub(super) client: watch::Receiver<Client>,
     pub(super) policy: &'static CachePolicy,
     deadline: Duration,
-    stores: Mutex<HashMap<Scope, Weak<Store>>>,
+    pub(super) stores: Arc<Stores>,
     discovered: Mutex<Vec<Kind>>,
 }
 
@@ -56,6 +56,10 @@ impl Cluster {
         self.client.borrow().default_namespace().into()
     }
 
+    pub(crate) fn uses(&self, client: &watch::Receiver<Client>) -> bool {
+        self.client.same_channel(client)
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
@@ -66,22 +70,12 @@ impl Cluster {
     }
 
     pub(super) fn store(&self, scope: &Scope) -> Arc<Store> {
-        let mut stores = self.stores.lock();
-        stores.get(scope).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let store = Store::start(self, scope.clone());
-            stores.retain(|_, store| store.strong_count() > 0);
-            stores.insert(scope.clone(), Arc::downgrade(&store));
-            store
-        })
+        self.stores.get_or_start(scope, || Store::start(self, scope.clone()))
     }
 
-    fn stores_of(&self, kind: Kind) -> Vec<Arc<Store>> {
-        let stores = self.stores.lock();
-        stores
-            .iter()
-            .filter(|(scope, _)| scope.kind == kind)
-            .filter_map(|(_, s)| s.upgrade())
-            .collect()
+    /// When the server last came back. Whatever was learnt about it before may no longer be true.
+    pub(crate) fn last_outage_ended(&self) -> Option<Instant> {
+        self.stores.last_outage_ended()
     }
 
     /// Builds requests for the collection that holds `target`.
@@ -111,14 +105,14 @@ impl Cluster {
         let live =
             RawValue::from_string(answer).and_then(Live::parse).map_err(kube::Error::SerdeError)?;
         let live = Arc::new(live);
-        for store in self.stores_of(kind) {
+        for store in self.stores.of_kind(kind) {
             store.answered(&live);
         }
         Ok(live)
     }
 
     pub(crate) fn remember_gone(&self, kind: Kind, live: &Live) {
-        for store in self.stores_of(kind) {
+        for store in self.stores.of_kind(kind) {
             store.deleted(live);
         }
     }

@@ -5,11 +5,12 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::AbortHandle;
 
 use super::cache::Cache;
 use super::server::REQUEST_DEADLINE;
+use super::watch::Watch;
 use super::{Cluster, Failure, Fault, Scope, Signal};
 use crate::object::{Key, Kind, Live};
 
@@ -18,9 +19,13 @@ pub(super) struct Store {
     kind: Kind,
     is_input: bool,
     pub cache: Mutex<Cache>,
-    /// `None` until the first list has succeeded or failed.
+    /// `None` while readers must wait for a list: the first one, or the first after an outage.
     health: watch::Sender<Option<Result<(), Failure>>>,
-    started: Instant,
+    /// Since when they have had to.
+    awaited_since: Mutex<Instant>,
+    listed_at: Mutex<Option<Instant>>,
+    /// Makes the watch start again at once.
+    pub restart: Arc<Notify>,
     interests: Mutex<Vec<Weak<Interest>>>,
     task: OnceLock<AbortHandle>,
 }
@@ -45,12 +50,16 @@ impl Store {
             is_input: (cluster.policy.is_input)(scope.kind),
             cache: Mutex::new(Cache::new(scope.clone(), cluster.policy)),
             health: watch::Sender::new(None),
-            started: Instant::now(),
+            awaited_since: Mutex::new(Instant::now()),
+            listed_at: Mutex::default(),
+            restart: Arc::default(),
             interests: Mutex::default(),
             task: OnceLock::new(),
         });
         let (name, clients) = (cluster.name().to_owned(), cluster.client.clone());
-        let watch = super::watch::run(name, clients, scope, Arc::downgrade(&store));
+        let (stores, restart) = (cluster.stores.clone(), store.restart.clone());
+        let watch = Watch { cluster: name, scope, store: Arc::downgrade(&store), stores }
+            .run(clients, restart);
         store.task.get_or_init(|| tokio::spawn(watch).abort_handle());
         store
     }
@@ -67,7 +76,7 @@ impl Store {
     pub async fn check(&self) -> Result<(), Failure> {
         if self.health.borrow().is_none() {
             let mut health = self.health.subscribe();
-            let deadline = (self.started + REQUEST_DEADLINE).into();
+            let deadline = (*self.awaited_since.lock() + REQUEST_DEADLINE).into();
             let _ = tokio::time::timeout_at(deadline, health.wait_for(Option::is_some)).await;
         }
         self.health.borrow().clone().unwrap_or_else(|| {
@@ -96,7 +105,20 @@ impl Store {
 
     pub fn finish_list(&self) {
         self.cache.lock().finish_list();
+        *self.listed_at.lock() = Some(Instant::now());
         self.set_health(Ok(()));
+    }
+
+    pub fn has_been_listed(&self) -> bool {
+        self.listed_at.lock().is_some()
+    }
+
+    pub fn list_again_unless_listed_since(&self, time: Instant) {
+        if self.listed_at.lock().is_some_and(|listed_at| listed_at < time) {
+            *self.awaited_since.lock() = Instant::now();
+            self.health.send_replace(None);
+            self.restart.notify_one();
+        }
     }
 
     pub fn is_synced(&self) -> bool {

@@ -12,10 +12,11 @@ use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use serde::{Deserialize, Deserializer, de};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::server::REQUEST_DEADLINE;
 use super::store::Store;
+use super::stores::Stores;
 use super::{Failure, Fault, Retry, Scope};
 use crate::object::Live;
 
@@ -27,87 +28,108 @@ const PAGE_SIZE: u32 = 200;
 /// condition. Its writes have preconditions.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub(super) async fn run(
-    cluster: String,
-    mut clients: watch::Receiver<Client>,
-    scope: Scope,
-    store: Weak<Store>,
-) {
-    let mut retry = Retry::quick();
-    let mut failing_since = None;
-    loop {
-        let client = clients.borrow_and_update().clone();
-        let mut listed_at = None;
-        let failure = tokio::select! {
-            failure = follow(client, &scope, &store, &mut listed_at) => failure,
-            Ok(()) = clients.changed() => continue,
-        };
-        let Some(store) = store.upgrade() else { return };
-        let failure = failure.of_watch(scope.kind, &cluster);
-        // A list that works and a watch that fails at once must not be repeated at full speed.
-        if listed_at.is_some_and(|at: Instant| at.elapsed() > GRACE) {
-            retry = Retry::quick();
-        }
-        if listed_at.is_some() || failing_since.is_none() {
-            failing_since = Some(Instant::now());
-            tracing::info!(%failure, "a watch is interrupted, and will start again");
-        }
-        let is_blip = store.is_synced()
-            && matches!(failure.fault, Fault::Status(_) | Fault::NoAnswer)
-            && failure.is_transient()
-            && failing_since.is_some_and(|since| since.elapsed() < GRACE);
-        if !is_blip {
-            store.set_health(Err(failure));
-        }
-        drop(store);
-        tokio::time::sleep(retry.next_delay()).await;
-    }
+pub(super) struct Watch {
+    /// The cluster's name.
+    pub cluster: String,
+    pub scope: Scope,
+    pub store: Weak<Store>,
+    pub stores: Arc<Stores>,
 }
 
-/// Lists, then follows changes until something goes wrong. Starting again with a list after any
-/// fault is what tells the store that it is whole again.
-async fn follow(
-    client: Client,
-    scope: &Scope,
-    store: &Weak<Store>,
-    listed_at: &mut Option<Instant>,
-) -> Failure {
-    let resource = scope.kind.api_resource();
-    let api: Api<Watched> = match &scope.namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-        None => Api::all_with(client, &resource),
-    };
-    let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
-    let mut events = watcher::watcher(api, scope.select(config)).boxed();
-    let silence = || Failure::new(Fault::NoAnswer, format!("no answer in {REQUEST_DEADLINE:?}"));
-    let mut is_listing = true;
-    loop {
-        let event = if is_listing {
-            tokio::time::timeout(REQUEST_DEADLINE, events.next()).await.ok().flatten()
-        } else {
-            events.next().await
+impl Watch {
+    pub async fn run(self, mut clients: watch::Receiver<Client>, restart: Arc<Notify>) {
+        let mut retry = Retry::quick();
+        let (mut failing_since, mut list_failed_at) = (None, None);
+        loop {
+            let client = clients.borrow_and_update().clone();
+            let mut listed_at = None;
+            let failure = tokio::select! {
+                failure = self.follow(client, &mut list_failed_at, &mut listed_at) => failure,
+                Ok(()) = clients.changed() => continue,
+                () = restart.notified() => {
+                    list_failed_at = None;
+                    continue;
+                }
+            };
+            let Some(store) = self.store.upgrade() else { return };
+            let failure = failure.of_watch(self.scope.kind, &self.cluster);
+            // A list that works and a watch that fails at once must not be repeated at full speed.
+            if listed_at.is_some_and(|at: Instant| at.elapsed() > GRACE) {
+                retry = Retry::quick();
+            }
+            if listed_at.is_some() || failing_since.is_none() {
+                failing_since = Some(Instant::now());
+                tracing::info!(%failure, "a watch is interrupted, and will start again");
+            }
+            let is_outage = matches!(failure.fault, Fault::Status(_) | Fault::NoAnswer)
+                && failure.is_transient();
+            if is_outage && listed_at.is_none() && store.has_been_listed() {
+                list_failed_at = Some(Instant::now());
+            }
+            let is_blip = store.is_synced()
+                && is_outage
+                && failing_since.is_some_and(|since| since.elapsed() < GRACE);
+            if !is_blip {
+                store.set_health(Err(failure));
+            }
+            drop(store);
+            if tokio::time::timeout(retry.next_delay(), restart.notified()).await.is_ok() {
+                list_failed_at = None;
+            }
+        }
+    }
+
+    /// Lists, then follows changes until something goes wrong. Starting again with a list after any
+    /// fault is what tells the store that it is whole again.
+    async fn follow(
+        &self,
+        client: Client,
+        list_failed_at: &mut Option<Instant>,
+        listed_at: &mut Option<Instant>,
+    ) -> Failure {
+        let resource = self.scope.kind.api_resource();
+        let api: Api<Watched> = match &self.scope.namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+            None => Api::all_with(client, &resource),
         };
-        let (Some(event), Some(store)) = (event, store.upgrade()) else { return silence() };
-        match event {
-            Ok(Event::Init) => {
-                is_listing = true;
-                store.cache.lock().begin_list();
+        let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
+        let mut events = watcher::watcher(api, self.scope.select(config)).boxed();
+        let silence =
+            || Failure::new(Fault::NoAnswer, format!("no answer in {REQUEST_DEADLINE:?}"));
+        let mut is_listing = true;
+        loop {
+            let event = if is_listing {
+                tokio::time::timeout(REQUEST_DEADLINE, events.next()).await.ok().flatten()
+            } else {
+                events.next().await
+            };
+            let (Some(event), Some(store)) = (event, self.store.upgrade()) else {
+                return silence();
+            };
+            match event {
+                Ok(Event::Init) => {
+                    is_listing = true;
+                    store.cache.lock().begin_list();
+                }
+                Ok(Event::InitApply(object)) => store.cache.lock().listed(&object.live),
+                Ok(Event::InitDone) => {
+                    is_listing = false;
+                    *listed_at = Some(Instant::now());
+                    if let Some(failed_at) = list_failed_at.take() {
+                        self.stores.end_outage(&store, failed_at);
+                    }
+                    store.finish_list();
+                }
+                Ok(Event::Apply(object)) => store.changed(&object.live),
+                Ok(Event::Delete(object)) => store.deleted(&object.live),
+                Err(watcher::Error::WatchError(status)) => return (*status).into(),
+                Err(
+                    watcher::Error::InitialListFailed(error)
+                    | watcher::Error::WatchStartFailed(error)
+                    | watcher::Error::WatchFailed(error),
+                ) => return error.into(),
+                Err(error) => return Failure::new(Fault::NoAnswer, error.to_string()),
             }
-            Ok(Event::InitApply(object)) => store.cache.lock().listed(&object.live),
-            Ok(Event::InitDone) => {
-                is_listing = false;
-                *listed_at = Some(Instant::now());
-                store.finish_list();
-            }
-            Ok(Event::Apply(object)) => store.changed(&object.live),
-            Ok(Event::Delete(object)) => store.deleted(&object.live),
-            Err(watcher::Error::WatchError(status)) => return (*status).into(),
-            Err(
-                watcher::Error::InitialListFailed(error)
-                | watcher::Error::WatchStartFailed(error)
-                | watcher::Error::WatchFailed(error),
-            ) => return error.into(),
-            Err(error) => return Failure::new(Fault::NoAnswer, error.to_string()),
         }
     }
 }

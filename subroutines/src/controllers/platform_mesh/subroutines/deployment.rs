@@ -15,7 +15,7 @@ pub(crate) async fn run(env: &Env<'_>, kcp: Session<'_>) -> Outcome {
     // kcp cannot start without this, so it must come before the wait for kcp.
     webhook::configure(kcp).await?;
     if kcp.flags.istio {
-        istio::check(kcp, &env.context.infra).await?;
+        istio::check(kcp, &env.context.infra, &env.context.own).await?;
     }
     kcp.kcp_is_available().await?;
     Ok(Done::default())

@@ -6,8 +6,8 @@ use serde_json::Value;
 use crate::base::names::OBJECT_NAME;
 use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
-use crate::controllers::platform_mesh::slow_kcp::keep_success;
-use crate::kcp::{Admin, Owner, Session};
+use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
+use crate::kcp::{Admin, ContentSource, Session};
 use crate::model::content::PlatformSettings;
 use crate::model::kcp::connection::CORE_EXPORT;
 use crate::model::kcp::manifest::Manifests;
@@ -18,15 +18,19 @@ use crate::runtime::chain::{Done, Outcome};
 
 const TREES: &str = "manifests/features";
 
-pub(crate) async fn run(env: &Env<'_>, kcp: Session<'_>, settings: &PlatformSettings) -> Outcome {
-    let outcome = apply(kcp, settings).await;
-    keep_success(env.mesh, ConditionType::FeatureToggle, kcp.was_cut_short(), outcome)
+pub(crate) async fn run(
+    env: &Env<'_>,
+    kcp: Session<'_>,
+    settings: &SettingsInForce<'_>,
+) -> Outcome {
+    let outcome = apply(kcp, &settings.values).await;
+    settings.keep_success(env.mesh, ConditionType::FeatureToggle, kcp.was_cut_short(), outcome)
 }
 
 pub(crate) async fn tear_down(kcp: Session<'_>) -> Result<(), Blocked> {
     if !kcp.inventory().await?.features.is_empty() {
         let progress =
-            kcp.admin().await?.install(Owner::Features, &Manifests::default(), &[]).await?;
+            kcp.admin().await?.install(ContentSource::Features, &Manifests::default(), &[]).await?;
         Blocked::any_of(progress.blockers)?;
         kcp.record(|inventory| inventory.features.clear()).await?;
     }
@@ -48,7 +52,7 @@ async fn apply(kcp: Session<'_>, settings: &PlatformSettings) -> Outcome {
     let mut manifests = Manifests::clone(&manifests);
     use_live_hash(&admin, &mut manifests).await?;
 
-    let progress = admin.install(Owner::Features, &manifests, &[]).await?;
+    let progress = admin.install(ContentSource::Features, &manifests, &[]).await?;
     let notes: Vec<_> = [progress.note(), unknown_names].into_iter().flatten().collect();
     Blocked::any_of([unrendered, progress.blockers, progress.deferred].concat())?;
     Ok(Done(notes.join("; ")))

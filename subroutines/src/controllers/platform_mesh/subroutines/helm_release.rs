@@ -1,23 +1,28 @@
 //! `HelmReleaseSubroutine`: writes the releases of the revision in force, each whole, with its
 //! image tags. Kustomizations and Argo CD's Applications are releases too.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use platform_mesh_api::ComponentState;
+use serde_json::json;
+use tokio::sync::OnceCell;
 
+use crate::base::json::merge;
 use crate::base::text::some_of;
 use crate::controllers::platform_mesh::app_project;
 use crate::controllers::platform_mesh::delivery::Delivery;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::install_order::{self, InstallOrder};
+use crate::controllers::platform_mesh::owners::owner_of_listed;
 use crate::controllers::platform_mesh::revisions::InForce;
 use crate::controllers::platform_mesh::source::WrittenSources;
-use crate::model::content::Revision;
-use crate::model::release;
-use crate::object::{DesiredObject, Key, ObjectRef};
+use crate::model::content::{Component, Retired, Revision};
+use crate::model::{kinds, release};
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::Finished;
+use crate::runtime::cluster::{Failure, Fault};
 
 /// Gives the components whose release may not have moved to the revision's source yet.
 pub(crate) async fn run(
@@ -34,21 +39,34 @@ pub(crate) async fn run(
     // Argo CD refuses an Application whose project does not allow it yet.
     let project = app_project::write(env, revision).await;
 
-    let (mut due, mut ordered) = (Vec::new(), Vec::new());
+    delivery.report_contested(env, &in_force.contested, Kind::is_release);
+    let (mut due, mut ordered, retired) = (Vec::new(), Vec::new(), OnceCell::new());
     for (key, component) in &revision.content.components {
         let Some(release) = &component.release else { continue };
-        let target = release.target();
-        let is_new =
-            install_order::applies_to(component) && matches!(env.get(target).await, Ok(None));
+        // Writing a release that cannot be read gives the error.
+        let (target, found) = (release.target(), env.get(release.target()).await);
+        let (is_new, live) = (matches!(found, Ok(None)), found.ok().flatten());
+        let owner = live.as_ref().map(|live| owner_of_listed(env, target.kind, live));
+        let release = to_write(revision, key, release, live.as_deref());
+
         if lacks_source(key, &sources) {
             waits.push(Blocked::waiting(format!("{target} waits for its source")));
-        } else if is_new {
+        } else if let Some(objection) = owner.and_then(|owner| owner.objection(target)) {
+            delivery.block(env, key, env.applier.conflict(objection));
+        } else if is_new
+            && let Some(old) =
+                predecessor(key, component, retired.get_or_init(|| leaving(env, revision)).await)
+        {
+            let blocked = Blocked::waiting(format!("{target} is created once {old} is gone"));
+            env.components.report_blocked(key, &blocked);
+            waits.push(blocked);
+        } else if is_new && install_order::applies_to(component) {
             ordered.push((key, component, release));
         } else {
             due.push((key, release));
         }
     }
-    write(env, revision, &due, &mut delivery).await;
+    write(env, &due, &mut delivery).await;
 
     // Only now, so that a dependency that has just changed does not count with its old state.
     if !ordered.is_empty() {
@@ -62,7 +80,7 @@ pub(crate) async fn run(
                 }
             }
         }
-        write(env, revision, &allowed, &mut delivery).await;
+        write(env, &allowed, &mut delivery).await;
     }
     for (_, release) in due {
         if let Err(blocked) = ask_controller(env, release.target()).await {
@@ -88,28 +106,53 @@ fn held(releases: Delivery, sources: &[&WrittenSources]) -> BTreeSet<Key> {
     by_source.cloned().chain(releases.held).collect()
 }
 
-async fn write(
-    env: &Env<'_>,
-    revision: &Revision,
-    releases: &[(&Key, &DesiredObject)],
-    delivery: &mut Delivery,
-) {
-    let objects: Vec<_> = releases.iter().map(|(key, it)| to_write(revision, key, it)).collect();
-    let objects: Vec<_> =
-        releases.iter().zip(&objects).map(|((key, _), it)| (*key, &**it)).collect();
-    delivery.apply(env, &objects).await;
+async fn write(env: &Env<'_>, releases: &[(&Key, DesiredObject)], delivery: &mut Delivery) {
+    delivery.apply(env, &Vec::from_iter(releases.iter().map(|(key, it)| (*key, it)))).await;
 }
 
-/// The release, with the fields that must go although another field manager holds them.
-fn to_write<'a>(
+/// The retired releases that are not known to be gone.
+async fn leaving<'a>(env: &Env<'_>, revision: &'a Revision) -> Vec<&'a Retired> {
+    let mut leaving = Vec::new();
+    for entry in revision.retired.iter().filter(|entry| entry.object.kind.is_release()) {
+        match env.get(&entry.object).await {
+            Ok(live) if live.as_ref().is_none_or(|live| !entry.is(live, revision.created)) => {}
+            Err(Failure { fault: Fault::NotInstalled, .. }) => {}
+            _ => leaving.push(entry),
+        }
+    }
+    leaving
+}
+
+/// A release that must be gone first. The new one would adopt its objects, and its uninstall would
+/// then delete them.
+fn predecessor<'a>(
+    key: &Key,
+    component: &Component,
+    leaving: &[&'a Retired],
+) -> Option<&'a ObjectRef> {
+    leaving.first()?;
+    let new = component.installation()?;
+    let overlaps = |entry: &&&Retired| {
+        entry.component.name() == key.name()
+            || entry.release.as_ref().is_some_and(|old| old.installation.may_overlap(&new))
+    };
+    leaving.iter().find(overlaps).map(|entry| &entry.object)
+}
+
+/// The release, with the fields that must go although its field managers do not say so.
+fn to_write(
     revision: &Revision,
     component: &Key,
-    release: &'a DesiredObject,
-) -> Cow<'a, DesiredObject> {
-    match revision.reclaimed.get(component) {
-        Some(fields) => Cow::Owned(release.reclaiming(fields.clone())),
-        None => Cow::Borrowed(release),
+    release: &DesiredObject,
+    live: Option<&Live>,
+) -> DesiredObject {
+    let mut fields = revision.reclaimed.get(component).cloned();
+    if live.is_some_and(|live| revision.resumed.get(component) == Some(&live.generation))
+        && let Some(suspend) = kinds::rules(release.target().kind).suspend
+    {
+        merge(Arc::make_mut(fields.get_or_insert_default()), json!({"spec": {suspend: null}}));
     }
+    release.reclaiming(fields)
 }
 
 /// Does what the release's kind needs besides its spec, such as ending an outdated sync.

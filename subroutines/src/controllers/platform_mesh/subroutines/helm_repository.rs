@@ -2,17 +2,20 @@
 
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::observe;
+use crate::controllers::platform_mesh::revisions::InForce;
 use crate::controllers::platform_mesh::source::{self, WrittenSources};
-use crate::model::content::{Component, Revision};
+use crate::model::content::Component;
 use crate::model::flux;
 use crate::object::{Kind, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::Finished;
 
-pub(crate) async fn run(env: &Env<'_>, revision: &Revision) -> Finished<WrittenSources> {
-    let written = source::write(env, &revision.content, Kind::HELM_REPOSITORY).await;
+pub(crate) async fn run(env: &Env<'_>, in_force: &InForce) -> Finished<WrittenSources> {
+    let written = source::write(env, in_force, Kind::HELM_REPOSITORY).await;
     let mut blockers = Vec::new();
-    for (_, component, repository) in source::of_kind(&revision.content, Kind::HELM_REPOSITORY) {
+    for (_, component, repository) in
+        source::of_kind(&in_force.revision.content, Kind::HELM_REPOSITORY)
+    {
         if let Err(blocked) = refresh_index(env, component, repository.target()).await {
             blockers.push(blocked);
         }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use platform_mesh_api::{ConditionType, ExtraWorkspace, KcpWorkspace};
 
 use crate::controllers::platform_mesh::env::Env;
-use crate::controllers::platform_mesh::slow_kcp::keep_success;
-use crate::kcp::{Admin, Owner, Session};
+use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
+use crate::kcp::{Admin, ContentSource, Session};
 use crate::model::content::PlatformSettings;
 use crate::model::kcp::WorkspacePath;
 use crate::model::kcp::manifest::{Manifest, Manifests};
@@ -26,13 +26,14 @@ pub(crate) struct KcpSetupOutput {
 pub(crate) async fn run(
     env: &Env<'_>,
     kcp: Session<'_>,
-    settings: &PlatformSettings,
+    settings: &SettingsInForce<'_>,
 ) -> Finished<KcpSetupOutput> {
-    let Finished { output, outcome } = match set_up(kcp, settings).await {
+    let Finished { output, outcome } = match set_up(kcp, &settings.values).await {
         Ok(finished) => finished,
         Err(blocked) => Finished { output: KcpSetupOutput::default(), outcome: Err(blocked) },
     };
-    let outcome = keep_success(env.mesh, ConditionType::KcpSetup, kcp.was_cut_short(), outcome);
+    let outcome =
+        settings.keep_success(env.mesh, ConditionType::KcpSetup, kcp.was_cut_short(), outcome);
     Finished { output, outcome }
 }
 
@@ -50,7 +51,7 @@ async fn set_up(
     let (manifests, unrendered) = admin.render(TREE, folders, settings).await?;
     let (extras, skipped) = extra_workspaces(&settings.kcp.extra_workspaces, &manifests);
 
-    let mut progress = admin.install(Owner::Setup, &manifests, &extras).await?;
+    let mut progress = admin.install(ContentSource::Setup, &manifests, &extras).await?;
     if progress.deferred.is_empty() {
         for path in extras.iter().filter_map(|extra| extra.address.as_workspace()) {
             if let Err(blocked) = admin.enter(&path).await {
@@ -80,7 +81,7 @@ fn extra_workspaces(
                 if manifests.has(&extra.address)
                     || extras.iter().any(|it| it.address == extra.address) => {}
             Ok(extra) => extras.push(extra),
-            Err(why) => skipped.push(format!("skipped {why}")),
+            Err(why) => skipped.push(format!("skipped spec.kcp.extraWorkspaces[{index}]: {why}")),
         }
     }
     (extras, skipped)

@@ -20,11 +20,12 @@ pub(crate) fn note(
     is_delivered: bool,
     last_ready: &mut Option<i64>,
 ) {
-    if let Some(in_force) = in_force
-        && is_delivered
-        && health.blockers.is_empty()
-    {
-        *last_ready = Some(in_force.revision.number);
+    let Some(InForce { revision, .. }) = in_force else { return };
+    if is_delivered && health.blockers.is_empty() {
+        *last_ready = Some(revision.number);
+    } else if last_ready.is_none() {
+        // A restore has lost the status.
+        *last_ready = revision.last_ready;
     }
 }
 

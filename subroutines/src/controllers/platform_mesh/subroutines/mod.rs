@@ -16,6 +16,7 @@ pub(super) mod provider_secret;
 pub(super) mod prune;
 pub(super) mod release_health;
 pub(super) mod release_index;
+pub(super) mod revision_annotation;
 pub(super) mod revision_history;
 pub(super) mod token_renewal;
 pub(super) mod wait;

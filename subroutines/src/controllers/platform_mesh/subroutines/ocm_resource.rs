@@ -10,10 +10,12 @@ use platform_mesh_api::ComponentState;
 
 use crate::controllers::platform_mesh::delivery::Delivery;
 use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::owners::{history, owner_of};
 use crate::model::ocm::{Failures, Unresolved};
+use crate::model::owner::is_dropped_resource;
 use crate::model::profile::Blueprint;
 use crate::model::render::Resolutions;
-use crate::object::{Key, Kind, Live};
+use crate::object::{DesiredObject, Key, Kind, Live};
 use crate::runtime::Blocked;
 use crate::runtime::chain::Finished;
 use crate::runtime::cluster::{Failure, Scope};
@@ -26,7 +28,12 @@ pub(crate) async fn run(
 ) -> Finished<Option<Resolutions>> {
     let (mut delivery, mut desired) = (Delivery::default(), Vec::new());
     for component in blueprint.components.values() {
-        desired.extend(component.lookups.iter().map(|lookup| (&component.key, &lookup.object)));
+        for lookup in &component.lookups {
+            match check_is_ours(env, &lookup.object).await {
+                Ok(()) => desired.push((&component.key, &lookup.object)),
+                Err(blocked) => delivery.block(env, &component.key, blocked),
+            }
+        }
     }
     delivery.apply(env, &desired).await;
 
@@ -56,11 +63,31 @@ pub(crate) async fn run(
     Finished { outcome: delivery.outcome(waits), output: Some(resolutions) }
 }
 
+/// A Resource that already asks what the profile asks is not written, so it need not be ours.
+async fn check_is_ours(env: &Env<'_>, desired: &DesiredObject) -> Result<(), Blocked> {
+    let target = desired.target();
+    // Writing a Resource that cannot be read gives the error.
+    let Ok(Some(live)) = env.get(target).await else { return Ok(()) };
+    if live.has_manager(env.applier.manager())
+        || !env.applier.differs(&env.context.runtime, desired).await?
+    {
+        return Ok(());
+    }
+    match owner_of(env, target.kind, &live).await?.objection(target) {
+        Some(objection) => Err(env.applier.conflict(objection)),
+        None => Ok(()),
+    }
+}
+
 /// The profile's Resources, and those of users that may set versions of its releases.
 async fn list_resources(env: &Env<'_>, blueprint: &Blueprint) -> Result<Vec<Arc<Live>>, Failure> {
     let (reader, runtime, mut found) = (&env.applier.reader, &env.context.runtime, Vec::new());
     for namespace in blueprint.resource_namespaces() {
         found.extend(reader.list(runtime, Scope::all(Kind::RESOURCE), namespace).await?);
+    }
+    if found.iter().any(|live| blueprint.user_binding(live).is_some()) {
+        let history = history(env, env.key()).await?;
+        found.retain(|live| !is_dropped_resource(live, blueprint, &history));
     }
     Ok(found)
 }

@@ -2,23 +2,26 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use platform_mesh_api::{ComponentState, ConditionType, PlatformMesh, Reason};
+use platform_mesh_api::{ComponentState, ConditionType, ImpactType, PlatformMesh, Reason};
 
-use crate::base::text::{clipped, some_of};
+use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::owners::{ContestedObjects, history};
+use crate::controllers::platform_mesh::plan_message;
 use crate::controllers::platform_mesh::recovery::recover;
 use crate::controllers::platform_mesh::revisions::{
-    self, InForce, RevisionMemory, RevisionProgress, Revisions,
+    InForce, RevisionMemory, RevisionProgress, Revisions, reported_number, shown_number,
 };
-use crate::go_operator;
+use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
+use crate::kcp::Session;
 use crate::model::content::{PlatformSettings, Revision};
 use crate::model::profile::Blueprint;
-use crate::model::propose::{ProposalInput, RenderCache, ResolvedInput, propose};
+use crate::model::propose::{Gate, Proposal, ProposalInput, RenderCache, ResolvedInput, propose};
 use crate::model::render::{Rendered, Resolutions};
-use crate::model::revision::{Decision, Hold, VersionDebouncer, Waiting};
+use crate::model::revision::{Assessment, Decision, VersionDebouncer};
 use crate::object::{Key, Kind};
 use crate::runtime::Blocked;
 use crate::runtime::apply::Event;
@@ -27,10 +30,16 @@ use crate::runtime::chain::{Done, Finished, Needed, Needs, Outcome, Turn};
 pub(crate) struct PlanOutput {
     /// Or what the subroutines that need it say instead.
     pub in_force: Result<InForce, Blocked>,
-    pub waiting: Option<Waiting>,
+    /// The change that waits for approval.
+    pub waiting: Option<Arc<Assessment>>,
+    pub is_held_by_rollback: bool,
     /// Says that a revision was made from the live objects.
     pub recovery: Option<Event>,
 }
+
+static SETTINGS_LOST: LazyLock<Blocked> = LazyLock::new(|| {
+    Blocked::waiting("needs the settings in force, which were lost; approve the plan that waits")
+});
 
 #[derive(Default)]
 pub(crate) struct PlanMemory {
@@ -42,6 +51,7 @@ pub(crate) struct PlanMemory {
 /// Only a new revision needs the `blueprint` and the `resolutions`.
 pub(crate) async fn run(
     env: &Env<'_>,
+    kcp: Session<'_>,
     blueprint: Needed<'_, &Arc<Blueprint>>,
     resolutions: Needed<'_, &Resolutions>,
     progress: RevisionProgress,
@@ -50,39 +60,43 @@ pub(crate) async fn run(
     let revisions = match Revisions::open(env, revisions).await {
         Ok(revisions) => revisions,
         Err(blocked) => {
-            let output =
-                PlanOutput { in_force: Err(unmet(&blocked)), waiting: None, recovery: None };
+            let (in_force, (waiting, is_held_by_rollback, recovery)) =
+                (Err(unmet(&blocked)), Default::default());
+            let output = PlanOutput { in_force, waiting, is_held_by_rollback, recovery };
             return Finished { output, outcome: Err(blocked) };
         }
     };
-    let (rendered, waiting, changing, recovery) = Default::default();
-    let mut planner = Planner {
-        env,
-        revisions,
-        progress,
-        debouncer,
-        cache,
+    let mut planner =
+        Planner { env, revisions, progress, debouncer, cache, found: PlanFindings::default() };
+    let outcome = planner.decide(kcp, blueprint, resolutions).await;
+
+    let Planner { revisions, found, .. } = planner;
+    let PlanFindings {
         rendered,
         waiting,
+        is_forbidden,
+        is_held_by_rollback,
         changing,
+        contested,
         recovery,
-    };
-    let outcome = planner.decide(blueprint, resolutions).await;
-
-    let Planner { revisions, rendered, waiting, changing, recovery, .. } = planner;
+    } = found;
     let in_force = match (revisions.in_force, &outcome) {
         (Some(revision), _) => Ok(InForce {
             revision,
             blueprint: blueprint.ok().cloned(),
             rendered,
-            is_behind: waiting.is_some() || env.mesh.spec.rollback_to.is_some(),
+            is_behind: waiting.is_some()
+                || is_forbidden
+                || contested.iter().next().is_some()
+                || env.mesh.spec.rollback_to.is_some(),
             changing,
+            contested,
             expired: revisions.expired,
         }),
         (None, Err(blocked)) => Err(unmet(blocked)),
         (None, Ok(_)) => Err(Blocked::waiting("needs a revision in force")),
     };
-    Finished { output: PlanOutput { in_force, waiting, recovery }, outcome }
+    Finished { output: PlanOutput { in_force, waiting, is_held_by_rollback, recovery }, outcome }
 }
 
 /// The revision in force. There is one also while a plan waits or the input is invalid.
@@ -94,16 +108,22 @@ pub(crate) fn in_force(plan: &Turn<PlanOutput>) -> Needed<'_, &InForce> {
 pub(crate) fn settings<'a>(
     env: &Env<'_>,
     plan: &'a Turn<PlanOutput>,
-) -> Needed<'a, Cow<'a, PlatformSettings>> {
+) -> Needed<'a, SettingsInForce<'a>> {
     if plan.output.is_none() {
-        return Ok(Cow::Owned(PlatformSettings::of(&env.mesh.spec)));
+        let values = Cow::Owned(PlatformSettings::of(&env.mesh.spec));
+        return Ok(SettingsInForce { values, are_reported: true });
     }
-    Ok(Cow::Borrowed(&in_force(plan)?.revision.content.settings))
+    let revision = &in_force(plan)?.revision;
+    if revision.lost_settings.is_some() {
+        return Err(&SETTINGS_LOST);
+    }
+    let are_reported = reported_number(env.mesh) == Some(shown_number(revision, env.mesh));
+    Ok(SettingsInForce { values: Cow::Borrowed(&revision.content.settings), are_reported })
 }
 
 /// Deletes every revision, the newest last so that an older one is never the newest.
 pub(crate) async fn tear_down(env: &Env<'_>) -> Result<(), Blocked> {
-    let history = revisions::history(env).await?;
+    let history = history(env, env.key()).await?;
     let secrets: Vec<_> = history.numbers().filter_map(|number| history.secret(number)).collect();
     for secret in secrets {
         env.applier.delete_quietly(&env.context.runtime, Kind::SECRET, secret).await?;
@@ -122,33 +142,41 @@ struct Planner<'a> {
     progress: RevisionProgress,
     debouncer: &'a mut Option<VersionDebouncer>,
     cache: &'a mut RenderCache,
+    found: PlanFindings,
+}
+
+#[derive(Default)]
+struct PlanFindings {
     rendered: Option<Arc<Rendered>>,
-    waiting: Option<Waiting>,
+    waiting: Option<Arc<Assessment>>,
+    is_forbidden: bool,
+    is_held_by_rollback: bool,
     changing: BTreeSet<Key>,
+    contested: ContestedObjects,
     recovery: Option<Event>,
 }
 
 impl Planner<'_> {
     async fn decide(
         &mut self,
+        kcp: Session<'_>,
         blueprint: Needed<'_, &Arc<Blueprint>>,
         resolutions: Needed<'_, &Resolutions>,
     ) -> Outcome {
         let valid = blueprint.ok().map(Arc::as_ref);
-        self.recovery =
-            recover(self.env, &mut self.revisions, valid, resolutions.ok(), self.progress).await?;
-        if self.recovery.is_some() {
+        self.found.recovery =
+            recover(self.env, kcp, &mut self.revisions, valid, resolutions.ok(), self.progress)
+                .await?;
+        if self.found.recovery.is_some() {
             *self.debouncer = None;
             *self.cache = RenderCache::default();
         }
         let input = blueprint.and_also(resolutions);
 
         if let Some(number) = self.env.mesh.spec.rollback_to {
-            self.follow_proposals(None).await?;
             // Versions keep coming in meanwhile, so that removing the field makes one revision.
-            if let Ok((blueprint, resolutions)) = input {
-                self.take_versions(blueprint, resolutions);
-            }
+            let resolved = input.ok().map(|(it, resolutions)| self.take_versions(it, resolutions));
+            self.follow_proposals(resolved.as_ref()).await?;
             return Ok(Done(format!(
                 "spec.rollbackTo keeps revision {number} in force; edits wait until it is removed"
             )));
@@ -157,7 +185,7 @@ impl Planner<'_> {
             input.map_err(|unmet| Blocked::waiting(format!("a new revision {}", unmet.message)))?;
         let resolved = self.take_versions(blueprint, resolutions);
         if let Some(debouncer) = self.debouncer {
-            self.changing = debouncer.changing_components(resolutions);
+            self.found.changing = debouncer.changing_components(resolutions);
         }
         self.follow_proposals(Some(&resolved)).await?;
         Ok(Done::default())
@@ -189,24 +217,55 @@ impl Planner<'_> {
     ) -> Result<(), Blocked> {
         let (env, mesh) = (self.env, self.env.mesh);
         loop {
-            let (in_force, history) = (self.revisions.in_force.as_deref(), &self.revisions.history);
-            let proposal = propose(ProposalInput { mesh, resolved, in_force, history }, self.cache)
-                .map_err(|error| Blocked::invalid(error.to_string()))?;
-            self.rendered = proposal.rendered;
-            if let Some(rendered) = &self.rendered {
+            let Proposal { change, gate, decision, rendered, held_by_rollback } =
+                self.propose(resolved).await?;
+            let in_force = self.revisions.in_force.as_deref();
+            (self.found.rendered, self.found.is_held_by_rollback) =
+                (rendered, held_by_rollback.is_some());
+            if let Some(rendered) = &self.found.rendered {
                 check_first_revision(in_force, rendered)?;
             }
-            match proposal.decision {
+            match decision {
                 Decision::Keep => return Ok(()),
                 Decision::Record(next) => self.revisions.append(env, next, self.progress).await?,
+                Decision::Wait(_) if gate == Gate::Forbidden => {
+                    self.found.is_forbidden = true;
+                    return Err(Blocked::invalid(plan_message::forbidden(&change, mesh)));
+                }
                 Decision::Wait(waiting) => {
-                    report_components(env, &waiting);
-                    let message = approval_message(&waiting, mesh, in_force.is_some());
-                    self.waiting = Some(waiting);
+                    report_components(env, &change);
+                    let message =
+                        plan_message::awaiting_approval(&change, waiting.hold, mesh, in_force);
+                    self.found.waiting = Some(change);
                     return Err(Blocked::new(Reason::AwaitingApproval, message));
                 }
             }
         }
+    }
+
+    /// The proposal, without the components whose objects someone else has.
+    async fn propose(&mut self, resolved: Option<&ResolvedInput<'_>>) -> Result<Proposal, Blocked> {
+        let (env, history) = (self.env, &self.revisions.history);
+        let (mesh, in_force, flags) =
+            (env.mesh, self.revisions.in_force.as_deref(), &env.context.settings.kcp);
+        let mut leaving_out = |contested: &BTreeSet<Key>| {
+            propose(
+                ProposalInput { mesh, resolved, in_force, history, contested, flags },
+                self.cache,
+            )
+            .map_err(|error| Blocked::invalid(error.to_string()))
+        };
+        let whole = leaving_out(&BTreeSet::new())?;
+        let contested = ContestedObjects::find(env, &whole.change).await?;
+        if mesh.spec.rollback_to.is_some() {
+            // It is recorded only once, so what it left out would never come.
+            Blocked::any_of(
+                contested.iter().map(|(_, it)| it.clone().about("the rollback waits")),
+            )?;
+        }
+        let components = contested.components();
+        self.found.contested = contested;
+        if components.is_empty() { Ok(whole) } else { leaving_out(&components) }
     }
 }
 
@@ -217,61 +276,35 @@ fn was_awaiting_approval(mesh: &PlatformMesh) -> bool {
 
 /// A first revision with nothing in it is not worth recording.
 fn check_first_revision(in_force: Option<&Revision>, rendered: &Rendered) -> Result<(), Blocked> {
-    if in_force.is_some() || !rendered.content.components.is_empty() || rendered.held.is_empty() {
+    let has_component = rendered.content.components.values().any(|it| !it.is_disabled);
+    if in_force.is_some() || has_component || rendered.held.is_empty() {
         return Ok(());
     }
     let awaited = some_of(rendered.held.values().flatten(), ", ");
     Err(Blocked::waiting(format!("the first revision waits for the Resources {awaited}")))
 }
 
-fn approval_message(
-    Waiting { plan, hold }: &Waiting,
-    mesh: &PlatformMesh,
-    has_revision: bool,
-) -> String {
-    let mut message = format!("{} waits for approval: {}", plan.id, plan.counts());
-    if plan.settings.is_some() && has_revision {
-        message.push_str(", and new exposure, kcp or wait settings");
+fn report_components(env: &Env<'_>, change: &Assessment) {
+    let report = |component: &Key, what: String| {
+        let message = format!("{} {what}", change.plan.id);
+        env.components.report(component, ComponentState::AwaitingApproval, &message);
+    };
+    for impact in change.impacts.iter().filter(|impact| impact.object.kind.is_release()) {
+        let verb = if impact.type_ == ImpactType::Removal { "removes" } else { impact.verb() };
+        report(&impact.object.key, format!("{verb} it{}", impact.detail()));
     }
-    let removals = some_of(plan.removed_releases(), ", ");
-    if !removals.is_empty() {
-        message.push_str(&format!("; it uninstalls {removals}"));
-    }
-    match hold {
-        Hold::MassRemoval => {
-            message.push_str("; so many removals may mean that a file was cut short")
-        }
-        Hold::Takeover => message.push_str(&format!("; {}", go_operator::WHY_A_PLAN_WAITS)),
-        Hold::Manual | Hold::Removal => {}
-    }
-    if let Some(stale) = mesh.approvals().next() {
-        let stale = clipped(stale.to_owned(), 40);
-        message.push_str(&format!("; the approval {stale:?} is stale and applies nothing"));
-    }
-    message
-}
-
-fn report_components(env: &Env<'_>, Waiting { plan, .. }: &Waiting) {
-    for change in plan.changes.iter().filter(|change| change.target.kind.is_release()) {
-        let verb = match (&change.before, &change.after) {
-            (None, _) => "adds",
-            (_, None) => "removes",
-            _ => continue,
-        };
-        let message = format!("{} {verb} it", plan.id);
-        env.components.report(&change.target.key, ComponentState::AwaitingApproval, &message);
+    for release in change.additions().filter(|target| target.kind.is_release()) {
+        report(&release.key, "adds it".into());
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::model::profile::tests::blueprint;
     use crate::model::render::render;
-    use crate::model::revision::Plan;
-    use crate::model::revision::tests::{desired, mesh, profile, revision};
+
+    use crate::model::revision::tests::{desired, profile, revision};
 
     #[test]
     fn only_the_first_revision_waits_for_a_component_to_be_resolved() {
@@ -283,20 +316,5 @@ mod tests {
         );
         assert!(check_first_revision(Some(&revision(1, Default::default())), &unresolved).is_ok());
         assert!(check_first_revision(None, &desired(&["a"], 1)).is_ok());
-    }
-
-    #[test]
-    fn a_waiting_plan_names_what_it_uninstalls_and_a_stale_approval() {
-        let in_force = revision(1, desired(&["a", "b"], 1).content);
-        let plan = Plan::new(Some(&in_force), &desired(&["a"], 1).content);
-        let expected = format!(
-            "{} waits for approval: {}; it uninstalls home/b; \
-             the approval \"plan-old\" is stale and applies nothing",
-            plan.id,
-            plan.counts()
-        );
-        let (waiting, mesh) =
-            (Waiting { plan, hold: Hold::Removal }, mesh(json!({"approvePlan": "plan-old"})));
-        assert_eq!(approval_message(&waiting, &mesh, true), expected);
     }
 }

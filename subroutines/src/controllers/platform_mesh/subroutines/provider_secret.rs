@@ -3,10 +3,9 @@
 use platform_mesh_api::ConditionType;
 
 use crate::controllers::platform_mesh::env::Env;
-use crate::controllers::platform_mesh::slow_kcp::keep_success;
+use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
 use crate::kcp::Session;
 use crate::kcp::credentials::{self, Connections};
-use crate::model::content::PlatformSettings;
 use crate::model::kcp::connection::connections;
 use crate::runtime::Blocked;
 use crate::runtime::chain::{Done, Needed, Outcome};
@@ -16,10 +15,10 @@ use crate::runtime::chain::{Done, Needed, Outcome};
 pub(crate) async fn run(
     env: &Env<'_>,
     kcp: Session<'_>,
-    settings: &PlatformSettings,
+    settings: &SettingsInForce<'_>,
     gate: Needed<'_, ()>,
 ) -> Outcome {
-    let desired = connections(settings, kcp.flags);
+    let desired = connections(&settings.values, kcp.flags);
     if let Err(unmet) = gate {
         return Err(meanwhile(unmet, maintain(kcp, desired).await));
     }
@@ -29,7 +28,7 @@ pub(crate) async fn run(
         credentials::apply(kcp, &desired).await
     };
     let outcome = result.map(|()| Done::default());
-    keep_success(env.mesh, ConditionType::ProviderSecret, kcp.was_cut_short(), outcome)
+    settings.keep_success(env.mesh, ConditionType::ProviderSecret, kcp.was_cut_short(), outcome)
 }
 
 pub(crate) async fn tear_down(kcp: Session<'_>) -> Result<(), Blocked> {

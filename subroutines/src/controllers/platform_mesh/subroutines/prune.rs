@@ -1,14 +1,19 @@
 //! `PruneSubroutine`: removes what the revision in force no longer has.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use jiff::Timestamp;
+
+use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::leftovers::with_uids;
 use crate::controllers::platform_mesh::observe::{list_if_installed, own_objects};
-use crate::controllers::platform_mesh::removal::{remaining, remove};
+use crate::controllers::platform_mesh::removal::{Remaining, remaining, remove};
 use crate::controllers::platform_mesh::revisions::{InForce, RevisionMemory, Revisions};
-use crate::model::content::{Content, PlatformSettings, Retired, Revision};
-use crate::model::managers::is_from_a_profile;
+use crate::model::content::{Content, PlatformSettings, RemovalPolicy, Retired, Revision};
 use crate::model::profile::Blueprint;
+use crate::model::release::Deletion;
 use crate::model::revision::baseline;
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
@@ -37,31 +42,75 @@ pub(crate) async fn run(
         let desired = in_force.rendered.iter().flat_map(|it| it.content.objects());
         desired.chain(revision.content.objects()).any(|it| it.target().kind == kind)
     };
+    let Remaining { to_delete, mut spared } =
+        remaining(env, retired, revision.created, is_needed).await;
     let must_stay = |entry: &Retired| is_source_in_use(entry, &revision.content, held);
-    blockers.extend(remove(env, remaining(env, retired, is_needed).await, must_stay).await);
+    blockers.extend(remove(env, to_delete, must_stay).await);
     Blocked::any_of(blockers)?;
+
+    // An admin's AppProject was never going to be deleted.
+    spared.retain(|object| object.kind != Kind::APP_PROJECT);
+    if !spared.is_empty() {
+        let spared = some_of(spared, ", ");
+        return Ok(Done(format!("not deleted, as someone else has made or restored it: {spared}")));
+    }
     if in_force.blueprint.is_some() {
         *pruned = Some(revision.number);
     }
     Ok(Done::default())
 }
 
+/// Comes first in a teardown, so that one which cannot be finished removes nothing.
+pub(crate) async fn check_teardown(
+    env: &Env<'_>,
+    memory: &mut RevisionMemory,
+) -> Result<(), Blocked> {
+    let Some(revision) = last_known(&Revisions::open(env, memory).await?) else { return Ok(()) };
+    let releases = revision.content.components.iter().filter(|(_, it)| it.release.is_some());
+    let protected = releases.filter(|(_, it)| it.removal == RemovalPolicy::Forbid);
+    match some_of(protected.map(|(key, _)| key), ", ").as_str() {
+        "" => Ok(()),
+        keys => Err(Blocked::invalid(format!(
+            "`removal: Forbid` rules out uninstalling {keys}; set deletionPolicy to Orphan"
+        ))),
+    }
+}
+
+fn last_known(revisions: &Revisions<'_>) -> Option<Arc<Revision>> {
+    let newest = revisions.in_force.clone().or_else(|| revisions.memory.newest());
+    newest.or_else(|| revisions.history.readable().next().map(Arc::new))
+}
+
 /// Removes all that the PlatformMesh has made, also if its revisions are lost.
 pub(crate) async fn tear_down(env: &Env<'_>, memory: &mut RevisionMemory) -> Result<(), Blocked> {
     let (nothing, manager) = (Content::default(), env.applier.manager());
-    let mut retired = match Revisions::open(env, memory).await?.in_force {
-        Some(revision) => revision.content.retired_by(&nothing, revision.retired.clone()),
-        None => {
-            let mut ours = own_objects(env, None).await?;
-            ours.retain(|(_, live)| live.has_manager(manager));
-            baseline(&ours, None, PlatformSettings::default())?.retired_by(&nothing, Vec::new())
+    let revisions = Revisions::open(env, memory).await?;
+    let known = last_known(&revisions);
+    let deletion = |release: &ObjectRef| {
+        let entry = known.as_ref().and_then(|it| it.content.components.get(&release.key));
+        if entry.is_some_and(|it| it.removal == RemovalPolicy::Keep) {
+            Deletion::Orphan
+        } else {
+            Deletion::Uninstall
         }
     };
+    let (mut retired, mut time) = (Vec::new(), Timestamp::MIN);
+    if let Some(revision) = &revisions.in_force {
+        retired.extend(with_uids(env, revision.content.retired_by(&nothing, deletion)).await?);
+        retired.extend(revision.retired.iter().cloned());
+        time = revision.created;
+    } else {
+        let mut ours = own_objects(env, None).await?;
+        ours.retain(|(_, live)| live.has_manager(manager));
+        let content = baseline(&ours, None, PlatformSettings::default())?;
+        retired.extend(with_uids(env, content.retired_by(&nothing, deletion)).await?);
+    }
     let recorded: BTreeSet<ObjectRef> = retired.iter().map(|entry| entry.object.clone()).collect();
     let resources = list_if_installed(env, Kind::RESOURCE).await?;
     let ours = resources.iter().filter(|live| live.has_manager(manager));
-    retired.extend(ours.map(|it| unrecorded(&it.key)).filter(|it| !recorded.contains(&it.object)));
-    Blocked::any_of(remove(env, remaining(env, retired, |_| false).await, |_| false).await)
+    retired.extend(ours.map(|it| unrecorded(it)).filter(|it| !recorded.contains(&it.object)));
+    let Remaining { to_delete, .. } = remaining(env, retired, time, |_| false).await;
+    Blocked::any_of(remove(env, to_delete, |_| false).await)
 }
 
 /// The input says which Resources are desired, so without a valid one they all stay.
@@ -84,23 +133,24 @@ fn retire_resource(
     manager: &str,
 ) -> Option<Retired> {
     let key = &resource.key;
-    if blueprint.release_index.has_resource(key) || !is_from_a_profile(resource) {
+    if blueprint.release_index.has_resource(key) {
         return None;
     }
     let user = revision.content.components.iter().find(|(_, it)| it.resources.contains(key));
     if user.is_some_and(|(user, _)| is_behind || !blueprint.components.contains_key(user)) {
         return None;
     }
-    let entry = unrecorded(key);
-    match revision.retired.iter().find(|recorded| recorded.object == entry.object) {
+    let entry = unrecorded(resource);
+    let is_it = |it: &&Retired| it.object == entry.object && it.is(resource, revision.created);
+    match revision.retired.iter().find(is_it) {
         Some(recorded) => Some(recorded.clone()),
         None => (user.is_some() || resource.has_manager(manager)).then_some(entry),
     }
 }
 
-fn unrecorded(resource: &Key) -> Retired {
-    let object = ObjectRef { kind: Kind::RESOURCE, key: resource.clone() };
-    Retired { object, component: resource.clone(), depends_on: Vec::new() }
+fn unrecorded(resource: &Live) -> Retired {
+    let object = ObjectRef { kind: Kind::RESOURCE, key: resource.key.clone() };
+    Retired { uid: Some(resource.uid.clone()), ..Retired::new(object, &resource.key) }
 }
 
 /// After a change of the source's kind, the old source serves until the release has moved.
@@ -143,7 +193,7 @@ mod tests {
         let (content, key) = (desired(&["a"], 1).content, Key::new("home", "a"));
         let in_use = |kind, held: &[Key]| {
             let object = ObjectRef { kind, key: key.clone() };
-            let entry = Retired { object, component: key.clone(), depends_on: Vec::new() };
+            let entry = Retired::new(object, &key);
             is_source_in_use(&entry, &content, &held.iter().cloned().collect())
         };
         let held = [key.clone()];

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::revisions::is_being_restored;
 use crate::model::profile::{Blueprint, ReleaseIndex};
 
 /// While the input is invalid, the index of the latest valid one stays.
-pub(crate) fn publish(env: &Env<'_>, blueprint: Option<&Arc<Blueprint>>) {
+pub(crate) async fn publish(env: &Env<'_>, blueprint: Option<&Arc<Blueprint>>) {
     let (indexes, mesh) = (&env.context.release_indexes, env.key());
     let current = blueprint.map(|blueprint| blueprint.release_index.clone());
     if !env.context.settings.enabled.deployment {
         indexes.set(mesh, Arc::new(placement_only(current.as_deref(), mesh.namespace())));
+    } else if is_being_restored(env).await {
+        // Without an index, the Resources beside it wait. Only the revision tells which are its own.
     } else if let Some(index) = current.or_else(|| indexes.get(mesh)) {
         indexes.set(mesh, index.suspended(env.mesh.spec.suspend));
     }

@@ -4,17 +4,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::Selector;
 use platform_mesh_api::{ConditionType, WaitTarget};
 
 use super::release_health::PlatformHealth;
-use crate::base::names::{LABEL_VALUE, METADATA_KEY, NAMESPACE};
 use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
-use crate::controllers::platform_mesh::slow_kcp::previous_success;
+use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
 use crate::kcp::Session;
-use crate::model::content::PlatformSettings;
+use crate::model::wait;
 use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::{Done, Outcome};
@@ -27,12 +24,12 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
 pub(crate) async fn run(
     env: &Env<'_>,
     kcp: Session<'_>,
-    settings: &PlatformSettings,
+    settings: &SettingsInForce<'_>,
     health: &PlatformHealth,
     deferred: Option<&Blocked>,
 ) -> Outcome {
     let mut blockers = health.blockers.clone();
-    for (index, target) in settings.wait.resource_types.iter().enumerate() {
+    for (index, target) in settings.values.wait.resource_types.iter().enumerate() {
         if let Err(blocked) = wait_for(env, index, target).await {
             blockers.push(blocked);
         }
@@ -43,7 +40,7 @@ pub(crate) async fn run(
     {
         in_kcp.push(blocked);
     }
-    if !kcp.was_cut_short() || previous_success(env.mesh, ConditionType::Wait).is_none() {
+    if !kcp.was_cut_short() || settings.previous_success(env.mesh, ConditionType::Wait).is_none() {
         blockers.extend(in_kcp);
     }
     Blocked::any_of(blockers)?;
@@ -52,24 +49,15 @@ pub(crate) async fn run(
 
 /// Waits for one entry of `spec.wait.resourceTypes`.
 async fn wait_for(env: &Env<'_>, index: usize, target: &WaitTarget) -> Result<(), Blocked> {
-    let invalid =
-        |what: &str| Blocked::invalid(format!("spec.wait.resourceTypes[{index}]: {what}"));
-    if target.condition_type.is_empty() || target.condition_status.is_empty() {
-        return Err(invalid("conditionType and conditionStatus are required"));
-    }
+    let invalid = |why| Blocked::invalid(format!("spec.wait.resourceTypes[{index}]: {why}"));
+    // Profile has checked it, unless that is switched off or the revision is an old one.
+    wait::check(target).map_err(invalid)?;
     let kind = discover(env, target).await?;
-    let namespace =
-        Some(target.namespace.as_str()).filter(|it| !it.is_empty() && kind.is_namespaced());
-    if !namespace.is_none_or(NAMESPACE.allows)
-        || (!target.name.is_empty() && kind.is_namespaced() && namespace.is_none())
-    {
-        return Err(invalid(&format!("namespace must be {}", NAMESPACE.expected)));
-    }
+    let namespace = wait::namespace(target, kind).map_err(invalid)?;
 
     let (reader, cluster) = (&env.applier.reader, &env.context.infra);
     let objects: Vec<Arc<Live>> = if target.name.is_empty() {
-        let selector =
-            selector(target).ok_or_else(|| invalid("the label selector is not valid"))?;
+        let selector = wait::selector(target).map_err(invalid)?;
         reader.list(cluster, Scope::labelled(kind, namespace, selector), None).await?
     } else {
         let named = ObjectRef::new(kind, namespace.unwrap_or_default(), &target.name);
@@ -80,10 +68,7 @@ async fn wait_for(env: &Env<'_>, index: usize, target: &WaitTarget) -> Result<()
 }
 
 async fn discover(env: &Env<'_>, target: &WaitTarget) -> Result<Kind, Blocked> {
-    let api_version = match target.group.as_str() {
-        "" => target.version.clone(),
-        group => format!("{group}/{}", target.version),
-    };
+    let api_version = wait::api_version(target);
     if let Some(kind) = Kind::known(&api_version, &target.kind) {
         return Ok(kind);
     }
@@ -107,23 +92,6 @@ fn check_condition(kind: Kind, live: &Live, target: &WaitTarget) -> Result<(), B
         return Ok(());
     }
     Err(Blocked::waiting(format!("{name} does not have {condition_type}={condition_status} yet")))
-}
-
-fn selector(target: &WaitTarget) -> Option<String> {
-    let expressions = target.match_expressions.iter();
-    let mut keys = target.match_labels.keys().chain(expressions.clone().map(|it| &it.key));
-    let mut values =
-        target.match_labels.values().chain(expressions.flat_map(|it| it.values.iter().flatten()));
-    if !keys.all(|key| (METADATA_KEY.allows)(key))
-        || !values.all(|value| (LABEL_VALUE.allows)(value))
-    {
-        return None;
-    }
-    let selector = LabelSelector {
-        match_labels: Some(target.match_labels.clone()),
-        match_expressions: Some(target.match_expressions.clone()),
-    };
-    Selector::try_from(selector).ok().map(|selector| selector.to_string())
 }
 
 #[cfg(test)]
@@ -159,7 +127,7 @@ mod tests {
 
     #[test]
     fn a_label_cannot_add_to_the_selector() {
-        assert_eq!(selector(&target(json!({"app": "a"}))).as_deref(), Some("app=a"));
-        assert_eq!(selector(&target(json!({"app": "a,b=c"}))), None);
+        assert_eq!(wait::selector(&target(json!({"app": "a"}))).as_deref(), Ok("app=a"));
+        assert!(wait::selector(&target(json!({"app": "a,b=c"}))).is_err());
     }
 }

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use crate::object::{Kind, Live, ObjectRef, manager_of};
+use super::{Kind, Live, ObjectRef, manager_of};
 
 /// Every object of a controller's kind.
 #[derive(Clone, Default)]
-pub(crate) struct Peers(Option<(Kind, Arc<[Arc<Live>]>)>);
+pub struct Peers(Option<(Kind, Arc<[Arc<Live>]>)>);
 
 impl Peers {
+    /// `all` are the objects of `kind`.
     pub fn new(kind: Kind, all: Arc<[Arc<Live>]>) -> Self {
         Self(Some((kind, all)))
     }
 
+    /// Those objects.
     pub fn all(&self) -> &[Arc<Live>] {
         self.0.as_ref().map_or(&[], |(_, all)| all)
     }
@@ -21,7 +23,7 @@ impl Peers {
     ///
     /// The first to write an object holds it for as long as it exists. Both can have written it
     /// only after one was deleted and made again, and then the older one holds it.
-    pub fn other_holder(&self, live: &Live, own: &str) -> Option<ObjectRef> {
+    pub(crate) fn other_holder(&self, live: &Live, own: &str) -> Option<ObjectRef> {
         let (kind, all) = self.0.as_ref()?;
         live.managers_for(*kind).find(|manager| *manager != own)?;
         let writers = all.iter().filter(|peer| live.has_manager(&manager_of(*kind, &peer.key)));

@@ -1,0 +1,162 @@
+//! The ManagedProvider resource. Its schema accepts whatever the Go operator's does, and drops none
+//! of its fields.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::spec::{PathStep, free_form};
+
+/// A provider that the platform registers in kcp and installs.
+#[derive(CustomResource, Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "providers.platform-mesh.io",
+    version = "v1alpha1",
+    kind = "ManagedProvider",
+    plural = "managedproviders",
+    namespaced,
+    status = "ManagedProviderStatus",
+    doc = "A provider that the platform registers in kcp and installs.",
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type=='Ready')].status"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ManagedProviderSpec {
+    /// The PlatformMesh, in the same namespace, that must be Ready first.
+    pub platform_mesh_ref: PlatformMeshRef,
+    /// Where its Provider is in kcp.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<ProviderRef>,
+    /// The server address to put in its kubeconfig.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_host_override: Option<String>,
+    /// The Secret that gets a copy of its kubeconfig.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_kubeconfig_secret: Option<KubeconfigSecret>,
+    /// The charts to install.
+    pub runtime_deployments: Vec<RuntimeDeployment>,
+    /// The Secret with a kubeconfig for the cluster to install them in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime_kubeconfig_secret_name: Option<String>,
+    /// When true, deleting the ManagedProvider also deletes its workspace in kcp.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cleanup_on_delete: bool,
+}
+
+/// A PlatformMesh in the same namespace.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PlatformMeshRef {
+    /// Its name.
+    pub name: String,
+}
+
+/// A Provider in kcp.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ProviderRef {
+    /// Its name.
+    pub name: String,
+    /// The workspace that holds it, such as `root:providers`.
+    #[schemars(pattern(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?(:[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$"))]
+    pub path: String,
+}
+
+/// A key of a Secret in the same namespace.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct KubeconfigSecret {
+    /// The Secret's name.
+    pub name: String,
+    /// The key.
+    pub key: String,
+}
+
+/// One chart. Give either `flux` or `ocm`.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RuntimeDeployment {
+    /// A chart that Flux pulls directly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flux: Option<FluxChart>,
+    /// A chart that OCM resolves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ocm: Option<OcmChart>,
+}
+
+/// A chart in an OCI registry or a Helm repository.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FluxChart {
+    /// What `registry` is.
+    #[serde(rename = "type", default)]
+    pub type_: RegistryType,
+    /// The registry or the repository.
+    pub registry: String,
+    /// The chart's name.
+    pub chart: String,
+    /// The chart's version.
+    pub version: String,
+    /// When true, the registry is reached over plain HTTP.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub insecure: bool,
+    /// Helm values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "free_form")]
+    pub values: Option<Value>,
+}
+
+/// Where a chart is kept.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RegistryType {
+    /// An OCI registry.
+    #[default]
+    Oci,
+    /// A Helm repository.
+    Helm,
+}
+
+/// A chart in an OCM component.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OcmChart {
+    /// The name of the objects that are made for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The registry that holds the component.
+    pub registry: String,
+    /// The component's name.
+    pub component: String,
+    /// The component's version.
+    pub version: String,
+    /// The references to follow from that component.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reference_path: Vec<PathStep>,
+    /// The chart's name among the component's resources.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource_name: Option<String>,
+    /// When true, the registry is reached over plain HTTP.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub insecure: bool,
+    /// Helm values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "free_form")]
+    pub values: Option<Value>,
+}
+
+/// What was last observed of a ManagedProvider.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManagedProviderStatus {
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// How far it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
+    /// One condition for each subroutine, then `Ready`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The Secret that has the copy of its kubeconfig.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_kubeconfig_secret_ref: Option<k8s_openapi::api::core::v1::SecretReference>,
+}

@@ -1,0 +1,141 @@
+//! The operator writes and deletes only what is the PlatformMesh's own, and deletes it once.
+
+use anyhow::Result;
+use platform_mesh_e2e::kinds::*;
+use platform_mesh_e2e::{Credentials, Platform};
+use serde_json::{Value, json};
+
+use crate::backup::{Managers, restore};
+use crate::command_line::CommandLine;
+use crate::scene::*;
+
+fn adopt() -> Value {
+    json!({"metadata": {"annotations": {"core.platform-mesh.io/adopt": "true"}}})
+}
+
+#[tokio::test]
+async fn someone_elses_release_or_source_is_left_alone_until_it_is_adopted() -> Result<()> {
+    let platform = Platform::start().await?;
+    let mut operator = platform.operator().start().await?;
+    let mut mesh =
+        Mesh::create(&platform, services(&["api"]), json!({"approval": {"autoPrune": true}}))
+            .await?;
+    let theirs = [
+        (
+            HELM_RELEASE,
+            "db",
+            json!({"targetNamespace": "data", "chart": {"spec": {"chart": "db"}}}),
+        ),
+        (OCI_REPOSITORY, "cache", json!({"url": "oci://theirs/cache", "ref": {"semver": "*"}})),
+    ];
+    for (kind, name, spec) in &theirs {
+        let object = mesh.object(*kind, name, json!({"spec": spec}));
+        platform.as_manager("kustomize-controller").apply_object(&object).await?;
+    }
+    mesh.ready().await?;
+    let mark = platform.audit.mark();
+
+    for is_enabled in [true, false] {
+        mesh.set_profile(services(if is_enabled { &["api", "cache", "db"] } else { &["api"] }))
+            .await?;
+        if is_enabled {
+            mesh.condition(
+                "HelmReleaseSubroutine",
+                "Contested",
+                "which reinstalls it because its target namespace",
+            )
+            .await?;
+            mesh.condition("OciChartSubroutine", "Contested", "/cache was made by someone else")
+                .await?;
+            mesh.state("db", "Contested").await?;
+            let cli = CommandLine::on(&platform, Credentials::Admin).await?;
+            let run = cli.run("plan").await?;
+            assert!(
+                run.code == 2 && run.stdout.contains("core.platform-mesh.io/adopt=true"),
+                "{run:#?}"
+            );
+            assert_eq!(
+                cli.run("plan -o json").await?.json()?["contested"][0]["kind"],
+                "HelmRelease"
+            );
+        }
+    }
+    mesh.gone(RESOURCE, "db-chart").await?;
+    mesh.ready().await?;
+    let mut writes = mesh.writes_since(mark).await?;
+    writes.retain(|write| !write.contains(" resources "));
+    assert_eq!((writes, mesh.revisions().await?), (vec![], vec![1]));
+
+    mesh.set_profile(services(&["api", "cache", "db"])).await?;
+    for (kind, name, _) in theirs {
+        mesh.patch(kind, name, adopt()).await?;
+    }
+    mesh.state("cache", "Ready").await?;
+    mesh.state("db", "Ready").await?;
+    assert!(mesh.get(HELM_RELEASE, "db").await?["spec"]["chart"].is_null());
+    assert_eq!(mesh.get(OCI_REPOSITORY, "cache").await?["spec"]["ref"], json!({"tag": "1.0.0"}));
+    mesh.ready().await?;
+    assert_quiet(&platform, &mut operator).await
+}
+
+#[tokio::test]
+async fn someone_elses_resource_is_left_alone_until_it_is_adopted() -> Result<()> {
+    let platform = Platform::start().await?;
+    let _operator = platform.operator().start().await?;
+    let mesh = Mesh::prepare(&platform, services(&["api"])).await?;
+    let theirs = json!({"spec": {"componentRef": {"name": "theirs"}}});
+    platform.apply_object(&mesh.object(RESOURCE, "api-chart", theirs)).await?;
+    mesh.set_spec(json!({})).await?;
+    mesh.condition("Ready", "Contested", "/api-chart was made by someone else").await?;
+    assert_eq!(mesh.get(RESOURCE, "api-chart").await?["metadata"]["generation"], 1);
+    mesh.patch(RESOURCE, "api-chart", adopt()).await?;
+    mesh.ready().await.map(drop)
+}
+
+#[tokio::test]
+async fn a_pruned_release_that_someone_restores_is_not_deleted_again() -> Result<()> {
+    let platform = Platform::start().await?;
+    let mut operator = platform.operator().start().await?;
+    let mesh = Mesh::install(&platform, services(&["api", "db"])).await?;
+    let backup = mesh.get(HELM_RELEASE, "db").await?;
+    mesh.patch_spec(json!({"approval": {"autoPrune": true}, "values": {"db": {"enabled": false}}}))
+        .await?;
+    mesh.gone(RESOURCE, "db-chart").await?;
+    mesh.ready().await?;
+
+    let mark = platform.audit.mark();
+    restore(&platform, &backup, Managers::Kept).await?;
+    restart(&mut operator, 1).await?;
+    mesh.condition("PruneSubroutine", "Complete", "has made or restored it: HelmRelease").await?;
+    assert_eq!(mesh.events("NotPruned").await?.len(), 1);
+    mesh.patch_spec(json!({"deletionPolicy": "Delete"})).await?;
+    mesh.ready().await?;
+    assert_eq!(mesh.writes_since(mark).await?, [""; 0]);
+    mesh.delete(PLATFORM_MESH, NAME).await?;
+    mesh.gone(PLATFORM_MESH, NAME).await?;
+    mesh.get(HELM_RELEASE, "db").await.map(drop)
+}
+
+#[tokio::test]
+async fn what_one_platform_mesh_has_taken_over_and_never_written_is_not_free_for_another()
+-> Result<()> {
+    let platform = Platform::start().await?;
+    let mut operator = platform.operator().start().await?;
+    let first = Mesh::install(&platform, services(&["api"])).await?;
+    operator.kill();
+    for kind in [HELM_RELEASE, OCI_REPOSITORY] {
+        let mut entries = first.get(kind, "api").await?["metadata"]["managedFields"].take();
+        entries[0]["manager"] = "platform-mesh-deployment".into();
+        first.patch(kind, "api", json!({"metadata": {"managedFields": entries}})).await?;
+    }
+    let mut profile = services(&["api"]);
+    profile["components"]["deploymentNamespace"] = first.namespace.as_str().into();
+    let (second, mark) =
+        (Mesh::create(&platform, profile, json!({})).await?, platform.audit.mark());
+    operator.restart().await?;
+
+    let holder = format!("belongs to PlatformMesh {}/{NAME}", first.namespace);
+    second.condition("HelmReleaseSubroutine", "Contested", &holder).await?;
+    assert_eq!(first.writes_since(mark).await?, [""; 0]);
+    first.ready().await.map(drop)
+}

@@ -1,0 +1,58 @@
+//! Which of the objects that a plan adds exist already, and are someone else's.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use platform_mesh_subroutines::model::owner::Claimant;
+use platform_mesh_subroutines::model::revision::{Assessment, History};
+use platform_mesh_subroutines::object::{Key, Kind, Live, ObjectRef, Peers};
+
+use super::cluster::Apis;
+use super::show::remark;
+
+/// Each with the reason why the operator leaves it alone. What the user may not read gets a warning.
+pub(super) async fn find(
+    clusters: &Apis,
+    mesh: &Key,
+    history: &History,
+    change: &Assessment,
+) -> BTreeMap<ObjectRef, String> {
+    let found = async {
+        let existing = existing(clusters, change).await?;
+        if existing.is_empty() {
+            return anyhow::Ok(BTreeMap::new());
+        }
+        let all = clusters.runtime.all(Kind::PLATFORM_MESH, None).await?;
+        let mut others = Vec::new();
+        for other in all.iter().filter(|other| other.key != *mesh) {
+            others.push((other.key.clone(), clusters.runtime.revisions(&other.key).await?.0));
+        }
+        let peers = Peers::new(Kind::PLATFORM_MESH, all.into());
+        let claimant = Claimant { mesh, peers: &peers, others: &others };
+        let objection = |(target, live): (ObjectRef, Arc<Live>)| {
+            let owner =
+                claimant.owner_of(target.kind, &live, history.lists(&target, Some(&live.uid)));
+            Some((target.clone(), owner.objection_to(change, target.kind, &live)?))
+        };
+        Ok(existing.into_iter().filter_map(objection).collect())
+    };
+    found.await.unwrap_or_else(|error| {
+        remark(&format!("warning: cannot check whether someone else has what it adds: {error:#}"));
+        BTreeMap::new()
+    })
+}
+
+async fn existing(clusters: &Apis, change: &Assessment) -> Result<Vec<(ObjectRef, Arc<Live>)>> {
+    let (added, mut lists) = (BTreeSet::from_iter(change.additions()), BTreeMap::new());
+    for ObjectRef { kind, key } in &added {
+        if let Entry::Vacant(place) = lists.entry((*kind, key.namespace())) {
+            place.insert(clusters.infra.all(*kind, Some(key.namespace())).await?);
+        }
+    }
+    let all = lists.into_iter().flat_map(|((kind, _), list)| {
+        list.into_iter().map(move |live| (ObjectRef { kind, key: live.key.clone() }, live))
+    });
+    Ok(all.filter(|(target, _)| added.contains(target)).collect())
+}

@@ -1,0 +1,204 @@
+//! A plan in words, as Markdown, and as data.
+
+use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, ImpactType};
+use platform_mesh_subroutines::go_operator;
+use platform_mesh_subroutines::model::propose::Gate;
+use platform_mesh_subroutines::model::revision::{Hold, MAX_ROUTINE_IMPACTS};
+use platform_mesh_subroutines::object::ObjectRef;
+use serde_json::json;
+
+use super::preview::Preview;
+use super::show::{Diff, DiffFlags, Page, Tone, escaped};
+
+pub(super) const OTHER_PLAN: &str =
+    "Either it is a moment behind, or it runs with flags that this command needs too: see --help";
+
+pub(super) struct PlanView<'a> {
+    preview: &'a Preview,
+    diff: Diff,
+    /// What `spec.rollbackTo` holds back.
+    held_edit: Option<Diff>,
+}
+
+impl<'a> PlanView<'a> {
+    pub fn new(preview: &'a Preview, flags: &DiffFlags) -> Self {
+        let diff = Diff::of(&preview.change, flags).with_controls(preview.controls.clone());
+        let held_edit = preview.held_by_rollback.as_ref().map(|edit| Diff::of(edit, flags));
+        Self { preview, diff, held_edit }
+    }
+
+    /// Whether something would change, or is held back.
+    pub fn has_news(&self) -> bool {
+        let Preview { held, contested, .. } = self.preview;
+        !self.diff.is_empty()
+            || self.held_edit.is_some()
+            || !held.is_empty()
+            || !contested.is_empty()
+    }
+
+    fn id(&self) -> Option<&str> {
+        let Preview { change, gate, uncertainty, .. } = self.preview;
+        let can_be_approved =
+            !change.is_empty() && !matches!(gate, Gate::Rollback(_) | Gate::Forbidden);
+        (uncertainty.is_none() && can_be_approved).then_some(&change.plan.id)
+    }
+
+    fn heading(&self) -> String {
+        let Preview { description, base, .. } = self.preview;
+        let base = base.map_or("an empty platform".into(), |number| format!("revision {number}"));
+        format!("{} from {}, against {base}", description.key, description.provenance())
+    }
+
+    fn summary(&self) -> String {
+        let Preview { held, contested, .. } = self.preview;
+        match (self.id(), &self.held_edit) {
+            (Some(id), _) => format!("{id}: {}", self.diff.summary()),
+            (None, Some(edit)) => format!("Held by spec.rollbackTo: {}", edit.summary()),
+            _ if !held.is_empty() || !contested.is_empty() => {
+                format!("{} so far", self.diff.summary())
+            }
+            _ => self.diff.summary(),
+        }
+    }
+
+    /// What happens next, in sentences.
+    fn notes(&self) -> Vec<String> {
+        let Preview { description, change, gate, held, contested, uncertainty, .. } = self.preview;
+        let mut notes: Vec<String> = held
+            .iter()
+            .map(|(component, awaited)| {
+                format!("Not in this plan: {component} waits for {awaited}.")
+            })
+            .collect();
+        notes.extend(
+            contested.values().map(|why| format!("Contested, and not in this plan: {why}.")),
+        );
+        if let Some(why) = uncertainty {
+            notes.push(format!("The id cannot be known yet: {why}."));
+        }
+        match gate {
+            Gate::Rollback(number) if self.held_edit.is_some() => notes.push(format!(
+                "spec.rollbackTo keeps revision {number} in force, so these changes wait until it is removed."
+            )),
+            Gate::Rollback(number) => notes.push(format!(
+                "spec.rollbackTo keeps revision {number} in force, and needs no approval."
+            )),
+            Gate::Forbidden => {
+                let refusal = |impact| format!("It {impact}, which `removal: Forbid` rules out.");
+                notes.extend(change.forbidden().map(refusal));
+            }
+            _ if change.is_empty() => {}
+            Gate::Held(hold) => notes.push(self.approval_note(*hold)),
+            Gate::Approved => notes.push("The input approves it.".into()),
+            Gate::Open => notes.push("It needs no approval.".into()),
+        }
+        if self.preview.controls.is_some() {
+            notes.push(
+                "The change to what the operator may do counts at once, and no approval holds it."
+                    .into(),
+            );
+        }
+        if description.mesh.spec.suspend {
+            notes.push("spec.suspend holds every write.".into());
+        }
+        notes
+    }
+
+    fn approval_note(&self, hold: Hold) -> String {
+        let would_split = hold == Hold::Removal && self.preview.waiting_id.as_deref() != self.id();
+        let count =
+            |type_| self.preview.change.impacts.iter().filter(|it| it.type_ == type_).count();
+        let impacts = [
+            (ImpactType::Reinstall, "reinstall"),
+            (ImpactType::Move, "move"),
+            (ImpactType::Removal, "removal"),
+            (ImpactType::Revocation, "revocation"),
+        ];
+        let impacts = impacts.into_iter().filter_map(|(type_, name)| match count(type_) {
+            0 => None,
+            1 => Some(name.to_owned()),
+            many => Some(format!("{many} {name}s")),
+        });
+        let impacts = Vec::from_iter(impacts).join(" and ");
+        let only_removes = count(ImpactType::Removal) == self.preview.change.impacts.len();
+        let mut note = match hold {
+            Hold::Manual => "It waits, because the mode is Manual.".into(),
+            Hold::Takeover => format!("It waits, because {}.", go_operator::WHY_A_PLAN_WAITS),
+            Hold::MassRemoval if only_removes => {
+                "It waits as a whole, because it removes many releases or all.".into()
+            }
+            Hold::MassRemoval if self.preview.change.impacts.len() > MAX_ROUTINE_IMPACTS => {
+                format!("It waits as a whole, because of its {impacts}.")
+            }
+            Hold::MassRemoval => {
+                format!("It waits as a whole, because its {impacts} would affect every release.")
+            }
+            Hold::Removal if would_split && only_removes => "The removal needs approval.".into(),
+            Hold::Removal if only_removes => "It waits, because it removes a release.".into(),
+            Hold::Removal => format!("It needs approval for its {impacts}."),
+        };
+        if let Some(id) = self.id() {
+            let place = if self.preview.needs_annotation {
+                format!("the annotation {APPROVE_PLAN_ANNOTATION}")
+            } else {
+                "spec.approval.approvePlan".to_owned()
+            };
+            note += &format!(" To approve it, set {place} to {id}.");
+        }
+        if would_split {
+            let held = if only_removes { "the removal" } else { "the rest" };
+            let free = if only_removes { "other changes" } else { "updates" };
+            note += &format!(
+                " Without that in the same commit, any {free} go ahead and {held} waits under a new id."
+            );
+        }
+        note
+    }
+
+    /// The changes and their counts.
+    pub fn changes(&self) -> Page {
+        let mut page = Page::default();
+        page.line().prose(self.heading());
+        page.line();
+        self.diff.add_to(&mut page);
+        if let Some(edit) = &self.held_edit {
+            edit.add_to(&mut page);
+        }
+        page.line().push(Tone::Strong, self.summary());
+        page
+    }
+
+    pub fn page(&self) -> Page {
+        let mut page = self.changes();
+        for note in self.notes() {
+            page.line().prose(note);
+        }
+        page
+    }
+
+    pub fn markdown(&self) -> String {
+        let paragraphs: String = [self.heading() + "."]
+            .into_iter()
+            .chain(self.notes())
+            .map(|text| escaped(&text) + "\n\n")
+            .collect();
+        let diffs: String =
+            [&self.diff].into_iter().chain(&self.held_edit).map(Diff::markdown).collect();
+        format!("### {}\n\n{paragraphs}{diffs}", self.summary()).trim_end().to_owned() + "\n"
+    }
+
+    pub fn data(&self) -> serde_json::Value {
+        let Preview { description, base, gate, held, contested, .. } = self.preview;
+        let mut data = json!(self.diff);
+        data["platformMesh"] = json!(description.key);
+        data["revision"] = json!(base);
+        data["id"] = json!(self.id());
+        data["needsApproval"] = json!(matches!(gate, Gate::Held(_)));
+        data["forbidden"] = json!(*gate == Gate::Forbidden);
+        data["heldByRollback"] = json!(self.held_edit);
+        let entry = |(target, why): (&ObjectRef, _)| json!({"kind": target.kind.name(), "object": target.key, "message": why});
+        data["contested"] = contested.iter().map(entry).collect();
+        data["unresolved"] = json!(held.keys().collect::<Vec<_>>());
+        data
+    }
+}

@@ -1,0 +1,240 @@
+//! What a change makes Flux, Argo CD or kcp do, where that is more than an update.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use platform_mesh_api::{ImpactStatus, ImpactType};
+
+use crate::model::content::{Component, Content, PlatformSettings, RemovalPolicy, Revision};
+use crate::model::kcp::WorkspacePath;
+use crate::model::kcp::connection::{Access, connections};
+use crate::model::release::Installation;
+use crate::object::{Key, Kind, ObjectRef};
+use crate::settings::KcpSettings;
+
+/// A reinstall, a move, a removal or a revocation.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Impact {
+    /// Which of them it is.
+    pub type_: ImpactType,
+    /// The release in force, or the Secret with the kubeconfig.
+    pub object: ObjectRef,
+    /// For a move: the release that takes its place.
+    pub successor: Option<ObjectRef>,
+    /// Whether Flux or Argo CD deletes what the release has installed.
+    pub uninstalls: bool,
+    /// Whether `removal: Forbid` rules it out.
+    pub is_forbidden: bool,
+    /// Why it happens, unless the type says it all.
+    pub cause: Option<String>,
+    /// For a removal: the components that stay, and depend on it.
+    pub dependants: Vec<Key>,
+}
+
+impl Impact {
+    fn new(type_: ImpactType, object: ObjectRef) -> Self {
+        let (successor, uninstalls, is_forbidden, cause, dependants) = Default::default();
+        Self { type_, object, successor, uninstalls, is_forbidden, cause, dependants }
+    }
+
+    /// Whether workloads or credentials are lost.
+    pub fn destroys(&self) -> bool {
+        self.uninstalls || self.type_ == ImpactType::Revocation
+    }
+
+    /// What it does, as in "it reinstalls".
+    pub fn verb(&self) -> &'static str {
+        match self.type_ {
+            ImpactType::Update => "updates",
+            ImpactType::Reinstall => "reinstalls",
+            ImpactType::Move => "moves",
+            ImpactType::Removal if self.uninstalls => "uninstalls",
+            ImpactType::Removal => "removes",
+            ImpactType::Revocation => "revokes",
+        }
+    }
+
+    /// What follows the verb and its object. It is empty, or starts with a space.
+    pub fn detail(&self) -> String {
+        let dependants = Vec::from_iter(self.dependants.iter().map(Key::name)).join(", ");
+        let mut detail = match (&self.successor, self.type_, self.uninstalls) {
+            (Some(new), _, true) => format!(" to {new} after an uninstall"),
+            (Some(new), _, false) => format!(" to {new} without an uninstall"),
+            (None, ImpactType::Removal, false) => " without an uninstall".into(),
+            (None, ..) => String::new(),
+        };
+        if let Some(cause) = &self.cause {
+            detail += &format!(" because {cause}");
+        }
+        if !dependants.is_empty() {
+            detail += &format!(" although it is a dependency of {dependants}");
+        }
+        detail
+    }
+
+    /// As `status.plan.impacts` has it.
+    pub fn status(&self) -> ImpactStatus {
+        ImpactStatus {
+            type_: self.type_,
+            kind: self.object.kind.name().into(),
+            object: self.object.key.to_string(),
+            uninstalls: self.uninstalls,
+            message: self.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Impact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.verb(), self.object.key, self.detail())
+    }
+}
+
+/// The impacts of putting `desired` in force after `base`.
+pub(crate) fn impacts(base: &Revision, desired: &Content, flags: &KcpSettings) -> Vec<Impact> {
+    let (before, mut found, mut leaving) = (&base.content, Vec::new(), Vec::new());
+    for (key, old) in &before.components {
+        let Some(release) = &old.release else { continue };
+        match desired.components.get(key).filter(|_| desired.object(release.target()).is_some()) {
+            Some(new) => found.extend(reinstall(release.target(), old, new)),
+            None => leaving.extend(Placed::of(old)),
+        }
+    }
+    let successors = successors(&leaving, before, desired);
+    for (old, successor) in leaving.iter().zip(successors) {
+        found.push(departure(old, successor, before, desired));
+    }
+    found.sort_by(|a, b| a.object.key.cmp(&b.object.key));
+    found.extend(revocations(base, &desired.settings, flags));
+    found
+}
+
+fn reinstall(release: &ObjectRef, old: &Component, new: &Component) -> Option<Impact> {
+    if old.objects().eq(new.objects()) {
+        return None;
+    }
+    let cause = old.installation()?.reason_to_reinstall(&new.installation()?)?;
+    Some(Impact {
+        uninstalls: true,
+        is_forbidden: old.removal.max(new.removal) == RemovalPolicy::Forbid,
+        cause: Some(cause),
+        ..Impact::new(ImpactType::Reinstall, release.clone())
+    })
+}
+
+/// A component that has a release, with what that installs.
+pub(super) struct Placed<'a> {
+    pub component: &'a Component,
+    pub release: &'a ObjectRef,
+    pub installation: Installation,
+}
+
+impl<'a> Placed<'a> {
+    pub fn of(component: &'a Component) -> Option<Self> {
+        let release = component.release.as_ref()?.target();
+        Some(Self { component, release, installation: component.installation()? })
+    }
+}
+
+/// For each release that is `leaving`, the one that takes its place. That is one which can go on
+/// with its workloads, or else a new one of its name, or else a new one with its chart.
+pub(super) fn successors<'a>(
+    leaving: &[Placed<'_>],
+    before: &Content,
+    desired: &'a Content,
+) -> Vec<Option<Placed<'a>>> {
+    let is_new = |release: &ObjectRef| before.object(release).is_none();
+    let may_succeed = |release: &ObjectRef| {
+        leaving.iter().any(|old| old.release.key.name() == release.key.name() || is_new(release))
+    };
+    let all = desired.components.values();
+    let candidates =
+        all.filter(|it| it.release.as_ref().is_some_and(|it| may_succeed(it.target())));
+    let mut free: Vec<Placed<'a>> = candidates.filter_map(|it| Placed::of(it)).collect();
+
+    let rules: [fn(&Placed<'_>, &Placed<'_>, bool) -> bool; 3] = [
+        |old, new, _| old.installation.can_be_handed_to(&new.installation),
+        |old, new, is_new| is_new && old.release.key.name() == new.release.key.name(),
+        |old, new, is_new| is_new && old.installation.may_overlap(&new.installation),
+    ];
+    let mut chosen: Vec<_> = leaving.iter().map(|_| None).collect();
+    for rule in rules {
+        for (old, slot) in leaving.iter().zip(&mut chosen).filter(|(_, slot)| slot.is_none()) {
+            let fits = |new: &Placed<'_>| rule(old, new, is_new(new.release));
+            *slot = free.iter().position(fits).map(|index| free.remove(index));
+        }
+    }
+    chosen
+}
+
+/// The removal or the move of a release that `desired` no longer has.
+fn departure(
+    old: &Placed<'_>,
+    successor: Option<Placed<'_>>,
+    before: &Content,
+    desired: &Content,
+) -> Impact {
+    let key = &old.release.key;
+    let entry =
+        successor.as_ref().map(|it| it.component).or(desired.components.get(key).map(|it| &**it));
+    let policy = match entry.map(|entry| entry.removal).unwrap_or_default() {
+        RemovalPolicy::Keep => RemovalPolicy::Keep,
+        asked => asked.max(old.component.removal),
+    };
+    let is_handed_over =
+        successor.as_ref().is_some_and(|new| old.installation.can_be_handed_to(&new.installation));
+    let uninstalls = !is_handed_over && policy != RemovalPolicy::Keep;
+
+    let type_ = if successor.is_some() { ImpactType::Move } else { ImpactType::Removal };
+    let stays = |key: &Key| desired.components.get(key).is_some_and(|it| it.release.is_some());
+    let dependants = before.components.iter().filter(|(dependant, it)| {
+        successor.is_none() && it.depends_on.contains(key) && stays(dependant)
+    });
+    Impact {
+        dependants: dependants.map(|(dependant, _)| dependant.clone()).collect(),
+        successor: successor.map(|new| new.release.clone()),
+        uninstalls,
+        is_forbidden: uninstalls && policy == RemovalPolicy::Forbid,
+        ..Impact::new(type_, old.release.clone())
+    }
+}
+
+/// It does not ask whether the subroutine is switched on: one that is off now would revoke later.
+pub(super) fn revocations(
+    base: &Revision,
+    desired: &PlatformSettings,
+    flags: &KcpSettings,
+) -> Vec<Impact> {
+    let before = match &base.lost_settings {
+        Some(lost) => lost.connections.iter().map(|secret| (secret.clone(), None)).collect(),
+        None if base.content.settings == *desired => return Vec::new(),
+        None => account_workspaces(&base.content.settings, flags),
+    };
+    let after = account_workspaces(desired, flags);
+    let revocation = |(key, workspace): (Key, Option<WorkspacePath>)| {
+        let cause = match (workspace, after.get(&key)) {
+            (_, None) => None,
+            (Some(old), Some(new)) if Some(&old) != new.as_ref() => {
+                Some(format!("its ServiceAccount in {old} is deleted"))
+            }
+            _ => return None,
+        };
+        let secret = ObjectRef { kind: Kind::SECRET, key };
+        Some(Impact { cause, ..Impact::new(ImpactType::Revocation, secret) })
+    };
+    before.into_iter().filter_map(revocation).collect()
+}
+
+/// The Secret of each valid connection, with the workspace of its ServiceAccount if it has one.
+fn account_workspaces(
+    settings: &PlatformSettings,
+    flags: &KcpSettings,
+) -> BTreeMap<Key, Option<WorkspacePath>> {
+    let all = connections(settings, flags).into_iter();
+    all.filter_map(|(secret, connection)| match connection.ok()?.access {
+        Access::Scoped(workspace, _) => Some((secret, Some(workspace))),
+        Access::Admin(_) | Access::AdminToSlice(..) => Some((secret, None)),
+    })
+    .collect()
+}

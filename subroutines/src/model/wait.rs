@@ -1,0 +1,63 @@
+//! The entries of `spec.wait.resourceTypes`.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use platform_mesh_api::WaitTarget;
+
+use crate::base::names::{LABEL_VALUE, METADATA_KEY, NAMESPACE};
+use crate::object::Kind;
+
+/// What can be checked without asking a cluster about the kind.
+pub(crate) fn check(target: &WaitTarget) -> Result<(), String> {
+    if target.kind.is_empty() || target.version.is_empty() {
+        return Err("kind and version are required".into());
+    }
+    if target.condition_type.is_empty() || target.condition_status.is_empty() {
+        return Err("conditionType and conditionStatus are required".into());
+    }
+    match Kind::known(&api_version(target), &target.kind) {
+        Some(kind) => namespace(target, kind).map(drop)?,
+        None if target.namespace.is_empty() || (NAMESPACE.allows)(&target.namespace) => {}
+        None => return Err(invalid_namespace()),
+    }
+    if target.name.is_empty() { selector(target).map(drop) } else { Ok(()) }
+}
+
+pub(crate) fn api_version(target: &WaitTarget) -> String {
+    match target.group.as_str() {
+        "" => target.version.clone(),
+        group => format!("{group}/{}", target.version),
+    }
+}
+
+/// Where to look for objects of `kind`. `None` is everywhere.
+pub(crate) fn namespace(target: &WaitTarget, kind: Kind) -> Result<Option<&str>, String> {
+    if !kind.is_namespaced() || (target.namespace.is_empty() && target.name.is_empty()) {
+        Ok(None)
+    } else if (NAMESPACE.allows)(&target.namespace) {
+        Ok(Some(&target.namespace))
+    } else {
+        Err(invalid_namespace())
+    }
+}
+
+fn invalid_namespace() -> String {
+    format!("namespace must be {}", NAMESPACE.expected)
+}
+
+pub(crate) fn selector(target: &WaitTarget) -> Result<String, String> {
+    let expressions = target.match_expressions.iter();
+    let mut keys = target.match_labels.keys().chain(expressions.clone().map(|it| &it.key));
+    let mut values =
+        target.match_labels.values().chain(expressions.flat_map(|it| it.values.iter().flatten()));
+    let is_plain = keys.all(|key| (METADATA_KEY.allows)(key))
+        && values.all(|value| (LABEL_VALUE.allows)(value));
+    let selector = Selector::try_from(LabelSelector {
+        match_labels: Some(target.match_labels.clone()),
+        match_expressions: Some(target.match_expressions.clone()),
+    });
+    match selector {
+        Ok(selector) if is_plain => Ok(selector.to_string()),
+        _ => Err("the label selector is not valid".into()),
+    }
+}
