@@ -52,6 +52,19 @@ async fn forbid_holds_against_a_plan_a_rollback_a_loss_and_a_teardown() -> Resul
 }
 
 #[tokio::test]
+async fn a_teardown_heeds_a_protection_that_still_waits_for_approval() -> Result<()> {
+    let platform = Platform::start().await?;
+    let _operator = platform.operator().start().await?;
+    let mesh = Mesh::install(&platform, services(&["db"])).await?;
+    let spec = json!({"approval": {"mode": "Manual"}, "deletionPolicy": "Delete", "values": {"db": {"removal": "Forbid"}}});
+    mesh.patch_spec(spec).await?;
+    mesh.plan("/db to Forbid").await?;
+    mesh.delete(PLATFORM_MESH, NAME).await?;
+    mesh.condition("Ready", "InvalidInput", "rules out uninstalling").await?;
+    mesh.get(HELM_RELEASE, "db").await.map(drop)
+}
+
+#[tokio::test]
 async fn forbid_is_lifted_by_an_edit_of_its_own() -> Result<()> {
     let platform = Platform::start().await?;
     let _operator = platform.operator().start().await?;

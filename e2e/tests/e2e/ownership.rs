@@ -17,9 +17,7 @@ fn adopt() -> Value {
 async fn someone_elses_release_or_source_is_left_alone_until_it_is_adopted() -> Result<()> {
     let platform = Platform::start().await?;
     let mut operator = platform.operator().start().await?;
-    let mut mesh =
-        Mesh::create(&platform, services(&["api"]), json!({"approval": {"autoPrune": true}}))
-            .await?;
+    let mut mesh = Mesh::create(&platform, services(&["api"]), json!({})).await?;
     let theirs = [
         (
             HELM_RELEASE,
@@ -39,12 +37,8 @@ async fn someone_elses_release_or_source_is_left_alone_until_it_is_adopted() -> 
         mesh.set_profile(services(if is_enabled { &["api", "cache", "db"] } else { &["api"] }))
             .await?;
         if is_enabled {
-            mesh.condition(
-                "HelmReleaseSubroutine",
-                "Contested",
-                "which reinstalls it because its target namespace",
-            )
-            .await?;
+            mesh.condition("HelmReleaseSubroutine", "Contested", "/db was made by someone else")
+                .await?;
             mesh.condition("OciChartSubroutine", "Contested", "/cache was made by someone else")
                 .await?;
             mesh.state("db", "Contested").await?;
@@ -71,6 +65,9 @@ async fn someone_elses_release_or_source_is_left_alone_until_it_is_adopted() -> 
         mesh.patch(kind, name, adopt()).await?;
     }
     mesh.state("cache", "Ready").await?;
+    let plan = mesh.plan("/db because its target namespace changes from data").await?;
+    assert_eq!(mesh.get(HELM_RELEASE, "db").await?["metadata"]["generation"], 1);
+    mesh.approve(&plan).await?;
     mesh.state("db", "Ready").await?;
     assert!(mesh.get(HELM_RELEASE, "db").await?["spec"]["chart"].is_null());
     assert_eq!(mesh.get(OCI_REPOSITORY, "cache").await?["spec"]["ref"], json!({"tag": "1.0.0"}));
@@ -83,11 +80,23 @@ async fn someone_elses_resource_is_left_alone_until_it_is_adopted() -> Result<()
     let platform = Platform::start().await?;
     let _operator = platform.operator().start().await?;
     let mesh = Mesh::prepare(&platform, services(&["api"])).await?;
-    let theirs = json!({"spec": {"componentRef": {"name": "theirs"}}});
-    platform.apply_object(&mesh.object(RESOURCE, "api-chart", theirs)).await?;
+    // It asks what the profile asks, and only its labels differ.
+    let model =
+        Mesh::install(&platform, services(&["api"])).await?.get(RESOURCE, "api-chart").await?;
+    let spec = model["spec"]
+        .to_string()
+        .replace(&model["metadata"]["namespace"].to_string(), &json!(mesh.namespace).to_string());
+    let theirs = json!({"metadata": {"annotations": {"artifact": "chart"}}, "spec": serde_json::from_str::<Value>(&spec)?});
+    let theirs = platform.apply_object(&mesh.object(RESOURCE, "api-chart", theirs)).await?;
     mesh.set_spec(json!({})).await?;
     mesh.condition("Ready", "Contested", "/api-chart was made by someone else").await?;
-    assert_eq!(mesh.get(RESOURCE, "api-chart").await?["metadata"]["generation"], 1);
+    mesh.until(RESOURCE, "api-chart", "/status/conditions/0/status", Some("True".into())).await?;
+    tokio::time::sleep(MOMENT).await;
+    assert_eq!(mesh.revisions().await?, [0; 0]);
+    assert_eq!(
+        mesh.get(RESOURCE, "api-chart").await?["metadata"]["labels"],
+        theirs["metadata"]["labels"]
+    );
     mesh.patch(RESOURCE, "api-chart", adopt()).await?;
     mesh.ready().await.map(drop)
 }

@@ -51,6 +51,13 @@ async fn the_manual_restores_a_platform_onto_an_empty_cluster() -> Result<()> {
         ))
         .await?;
 
+    second
+        .apply(&format!(
+            "{{apiVersion: v1, kind: Namespace, metadata: {{name: {}}}}}",
+            mesh.namespace
+        ))
+        .await?;
+
     let page = fs::read_to_string(repository().join("docs/backup.md"))?;
     let scripts =
         Vec::from_iter(page.split("```sh\n").skip(1).filter_map(|it| it.split("```").next()));
@@ -181,12 +188,18 @@ async fn a_teardown_removes_what_was_restored_and_never_written() -> Result<()> 
         (first.operator().args(QUICK).start().await?, second.operator().args(QUICK).start().await?);
     let (mesh, _) = platform_with_a_waiting_plan(&first).await?;
     mesh.patch_spec(json!({"deletionPolicy": "Delete"})).await?;
+    second.flux.use_finalizer();
+    second.flux.queue("api");
     let order = vec![SECRET, RESOURCE, OCI_REPOSITORY, HELM_RELEASE, CONFIG_MAP, PLATFORM_MESH];
     let mark = second.audit.mark();
     let restored = restore_in_order(&mesh, &second, order, Managers::Replaced).await?;
     assert_eq!(restored.writes_since(mark).await?, [""; 0]);
 
     restored.delete(PLATFORM_MESH, NAME).await?;
+    restored
+        .condition("Ready", "Stopped", "/api was restored, and Flux cannot uninstall it")
+        .await?;
+    second.flux.release("api");
     restored.gone(PLATFORM_MESH, NAME).await?;
     assert_eq!(restored.stored().await?, [Value::Null; 0]);
     Ok(())
@@ -215,5 +228,43 @@ async fn an_etcd_that_goes_back_in_time_takes_the_platform_with_it() -> Result<(
     mesh.patch_spec(values("api", json!({"replicas": 2}))).await?;
     mesh.value("api", "replicas", 2).await?;
     assert_eq!(mesh.revisions().await?, [1, 2]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn without_its_newest_revision_a_platform_is_rebuilt_and_no_older_one_comes_back()
+-> Result<()> {
+    let (first, second) = tokio::try_join!(Platform::start(), Platform::start())?;
+    let _operators =
+        (first.operator().args(QUICK).start().await?, second.operator().start().await?);
+    let (mesh, _) = platform_with_a_waiting_plan(&first).await?;
+    second
+        .apply(&format!(
+            "{{apiVersion: v1, kind: Namespace, metadata: {{name: {}}}}}",
+            mesh.namespace
+        ))
+        .await?;
+    for kind in [SECRET, HELM_RELEASE, OCI_REPOSITORY, RESOURCE, CONFIG_MAP, PLATFORM_MESH] {
+        for object in
+            mesh.backup(kind).await?.iter().filter(|it| it["metadata"]["name"] != "mesh-revision-3")
+        {
+            restore(&second, object, Managers::Kept).await?;
+        }
+    }
+    let (restored, mark) = (on(&second, &mesh), second.audit.mark());
+    restored.condition("Ready", "Stopped", "waits for the Secret of revision 3").await?;
+    restored
+        .patch(
+            PLATFORM_MESH,
+            NAME,
+            json!({"metadata": {"annotations": {"core.platform-mesh.io/revision": "3"}}}),
+        )
+        .await?;
+    assert_eq!(
+        restored.condition("PlanSubroutine", "AwaitingApproval", "it uninstalls").await?["status"]
+            ["revision"],
+        4
+    );
+    assert_eq!(restored.writes_since(mark).await?, [""; 0]);
     Ok(())
 }

@@ -2,9 +2,10 @@
 
 mod approve;
 mod cluster;
-mod contested;
+
 mod controls;
 mod edit;
+mod existing;
 mod history;
 mod input;
 mod plan;

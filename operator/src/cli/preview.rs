@@ -1,12 +1,12 @@
 //! Collects an input from files and a cluster, and asks the model what the operator makes of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use platform_mesh_api::{ConditionType, PlatformMeshStatus};
 use platform_mesh_subroutines::go_operator;
-use platform_mesh_subroutines::model::owner::is_dropped_resource;
+use platform_mesh_subroutines::model::owner::{ExistingObjects, is_dropped_resource};
 use platform_mesh_subroutines::model::profile::Blueprint;
 use platform_mesh_subroutines::model::propose::{
     Gate, ProposalInput, RenderCache, ResolvedInput, propose,
@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use super::cluster::{Api, Apis};
 use super::input::{Description, Document, Files, config_maps};
-use super::{contested, controls};
+use super::{controls, existing};
 
 /// A proposal, with what a person needs to know about it.
 pub(super) struct Preview {
@@ -82,19 +82,16 @@ impl Preview {
             .as_ref()
             .map(|(it, resolutions)| ResolvedInput::latest(it, resolutions, in_force));
         let mut cache = RenderCache::default();
-        let mut leaving_out = |contested: &BTreeSet<Key>| {
+        let mut propose_with = |existing: &ExistingObjects| {
             let resolved = resolved.as_ref();
             propose(
-                ProposalInput { mesh, resolved, in_force, history, contested, flags: &flags },
+                ProposalInput { mesh, resolved, in_force, history, existing, flags: &flags },
                 &mut cache,
             )
         };
-        let whole = leaving_out(&BTreeSet::new())?;
-        let contested = contested::find(clusters, &key, history, &whole.change).await;
-        let proposal = match BTreeSet::from_iter(contested.keys().map(|it| it.key.clone())) {
-            components if components.is_empty() => whole,
-            components => leaving_out(&components)?,
-        };
+        let whole = propose_with(&ExistingObjects::default())?;
+        let existing = existing::find(clusters, &key, history, &whole.change).await;
+        let proposal = if existing.is_empty() { whole } else { propose_with(&existing)? };
 
         let failures: BTreeMap<&Key, Option<&str>> =
             input.iter().flat_map(|(_, resolutions)| resolutions.unresolved()).collect();
@@ -126,7 +123,7 @@ impl Preview {
             base: base.map(|base| base.number),
             change: proposal.change,
             held_by_rollback: proposal.held_by_rollback,
-            contested,
+            contested: existing.contested,
             controls,
             gate: proposal.gate,
             held,

@@ -38,6 +38,9 @@ pub struct Revision {
     /// Set when removals were held back, so that the original plan id still approves them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) split_from: Vec<Start>,
+    /// What has been added since then. Those ids never named it, so they cannot remove it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) added_since_split: BTreeSet<Key>,
     /// Like `reclaimed`, for the components' sources.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) reclaimed_from_sources: BTreeMap<Key, Arc<Value>>,
@@ -67,8 +70,8 @@ impl Revision {
 /// What is still known of settings that were lost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LostSettings {
-    /// The kubeconfig Secrets in the kcp inventory.
-    pub connections: BTreeSet<Key>,
+    /// The kubeconfig Secrets in the kcp inventory, each with its ServiceAccount's workspace.
+    pub connections: BTreeMap<Key, Option<String>>,
 }
 
 /// What a plan's id knows of the revision that it starts from.
@@ -299,6 +302,12 @@ impl Content {
     pub fn object(&self, target: &ObjectRef) -> Option<&DesiredObject> {
         let own = self.components.get(&target.key).into_iter().flat_map(|c| c.objects());
         own.chain(&self.project).find(|object| object.target() == target)
+    }
+
+    /// The entry of a component, also if it is in another namespace.
+    pub(crate) fn namesake(&self, key: &Key) -> Option<&Component> {
+        let elsewhere = || self.components.iter().find(|(other, _)| other.name() == key.name());
+        self.components.get_key_value(key).or_else(elsewhere).map(|(_, entry)| &**entry)
     }
 
     /// The resolutions that it was rendered with.

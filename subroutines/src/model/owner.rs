@@ -1,10 +1,12 @@
 //! Whose a Resource, source or release on the cluster is. The operator writes and deletes only what
 //! is the PlatformMesh's own.
 
+use std::collections::BTreeMap;
+
 use platform_mesh_api::{ADOPT_ANNOTATION, OPERATOR_CREATED_LABEL};
 use serde_json::Value;
 
-use super::managers::{RESOURCE_MANAGER, is_from_a_platform, is_from_a_profile};
+use super::managers::{RESOURCE_MANAGER, is_from_a_platform, is_from_a_profile, ownership};
 use super::profile::Blueprint;
 use super::release;
 use super::revision::{Assessment, History};
@@ -92,26 +94,47 @@ impl Owner {
             )),
         }
     }
+}
 
-    /// Like [`objection`](Self::objection), for an object that `change` adds. It also says if taking
-    /// it over would destroy what it has installed.
-    pub fn objection_to(&self, change: &Assessment, kind: Kind, live: &Live) -> Option<String> {
-        let objection = self.objection(&ObjectRef { kind, key: live.key.clone() })?;
-        Some(match reason_to_reinstall(change, kind, live) {
-            Some(cause) if *self == Self::SomeoneElse => {
-                format!("{objection}, which reinstalls it because {cause}")
-            }
-            _ => objection,
-        })
+/// What the cluster already has of the sources and releases that a change adds.
+#[derive(Clone, Default)]
+pub struct ExistingObjects {
+    /// Someone else's, each with the reason why it is left alone. Their components stay out of the
+    /// plan, so that a revision lists only what is the PlatformMesh's own.
+    pub contested: BTreeMap<ObjectRef, String>,
+    /// The releases that are free to take, and that would then be reinstalled, each with the cause.
+    pub reinstalled: BTreeMap<ObjectRef, String>,
+}
+
+impl ExistingObjects {
+    /// Notes one of them.
+    pub fn add(&mut self, change: &Assessment, kind: Kind, live: &Live, owner: &Owner) {
+        let target = ObjectRef { kind, key: live.key.clone() };
+        match owner.objection(&target) {
+            Some(objection) => self.contested.extend([(target, objection)]),
+            None => self
+                .reinstalled
+                .extend(reason_to_reinstall(change, kind, live).map(|cause| (target, cause))),
+        }
+    }
+
+    /// Whether none of them matters.
+    pub fn is_empty(&self) -> bool {
+        self.contested.is_empty() && self.reinstalled.is_empty()
     }
 }
 
 fn reason_to_reinstall(change: &Assessment, kind: Kind, live: &Live) -> Option<String> {
-    let found = (release::find(kind)?.installation)(&live.decode().ok()?, &Value::Null);
-    let mut desired = change.content.components.get(&live.key)?.installation()?;
-    // The operator does not set it, so theirs stays.
-    desired.storage_namespace.clear();
-    found.reason_to_reinstall(&desired)
+    let (kind, component) = (release::find(kind)?, change.content.components.get(&live.key)?);
+    let (found, mut desired) = (live.decode().ok()?, component.installation()?);
+    // A storage namespace that someone else has set stays, unless the revision sets one.
+    if let Some(key) = kind.storage_key
+        && !ownership(live, &found).child("spec").child(key).has_ours()
+        && component.release.as_ref()?.value()["spec"][key].is_null()
+    {
+        desired.storage_namespace.clear();
+    }
+    (kind.installation)(&found, &Value::Null).reason_to_reinstall(&desired)
 }
 
 /// Whether a Resource is from an earlier profile. After a restore, only the revision in force tells

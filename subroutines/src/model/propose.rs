@@ -9,10 +9,11 @@ use jiff::Timestamp;
 use platform_mesh_api::PlatformMesh;
 
 use super::content::{Cause, Revision};
+use super::owner::ExistingObjects;
 use super::profile::{Blueprint, ResourceBinding};
 use super::render::{Pins, Rendered, Resolutions, render_with};
 use super::revision::{
-    Assessment, Decision, History, Hold, Unreadable, approval_of, decide_on, roll_back,
+    Assessment, Decision, History, Hold, LeftOut, Unreadable, approval_of, decide_on, roll_back,
 };
 use crate::object::Key;
 use crate::settings::KcpSettings;
@@ -28,9 +29,8 @@ pub struct ProposalInput<'a> {
     pub in_force: Option<&'a Revision>,
     /// The revisions that a rollback can go to.
     pub history: &'a History,
-    /// The components for which someone else has one of [`Assessment::additions`]. They stay out of
-    /// the plan, so that a revision lists only what is the PlatformMesh's own.
-    pub contested: &'a BTreeSet<Key>,
+    /// What the cluster has of [`Assessment::additions`]. Propose without it first, to learn those.
+    pub existing: &'a ExistingObjects,
     /// They give the namespace of some kubeconfigs.
     pub flags: &'a KcpSettings,
 }
@@ -114,17 +114,31 @@ pub fn propose(
     input: ProposalInput<'_>,
     cache: &mut RenderCache,
 ) -> Result<Proposal, ProposalError> {
-    let ProposalInput { mesh, resolved, in_force, contested, flags, .. } = input;
+    let ProposalInput { mesh, resolved, in_force, existing, flags, .. } = input;
     if let Some(number) = mesh.spec.rollback_to {
         return propose_rollback(number, input, cache);
     }
     let cached = cache.render(resolved.ok_or(ProposalError::NoInput)?, in_force);
     let (rendered, mut change) = (cached.rendered.clone(), cached.change(in_force, flags));
+    let contested: BTreeSet<Key> = existing.contested.keys().map(|it| it.key.clone()).collect();
     if !contested.is_empty() {
-        change = change.without(in_force, contested, flags).into();
+        change = change.without(in_force, &contested, flags).into();
     }
-    let is_whole = rendered.held.is_empty() && contested.is_empty();
-    let decision = decide_on(&change, mesh, in_force, is_whole, flags);
+    if !existing.reinstalled.is_empty() {
+        change = Arc::unwrap_or_clone(change).reinstalling(&existing.reinstalled).into();
+    }
+    let is_new_and_protected = |key: &Key| {
+        !change.content.components.contains_key(key)
+            && cached.blueprint.components.get(key).is_some_and(|it| !it.removal.is_default())
+    };
+    let left_out = if rendered.held.keys().any(is_new_and_protected) {
+        LeftOut::ProtectedComponent
+    } else if rendered.held.is_empty() && contested.is_empty() {
+        LeftOut::Nothing
+    } else {
+        LeftOut::Components
+    };
+    let decision = decide_on(&change, mesh, in_force, left_out, flags);
     let gate = match &decision {
         _ if change.forbidden().next().is_some() => Gate::Forbidden,
         _ if approval_of(&change, mesh, in_force).is_some() => Gate::Approved,

@@ -75,11 +75,13 @@ async fn tear_down(env: &Env<'_>, memory: &mut ChainMemory) -> Result<(), Stoppe
     if finalizer::is_teardown_due(env) {
         let (chain, kcp_pass) = (enabled_chain(env), KcpPass::default());
         let kcp = env.kcp(&memory.kcp, &kcp_pass);
-        chain.finalize(Prune, prune::check_teardown(env, &mut memory.plan.revisions)).await?;
+        let blueprint = profile::run(env, &mut memory.profile).await.output.blueprint;
+        let (blueprint, revisions) = (blueprint.as_deref(), &mut memory.plan.revisions);
+        chain.finalize(Prune, prune::check_teardown(env, blueprint, revisions)).await?;
         chain.finalize(FeatureToggle, feature_toggle::tear_down(kcp)).await?;
         chain.finalize(ProviderSecret, provider_secret::tear_down(kcp)).await?;
         chain.finalize(KcpSetup, kcp_setup::tear_down(kcp)).await?;
-        chain.finalize(Prune, prune::tear_down(env, &mut memory.plan.revisions)).await?;
+        chain.finalize(Prune, prune::tear_down(env, blueprint, revisions)).await?;
         chain.finalize(Plan, plan::tear_down(env)).await?;
     }
     Ok(finalizer::remove(env).await?)

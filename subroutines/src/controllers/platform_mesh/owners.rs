@@ -1,15 +1,16 @@
 //! Asking whose an object is, with what the clusters say about the other PlatformMeshes.
 
-use std::collections::BTreeSet;
-
 use platform_mesh_api::{REVISION_SECRET_TYPE, Reason};
 
 use super::env::Env;
-use crate::model::owner::{Claimant, Owner};
+use crate::model::owner::{Claimant, ExistingObjects, Owner};
 use crate::model::revision::{Assessment, History};
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::cluster::{Failure, Fault, Scope};
+
+/// Each with what its subroutine says about it.
+pub(super) type ContestedObjects = Vec<(ObjectRef, Blocked)>;
 
 /// The revisions of a PlatformMesh.
 pub(super) async fn history(env: &Env<'_>, mesh: &Key) -> Result<History, Failure> {
@@ -37,36 +38,28 @@ pub(super) async fn owner_of(env: &Env<'_>, kind: Kind, live: &Live) -> Result<O
     Ok(Claimant { mesh, peers, others: &others }.owner_of(kind, live, false))
 }
 
-/// The sources and releases that a change would add, and that are not known to be free or ours.
-#[derive(Default)]
-pub(crate) struct ContestedObjects(Vec<(ObjectRef, Blocked)>);
-
-impl ContestedObjects {
-    pub async fn find(env: &Env<'_>, change: &Assessment) -> Result<Self, Failure> {
-        let mut found = Vec::new();
-        for target in change.additions() {
-            let objection = match env.get(target).await {
-                Ok(None) | Err(Failure { fault: Fault::NotInstalled, .. }) => continue,
-                Ok(Some(live)) => {
-                    let owner = owner_of(env, target.kind, &live).await?;
-                    owner
-                        .objection_to(change, target.kind, &live)
-                        .map(|it| Blocked::new(Reason::Contested, it))
-                }
-                // The plan must not be another one for a moment.
-                Err(failure) if failure.is_transient() => return Err(failure),
-                Err(failure) => Some(failure.into()),
-            };
-            found.extend(objection.map(|blocked| (target.clone(), blocked)));
+/// What the cluster has of the sources and releases that `change` adds, and what to say about those
+/// that are not known to be free or ours.
+pub(super) async fn existing_objects(
+    env: &Env<'_>,
+    change: &Assessment,
+) -> Result<(ExistingObjects, ContestedObjects), Failure> {
+    let (mut existing, mut unreadable) = (ExistingObjects::default(), Vec::new());
+    for target in change.additions() {
+        match env.get(target).await {
+            Ok(None) | Err(Failure { fault: Fault::NotInstalled, .. }) => {}
+            Ok(Some(live)) => {
+                existing.add(change, target.kind, &live, &owner_of(env, target.kind, &live).await?)
+            }
+            // The plan must not be another one for a moment.
+            Err(failure) if failure.is_transient() => return Err(failure),
+            Err(failure) => unreadable.push((target.clone(), Blocked::from(failure))),
         }
-        Ok(Self(found))
     }
-
-    pub fn components(&self) -> BTreeSet<Key> {
-        self.0.iter().map(|(target, _)| target.key.clone()).collect()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &(ObjectRef, Blocked)> {
-        self.0.iter()
-    }
+    let blocked = |(target, why): (&ObjectRef, &String)| {
+        (target.clone(), Blocked::new(Reason::Contested, why))
+    };
+    let contested = existing.contested.iter().map(blocked).chain(unreadable.clone()).collect();
+    existing.contested.extend(unreadable.into_iter().map(|(target, it)| (target, it.message)));
+    Ok((existing, contested))
 }

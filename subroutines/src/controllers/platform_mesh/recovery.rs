@@ -1,6 +1,5 @@
 //! Making a revision from the live objects: after a loss, and for a takeover.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use platform_mesh_api::{ApprovalMode, ConditionType, PlatformMesh};
@@ -11,7 +10,7 @@ use super::revisions::{RevisionProgress, Revisions};
 use crate::go_operator;
 use crate::kcp::Session;
 use crate::model::content::{Cause, Content, Counts, LostSettings, PlatformSettings, Revision};
-use crate::model::kcp::connection::connections;
+
 use crate::model::profile::Blueprint;
 use crate::model::render::{Resolutions, render};
 use crate::model::revision::{Next, Plan, baseline};
@@ -87,17 +86,19 @@ async fn settings_from_spec(
     if was_spec_in_force(mesh) {
         return Ok((live, None));
     }
-    let mut recorded = BTreeSet::new();
+    let mut lost = LostSettings::default();
     if env.context.settings.enabled.provider_secret {
-        recorded.extend(kcp.inventory().await?.connections.into_keys());
+        for (secret, objects) in kcp.inventory().await?.connections {
+            let account = objects.iter().find(|it| it.kind == Kind::SERVICE_ACCOUNT.name());
+            lost.connections.insert(secret, account.map(|it| it.workspace.to_string()));
+        }
     }
-    let desired = connections(&live, kcp.flags);
-    let revokes = recorded.iter().any(|secret| !desired.contains_key(secret));
+    let revokes = !lost.revoked_by(&live, kcp.flags).is_empty();
     let is_manual =
         mesh.spec.approval.as_ref().is_some_and(|it| it.mode == Some(ApprovalMode::Manual));
     let last_known = earlier.map(|it| it.content.settings.clone()).unwrap_or_default();
     if revokes || (is_manual && !is_takeover && live != last_known) {
-        return Ok((PlatformSettings::default(), Some(LostSettings { connections: recorded })));
+        return Ok((PlatformSettings::default(), Some(lost)));
     }
     Ok((live, None))
 }
@@ -114,8 +115,8 @@ fn was_spec_in_force(mesh: &PlatformMesh) -> bool {
 /// No object shows its component's `removal`, and a loss must not lift it.
 fn keep_policies(content: &mut Content, blueprint: Option<&Blueprint>, earlier: Option<&Revision>) {
     for (key, component) in &mut content.components {
-        let asked = blueprint.and_then(|it| it.components.get(key)).map(|it| it.removal);
-        let had = earlier.and_then(|it| it.content.components.get(key)).map(|it| it.removal);
+        let asked = blueprint.map(|it| it.removal_of(key));
+        let had = earlier.and_then(|it| it.content.namesake(key)).map(|it| it.removal);
         if let Some(policy) = asked.max(had).filter(|policy| *policy > component.removal) {
             Arc::make_mut(component).removal = policy;
         }

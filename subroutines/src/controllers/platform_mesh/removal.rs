@@ -6,11 +6,15 @@ use platform_mesh_api::ComponentState;
 
 use super::env::Env;
 use crate::model::content::Retired;
+use crate::model::managers::is_from_a_profile;
 use crate::model::release::{self, Deletion};
 use crate::model::revision::prune::InUse;
 use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::cluster::{Failure, Fault, Scope};
 use crate::runtime::{Blocked, WRITE_CONCURRENCY};
+
+/// Velero restores an object with its field managers, and adds this.
+const VELERO_LABEL: &str = "velero.io/restore-name";
 
 #[derive(Default)]
 pub(super) struct Remaining {
@@ -104,6 +108,15 @@ async fn delete(env: &Env<'_>, entry: &Retired) -> Result<(), Blocked> {
     applier.check_not_paused(kind, &live, details.was_suspended || may_have_suspended)?;
 
     if let Some(release) = release::find(kind).filter(|_| !live.deleting) {
+        let was_restored = !is_from_a_profile(&live) || live.label(VELERO_LABEL).is_some();
+        if was_restored
+            && details.deletion == Deletion::Uninstall
+            && (release.is_unseen)(&live.decode_named(target)?)
+        {
+            return Err(Blocked::waiting(format!(
+                "{target} was restored, and Flux cannot uninstall it before it has reconciled it"
+            )));
+        }
         let request = |live: &Live| -> Result<_, Blocked> {
             Ok((release.prepare_deletion)(&live.decode_named(target)?, details.deletion))
         };

@@ -131,7 +131,8 @@ impl<'a> Revisions<'a> {
         next: Next,
         progress: RevisionProgress,
     ) -> Result<(), Blocked> {
-        let Next { content, cause, counts, split_from, lost_settings, approval } = next;
+        let Next { content, cause, counts, split_from, added_since_split, lost_settings, approval } =
+            next;
         if env.applier.mode() == Mode::Observe {
             let message = format!("a change waits for spec.suspend to end: {counts}");
             return Err(Blocked::new(Reason::Suspended, message));
@@ -158,6 +159,7 @@ impl<'a> Revisions<'a> {
             retired,
             reclaimed,
             split_from,
+            added_since_split,
             reclaimed_from_sources,
             resumed,
             last_ready,
@@ -201,7 +203,9 @@ pub(super) fn shown_number(revision: &Revision, mesh: &PlatformMesh) -> i64 {
 
 /// The number in the PlatformMesh's revision annotation, and whether it was set on this very object.
 fn annotated_revision(mesh: &Live) -> Option<(i64, bool)> {
-    let (number, uid) = mesh.annotation(REVISION_ANNOTATION)?.split_once('@')?;
+    let text = mesh.annotation(REVISION_ANNOTATION)?;
+    // Someone who gives up on the revision leaves only its number, and it then counts as lost.
+    let (number, uid) = text.split_once('@').unwrap_or((text, &mesh.uid));
     Some((number.parse().ok()?, uid == mesh.uid))
 }
 
@@ -218,7 +222,7 @@ fn check_restored(annotated: Option<(i64, bool)>, history: &History) -> Result<(
     match annotated {
         Some((number, false)) if history.newest() < Some(number) => Err(Blocked::waiting(format!(
             "this PlatformMesh was restored from a backup, and waits for the Secret of revision \
-             {number}; to go on without it, remove the annotation {REVISION_ANNOTATION}"
+             {number}; if that is lost, set the annotation {REVISION_ANNOTATION} to \"{number}\""
         ))),
         _ => Ok(()),
     }
@@ -271,7 +275,7 @@ pub(super) mod tests {
             check_restored(annotated_revision(&live), &history(&mesh, [secret.clone()])).is_err()
         };
         assert!(waits("3@old"));
-        assert!(!waits("2@old") && !waits("3@new") && !waits("rubbish"));
+        assert!(!waits("2@old") && !waits("3@new") && !waits("3") && !waits("rubbish"));
     }
 
     #[test]

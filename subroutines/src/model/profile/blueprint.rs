@@ -122,6 +122,13 @@ impl Blueprint {
         self.components.values().map(|component| (&component.key, &component.origin))
     }
 
+    /// The `removal` of the entry with that component's name, enabled or not.
+    pub(crate) fn removal_of(&self, component: &Key) -> RemovalPolicy {
+        let enabled = self.components.iter().map(|(key, it)| (key, &it.removal));
+        let named = enabled.chain(&self.disabled).filter(|(key, _)| key.name() == component.name());
+        named.map(|(_, removal)| *removal).max().unwrap_or_default()
+    }
+
     /// Whether it has a component of the technology that a kind belongs to.
     pub(crate) fn may_use(&self, kind: Kind) -> bool {
         let technology = match kind {

@@ -32,6 +32,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     looks_rendered: |application| application["spec"]["project"] == project::NAME,
     storage_key: None,
     order_field: Some(("/metadata/annotations", WAVE_ANNOTATION)),
+    is_unseen: |_| false,
     prepare_deletion,
     version: &["/spec/source/targetRevision"],
     finalizers: &[FINALIZER],

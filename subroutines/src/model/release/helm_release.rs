@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::installation::{Installation, last_part, text_or};
 use super::kind::{
-    ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit, prepare_flux_deletion,
+    ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit, is_unseen_by_flux,
+    prepare_flux_deletion,
 };
 use crate::base::json::is_on;
 use crate::base::names::NAMESPACE;
@@ -30,6 +31,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     looks_rendered: |release| release["spec"]["releaseName"] == release["metadata"]["name"],
     storage_key: Some("storageNamespace"),
     order_field: Some(("/spec", "dependsOn")),
+    is_unseen: is_unseen_by_flux,
     prepare_deletion: prepare_flux_deletion,
     version: &["/spec/chart/spec/version"],
     finalizers: &[],

@@ -34,6 +34,8 @@ pub(crate) struct ReleaseKind {
     pub storage_key: Option<&'static str>,
     /// The field that follows from its dependencies: a JSON pointer to a map, and a key in it.
     pub order_field: Option<(&'static str, &'static str)>,
+    /// Whether its controller has yet to find out what there is to uninstall.
+    pub is_unseen: fn(&Value) -> bool,
     /// What must change in a live release before it is deleted, if anything still must.
     pub prepare_deletion: fn(&Value, Deletion) -> Option<ControllerRequest>,
     /// JSON pointers to where it may name its chart's version.
@@ -63,18 +65,28 @@ pub(super) fn prepare_flux_deletion(
     deletion: Deletion,
 ) -> Option<ControllerRequest> {
     let is_suspended = release["spec"]["suspend"] == true;
-    let traces = ["storageNamespace", "history", "inventory", "lastAttemptedRevision"];
+
     let must_change = match deletion {
         Deletion::Orphan => !is_suspended,
         // Resuming one that has never run would install it, hooks and CRDs included.
-        Deletion::Uninstall => {
-            is_suspended && traces.iter().any(|key| is_on(&release["status"][key]))
-        }
+        Deletion::Uninstall => is_suspended && has_flux_run(release),
     };
     must_change.then(|| ControllerRequest {
         field: "spec.suspend".into(),
         operations: vec![json!({"op": "add", "path": "/spec/suspend", "value": !is_suspended})],
     })
+}
+
+/// Flux uninstalls what the status tells it to, and a restore drops the status.
+pub(super) fn is_unseen_by_flux(release: &Value) -> bool {
+    is_on(&release["metadata"]["finalizers"])
+        && release["spec"]["suspend"] != true
+        && !has_flux_run(release)
+}
+
+fn has_flux_run(release: &Value) -> bool {
+    let traces = ["storageNamespace", "history", "inventory", "lastAttemptedRevision"];
+    traces.iter().any(|key| is_on(&release["status"][key]))
 }
 
 impl ReleaseKind {

@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::installation::{Installation, last_part, text_or};
-use super::kind::{ReleaseInput, ReleaseKind, ReleaseSpec, prepare_flux_deletion};
+use super::kind::{
+    ReleaseInput, ReleaseKind, ReleaseSpec, is_unseen_by_flux, prepare_flux_deletion,
+};
 use crate::model::flux;
 use crate::model::flux::health::{Attempt, Judge, not_picked_up, with_ready_condition};
 use crate::model::health::{Health, State};
@@ -32,6 +34,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     looks_rendered: |it| it["spec"]["sourceRef"]["name"] == it["metadata"]["name"],
     storage_key: None,
     order_field: None,
+    is_unseen: is_unseen_by_flux,
     prepare_deletion: prepare_flux_deletion,
     version: &[],
     finalizers: &[],

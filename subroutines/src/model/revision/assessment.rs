@@ -1,6 +1,6 @@
 //! A plan, together with what it does to the running platform.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use platform_mesh_api::{ImpactType, PlanStatus};
@@ -19,7 +19,7 @@ use crate::settings::KcpSettings;
 const MAX_IMPACTS_IN_STATUS: usize = 200;
 
 /// The whole change from a revision to some content.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Assessment {
     /// The objects and settings that change.
     pub plan: Plan,
@@ -128,6 +128,18 @@ impl Assessment {
         flags: &KcpSettings,
     ) -> Self {
         Self::new(base, &self.content_without(base, components.clone()), flags)
+    }
+
+    /// Adds the impacts on releases that it adds and that exist already, each with its cause.
+    pub(crate) fn reinstalling(mut self, releases: &BTreeMap<ObjectRef, String>) -> Self {
+        for (release, cause) in releases {
+            if let Some(new) =
+                self.content.object(release).and(self.content.components.get(&release.key))
+            {
+                self.impacts.push(Impact::reinstall(release, cause.clone(), new.removal));
+            }
+        }
+        self
     }
 
     fn content_without(&self, base: Option<&Revision>, mut held: BTreeSet<Key>) -> Content {

@@ -1,10 +1,13 @@
 //! Which part of a change goes ahead, and which waits for approval.
 
+use std::collections::BTreeSet;
+
 use platform_mesh_api::{ApprovalMode, PlatformMesh};
 
-use super::{Assessment, Plan};
+use super::{Assessment, Plan, impacts};
 use crate::model::content::{Cause, Content, Counts, LostSettings, Revision, Start};
 use crate::model::render::Rendered;
+use crate::object::Key;
 use crate::settings::KcpSettings;
 
 /// More impacts than this at once look like a file that was cut short.
@@ -34,6 +37,7 @@ pub struct Next {
     /// What it changes.
     pub counts: Counts,
     pub(crate) split_from: Vec<Start>,
+    pub(crate) added_since_split: BTreeSet<Key>,
     pub(crate) lost_settings: Option<LostSettings>,
     /// The approval that let it go ahead.
     pub(crate) approval: Option<String>,
@@ -41,7 +45,8 @@ pub struct Next {
 
 impl Next {
     pub(crate) fn new(content: Content, cause: Cause, counts: Counts) -> Self {
-        Self { content, cause, counts, split_from: Vec::new(), lost_settings: None, approval: None }
+        let (split_from, added_since_split, lost_settings, approval) = Default::default();
+        Self { content, cause, counts, split_from, added_since_split, lost_settings, approval }
     }
 }
 
@@ -71,22 +76,32 @@ pub enum Hold {
 pub fn decide(mesh: &PlatformMesh, base: Option<&Revision>, rendered: &Rendered) -> Decision {
     let flags = KcpSettings::default();
     let change = Assessment::new(base, &rendered.content, &flags);
-    decide_on(&change, mesh, base, rendered.held.is_empty(), &flags)
+    let left_out = if rendered.held.is_empty() { LeftOut::Nothing } else { LeftOut::Components };
+    decide_on(&change, mesh, base, left_out, &flags)
 }
 
-/// `is_whole` says that no component is left out of `change`.
+/// What the input has and a change lacks, because it is unresolved or contested.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LeftOut {
+    Nothing,
+    Components,
+    /// A new component with `removal: Keep` or `Forbid`. A removal may yet turn out to be a move to it.
+    ProtectedComponent,
+}
+
 pub(crate) fn decide_on(
     change: &Assessment,
     mesh: &PlatformMesh,
     base: Option<&Revision>,
-    is_whole: bool,
+    left_out: LeftOut,
     flags: &KcpSettings,
 ) -> Decision {
     let next =
         |change: &Assessment, cause| Next::new(change.content.clone(), cause, change.plan.counts());
     if change.is_empty() {
         // That a takeover found no difference must be recorded, or the next edit would be held.
-        let confirms = |base: &Revision| is_whole && base.content.has_inherited();
+        let confirms =
+            |base: &Revision| left_out == LeftOut::Nothing && base.content.has_inherited();
         // The order shows in no object, and a release may be waiting for what it no longer needs.
         let reorders = |base: &Revision| {
             !base.content.has_inherited() && base.content.differs_in_order_from(&change.content)
@@ -100,7 +115,7 @@ pub(crate) fn decide_on(
         let cause = Cause::Approval { plan: id.to_owned() };
         return Decision::Record(Next { approval: Some(id.to_owned()), ..next(change, cause) });
     }
-    let Some(hold) = hold(mesh, base, change) else {
+    let Some(hold) = hold(mesh, base, change, left_out) else {
         return Decision::Record(next(change, Cause::Change));
     };
     if let Some(base) = base.filter(|_| hold == Hold::Removal) {
@@ -110,12 +125,19 @@ pub(crate) fn decide_on(
             let starts = [start].into_iter().chain(base.split_from.iter().copied());
             return Decision::Record(Next {
                 split_from: starts.take(MAX_SPLITS).collect(),
+                added_since_split: &base.added_since_split | &added_by(&updates, base, flags),
                 lost_settings: base.lost_settings.clone(),
                 ..next(&updates, Cause::Change)
             });
         }
     }
     Decision::Wait(Waiting { plan: change.plan.clone(), hold })
+}
+
+/// The releases and kubeconfigs that `updates` add, which are those that going back would take away.
+fn added_by(updates: &Assessment, base: &Revision, flags: &KcpSettings) -> BTreeSet<Key> {
+    let after = Revision { content: updates.content.clone(), lost_settings: None, ..base.clone() };
+    impacts(&after, &base.content, flags).into_iter().map(|impact| impact.object.key).collect()
 }
 
 /// The id on `mesh` that approves `change`, if there is one.
@@ -126,14 +148,22 @@ pub(crate) fn approval_of<'a>(
 ) -> Option<&'a str> {
     // One commit reaches the profile and the PlatformMesh at two moments. If a part of its change
     // went ahead in between, its approval still counts for the rest.
-    let earlier = base.into_iter().flat_map(|base| &base.split_from);
+    let has_named_all = |base: &&Revision| {
+        !change.impacts.iter().any(|it| base.added_since_split.contains(&it.object.key))
+    };
+    let earlier = base.filter(has_named_all).into_iter().flat_map(|base| &base.split_from);
     let fits = |id: &&str| {
         *id == change.plan.id || earlier.clone().any(|start| start.plan_id(change.end) == *id)
     };
     mesh.approvals().find(fits).filter(|_| change.forbidden().next().is_none())
 }
 
-fn hold(mesh: &PlatformMesh, base: Option<&Revision>, change: &Assessment) -> Option<Hold> {
+fn hold(
+    mesh: &PlatformMesh,
+    base: Option<&Revision>,
+    change: &Assessment,
+    left_out: LeftOut,
+) -> Option<Hold> {
     let approval = mesh.spec.approval.clone().unwrap_or_default();
     let components = base.map(|base| &base.content.components);
     let running = components.into_iter().flatten().filter(|(_, c)| c.release.is_some()).count();
@@ -143,7 +173,9 @@ fn hold(mesh: &PlatformMesh, base: Option<&Revision>, change: &Assessment) -> Op
         let entry = components.and_then(|components| components.get(&change.target.key));
         entry.is_some_and(|entry| entry.inherited)
     });
-    let may_prune = approval.auto_prune && change.forbidden().next().is_none();
+    let may_prune = approval.auto_prune
+        && left_out != LeftOut::ProtectedComponent
+        && change.forbidden().next().is_none();
 
     if change.impacts.len() > MAX_ROUTINE_IMPACTS || (on_releases > 0 && on_releases == running) {
         Some(Hold::MassRemoval)

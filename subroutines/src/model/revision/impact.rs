@@ -5,8 +5,9 @@ use std::fmt;
 
 use platform_mesh_api::{ImpactStatus, ImpactType};
 
-use crate::model::content::{Component, Content, PlatformSettings, RemovalPolicy, Revision};
-use crate::model::kcp::WorkspacePath;
+use crate::model::content::{
+    Component, Content, LostSettings, PlatformSettings, RemovalPolicy, Revision,
+};
 use crate::model::kcp::connection::{Access, connections};
 use crate::model::release::Installation;
 use crate::object::{Key, Kind, ObjectRef};
@@ -22,6 +23,8 @@ pub struct Impact {
     pub object: ObjectRef,
     /// For a move: the release that takes its place.
     pub successor: Option<ObjectRef>,
+    /// Whether that release goes on with the same workloads.
+    pub is_handover: bool,
     /// Whether Flux or Argo CD deletes what the release has installed.
     pub uninstalls: bool,
     /// Whether `removal: Forbid` rules it out.
@@ -35,7 +38,25 @@ pub struct Impact {
 impl Impact {
     fn new(type_: ImpactType, object: ObjectRef) -> Self {
         let (successor, uninstalls, is_forbidden, cause, dependants) = Default::default();
-        Self { type_, object, successor, uninstalls, is_forbidden, cause, dependants }
+        Self {
+            type_,
+            object,
+            successor,
+            is_handover: false,
+            uninstalls,
+            is_forbidden,
+            cause,
+            dependants,
+        }
+    }
+
+    pub(super) fn reinstall(release: &ObjectRef, cause: String, policy: RemovalPolicy) -> Self {
+        Self {
+            uninstalls: true,
+            is_forbidden: policy == RemovalPolicy::Forbid,
+            cause: Some(cause),
+            ..Self::new(ImpactType::Reinstall, release.clone())
+        }
     }
 
     /// Whether workloads or credentials are lost.
@@ -60,7 +81,8 @@ impl Impact {
         let dependants = Vec::from_iter(self.dependants.iter().map(Key::name)).join(", ");
         let mut detail = match (&self.successor, self.type_, self.uninstalls) {
             (Some(new), _, true) => format!(" to {new} after an uninstall"),
-            (Some(new), _, false) => format!(" to {new} without an uninstall"),
+            (Some(new), _, false) if self.is_handover => format!(" to {new} without an uninstall"),
+            (Some(new), _, false) => format!(" to {new} and leaves the old workloads running"),
             (None, ImpactType::Removal, false) => " without an uninstall".into(),
             (None, ..) => String::new(),
         };
@@ -115,12 +137,7 @@ fn reinstall(release: &ObjectRef, old: &Component, new: &Component) -> Option<Im
         return None;
     }
     let cause = old.installation()?.reason_to_reinstall(&new.installation()?)?;
-    Some(Impact {
-        uninstalls: true,
-        is_forbidden: old.removal.max(new.removal) == RemovalPolicy::Forbid,
-        cause: Some(cause),
-        ..Impact::new(ImpactType::Reinstall, release.clone())
-    })
+    Some(Impact::reinstall(release, cause, old.removal.max(new.removal)))
 }
 
 /// A component that has a release, with what that installs.
@@ -176,15 +193,17 @@ fn departure(
     desired: &Content,
 ) -> Impact {
     let key = &old.release.key;
-    let entry =
-        successor.as_ref().map(|it| it.component).or(desired.components.get(key).map(|it| &**it));
+    let entry = successor
+        .as_ref()
+        .map(|it| it.component)
+        .or(desired.namesake(key).filter(|it| it.release.is_none()));
     let policy = match entry.map(|entry| entry.removal).unwrap_or_default() {
         RemovalPolicy::Keep => RemovalPolicy::Keep,
         asked => asked.max(old.component.removal),
     };
-    let is_handed_over =
+    let is_handover =
         successor.as_ref().is_some_and(|new| old.installation.can_be_handed_to(&new.installation));
-    let uninstalls = !is_handed_over && policy != RemovalPolicy::Keep;
+    let uninstalls = !is_handover && policy != RemovalPolicy::Keep;
 
     let type_ = if successor.is_some() { ImpactType::Move } else { ImpactType::Removal };
     let stays = |key: &Key| desired.components.get(key).is_some_and(|it| it.release.is_some());
@@ -194,6 +213,7 @@ fn departure(
     Impact {
         dependants: dependants.map(|(dependant, _)| dependant.clone()).collect(),
         successor: successor.map(|new| new.release.clone()),
+        is_handover,
         uninstalls,
         is_forbidden: uninstalls && policy == RemovalPolicy::Forbid,
         ..Impact::new(type_, old.release.clone())
@@ -206,13 +226,30 @@ pub(super) fn revocations(
     desired: &PlatformSettings,
     flags: &KcpSettings,
 ) -> Vec<Impact> {
-    let before = match &base.lost_settings {
-        Some(lost) => lost.connections.iter().map(|secret| (secret.clone(), None)).collect(),
-        None if base.content.settings == *desired => return Vec::new(),
-        None => account_workspaces(&base.content.settings, flags),
-    };
+    match &base.lost_settings {
+        Some(lost) => lost.revoked_by(desired, flags),
+        None if base.content.settings == *desired => Vec::new(),
+        None => revoked(account_workspaces(&base.content.settings, flags), desired, flags),
+    }
+}
+
+impl LostSettings {
+    pub(crate) fn revoked_by(
+        &self,
+        desired: &PlatformSettings,
+        flags: &KcpSettings,
+    ) -> Vec<Impact> {
+        revoked(self.connections.clone(), desired, flags)
+    }
+}
+
+fn revoked(
+    before: BTreeMap<Key, Option<String>>,
+    desired: &PlatformSettings,
+    flags: &KcpSettings,
+) -> Vec<Impact> {
     let after = account_workspaces(desired, flags);
-    let revocation = |(key, workspace): (Key, Option<WorkspacePath>)| {
+    let revocation = |(key, workspace): (Key, Option<String>)| {
         let cause = match (workspace, after.get(&key)) {
             (_, None) => None,
             (Some(old), Some(new)) if Some(&old) != new.as_ref() => {
@@ -230,10 +267,10 @@ pub(super) fn revocations(
 fn account_workspaces(
     settings: &PlatformSettings,
     flags: &KcpSettings,
-) -> BTreeMap<Key, Option<WorkspacePath>> {
+) -> BTreeMap<Key, Option<String>> {
     let all = connections(settings, flags).into_iter();
     all.filter_map(|(secret, connection)| match connection.ok()?.access {
-        Access::Scoped(workspace, _) => Some((secret, Some(workspace))),
+        Access::Scoped(workspace, _) => Some((secret, Some(workspace.to_string()))),
         Access::Admin(_) | Access::AdminToSlice(..) => Some((secret, None)),
     })
     .collect()

@@ -203,7 +203,7 @@ fn one_entry_in_provider_connections_revokes_the_defaults_and_waits_whole() {
 
 #[test]
 fn lost_settings_come_back_only_as_a_plan_that_names_what_it_revokes() {
-    let lost = Some(LostSettings { connections: [Key::new("home", "old")].into() });
+    let lost = Some(LostSettings { connections: [(Key::new("home", "old"), None)].into() });
     let base = Revision { lost_settings: lost.clone(), ..revision(1, content(json!({}))) };
     let decision = |edit| decide(&mesh(json!({})), Some(&base), &input(edit, json!({})));
     assert!(matches!(decision(json!({})), Decision::Wait(it) if it.plan.settings.is_some()));
@@ -290,4 +290,56 @@ fn a_move_waits_whole_while_its_new_place_is_contested_or_unresolved() {
     let blueprint = read(json!({}), profile, "").unwrap();
     let unresolved = render(&blueprint, &answered(&blueprint, |_| Value::Null), Some(&before));
     assert!(unresolved.content.components.contains_key(&Key::new("home", "db")));
+}
+
+#[test]
+fn an_earlier_id_does_not_approve_the_removal_of_what_was_added_since() {
+    let (start, off) = (revision(1, content(json!({}))), json!({"enabled": false}));
+    let without_web = input(json!({"services": {"web": off}}), json!({}));
+    let id = Plan::new(Some(&start), &without_web.content).id;
+    let with_cache =
+        input(json!({"services": {"web": off, "cache": {"enabled": true}}}), json!({}));
+    let Decision::Record(next) = decide(&mesh(json!({})), Some(&start), &with_cache) else {
+        panic!("it waits")
+    };
+    let (split_from, added_since_split) = (next.split_from, next.added_since_split);
+    let base = Revision { split_from, added_since_split, ..revision(2, next.content) };
+    assert!(matches!(
+        decide(&mesh(json!({"approvePlan": id})), Some(&base), &without_web),
+        Decision::Wait(_)
+    ));
+}
+
+#[test]
+fn a_policy_follows_its_component_to_another_namespace() {
+    let moved = |entry| content(json!({"deploymentNamespace": "x", "services": {"db": entry}}));
+    let change = assess(&content(json!({})), &moved(json!({"enabled": false, "removal": "Keep"})));
+    assert!(change.impacts.iter().all(|impact| !impact.uninstalls));
+
+    let (target, in_force) =
+        (revision(1, content(json!({}))), revision(2, moved(json!({"removal": "Forbid"}))));
+    let (back, _) = roll_back(target, Some(&in_force), &mesh(json!({})), &Default::default());
+    assert_eq!(back.content.components[&Key::new("home", "db")].removal, RemovalPolicy::Forbid);
+}
+
+#[test]
+fn auto_prune_waits_for_a_new_component_that_may_be_a_rename_with_keep() {
+    let (base, flags) = (revision(1, content(json!({}))), Default::default());
+    let change = assess(&base.content, &content(json!({"services": {"web": {"enabled": false}}})));
+    let decided = |left_out| {
+        decide_on(&change, &mesh(json!({"autoPrune": true})), Some(&base), left_out, &flags)
+    };
+    assert!(matches!(decided(LeftOut::Components), Decision::Record(_)));
+    assert!(matches!(decided(LeftOut::ProtectedComponent), Decision::Wait(_)));
+}
+
+#[test]
+fn lost_settings_know_in_which_workspace_each_service_account_is() {
+    let secret = Key::new("platform-mesh-system", "s");
+    let lost = LostSettings { connections: [(secret, Some("root".into()))].into() };
+    let revoked = |path| {
+        let spec = json!({"kcp": {"providerConnections": [{"secret": "s", "path": path, "apiExportNames": ["e"]}]}});
+        lost.revoked_by(&input(json!({}), spec).content.settings, &Default::default()).len()
+    };
+    assert_eq!([revoked("root"), revoked("root:x")], [0, 1]);
 }

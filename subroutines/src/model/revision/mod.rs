@@ -23,7 +23,7 @@ pub use assessment::Assessment;
 pub(crate) use baseline::baseline;
 pub(crate) use debounce::VersionDebouncer;
 pub use decide::{Decision, Hold, MAX_ROUTINE_IMPACTS, Next, Waiting, decide};
-pub(crate) use decide::{approval_of, decide_on};
+pub(crate) use decide::{LeftOut, approval_of, decide_on};
 pub use format::Unreadable;
 pub use history::History;
 pub use impact::Impact;

@@ -22,7 +22,7 @@ pub fn roll_back(
     if let Some(in_force) = in_force {
         // Going back must not lift a protection that was added since.
         for (key, component) in &mut content.components {
-            let policy = in_force.content.components.get(key).map(|it| it.removal);
+            let policy = in_force.content.namesake(key).map(|it| it.removal);
             if let Some(policy) = policy.filter(|policy| *policy > component.removal) {
                 Arc::make_mut(component).removal = policy;
             }

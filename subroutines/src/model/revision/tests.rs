@@ -33,6 +33,7 @@ pub(crate) fn revision(number: i64, content: Content) -> Revision {
         retired,
         reclaimed,
         split_from,
+        added_since_split: Default::default(),
         reclaimed_from_sources,
         resumed,
         last_ready,

@@ -26,21 +26,27 @@ pub(crate) async fn run(
     blueprint: &Blueprint,
     failures: &mut Failures,
 ) -> Finished<Option<Resolutions>> {
-    let (mut delivery, mut desired) = (Delivery::default(), Vec::new());
+    let (mut delivery, mut desired, mut contested) =
+        (Delivery::default(), Vec::new(), BTreeSet::new());
     for component in blueprint.components.values() {
         for lookup in &component.lookups {
             match check_is_ours(env, &lookup.object).await {
                 Ok(()) => desired.push((&component.key, &lookup.object)),
-                Err(blocked) => delivery.block(env, &component.key, blocked),
+                Err(blocked) => {
+                    contested.insert(&lookup.object.target().key);
+                    delivery.block(env, &component.key, blocked);
+                }
             }
         }
     }
     delivery.apply(env, &desired).await;
 
-    let resources = match list_resources(env, blueprint).await {
+    let mut resources = match list_resources(env, blueprint).await {
         Ok(resources) => resources,
         Err(failure) => return Finished { output: None, outcome: Err(failure.into()) },
     };
+    // Its answer would bring it into a revision, which would make it ours.
+    resources.retain(|live| !contested.contains(&live.key));
     let mut resolutions = Resolutions::new(blueprint, &resources);
     let generations: HashMap<&Key, i64> =
         resources.iter().map(|live| (&live.key, live.generation)).collect();

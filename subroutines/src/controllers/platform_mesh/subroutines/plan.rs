@@ -9,7 +9,7 @@ use platform_mesh_api::{ComponentState, ConditionType, ImpactType, PlatformMesh,
 
 use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
-use crate::controllers::platform_mesh::owners::{ContestedObjects, history};
+use crate::controllers::platform_mesh::owners::{ContestedObjects, existing_objects, history};
 use crate::controllers::platform_mesh::plan_message;
 use crate::controllers::platform_mesh::recovery::recover;
 use crate::controllers::platform_mesh::revisions::{
@@ -18,6 +18,7 @@ use crate::controllers::platform_mesh::revisions::{
 use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
 use crate::kcp::Session;
 use crate::model::content::{PlatformSettings, Revision};
+use crate::model::owner::ExistingObjects;
 use crate::model::profile::Blueprint;
 use crate::model::propose::{Gate, Proposal, ProposalInput, RenderCache, ResolvedInput, propose};
 use crate::model::render::{Rendered, Resolutions};
@@ -87,7 +88,7 @@ pub(crate) async fn run(
             rendered,
             is_behind: waiting.is_some()
                 || is_forbidden
-                || contested.iter().next().is_some()
+                || !contested.is_empty()
                 || env.mesh.spec.rollback_to.is_some(),
             changing,
             contested,
@@ -243,29 +244,33 @@ impl Planner<'_> {
         }
     }
 
-    /// The proposal, without the components whose objects someone else has.
+    /// The proposal, given what the cluster already has of the objects that it adds.
     async fn propose(&mut self, resolved: Option<&ResolvedInput<'_>>) -> Result<Proposal, Blocked> {
         let (env, history) = (self.env, &self.revisions.history);
         let (mesh, in_force, flags) =
             (env.mesh, self.revisions.in_force.as_deref(), &env.context.settings.kcp);
-        let mut leaving_out = |contested: &BTreeSet<Key>| {
+        let mut propose_with = |existing: &ExistingObjects| {
             propose(
-                ProposalInput { mesh, resolved, in_force, history, contested, flags },
+                ProposalInput { mesh, resolved, in_force, history, existing, flags },
                 self.cache,
             )
             .map_err(|error| Blocked::invalid(error.to_string()))
         };
-        let whole = leaving_out(&BTreeSet::new())?;
-        let contested = ContestedObjects::find(env, &whole.change).await?;
+        let whole = propose_with(&ExistingObjects::default())?;
+        let (existing, contested) = existing_objects(env, &whole.change).await?;
         if mesh.spec.rollback_to.is_some() {
             // It is recorded only once, so what it left out would never come.
-            Blocked::any_of(
-                contested.iter().map(|(_, it)| it.clone().about("the rollback waits")),
-            )?;
+            let reinstalled = existing.reinstalled.iter().map(|(release, cause)| {
+                Blocked::new(
+                    Reason::Contested,
+                    format!("{release} exists, and would be reinstalled because {cause}"),
+                )
+            });
+            let blockers = contested.iter().map(|(_, it)| it.clone()).chain(reinstalled);
+            Blocked::any_of(blockers).map_err(|it| it.about("the rollback waits"))?;
         }
-        let components = contested.components();
         self.found.contested = contested;
-        if components.is_empty() { Ok(whole) } else { leaving_out(&components) }
+        if existing.is_empty() { Ok(whole) } else { propose_with(&existing) }
     }
 }
 

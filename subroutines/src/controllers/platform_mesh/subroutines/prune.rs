@@ -63,12 +63,19 @@ pub(crate) async fn run(
 /// Comes first in a teardown, so that one which cannot be finished removes nothing.
 pub(crate) async fn check_teardown(
     env: &Env<'_>,
+    blueprint: Option<&Blueprint>,
     memory: &mut RevisionMemory,
 ) -> Result<(), Blocked> {
-    let Some(revision) = last_known(&Revisions::open(env, memory).await?) else { return Ok(()) };
-    let releases = revision.content.components.iter().filter(|(_, it)| it.release.is_some());
-    let protected = releases.filter(|(_, it)| it.removal == RemovalPolicy::Forbid);
-    match some_of(protected.map(|(key, _)| key), ", ").as_str() {
+    let known = last_known(&Revisions::open(env, memory).await?);
+    let recorded =
+        known.iter().flat_map(|it| &it.content.components).filter(|(_, it)| it.release.is_some());
+    let asked =
+        blueprint.iter().flat_map(|it| &it.components).filter(|(_, it)| it.release.is_some());
+    let keys: BTreeSet<&Key> =
+        recorded.map(|(key, _)| key).chain(asked.map(|(key, _)| key)).collect();
+    let is_protected =
+        |key: &&Key| policy(key, known.as_deref(), blueprint) == RemovalPolicy::Forbid;
+    match some_of(keys.into_iter().filter(is_protected), ", ").as_str() {
         "" => Ok(()),
         keys => Err(Blocked::invalid(format!(
             "`removal: Forbid` rules out uninstalling {keys}; set deletionPolicy to Orphan"
@@ -81,18 +88,29 @@ fn last_known(revisions: &Revisions<'_>) -> Option<Arc<Revision>> {
     newest.or_else(|| revisions.history.readable().next().map(Arc::new))
 }
 
+/// No plan comes before a teardown, so a protection counts that only the input has yet.
+fn policy(
+    component: &Key,
+    revision: Option<&Revision>,
+    blueprint: Option<&Blueprint>,
+) -> RemovalPolicy {
+    let recorded =
+        revision.and_then(|it| it.content.components.get(component)).map(|it| it.removal);
+    recorded.max(blueprint.map(|it| it.removal_of(component))).unwrap_or_default()
+}
+
 /// Removes all that the PlatformMesh has made, also if its revisions are lost.
-pub(crate) async fn tear_down(env: &Env<'_>, memory: &mut RevisionMemory) -> Result<(), Blocked> {
+pub(crate) async fn tear_down(
+    env: &Env<'_>,
+    blueprint: Option<&Blueprint>,
+    memory: &mut RevisionMemory,
+) -> Result<(), Blocked> {
     let (nothing, manager) = (Content::default(), env.applier.manager());
     let revisions = Revisions::open(env, memory).await?;
     let known = last_known(&revisions);
-    let deletion = |release: &ObjectRef| {
-        let entry = known.as_ref().and_then(|it| it.content.components.get(&release.key));
-        if entry.is_some_and(|it| it.removal == RemovalPolicy::Keep) {
-            Deletion::Orphan
-        } else {
-            Deletion::Uninstall
-        }
+    let deletion = |release: &ObjectRef| match policy(&release.key, known.as_deref(), blueprint) {
+        RemovalPolicy::Uninstall => Deletion::Uninstall,
+        RemovalPolicy::Keep | RemovalPolicy::Forbid => Deletion::Orphan,
     };
     let (mut retired, mut time) = (Vec::new(), Timestamp::MIN);
     if let Some(revision) = &revisions.in_force {

@@ -1,28 +1,28 @@
-//! Which of the objects that a plan adds exist already, and are someone else's.
+//! Which of the objects that a plan adds exist already, and whose they are.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
-use platform_mesh_subroutines::model::owner::Claimant;
+use platform_mesh_subroutines::model::owner::{Claimant, ExistingObjects};
 use platform_mesh_subroutines::model::revision::{Assessment, History};
 use platform_mesh_subroutines::object::{Key, Kind, Live, ObjectRef, Peers};
 
 use super::cluster::Apis;
 use super::show::remark;
 
-/// Each with the reason why the operator leaves it alone. What the user may not read gets a warning.
+/// What the user may not read gets a warning.
 pub(super) async fn find(
     clusters: &Apis,
     mesh: &Key,
     history: &History,
     change: &Assessment,
-) -> BTreeMap<ObjectRef, String> {
+) -> ExistingObjects {
     let found = async {
-        let existing = existing(clusters, change).await?;
-        if existing.is_empty() {
-            return anyhow::Ok(BTreeMap::new());
+        let (objects, mut existing) = (read(clusters, change).await?, ExistingObjects::default());
+        if objects.is_empty() {
+            return anyhow::Ok(existing);
         }
         let all = clusters.runtime.all(Kind::PLATFORM_MESH, None).await?;
         let mut others = Vec::new();
@@ -31,20 +31,24 @@ pub(super) async fn find(
         }
         let peers = Peers::new(Kind::PLATFORM_MESH, all.into());
         let claimant = Claimant { mesh, peers: &peers, others: &others };
-        let objection = |(target, live): (ObjectRef, Arc<Live>)| {
-            let owner =
-                claimant.owner_of(target.kind, &live, history.lists(&target, Some(&live.uid)));
-            Some((target.clone(), owner.objection_to(change, target.kind, &live)?))
-        };
-        Ok(existing.into_iter().filter_map(objection).collect())
+        for (target, live) in objects {
+            let is_listed = history.lists(&target, Some(&live.uid));
+            existing.add(
+                change,
+                target.kind,
+                &live,
+                &claimant.owner_of(target.kind, &live, is_listed),
+            );
+        }
+        Ok(existing)
     };
     found.await.unwrap_or_else(|error| {
         remark(&format!("warning: cannot check whether someone else has what it adds: {error:#}"));
-        BTreeMap::new()
+        ExistingObjects::default()
     })
 }
 
-async fn existing(clusters: &Apis, change: &Assessment) -> Result<Vec<(ObjectRef, Arc<Live>)>> {
+async fn read(clusters: &Apis, change: &Assessment) -> Result<Vec<(ObjectRef, Arc<Live>)>> {
     let (added, mut lists) = (BTreeSet::from_iter(change.additions()), BTreeMap::new());
     for ObjectRef { kind, key } in &added {
         if let Entry::Vacant(place) = lists.entry((*kind, key.namespace())) {
