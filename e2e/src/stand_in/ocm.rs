@@ -130,8 +130,8 @@ impl Ocm {
     /// `chart` is the chart's name in every kind of source, if the Resource is one.
     fn invent_chart(resource: &Value, chart: &str, version: &str) -> Value {
         let name = text(resource, "/metadata/name");
-        let hash = hash(name, version);
         let last_part = if setting(resource, "artifact") == "chart" { chart } else { name };
+        let hash = hash(last_part, version);
         let (repository, digest) = (format!("platform/{last_part}"), format!("sha256:{hash}"));
         let (type_, access) = match (setting(resource, "artifact"), setting(resource, "repo")) {
             ("chart", "helm") => (

@@ -151,7 +151,8 @@ async fn approve_leaves_a_platform_mesh_from_git_to_git() -> Result<()> {
     label(&platform, "platform".into()).await?;
     let for_git = cli.snapshot("approve-git", "approve --yes").await?;
     assert!(for_git.stdout.contains(&format!("approvePlan: {second}")));
-    assert!(label(&platform, Value::Null).await?["metadata"]["annotations"].is_null());
+    let mesh = label(&platform, Value::Null).await?;
+    assert!(mesh["metadata"]["annotations"]["core.platform-mesh.io/approve-plan"].is_null());
     cli.snapshot("approve", &format!("-n default approve shop {second} --yes")).await?;
     wait_revision(&platform, 2).await?;
     shop::wait_replicas(&platform, 4).await?;

@@ -159,13 +159,10 @@ async fn spec_wait_holds_ready_until_its_objects_have_their_condition() -> Resul
     platform.patch_status(POD, &mesh.namespace, "db-0", ready).await?;
     mesh.ready().await?;
 
+    mesh.set_spec(target(json!({"matchLabels": {"app": "db,other=x"}}))).await?;
+    mesh.condition("Ready", "InvalidInput", "spec.wait.resourceTypes[0]").await?;
     for (more, reason, text) in [
         (json!({"name": "a,b=c", "namespace": mesh.namespace}), "Stopped", "a,b=c does not exist"),
-        (
-            json!({"matchLabels": {"app": "db,other=x"}}),
-            "InvalidInput",
-            "spec.wait.resourceTypes[0]",
-        ),
         (json!({"group": "example.com", "kind": "Widget"}), "Stopped", "CRD of Widget"),
         (json!({"name": "db-0", "namespace": mesh.namespace}), "Complete", ""),
     ] {

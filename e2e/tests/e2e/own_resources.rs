@@ -90,7 +90,7 @@ async fn they_work_without_a_platform_mesh_and_with_delivery_switched_off() -> R
     resource(&argo, "blog-chart", json!({"artifact": "chart"})).await?;
     resource(&argo, "blog-image", json!({"artifact": "image"})).await?;
     let source = json!({
-        "repoURL": "registry.example.com/platform", "chart": "blog-chart", "targetRevision": "1.0.0",
+        "repoURL": "registry.example.com/platform", "chart": "blog", "targetRevision": "1.0.0",
         "helm": {"values": "image:\n  tag: \"1.0.0\"\nreplicas: 2\n"},
     });
     argo.until(APPLICATION, "blog", "/spec/source", Some(source)).await?;

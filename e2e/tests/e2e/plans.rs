@@ -30,7 +30,7 @@ async fn a_waiting_plan_follows_edits_while_the_revision_in_force_is_kept_up() -
     let platform = Platform::start().await?;
     let (mesh, operator) = approved_install(&platform).await?;
     set_replicas(&mesh, 2).await?;
-    let plan = mesh.plan("is stale and applies nothing").await?;
+    let plan = mesh.plan("").await?;
     assert_eq!((&plan["add"], &plan["change"], &plan["remove"]), (&json!(0), &json!(1), &json!(0)));
     assert_eq!(
         operator.metrics().await?.sum("platform_mesh_operator_plan_waiting", &[]),
@@ -46,6 +46,9 @@ async fn a_waiting_plan_follows_edits_while_the_revision_in_force_is_kept_up() -
     assert_eq!(mesh.ready().await?["status"].get("plan"), None);
     set_replicas(&mesh, 2).await?;
     assert_eq!(mesh.plan("").await?, plan);
+
+    mesh.approve(&json!({"id": "plan-000000000000"})).await?;
+    assert_eq!(mesh.plan("is stale and applies nothing").await?, plan);
 
     Ok(())
 }
@@ -85,7 +88,7 @@ async fn a_used_approval_does_not_match_the_same_change_later() -> Result<()> {
     mesh.patch(PLATFORM_MESH, NAME, back).await?;
     mesh.value("api", "replicas", 1).await?;
     set_replicas(&mesh, 2).await?;
-    let again = mesh.plan("stale").await?;
+    let again = mesh.plan("").await?;
     assert_ne!(again["id"], plan["id"]);
 
     Ok(())

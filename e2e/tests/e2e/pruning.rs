@@ -122,12 +122,6 @@ async fn pruning_goes_in_order_stays_on_record_and_spares_what_is_not_ours() -> 
     platform.flux.release("web");
     mesh.patch(HELM_RELEASE, "held", json!({"spec": {"suspend": null}})).await?;
     mesh.ready().await?;
-    mesh.condition(
-        "PruneSubroutine",
-        "Complete",
-        "not deleted, as someone else has made or restored it",
-    )
-    .await?;
     assert_eq!(mesh.get(HELM_RELEASE, "swapped").await?["spec"], copy["spec"]);
     mesh.delete(HELM_RELEASE, "swapped").await?;
     mesh.assert_converged(&mut operator).await

@@ -72,14 +72,13 @@ impl Claimant<'_> {
 /// renders is another one of the same name. A source has no such marks.
 fn may_be_restored(kind: Kind, live: &Live) -> bool {
     struct LooksRendered(bool);
-    let has_label = live.label(OPERATOR_CREATED_LABEL).is_some();
     match release::find(kind) {
         Some(release) => {
             let check =
                 || LooksRendered(live.decode().is_ok_and(|it| (release.looks_rendered)(&it)));
-            has_label && live.memo(check).0
+            live.memo(check).0
         }
-        None => has_label || kind != Kind::APP_PROJECT,
+        None => kind != Kind::APP_PROJECT || live.label(OPERATOR_CREATED_LABEL).is_some(),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::cluster::{items, text};
 use crate::kinds::HELM_CHART;
 use crate::stand_in::follow::Change;
 use crate::stand_in::includes;
-use crate::stand_in::status::{Status, current, is_observed};
+use crate::stand_in::status::{Status, current, is_observed, now};
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(400);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
@@ -77,7 +77,7 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
 
     let (target, storage) = (target(release, &chart), namespace_at(release, "storageNamespace"));
     let latest = &status["history"][0];
-    if latest.is_object() && (*latest != target || status["storageNamespace"] != storage) {
+    if latest.is_object() && (!includes(latest, &target) || status["storageNamespace"] != storage) {
         script.loops.catalog.uninstall(release);
         status.remove(&["history", "storageNamespace", "lastAttemptedGeneration"]);
         return status.progressing().write();
@@ -113,6 +113,17 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
 fn target(release: &Value, chart: &Chart) -> Value {
     let name = release["spec"]["releaseName"].as_str().unwrap_or(text(release, "/metadata/name"));
     json!({"name": name, "namespace": namespace_at(release, "targetNamespace"), "chartName": chart.name})
+}
+
+/// An entry of `status.history`. The CRD requires more than the operator reads.
+fn snapshot(release: &Value, chart: &Chart) -> Value {
+    let target = target(release, chart);
+    json!({
+        "name": target["name"], "namespace": target["namespace"], "chartName": target["chartName"],
+        "chartVersion": chart.version, "version": 1, "status": "deployed",
+        "digest": "sha256:0", "configDigest": "sha256:0",
+        "firstDeployed": now(), "lastDeployed": now(),
+    })
 }
 
 fn namespace_at<'a>(release: &'a Value, key: &str) -> &'a str {
@@ -197,7 +208,7 @@ impl Action {
                 values,
                 json!([chart.version, values]),
             );
-            status["history"] = json!([target(release, chart)]);
+            status["history"] = json!([snapshot(release, chart)]);
             let reason = format!("{}Succeeded", self.title);
             status.unset(&["Remediated"]).remove(&["installFailures", "upgradeFailures"]);
             return status

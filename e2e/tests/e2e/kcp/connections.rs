@@ -66,11 +66,6 @@ async fn leftovers(scene: &Scene, system: &Cluster, part: &str) -> Result<Vec<St
     Ok(names.filter(|name| name.contains(part)).collect())
 }
 
-async fn approve(scene: &Scene, text: &str) -> Result<Value> {
-    let mesh = scene.shows("PlanSubroutine", "AwaitingApproval", text).await?;
-    scene.edit(json!({"approval": {"approvePlan": mesh["status"]["plan"]["id"]}})).await
-}
-
 async fn someone_elses_secret_is_left_alone(scene: &Scene) -> Result<()> {
     let metadata = json!({"namespace": NAMESPACE, "name": "theirs"});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x"}});
@@ -80,7 +75,7 @@ async fn someone_elses_secret_is_left_alone(scene: &Scene) -> Result<()> {
     extra(entry()).await?;
     scene.shows(SECRETS, "Contested", "theirs was made by someone else").await?;
     extra(Value::Null).await?;
-    approve(scene, "it revokes").await?;
+    scene.approve_revocation().await?;
     scene.ready().await?;
     assert_eq!(scene.platform.get(SECRET, NAMESPACE, "theirs").await?, secret);
 
@@ -96,7 +91,7 @@ async fn someone_elses_secret_is_left_alone(scene: &Scene) -> Result<()> {
         .patch(SECRET, NAMESPACE, "theirs", json!({"metadata": {"managedFields": [{}]}}))
         .await?;
     extra(Value::Null).await?;
-    approve(scene, "it revokes").await?;
+    scene.approve_revocation().await?;
     scene.ready().await?;
     assert_eq!(scene.platform.find(SECRET, NAMESPACE, "theirs").await?, None);
     Ok(())
@@ -116,7 +111,7 @@ async fn nothing_is_revoked_without_approval(scene: &Scene, system: &Cluster) ->
     scene.edit(connections(json!(entries[1..]))).await?;
     scene.shows("PlanSubroutine", "AwaitingApproval", "and 7 more").await?;
     assert_eq!(leftovers(scene, system, "").await?, before);
-    approve(scene, "it revokes").await?;
+    scene.approve_revocation().await?;
 
     let server = async |name| {
         anyhow::Ok(scene.kubeconfig(name).await?["clusters"][0]["cluster"]["server"].to_string())
@@ -143,7 +138,7 @@ async fn nothing_is_revoked_without_approval(scene: &Scene, system: &Cluster) ->
 
 async fn rights_follow_the_export(scene: &Scene, system: &Cluster) -> Result<()> {
     scene.edit(connections(json!([scoped("toys", "toys")]))).await?;
-    approve(scene, "it revokes").await?;
+    scene.approve_revocation().await?;
     scene.shows(SECRETS, "Stopped", "APIExport toys").await?;
     let claim = async |resource: &str| {
         let spec = json!({"permissionClaims": [{"resource": resource, "verbs": ["list"]}]});

@@ -123,19 +123,19 @@ async fn mistakes_are_named_and_change_nothing(scene: &Scene, system: &Cluster) 
     let mut replicas = 0..;
     let mut poke = || scene.edit(json!({"values": {"portal": {"values": {"n": replicas.next()}}}}));
     for broken in ["{{ if }}", "a: [", "kind: {{ .typo }}", "just: words"] {
-        fs::write(&home, broken)?;
+        scene.replace(&home, broken)?;
         poke().await?;
         scene.shows(SETUP, "InvalidInput", "01-platform-mesh-system/home.yaml").await?;
     }
     let tour = scene.manifest("features").join(TOUR).join("01-platform-mesh-system/tour.yaml");
     let own = fs::read_to_string(&tour)?;
-    fs::write(&tour, good.replace("pages", "other"))?;
-    fs::write(&home, good)?;
+    scene.replace(&tour, &good.replace("pages", "other"))?;
+    scene.replace(&home, &good)?;
     scene.edit(toggles(&[TOUR])).await?;
     scene.shows("FeatureToggleSubroutine", "InvalidInput", "desired twice").await?;
     scene.edit(toggles(&[])).await?;
     scene.ready().await?;
-    fs::write(&tour, own)?;
+    scene.replace(&tour, &own)?;
 
     fs::rename(&tree, scene.manifest("moved"))?;
     poke().await?;
@@ -152,6 +152,7 @@ async fn mistakes_are_named_and_change_nothing(scene: &Scene, system: &Cluster) 
         )
     };
     set_ca(Value::Null).await?;
+    poke().await?;
     scene.shows("Ready", "Stopped", "domain-certificate").await?;
     set_ca(domain["data"]["ca.crt"].clone()).await?;
 

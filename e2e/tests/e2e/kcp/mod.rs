@@ -82,6 +82,18 @@ impl Scene {
         self.platform.patch(PLATFORM_MESH, NAMESPACE, NAME, json!({"spec": spec})).await
     }
 
+    async fn approve_revocation(&self) -> Result<Value> {
+        let mesh = self.shows("PlanSubroutine", "AwaitingApproval", "it revokes").await?;
+        self.edit(json!({"approval": {"approvePlan": mesh["status"]["plan"]["id"]}})).await
+    }
+
+    /// In one step, as the kubelet replaces a mounted file. The operator may read it at any time.
+    fn replace(&self, file: &Path, text: &str) -> Result<()> {
+        let draft = self.workspace_dir.join("draft");
+        std::fs::write(&draft, text)?;
+        Ok(std::fs::rename(draft, file)?)
+    }
+
     async fn ready(&self) -> Result<Value> {
         self.platform.wait_ready(NAMESPACE, NAME).await
     }

@@ -26,6 +26,7 @@ async fn the_charts_permissions_cover_the_kcp_half() -> Result<()> {
     let admin =
         json!({"secret": "only", "namespace": "default", "path": "root", "adminAuth": true});
     scene.edit(json!({"kcp": {"providerConnections": [admin]}})).await?;
+    scene.approve_revocation().await?;
     eventually("kcp is restarted and the other Secrets are removed", || async {
         let writes = plane.audit.writes_since(mark).await?;
         let deleted =

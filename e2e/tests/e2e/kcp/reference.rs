@@ -161,6 +161,7 @@ async fn the_terminal_goes_on_and_off(scene: &Scene) -> Result<()> {
     assert!(system.find(CONTENT, "", "account-accounts").await?.is_none());
 
     scene.edit(toggles(&[])).await?;
+    scene.approve_revocation().await?;
     let mesh = scene.ready().await?;
     assert!(!binds_terminal().await? && secret().await?.is_none());
     system.get(API_EXPORT, "", "terminal.platform-mesh.io").await?;

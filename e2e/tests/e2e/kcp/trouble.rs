@@ -120,6 +120,7 @@ async fn a_starting_shard_erases_nothing() -> Result<()> {
     scene.kcp.set_trouble(Some(("root:platform-mesh-system/", Trouble::NotFound)));
     operator.restart().await?;
     scene.edit(only("iam-service-kubeconfig")).await?;
+    scene.approve_revocation().await?;
     scene.shows(SECRETS, "Stopped", "meanwhile").await?;
     assert_eq!(scene.kcp.writes().await?, before);
     let authentication =
@@ -139,9 +140,11 @@ async fn a_starting_shard_erases_nothing() -> Result<()> {
 async fn a_broken_manifest_holds_no_revocation() -> Result<()> {
     let (scene, _operator) = settled().await?;
     scene.edit(only("iam-service-kubeconfig")).await?;
+    scene.approve_revocation().await?;
     scene.ready().await?;
     fs::write(scene.manifest("kcp/broken.yaml"), "a: [")?;
     scene.edit(only("new")).await?;
+    scene.approve_revocation().await?;
     scene.shows(SETUP, "InvalidInput", "broken.yaml").await?;
     scene.shows(SECRETS, "Stopped", SETUP).await?;
     let revoked = || async {

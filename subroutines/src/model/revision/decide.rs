@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use platform_mesh_api::{ApprovalMode, PlatformMesh};
 
-use super::{Assessment, Plan, impacts};
+use super::{Assessment, Impact, Plan, impacts};
 use crate::model::content::{Cause, Content, Counts, LostSettings, Revision, Start};
 use crate::model::render::Rendered;
 use crate::object::Key;
@@ -167,7 +167,10 @@ fn hold(
     let approval = mesh.spec.approval.clone().unwrap_or_default();
     let components = base.map(|base| &base.content.components);
     let running = components.into_iter().flatten().filter(|(_, c)| c.release.is_some()).count();
-    let on_releases = change.impacts.iter().filter(|it| it.object.kind.is_release()).count();
+    // A release that is only now adopted is not among them.
+    let is_running =
+        |it: &&Impact| base.is_some_and(|base| base.content.object(&it.object).is_some());
+    let on_releases = change.impacts.iter().filter(is_running).count();
     let is_takeover = base.is_some_and(|b| b.cause == Cause::Takeover && b.content.has_inherited());
     let touches_inherited = change.plan.changes.iter().any(|change| {
         let entry = components.and_then(|components| components.get(&change.target.key));

@@ -44,10 +44,10 @@ impl Writer {
         if !self.fence.is_open() {
             return Err(Failure::new(Fault::NoAnswer, "this replica is no longer the leader"));
         }
-        if cluster.last_outage_ended().is_some_and(|ended| self.pass_began < ended) {
+        if cluster.has_had_outage_since(self.pass_began) {
             return Err(Failure::new(
                 Fault::NotSynced,
-                "the cluster is read again after an outage",
+                "the connection to the API server was lost, and the cluster must be read again",
             ));
         }
         // Waiting out the deadline for each of a thousand objects would hold the pass for minutes.

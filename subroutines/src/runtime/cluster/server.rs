@@ -78,6 +78,11 @@ impl Cluster {
         self.stores.last_outage_ended()
     }
 
+    /// Whether what was read at `time` may be from before a restore of etcd.
+    pub(crate) fn has_had_outage_since(&self, time: Instant) -> bool {
+        self.stores.has_had_outage_since(time)
+    }
+
     /// Builds requests for the collection that holds `target`.
     pub(crate) fn requests(target: &ObjectRef) -> Request {
         let namespace = target.kind.is_namespaced().then(|| target.key.namespace());

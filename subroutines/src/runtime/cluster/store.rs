@@ -23,7 +23,7 @@ pub(super) struct Store {
     health: watch::Sender<Option<Result<(), Failure>>>,
     /// Since when they have had to.
     awaited_since: Mutex<Instant>,
-    listed_at: Mutex<Option<Instant>>,
+
     /// Makes the watch start again at once.
     pub restart: Arc<Notify>,
     interests: Mutex<Vec<Weak<Interest>>>,
@@ -51,7 +51,7 @@ impl Store {
             cache: Mutex::new(Cache::new(scope.clone(), cluster.policy)),
             health: watch::Sender::new(None),
             awaited_since: Mutex::new(Instant::now()),
-            listed_at: Mutex::default(),
+
             restart: Arc::default(),
             interests: Mutex::default(),
             task: OnceLock::new(),
@@ -105,20 +105,17 @@ impl Store {
 
     pub fn finish_list(&self) {
         self.cache.lock().finish_list();
-        *self.listed_at.lock() = Some(Instant::now());
+
         self.set_health(Ok(()));
     }
 
-    pub fn has_been_listed(&self) -> bool {
-        self.listed_at.lock().is_some()
-    }
-
-    pub fn list_again_unless_listed_since(&self, time: Instant) {
-        if self.listed_at.lock().is_some_and(|listed_at| listed_at < time) {
+    /// Readers wait for the new list, if they could read the old one.
+    pub fn list_again(&self) {
+        if self.is_synced() {
             *self.awaited_since.lock() = Instant::now();
             self.health.send_replace(None);
-            self.restart.notify_one();
         }
+        self.restart.notify_one();
     }
 
     pub fn is_synced(&self) -> bool {

@@ -13,7 +13,13 @@ use crate::object::Kind;
 #[derive(Default)]
 pub(super) struct Stores {
     by_scope: Mutex<HashMap<Scope, Weak<Store>>>,
-    last_outage_ended: Mutex<Option<Instant>>,
+    outages: Mutex<Outages>,
+}
+
+#[derive(Default)]
+struct Outages {
+    is_under_way: bool,
+    last_ended: Option<Instant>,
 }
 
 impl Stores {
@@ -33,23 +39,42 @@ impl Stores {
         of_kind.filter_map(|(_, store)| store.upgrade()).collect()
     }
 
-    /// Called when the list of `first` is in, and before anyone can read it. Its last try had failed
-    /// at `failed_at`.
-    ///
-    /// etcd may have been restored meanwhile. A pass that saw some kinds from before that and some
-    /// from after would undo the restore, so no list from before is read again.
-    pub fn end_outage(&self, first: &Store, failed_at: Instant) {
-        let all: Vec<_> = self.by_scope.lock().values().filter_map(Weak::upgrade).collect();
-        for store in all.iter().filter(|store| !std::ptr::eq(&***store, first)) {
-            store.list_again_unless_listed_since(failed_at);
+    /// A watch has lost the server, and etcd may be restored before it is back. Nothing is written
+    /// until some list has come in. Every watch tries, since this one may be failing alone.
+    pub fn begin_outage(&self, first: &Store) {
+        if !std::mem::replace(&mut self.outages.lock().is_under_way, true) {
+            for store in self.others(first) {
+                store.restart.notify_one();
+            }
         }
-        let mut ended = self.last_outage_ended.lock();
-        if ended.is_none_or(|ended| ended < failed_at) {
-            *ended = Some(Instant::now());
+    }
+
+    /// Called when the list of `first` is in, and before anyone can read it.
+    ///
+    /// A pass that saw some kinds from before a restore and some from after would undo the restore,
+    /// so no list from before is read again.
+    pub fn end_any_outage(&self, first: &Store) {
+        let mut outages = self.outages.lock();
+        if outages.is_under_way {
+            for store in self.others(first) {
+                store.list_again();
+            }
+            *outages = Outages { is_under_way: false, last_ended: Some(Instant::now()) };
         }
     }
 
     pub fn last_outage_ended(&self) -> Option<Instant> {
-        *self.last_outage_ended.lock()
+        self.outages.lock().last_ended
+    }
+
+    pub fn has_had_outage_since(&self, time: Instant) -> bool {
+        let outages = self.outages.lock();
+        outages.is_under_way || outages.last_ended.is_some_and(|ended| time < ended)
+    }
+
+    fn others(&self, store: &Store) -> Vec<Arc<Store>> {
+        let stores = self.by_scope.lock();
+        let others = stores.values().filter(|other| !std::ptr::eq(other.as_ptr(), store));
+        others.filter_map(Weak::upgrade).collect()
     }
 }

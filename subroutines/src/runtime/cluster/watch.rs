@@ -39,17 +39,14 @@ pub(super) struct Watch {
 impl Watch {
     pub async fn run(self, mut clients: watch::Receiver<Client>, restart: Arc<Notify>) {
         let mut retry = Retry::quick();
-        let (mut failing_since, mut list_failed_at) = (None, None);
+        let mut failing_since = None;
         loop {
             let client = clients.borrow_and_update().clone();
             let mut listed_at = None;
             let failure = tokio::select! {
-                failure = self.follow(client, &mut list_failed_at, &mut listed_at) => failure,
-                Ok(()) = clients.changed() => continue,
-                () = restart.notified() => {
-                    list_failed_at = None;
-                    continue;
-                }
+                            failure = self.follow(client,  &mut listed_at) => failure,
+                            Ok(()) = clients.changed() => continue,
+                            () = restart.notified() => continue,
             };
             let Some(store) = self.store.upgrade() else { return };
             let failure = failure.of_watch(self.scope.kind, &self.cluster);
@@ -63,8 +60,10 @@ impl Watch {
             }
             let is_outage = matches!(failure.fault, Fault::Status(_) | Fault::NoAnswer)
                 && failure.is_transient();
-            if is_outage && listed_at.is_none() && store.has_been_listed() {
-                list_failed_at = Some(Instant::now());
+            // Any other code comes from a server that is there.
+            let has_lost_server = matches!(failure.fault, Fault::NoAnswer | Fault::Status(500..));
+            if has_lost_server && listed_at.is_some() {
+                self.stores.begin_outage(&store);
             }
             let is_blip = store.is_synced()
                 && is_outage
@@ -73,20 +72,13 @@ impl Watch {
                 store.set_health(Err(failure));
             }
             drop(store);
-            if tokio::time::timeout(retry.next_delay(), restart.notified()).await.is_ok() {
-                list_failed_at = None;
-            }
+            let _ = tokio::time::timeout(retry.next_delay(), restart.notified()).await;
         }
     }
 
     /// Lists, then follows changes until something goes wrong. Starting again with a list after any
     /// fault is what tells the store that it is whole again.
-    async fn follow(
-        &self,
-        client: Client,
-        list_failed_at: &mut Option<Instant>,
-        listed_at: &mut Option<Instant>,
-    ) -> Failure {
+    async fn follow(&self, client: Client, listed_at: &mut Option<Instant>) -> Failure {
         let resource = self.scope.kind.api_resource();
         let api: Api<Watched> = match &self.scope.namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
@@ -115,9 +107,7 @@ impl Watch {
                 Ok(Event::InitDone) => {
                     is_listing = false;
                     *listed_at = Some(Instant::now());
-                    if let Some(failed_at) = list_failed_at.take() {
-                        self.stores.end_outage(&store, failed_at);
-                    }
+                    self.stores.end_any_outage(&store);
                     store.finish_list();
                 }
                 Ok(Event::Apply(object)) => store.changed(&object.live),
