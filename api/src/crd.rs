@@ -1,5 +1,5 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
 use kube::CustomResourceExt;
 
@@ -37,5 +37,8 @@ fn forbid_nulls(schema: &mut JSONSchemaProps) {
     schema.properties.iter_mut().flat_map(|map| map.values_mut()).for_each(forbid_nulls);
     if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
         forbid_nulls(item);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(entry)) = &mut schema.additional_properties {
+        forbid_nulls(entry);
     }
 }

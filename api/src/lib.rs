@@ -3,6 +3,7 @@
 mod condition;
 mod crd;
 mod kcp;
+mod pin;
 mod provider;
 mod spec;
 mod status;
@@ -11,6 +12,7 @@ mod wait;
 pub use condition::{ConditionType, Reason};
 pub use crd::{crd, crds};
 pub use kcp::{DefaultApiBinding, ExtraWorkspace, Kcp, ProviderConnection, WorkspaceTypeRef};
+pub use pin::{Pin, PinStatus};
 pub use provider::{
     FluxChart, KubeconfigSecret, ManagedProvider, ManagedProviderSpec, ManagedProviderStatus,
     OcmChart, PlatformMeshRef, ProviderRef, RegistryType, RuntimeDeployment,

@@ -5,7 +5,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{APPROVE_PLAN_ANNOTATION, Kcp, PlatformMeshStatus, Wait};
+use crate::{APPROVE_PLAN_ANNOTATION, Kcp, Pin, PlatformMeshStatus, Wait};
 
 /// The desired platform: a profile, and what this installation changes in it.
 #[derive(CustomResource, Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +64,10 @@ pub struct PlatformMeshSpec {
     /// pushing a tag again changes nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pin_chart_digests: bool,
+    /// Versions that replace OCM's, by the name of their Resource. One in another namespace is
+    /// written as `namespace/name`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pins: BTreeMap<String, Pin>,
     /// When true, the operator writes nothing but status and token renewals.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,

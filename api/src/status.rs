@@ -2,7 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ConditionType;
+use crate::{ConditionType, PinStatus};
 
 /// What the operator last observed.
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +21,9 @@ pub struct PlatformMeshStatus {
     /// The revision in force.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i64>,
+    /// The version of the platform's own OCM component that is in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// The newest revision that became Ready. It is always kept, to roll back to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_ready_revision: Option<i64>,
@@ -33,6 +36,9 @@ pub struct PlatformMeshStatus {
     /// Every component, with its version and state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<ComponentStatus>,
+    /// The Resources that are pinned, up to 500. Those for which OCM offers another version are first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pins: Vec<PinStatus>,
     /// kcp's workspaces, with their observed phases.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kcp_workspaces: Vec<KcpWorkspace>,

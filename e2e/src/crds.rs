@@ -82,6 +82,7 @@ fn small(kind: Kind) -> Value {
         kinds::HELM_RELEASE => json!({
             "interval": interval,
             "timeout": interval,
+            "valuesFrom": {"type": "array", "items": open(json!({"valuesKey": default("values.yaml")}))},
             "values": {"x-kubernetes-preserve-unknown-fields": true},
             "chart": open(json!({"spec": open(json!({
                 "version": default("*"),

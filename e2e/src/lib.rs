@@ -47,7 +47,7 @@ pub use prometheus::Prometheus;
 pub use proxy::{Fault, Proxy, Requests, Rule};
 pub use real::{RealPlatform, Registry, controller_binaries, in_own_network};
 pub use recorder::Recorder;
-pub use reference::{Case, reference_data};
+pub use reference::{Case, annotations, reference_data};
 pub use sandbox::{Process, Sandbox};
 pub use stand_in::{ArgoCd, Flux, Ocm};
 pub use tools::{Tool, output};

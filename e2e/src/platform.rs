@@ -3,7 +3,9 @@
 use std::ops::Deref;
 
 use anyhow::Result;
+use serde_json::json;
 
+use crate::kinds::OCM_COMPONENT;
 use crate::stand_in::Catalog;
 use crate::{
     ArgoCd, Artifact, Audit, Case, Cluster, ControlPlane, Controllers, Crds, Flux, Installed,
@@ -60,6 +62,20 @@ impl Platform {
         self.flux.catalog().skip_steps();
     }
 
+    /// Gives the OCM Component of a namespace this version, and leaves its Resources as they are.
+    pub async fn resolve_component(&self, namespace: &str, version: &str) -> Result<()> {
+        let (kind, name) = (OCM_COMPONENT, "platform-mesh");
+        if self.find(kind, namespace, name).await?.is_none() {
+            let metadata = json!({"namespace": namespace, "name": name});
+            self.apply_object(
+                &json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata}),
+            )
+            .await?;
+        }
+        let status = json!({"component": {"version": version}});
+        self.patch_status(kind, namespace, name, status).await.map(drop)
+    }
+
     /// Prepares to start the operator.
     pub fn operator(&self) -> Launch {
         self.plane.operator()
@@ -80,6 +96,7 @@ impl Controllers for Platform {
 
     async fn publish(&self, namespace: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
         self.flux.use_finalizer();
+        self.resolve_component(namespace, version).await?;
         self.ocm.publish(namespace, version, artifacts);
         Ok(())
     }

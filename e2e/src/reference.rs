@@ -99,8 +99,17 @@ fn declared(object: &Value) -> Value {
     for key in ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"] {
         metadata.remove(key);
     }
+    metadata.remove("annotations");
+    metadata.extend(annotations(object).map(|it| ("annotations".to_owned(), it)));
     let (api_version, kind, spec) = (&object["apiVersion"], &object["kind"], &object["spec"]);
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+/// An object's annotations, without the digest that goes with each of the operator's writes.
+pub fn annotations(object: &Value) -> Option<Value> {
+    let mut annotations = object["metadata"]["annotations"].as_object()?.clone();
+    annotations.remove("core.platform-mesh.io/applied");
+    (!annotations.is_empty()).then(|| annotations.into())
 }
 
 fn by_identity(objects: &[Value]) -> Result<BTreeMap<String, Value>> {

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use platform_mesh_subroutines::base::yaml;
+use platform_mesh_subroutines::model::profile::json_schema;
 
 use crate::flags::{OperatorFlags, subcommand_first};
 use crate::{cli, process};
@@ -30,6 +31,8 @@ enum Command {
     Operator(Box<OperatorFlags>),
     /// Print the CRDs
     Crds,
+    /// Print the JSON Schema of the profile, for editors
+    Schema,
     /// Print a shell's completion script
     #[command(after_help = cli::examples(&[("In ~/.bashrc, inside source <(...)", "completions bash")]))]
     Completions {
@@ -75,6 +78,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
                 crds.map(|crd| Ok(yaml::to_string(&crd?))).collect::<anyhow::Result<_>>()?;
             cli::print(&documents.join("---\n"))?
         }
+        Command::Schema => cli::print(&format!("{:#}\n", json_schema()))?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(

@@ -8,12 +8,11 @@ use tokio::sync::watch;
 
 use crate::controllers::CACHE_POLICY;
 use crate::model::health::State;
-use crate::model::profile::{Blueprint, Input, Invalid};
+
 use crate::model::release::application;
 use crate::model::{flux, kinds};
 use crate::object::{Kind, Live, Observed, Readiness};
 use crate::runtime::cluster::{Cluster, Signal};
-use crate::runtime::stopwatch;
 
 #[doc(hidden)]
 pub use crate::base::{path, yaml};
@@ -62,13 +61,6 @@ pub mod chain {
             Controller::Resource => resource::CONTROLLER,
         };
         metrics::count_reconcile(label, failed, took);
-    }
-}
-
-#[doc(hidden)]
-impl Blueprint {
-    pub fn new(input: Input<'_>) -> Result<Self, Invalid> {
-        Self::read(input, stopwatch())
     }
 }
 

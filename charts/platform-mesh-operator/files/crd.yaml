@@ -291,6 +291,49 @@ spec:
                   When true, charts in OCI registries are pulled by the digest that OCM verified, so that
                   pushing a tag again changes nothing.
                 type: boolean
+              pins:
+                additionalProperties:
+                  description: |-
+                    What replaces OCM's answer for one Resource. With `version` alone, the location is still OCM's.
+                    With a location too, OCM is not needed.
+                  properties:
+                    chart:
+                      description: The chart's name in that repository.
+                      type: string
+                    digest:
+                      description: The digest of a chart in an OCI registry, or of an image. OCM's own is never kept.
+                      type: string
+                    gitRepository:
+                      description: "The location of a chart or of manifests in git: the repository's URL."
+                      type: string
+                    helmRepository:
+                      description: "The location of a chart in a Helm repository: that repository's URL."
+                      type: string
+                    insecure:
+                      description: Whether that registry is reached without TLS.
+                      type: boolean
+                    ociRepository:
+                      description: The location of a chart in an OCI registry, such as `registry.example.com/charts/api`.
+                      type: string
+                    registry:
+                      description: The location of an image, together with `repository`.
+                      type: string
+                    repository:
+                      description: The image's name in that registry.
+                      type: string
+                    tagOnly:
+                      description: "In place of an image's location: only the tag is put into the values."
+                      type: boolean
+                    version:
+                      description: The chart's version, the commit, or the image's tag.
+                      type: string
+                  required:
+                  - version
+                  type: object
+                description: |-
+                  Versions that replace OCM's, by the name of their Resource. One in another namespace is
+                  written as `namespace/name`.
+                type: object
               profileConfigMap:
                 description: "The ConfigMap whose key `profile.yaml` is the profile. Default: `<name>-profile`."
                 properties:
@@ -486,6 +529,29 @@ spec:
                   A digest of the profile that this status describes. An edit of the profile does not move
                   the generation.
                 type: string
+              pins:
+                description: The Resources that are pinned, up to 500. Those for which OCM offers another version are first.
+                items:
+                  description: A Resource that is pinned.
+                  properties:
+                    component:
+                      description: The component that it belongs to, as `namespace/name`.
+                      type: string
+                    offered:
+                      description: The version that OCM offers. Empty while OCM has not resolved it.
+                      type: string
+                    resource:
+                      description: Its key in `spec.pins`.
+                      type: string
+                    version:
+                      description: The version that it is pinned to.
+                      type: string
+                  required:
+                  - component
+                  - resource
+                  - version
+                  type: object
+                type: array
               plan:
                 description: The plan that waits for approval.
                 properties:
@@ -553,6 +619,9 @@ spec:
                 description: The revision in force.
                 format: int64
                 type: integer
+              version:
+                description: The version of the platform's own OCM component that is in force.
+                type: string
             type: object
         title: PlatformMesh
         type: object

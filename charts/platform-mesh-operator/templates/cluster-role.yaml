@@ -20,6 +20,10 @@ rules:
   - apiGroups: [delivery.ocm.software]
     resources: [resources]
     verbs: [get, list, watch, create, patch, delete]
+  # For the platform's own version.
+  - apiGroups: [delivery.ocm.software]
+    resources: [components]
+    verbs: [get, list, watch]
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [gitrepositories, helmrepositories, ocirepositories]
     verbs: [get, list, watch, create, patch, delete]

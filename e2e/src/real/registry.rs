@@ -1,6 +1,7 @@
 //! An OCI registry on loopback.
 
 use std::collections::HashSet;
+use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,7 +13,10 @@ use super::charts;
 use crate::tools::run;
 use crate::{Artifact, Content, Port, Process, Sandbox, Tool, http_get};
 
-/// The CNCF's Distribution, without TLS or a login.
+/// The bcrypt hash of [`Registry::LOGIN`]'s password.
+const PASSWORD_HASH: &str = "$2b$04$k89GJL1UEqgzJgErfuJd3.kEFmqKEjxuHkppPNEO/B8N.3YuYAQQC";
+
+/// The CNCF's Distribution, without TLS.
 pub struct Registry {
     process: Mutex<Option<Process>>,
     config: PathBuf,
@@ -22,6 +26,9 @@ pub struct Registry {
 }
 
 impl Registry {
+    /// The user and the password after [`Self::require_login`].
+    pub const LOGIN: (&str, &str) = ("puller", "registry-password");
+
     pub(super) async fn start(sandbox: &Arc<Sandbox>) -> Result<Self> {
         let port = Port::claim()?;
         let config = json!({
@@ -47,11 +54,21 @@ impl Registry {
         self.stop();
         let mut command = Tool::Registry.command().await?;
         let process = self.sandbox.spawn("registry", command.arg("serve").arg(&self.config))?;
-        let probe = format!("http://{}/v2/", self.port);
+        let probe = format!("http://{}/", self.port);
         let answers = || async { http_get(&probe).await.map(drop) };
         process.wait_until("the registry answers", answers).await?;
         *self.process.lock() = Some(process);
         Ok(())
+    }
+
+    /// Starts it again, so that it refuses whoever does not log in.
+    pub async fn require_login(&self) -> Result<()> {
+        let users =
+            self.sandbox.write("htpasswd", format!("{}:{PASSWORD_HASH}\n", Self::LOGIN.0))?;
+        let mut config: Value = serde_json::from_slice(&fs::read(&self.config)?)?;
+        config["auth"] = json!({"htpasswd": {"realm": "test", "path": users}});
+        fs::write(&self.config, config.to_string())?;
+        self.resume().await
     }
 
     /// Its host and port. Clients speak plain HTTP only to this name.

@@ -102,6 +102,8 @@ async fn values_reach_the_objects_and_harmful_ones_are_refused() -> Result<()> {
     let objects = template(json!({
         "image": {"registry": "registry.example.com", "tag": "1.10"},
         "extraArgs": [odd], "remoteRuntime": on, "remoteInfra": on, "sentry": on, "hostAliases": on,
+        "global": {"region": "eu"}, "regionOverride": "eu", "log": {"levelOverride": "warn"},
+        "deployment": {"maxSurge": 5}, "health": {"liveness": {"path": "/healthz"}},
         "kcpManifests": {"volume": {"configMap": {"name": "manifests"}}},
         "rbac": {"kcpNamespace": "kcp", "extraRules": [rule]},
         "monitoring": {
@@ -143,6 +145,10 @@ async fn values_reach_the_objects_and_harmful_ones_are_refused() -> Result<()> {
         (json!({"deployment": {"replicas": 2}, "operator": {"leaderElect": false}}), "leaderElect"),
         (json!({"log": {"level": "loud"}}), "level"),
         (json!({"monitoring": {"dashbord": on}}), "dashbord"),
+        (json!({"replicaCount": 2}), "replicaCount"),
+        (json!({"resources": {"limits": {"memory": "1Gi"}}}), "resources"),
+        (json!({"deployment": {"resources": {"limit": {}}}}), "limit"),
+        (json!({"image": {"pullPolicy": "Always"}}), "pullPolicy"),
     ] {
         let error = template(values).await.err().context(named)?;
         assert!(error.to_string().contains(named), "{error}");

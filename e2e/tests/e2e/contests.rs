@@ -137,6 +137,7 @@ async fn the_first_platform_mesh_keeps_an_object_that_two_want() -> Result<()> {
     assert!(before.iter().all(|object| after.contains(object)));
 
     first.delete(PLATFORM_MESH, NAME).await?;
+    second.approve(&second.plan("because its target namespace changes").await?).await?;
     first.value("api", "replicas", 7).await?;
     second.ready().await?;
     assert_quiet(&platform, &mut operator).await

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use platform_mesh_e2e::kinds::{
     CONFIG_MAP, DELIVERED, EVENT, HELM_RELEASE, Kind, PLATFORM_MESH, SECRET,
 };
-use platform_mesh_e2e::{Controllers, Mark, Operator, Platform, eventually};
+use platform_mesh_e2e::{Controllers, Mark, Operator, Platform, annotations, eventually};
 use serde_json::{Value, json};
 
 pub const NAME: &str = "mesh";
@@ -265,13 +265,8 @@ impl<'a, C: Controllers> Mesh<'a, C> {
     pub async fn portable(&self) -> Result<Vec<Value>> {
         let declared = |o: &Value| {
             let metadata = &o["metadata"];
-            let mut parts = json!([
-                o["kind"],
-                metadata["name"],
-                metadata["labels"],
-                metadata["annotations"],
-                o["spec"]
-            ]);
+            let mut parts =
+                json!([o["kind"], metadata["name"], metadata["labels"], annotations(o), o["spec"]]);
             // It tells where a release was first installed, which no input says.
             if let Some(spec) = parts[4].as_object_mut() {
                 spec.remove("storageNamespace");

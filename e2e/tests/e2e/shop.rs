@@ -2,12 +2,19 @@
 
 use anyhow::{Result, ensure};
 use platform_mesh_e2e::kinds::{HELM_RELEASE, PLATFORM_MESH};
-use platform_mesh_e2e::{Cluster, eventually};
+use platform_mesh_e2e::{Cluster, Platform, eventually};
 use serde_json::{Value, json};
+
+use crate::scene::Mesh;
 
 pub const INPUT: &str = include_str!("shop.yaml");
 pub const NAMESPACE: &str = "default";
 pub const NAME: &str = "shop";
+
+/// For the helpers that take an object's name.
+pub fn mesh(platform: &Platform) -> Mesh<'_> {
+    Mesh { platform, namespace: NAMESPACE.into(), profile: Value::Null }
+}
 
 pub async fn install(cluster: &Cluster) -> Result<()> {
     cluster.apply(INPUT).await?;

@@ -1,11 +1,13 @@
-//! What `approve` and `rollback` do before they change a PlatformMesh.
+//! What `approve`, `rollback` and `pin` do before they change a PlatformMesh.
 
 use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use platform_mesh_api::PlatformMesh;
 
+use super::cluster::FIELD_MANAGER;
 use super::show::{Page, Tone};
 
 #[derive(Args)]
@@ -57,6 +59,16 @@ impl EditFlags {
         );
         Ok(())
     }
+}
+
+/// Whether this program has set the field at `keys` below `spec`, and nobody else has.
+pub(super) fn was_set_by_hand(mesh: &PlatformMesh, keys: &[&str]) -> bool {
+    let holds = |entry: &&ManagedFieldsEntry| {
+        let spec = entry.fields_v1.as_ref().and_then(|fields| fields.0.get("f:spec"));
+        keys.iter().fold(spec, |fields, key| fields?.get(format!("f:{key}"))).is_some()
+    };
+    let mut holders = mesh.metadata.managed_fields.iter().flatten().filter(holds).peekable();
+    holders.peek().is_some() && holders.all(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER))
 }
 
 /// The tool that applies the PlatformMesh from git, by the marks that each leaves.

@@ -54,7 +54,8 @@ impl HistoryCommand {
         let after = revisions.open(to)?;
         let before = (from != 0).then(|| revisions.open(from)).transpose()?;
         let change = Assessment::new(before.as_ref(), &after.content, &KcpSettings::default());
-        let diff = Diff::of(&change, &self.diff);
+        let diff = Diff::of(&change, &self.diff)
+            .with_platform((before.and_then(|it| it.version), after.version));
         self.output.print(&diff, || comparison(&mesh.key(), from, to, &diff))?;
         Ok(Ending::Done)
     }
@@ -78,6 +79,8 @@ struct HistoryRow {
     in_force: bool,
     was_ready: bool,
     created: Option<Timestamp>,
+    /// Of the platform's own OCM component.
+    version: Option<String>,
     cause: Option<Cause>,
     counts: Option<Counts>,
     summary: String,
@@ -97,6 +100,7 @@ fn entries(revisions: &StoredRevisions, were_ready: &BTreeSet<i64>) -> Vec<Histo
             in_force: revisions.0.newest() == Some(number),
             was_ready: were_ready.contains(&number),
             created: previous.as_ref().map(|it| it.created),
+            version: previous.as_ref().and_then(|it| it.version.clone()),
             cause: previous.as_ref().map(|it| it.cause.clone()),
             counts: previous.as_ref().map(|it| it.counts),
             summary,
@@ -151,13 +155,14 @@ fn table(entries: &[HistoryRow]) -> Page {
         [
             format!("{}{mark}", entry.revision),
             created.unwrap_or_default(),
+            entry.version.clone().unwrap_or_default(),
             if entry.was_ready { "yes" } else { "" }.to_owned(),
             counts.unwrap_or_default(),
             entry.summary.clone(),
         ]
         .map(|cell| (tone, cell))
     };
-    let heading = ["REVISION", "TIME (UTC)", "READY", "OBJECTS", "SUMMARY"]
+    let heading = ["REVISION", "TIME (UTC)", "VERSION", "READY", "OBJECTS", "SUMMARY"]
         .map(|cell| (Tone::Plain, cell.to_owned()));
     page.table(&[heading].into_iter().chain(entries.iter().map(row)).collect::<Vec<_>>(), &[]);
     page

@@ -8,6 +8,7 @@ mod edit;
 mod existing;
 mod history;
 mod input;
+mod pin;
 mod plan;
 mod plan_view;
 mod preview;
@@ -18,8 +19,9 @@ mod status;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
+use platform_mesh_subroutines::object::Key;
 
 pub(crate) use show::print;
 pub use status::wait_until_ready;
@@ -55,6 +57,10 @@ pub(crate) enum CliCommand {
     History(history::HistoryCommand),
     /// Put an earlier revision in force
     Rollback(rollback::Rollback),
+    /// Hold a component at the versions of a revision, or print a lock of them all
+    Pin(pin::PinCommand),
+    /// Let a component follow OCM again
+    Unpin(pin::Unpin),
 }
 
 impl CliCommand {
@@ -68,6 +74,8 @@ impl CliCommand {
                 Self::Approve(command) => command.run().await,
                 Self::History(command) => command.run().await,
                 Self::Rollback(command) => command.run().await,
+                Self::Pin(command) => command.run().await,
+                Self::Unpin(command) => command.run().await,
             }
         })
     }
@@ -100,6 +108,20 @@ fn name_and<T>(
     let arguments: Vec<T> = rest.iter().map_while(|word| parse(word)).collect();
     ensure!(arguments.len() == rest.len(), "{:?} is not {what}", rest[arguments.len()]);
     Ok((name.cloned(), arguments))
+}
+
+/// The component of that name, which may have its namespace before it.
+fn choose_component<'a>(name: &str, all: impl Iterator<Item = &'a Key>) -> Result<&'a Key> {
+    let all = Vec::from_iter(all);
+    match Vec::from_iter(all.iter().filter(|key| key.name() == name || key.to_string() == name))[..]
+    {
+        [only] => Ok(only),
+        [] => bail!(
+            "{name} is not an enabled component; these are: {}",
+            Vec::from_iter(all.iter().map(|key| key.name())).join(", ")
+        ),
+        _ => bail!("two components are named {name}; give one as namespace/name"),
+    }
 }
 
 /// A name may also be written as kubectl prints it, after its kind.

@@ -60,13 +60,14 @@ impl PlanCommand {
                     .iter()
                     .any(|key| files.find(Kind::CONFIG_MAP, key).is_some())
                     || files.bare_profile().is_some()
+                    || files.locks().next().is_some()
                     || files.of_kind(Kind::RESOURCE).next().is_some();
                 ensure!(
                     is_live || is_read,
                     "the files have neither a PlatformMesh nor the profile of {}",
                     mesh.key()
                 );
-                mesh
+                files.with_locks(mesh)
             }
         };
         let clusters = self.infra.beside(cluster).await?;

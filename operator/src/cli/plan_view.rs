@@ -22,7 +22,9 @@ pub(super) struct PlanView<'a> {
 
 impl<'a> PlanView<'a> {
     pub fn new(preview: &'a Preview, flags: &DiffFlags) -> Self {
-        let diff = Diff::of(&preview.change, flags).with_controls(preview.controls.clone());
+        let diff = Diff::of(&preview.change, flags)
+            .with_platform(preview.versions.clone())
+            .with_controls(preview.controls.clone());
         let held_edit = preview.held_by_rollback.as_ref().map(|edit| Diff::of(edit, flags));
         Self { preview, diff, held_edit }
     }
@@ -184,7 +186,10 @@ impl<'a> PlanView<'a> {
             .collect();
         let diffs: String =
             [&self.diff].into_iter().chain(&self.held_edit).map(Diff::markdown).collect();
-        format!("### {}\n\n{paragraphs}{diffs}", self.summary()).trim_end().to_owned() + "\n"
+        format!("### {}\n\n{}{paragraphs}{diffs}", self.summary(), self.diff.versions.markdown())
+            .trim_end()
+            .to_owned()
+            + "\n"
     }
 
     pub fn data(&self) -> serde_json::Value {

@@ -27,6 +27,8 @@ pub(super) struct Preview {
     /// The revision in force.
     pub base: Option<i64>,
     pub change: Arc<Assessment>,
+    /// The platform's own OCM version, before and after.
+    pub versions: (Option<String>, Option<String>),
     pub gate: Gate,
     /// What `spec.rollbackTo` holds back.
     pub held_by_rollback: Option<Arc<Assessment>>,
@@ -78,6 +80,9 @@ impl Preview {
             Err(_) if is_rollback => None,
             blueprint => Some(resolve(cluster, blueprint?, files, history).await?),
         };
+        if let Some((blueprint, resolutions)) = &input {
+            description.check_pins(blueprint, resolutions);
+        }
         let resolved = input
             .as_ref()
             .map(|(it, resolutions)| ResolvedInput::latest(it, resolutions, in_force));
@@ -120,6 +125,10 @@ impl Preview {
             None
         };
         Ok(Self {
+            versions: (
+                in_force.and_then(|it| it.version_in_force(Some(&status))),
+                proposal.version,
+            ),
             base: base.map(|base| base.number),
             change: proposal.change,
             held_by_rollback: proposal.held_by_rollback,
@@ -147,8 +156,13 @@ async fn resolve(
         resources.extend(cluster.all(Kind::RESOURCE, namespace).await?);
     }
     resources.retain(|live| !is_dropped_resource(live, &blueprint, history));
-    resources.extend(files.resources(&blueprint)?);
-    let resolutions = Resolutions::new(&blueprint, &resources);
+    let resources = files.resources(&blueprint, resources)?;
+    // It only gives the platform's version, so a role may leave it out.
+    let component = match blueprint.ocm_component() {
+        Some(key) => cluster.get_live(Kind::OCM_COMPONENT, key).await.ok().flatten(),
+        None => None,
+    };
+    let resolutions = Resolutions::new(&blueprint, &resources).with_platform(component.as_deref());
     Ok((Arc::new(blueprint), resolutions))
 }
 

@@ -1,16 +1,16 @@
 //! `render`: files to objects, with no cluster.
 
-use anyhow::{Context, Result, bail};
-use clap::{Args, ValueEnum};
+use anyhow::{Context, Result, ensure};
+use clap::Args;
 use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::model::profile::Blueprint;
 use platform_mesh_subroutines::model::render::{Resolutions, Supplier, explain, render};
 use platform_mesh_subroutines::object::{DesiredObject, Key};
 use serde_json::{Value, json};
 
-use super::input::{Description, FileFlags};
-use super::show::{Format, Page, Tone, print, remark};
-use super::{Ending, examples};
+use super::input::{Description, FileFlags, has_warned};
+use super::show::{DataFormat, Format, Page, Tone, print, remark};
+use super::{Ending, choose_component, examples};
 use crate::flags::RenderFlags;
 
 /// A longer value would push every source off the screen.
@@ -18,7 +18,8 @@ const MAX_ALIGNED: usize = 48;
 
 #[derive(Args)]
 #[command(mut_arg("paths", |files| files.required(true)), after_help = examples(&[
-    ("Check a pull request", "render -f platform/ > /dev/null"),
+    ("Check a pull request", "render --strict -f platform/ > /dev/null"),
+    ("Render the releases too, with the output of `pin --all -o yaml`", "render -f platform/ -f lock.yaml"),
     ("Render with the versions that a cluster has resolved", "render -f platform/ -f <(kubectl get resources -A -o yaml)"),
     ("See which layer supplied each value", "render -f platform/ --explain portal"),
 ]))]
@@ -33,6 +34,9 @@ pub(crate) struct Render {
     /// Show each setting of a component with its source, in place of the objects
     #[arg(long, value_name = "COMPONENT")]
     explain: Option<String>,
+    /// Exit 1 if there is a warning
+    #[arg(long)]
+    strict: bool,
     /// Default: yaml, and a table for --explain
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<DataFormat>,
@@ -40,14 +44,14 @@ pub(crate) struct Render {
     operator: RenderFlags,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum DataFormat {
-    Yaml,
-    Json,
-}
-
 impl Render {
     pub fn run(self) -> Result<Ending> {
+        self.print()?;
+        ensure!(!(self.strict && has_warned()), "there are warnings, and --strict is set");
+        Ok(Ending::Done)
+    }
+
+    fn print(&self) -> Result<()> {
         let namespace = self.namespace.as_deref();
         let files = self.files.read(namespace, "default")?;
         let mesh = files
@@ -56,11 +60,9 @@ impl Render {
         let parsed = mesh.platform_mesh()?;
         let description = Description::new(mesh, parsed, &files, &[], self.operator.settings())?;
         let blueprint = description.blueprint()?;
-        let resolutions = Resolutions::new(&blueprint, &files.resources(&blueprint)?);
-        let format = self.output.map(|format| match format {
-            DataFormat::Yaml => Format::Yaml,
-            DataFormat::Json => Format::Json,
-        });
+        let resolutions = Resolutions::new(&blueprint, &files.resources(&blueprint, Vec::new())?);
+        description.check_pins(&blueprint, &resolutions);
+        let format = self.output.map(Format::from);
         if let Some(component) = &self.explain {
             print_explanation(
                 &description,
@@ -69,7 +71,7 @@ impl Render {
                 component,
                 format.unwrap_or(Format::Text),
             )?;
-            return Ok(Ending::Done);
+            return Ok(());
         }
 
         let rendered = render(&blueprint, &resolutions, None);
@@ -91,7 +93,7 @@ impl Render {
         for (component, awaited) in &rendered.held {
             remark(&format!("unresolved: {component} is left out: {}", lacking(awaited)));
         }
-        Ok(Ending::Done)
+        Ok(())
     }
 }
 
@@ -109,18 +111,7 @@ fn print_explanation(
     name: &str,
     format: Format,
 ) -> Result<()> {
-    let all = || blueprint.origins().map(|(key, _)| key);
-    let component = match all()
-        .filter(|key| key.name() == name || key.to_string() == name)
-        .collect::<Vec<_>>()[..]
-    {
-        [only] => only,
-        [] => bail!(
-            "{name} is not an enabled component; these are: {}",
-            all().map(Key::name).collect::<Vec<_>>().join(", ")
-        ),
-        _ => bail!("two components are named {name}; give one as namespace/name"),
-    };
+    let component = choose_component(name, blueprint.origins().map(|(key, _)| key))?;
     if let Some(awaited) = render(blueprint, resolutions, None).held.get(component) {
         remark(&format!("unresolved: images may change these values: {}", lacking(awaited)));
     }

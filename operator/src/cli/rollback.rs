@@ -9,8 +9,8 @@ use platform_mesh_subroutines::model::revision::{Assessment, Decision, Impact, r
 use platform_mesh_subroutines::object::Key;
 use serde_json::json;
 
-use super::cluster::{Api, ConnectionFlags, FIELD_MANAGER, InfraFlag, StoredRevisions};
-use super::edit::EditFlags;
+use super::cluster::{Api, ConnectionFlags, InfraFlag, StoredRevisions};
+use super::edit::{EditFlags, was_set_by_hand};
 use super::history::comparison;
 use super::input::{Document, Files};
 use super::plan_view::PlanView;
@@ -80,7 +80,7 @@ impl Rollback {
             (Some(number), "Commit this", number)
         };
         // A rollback that was forced past git is not in git, so only this command can end it.
-        let is_ours_to_clear = self.clear && was_set_by_hand(&mesh);
+        let is_ours_to_clear = self.clear && was_set_by_hand(&mesh, &["rollbackTo"]);
         let lines = ["spec:", &format!("  rollbackTo: {shown_number}")];
         if !is_ours_to_clear && self.edit.refers_to_git(&mesh, instruction, &lines)? {
             return Ok(Ending::Pending);
@@ -114,9 +114,16 @@ impl Rollback {
     ) -> Result<(Assessment, Decision)> {
         let (target, in_force) = (revisions.open(number)?, revisions.in_force()?);
         let in_force = in_force.context("no revision is in force")?;
+        let versions = (in_force.version_in_force(mesh.status.as_ref()), target.version.clone());
         let (change, decision) =
             roll_back(target, Some(&in_force), mesh, &self.operator.settings().kcp);
-        comparison(key, in_force.number, number, &Diff::of(&change, &self.diff)).print()?;
+        comparison(
+            key,
+            in_force.number,
+            number,
+            &Diff::of(&change, &self.diff).with_platform(versions),
+        )
+        .print()?;
         Ok((change, decision))
     }
 
@@ -142,14 +149,4 @@ fn last_ready(revisions: &StoredRevisions, mesh: &PlatformMesh) -> Result<i64> {
     found.context(
         "no earlier revision is known to have been Ready; see `history`, and give a number",
     )
-}
-
-fn was_set_by_hand(mesh: &PlatformMesh) -> bool {
-    mesh.metadata.managed_fields.iter().flatten().any(|entry| {
-        entry.manager.as_deref() == Some(FIELD_MANAGER)
-            && entry
-                .fields_v1
-                .as_ref()
-                .is_some_and(|fields| !fields.0["f:spec"]["f:rollbackTo"].is_null())
-    })
 }

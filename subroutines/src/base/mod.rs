@@ -7,6 +7,6 @@ pub(crate) mod generators;
 pub(crate) mod json;
 pub mod names;
 pub mod path;
-pub mod template;
+pub(crate) mod template;
 pub(crate) mod text;
 pub mod yaml;

@@ -31,6 +31,15 @@ impl Path {
         })
     }
 
+    /// Removes the key at this path, if it is there.
+    pub(crate) fn remove_from(&self, root: &mut Value) {
+        if let Some((Step::Key(key), parents)) = self.0.split_last()
+            && let Some(Value::Object(map)) = root.pointer_mut(&Self(parents.to_vec()).pointer())
+        {
+            map.remove(key);
+        }
+    }
+
     /// This path, continued by `rest`.
     pub fn join(&self, rest: &[Step]) -> Self {
         Self([&self.0, rest].concat())

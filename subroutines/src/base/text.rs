@@ -35,3 +35,13 @@ pub(crate) fn differs_only_in_noise(a: &str, b: &str) -> bool {
     }
     words(a) == words(b)
 }
+
+/// The first of the `known` words that `word` spells, or nearly spells.
+pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    known.into_iter().find(|candidate| {
+        let allowed = if candidate.len() > 7 { 2 } else { 1 };
+        word.len().abs_diff(candidate.len()) <= allowed
+            && strsim::osa_distance(&word, &candidate.to_lowercase()) <= allowed
+    })
+}

@@ -10,7 +10,10 @@ pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
     // A cluster has too many Secrets and ConfigMaps for that.
     is_watched_whole: |kind| {
         is_delivered(kind)
-            || matches!(kind, Kind::RESOURCE | Kind::HELM_CHART | Kind::PLATFORM_MESH)
+            || matches!(
+                kind,
+                Kind::RESOURCE | Kind::OCM_COMPONENT | Kind::HELM_CHART | Kind::PLATFORM_MESH
+            )
     },
     // On a shared cluster, most releases are other people's.
     keeps: |kind, live| {

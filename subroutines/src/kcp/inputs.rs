@@ -16,7 +16,7 @@ use crate::model::kcp::variables::{
 };
 use crate::model::kcp::{Address, SYSTEM_NAMESPACE, WorkspacePath, toggles};
 use crate::object::Kind;
-use crate::runtime::{Blocked, stopwatch};
+use crate::runtime::Blocked;
 
 /// No watch tells when a mounted volume changes.
 const REREAD_INTERVAL: Duration = Duration::from_secs(60);
@@ -55,7 +55,7 @@ impl Admin<'_> {
         let known = cache.get(name).filter(|it| it.renderer == renderer && it.folders == folders);
         let content = match known {
             Some(known) => known.content.clone(),
-            None => Arc::new(renderer.render(&folders, stopwatch()).map_err(Blocked::invalid)?),
+            None => Arc::new(renderer.render(&folders).map_err(Blocked::invalid)?),
         };
         cache.insert(name, CachedManifests { folders, renderer, content: content.clone() });
         Ok((content, unknown.into_values().collect()))

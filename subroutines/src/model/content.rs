@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use platform_mesh_api::{Exposure, FeatureToggle, Kcp, PlatformMeshSpec, Wait};
+use platform_mesh_api::{
+    Exposure, FeatureToggle, Kcp, Pin, PlatformMeshSpec, PlatformMeshStatus, Wait,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::digest::Digest;
 use crate::model::managers::is_from_a_platform;
-use crate::model::ocm::Pin;
+use crate::model::ocm::{ResolvedArtifact, pin_name};
 use crate::model::release::{self, Deletion, Installation};
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
@@ -26,6 +28,9 @@ pub struct Revision {
     pub cause: Cause,
     /// How it differs from the one before.
     pub counts: Counts,
+    /// The version of the platform's own OCM component that it was made from, if that was known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// What is to be running.
     pub content: Content,
     /// What earlier revisions had, and still existed when this one was recorded.
@@ -60,6 +65,13 @@ pub struct Revision {
 }
 
 impl Revision {
+    /// The platform's own version while this is in force. A later one that changes nothing makes no
+    /// revision, so the `status` may know better.
+    pub fn version_in_force(&self, status: Option<&PlatformMeshStatus>) -> Option<String> {
+        let current = status.filter(|status| status.revision == Some(self.number));
+        current.and_then(|status| status.version.clone()).or_else(|| self.version.clone())
+    }
+
     /// Whether this id has approved it, or a revision before it.
     pub(crate) fn has_used(&self, approval: &str) -> bool {
         matches!(&self.cause, Cause::Approval { plan } if plan == approval)
@@ -154,7 +166,8 @@ pub struct Component {
     /// The OCM Resources that were made for it.
     pub resources: Vec<Key>,
     /// The resolutions that it was rendered with.
-    pub(crate) pins: BTreeMap<Key, Arc<Pin>>,
+    #[serde(rename = "pins")]
+    pub(crate) artifacts: BTreeMap<Key, Arc<ResolvedArtifact>>,
     /// It was taken over as it was found, and is not known to be what the input describes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
@@ -279,6 +292,12 @@ impl Component {
         self.source.iter().chain(&self.release)
     }
 
+    /// The entries of `spec.pins` that give its chart and images without OCM, for a PlatformMesh in the
+    /// namespace `home`. Empty if it was read back from the cluster.
+    pub fn to_pins(&self, home: &str) -> BTreeMap<String, Pin> {
+        self.artifacts.iter().map(|(key, it)| (pin_name(key, home), it.artifact.to_pin())).collect()
+    }
+
     /// What its release installs.
     pub(crate) fn installation(&self) -> Option<Installation> {
         let object = self.release.as_ref()?;
@@ -311,8 +330,8 @@ impl Content {
     }
 
     /// The resolutions that it was rendered with.
-    pub(crate) fn pins(&self) -> BTreeMap<Key, Arc<Pin>> {
-        self.components.values().flat_map(|component| component.pins.clone()).collect()
+    pub(crate) fn artifacts(&self) -> BTreeMap<Key, Arc<ResolvedArtifact>> {
+        self.components.values().flat_map(|component| component.artifacts.clone()).collect()
     }
 
     /// Whether a component that both have is to be installed in another order in `other`.

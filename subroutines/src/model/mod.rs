@@ -4,7 +4,9 @@
 //! Each module imports only those that are declared before it here.
 
 // Reading the input, and telling who wrote an object.
+pub(crate) mod keys;
 pub(crate) mod managers;
+
 pub(crate) mod node;
 pub(crate) mod technology;
 

@@ -4,11 +4,12 @@
 //! by its path, and goes on with a default, so that one reading finds them all.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use serde_json::Value;
 
+use super::keys::{PROFILE, Shape};
 use crate::base::json::is_on;
 use crate::base::names::{METADATA_KEY, Rule};
 use crate::base::path::{Path, Step};
@@ -16,6 +17,7 @@ use crate::base::path::{Path, Step};
 #[derive(Clone, Copy)]
 pub(crate) struct Node<'a> {
     pub value: &'a Value,
+    pub shape: &'static Shape,
     findings: &'a Findings,
     parent: Option<(&'a Node<'a>, Branch<'a>)>,
 }
@@ -38,7 +40,7 @@ impl Branch<'_> {
 
 impl<'a> Node<'a> {
     pub fn root(value: &'a Value, findings: &'a Findings) -> Self {
-        Self { value, findings, parent: None }
+        Self { value, shape: &PROFILE, findings, parent: None }
     }
 
     pub fn path(&self) -> Path {
@@ -72,11 +74,16 @@ impl<'a> Node<'a> {
     }
 
     fn child<'b>(&'b self, value: &'b Value, branch: Branch<'b>) -> Node<'b> {
-        Node { value, findings: self.findings, parent: Some((self, branch)) }
+        let shape = match branch {
+            Branch::Key(key) => self.shape.at(key).unwrap_or(&Shape::Unused),
+            Branch::Index(_) => self.shape.of_items(),
+        };
+        Node { value, shape, findings: self.findings, parent: Some((self, branch)) }
     }
 
     /// An absent key reads as null.
     pub fn get<'b>(&'b self, key: &'b str) -> Node<'b> {
+        debug_assert!(self.shape.at(key).is_some(), "keys.rs lacks {}.{key}", self.path());
         if !self.value.is_object() {
             self.expected::<()>("a map");
         }
@@ -163,20 +170,12 @@ impl<'a> Node<'a> {
         self.entries().map(entry).collect()
     }
 
-    /// Unknown keys are allowed, as templates can read them. One that nearly spells a key of
-    /// `known` (words with spaces between them) gets a warning.
-    pub fn warn_of_typos(&self, known: &str) {
-        for (key, node) in self.entries().filter(|(key, _)| !known.split(' ').any(|k| k == *key)) {
-            let is_near = |candidate: &&str| {
-                let allowed = if candidate.len() > 7 { 2 } else { 1 };
-                key.len().abs_diff(candidate.len()) <= allowed
-                    && strsim::osa_distance(&key.to_lowercase(), &candidate.to_lowercase())
-                        <= allowed
-            };
-            if let Some(meant) = known.split(' ').find(is_near) {
-                node.warn(format!("is ignored; did you mean `{meant}`?"));
-            }
-        }
+    /// Whether a template reads it, or something in it.
+    pub fn is_read_by_a_template(&self) -> bool {
+        let (path, read) = (self.path(), self.findings.read_by_templates.borrow());
+        let is_inside = |length| read.contains(&Path(path.0[..length].to_vec()));
+        (1..path.0.len()).any(is_inside)
+            || read.range(&path..).next().is_some_and(|it| it.0.starts_with(&path.0))
     }
 }
 
@@ -185,10 +184,12 @@ impl<'a> Node<'a> {
 pub(crate) struct Findings {
     pub errors: RefCell<Vec<(Path, String)>>,
     pub warnings: RefCell<Vec<(Path, String)>>,
+
+    read_by_templates: RefCell<BTreeSet<Path>>,
 }
 
 impl Findings {
-    /// Finding each one's line takes a reading of the text.
+    /// More would be the same mistake in every service.
     const LIMIT: usize = 20;
 
     pub fn error(&self, path: Path, message: impl Display) {
@@ -197,6 +198,14 @@ impl Findings {
 
     pub fn warning(&self, path: Path, message: impl Display) {
         Self::add(&self.warnings, path, message);
+    }
+
+    pub fn has_enough_warnings(&self) -> bool {
+        self.warnings.borrow().len() >= Self::LIMIT
+    }
+
+    pub fn note_read_by_a_template(&self, path: Path) {
+        self.read_by_templates.borrow_mut().insert(path);
     }
 
     fn add(list: &RefCell<Vec<(Path, String)>>, path: Path, message: impl Display) {

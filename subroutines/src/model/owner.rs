@@ -10,7 +10,7 @@ use super::managers::{RESOURCE_MANAGER, is_from_a_platform, is_from_a_profile, o
 use super::profile::Blueprint;
 use super::release;
 use super::revision::{Assessment, History};
-use crate::object::{Key, Kind, Live, ObjectRef, Peers, manager_of};
+use crate::object::{Key, Kind, Live, ObjectRef, Peers, STAMP_ANNOTATION, manager_of};
 
 /// Whose an object is.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,15 +68,15 @@ impl Claimant<'_> {
     }
 }
 
-/// A restore keeps all but the field managers. So a release that lacks what the operator always
-/// renders is another one of the same name. A source has no such marks.
+/// A restore keeps all but the field managers. So a release that has neither a stamp nor what the
+/// operator always renders is another one of the same name. A source has no such marks.
 fn may_be_restored(kind: Kind, live: &Live) -> bool {
     struct LooksRendered(bool);
     match release::find(kind) {
         Some(release) => {
             let check =
                 || LooksRendered(live.decode().is_ok_and(|it| (release.looks_rendered)(&it)));
-            live.memo(check).0
+            live.annotation(STAMP_ANNOTATION).is_some() || live.memo(check).0
         }
         None => kind != Kind::APP_PROJECT || live.label(OPERATOR_CREATED_LABEL).is_some(),
     }

@@ -11,7 +11,7 @@ use platform_mesh_api::PlatformMesh;
 use super::content::{Cause, Revision};
 use super::owner::ExistingObjects;
 use super::profile::{Blueprint, ResourceBinding};
-use super::render::{Pins, Rendered, Resolutions, render_with};
+use super::render::{Rendered, Resolutions, ResolvedArtifacts, render_with};
 use super::revision::{
     Assessment, Decision, History, Hold, LeftOut, Unreadable, approval_of, decide_on, roll_back,
 };
@@ -39,7 +39,9 @@ pub struct ProposalInput<'a> {
 pub struct ResolvedInput<'a> {
     pub(crate) blueprint: &'a Arc<Blueprint>,
     pub(crate) resolutions: &'a Resolutions,
-    pub(crate) pins: Pins,
+    pub(crate) artifacts: ResolvedArtifacts,
+    /// The version of the platform's own OCM component that goes with them.
+    pub(crate) version: Option<String>,
 }
 
 impl<'a> ResolvedInput<'a> {
@@ -50,8 +52,8 @@ impl<'a> ResolvedInput<'a> {
         resolutions: &'a Resolutions,
         in_force: Option<&Revision>,
     ) -> Self {
-        let pins = resolutions.latest_pins(in_force.map(|revision| &revision.content));
-        Self { blueprint, resolutions, pins }
+        let artifacts = resolutions.latest_artifacts(in_force.map(|revision| &revision.content));
+        Self { blueprint, resolutions, artifacts, version: resolutions.platform_version.clone() }
     }
 }
 
@@ -59,6 +61,8 @@ impl<'a> ResolvedInput<'a> {
 pub struct Proposal {
     /// The whole change from the revision in force.
     pub change: Arc<Assessment>,
+    /// The version of the platform's own OCM component after that change, if it is known.
+    pub version: Option<String>,
     /// What stands between that change and the cluster.
     pub gate: Gate,
     /// What to do now. After [`Decision::Record`], propose again for the rest.
@@ -138,7 +142,11 @@ pub fn propose(
     } else {
         LeftOut::Components
     };
-    let decision = decide_on(&change, mesh, in_force, left_out, flags);
+    let mut decision = decide_on(&change, mesh, in_force, left_out, flags);
+    let version = resolved.and_then(|it| it.version.clone());
+    if let Decision::Record(next) = &mut decision {
+        next.version.clone_from(&version);
+    }
     let gate = match &decision {
         _ if change.forbidden().next().is_some() => Gate::Forbidden,
         _ if approval_of(&change, mesh, in_force).is_some() => Gate::Approved,
@@ -147,7 +155,14 @@ pub fn propose(
         Decision::Record(next) if !next.split_from.is_empty() => Gate::Held(Hold::Removal),
         Decision::Record(_) | Decision::Keep => Gate::Open,
     };
-    Ok(Proposal { change, gate, decision, rendered: Some(rendered), held_by_rollback: None })
+    Ok(Proposal {
+        change,
+        version,
+        gate,
+        decision,
+        rendered: Some(rendered),
+        held_by_rollback: None,
+    })
 }
 
 fn propose_rollback(
@@ -161,6 +176,7 @@ fn propose_rollback(
         let held = |it| cache.render(it, in_force).held_by_rollback(head, history, flags);
         return Ok(Proposal {
             change: Assessment::none(head).into(),
+            version: head.version.clone(),
             gate: Gate::Rollback(number),
             decision: Decision::Keep,
             rendered: None,
@@ -172,13 +188,21 @@ fn propose_rollback(
         Some(Err(why)) => return Err(ProposalError::UnreadableRevision(number, why)),
         None => return Err(ProposalError::UnknownRevision(number, history.numbers().collect())),
     };
+    let version = target.version.clone();
     let (change, decision) = roll_back(target, in_force, mesh, flags);
     let gate = match &decision {
         _ if change.forbidden().next().is_some() => Gate::Forbidden,
         Decision::Wait(waiting) => Gate::Held(waiting.hold),
         Decision::Record(_) | Decision::Keep => Gate::Rollback(number),
     };
-    Ok(Proposal { change: change.into(), gate, decision, rendered: None, held_by_rollback: None })
+    Ok(Proposal {
+        change: change.into(),
+        version,
+        gate,
+        decision,
+        rendered: None,
+        held_by_rollback: None,
+    })
 }
 
 /// The latest rendering, with everything that it depends on.
@@ -188,7 +212,7 @@ pub struct RenderCache(Option<CachedRendering>);
 struct CachedRendering {
     blueprint: Arc<Blueprint>,
     user_bindings: Vec<ResourceBinding>,
-    pins: Pins,
+    artifacts: ResolvedArtifacts,
     in_force: RevisionId,
     rendered: Arc<Rendered>,
     /// These two are worked out when they are first needed for that revision.
@@ -212,7 +236,7 @@ impl RenderCache {
             let is_current = Arc::ptr_eq(&cached.blueprint, input.blueprint)
                 // Only a held component is taken from the revision in force.
                 && (cached.in_force == id || cached.rendered.held.is_empty())
-                && cached.pins == input.pins
+                && cached.artifacts == input.artifacts
                 && cached.user_bindings == *user_bindings;
             !is_current
         });
@@ -221,9 +245,10 @@ impl RenderCache {
             CachedRendering {
                 blueprint: input.blueprint.clone(),
                 user_bindings: user_bindings.clone(),
-                pins: input.pins.clone(),
+                artifacts: input.artifacts.clone(),
                 in_force: id,
-                rendered: render_with(input.blueprint, user_bindings, &input.pins, content).into(),
+                rendered: render_with(input.blueprint, user_bindings, &input.artifacts, content)
+                    .into(),
                 change: None,
                 held_by_rollback: None,
             }

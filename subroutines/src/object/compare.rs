@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Ownership, Rules};
+use super::{Ownership, Rules, STAMP_ANNOTATION};
 use crate::base::duration;
 use crate::base::json::is_on;
 use crate::base::path::{Path, Step};
@@ -19,6 +19,9 @@ pub(crate) enum Strictness {
     Exact,
     /// Added keys are defaults, and empty values may be dropped.
     AllowDefaults,
+    /// The live object was last written with this very desired state. So what has been added is a
+    /// default, unless its field has another manager.
+    AsWritten,
 }
 
 /// One field to set or remove.
@@ -86,7 +89,7 @@ impl<'a> Comparison<'a> {
                     self.found.push(Difference { path, desired: Some(added.clone()) });
                 }
             }
-            (Some(desired), Some(live)) if self.same(desired, live) => {}
+            (Some(desired), Some(live)) if self.same(desired, live, self.has_defaults(own)) => {}
             (Some(desired), None) if self.may_be_dropped(desired) => {}
             (Some(desired), _) => self.report(Some(desired.clone())),
             (None, Some(live)) => self.look_for_stale(live, own),
@@ -119,13 +122,30 @@ impl<'a> Comparison<'a> {
         }
         // A map that a patch of ours emptied has no manager left.
         let is_remnant = self.is_verbatim() && live.as_object().is_some_and(Map::is_empty);
-        if (own.has_ours() || is_remnant) && !self.is_default(live) {
+        // The operator also suspends a release outside of its desired state.
+        let is_suspension = self.rules.suspend.is_some_and(|key| self.place == ["spec", key]);
+        let is_added = self.strictness == Strictness::AsWritten
+            && self.has_defaults(own)
+            && self.place.first() == Some(&"spec")
+            && !is_suspension;
+        if (own.has_ours() || is_remnant) && !is_added && !self.is_default(live) {
             self.report(None);
         }
     }
 
+    /// Whether any key that only the live object has here is a default.
+    fn has_defaults(&self, own: &Ownership<'_>) -> bool {
+        !self.is_verbatim()
+            && match self.strictness {
+                Strictness::Exact => false,
+                Strictness::AllowDefaults => true,
+                Strictness::AsWritten => own.is_as_written(),
+            }
+    }
+
     fn is_ours_to_compare(&self) -> bool {
         match self.place[..] {
+            ["metadata", "annotations", STAMP_ANNOTATION] => !self.rules.is_stamped,
             ["status" | "apiVersion" | "kind"] => false,
             ["metadata", field] => matches!(field, "labels" | "annotations" | "finalizers"),
             _ => !self.is_at_one_of(self.rules.ignored),
@@ -151,12 +171,12 @@ impl<'a> Comparison<'a> {
                 Strictness::Exact => {
                     desired.is_null() || desired.as_array().is_some_and(Vec::is_empty)
                 }
-                Strictness::AllowDefaults => !is_on(desired),
+                Strictness::AllowDefaults | Strictness::AsWritten => !is_on(desired),
             }
     }
 
     /// Whether two values that are replaced whole, such as lists, mean the same.
-    fn same(&mut self, desired: &'a Value, live: &'a Value) -> bool {
+    fn same(&mut self, desired: &'a Value, live: &'a Value, has_defaults: bool) -> bool {
         match (desired, live) {
             (Value::Number(desired), Value::Number(live)) => {
                 match (desired.as_i64(), live.as_i64()) {
@@ -169,32 +189,31 @@ impl<'a> Comparison<'a> {
             }
             (Value::Array(desired), Value::Array(live)) => {
                 desired.len() == live.len()
-                    && desired.iter().zip(live).all(|(w, l)| self.same(w, l))
+                    && desired.iter().zip(live).all(|(w, l)| self.same(w, l, has_defaults))
             }
             (Value::Object(desired), Value::Object(live)) => {
                 let only_live = live.keys().filter(|key| !desired.contains_key(*key));
                 desired.keys().chain(only_live).all(|key| {
                     self.place.push(key);
-                    let same = self.same_field(desired.get(key), live.get(key));
+                    let same = self.same_field(desired.get(key), live.get(key), has_defaults);
                     self.place.pop();
                     same
                 })
             }
-            _ => {
-                desired == live
-                    || (desired.is_null() && self.strictness == Strictness::AllowDefaults)
-            }
+            _ => desired == live || (desired.is_null() && has_defaults),
         }
     }
 
-    fn same_field(&mut self, desired: Option<&'a Value>, live: Option<&'a Value>) -> bool {
+    fn same_field(
+        &mut self,
+        desired: Option<&'a Value>,
+        live: Option<&'a Value>,
+        has_defaults: bool,
+    ) -> bool {
         match (desired, live) {
-            (Some(desired), Some(live)) => self.same(desired, live),
+            (Some(desired), Some(live)) => self.same(desired, live, has_defaults),
             (Some(desired), None) => self.may_be_dropped(desired),
-            (None, live) => {
-                (self.strictness == Strictness::AllowDefaults && !self.is_verbatim())
-                    || live.is_none_or(|live| self.is_default(live))
-            }
+            (None, live) => has_defaults || live.is_none_or(|live| self.is_default(live)),
         }
     }
 
@@ -203,7 +222,7 @@ impl<'a> Comparison<'a> {
             _ if self.is_at_one_of(self.rules.yaml_texts) => {
                 yaml::parse(desired).is_ok_and(|desired| yaml::parse(live) == Ok(desired))
             }
-            ["spec", .., "interval" | "timeout" | "duration" | "renewBefore"] => {
+            ["spec", .., "interval" | "retryInterval" | "timeout" | "duration" | "renewBefore"] => {
                 !self.is_verbatim() && duration::are_equal(desired, live)
             }
             _ => false,

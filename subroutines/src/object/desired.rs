@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{ObjectRef, Strictness};
+use super::{Live, ObjectRef, Strictness};
 use crate::base::digest::Digest;
 
 pub(crate) const STAMP_ANNOTATION: &str = "core.platform-mesh.io/applied";
@@ -90,8 +90,15 @@ impl DesiredObject {
         self.reclaimed.as_deref()
     }
 
-    pub(crate) fn strictness(&self) -> Strictness {
-        self.strictness
+    /// What an object of a stamped kind carries once this has been written to it.
+    pub(crate) fn stamp(&self) -> String {
+        self.digest.short()
+    }
+
+    /// How to compare it with `live`.
+    pub(crate) fn strictness(&self, live: &Live) -> Strictness {
+        let is_current = live.annotation(STAMP_ANNOTATION) == Some(&self.stamp());
+        if is_current { Strictness::AsWritten } else { self.strictness }
     }
 }
 

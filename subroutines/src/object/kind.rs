@@ -44,6 +44,7 @@ kinds! {
     in BUILT_IN:
     PLATFORM_MESH = "core.platform-mesh.io/v1alpha1" "PlatformMesh" "platformmeshes" true;
     RESOURCE = "delivery.ocm.software/v1alpha1" "Resource" "resources" true;
+    OCM_COMPONENT = "delivery.ocm.software/v1alpha1" "Component" "components" true;
     HELM_REPOSITORY = "source.toolkit.fluxcd.io/v1" "HelmRepository" "helmrepositories" true;
     GIT_REPOSITORY = "source.toolkit.fluxcd.io/v1" "GitRepository" "gitrepositories" true;
     OCI_REPOSITORY = "source.toolkit.fluxcd.io/v1" "OCIRepository" "ocirepositories" true;

@@ -13,6 +13,7 @@ mod patch;
 mod peers;
 pub mod redact;
 mod rules;
+mod secrets;
 mod status;
 
 pub(crate) use compare::{Comparison, Difference, Strictness};
@@ -25,7 +26,7 @@ pub use live::Live;
 pub(crate) use live::Undecodable;
 pub(crate) use manager::manager_of;
 pub(crate) use ownership::Ownership;
-pub(crate) use patch::{ControllerRequest, test_operation};
+pub(crate) use patch::{ControllerRequest, annotate_operations, test_operation};
 pub use peers::Peers;
 pub(crate) use rules::{Rules, WriteMethod};
 pub use status::{Observed, ObservedCondition, Readiness};

@@ -12,6 +12,8 @@ pub(crate) struct Ownership<'a> {
     unrecorded: bool,
     /// Fields that count as ours alone, whoever set them: a tree of maps that ends in nulls.
     reclaimed: Option<&'a Value>,
+    /// The manager that wrote the object's stamp, unless a restore has replaced it.
+    writer: Option<&'a str>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +43,18 @@ impl<'a> Ownership<'a> {
 
     pub fn reclaiming(self, fields: Option<&'a Value>) -> Self {
         Self { reclaimed: fields, ..self }
+    }
+
+    /// At the root.
+    pub fn written_by(self, manager: &'a str) -> Self {
+        let writer = self.claims.iter().any(|claim| claim.manager == manager).then_some(manager);
+        Self { writer, ..self }
+    }
+
+    /// Whether nobody is known to have changed this since the stamp was written.
+    pub fn is_as_written(&self) -> bool {
+        let is_alone = |writer| self.claims.iter().all(|claim| claim.manager == writer);
+        self.reclaimed.is_none() && self.writer.is_none_or(is_alone)
     }
 
     pub fn child(&self, key: &str) -> Self {

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::base::path::Path;
+
 /// A patch that asks an object's controller to act, through a field that is not part of the
 /// desired state.
 #[derive(Debug, PartialEq)]
@@ -14,4 +16,15 @@ pub(crate) struct ControllerRequest {
 /// Makes a patch fail unless the object has `value` at `pointer`.
 pub(crate) fn test_operation(pointer: &str, value: impl Into<Value>) -> Value {
     json!({"op": "test", "path": pointer, "value": value.into()})
+}
+
+/// Sets one annotation. If the object has none yet, the patch fails rather than lose one that has
+/// come since.
+pub(crate) fn annotate_operations(has_annotations: bool, key: &str, value: &str) -> Vec<Value> {
+    let map = "/metadata/annotations";
+    if has_annotations {
+        let path = Path::of(["metadata", "annotations", key]).pointer();
+        return vec![json!({"op": "add", "path": path, "value": value})];
+    }
+    vec![test_operation(map, Value::Null), json!({"op": "add", "path": map, "value": {key: value}})]
 }

@@ -7,6 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::Rules;
+use super::secrets::secret_looking_parts;
+pub use super::secrets::{is_secret_key, looks_secret};
 use crate::base::text::clipped;
 use crate::base::yaml;
 
@@ -21,40 +23,6 @@ const PIECE_LENGTH: usize = 8;
 
 /// What every status shows anyway, and a value may well repeat.
 const NAME_AND_NAMESPACE: [&str; 2] = ["/metadata/name", "/metadata/namespace"];
-
-const SECRET_WORDS: [&str; 11] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "secret",
-    "token",
-    "credential",
-    "apikey",
-    "kubeconfig",
-    "connectionstring",
-    "authorization",
-    "dockerconfig",
-];
-const SECRET_ENDINGS: [&str; 6] = ["key", "keys", "pass", "pwd", "dsn", "salt"];
-/// These name a Secret, and are none.
-const REFERENCES: [&str; 4] = ["secretname", "secretref", "secretkeyref", "pullsecrets"];
-
-/// Whether what is under a key is secret, if the key tells.
-pub fn is_secret_key(key: &str) -> Option<bool> {
-    let key: String =
-        key.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
-    if REFERENCES.iter().any(|ending| key.ends_with(ending)) {
-        return Some(false);
-    }
-    let is_secret = SECRET_WORDS.iter().any(|word| key.contains(word))
-        || SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending));
-    is_secret.then_some(true)
-}
-
-/// Whether a text holds a private key, a URL with a password, or a secret's name with a value.
-pub fn looks_secret(text: &str) -> bool {
-    secret_looking_parts(text).next().is_some()
-}
 
 /// `message` without any sensitive value of `objects`.
 pub(crate) fn redact(message: &str, rules: &Rules, objects: &[&Value]) -> String {
@@ -113,26 +81,6 @@ fn quoted_data(message: &str, object: &Value) -> Vec<Range<usize>> {
     let quoted: HashSet<&[u8]> = in_data.filter(|piece| in_message.contains(piece)).collect();
     let places = pieces().enumerate().filter(|(_, piece)| quoted.contains(piece));
     places.map(|(start, _)| start..start + PIECE_LENGTH).collect()
-}
-
-fn secret_looking_parts(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let private_key = text.find("PRIVATE KEY").map(|start| start..text.len());
-    let url_passwords = text.match_indices("://").filter_map(|(position, marker)| {
-        let start = position + marker.len();
-        let (login, _) = text[start..].split(char::is_whitespace).next()?.split_once('@')?;
-        let (user, _) = login.split_once(':').filter(|(user, _)| !user.contains('/'))?;
-        Some(start + user.len() + 1..start + login.len())
-    });
-    let assigned = text.match_indices(['=', ':']).filter_map(|(position, _)| {
-        let before = text[..position].trim_end_matches([' ', '"', '\'', '\\']);
-        let name = before.rsplit(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).next()?;
-        let rest = text[position + 1..].trim_start();
-        let quoted = rest.strip_prefix('"').and_then(|inside| Some(inside.find('"')? + 2));
-        let length = quoted.or_else(|| rest.find(char::is_whitespace)).unwrap_or(rest.len());
-        let start = text.len() - rest.len();
-        (is_secret_key(name) == Some(true)).then_some(start..start + length)
-    });
-    private_key.into_iter().chain(url_passwords).chain(assigned)
 }
 
 fn hide(message: &str, parts: impl IntoIterator<Item = Range<usize>>) -> String {
@@ -212,14 +160,14 @@ mod tests {
     fn a_controllers_message_keeps_its_cause_and_loses_every_secret() {
         let release = json!({
             "metadata": {"name": "api"},
-            "spec": {"values": {"name": "api", "replicas": 1, "tag": "1.0.0", "pw": "hunter2!"}},
+            "spec": {"values": {"name": "api", "replicas": 1, "tag": "1.0.0", "x": "hunter2!"}},
             "status": {"lastAttemptedRevision": "1.0.0+ab12"},
         });
-        let message = "chart api@1.0.0+ab12: patch {\"pw\":\"aHVudGVyMiE=\",\"token\":\"made up\"}\n\
+        let message = "chart api@1.0.0+ab12: patch {\"x\":\"aHVudGVyMiE=\",\"token\":\"made up\"}\n\
             \tfrom https://ci:generated@host with DB_PASSWORD=other is invalid";
         assert_eq!(
             controller_message(message, &RULES, &release),
-            "chart api@1.0.0+ab12: patch {\"pw\":\"<value>\",\"token\":<value>} \
+            "chart api@1.0.0+ab12: patch {\"x\":\"<value>\",\"token\":<value>} \
             from https://ci:<value>@host with DB_PASSWORD=<value> is invalid"
         );
     }

@@ -21,10 +21,19 @@ pub(crate) struct Rules {
     pub verbatim: Option<Field>,
     /// Texts that hold YAML, and are compared by their meaning.
     pub yaml_texts: &'static [Field],
-    /// Whether the server puts this value in this field by default.
+    /// Whether each write puts a digest of the desired object into an annotation. While that is
+    /// current, what the server has added is known to be a default.
+    pub is_stamped: bool,
+    /// Whether the server puts this value in this field by default. It is needed only for objects
+    /// without a stamp, which version 0.1 or the Go operator wrote, so it need not grow.
     pub is_default: fn(&[&str], &Value) -> bool,
     /// The object's controller stores it again without its empty texts.
     pub drops_empty_texts: bool,
+
+    /// Fields below `spec` that an overlay may not touch, each with what to do instead.
+    pub reserved: &'static [(Field, &'static str)],
+    /// The keys of `spec`, with spaces between them. They serve only for hints.
+    pub spec_keys: &'static str,
 
     /// JSON pointers to what no message may quote.
     pub sensitive: &'static [&'static str],
@@ -48,11 +57,18 @@ impl Rules {
         exclusive: &[],
         verbatim: None,
         yaml_texts: &[],
+        is_stamped: false,
         is_default: |_, _| false,
+        reserved: &[],
+        spec_keys: "",
         drops_empty_texts: false,
         sensitive: &["/data", "/stringData", "/spec/values"],
         public: &[],
     };
+
+    pub fn spec_keys(&self) -> impl Iterator<Item = &'static str> {
+        self.spec_keys.split_whitespace()
+    }
 
     /// The key of `spec` by which `object` is suspended, if it is.
     pub fn suspended_by(&self, object: &Value) -> Option<&'static str> {

@@ -14,18 +14,8 @@ pub(crate) mod metrics;
 pub(crate) mod status;
 pub(crate) mod worker;
 
-use std::time::Instant;
-
 pub use apply::WRITE_CONCURRENCY;
 pub(crate) use blocked::Blocked;
 pub use gauges::Gauges;
 pub(crate) use gauges::{GaugeFamily, Sample};
 pub use worker::Workers;
-
-use crate::base::template::Stopwatch;
-
-/// Starts the time that the templates of one input may take.
-pub fn stopwatch() -> Stopwatch {
-    let started = Instant::now();
-    Stopwatch::new(move || started.elapsed())
-}

@@ -156,6 +156,7 @@ async fn a_chart_or_path_that_is_not_there_is_named_on_real_flux() -> Result<()>
         "infraValues": {"gatewayApi": {"kustomization": {"path": "nowhere"}}},
     });
     stage.mesh.patch_spec(slips).await?;
+    stage.mesh.approve(&stage.mesh.plan("reinstalls").await?).await?;
 
     for (name, cause) in [("git", "nowhere"), ("helm", "nothing"), (MANIFESTS, "path not found")] {
         let message = stage.mesh.state(name, "Failed").await?["message"].to_string();

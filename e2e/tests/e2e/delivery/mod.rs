@@ -48,6 +48,8 @@ mod health;
 mod impacts;
 mod ocm;
 mod order;
+mod overlays;
+mod pins;
 mod previous_release;
 mod scenarios;
 mod sequences;

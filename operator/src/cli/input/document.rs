@@ -1,20 +1,23 @@
 //! An object that knows where it was read, so that a message can give the file and line.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use platform_mesh_api::PlatformMesh;
 use platform_mesh_subroutines::base::path::Path;
-use platform_mesh_subroutines::base::yaml;
+use platform_mesh_subroutines::base::yaml::Lines;
 use platform_mesh_subroutines::object::{Key, Kind};
 use serde_json::{Value, json};
 
-use super::{report, schema};
+use super::findings::report;
+use super::schema;
 use platform_mesh_subroutines::base::names::is_object_name;
 
 pub(super) struct SourceFile {
     pub name: String,
     pub text: String,
+    pub lines: OnceCell<Lines>,
 }
 
 #[derive(Clone)]
@@ -27,7 +30,8 @@ pub(super) struct Position {
 
 impl Position {
     fn line_of(&self, path: &Path) -> Option<usize> {
-        yaml::line_of(&self.file.text, self.index, &self.root.join(&path.0))
+        let lines = self.file.lines.get_or_init(|| Lines::of(&self.file.text));
+        lines.line_of(self.index, &self.root.join(&path.0))
     }
 }
 
@@ -95,8 +99,7 @@ impl Document {
         let mut spec = self.value["spec"].clone();
         let findings = if self.position.is_some() { schema::check(&mut spec) } else { Vec::new() };
         for finding in &findings {
-            let severity = if finding.is_error { "error" } else { "warning" };
-            report(&self.place(&finding.path), severity, &finding.path, &finding.message);
+            report(&self.place(&finding.path), finding.is_error, &finding.path, &finding.message);
         }
         ensure!(findings.iter().all(|it| !it.is_error), "the input of {} is invalid", self.key());
         let unreadable = |field| {
@@ -123,9 +126,12 @@ impl Document {
         let path = Path::of(["data", key]);
         match path.find(&self.value) {
             None => Ok(None),
-            Some(Value::String(content)) => {
-                Ok(Some(Text { content: content.clone(), holder: self.clone(), key: Some(key) }))
-            }
+            Some(Value::String(content)) => Ok(Some(Text {
+                content: content.clone(),
+                holder: self.clone(),
+                key: Some(key),
+                block_start: OnceCell::new(),
+            })),
             Some(_) => bail!("{}: {path}: must be text; write `{key}: |`", self.place(&path)),
         }
     }
@@ -133,7 +139,12 @@ impl Document {
     /// The file in which it stands.
     pub(super) fn whole_text(&self) -> Text {
         let content = self.position.as_ref().map(|position| position.file.text.clone());
-        Text { content: content.unwrap_or_default(), holder: self.clone(), key: None }
+        Text {
+            content: content.unwrap_or_default(),
+            holder: self.clone(),
+            key: None,
+            block_start: OnceCell::new(),
+        }
     }
 }
 
@@ -142,6 +153,8 @@ pub(super) struct Text {
     pub content: String,
     holder: Document,
     key: Option<&'static str>,
+    /// The file's line with the key.
+    block_start: OnceCell<Option<usize>>,
 }
 
 impl Text {
@@ -154,7 +167,8 @@ impl Text {
         let Some(key) = self.key else { return at_line(self.source(), line) };
         let path = Path::of(["data", key]);
         // Only a literal block has one line in the file for each of its own.
-        let block_start = self.holder.position.as_ref().and_then(|position| {
+        let block_start = *self.block_start.get_or_init(|| {
+            let position = self.holder.position.as_ref()?;
             let start = position.line_of(&path)?;
             let written = position.file.text.lines().nth(start.checked_sub(1)?)?;
             written.split_once(':')?.1.trim_start().starts_with('|').then_some(start)

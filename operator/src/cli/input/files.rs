@@ -1,5 +1,6 @@
 //! Reading `-f`: files, folders and standard input, however an editor or a shell saved them.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -9,11 +10,13 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use platform_mesh_subroutines::base::path::{Path, Step};
 use platform_mesh_subroutines::base::yaml;
+use platform_mesh_subroutines::model::profile::PROFILE_KEY;
 use platform_mesh_subroutines::object::{Key, Kind};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::document::{Document, Position, SourceFile};
+use super::findings::warn;
 use crate::cli::bare_name;
 
 #[derive(Args)]
@@ -45,6 +48,7 @@ impl FileFlags {
         if files.of_kind(Kind::PLATFORM_MESH).next().is_some() {
             files.place_in(chosen.or(stated.as_ref().map(Key::namespace)).unwrap_or(fallback));
         }
+        files.warn_of_second_definitions();
         Ok(files)
     }
 }
@@ -94,8 +98,43 @@ impl Files {
         match all.iter().filter(fits).collect::<Vec<_>>()[..] {
             [] if all.is_empty() => Ok(None),
             [] => bail!("the files have no such PlatformMesh, only {}", listed()),
-            [key] => Ok(self.find(Kind::PLATFORM_MESH, key).cloned()),
+            [key] => Ok(self.find(Kind::PLATFORM_MESH, key).cloned().map(|it| self.with_locks(it))),
             _ => bail!("the files have several PlatformMeshes; name one of {}", listed()),
+        }
+    }
+
+    /// Adds the pins of the files that `pin -o yaml` has printed. Each replaces its namesake whole.
+    pub fn with_locks(&self, mut mesh: Document) -> Document {
+        for (name, pin) in
+            self.locks().filter_map(|it| it.value["spec"]["pins"].as_object()).flatten()
+        {
+            // A spec or pins of another type are reported when the PlatformMesh is read.
+            let can_hold = |value: &Value| value.is_object() || value.is_null();
+            if can_hold(&mesh.value["spec"]) && can_hold(&mesh.value["spec"]["pins"]) {
+                mesh.value["spec"]["pins"][name] = pin.clone();
+            }
+        }
+        mesh
+    }
+
+    pub fn locks(&self) -> impl Iterator<Item = &Document> {
+        self.0.iter().filter(|document| is_lock(&document.value))
+    }
+
+    fn warn_of_second_definitions(&self) {
+        let profiles =
+            self.of_kind(Kind::CONFIG_MAP).filter(|it| it.value["data"][PROFILE_KEY].is_string());
+        let mut seen = BTreeMap::new();
+        for document in self.of_kind(Kind::PLATFORM_MESH).chain(profiles) {
+            let (kind, key) = (document.value["kind"].as_str().unwrap_or_default(), document.key());
+            let place = |it: &Document| it.place(&Path::of(["kind"]));
+            if let Some(first) = seen.insert((kind, key.clone()), document) {
+                let message = format!(
+                    "{kind} {key} is also defined at {}, and only this one counts; remove one, or if it is a patch, pass the output of `kustomize build`",
+                    place(first)
+                );
+                warn(&place(document), &message);
+            }
         }
     }
 
@@ -135,10 +174,16 @@ impl Files {
                 "{name}:{line}: not UTF-8, or UTF-16 with a byte-order mark; save the file as UTF-8"
             )
         })?;
-        let documents = yaml::documents(&text)
-            .or_else(|error| json_stream(&text).ok_or(error))
-            .map_err(|error| anyhow!("{name}:{}: {}", error.line, error.message))?;
-        let file = Rc::new(SourceFile { name, text });
+        let (documents, repeats) = yaml::documents_and_repeats(&text)
+            .or_else(|error| Ok((json_stream(&text).ok_or(error)?, Vec::new())))
+            .map_err(|error: yaml::Error| anyhow!("{name}:{}: {}", error.line, error.message))?;
+        // A profile is checked with the rest of the input, and other objects are not ours.
+        if documents.iter().any(|it| it["kind"] == Kind::PLATFORM_MESH.name() || is_lock(it)) {
+            for repeat in repeats {
+                warn(&format!("{name}:{}", repeat.line), &repeat.message);
+            }
+        }
+        let file = Rc::new(SourceFile { name, text, lines: Default::default() });
         for (index, value) in documents.into_iter().enumerate() {
             self.add_value(value, Position { file: file.clone(), index, root: Path::default() });
         }
@@ -163,6 +208,10 @@ impl Files {
             _ => {}
         }
     }
+}
+
+fn is_lock(document: &Value) -> bool {
+    document["kind"].is_null() && document["spec"]["pins"].is_object()
 }
 
 /// JSON values one after another, as jq prints them. Each still goes through the YAML reader,

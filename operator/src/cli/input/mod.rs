@@ -2,6 +2,7 @@
 
 mod document;
 mod files;
+mod findings;
 mod schema;
 
 use std::sync::Arc;
@@ -13,14 +14,18 @@ use platform_mesh_subroutines::model::profile::{
     Blueprint, Input, Invalid, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, Origin, PROFILE_KEY,
     Problem,
 };
+use platform_mesh_subroutines::model::render::Resolutions;
 use platform_mesh_subroutines::object::{Key, Kind, Live};
-use platform_mesh_subroutines::runtime::stopwatch;
+
 use platform_mesh_subroutines::settings::Settings;
 
 pub(super) use self::document::Document;
 use self::document::Text;
 pub(super) use self::files::{FileFlags, Files};
-use super::show::remark;
+pub(super) use self::findings::has_warned;
+use self::findings::report;
+
+const KUSTOMIZE_HASH_LENGTH: usize = 10;
 
 /// The ConfigMaps that a PlatformMesh reads: the profile's, then the optional one.
 pub(super) fn config_maps(mesh: &PlatformMesh) -> [Key; 2] {
@@ -61,7 +66,10 @@ impl Description {
             }
             (None, Some(bare), _) => Some(bare.whole_text()),
             (None, None, None) => {
-                bail!("the profile is missing: there is no ConfigMap {profile_key}")
+                bail!(
+                    "the profile is missing: there is no ConfigMap {profile_key}{}",
+                    files.hint_for(&profile_key)
+                )
             }
         };
         let Some(profile) = profile else {
@@ -85,20 +93,27 @@ impl Description {
 
     /// Checks the input, and reports each finding on standard error.
     pub fn blueprint(&self) -> Result<Blueprint> {
-        let report = |severity, problems: &[Problem]| {
+        let report = |is_error, problems: &[Problem]| {
             for problem in problems {
-                report(&self.place(problem), severity, &problem.path, &problem.message);
+                report(&self.place(problem), is_error, &problem.path, &problem.message);
             }
         };
-        match Blueprint::read(self.input(), stopwatch()) {
+        match Blueprint::new(self.input()) {
             Ok(blueprint) => {
-                report("warning", blueprint.warnings());
+                report(false, blueprint.warnings());
                 Ok(blueprint)
             }
             Err(Invalid(problems)) => {
-                report("error", &problems);
+                report(true, &problems);
                 bail!("the input of {} is invalid", self.key)
             }
+        }
+    }
+
+    /// Reports the pins that name no Resource.
+    pub fn check_pins(&self, blueprint: &Blueprint, resolutions: &Resolutions) {
+        for (path, message) in resolutions.unused_pins(blueprint) {
+            report(&self.document.place(&path), false, &path, &message);
         }
     }
 
@@ -120,16 +135,16 @@ impl Description {
     }
 }
 
-/// In the form of a compiler's messages, which editors and CI systems link to the line.
-fn report(place: &str, severity: &str, path: &Path, message: &str) {
-    let separator = if path.0.is_empty() { "" } else { ": " };
-    remark(&format!("{place}: {severity}: {path}{separator}{message}"));
-}
-
 impl Files {
-    /// The OCM Resources that have a status. One that was written by hand need not repeat what the
-    /// profile says, nor have generations.
-    pub fn resources(&self, blueprint: &Blueprint) -> Result<Vec<Arc<Live>>> {
+    /// The OCM Resources of the cluster and of the files. Of two with one name, the later counts.
+    ///
+    /// One in the files needs a status or a pin. If it was written by hand, it need not repeat what
+    /// the profile says, nor have generations.
+    pub fn resources(
+        &self,
+        blueprint: &Blueprint,
+        on_cluster: Vec<Arc<Live>>,
+    ) -> Result<Vec<Arc<Live>>> {
         let complete = |document: &Document| {
             let mut resource = document.value.clone();
             let key = document.key();
@@ -151,9 +166,29 @@ impl Files {
                 .map(Arc::new)
                 .map_err(|error| anyhow::anyhow!("{}: metadata: {error}", place()))
         };
-        self.of_kind(Kind::RESOURCE)
-            .filter(|document| document.value["status"].is_object())
+        let has_status = |document: &&Document| document.value["status"].is_object();
+        let pinned = self.of_kind(Kind::RESOURCE).filter(|it| blueprint.is_pinned(&it.key()));
+        let answered = self.of_kind(Kind::RESOURCE).filter(has_status);
+        pinned
             .map(complete)
+            .chain(on_cluster.into_iter().map(Ok))
+            .chain(answered.map(complete))
             .collect()
+    }
+
+    /// Says if a ConfigMap looks like the missing one.
+    fn hint_for(&self, missing: &Key) -> String {
+        let profiles =
+            self.of_kind(Kind::CONFIG_MAP).filter(|it| it.value["data"][PROFILE_KEY].is_string());
+        let Some(found) = profiles.map(Document::key).next_back() else { return String::new() };
+        let suffix =
+            found.name().strip_prefix(missing.name()).and_then(|rest| rest.strip_prefix('-'));
+        if suffix.is_some_and(|suffix| suffix.len() == KUSTOMIZE_HASH_LENGTH) {
+            return format!(
+                ". {} has kustomize's hash suffix: set spec.profileConfigMap.name and add a nameReference for it, or set disableNameSuffixHash",
+                found.name()
+            );
+        }
+        format!(". ConfigMap {found} has a profile: name it in spec.profileConfigMap")
     }
 }

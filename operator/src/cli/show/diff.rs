@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
 use super::mask::masked;
+use super::versions::{PlatformVersion, Versions};
 use super::{Page, Tone};
 
 /// After this the diff of one object is still right, but may be longer than it need be.
@@ -28,6 +29,8 @@ pub(crate) struct DiffFlags {
 
 #[derive(Serialize)]
 pub(crate) struct Diff {
+    #[serde(flatten)]
+    pub versions: Versions,
     counts: Counts,
     changes: Vec<DiffEntry>,
     impacts: Vec<ImpactStatus>,
@@ -86,10 +89,17 @@ impl Diff {
             changes.push(DiffEntry::of_mesh("the settings for kcp and Wait".into(), bodies));
         }
         Self {
+            versions: Versions { versions: change.versions.clone(), ..Versions::default() },
             counts: plan.counts(),
             changes,
             impacts: impacts.iter().map(Impact::status).collect(),
         }
+    }
+
+    /// Also shows the version of the platform's own OCM component.
+    pub fn with_platform(mut self, (from, to): (Option<String>, Option<String>)) -> Self {
+        self.versions.platform_version = PlatformVersion { from, to };
+        self
     }
 
     /// Also shows a change of the fields that say what the operator may do.
@@ -115,8 +125,9 @@ impl Diff {
         }
     }
 
-    /// Adds each object, with an empty line after it.
+    /// Adds the versions and then each object, with an empty line after each.
     pub fn add_to(&self, page: &mut Page) {
+        self.versions.add_to(page);
         for entry in &self.changes {
             let (sign, tone) = match entry.action {
                 ChangeKind::Add => ('+', Tone::Good),
@@ -206,7 +217,7 @@ impl DiffEntry {
 /// For Markdown, in which file names, paths and OCM's messages must stay text.
 pub(crate) fn escaped(text: &str) -> String {
     text.chars()
-        .flat_map(|c| ["\\`*_<>[]@".contains(c).then_some('\\'), Some(c)])
+        .flat_map(|c| ["\\`*_<>[]@|".contains(c).then_some('\\'), Some(c)])
         .flatten()
         .collect()
 }
@@ -275,6 +286,7 @@ mod tests {
     #[test]
     fn no_value_can_close_the_markdown_fence() {
         let diff = Diff {
+            versions: Versions::default(),
             counts: Counts::default(),
             impacts: Vec::new(),
             changes: vec![entry(json!({"a": 1}), json!({"a": "x\n```\n"}))],

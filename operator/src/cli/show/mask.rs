@@ -1,5 +1,7 @@
 //! Hides what looks secret. It goes by names and shapes, so it errs towards hiding.
 
+use platform_mesh_subroutines::base::names::is_object_name;
+use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::object::redact::{is_secret_key, looks_secret};
 use serde_json::Value;
 
@@ -14,29 +16,99 @@ pub(super) fn masked(value: &Value, earlier: Option<&Value>) -> Value {
 fn mask(value: &Value, earlier: Option<&Value>, is_secret: bool) -> Value {
     match value {
         Value::Object(entries) => {
-            // The shape of a container's `env`.
-            let names_a_secret = value["name"].as_str().and_then(is_secret_key) == Some(true);
             let entry = |(key, entry): (&String, _)| {
-                let is_secret =
-                    is_secret_key(key).unwrap_or(is_secret || (names_a_secret && key == "value"));
+                let is_secret = is_secret_field(value, key).unwrap_or(is_secret);
                 (key.clone(), mask(entry, earlier.and_then(|it| it.get(key)), is_secret))
             };
             entries.iter().map(entry).collect()
         }
         Value::Array(items) => {
             let earlier_items = earlier.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-            // An item that only moved has not changed.
-            let item = |(index, item)| {
+            let item = |(index, item): (usize, _)| {
+                // An item that only moved has not changed.
                 let counterpart =
                     earlier_items.iter().find(|it| *it == item).or(earlier_items.get(index));
-                mask(item, counterpart, is_secret)
+                let follows_flag =
+                    index.checked_sub(1).is_some_and(|it| is_secret_flag(&items[it]));
+                mask(item, counterpart, is_secret || (follows_flag && !is_flag(item)))
             };
             items.iter().enumerate().map(item).collect()
         }
         Value::Null | Value::Bool(_) => value.clone(),
-        _ if !is_secret && !value.as_str().is_some_and(looks_secret) => value.clone(),
+        _ if !is_secret && !value.as_str().is_some_and(holds_a_secret) => value.clone(),
         _ if earlier.is_some_and(|earlier| earlier != value) => CHANGED.into(),
         _ => HIDDEN.into(),
+    }
+}
+
+/// Whether what `map` has under `key` is secret, if the key and its neighbours tell.
+fn is_secret_field(map: &Value, key: &str) -> Option<bool> {
+    let has = |other: &str| !map[other].is_null();
+    let names_a_secret = |field: &str| map[field].as_str().and_then(is_secret_key) == Some(true);
+    let is_name = map[key].as_str().is_some_and(is_object_name);
+    match key {
+        "data" | "stringData" if map["kind"] == "Secret" || has("type") => Some(true),
+        "stringData" => Some(true),
+        // A container's `env`, Helm's parameters, and a JSON patch.
+        "value" if ["name", "key", "path"].into_iter().any(names_a_secret) => Some(true),
+        // A reference to one key of a Secret, a toleration, or a selector.
+        "key" if has("operator") || has("effect") || has("value") || is_reference(map) => {
+            Some(false)
+        }
+        "name" | "namespace" if is_name && is_reference(map) => Some(false),
+        "secretKey" if has("secretName") => Some(false),
+        // A provider connection.
+        "secret" if is_name && (has("path") || has("rawPath")) => Some(false),
+        _ => match is_secret_key(key) {
+            // A key for a name may hold the thing itself.
+            Some(false) if map[key].is_string() => Some(!is_plain_word(&map[key])),
+            other => other,
+        },
+    }
+}
+
+/// Whether it is only a Secret's name, perhaps with a key in it.
+fn is_reference(map: &Value) -> bool {
+    let is_known = |key: &String| ["name", "namespace", "key", "optional"].contains(&key.as_str());
+    map["name"].is_string()
+        && map.as_object().is_some_and(|map| map.keys().all(is_known))
+        && map.get("key").is_none_or(|key| is_plain_word(key) && !has_digits_and_letters(key))
+}
+
+fn has_digits_and_letters(value: &Value) -> bool {
+    let text = value.as_str().unwrap_or_default();
+    text.contains(|c: char| c.is_ascii_digit()) && text.contains(char::is_alphabetic)
+}
+
+fn is_plain_word(value: &Value) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._/".contains(c);
+    value.as_str().is_some_and(|text| text.len() <= 253 && text.chars().all(is_plain))
+}
+
+fn is_flag(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.starts_with("--"))
+}
+
+/// As `--password` is, whose value is the next argument.
+fn is_secret_flag(value: &Value) -> bool {
+    let flag = value.as_str().filter(|text| text.starts_with('-') && !text.contains('='));
+    flag.and_then(is_secret_key) == Some(true)
+}
+
+/// A text may be YAML or JSON, as an `env` list or a manifest for Helm's `tpl` is.
+fn holds_a_secret(text: &str) -> bool {
+    let is_structured = |document: &&Value| document.is_object() || document.is_array();
+    let changes = |document: &Value| mask(document, None, false) != *document;
+    match text.contains([':', '[']).then(|| yaml::documents(text)) {
+        _ if looks_secret(text) => true,
+        Some(Ok(documents)) => documents.iter().filter(is_structured).any(changes),
+        // Templates keep it from being read, so its lines must tell.
+        Some(Err(_)) => text.lines().filter_map(|line| line.split_once(':')).any(|(key, value)| {
+            let (key, value) = (key.trim_start_matches([' ', '-']), value.trim());
+            (key == "kind" && value == "Secret")
+                || (key == "name" && is_secret_key(value) == Some(true))
+        }),
+        None => false,
     }
 }
 
@@ -56,6 +128,23 @@ mod tests {
             json!({"uri": "postgres://shop:hunter2@db/shop"}),
             json!({"args": ["--client-secret=hunter2"]}),
             json!({"config": "user: a\n\"token\": hunter2\n"}),
+            json!({"extra": [{"kind": "Secret", "stringData": {"a": "hunter2"}, "data": {"b": "hunter2"}}]}),
+            json!({"extra": "kind: Secret\ndata:\n  a: hunter2\n"}),
+            json!({"extra": "kind: Secret\nmetadata: {{ include \"x\" . }}: {\ndata:\n  a: hunter2\n"}),
+            json!({"args": ["--password", "hunter2"]}),
+            json!({"command": "serve --admin-token 'hunter2' --port 80"}),
+            json!({"extraEnv": "- name: DB_PASSWORD\n  value: hunter2\n"}),
+            json!({"extraEnv": "{{- if .x }}\n- name: DB_PASSWORD\n  value: hunter2\n{{- end }}"}),
+            json!({"patch": "- op: add\n  path: /data/password\n  value: hunter2"}),
+            json!({"slack_api_url": "https://chat.example.com/hunter2"}),
+            json!({"url": "https://hooks.example.com/services/T0/B0/hunter2"}),
+            json!({"url": "https://files.example.com/a?sv=1&sig=hunter2"}),
+            json!({"url": "https://hunter2hunter2hunter2hunter2@git.example.com/a"}),
+            json!({"header": "Bearer hunter2"}),
+            json!({"github": "ghp_hunter2hunter2hunter2"}),
+            json!({"clientSecret": "hunter2"}),
+            json!({"keys": [{"name": "first", "key": "hunter2"}]}),
+            json!({"imagePullSecret": "{\"auths\": {\"a\": \"hunter2\"}}"}),
             json!({"pem": "-----BEGIN EC PRIVATE KEY-----\nhunter2"}),
         ] {
             let shown = masked(&secret, None).to_string();
@@ -71,6 +160,15 @@ mod tests {
         let harmless = json!({
             "kubeConfig": {"secretRef": {"name": "runtime"}},
             "tls": {"secretName": "domain"},
+            "kubeconfigSecret": "some-name",
+            "auth": {"existingSecret": "db", "existingSecretPasswordKey": "admin-password"},
+            "passwordSecret": {"name": "db", "key": "password"},
+            "env": [{"name": "DB_PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}}],
+            "valuesFrom": [{"kind": "Secret", "name": "db", "valuesKey": "password", "targetPath": "auth.password"}],
+            "providerConnections": [{"secret": "portal-kubeconfig", "path": "root"}],
+            "tolerations": [{"key": "dedicated", "operator": "Exists"}],
+            "args": ["--use-token", "--port", "80"],
+            "chart": "oci://localhost:5000/shop/api@sha256:abc",
             "automountServiceAccountToken": false,
             "image": "oci://registry.example.com/shop/api:1.0@sha256:abc",
         });

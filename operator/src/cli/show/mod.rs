@@ -4,6 +4,7 @@ mod diff;
 mod mask;
 mod page;
 mod screen;
+mod versions;
 
 use std::io::{self, Write};
 
@@ -15,6 +16,7 @@ use serde::Serialize;
 pub(super) use diff::{Diff, DiffFlags, escaped};
 pub(super) use page::{Page, Tone};
 pub(super) use screen::{Redrawn, Screen};
+pub(super) use versions::short;
 
 /// The choices of `-o`.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -22,6 +24,22 @@ pub(super) enum Format {
     Text,
     Json,
     Yaml,
+}
+
+/// The choices of `-o` for a command that prints only data.
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum DataFormat {
+    Yaml,
+    Json,
+}
+
+impl From<DataFormat> for Format {
+    fn from(format: DataFormat) -> Self {
+        match format {
+            DataFormat::Yaml => Self::Yaml,
+            DataFormat::Json => Self::Json,
+        }
+    }
 }
 
 impl Format {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use kube::ResourceExt;
 use platform_mesh_api::{
-    ComponentState, ComponentStatus, ConditionType, PlanStatus, PlatformMesh, Reason,
+    ComponentState, ComponentStatus, ConditionType, PinStatus, PlanStatus, PlatformMesh, Reason,
 };
 use platform_mesh_subroutines::model::health::{ReleaseObjects, State};
 use platform_mesh_subroutines::model::ocm::Resolution;
@@ -33,6 +33,11 @@ pub(super) struct StatusReport {
     /// Whether the operator says that waiting will not help.
     pub stalled: bool,
     pub revision: Option<i64>,
+    /// Of the platform's own OCM component.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pins: Vec<PinStatus>,
     pub rollback_to: Option<i64>,
     /// Whether the rollback holds back an edit or a new version.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -103,6 +108,7 @@ impl Part {
 pub(super) enum PartState {
     Ready,
     Progressing,
+    Pinned,
     Suspended,
     Failed,
 }
@@ -119,6 +125,19 @@ impl StatusReport {
         let mut resolving =
             self.components.iter().filter(|it| it.status.state == ComponentState::Resolving);
         resolving.any(|it| it.objects.is_empty() || it.objects.iter().any(is_at_work))
+    }
+
+    /// What OCM makes of a pinned Resource holds nothing up, unless its component says so.
+    fn mark_pinned_resources(&mut self, mesh: &PlatformMesh) {
+        let (home, pins) = (self.platform_mesh.namespace(), &mesh.spec.pins);
+        let others =
+            self.components.iter_mut().filter(|it| it.status.state != ComponentState::Resolving);
+        for part in others.flat_map(|it| &mut it.objects).filter(|it| it.kind == Kind::RESOURCE) {
+            let by_name = pins.get(part.object.name()).filter(|_| part.object.namespace() == home);
+            if let Some(pin) = by_name.or_else(|| pins.get(&part.object.to_string())) {
+                (part.state, part.version) = (PartState::Pinned, pin.version.clone());
+            }
+        }
     }
 
     pub async fn gather(clusters: &Apis, mesh: &PlatformMesh) -> Self {
@@ -182,6 +201,8 @@ impl StatusReport {
             ready: current(ConditionType::Ready),
             stalled: current(ConditionType::Stalled).is_some_and(|step| step.is_done()),
             revision: status.revision,
+            version: status.version.clone(),
+            pins: status.pins.clone(),
             rollback_to: mesh.spec.rollback_to,
             held_by_rollback: status.held_by_rollback,
             chain: steps
@@ -193,6 +214,7 @@ impl StatusReport {
             causes: Vec::new(),
             unreadable,
         };
+        report.mark_pinned_resources(mesh);
         report.causes = causes(&report);
         report
     }

@@ -1,15 +1,15 @@
 //! A report as a page: the chain, the tree, the causes.
 
-use platform_mesh_api::{ComponentState, Reason};
+use platform_mesh_api::{ComponentState, PinStatus, Reason};
 use platform_mesh_subroutines::object::Kind;
 
 use super::report::{ComponentRow, ConditionRow, Part, PartState, StatusReport};
-use crate::cli::show::{Page, Screen, Tone};
+use crate::cli::show::{Page, Screen, Tone, short};
 
 /// While everything installs, everything is a cause.
 const MAX_CAUSES: usize = 3;
 const MAX_HELD: usize = 8;
-const COMMIT_CHARS: usize = 40;
+
 /// The widest aligned name and version. With the state and a reason they fill 80 columns.
 const NARROW_COLUMNS: [usize; 2] = [36, 9];
 const WIDE_SCREEN: usize = 120;
@@ -39,6 +39,7 @@ impl StatusReport {
             self.components.iter().filter(|it| it.status.state == ComponentState::Ready).count();
         let facts = [
             Some(format!("{} is {state}", self.platform_mesh)),
+            self.version.as_ref().map(|version| format!("version {version}")),
             self.revision.map(|number| format!("revision {number}")),
             self.rollback_to.map(|_| "rolled back".into()),
             (!self.components.is_empty())
@@ -55,6 +56,7 @@ impl StatusReport {
         page.line().push(tone, state).prose(facts);
         self.add_chain(&mut page, detail);
         self.add_tree(&mut page, detail);
+        self.add_pins(&mut page, detail);
         self.add_causes(&mut page);
         page
     }
@@ -126,6 +128,20 @@ impl StatusReport {
         ]
     }
 
+    fn add_pins(&self, page: &mut Page, detail: Detail) {
+        if self.pins.is_empty() || !matches!(detail, Detail::Full | Detail::Folded) {
+            return;
+        }
+        let row = |pin: &PinStatus| {
+            let offered = if pin.offered.is_empty() { "-".into() } else { short(&pin.offered) };
+            let tone = if pin.offered == pin.version { Tone::Faint } else { Tone::Plain };
+            [pin.resource.clone(), short(&pin.version), offered].map(|cell| (tone, cell))
+        };
+        let heading = ["PINNED", "TO", "OCM OFFERS"].map(|cell| (Tone::Plain, cell.to_owned()));
+        page.line();
+        page.table(&Vec::from_iter([heading].into_iter().chain(self.pins.iter().map(row))), &[]);
+    }
+
     fn add_causes(&self, page: &mut Page) {
         for cause in self.causes.iter().take(MAX_CAUSES) {
             page.line();
@@ -173,6 +189,7 @@ fn part_row(part: &Part, is_last: bool) -> [(Tone, String); 4] {
         PartState::Ready => (Tone::Faint, "Ready"),
         PartState::Progressing if is_resource => (Tone::Waiting, "Resolving"),
         PartState::Progressing => (Tone::Waiting, "Progressing"),
+        PartState::Pinned => (Tone::Waiting, "Pinned"),
         PartState::Suspended => (Tone::Waiting, "Suspended"),
         PartState::Failed => (Tone::Bad, "Failed"),
     };
@@ -184,11 +201,4 @@ fn part_row(part: &Part, is_last: bool) -> [(Tone, String); 4] {
         // The whole message is under "Cause", where it has room.
         (Tone::Plain, part.reason.clone()),
     ]
-}
-
-/// A commit or a digest is abbreviated as git does.
-fn short(version: &str) -> String {
-    let version = version.strip_prefix("sha256:").unwrap_or(version);
-    let is_commit = version.len() >= COMMIT_CHARS && version.chars().all(|c| c.is_ascii_hexdigit());
-    version.chars().take(if is_commit { 7 } else { usize::MAX }).collect()
 }

@@ -1,24 +1,26 @@
 //! Go templates, with the functions that profiles use and a bound on their work.
 
 mod functions;
+mod meter;
+mod reads;
 mod scan;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
-use std::time::Duration;
-
-use gtmpl_ng::{Context, ExecError, Limits, ParseError, Template, Value as Go};
+use gtmpl_ng::{Context, ExecError, Limits, ParseError, Template};
 use serde_json::{Map, Value};
 
 use self::functions::{FUNCTIONS, to_go};
-use self::scan::Code;
+use self::meter::NODE_COST;
+pub(crate) use self::reads::Reads;
+pub(crate) use self::scan::Code;
 
 const MAX_ITERATIONS: usize = 100_000;
 const MAX_OUTPUT: usize = 1 << 20;
 const MAX_TOTAL_OUTPUT: usize = 16 << 20;
 const MAX_MEMORY: usize = 128 << 20;
-const MAX_TOTAL_TIME: Duration = Duration::from_secs(5);
+/// In bytes copied. It takes a few seconds at most.
+const MAX_TOTAL_WORK: usize = 1 << 30;
 
 /// How an undefined variable comes out, also through the escaping functions.
 const NOTHING_PRINTED: [&str; 6] =
@@ -30,126 +32,138 @@ const NOTHING_PRINTED: [&str; 6] =
 pub(crate) enum TemplateError {
     #[error("the template {what}{}", .line.map(|n| format!(" (its line {n})")).unwrap_or_default())]
     Broken { what: &'static str, line: Option<usize> },
+    #[error("the template {what}{}", .line.map(|n| format!(" (its line {n})")).unwrap_or_default())]
+    UnknownName { what: &'static str, line: Option<usize> },
     #[error("the template prints a variable that is not defined")]
     Undefined,
     #[error("the template is past the limit on {0}")]
     PastLimit(&'static str),
 }
 
-/// Tells how long the templates of one input have run. The caller owns the clock.
-pub struct Stopwatch(Option<Box<dyn Fn() -> Duration>>);
-
-impl Stopwatch {
-    /// `elapsed` gives the time since the work began.
-    pub fn new(elapsed: impl Fn() -> Duration + 'static) -> Self {
-        Self(Some(Box::new(elapsed)))
-    }
-
-    /// No time limit, for an input that is known to finish.
-    pub fn none() -> Self {
-        Self(None)
-    }
-
-    fn time_left(&self) -> Option<Duration> {
-        self.0.as_ref().map(|elapsed| MAX_TOTAL_TIME.saturating_sub(elapsed()))
-    }
-}
-
 /// Renders the templates of one input, which share a budget.
 pub(crate) struct Templates {
-    stopwatch: Stopwatch,
+    work_left: usize,
     output: usize,
 }
 
-impl Templates {
-    pub fn new(stopwatch: Stopwatch) -> Self {
-        Self { stopwatch, output: 0 }
-    }
-
-    /// Renders `text`. Of two scopes that have a variable, the later one wins.
-    pub fn render(
-        &mut self,
-        text: &str,
-        scopes: &[&Map<String, Value>],
-    ) -> Result<String, TemplateError> {
-        self.charge(String::new())?;
-        let code = Code::of(text);
-        code.check_nesting()?;
-        // The engine bounds each value, and not how many it holds at once.
-        let largest_value = MAX_MEMORY / code.values_at_once();
-        let variables = reachable(text, &code, scopes);
-        if variables.values().map(|value| weight(value)).sum::<usize>() > largest_value {
-            return Err(TemplateError::PastLimit("memory"));
-        }
-
-        let mut limits = Limits::default()
-            .with_iterations(MAX_ITERATIONS)
-            .with_total_iterations(MAX_ITERATIONS)
-            .with_output_bytes(MAX_OUTPUT)
-            .with_function_output(largest_value.min(MAX_OUTPUT));
-        if let Some(time_left) = self.stopwatch.time_left() {
-            limits = limits.with_deadline(time_left);
-        }
-        let mut template = Template::with_limits(limits);
-        template.add_funcs(&FUNCTIONS);
-        template.parse(text).map_err(parse_error)?;
-        let variables = variables.into_iter().map(|(name, value)| (name.to_owned(), to_go(value)));
-        let output =
-            template.render(&Context::from(Go::Map(variables.collect()))).map_err(run_error)?;
-
-        let printed = |marker: &&str| output.matches(marker).count() > text.matches(marker).count();
-        if NOTHING_PRINTED.iter().any(printed) {
-            return Err(TemplateError::Undefined);
-        }
-        self.charge(output)
-    }
-
-    /// Counts one use of `output` against the budget.
-    pub fn charge(&mut self, output: String) -> Result<String, TemplateError> {
-        self.output += output.len();
-        if self.output > MAX_TOTAL_OUTPUT || self.stopwatch.time_left() == Some(Duration::ZERO) {
-            return Err(TemplateError::PastLimit("the work of all templates together"));
-        }
-        Ok(output)
+impl Default for Templates {
+    fn default() -> Self {
+        Self { work_left: MAX_TOTAL_WORK, output: 0 }
     }
 }
 
-/// Only the variables that `text` can reach: copying a whole section for each of its strings
-/// would take time quadratic in the size of the platform.
-fn reachable<'a>(
-    text: &str,
-    code: &Code,
-    scopes: &[&'a Map<String, Value>],
-) -> HashMap<&'a str, &'a Value> {
-    let uses_root = code.uses_root();
-    let variables =
-        scopes.iter().flat_map(|scope| scope.iter()).map(|(name, value)| (name.as_str(), value));
-    variables.filter(|(name, _)| uses_root || text.contains(name)).collect()
+impl Templates {
+    /// Of two scopes that have a variable, the later one wins.
+    pub fn render(
+        &mut self,
+        code: &Code<'_>,
+        scopes: &[&Map<String, Value>],
+    ) -> Result<String, TemplateError> {
+        self.charge(0)?;
+        code.check_nesting()?;
+        // The engine bounds each value, and not how many it holds at once.
+        let largest_value = MAX_MEMORY / code.values_at_once();
+        let variables = part_read(&code.reads(), scopes);
+        let copied = weight(&variables);
+        self.work_left = self.work_left.saturating_sub(copied);
+        if copied > largest_value {
+            return Err(TemplateError::PastLimit("memory"));
+        }
+
+        let limits = Limits::default()
+            .with_iterations(MAX_ITERATIONS)
+            .with_total_iterations(MAX_ITERATIONS)
+            .with_output_bytes(MAX_OUTPUT)
+            .with_function_output(largest_value.min(MAX_OUTPUT).max(copied))
+            .with_deadline(None);
+        let mut template = Template::with_limits(limits);
+        template.add_funcs(&FUNCTIONS);
+        template.add_funcs(&[meter::FUNCTION]);
+        template.parse(meter::rewrite(code)).map_err(parse_error)?;
+        let (context, mut output) = (Context::from(to_go(&variables)), Vec::new());
+        let ran = meter::metered(&mut self.work_left, || template.execute(&mut output, &context));
+        self.charge(output.len())?;
+        ran.map_err(run_error)?;
+        let output = String::from_utf8(output)
+            .map_err(ExecError::Utf8ConversionFailed)
+            .map_err(run_error)?;
+
+        let printed =
+            |marker: &&str| output.matches(marker).count() > code.text.matches(marker).count();
+        if NOTHING_PRINTED.iter().any(printed) {
+            return Err(TemplateError::Undefined);
+        }
+        Ok(output)
+    }
+
+    /// Counts one use of an output of that length against the budget.
+    pub fn charge(&mut self, length: usize) -> Result<(), TemplateError> {
+        self.output += length;
+        if self.output > MAX_TOTAL_OUTPUT || self.work_left == 0 {
+            return Err(TemplateError::PastLimit("the work of all templates together"));
+        }
+        Ok(())
+    }
+}
+
+/// Only what a template reads: copying a whole section for each of its strings would take time
+/// quadratic in the size of the platform.
+fn part_read(reads: &Reads<'_>, scopes: &[&Map<String, Value>]) -> Value {
+    if reads.as_a_whole || reads.by_computed_name {
+        return scopes.iter().copied().flatten().map(|(name, it)| (name, it.clone())).collect();
+    }
+    let (mut part, mut copied) = (Value::from(Map::new()), None);
+    for keys in &reads.fields {
+        // They are sorted, so a field comes just before those inside it.
+        let Some((name, rest)) = keys.split_first() else { continue };
+        if copied.is_none_or(|outer| !keys.starts_with(outer))
+            && let Some(variable) = scopes.iter().rev().find_map(|scope| scope.get(*name))
+        {
+            copy_field(variable, rest, &mut part[name]);
+            copied = Some(keys);
+        }
+    }
+    part
+}
+
+fn copy_field(from: &Value, keys: &[&str], to: &mut Value) {
+    let (Value::Object(entries), [key, rest @ ..]) = (from, keys) else {
+        return *to = from.clone();
+    };
+    if to.is_null() {
+        *to = Map::new().into();
+    }
+    if let Some(entry) = entries.get(*key) {
+        copy_field(entry, rest, &mut to[key]);
+    }
 }
 
 /// Roughly the bytes that the engine's copy of a value takes.
 fn weight(value: &Value) -> usize {
-    64 + match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(weight).sum(),
-        Value::Object(entries) => {
-            entries.iter().map(|(key, entry)| key.len() + weight(entry)).sum()
+    NODE_COST
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Object(entries) => {
+                entries.iter().map(|(key, entry)| key.len() + weight(entry)).sum()
+            }
+            _ => 0,
         }
-        _ => 0,
-    }
 }
 
 fn parse_error(error: ParseError) -> TemplateError {
     match error {
         ParseError::MaxParseDepth(_) => TemplateError::PastLimit("nesting"),
         ParseError::WithContext(place, message) => {
+            let line = Some(place.line).filter(|line| *line > 1);
             // The engine has no types for these.
-            let what = match message {
-                _ if message.starts_with("function ") => "calls a function that does not exist",
-                _ if message.starts_with("undefined variable") => "uses an undeclared $variable",
-                _ => "has a syntax error",
-            };
-            TemplateError::Broken { what, line: Some(place.line).filter(|line| *line > 1) }
+            if message.starts_with("function ") {
+                TemplateError::UnknownName { what: "calls a function that does not exist", line }
+            } else if message.starts_with("undefined variable") {
+                TemplateError::UnknownName { what: "uses an undeclared $variable", line }
+            } else {
+                TemplateError::Broken { what: "has a syntax error", line }
+            }
         }
         _ => TemplateError::Broken { what: "has a syntax error", line: None },
     }
@@ -158,15 +172,18 @@ fn parse_error(error: ParseError) -> TemplateError {
 fn run_error(error: ExecError) -> TemplateError {
     // The engine flattens its errors to text on the way out.
     let message = error.to_string();
-    if [" allowed", "maximum template nesting", "did not finish"]
-        .iter()
-        .any(|m| message.contains(m))
-    {
-        return TemplateError::PastLimit("loops, recursion, output or time");
+    if [" allowed", "maximum template nesting"].iter().any(|m| message.contains(m)) {
+        return TemplateError::PastLimit("loops, recursion or output");
     }
     let line = match error {
         ExecError::Structured(error) => Some(error.context.line).filter(|line| *line > 1),
         _ => None,
     };
+    if message.ends_with("not defined") {
+        return TemplateError::UnknownName {
+            what: "calls a template that it does not define",
+            line,
+        };
+    }
     TemplateError::Broken { what: "fails when it runs", line }
 }

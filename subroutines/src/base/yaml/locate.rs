@@ -1,60 +1,72 @@
-//! From a path back to a line. It runs only for errors, so parsing need not keep positions.
+//! From a path back to a line. It is needed only for messages, so parsing need not keep positions.
+
+use std::collections::BTreeMap;
 
 use granit_parser::Event;
 
 use super::read::{Error, Events};
 use crate::base::path::{Path, Step};
 
-/// The line of `path` in the document with that index, or of its nearest ancestor that is written
-/// there.
-pub fn line_of(text: &str, document: usize, path: &Path) -> Option<usize> {
-    let mut events = Events::new(text);
-    let mut seen = 0;
-    loop {
-        let event = events.next().ok()?;
-        if event.is_node() {
-            let line = search(&mut events, &event, (seen == document).then_some(&path.0)).ok()?;
-            if seen == document {
-                return line;
+/// The line of every key and list item in a text.
+pub struct Lines {
+    documents: Vec<Children>,
+}
+
+/// Each with its line.
+#[derive(Default)]
+struct Children(BTreeMap<Step, (usize, Children)>);
+
+impl Lines {
+    /// Of the documents before any syntax error.
+    pub fn of(text: &str) -> Self {
+        let (mut events, mut documents) = (Events::new(text), Vec::new());
+        while let Ok(event) = events.next() {
+            if event.is_node() {
+                let Ok(document) = children(&mut events, &event) else { break };
+                documents.push(document);
             }
-            seen += 1;
         }
+        Self { documents }
+    }
+
+    /// The line of `path` in the document with that index, or of its nearest ancestor that is
+    /// written there.
+    pub fn line_of(&self, document: usize, path: &Path) -> Option<usize> {
+        let mut children = self.documents.get(document)?;
+        let lines = path.0.iter().map_while(|step| {
+            let (line, inside) = children.0.get(step)?;
+            children = inside;
+            Some(*line)
+        });
+        lines.last()
     }
 }
 
-/// Consumes the node that begins with `first`, looking for `desired` inside it.
-fn search(
-    events: &mut Events<'_>,
-    first: &Event<'_>,
-    desired: Option<&[Step]>,
-) -> Result<Option<usize>, Error> {
-    let is_map = matches!(first, Event::MappingStart { .. });
+/// [`Lines::line_of`], for a single path.
+pub fn line_of(text: &str, document: usize, path: &Path) -> Option<usize> {
+    Lines::of(text).line_of(document, path)
+}
+
+/// Consumes the node that begins with `first`.
+fn children(events: &mut Events<'_>, first: &Event<'_>) -> Result<Children, Error> {
+    let (is_map, mut found) = (matches!(first, Event::MappingStart { .. }), Children::default());
     if !is_map && !matches!(first, Event::SequenceStart { .. }) {
-        return Ok(None);
+        return Ok(found);
     }
-    let mut found = None;
     for index in 0.. {
         let mut event = events.next()?;
         if matches!(event, Event::MappingEnd { .. } | Event::SequenceEnd { .. }) {
             break;
         }
-        let line = events.span.start.line();
-        let rest = desired.and_then(<[Step]>::split_first).and_then(|(step, rest)| {
-            let is_here = match step {
-                Step::Key(key) => is_map && event.scalar().is_some_and(|(text, _)| text == key),
-                Step::Index(desired) => !is_map && *desired == index,
-            };
-            is_here.then_some(rest)
-        });
+        let (line, mut step) = (events.span.start.line(), Some(Step::Index(index)));
         if is_map {
-            search(events, &event, None)?;
+            step = event.scalar().map(|(key, _)| Step::Key(key.into()));
+            children(events, &event)?;
             event = events.next()?;
         }
-        let inside = search(events, &event, rest)?;
-        // No early return: of a repeated key, the last one counts.
-        if rest.is_some() {
-            found = inside.or(Some(line));
-        }
+        let inside = children(events, &event)?;
+        // Of a repeated key, the last one counts.
+        found.0.extend(step.map(|step| (step, (line, inside))));
     }
     Ok(found)
 }

@@ -3,15 +3,17 @@
 //! Serde's YAML readers differ from Go in keys, merges and numbers, and any such difference would
 //! change a user's Helm values. So the tree is built here, from a parser's events.
 
+mod flow;
 mod locate;
 mod read;
 mod scalar;
 #[cfg(test)]
 mod tests;
 
-pub use locate::line_of;
+pub(crate) use flow::to_flow_bytes;
+pub use locate::{Lines, line_of};
 pub(crate) use read::MAX_DEPTH;
-pub use read::{Error, documents};
+pub use read::{Error, RepeatedKey, documents, documents_and_repeats};
 use serde_json::Value;
 
 /// The first document that is not empty, or null.

@@ -1,6 +1,6 @@
 //! From parser events to JSON, in bounded memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
@@ -15,6 +15,8 @@ const MAX_WEIGHT: usize = 64 << 20;
 const MAP_WEIGHT: usize = 640;
 const NODE_WEIGHT: usize = 48;
 
+const MAX_REPEATS: usize = 10;
+
 /// Why a text is not usable YAML. It never quotes the text, which may hold passwords.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {message}")]
@@ -25,15 +27,28 @@ pub struct Error {
     pub message: String,
 }
 
+/// A key that a map has twice. That is valid, and loses the first value.
+pub struct RepeatedKey {
+    /// Of the later one, counted from 1.
+    pub line: usize,
+    /// Says so, with the remedy.
+    pub message: String,
+}
+
 /// Every document of `text`; an empty one is null.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
+    Ok(documents_and_repeats(text)?.0)
+}
+
+/// Like [`documents`], with the first few keys that are repeated.
+pub fn documents_and_repeats(text: &str) -> Result<(Vec<Value>, Vec<RepeatedKey>), Error> {
     let budget = MAX_WEIGHT.saturating_mul(text.len().div_ceil(1 << 20).max(1));
-    let mut reader =
-        Composer { events: Events::new(text), anchors: HashMap::new(), spent: 0, budget };
+    let (events, anchors, repeats) = (Events::new(text), HashMap::new(), Vec::new());
+    let mut reader = Composer { events, anchors, repeats, spent: 0, budget };
     let mut documents = Vec::new();
     loop {
         match reader.events.next()? {
-            Event::StreamEnd { .. } => return Ok(documents),
+            Event::StreamEnd { .. } => return Ok((documents, reader.repeats)),
             event if event.is_node() => documents.push(reader.node(event, 0)?.value),
             _ => {}
         }
@@ -79,6 +94,7 @@ struct Composer<'a> {
     events: Events<'a>,
     /// Each anchored node with its weight, which every alias pays again.
     anchors: HashMap<usize, (YamlNode, usize)>,
+    repeats: Vec<RepeatedKey>,
     spent: usize,
     budget: usize,
 }
@@ -139,13 +155,23 @@ impl<'a> Composer<'a> {
 
     fn map(&mut self, depth: usize) -> Result<YamlNode, Error> {
         self.spend(MAP_WEIGHT)?;
-        let (mut entries, mut height) = (Map::new(), 0);
+        // A key that came with `<<` is there to be replaced.
+        let (mut entries, mut merged, mut height) = (Map::new(), HashSet::new(), 0);
         loop {
             let key = match self.events.next()? {
                 Event::MappingEnd { .. } => return Ok(YamlNode { value: entries.into(), height }),
                 event if matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. }))) => None,
                 event => Some(self.key(event, depth)?),
             };
+            if let Some(key) = key.as_ref().filter(|key| !merged.remove(*key))
+                && entries.contains_key(key)
+                && self.repeats.len() < MAX_REPEATS
+            {
+                let message = format!(
+                    "the key {key:?} stands twice, and the first one is lost; join the two"
+                );
+                self.repeats.push(RepeatedKey { line: self.events.span.start.line(), message });
+            }
             let event = self.events.next()?;
             let entry = self.node(event, depth + 1)?;
             height = height.max(entry.height + 1);
@@ -153,7 +179,11 @@ impl<'a> Composer<'a> {
                 Some(key) => {
                     entries.insert(key, entry.value);
                 }
-                None => self.merge(&mut entries, entry.value)?,
+                None => {
+                    let maps = self.to_merge(entry.value)?;
+                    merged.extend(maps.keys().cloned());
+                    entries.extend(maps);
+                }
             }
         }
     }
@@ -170,7 +200,8 @@ impl<'a> Composer<'a> {
     }
 
     /// `<<` overwrites the keys above it. In a list of maps, the first one wins.
-    fn merge(&self, entries: &mut Map<String, Value>, merged: Value) -> Result<(), Error> {
+    fn to_merge(&self, merged: Value) -> Result<Map<String, Value>, Error> {
+        let mut entries = Map::new();
         let maps = match merged {
             Value::Array(maps) => maps,
             map => vec![map],
@@ -181,7 +212,7 @@ impl<'a> Composer<'a> {
             };
             entries.extend(map);
         }
-        Ok(())
+        Ok(entries)
     }
 
     fn alias(&mut self, anchor: usize, depth: usize) -> Result<YamlNode, Error> {

@@ -61,6 +61,7 @@ async fn converge(env: &Env<'_>, memory: &mut ChainMemory) -> Result<Completed, 
     last_ready::note(in_force.ok(), &health, chain.is_done_after(Plan), &mut memory.progress.last_ready);
 
     Ok(Completed {
+        pins: resolutions.ok().map(|it| it.pin_statuses(env.key().namespace())),
         outcomes: chain.into_outcomes(),
         observed_profile: profile.output.and_then(|it| it.digest),
         plan: plan.output,

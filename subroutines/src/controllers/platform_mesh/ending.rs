@@ -1,7 +1,7 @@
 //! What the chain gives to the status.
 
 use jiff::Timestamp;
-use platform_mesh_api::KcpWorkspace;
+use platform_mesh_api::{KcpWorkspace, PinStatus};
 
 use super::subroutines::plan;
 use crate::object::Key;
@@ -23,7 +23,8 @@ pub(super) struct Completed {
     /// `None` while Plan is switched off.
     pub plan: Option<plan::PlanOutput>,
     pub last_ready: Option<i64>,
-    /// `None` if they are not known.
+    /// These two are `None` if they are not known.
+    pub pins: Option<Vec<PinStatus>>,
     pub workspaces: Option<Vec<KcpWorkspace>>,
     /// The releases that Flux or Argo CD has given up on.
     pub stalled: Vec<Blocked>,

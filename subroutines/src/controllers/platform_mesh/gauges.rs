@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use metrics::Label;
-use platform_mesh_api::PlatformMeshStatus;
+use platform_mesh_api::{PinStatus, PlatformMeshStatus};
 
 use crate::object::Key;
 use crate::runtime::{GaugeFamily, Sample};
@@ -17,6 +17,8 @@ const CONTESTED: GaugeFamily =
 const PLAN_WAITING: GaugeFamily = ("plan_waiting", "1 while a plan waits for approval.");
 const PENDING_REMOVAL: GaugeFamily =
     ("pending_removal", "1 for each release whose removal waits for approval.");
+const PINNED: GaugeFamily =
+    ("pinned", "1 for each Resource that is pinned, with its version and the one that OCM offers.");
 const REVISION: GaugeFamily = ("revision", "The revision in force.");
 const TOKEN_EXPIRY: GaugeFamily =
     ("token_expiry_timestamp_seconds", "When the token in each kubeconfig Secret expires.");
@@ -49,6 +51,15 @@ pub(super) fn samples(
     add(PLAN_WAITING, &[], status.plan.is_some().into());
     for release in status.plan.iter().flat_map(|plan| &plan.removals) {
         add(PENDING_REMOVAL, &[("release", release)], 1.0);
+    }
+    for PinStatus { resource, component, version, offered } in &status.pins {
+        let labels = [
+            ("resource", resource),
+            ("component", component),
+            ("version", version),
+            ("offered", offered),
+        ];
+        add(PINNED, &labels.map(|(key, value)| (key, value.as_str())), 1.0);
     }
     if let Some(revision) = status.revision {
         add(REVISION, &[], revision as f64);

@@ -8,6 +8,7 @@ use super::env::Env;
 use super::owners::owner_of;
 use crate::go_operator::Claims;
 use crate::model::health::{Health, ReleaseObjects, State};
+use crate::model::managers::is_from_a_platform;
 use crate::model::managers::is_from_a_profile;
 use crate::model::owner::Owner;
 use crate::model::profile::Blueprint;
@@ -54,7 +55,8 @@ pub(super) async fn own_objects(
             listed => candidates.extend(listed?.into_iter().map(|live| (kind, live))),
         }
     }
-    candidates.retain(|(_, live)| !live.deleting && env.applier.owns(live));
+    candidates
+        .retain(|(_, live)| !live.deleting && is_from_a_platform(live) && env.applier.owns(live));
 
     let meshes = env.applier.peers().all().len();
     let claims = Claims::new(candidates.iter().map(|(_, live)| &**live), meshes);

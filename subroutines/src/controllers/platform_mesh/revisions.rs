@@ -131,8 +131,16 @@ impl<'a> Revisions<'a> {
         next: Next,
         progress: RevisionProgress,
     ) -> Result<(), Blocked> {
-        let Next { content, cause, counts, split_from, added_since_split, lost_settings, approval } =
-            next;
+        let Next {
+            content,
+            cause,
+            counts,
+            version,
+            split_from,
+            added_since_split,
+            lost_settings,
+            approval,
+        } = next;
         if env.applier.mode() == Mode::Observe {
             let message = format!("a change waits for spec.suspend to end: {counts}");
             return Err(Blocked::new(Reason::Suspended, message));
@@ -155,6 +163,7 @@ impl<'a> Revisions<'a> {
             created,
             cause,
             counts,
+            version,
             content,
             retired,
             reclaimed,

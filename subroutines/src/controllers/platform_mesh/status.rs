@@ -10,7 +10,7 @@ use platform_mesh_api::{
 
 use super::components::StatesByComponent;
 use super::ending::{Completed, Stopped};
-use super::revisions::shown_number;
+use super::revisions::{InForce, shown_number};
 use crate::base::text::clipped;
 use crate::model::content::Revision;
 use crate::object::Key;
@@ -43,6 +43,13 @@ pub(super) fn after_completed(
         conditions.finish(cause.as_ref(), Blocked::any_of(pass.stalled).err().as_ref());
 
     let in_force = pass.plan.as_ref().and_then(|plan| plan.in_force.as_ref().ok());
+    let version = match in_force {
+        Some(InForce { revision, .. }) => {
+            let confirmed = pass.plan.as_ref().and_then(|plan| plan.version.clone());
+            confirmed.or_else(|| revision.version_in_force(mesh.status.as_ref()))
+        }
+        None => before.version,
+    };
     let (revision, components) = match in_force.map(|it| &*it.revision) {
         Some(revision) => (Some(shown_number(revision, mesh)), components(Some(revision), states)),
         // When the revisions cannot be read, what is known about them must not be wiped.
@@ -54,6 +61,8 @@ pub(super) fn after_completed(
         observed_profile: pass.observed_profile,
         conditions,
         revision,
+        version,
+        pins: pass.pins.unwrap_or(before.pins),
         last_ready_revision: pass.last_ready,
         held_by_rollback: pass.plan.as_ref().is_some_and(|plan| plan.is_held_by_rollback),
         plan: pass.plan.and_then(|plan| plan.waiting).map(|change| change.status()),

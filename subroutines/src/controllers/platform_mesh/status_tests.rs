@@ -20,7 +20,13 @@ use crate::runtime::Blocked;
 use crate::runtime::chain::Done;
 
 fn plan(in_force: Result<InForce, Blocked>) -> Option<PlanOutput> {
-    Some(PlanOutput { in_force, waiting: None, is_held_by_rollback: false, recovery: None })
+    Some(PlanOutput {
+        in_force,
+        waiting: None,
+        is_held_by_rollback: false,
+        version: None,
+        recovery: None,
+    })
 }
 
 /// A pass with revision 2 in force, in which `blockers` hold subroutines A, B and so on.

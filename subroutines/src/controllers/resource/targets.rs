@@ -6,7 +6,7 @@ use std::sync::Arc;
 use platform_mesh_api::Reason;
 
 use crate::model::managers::is_from_a_profile;
-use crate::model::ocm::{Pin, Role};
+use crate::model::ocm::{ResolvedArtifact, Role};
 use crate::model::profile::ReleaseIndex;
 use crate::model::release;
 use crate::object::{Key, Live, ObjectRef};
@@ -18,7 +18,7 @@ pub(super) struct UserResource {
     pub resource: Arc<Live>,
     pub role: Role,
     /// What it has resolved.
-    pub pin: Option<Arc<Pin>>,
+    pub resolved: Option<Arc<ResolvedArtifact>>,
     /// It had a result, and OCM is looking for another or has failed to.
     pub is_in_doubt: bool,
     /// A profile has it, and aims it at a release outside the platform.
@@ -128,7 +128,7 @@ impl Platforms {
         let input = UserResource {
             resource: resource.clone(),
             role: role.clone(),
-            pin: answer.ok(),
+            resolved: answer.ok(),
             is_in_doubt,
             is_in_a_profile: maker.is_some(),
             is_beside_a_mesh: !beside.is_empty(),

@@ -27,6 +27,13 @@ pub(super) async fn apply(
 ) -> Result<(), Blocked> {
     let Some(kind) = release::find(target.kind) else { return Ok(()) };
     let Some(edit) = version_edit(target, inputs)? else { return Ok(()) };
+    // A new chart must not meet its old image, so the images are checked before the source moves.
+    if let Some(set_versions) = kind.set_versions.filter(|_| !edit.images.is_empty())
+        && let Some(live) = applier.reader.get(infra, target).await?
+    {
+        let misfit = |why| Blocked::invalid(format!("an image does not fit {target}: {why}"));
+        set_versions(&mut live.decode_named(target)?, &edit).map_err(misfit)?;
+    }
     let flux_chart = edit.chart.filter(|_| kind.technology == Technology::Flux);
     if let Some(source) = flux_chart.and_then(|chart| flux::source(&target.key, chart)) {
         check_source_is_ours(applier, infra, &source).await?;
@@ -37,8 +44,15 @@ pub(super) async fn apply(
         }
     }
     if let Some(set_versions) = kind.set_versions {
-        let digest = Digest::of_parts(inputs.iter().map(|it| format!("{:?}", (&it.role, &it.pin))));
-        applier.edit(infra, target, digest, &|it: &mut Value| set_versions(it, &edit)).await?;
+        let digest =
+            Digest::of_parts(inputs.iter().map(|it| format!("{:?}", (&it.role, &it.resolved))));
+        let change = |release: &mut Value| {
+            let mut edited = release.clone();
+            if set_versions(&mut edited, &edit).is_ok() {
+                *release = edited;
+            }
+        };
+        applier.edit(infra, target, digest, &change).await?;
     }
     Ok(())
 }
@@ -73,19 +87,19 @@ fn version_edit<'a>(
         return Err(Blocked::invalid(message));
     }
     // A new chart must not meet its old image.
-    if inputs.iter().any(|it| it.is_in_doubt) || inputs.iter().all(|it| it.pin.is_none()) {
+    if inputs.iter().any(|it| it.is_in_doubt) || inputs.iter().all(|it| it.resolved.is_none()) {
         return Ok(None);
     }
-    let image = |input: &'a UserResource| match (&input.role, &input.pin) {
-        (Role::Image(role), Some(pin)) => Some((role, &pin.artifact)),
+    let image = |input: &'a UserResource| match (&input.role, &input.resolved) {
+        (Role::Image(role), Some(resolved)) => Some((role, &resolved.artifact)),
         _ => None,
     };
     Ok(Some(VersionEdit {
-        chart: chart.and_then(|chart| chart.pin.as_ref()).map(|pin| &pin.artifact),
+        chart: chart.and_then(|chart| chart.resolved.as_ref()).map(|resolved| &resolved.artifact),
         images: inputs.iter().filter_map(image).collect(),
         // It must not start on some of its versions.
         unsuspend: inputs.iter().any(|it| it.role.unsuspends())
-            && inputs.iter().all(|it| it.pin.is_some()),
+            && inputs.iter().all(|it| it.resolved.is_some()),
     }))
 }
 
@@ -94,7 +108,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::ocm::Pin;
+    use crate::model::ocm::ResolvedArtifact;
     use crate::object::{Kind, Live};
 
     fn input(artifact: &str, is_resolved: bool, is_in_doubt: bool) -> UserResource {
@@ -102,12 +116,13 @@ mod tests {
         let metadata = json!({"namespace": "home", "name": "a", "annotations": annotations});
         let resource = Arc::new(Live::from_value(&json!({"metadata": metadata})).unwrap());
         let role = resource.as_resource().role.clone().unwrap().unwrap();
-        let pin =
-            is_resolved.then(|| Pin { lookup: Digest::of(""), artifact: Artifact::Nothing }.into());
+        let resolved = is_resolved.then(|| {
+            ResolvedArtifact { lookup: Digest::of(""), artifact: Artifact::Nothing }.into()
+        });
         UserResource {
             resource,
             role,
-            pin,
+            resolved,
             is_in_doubt,
             is_in_a_profile: false,
             is_beside_a_mesh: false,

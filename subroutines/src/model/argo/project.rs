@@ -1,8 +1,9 @@
 //! The AppProject, which says where Applications may come from and install to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use platform_mesh_api::OPERATOR_CREATED_LABEL;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
@@ -18,34 +19,35 @@ pub(crate) struct ProjectSpec {
 }
 
 /// Where an Application installs.
+#[derive(Serialize)]
 pub(crate) struct Destination {
     pub namespace: String,
     pub server: String,
 }
 
-/// The project for these Applications of a PlatformMesh in the namespace `home`.
+/// The project for these Applications, each with its `destination`, of a PlatformMesh in the namespace `home`.
 pub(crate) fn render<'a>(
     ProjectSpec { namespace, server }: &ProjectSpec,
     home: &str,
-    applications: impl Iterator<Item = (&'a Key, &'a Destination)>,
+    applications: impl Iterator<Item = (&'a Key, Value)>,
 ) -> DesiredObject {
-    let server = server.as_str();
-    let (mut destinations, mut sources) = (BTreeSet::new(), BTreeSet::new());
+    let (mut destinations, mut sources) = (BTreeMap::new(), BTreeSet::new());
     for (key, destination) in applications {
-        destinations.insert((destination.namespace.as_str(), destination.server.as_str()));
+        let order = ["namespace", "server", "name"]
+            .map(|field| destination[field].as_str().map(str::to_owned));
+        destinations.insert(order, destination);
         sources.insert(key.namespace());
     }
 
-    let fixed = [home, "kube-system", "etcd-druid-system"].map(|namespace| (namespace, server));
-    let destinations = without_repeats(fixed.into_iter().chain(destinations))
-        .into_iter()
-        .map(|(namespace, server)| json!({"namespace": namespace, "server": server}));
+    let fixed = [home, "kube-system", "etcd-druid-system"]
+        .map(|namespace| json!({"namespace": namespace, "server": server}));
+    let destinations = without_repeats(fixed.into_iter().chain(destinations.into_values()));
     let spec = json!({
         // As in installed clusters, so that a takeover finds no difference.
         "description": "Default project for platform-mesh runtime cluster",
         "sourceRepos": ["*"],
         "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
-        "destinations": destinations.collect::<Value>(),
+        "destinations": destinations,
         "sourceNamespaces": without_repeats([home].into_iter().chain(sources)),
     });
     let body = json!({"metadata": {"labels": {OPERATOR_CREATED_LABEL: "true"}}, "spec": spec});

@@ -6,14 +6,18 @@ pub(crate) mod status;
 
 pub(crate) use source::{SOURCE_KINDS, SOURCE_VERSION, index_request, source};
 
+use crate::model::ocm::USE_A_PIN;
 use crate::object::Rules;
 
 /// The annotation that makes Flux reconcile an object at once.
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 /// For every kind of Flux's. A request to reconcile is made once, and is never desired state.
-pub(crate) const RULES: Rules =
-    Rules { ignored: &[&["metadata", "annotations", REQUESTED_AT]], ..Rules::DEFAULT };
+pub(crate) const RULES: Rules = Rules {
+    ignored: &[&["metadata", "annotations", REQUESTED_AT]],
+    is_stamped: true,
+    ..Rules::DEFAULT
+};
 
 pub(crate) const SOURCE_RULES: Rules = Rules {
     // Flux prefers some of them to the tag.
@@ -23,5 +27,9 @@ pub(crate) const SOURCE_RULES: Rules = Rules {
         &["spec", "ref", "name"],
         &["spec", "ref", "branch"],
     ],
+    reserved: &[(&["ref"], USE_A_PIN), (&["suspend"], USE_A_PIN)],
+    spec_keys: "accessFrom certSecretRef ignore include insecure interval layerSelector \
+        passCredentials provider proxySecretRef recurseSubmodules ref secretRef serviceAccountName \
+        sparseCheckout suspend timeout type url verify",
     ..RULES
 };

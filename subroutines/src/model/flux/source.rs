@@ -6,7 +6,7 @@ use super::REQUESTED_AT;
 use crate::base::path::Path;
 use crate::model::ocm::Artifact;
 use crate::object::{
-    ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, Undecodable, test_operation,
+    ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, Undecodable, annotate_operations,
 };
 
 pub(crate) const SOURCE_KINDS: [Kind; 3] =
@@ -64,14 +64,9 @@ pub(crate) fn index_request(
     }
     let object: Value =
         repository.decode_named(format_args!("HelmRepository {}", repository.key))?;
-    let mut operations = Vec::new();
-    if !object["metadata"]["annotations"].is_object() {
-        let annotations = "/metadata/annotations";
-        operations.push(test_operation(annotations, Value::Null));
-        operations.push(json!({"op": "add", "path": annotations, "value": {}}));
-    }
+    let has_annotations = object["metadata"]["annotations"].is_object();
+    let operations = annotate_operations(has_annotations, REQUESTED_AT, token);
     let path = Path::of(["metadata", "annotations", REQUESTED_AT]);
-    operations.push(json!({"op": "add", "path": path.pointer(), "value": token}));
     Ok(Some(ControllerRequest { field: path.to_string(), operations }))
 }
 
@@ -89,6 +84,6 @@ mod tests {
     fn an_index_is_asked_for_once_and_no_other_annotation_is_lost() {
         assert_eq!(request(json!({REQUESTED_AT: "1.2.0-3"})), None);
         assert_eq!(request(json!({REQUESTED_AT: "1.1.0-2"})).unwrap(), ["add"]);
-        assert_eq!(request(Value::Null).unwrap(), ["test", "add", "add"]);
+        assert_eq!(request(Value::Null).unwrap(), ["test", "add"]);
     }
 }

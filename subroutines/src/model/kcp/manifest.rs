@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::variables::{IDP_WEBHOOK_CA, Variables};
 use super::{Address, WorkspacePath, toggles};
-use crate::base::template::{Stopwatch, Templates};
+use crate::base::template::{Code, Templates};
 use crate::base::yaml;
 use crate::object::Kind;
 
@@ -69,8 +69,8 @@ pub(crate) struct Manifests {
 
 impl Renderer {
     /// One broken file fails the whole tree, so that a mistake changes nothing.
-    pub fn render(&self, folders: &[Folder], stopwatch: Stopwatch) -> Result<Manifests, String> {
-        let (mut content, mut templates) = (Manifests::default(), Templates::new(stopwatch));
+    pub fn render(&self, folders: &[Folder]) -> Result<Manifests, String> {
+        let (mut content, mut templates) = (Manifests::default(), Templates::default());
         for Folder { workspace, files } in folders {
             let mut stage = Vec::new();
             for file in files {
@@ -98,8 +98,9 @@ impl Renderer {
         workspace: &WorkspacePath,
         file: &ManifestFile,
     ) -> Result<Vec<Manifest>, String> {
-        let text =
-            templates.render(&file.text, &[&self.variables.0]).map_err(|it| it.to_string())?;
+        let text = templates
+            .render(&Code::of(&file.text), &[&self.variables.0])
+            .map_err(|it| it.to_string())?;
         let documents =
             yaml::documents(&text).map_err(|error| format!("once rendered, {error}"))?;
         let mut manifests = Vec::new();
@@ -222,7 +223,7 @@ mod tests {
         let files = files.iter().enumerate().map(file).collect();
         let (variables, features, extra_bindings) = Default::default();
         let renderer = Renderer { variables, unknown: unknown.into(), features, extra_bindings };
-        renderer.render(&[Folder { workspace: WorkspacePath::root(), files }], Stopwatch::none())
+        renderer.render(&[Folder { workspace: WorkspacePath::root(), files }])
     }
 
     fn object(kind: &str, name: &str) -> String {

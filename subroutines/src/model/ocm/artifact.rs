@@ -62,7 +62,7 @@ pub(crate) struct Coordinates {
 
 /// An artifact, and the spec that resolved to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Pin {
+pub(crate) struct ResolvedArtifact {
     /// Digest of the Resource's spec: tells a version bump from a spec change.
     pub lookup: Digest,
     pub artifact: Artifact,
@@ -95,7 +95,7 @@ impl Need {
     }
 
     /// The same need under `spec.pinChartDigests`.
-    pub fn pinned(self) -> Self {
+    pub fn with_digest(self) -> Self {
         match self {
             Self::FluxChart(SourceKind::Oci) => Self::PinnedFluxChart,
             Self::ArgoChart => Self::PinnedArgoChart,

@@ -3,41 +3,202 @@
 use serde_json::{Map, Value};
 
 use super::{Artifact, Coordinates, ImageRole};
+use crate::base::json::is_on;
+use crate::base::path::{Path, Step};
 
-/// Sets the tag at the role's path and, where OCM gave them, the coordinates beside it.
-pub(crate) fn inject(values: &mut Value, role: &ImageRole, artifact: &Artifact) {
-    let Artifact::Image { tag, coordinates } = artifact else { return };
-    let Some((leaf, parents)) = role.path.split_last() else { return };
-    let image = parents
-        .iter()
-        .fold(as_map(values), |map, key| as_map(map.entry(key.as_str()).or_insert(Value::Null)));
-    image.insert(leaf.clone(), tag.as_str().into());
+/// Deeper values would be refused on the way back from the server.
+const MAX_PATH_STEPS: usize = 32;
 
-    let Some(Coordinates { registry, repository, digest }) = coordinates else { return };
-    let beside = if role.combined {
-        [None, Some(format!("{registry}/{repository}")), None]
-    } else {
-        [Some(registry.clone()), Some(repository.clone()), digest.clone()]
-    };
-    let names = ["registry", "repository", "digest"];
-    if names.contains(&leaf.as_str()) {
-        return;
+/// Reads the setting `path`. A number between dots is a key here: only the values tell whether it
+/// means an item of a list.
+pub(super) fn parse_path(text: &str) -> Result<Path, &'static str> {
+    const EXPECTED: &str = r"the setting `path` must be up to 32 steps, like helpers[0].image.tag or labels.example\.com/version";
+    let (mut steps, mut rest) = (Vec::new(), text);
+    while steps.len() < MAX_PATH_STEPS {
+        let (step, after) = match rest.strip_prefix('[') {
+            Some(inside) => bracketed(inside),
+            None if steps.is_empty() => key(rest),
+            None => rest.strip_prefix('.').and_then(key),
+        }
+        .ok_or(EXPECTED)?;
+        steps.push(step);
+        if after.is_empty() {
+            return Ok(Path(steps));
+        }
+        rest = after;
     }
-    for (name, value) in names.into_iter().zip(beside) {
-        match value {
-            Some(value) => image.insert(name.into(), value.into()),
-            None => image.remove(name),
-        };
+    Err(EXPECTED)
+}
+
+/// `0]` or `"key"]`, as messages write them.
+fn bracketed(text: &str) -> Option<(Step, &str)> {
+    match text.strip_prefix('"') {
+        Some(quoted) => quoted.split_once("\"]").map(|(key, rest)| (Step::Key(key.into()), rest)),
+        None => {
+            text.split_once(']').and_then(|(n, rest)| Some((Step::Index(n.parse().ok()?), rest)))
+        }
     }
 }
 
-/// An image wins over the profile, so whatever stands in its way becomes a map.
-fn as_map(value: &mut Value) -> &mut Map<String, Value> {
-    match value {
-        Value::Object(map) => map,
-        other => {
-            *other = Map::new().into();
-            as_map(other)
+/// A backslash makes the next character a part of the key, as in Helm's `--set`.
+fn key(text: &str) -> Option<(Step, &str)> {
+    let (mut key, mut chars) = (String::new(), text.chars());
+    while !chars.as_str().is_empty() && !chars.as_str().starts_with(['.', '[']) {
+        key.push(chars.next().filter(|c| *c != '\\').or_else(|| chars.next())?);
+    }
+    (!key.is_empty()).then_some((Step::Key(key), chars.as_str()))
+}
+
+/// Where in `values` the tag goes. The error says why it cannot go there without destroying
+/// something. An empty value of any type is only a placeholder.
+pub(crate) fn place(values: &Value, path: &Path) -> Result<Path, String> {
+    let (mut value, mut place) = (values, Path::of(["values"]));
+    for step in &path.0 {
+        let step = match (step, value) {
+            (Step::Key(key), Value::Array(items)) if !items.is_empty() => {
+                key.parse().map_or_else(|_| step.clone(), Step::Index)
+            }
+            _ => step.clone(),
+        };
+        value = match &step {
+            Step::Key(key) if value.is_object() || !is_on(value) => &value[key],
+            Step::Key(_) => return Err(format!("its `path` leads into {place}, which is no map")),
+            // Helm replaces lists whole, so one item cannot be set in the chart's own list.
+            Step::Index(index) => value.get(index).ok_or_else(|| {
+                format!(
+                    "its `path` needs item {index} of {place}; put the whole list into the values"
+                )
+            })?,
+        };
+        place.0.push(step);
+    }
+    if !can_be_replaced(value) {
+        return Err(format!("its `path` ends at {place}, which is a map or a list"));
+    }
+    Ok(Path(place.0.split_off(1)))
+}
+
+/// The images of one release that do not fit into its `values`, each with the reason. Of two that are
+/// in each other's way, it is the later one.
+pub(crate) fn misfits<'a, T>(
+    values: &Value,
+    images: impl Iterator<Item = (T, &'a ImageRole)>,
+) -> Vec<(T, String)> {
+    let (mut taken, mut misfits) = (Vec::<Path>::new(), Vec::new());
+    for (image, role) in images {
+        let is_nested =
+            |a: &Path, b: &Path| a != b && (a.0.starts_with(&b.0) || b.0.starts_with(&a.0));
+        match place(values, &role.path) {
+            Err(why) => misfits.push((image, why)),
+            Ok(own) => match taken.iter().find(|other| is_nested(other, &own)) {
+                Some(other) => misfits.push((
+                    image,
+                    format!("its `path` overlaps {other}, where another image goes"),
+                )),
+                None => taken.push(own),
+            },
+        }
+    }
+    misfits
+}
+
+fn can_be_replaced(value: &Value) -> bool {
+    !is_on(value) || !(value.is_object() || value.is_array())
+}
+
+/// Sets the tag at the role's path and, where OCM gave them, the coordinates beside it. Returns the
+/// places that it has set.
+pub(crate) fn inject(
+    values: &mut Value,
+    role: &ImageRole,
+    artifact: &Artifact,
+) -> Result<Vec<Path>, String> {
+    let mut parents = place(values, &role.path)?;
+    let (Artifact::Image { tag, coordinates }, Some(leaf)) = (artifact, parents.0.pop()) else {
+        return Ok(Vec::new());
+    };
+    let image = parents.0.iter().fold(values, enter);
+    *enter(image, &leaf) = tag.as_str().into();
+    let mut set = vec![parents.join(std::slice::from_ref(&leaf))];
+
+    let names = ["registry", "repository", "digest"];
+    if let Some(Coordinates { registry, repository, digest }) = coordinates
+        && let (Step::Key(leaf), Value::Object(image)) = (leaf, image)
+        && !names.contains(&leaf.as_str())
+    {
+        let beside = if role.combined {
+            [None, Some(format!("{registry}/{repository}")), None]
+        } else {
+            [Some(registry.clone()), Some(repository.clone()), digest.clone()]
+        };
+        for (name, value) in names.into_iter().zip(beside) {
+            if image.get(name).is_none_or(can_be_replaced) {
+                image.remove(name);
+                set.extend(value.is_some().then(|| parents.join(&[Step::Key(name.into())])));
+                image.extend(value.map(|value| (name.to_owned(), value.into())));
+            }
+        }
+    }
+    Ok(set)
+}
+
+/// `step` is one that [`place`] has allowed.
+fn enter<'a>(value: &'a mut Value, step: &Step) -> &'a mut Value {
+    match step {
+        Step::Index(index) => &mut value[index],
+        Step::Key(key) => {
+            if !value.is_object() {
+                *value = Map::new().into();
+            }
+            &mut value[key]
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::ocm::Role;
+
+    fn injected(path: &str, mut values: Value) -> Result<Value, String> {
+        let settings = [("artifact", "image"), ("path", path)];
+        let setting = |key: &str| settings.iter().find(|it| it.0 == key).map(|it| it.1);
+        let Some(Role::Image(role)) = Role::of("a", setting)? else { unreachable!() };
+        inject(&mut values, &role, &Artifact::Image { tag: "new".into(), coordinates: None })?;
+        Ok(values)
+    }
+
+    #[test]
+    fn a_path_reaches_into_lists_and_dotted_keys() {
+        let helpers = |tag| json!({"helpers": [{"image": {"tag": tag}}, {"name": "logs"}]});
+        for path in ["helpers.0.image.tag", "helpers[0].image.tag"] {
+            assert_eq!(injected(path, helpers("old")), Ok(helpers("new")));
+        }
+        let labels = |version| json!({"labels": {"example.com/version": version}});
+        for path in [r"labels.example\.com/version", r#"labels["example.com/version"]"#] {
+            assert_eq!(injected(path, labels("old")), Ok(labels("new")));
+        }
+        assert_eq!(injected("tags[1]", json!({"tags": [1, 2]})), Ok(json!({"tags": [1, "new"]})));
+        assert_eq!(injected("a.0", json!({"a": ""})), Ok(json!({"a": {"0": "new"}})));
+    }
+
+    #[test]
+    fn a_path_replaces_no_value_of_another_type() {
+        for (path, values, cause) in [
+            ("image.tag", json!({"image": "nginx:1"}), "values.image, which is no map"),
+            ("list.tag", json!({"list": [1]}), "values.list, which is no map"),
+            ("image", json!({"image": {"tag": "old"}}), "values.image, which is a map or a list"),
+            ("list.1.tag", json!({"list": [1]}), "needs item 1 of values.list"),
+            ("list[0].tag", Value::Null, "needs item 0 of values.list"),
+            ("map[0]", json!({"map": {"0": 1}}), "needs item 0 of values.map"),
+        ] {
+            let error = injected(path, values).unwrap_err();
+            assert!(error.contains(cause), "{path}: {error}");
+        }
+        for path in ["a..b", "a.", ".a", "a[x]", "a[0", "a[0]b", r"a\", &["a"; 33].join(".")] {
+            assert!(injected(path, Value::Null).unwrap_err().contains("must be up to"), "{path}");
         }
     }
 }

@@ -3,19 +3,30 @@
 mod artifact;
 mod failures;
 pub(crate) mod images;
+mod pin;
 mod reference;
 mod role;
 mod summary;
 
 mod view;
 
-pub(crate) use artifact::{Artifact, Coordinates, Need, Pin};
+pub(crate) use artifact::{Artifact, Coordinates, Need, ResolvedArtifact};
 pub(crate) use failures::Failures;
+pub(crate) use pin::{Pinned, pin_name};
 pub(crate) use role::{ImageRole, Role, SourceKind, Target};
-pub use summary::{Resolution, ResourceSummary};
+pub use summary::{Resolution, ResourceSummary, platform_version};
 pub(crate) use view::{ResourceView, Unresolved};
 
 use crate::object::Rules;
 
-pub(crate) const RESOURCE_RULES: Rules =
-    Rules { is_default: |field, _| field == ["spec", "ocmConfig", "policy"], ..Rules::DEFAULT };
+/// The remedies for an overlay that sets a version, or Helm values.
+pub(crate) const USE_A_PIN: &str = "OCM gives the version, and spec.pins can replace it";
+pub(crate) const USE_VALUES: &str = "use the component's `values`";
+
+pub(crate) const RESOURCE_RULES: Rules = Rules {
+    is_stamped: true,
+    is_default: |field, _| field == ["spec", "ocmConfig", "policy"],
+    reserved: &[(&["suspend"], USE_A_PIN)],
+    spec_keys: "additionalStatusFields componentRef ocmConfig resource suspend verificationPolicy",
+    ..Rules::DEFAULT
+};

@@ -1,11 +1,11 @@
 //! What a Resource's annotations and labels ask for.
 
 use super::Need;
+use super::images::parse_path;
 use crate::base::names::{NAMESPACE, OBJECT_NAME};
+use crate::base::path::Path;
 use crate::model::technology::Technology;
-
-/// Deeper values would be refused on the way back from the server.
-const MAX_PATH_STEPS: usize = 32;
+use crate::object::Kind;
 
 /// The release that a Resource sets versions in.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +24,7 @@ pub(crate) enum Role {
 pub(crate) struct ImageRole {
     pub release: Target,
     /// Where in the values the tag goes. Never empty.
-    pub path: Vec<String>,
+    pub path: Path,
     /// The chart has no separate value for the registry.
     pub combined: bool,
     pub unsuspend: bool,
@@ -40,6 +40,15 @@ pub(crate) enum SourceKind {
 }
 
 impl SourceKind {
+    /// Flux's source for it.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Oci => Kind::OCI_REPOSITORY,
+            Self::Helm => Kind::HELM_REPOSITORY,
+            Self::Git => Kind::GIT_REPOSITORY,
+        }
+    }
+
     /// The value of the setting `repo`.
     pub fn setting(self) -> &'static str {
         match self {
@@ -69,7 +78,7 @@ impl Role {
             }),
             Some("image") => Some(Self::Image(ImageRole {
                 release: Target::parse(setting("for").unwrap_or(stem))?,
-                path: value_path(setting("path").unwrap_or("image.tag"))?,
+                path: parse_path(setting("path").unwrap_or("image.tag"))?,
                 combined: setting("image-ref") == Some("combined"),
                 unsuspend,
                 for_flux: matches!(source, Some(SourceKind::Oci | SourceKind::Helm)),
@@ -108,12 +117,4 @@ impl Target {
         }
         Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned() })
     }
-}
-
-fn value_path(text: &str) -> Result<Vec<String>, &'static str> {
-    let steps: Vec<String> = text.split('.').map(str::to_owned).collect();
-    if steps.len() > MAX_PATH_STEPS || steps.iter().any(String::is_empty) {
-        return Err("the setting `path` must be up to 32 keys with dots between them");
-    }
-    Ok(steps)
 }

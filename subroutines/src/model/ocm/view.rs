@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Coordinates, Need, Pin, RESOURCE_RULES, Role};
+use super::{Coordinates, Need, RESOURCE_RULES, ResolvedArtifact, Role};
 use crate::base::digest::Digest;
 use crate::object::Live;
 use crate::object::redact::controller_message;
@@ -16,7 +16,7 @@ use crate::object::redact::controller_message;
 const DEFAULT_VERSION_PATH: &str = "status.resource.version";
 
 /// What OCM has said about a Resource's current spec.
-pub(crate) type Answer = Result<Arc<Pin>, Unresolved>;
+pub(crate) type Answer = Result<Arc<ResolvedArtifact>, Unresolved>;
 
 /// Why a Resource has nothing that can be delivered.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -100,7 +100,7 @@ impl ResourceView {
         Self { role, spec_digest, status, last_answer: Mutex::new(None) }
     }
 
-    /// The `lookup` of every pin that this spec resolves to.
+    /// The `lookup` of every artifact that this spec resolves to.
     pub fn lookup(&self, need: Need) -> Digest {
         Digest::of_parts([&self.spec_digest.bytes(), need.tag().as_bytes()])
     }
@@ -123,7 +123,9 @@ impl ResourceView {
             return answer.clone();
         }
         let answer = match self.status.as_ref().map(|status| need.extract(status)) {
-            Ok(Ok(artifact)) => Ok(Arc::new(Pin { lookup: self.lookup(need), artifact })),
+            Ok(Ok(artifact)) => {
+                Ok(Arc::new(ResolvedArtifact { lookup: self.lookup(need), artifact }))
+            }
             Ok(Err(lacking)) => Err(Unresolved {
                 was_resolved: true,
                 ..Unresolved::failed(format!("its status lacks {lacking}"))

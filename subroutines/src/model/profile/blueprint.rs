@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
+use platform_mesh_api::Pin;
 use serde_json::Value;
 
 use super::component::ComponentSpec;
 use super::layers::merged_profile;
+use super::overlay::{self, warn_of_unused};
 use super::release_index::IndexEntry;
 use super::section::Section;
 use super::{
-    Input, Invalid, Problem, ReleaseIndex, ResourceBinding, Suppliers, dependencies, infra,
-    services,
+    Input, Invalid, Problem, ReleaseIndex, ResourceBinding, Suppliers, dependencies, infra, lint,
+    pins, services,
 };
 use crate::base::path::Path;
-use crate::base::template::Stopwatch;
+use crate::model::ocm::{Pinned, Role, images};
+
 use crate::model::argo::project::ProjectSpec;
 use crate::model::content::{PlatformSettings, RemovalPolicy};
 use crate::model::managers::is_from_a_profile;
@@ -36,6 +39,10 @@ pub struct Blueprint {
     /// The entries that are disabled and have a `removal`, so that one edit can set both.
     pub(crate) disabled: BTreeMap<Key, RemovalPolicy>,
     pub(crate) settings: PlatformSettings,
+    /// `spec.pins`, by Resource.
+    pub(crate) pins: BTreeMap<Key, Pin>,
+    /// The OCM Component whose version is the platform's.
+    ocm_component: Key,
     /// The operator's flags.
     pub(crate) flags: Settings,
     warnings: Vec<Problem>,
@@ -51,27 +58,26 @@ pub(super) struct Draft {
 
 impl Blueprint {
     /// Reads, templates, merges and checks the input.
-    pub fn read(input: Input<'_>, stopwatch: Stopwatch) -> Result<Self, Invalid> {
+    pub fn new(input: Input<'_>) -> Result<Self, Invalid> {
         let findings = Findings::default();
-        let profile = merged_profile(input, stopwatch, &findings)?;
-        let mut blueprint = Self::from_merged(&profile, input, &findings);
+        let (profile, mut about_texts) = merged_profile(input, &findings)?;
+        let blueprint = Self::from_merged(&profile, input, &findings);
 
         let (errors, warnings) = (findings.errors.take(), findings.warnings.take());
-        if errors.is_empty() && warnings.is_empty() {
-            return Ok(blueprint);
+        if !errors.is_empty() || !warnings.is_empty() {
+            let suppliers = Suppliers::new(input);
+            let locate = |(path, message)| suppliers.locate(&path, message);
+            if !errors.is_empty() {
+                return Err(Invalid(errors.into_iter().map(locate).collect()));
+            }
+            about_texts.extend(warnings.into_iter().map(locate));
         }
-        let suppliers = Suppliers::new(input);
-        let locate = |(path, message)| suppliers.locate(&path, message);
-        if !errors.is_empty() {
-            return Err(Invalid(errors.into_iter().map(locate).collect()));
-        }
-        blueprint.warnings = warnings.into_iter().map(locate).collect();
-        Ok(blueprint)
+        Ok(Self { warnings: about_texts, ..blueprint })
     }
 
     fn from_merged(profile: &Value, input: Input<'_>, findings: &Findings) -> Self {
         let root = Node::root(profile, findings);
-        root.warn_of_typos("infra components");
+        lint::misspelt_keys(&root);
         let (infra_node, services_node) = (root.get("infra"), root.get("components"));
         let infra = Section::read(&infra_node, input.namespace);
         let services = Section::read(&services_node, input.namespace);
@@ -79,8 +85,13 @@ impl Blueprint {
         let mut draft = Draft::default();
         infra::read(&infra_node, &infra, &mut draft);
         services::read(&services_node, &services, &mut draft);
+        for (node, section) in [(&infra_node, &infra), (&services_node, &services)] {
+            lint::unknown_keys(node, section.technology());
+            warn_of_unused(node, &kinds_of(section.technology()));
+        }
         let mut components = distinct(draft.components, findings);
         let without_release = draft.without_release.keys().cloned().collect();
+        lint::unknown_names(&components, &without_release, findings);
         dependencies::settle(&mut components, &without_release, findings);
         let mut disabled = draft.without_release;
         disabled.retain(|key, removal| !removal.is_default() && !components.contains_key(key));
@@ -92,10 +103,16 @@ impl Blueprint {
             components.values().flat_map(|c| c.bindings(&release_index, findings)).collect();
         if input.spec.pin_chart_digests {
             for binding in &mut bindings {
-                binding.need = binding.need.pinned();
+                binding.need = binding.need.with_digest();
             }
         }
+        check_image_paths(&components, &bindings, findings);
+        lint::overridden_tags(&components, &bindings, findings);
+        let has_services = components.values().any(|it| it.is_service);
+        let ocm = if has_services { &services.ocm } else { &infra.ocm };
         Self {
+            pins: pins::read(input, &bindings, findings),
+            ocm_component: Key::new(input.namespace, &ocm.component),
             project: project(&components, &infra, &services),
             components,
             release_index: Arc::new(release_index),
@@ -117,6 +134,22 @@ impl Blueprint {
         self.components.values().flat_map(|component| &component.lookups).map(|l| &l.object)
     }
 
+    /// The OCM Component whose version is the platform's. `None` if nothing follows OCM.
+    pub fn ocm_component(&self) -> Option<&Key> {
+        self.bindings.iter().any(|it| !self.can_do_without_ocm(it)).then_some(&self.ocm_component)
+    }
+
+    /// Whether the Resource has a pin with a location.
+    pub(crate) fn can_do_without_ocm(&self, binding: &ResourceBinding) -> bool {
+        let pin = self.pins.get(&binding.resource);
+        pin.is_some_and(|pin| Pinned::new(pin, binding.need).is_ok_and(|it| !it.needs_ocm()))
+    }
+
+    /// Whether `spec.pins` names this Resource.
+    pub fn is_pinned(&self, resource: &Key) -> bool {
+        self.pins.contains_key(resource)
+    }
+
     /// Each component, with its key in the merged profile.
     pub fn origins(&self) -> impl Iterator<Item = (&Key, &Path)> {
         self.components.values().map(|component| (&component.key, &component.origin))
@@ -131,12 +164,8 @@ impl Blueprint {
 
     /// Whether it has a component of the technology that a kind belongs to.
     pub(crate) fn may_use(&self, kind: Kind) -> bool {
-        let technology = match kind {
-            Kind::RESOURCE => return true,
-            Kind::APP_PROJECT => Technology::Argo,
-            _ => release::find(kind).map_or(Technology::Flux, |release| release.technology),
-        };
-        self.components.values().any(|component| component.technology == technology)
+        self.components.values().any(|component| is_for(kind, component.technology))
+            || kind == Kind::RESOURCE
     }
 
     /// The namespaces whose Resources may be inputs to the platform. `None` is all of them.
@@ -160,6 +189,52 @@ impl Blueprint {
         let role = view.role.as_ref().ok()?.as_ref()?;
         self.release_index.bind(&resource.key, role, self.flags.allow_cross_namespace_resources)
     }
+}
+
+/// Whether platforms of that technology have objects of this kind.
+fn is_for(kind: Kind, technology: Technology) -> bool {
+    match kind {
+        Kind::RESOURCE => true,
+        Kind::APP_PROJECT => technology == Technology::Argo,
+        _ => {
+            technology == release::find(kind).map_or(Technology::Flux, |release| release.technology)
+        }
+    }
+}
+
+fn kinds_of(technology: Technology) -> Vec<Kind> {
+    overlay::kinds().filter(|kind| is_for(*kind, technology)).collect()
+}
+
+fn check_image_paths(
+    components: &BTreeMap<Key, ComponentSpec>,
+    bindings: &[ResourceBinding],
+    findings: &Findings,
+) {
+    for (resource, why) in misfit_images(components, bindings.iter()) {
+        let mut lookups = components.values().flat_map(|component| &component.lookups);
+        if let Some(lookup) = lookups.find(|lookup| lookup.object.target().key == *resource) {
+            findings.error(lookup.origin.clone(), format!("Resource {}: {why}", resource.name()));
+        }
+    }
+}
+
+/// The image Resources whose `path` does not fit the values of their release, each with the reason.
+pub(crate) fn misfit_images<'a>(
+    components: &BTreeMap<Key, ComponentSpec>,
+    bindings: impl Iterator<Item = &'a ResourceBinding>,
+) -> Vec<(&'a Key, String)> {
+    let mut by_release = BTreeMap::<_, Vec<_>>::new();
+    for binding in bindings {
+        if let Role::Image(role) = &binding.role {
+            by_release.entry(&binding.release).or_default().push((&binding.resource, role));
+        }
+    }
+    let misfits = |(release, roles): (_, Vec<_>)| {
+        let values = components.get(release).and_then(|component| component.values.as_ref());
+        images::misfits(values.unwrap_or(&Value::Null), roles.into_iter())
+    };
+    by_release.into_iter().flat_map(misfits).collect()
 }
 
 /// Reports two entries that make the same object, and keeps the first.

@@ -1,17 +1,19 @@
 //! One infra entry or service, as the input describes it.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::lookup::Lookup;
+use super::overlay::{Overlays, warn_of_unused};
 use super::{ReleaseIndex, ResourceBinding};
 use crate::base::path::Path;
 use crate::model::content::{RemovalPolicy, Wave};
 use crate::model::node::{Findings, Node};
-use crate::model::ocm::Role;
+use crate::model::ocm::{Role, SourceKind};
 use crate::model::release::application::ArgoSpec;
 use crate::model::release::{Dependency, ReleaseSpec};
 use crate::model::technology::Technology;
-use crate::object::Key;
+use crate::object::{Key, Kind};
 
 /// An infra entry or service that is enabled.
 pub(crate) struct ComponentSpec {
@@ -31,6 +33,7 @@ pub(crate) struct ComponentSpec {
     pub wave: Option<Wave>,
     pub release: Option<Box<dyn ReleaseSpec>>,
     pub removal: RemovalPolicy,
+    pub overlays: Overlays,
 }
 
 /// The `removal` of an entry.
@@ -48,6 +51,34 @@ pub(super) fn removal_policy(entry: &Node<'_>) -> RemovalPolicy {
 }
 
 impl ComponentSpec {
+    /// Checks the overlay of its `entry`, and takes in what that says about the order of releases.
+    pub(super) fn checked(mut self, entry: &Node<'_>) -> Self {
+        warn_of_unused(entry, &self.kinds());
+        let kind = self.release.as_ref().map(|release| release.kind().kind);
+        if let Some(list) = kind.and_then(|kind| self.overlays.field(kind, "/spec/dependsOn")) {
+            match Option::<Vec<Dependency>>::deserialize(list) {
+                Ok(dependencies) => self.depends_on = dependencies,
+                Err(_) => {
+                    entry.error("`dependsOn` in its overlay must be a list of {name, namespace}")
+                }
+            }
+        }
+        self
+    }
+
+    /// The kinds that are written for it.
+    pub fn kinds(&self) -> Vec<Kind> {
+        let source = match self.lookups.first().and_then(|chart| chart.role.as_ref()) {
+            Some(Role::Chart { source, .. }) if self.technology == Technology::Flux => *source,
+            _ => None,
+        };
+        let release = self.release.as_ref().map(|release| release.kind().kind);
+        [Some(Kind::RESOURCE), source.map(SourceKind::kind), release]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
     /// Its release, if that is an Application.
     pub fn application(&self) -> Option<&ArgoSpec> {
         ArgoSpec::of(self.release.as_deref()?)

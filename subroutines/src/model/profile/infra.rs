@@ -3,7 +3,8 @@
 use super::blueprint::Draft;
 use super::component::{ComponentSpec, removal_policy};
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, WITHOUT_DIGEST, chart_labels, pairs};
-use super::section::{SECTION_KEYS, Section};
+use super::overlay::Overlays;
+use super::section::Section;
 use crate::base::duration::FLUX_DURATION;
 use crate::base::names::{HELM_RELEASE_NAME, NAMESPACE};
 use crate::model::argo::project::Destination;
@@ -15,9 +16,6 @@ use crate::model::release::kustomization::KustomizationSpec;
 use crate::model::release::{Dependency, ReleaseSpec};
 use crate::model::technology::Technology;
 use crate::object::Key;
-
-const ENTRY_KEYS: &str = "enabled name interval targetNamespace values ocmResourceName \
-    ocmComponentName kustomization syncWave syncOptions ignoreDifferences skipCrds removal";
 
 /// What sets one entry apart from the others.
 struct InfraEntry {
@@ -123,16 +121,14 @@ const ENTRIES: [InfraEntry; 7] = [
 ];
 
 pub(super) fn read(infra: &Node<'_>, section: &Section<'_>, draft: &mut Draft) {
-    let entry_keys = ENTRIES.map(|entry| entry.key).join(" ");
-    infra.warn_of_typos(&format!("{SECTION_KEYS} {entry_keys}"));
     for entry in &ENTRIES {
         let node = infra.get(entry.key);
-        node.warn_of_typos(ENTRY_KEYS);
+
         if node.get("enabled").is_on() {
             let name = node.get("name").required(Some(HELM_RELEASE_NAME));
-            draft
-                .components
-                .push(EntryReader { entry, infra, node: &node, section, name }.component());
+            draft.components.push(
+                EntryReader { entry, infra, node: &node, section, name }.component().checked(&node),
+            );
         } else if let Some(name) = node.value["name"].as_str() {
             draft
                 .without_release
@@ -157,22 +153,25 @@ impl EntryReader<'_> {
             Technology::Flux if from_git => Box::new(self.kustomization()),
             Technology::Flux => Box::new(self.helm_release()),
         };
+        let overlays = self.section.overlays.followed_by(self.node);
         ComponentSpec {
             key: Key::new(self.section.release_namespace(), &self.name),
             origin: self.node.path(),
             is_service: false,
             technology: self.section.technology(),
-            lookups: self.lookups(if from_git { SourceKind::Git } else { SourceKind::Oci }),
+            lookups: self
+                .lookups(if from_git { SourceKind::Git } else { SourceKind::Oci }, &overlays),
             values: self.node.get("values").map().filter(|_| !from_git),
             depends_on: self.dependencies(),
             install_after: Vec::new(),
             wave: None,
             release: Some(release),
             removal: removal_policy(self.node),
+            overlays,
         }
     }
 
-    fn lookups(&self, source: SourceKind) -> Vec<Lookup> {
+    fn lookups(&self, source: SourceKind, overlays: &Overlays) -> Vec<Lookup> {
         let Self { entry, node, section, name, .. } = self;
         let step = if entry.has_component_name {
             node.get("ocmComponentName").required(None)
@@ -208,7 +207,7 @@ impl EntryReader<'_> {
             }
         });
         let specs = std::iter::once(chart).chain(images);
-        specs.map(|spec| spec.build(section.home, &section.ocm, node)).collect()
+        specs.map(|spec| spec.build(section.home, &section.ocm, overlays, node)).collect()
     }
 
     fn dependencies(&self) -> Option<Vec<Dependency>> {

@@ -1,5 +1,6 @@
 //! The documents that describe a platform, and which of them supplied a key.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use platform_mesh_api::PlatformMeshSpec;
@@ -9,8 +10,8 @@ use serde_json::{Map, Value, json};
 use super::{Origin, Problem};
 use crate::base::digest::Digest;
 use crate::base::path::{Path, Step};
-use crate::base::template::Stopwatch;
-use crate::base::yaml;
+
+use crate::base::yaml::{self, Lines};
 use crate::object::Live;
 use crate::settings::Settings;
 
@@ -68,13 +69,19 @@ impl<'a> Input<'a> {
     }
 
     /// The documents of a text that are not empty.
-    pub(super) fn documents(&self, origin: Origin) -> Result<Vec<Map<String, Value>>, Problem> {
+    pub(super) fn documents(
+        &self,
+        origin: Origin,
+        warnings: &mut Vec<Problem>,
+    ) -> Result<Vec<Map<String, Value>>, Problem> {
         let problem = |line, message| Problem { origin, path: Path::default(), line, message };
         let text = self.text(origin);
         if text.len() > MAX_BYTES {
             return Err(problem(None, "it is larger than 1 MiB".into()));
         }
-        let documents = yaml::documents(text).map_err(|e| problem(Some(e.line), e.message))?;
+        let (documents, repeated) =
+            yaml::documents_and_repeats(text).map_err(|e| problem(Some(e.line), e.message))?;
+        warnings.extend(repeated.into_iter().map(|it| problem(Some(it.line), it.message)));
         let as_map = |document| match document {
             Value::Object(map) => Ok(map),
             _ => Err(problem(None, "it must be a YAML map".into())),
@@ -82,10 +89,16 @@ impl<'a> Input<'a> {
         documents.into_iter().filter(|document| !document.is_null()).map(as_map).collect()
     }
 
-    /// The merged profile of an input that has been read once already, so that it takes no longer
-    /// than it may.
     pub(crate) fn merged(self) -> Result<Value, Problem> {
-        super::layers::merged_profile(self, Stopwatch::none(), &Default::default())
+        Ok(super::layers::merged_profile(self, &Default::default())?.0)
+    }
+
+    /// The overlay that `spec.values` has for all services, and where it stands. Its keys are kinds,
+    /// which tells it from a service of that name.
+    pub(super) fn spec_overlay(&self) -> Option<(Path, &'a Value)> {
+        let overlay = self.spec.values.as_ref()?.get("overlay")?;
+        let has_kind = overlay.as_object()?.keys().any(|key| key.starts_with(char::is_uppercase));
+        has_kind.then(|| (Path::of(["spec", "values", "overlay"]), overlay))
     }
 
     /// The services of `spec.values`, and where they stand in the PlatformMesh.
@@ -103,6 +116,8 @@ pub struct Suppliers<'a> {
     input: Input<'a>,
     /// Highest first.
     layers: Vec<Layer>,
+    /// By origin. The PlatformMesh has no text.
+    lines: [OnceCell<Lines>; 2],
 }
 
 struct Layer {
@@ -136,7 +151,10 @@ impl<'a> Suppliers<'a> {
         let (values_root, values) = input.spec_services();
         let infra_values = input.spec.infra_values.clone().unwrap_or_default();
         let ocm = json!(input.spec.ocm);
+        let (overlay_root, overlay) =
+            input.spec_overlay().unwrap_or((Path::default(), &Value::Null));
         let layers = vec![
+            from_spec(overlay_root, Path::of(["components", "overlay"]), overlay.clone()),
             from_spec(values_root, services.clone(), values.clone()),
             from_spec(Path::of(["spec", "ocm"]), Path::of(["components", "ocm"]), ocm.clone()),
             from_spec(Path::of(["spec", "ocm"]), Path::of(["infra", "ocm"]), ocm),
@@ -144,7 +162,7 @@ impl<'a> Suppliers<'a> {
             from_text(Origin::Profile, Path::default()),
             from_text(Origin::OcmConfiguration, services),
         ];
-        Self { input, layers }
+        Self { input, layers, lines: Default::default() }
     }
 
     /// Where the key at `path` of the merged profile is written, with `message`. A key that no
@@ -165,7 +183,9 @@ impl<'a> Suppliers<'a> {
             return Problem { origin: Origin::Profile, path: path.clone(), line: None, message };
         };
         let path = layer.own_root.join(&path.0[layer.merged_root.0.len()..]);
-        let line = yaml::line_of(self.input.text(layer.origin), layer.document, &path);
+        let lines = self.lines.get(layer.origin as usize);
+        let lines = lines.map(|it| it.get_or_init(|| Lines::of(self.input.text(layer.origin))));
+        let line = lines.and_then(|lines| lines.line_of(layer.document, &path));
         Problem { origin: layer.origin, path, line, message }
     }
 }

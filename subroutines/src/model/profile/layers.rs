@@ -2,21 +2,24 @@
 
 use serde_json::{Map, Value, json};
 
-use super::templating::{Style, render_all};
+use super::templating::{Style, TemplateLayer, VALUES, render_all};
 use super::{Input, Origin, Problem};
 use crate::base::path::{Path, Step};
-use crate::base::template::{Stopwatch, Templates};
+use crate::base::template::Templates;
+use crate::base::text::nearest;
 use crate::model::node::Findings;
 
-use crate::base::json::merge;
+use crate::base::json::{is_on, merge};
 
-/// The profile with every template rendered and every layer merged in.
+/// The profile with every template rendered and every layer merged in, and the warnings about the
+/// texts as such.
 pub(crate) fn merged_profile(
     input: Input<'_>,
-    stopwatch: Stopwatch,
+
     findings: &Findings,
-) -> Result<Value, Problem> {
-    let mut documents = input.documents(Origin::Profile)?.into_iter();
+) -> Result<(Value, Vec<Problem>), Problem> {
+    let mut warnings = Vec::new();
+    let mut documents = input.documents(Origin::Profile, &mut warnings)?.into_iter();
     let whole = |message: &str| Problem {
         origin: Origin::Profile,
         path: Path::default(),
@@ -25,18 +28,25 @@ pub(crate) fn merged_profile(
     };
     let mut profile = Value::from(documents.next().ok_or_else(|| whole("it is empty"))?);
     if documents.next().is_some() {
-        findings.warning(Path::default(), "only its first YAML document is read");
+        findings.warning(
+            Path::default(),
+            "only its first YAML document is read; remove the later `---`",
+        );
     }
-    let lowest = input.documents(Origin::OcmConfiguration)?.into_iter().next().unwrap_or_default();
+    let lowest = input
+        .documents(Origin::OcmConfiguration, &mut warnings)?
+        .into_iter()
+        .next()
+        .unwrap_or_default();
 
-    let mut layers = Layers { input, findings, templates: Templates::new(stopwatch) };
+    let mut layers = Layers { input, findings, templates: Templates::default() };
     let infra = layers.infra(profile["infra"].take());
     let components = layers.components(profile["components"].take(), lowest);
     for (name, mut section) in [("infra", infra), ("components", components)] {
         layers.override_ocm(&mut section);
         profile[name] = section;
     }
-    Ok(profile)
+    Ok((profile, warnings))
 }
 
 struct Layers<'a> {
@@ -55,40 +65,73 @@ impl Layers<'_> {
         let release_namespace = section["deploymentNamespace"].as_str().filter(|ns| !ns.is_empty());
         let mut variables = self.variables(release_namespace.unwrap_or(namespace));
         variables.insert("releaseNamespace".into(), namespace.into());
-        self.render(&mut section, Path::of(["infra"]), &variables, Style::Infra);
+        let literal = &literal_values([&section]);
+        self.render(
+            &mut section,
+            TemplateLayer { root: Path::of(["infra"]), style: Style::Infra, literal },
+            &variables,
+        );
         section
     }
 
     fn components(&mut self, section: Value, lowest: Map<String, Value>) -> Value {
         let mut section = self.as_map(section, &Path::of(["components"]));
-        let mut variables = self.variables(self.input.namespace);
-        self.render(&mut section, Path::of(["components"]), &variables, Style::Components);
-
         let (values_path, values) = self.input.spec_services();
         let mut values = self.as_map(values.clone(), &values_path);
-        variables.insert("Values".into(), variables.clone().into());
-        self.render(&mut values, values_path.clone(), &variables, Style::SpecValues);
-
         let mut services = Value::from(lowest);
+        let literal =
+            json!({"services": literal_values([&services, &section["services"], &values])});
+
+        let mut variables = self.variables(self.input.namespace);
+        let (root, style) = (Path::of(["components"]), Style::Components);
+        self.render(&mut section, TemplateLayer { root, style, literal: &literal }, &variables);
+
+        variables.insert(VALUES.into(), variables.clone().into());
+        let (root, style) = (values_path.clone(), Style::SpecValues);
+        self.render(
+            &mut values,
+            TemplateLayer { root, style, literal: &literal["services"] },
+            &variables,
+        );
+        if let Some((root, overlay)) = self.input.spec_overlay() {
+            let mut overlay = overlay.clone();
+            self.render(
+                &mut overlay,
+                TemplateLayer { root, style, literal: &Value::Null },
+                &variables,
+            );
+            merge(&mut section["overlay"], overlay);
+        }
+
         let written = section["services"].take();
         merge(&mut services, self.as_map(written, &Path::of(["components", "services"])));
-        // Older PlatformMeshes have keys here that are meant for `infra`.
         if let Value::Object(entries) = &mut values {
-            entries.retain(|name, entry| {
-                let is_service =
-                    entry.is_object() || entry.is_null() || services.get(name).is_some();
-                if !is_service {
-                    self.findings.warning(
-                        values_path.join(&[Step::Key(name.clone())]),
-                        "is not a service, and is ignored",
-                    );
-                }
-                is_service
-            });
+            entries.retain(|name, entry| self.is_service(&values_path, (name, entry), &services));
         }
         merge(&mut services, values);
         section["services"] = services;
         section
+    }
+
+    /// Checks an entry of `spec.values`, which stands at `root`, against the `services` below it.
+    fn is_service(&self, root: &Path, (name, entry): (&str, &Value), services: &Value) -> bool {
+        let path = root.join(&[Step::Key(name.into())]);
+        if self.input.spec_overlay().is_some_and(|(overlay, _)| overlay == path) {
+            return false;
+        }
+        let is_own_entry = entry.get("enabled").or(entry.get("removal")).is_some();
+        if services.get(name).is_some() || entry.is_null() || is_own_entry {
+            return true;
+        }
+        // Older PlatformMeshes have keys here that are meant for `infra`.
+        let known = services.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+        let remedy = match nearest(name, known) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None if entry.is_object() => "a new service needs `enabled: true`".into(),
+            None => format!("a Helm value goes at {root}.<service>.values"),
+        };
+        self.findings.warning(path, format!("is not a service, and is ignored; {remedy}"));
+        entry.is_object()
     }
 
     fn override_ocm(&self, section: &mut Value) {
@@ -132,10 +175,9 @@ impl Layers<'_> {
     /// Templates read the unrendered layer, so they are all rendered before any is replaced.
     fn render(
         &mut self,
-        layer: &mut Value,
-        root: Path,
+        content: &mut Value,
+        layer: TemplateLayer<'_>,
         variables: &Map<String, Value>,
-        style: Style,
     ) {
         // Newer profiles use these two.
         let fallbacks = Map::from_iter([
@@ -145,9 +187,22 @@ impl Layers<'_> {
             ),
             ("kcpFrontProxyClusterIP".into(), "10.96.0.100".into()),
         ]);
-        let own_keys = layer.as_object().filter(|_| style != Style::SpecValues);
+        let own_keys = content.as_object().filter(|_| layer.style != Style::SpecValues);
         let scopes = [&fallbacks].into_iter().chain(own_keys).chain([variables]).collect();
-        let outputs = render_all(layer, scopes, root, style, &mut self.templates, self.findings);
-        outputs.substitute_in(layer);
+        let treatments = render_all(content, &layer, scopes, &mut self.templates, self.findings);
+        treatments.substitute_in(content, layer.style, layer.literal);
     }
+}
+
+/// Marks the `values` of the components that have `templates: false`. Of the `layers` of those
+/// components, the last one that says it counts for all.
+fn literal_values<const N: usize>(layers: [&Value; N]) -> Value {
+    let mut literal = Map::new();
+    for (name, entry) in layers.into_iter().filter_map(Value::as_object).flatten() {
+        if let Some(templates) = entry.get("templates") {
+            literal
+                .insert(name.clone(), json!({"values": !templates.is_null() && !is_on(templates)}));
+        }
+    }
+    literal.into()
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::overlay::Overlays;
 use super::section::OcmRoot;
 use crate::base::names::OBJECT_NAME;
 use crate::base::path::Path;
@@ -45,19 +46,16 @@ pub(super) fn chart_labels(source: SourceKind) -> BTreeMap<String, String> {
 }
 
 impl LookupSpec {
-    pub fn build(self, namespace: &str, ocm: &OcmRoot, origin: &Node<'_>) -> Lookup {
+    pub fn build(
+        self,
+        namespace: &str,
+        ocm: &OcmRoot,
+        overlays: &Overlays,
+        origin: &Node<'_>,
+    ) -> Lookup {
         if !(OBJECT_NAME.allows)(&self.name) {
             origin.error(format!("its Resource's name must be {}", OBJECT_NAME.expected));
         }
-        let setting = |key: &str| {
-            let given = [self.annotations.get(key), self.labels.get(key)];
-            given.into_iter().flatten().map(String::as_str).find(|value| !value.is_empty())
-        };
-        let role = Role::of(&self.name, setting).unwrap_or_else(|error| {
-            origin.error(error);
-            None
-        });
-
         let steps: Vec<ReferenceStep<'_>> =
             self.path.iter().map(|name| ReferenceStep { name }).collect();
         let mut body = json!({"spec": {
@@ -85,6 +83,17 @@ impl LookupSpec {
                 body["metadata"][field] = Value::from_iter(entries);
             }
         }
+        overlays.merge_over(Kind::RESOURCE, &mut body);
+
+        let setting = |key: &str| {
+            let given =
+                ["annotations", "labels"].map(|field| body["metadata"][field][key].as_str());
+            given.into_iter().flatten().find(|value| !value.is_empty())
+        };
+        let role = Role::of(&self.name, setting).unwrap_or_else(|error| {
+            origin.error(error);
+            None
+        });
         let object =
             DesiredObject::new(ObjectRef::new(Kind::RESOURCE, namespace, &self.name), body);
         Lookup { object, role, origin: origin.path() }

@@ -6,22 +6,33 @@ mod dependencies;
 mod infra;
 mod input;
 mod layers;
+mod lint;
 mod lookup;
+mod overlay;
+#[cfg(test)]
+mod overlay_tests;
+mod pins;
 mod release_index;
 
 mod problem;
+mod schema;
 mod section;
 mod services;
 mod settings;
 mod templating;
 #[cfg(test)]
+mod templating_tests;
+#[cfg(test)]
 pub(crate) mod tests;
 
 pub use blueprint::Blueprint;
+pub(crate) use blueprint::misfit_images;
 pub(crate) use component::ComponentSpec;
 pub use input::{
     Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY, Suppliers, profile_digest,
 };
+pub(crate) use lookup::Lookup;
 pub(crate) use release_index::{ReleaseIndex, ResourceBinding};
 
 pub use problem::{Invalid, Origin, Problem};
+pub use schema::json_schema;

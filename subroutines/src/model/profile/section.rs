@@ -1,5 +1,6 @@
 //! The keys that `infra` and `components` share.
 
+use super::overlay::Overlays;
 use crate::base::names::{NAMESPACE, OBJECT_NAME, Rule};
 use crate::model::node::Node;
 use crate::model::release::application::LOCAL_SERVER;
@@ -13,9 +14,6 @@ const SERVER: Rule =
 
 const DEFAULT_OCM_NAME: &str = "platform-mesh";
 
-pub(super) const SECTION_KEYS: &str =
-    "deploymentTechnology deploymentNamespace destinationServer argocdNamespace ocm";
-
 pub(super) struct Section<'a> {
     /// The PlatformMesh's namespace, where Resources go.
     pub home: &'a str,
@@ -24,6 +22,7 @@ pub(super) struct Section<'a> {
     pub destination_server: String,
     pub argocd_namespace: Option<String>,
     pub ocm: OcmRoot,
+    pub overlays: Overlays,
 }
 
 /// Where OCM starts looking.
@@ -37,7 +36,7 @@ pub(super) struct OcmRoot {
 impl<'a> Section<'a> {
     pub fn read(node: &Node<'_>, home: &'a str) -> Self {
         let ocm = node.get("ocm");
-        ocm.warn_of_typos("repo component referencePath");
+
         let defaults = OcmRoot {
             repository: DEFAULT_OCM_NAME.into(),
             component: DEFAULT_OCM_NAME.into(),
@@ -51,6 +50,7 @@ impl<'a> Section<'a> {
             destination_server: server.unwrap_or_else(|| LOCAL_SERVER.into()),
             argocd_namespace: node.get("argocdNamespace").checked(NAMESPACE),
             ocm: defaults.with_names_of(&ocm),
+            overlays: Overlays::of_section(node),
         }
     }
 

@@ -3,7 +3,8 @@
 use super::blueprint::Draft;
 use super::component::{ComponentSpec, removal_policy};
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, chart_labels};
-use super::section::{SECTION_KEYS, Section, reference_path};
+use super::overlay::Overlays;
+use super::section::{Section, reference_path};
 use crate::base::duration::FLUX_DURATION;
 use crate::base::names::{HELM_RELEASE_NAME, LABEL_VALUE, NAMESPACE, OBJECT_NAME};
 use crate::model::node::Node;
@@ -12,21 +13,13 @@ use crate::model::release::{Dependency, RELEASE_KINDS, ReleaseSpec, ServiceEntry
 use crate::model::technology::Technology;
 use crate::object::Key;
 
-/// `imageResource` has no effect, but real profiles have it, so it is not taken for a typo.
-const SERVICE_KEYS: &str = "enabled skipHelmRelease gitRepo path helmRepo chart \
-    absoluteReferencePath referencePath external ocm chartResources imageResources imageResource \
-    values dependsOn targetNamespace suspend postRenderers install upgrade syncWave syncOptions \
-    ignoreDifferences skipCrds repoURL version removal";
-const IMAGE_KEYS: &str = "name resource labels annotations absoluteReferencePath referencePath";
-
 pub(super) fn read(components: &Node<'_>, section: &Section<'_>, draft: &mut Draft) {
-    components.warn_of_typos(&format!("{SECTION_KEYS} timeout services"));
     let timeout = components.get("timeout").checked(FLUX_DURATION);
     for (name, node) in components.get("services").entries() {
-        node.warn_of_typos(SERVICE_KEYS);
         let key = Key::new(section.release_namespace(), name);
         let service = Service { name, node: &node, section, timeout: timeout.as_deref() };
-        let component = node.get("enabled").is_on().then(|| service.component(key.clone()));
+        let component =
+            node.get("enabled").is_on().then(|| service.component(key.clone()).checked(&node));
         if component.as_ref().is_none_or(|component| component.release.is_none()) {
             draft.without_release.insert(key, removal_policy(&node));
         }
@@ -53,21 +46,23 @@ impl Service<'_> {
             node.error(format!("the service's name must be {}", rule.expected));
         }
 
+        let overlays = section.overlays.followed_by(node);
         let images = node.get("imageResources");
-        let images = images.items().map(|image| self.image(&image));
+        let images = images.items().map(|image| self.image(&image, &overlays));
         let dependencies: Vec<_> = node.get("dependsOn").items().map(|d| dependency(&d)).collect();
         ComponentSpec {
             key,
             origin: node.path(),
             is_service: true,
             technology,
-            lookups: std::iter::once(self.chart()).chain(images).collect(),
+            lookups: std::iter::once(self.chart(&overlays)).chain(images).collect(),
             values: node.get("values").map(),
             depends_on: Some(dependencies).filter(|list| !list.is_empty()),
             install_after: Vec::new(),
             wave: None,
             release: if has_release { self.release() } else { None },
             removal: removal_policy(node),
+            overlays,
         }
     }
 
@@ -79,7 +74,7 @@ impl Service<'_> {
         kinds.find_map(|kind| (kind.read_service)(&entry))
     }
 
-    fn chart(&self) -> Lookup {
+    fn chart(&self, overlays: &Overlays) -> Lookup {
         let Self { name, node, section, .. } = self;
         let source = match (node.get("gitRepo").is_on(), node.get("helmRepo").is_on()) {
             (true, _) => SourceKind::Git,
@@ -94,11 +89,15 @@ impl Service<'_> {
             path: self.path(node, "chart"),
             ..LookupSpec::default()
         };
-        spec.build(section.home, &section.ocm.clone().with_names_of(&node.get("ocm")), node)
+        spec.build(
+            section.home,
+            &section.ocm.clone().with_names_of(&node.get("ocm")),
+            overlays,
+            node,
+        )
     }
 
-    fn image(&self, image: &Node<'_>) -> Lookup {
-        image.warn_of_typos(IMAGE_KEYS);
+    fn image(&self, image: &Node<'_>, overlays: &Overlays) -> Lookup {
         let spec = LookupSpec {
             name: image.get("name").text().unwrap_or_else(|| format!("{}-image", self.name)),
             labels: image.get("labels").metadata(Some(LABEL_VALUE)),
@@ -108,7 +107,7 @@ impl Service<'_> {
             path: self.path(image, "image"),
             status_fields: WITH_DIGEST,
         };
-        let lookup = spec.build(self.section.home, &self.section.ocm, image);
+        let lookup = spec.build(self.section.home, &self.section.ocm, overlays, image);
         if lookup.role.as_ref().and_then(|role| role.need(self.section.technology())).is_none() {
             image.warn(
                 "sets no image tag; it needs the annotations `artifact: image` and `repo: oci`",
@@ -133,7 +132,6 @@ impl Service<'_> {
 }
 
 fn dependency(node: &Node<'_>) -> Dependency {
-    node.warn_of_typos("name namespace");
     Dependency {
         name: node.get("name").required(Some(OBJECT_NAME)),
         namespace: node.get("namespace").checked(NAMESPACE),

@@ -1,13 +1,23 @@
-//! Rendering every template in one layer of the input.
+//! Rendering the templates in one layer of the input, and leaving those of other programs alone.
 
 use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use crate::base::path::Path;
-use crate::base::template::{TemplateError, Templates};
+use crate::base::path::{Path, Step};
+use crate::base::template::{Code, Reads, TemplateError, Templates};
+use crate::base::text::nearest;
 use crate::base::yaml::MAX_DEPTH;
 use crate::model::node::{Branch, Findings};
+
+/// In `spec.values`, it holds the variables once more. In any other template it is Helm's.
+pub(super) const VALUES: &str = "Values";
+
+const REMEDY: &str =
+    "write another program's part as {{ `{{ ... }}` }}, or set `templates: false` on the component";
+
+/// A shorter name is too likely to be another program's own.
+const DISTINCTIVE_LENGTH: usize = 9;
 
 /// The templates of each layer are treated in their own way, and profiles rely on it.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,61 +30,72 @@ pub(super) enum Style {
     SpecValues,
 }
 
-/// What each template of a layer gave, by its text.
-pub(super) struct Outputs {
-    results: HashMap<String, Result<String, TemplateError>>,
-    style: Style,
+/// One layer, and how its templates are rendered.
+pub(super) struct TemplateLayer<'a> {
+    /// Where it stands.
+    pub root: Path,
+    pub style: Style,
+    /// A tree of maps like the layer's, with `true` where the layer is taken literally.
+    pub literal: &'a Value,
 }
 
-/// Renders the templates of `layer`, which stands at `root`. Of two `scopes` that have a variable,
-/// the later one wins.
+/// What becomes of a string.
+enum Treatment {
+    Rendered(String),
+    AsWritten { warning: Option<String> },
+    Refused(String),
+}
+
+/// What became of each string of a layer that has `{{` in it.
+pub(super) struct Treatments(HashMap<String, Treatment>);
+
+/// Of two `scopes` that have a variable, the later one wins.
 pub(super) fn render_all<'a>(
-    layer: &'a Value,
+    content: &'a Value,
+    layer: &'a TemplateLayer<'a>,
     scopes: Vec<&'a Map<String, Value>>,
-    root: Path,
-    style: Style,
     templates: &'a mut Templates,
     findings: &'a Findings,
-) -> Outputs {
-    let (place, results) = Default::default();
-    let mut walk = Walk { templates, findings, scopes, style, root, place, results };
-    walk.visit(layer);
-    Outputs { results: walk.results, style }
+) -> Treatments {
+    let (place, treatments) = Default::default();
+    let mut walk = Walk { templates, findings, scopes, layer, place, treatments };
+    walk.visit(content, layer.literal);
+    Treatments(walk.treatments)
 }
 
 struct Walk<'a> {
     templates: &'a mut Templates,
     findings: &'a Findings,
     scopes: Vec<&'a Map<String, Value>>,
-    style: Style,
-    root: Path,
+    layer: &'a TemplateLayer<'a>,
     place: Vec<Branch<'a>>,
-    results: HashMap<String, Result<String, TemplateError>>,
+    treatments: HashMap<String, Treatment>,
 }
 
 impl<'a> Walk<'a> {
-    fn visit(&mut self, value: &'a Value) {
+    fn visit(&mut self, value: &'a Value, literal: &Value) {
         if self.place.len() > MAX_DEPTH {
             return self
                 .findings
                 .error(self.path(), format!("is nested more than {MAX_DEPTH} deep"));
         }
+        let is_literal = literal == true;
         match value {
-            Value::String(text) => self.render(text),
+            Value::String(text) if !is_literal => self.visit_text(text),
             Value::Array(items) => {
                 for (index, item) in items.iter().enumerate() {
                     self.place.push(Branch::Index(index));
-                    self.visit(item);
+                    self.visit(item, literal);
                     self.place.pop();
                 }
             }
             Value::Object(entries) => {
                 for (key, entry) in entries {
                     self.place.push(Branch::Key(key));
-                    if self.style == Style::Components {
-                        self.render(key);
+                    if self.layer.style == Style::Components && !is_literal {
+                        self.visit_text(key);
                     }
-                    self.visit(entry);
+                    self.visit(entry, if is_literal { literal } else { &literal[key] });
                     self.place.pop();
                 }
             }
@@ -82,43 +103,115 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn render(&mut self, text: &str) {
+    fn visit_text(&mut self, text: &str) {
         if !text.contains("{{") {
             return;
         }
-        match self.results.get_mut(text) {
-            Some(result) => {
-                *result = std::mem::replace(result, Ok(String::new()))
-                    .and_then(|output| self.templates.charge(output))
+        match self.treatments.get(text) {
+            Some(Treatment::Rendered(output)) => {
+                if let Err(error) = self.templates.charge(output.len()) {
+                    self.treatments.insert(text.to_owned(), Treatment::Refused(error.to_string()));
+                }
             }
+            Some(_) => {}
             None => {
-                self.results.insert(text.to_owned(), self.templates.render(text, &self.scopes));
+                let treatment = self.render(&Code::of(text));
+                self.treatments.insert(text.to_owned(), treatment);
             }
         }
-        match self.results.get(text) {
-            Some(Err(error @ TemplateError::PastLimit(_))) => {
-                self.findings.error(self.path(), error)
-            }
-            Some(Err(error @ TemplateError::Broken { .. })) if self.style == Style::Components => {
-                self.findings.error(self.path(), error);
-            }
-            Some(Err(error)) => {
-                self.findings.warning(self.path(), format!("{error}, so it stays as written"));
+        match self.treatments.get(text) {
+            Some(Treatment::Refused(why)) => self.findings.error(self.path(), why),
+            Some(Treatment::AsWritten { warning: Some(why) }) => {
+                self.findings.warning(self.path(), why);
             }
             _ => {}
         }
     }
 
+    fn render(&mut self, code: &Code<'_>) -> Treatment {
+        let reads = code.reads();
+        let (ours, others): (Vec<_>, Vec<_>) = reads.fields.iter().partition(|it| self.is_ours(it));
+        if ours.is_empty() {
+            return self.render_without_variables(code, &reads);
+        }
+        // Ours that are not defined are tested with `if` or given a `default`, and begin in lower
+        // case. Those of Helm and Alertmanager do not.
+        if reads.as_a_whole || others.iter().any(|keys| keys[0].starts_with(char::is_uppercase)) {
+            let mixes = "the template mixes the operator's variables with another program's";
+            return Treatment::Refused(format!("{mixes}; {REMEDY}"));
+        }
+        for keys in ours {
+            let inside = Vec::from_iter(keys.iter().map(|key| Step::Key((*key).into())));
+            self.findings.note_read_by_a_template(self.layer.root.join(&inside));
+        }
+        match self.templates.render(code, &self.scopes) {
+            Ok(output) => Treatment::Rendered(output),
+            Err(error @ (TemplateError::Undefined | TemplateError::UnknownName { .. })) => {
+                Treatment::Refused(format!("{error}; {REMEDY}"))
+            }
+            Err(error @ TemplateError::Broken { .. }) if self.layer.style != Style::Components => {
+                Treatment::AsWritten { warning: Some(format!("{error}, so it stays as written")) }
+            }
+            Err(error) => Treatment::Refused(error.to_string()),
+        }
+    }
+
+    /// It is another program's, unless it is only an escape or a constant.
+    fn render_without_variables(&mut self, code: &Code<'_>, reads: &Reads<'_>) -> Treatment {
+        if *reads == Reads::default() && !code.has_named_templates() {
+            match self.templates.render(code, &self.scopes) {
+                Ok(output) => return Treatment::Rendered(output),
+                Err(error @ TemplateError::PastLimit(_)) => {
+                    return Treatment::Refused(error.to_string());
+                }
+                Err(_) => {}
+            }
+        }
+        let variables = || self.scopes.iter().flat_map(|scope| scope.keys().map(String::as_str));
+        let mut names = reads.fields.iter().map(|keys| keys[0]).chain(code.words());
+        let meant = names.find_map(|name| {
+            nearest(name, variables().filter(|it| it.len() >= DISTINCTIVE_LENGTH))
+        });
+        let warning = match meant {
+            Some(meant) => Some(format!("the template stays as written; did you mean `.{meant}`?")),
+            None => self.may_be_for_an_absent_key(code, reads).then(|| {
+                "the template reads only keys that its section lacks, so it stays as written; \
+                add them, or set `templates: false` on the component"
+                    .to_owned()
+            }),
+        };
+        Treatment::AsWritten { warning }
+    }
+
+    /// As `{{ .tier | default "free" }}` is, which would be ours if the section had `tier`.
+    fn may_be_for_an_absent_key(&mut self, code: &Code<'_>, reads: &Reads<'_>) -> bool {
+        self.layer.style != Style::SpecValues
+            && !reads.fields.is_empty()
+            && !reads.as_a_whole
+            && reads.fields.iter().all(|keys| keys[0].starts_with(char::is_lowercase))
+            && self.templates.render(code, &self.scopes).is_ok()
+    }
+
+    fn is_ours(&self, keys: &[&str]) -> bool {
+        let variable = self.scopes.iter().find_map(|scope| scope.get(keys[0]));
+        match (keys, variable) {
+            ([VALUES, rest @ ..], Some(values)) => {
+                rest.first().is_some_and(|name| values.get(name).is_some())
+            }
+            _ => variable.is_some(),
+        }
+    }
+
     fn path(&self) -> Path {
-        self.root.join(&self.place.iter().map(Branch::step).collect::<Vec<_>>())
+        self.layer.root.join(&self.place.iter().map(Branch::step).collect::<Vec<_>>())
     }
 }
 
-impl Outputs {
+impl Treatments {
     /// Replaces each template that gave a text by that text.
-    pub fn substitute_in(&self, value: &mut Value) {
+    pub fn substitute_in(&self, value: &mut Value, style: Style, literal: &Value) {
         match value {
-            _ if self.results.is_empty() => {}
+            _ if self.0.is_empty() || literal == true => {}
             Value::String(text) => {
                 if let Some(output) = self.of(text) {
                     *text = output;
@@ -126,14 +219,14 @@ impl Outputs {
             }
             Value::Array(items) => {
                 for item in items {
-                    self.substitute_in(item);
+                    self.substitute_in(item, style, literal);
                 }
             }
             Value::Object(entries) => {
-                for entry in entries.values_mut() {
-                    self.substitute_in(entry);
+                for (key, entry) in entries.iter_mut() {
+                    self.substitute_in(entry, style, &literal[key]);
                 }
-                if self.style == Style::Components && entries.keys().any(|key| key.contains("{{")) {
+                if style == Style::Components && entries.keys().any(|key| key.contains("{{")) {
                     let rename = |(key, entry): (String, _)| (self.of(&key).unwrap_or(key), entry);
                     *entries = std::mem::take(entries).into_iter().map(rename).collect();
                 }
@@ -143,9 +236,9 @@ impl Outputs {
     }
 
     fn of(&self, text: &str) -> Option<String> {
-        if !text.contains("{{") {
-            return None;
+        match text.contains("{{").then(|| self.0.get(text))?? {
+            Treatment::Rendered(output) => Some(output.clone()),
+            _ => None,
         }
-        self.results.get(text)?.as_ref().ok().cloned()
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::base::generators::any_value;
 use crate::base::json::merge;
-use crate::base::template::Stopwatch;
+
 use crate::base::yaml;
 use crate::model::render::{Rendered, Resolutions, render};
 use crate::object::{Key, Live};
@@ -19,16 +19,13 @@ pub(crate) fn read(
     ocm_configuration: &str,
 ) -> Result<Blueprint, Invalid> {
     let spec: PlatformMeshSpec = serde_json::from_value(spec).unwrap();
-    Blueprint::read(
-        Input {
-            namespace: "home",
-            spec: &spec,
-            profile,
-            ocm_configuration,
-            settings: &Settings::default(),
-        },
-        Stopwatch::none(),
-    )
+    Blueprint::new(Input {
+        namespace: "home",
+        spec: &spec,
+        profile,
+        ocm_configuration,
+        settings: &Settings::default(),
+    })
 }
 
 pub(crate) fn blueprint(profile: &str) -> Blueprint {
@@ -53,13 +50,13 @@ pub(crate) fn rendered(blueprint: &Blueprint) -> Rendered {
     render(blueprint, &answered(blueprint, |_| at_version("1.0.0")), None)
 }
 
-fn object(blueprint: &Blueprint, kind: &str, name: &str) -> Value {
+pub(super) fn object(blueprint: &Blueprint, kind: &str, name: &str) -> Value {
     let content = rendered(blueprint).content;
     let mut all = content.objects().chain(blueprint.resources()).map(|object| object.value());
     all.find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()
 }
 
-fn services(text: &str) -> String {
+pub(super) fn services(text: &str) -> String {
     format!(
         "components:\n  services:\n{}",
         text.lines().map(|line| format!("    {line}\n")).collect::<String>()
@@ -85,7 +82,7 @@ infra:
   deploymentNamespace: flux
   traefik:
     {enabled: true, name: t, interval: 1m, targetNamespace: x, ocmResourceName: chart, values:
-      {ns: "{{ .releaseNamespace }} {{ .helmReleaseNamespace }} {{ .traefik.name }}", odd: "{{ nope"}}
+      {ns: "{{ .releaseNamespace }} {{ .helmReleaseNamespace }} {{ .traefik.name }}", odd: "{{ .port"}}
 components:
   port: 1
   realm: "{{ .protocol }}"
@@ -100,7 +97,7 @@ components:
     let blueprint =
         read(json!({"exposure": {"baseDomain": "d", "port": 80}}), profile, "").unwrap();
     let infra = &object(&blueprint, "HelmRelease", "t")["spec"]["values"];
-    assert_eq!((&infra["ns"], &infra["odd"]), (&json!("home flux t"), &json!("{{ nope")));
+    assert_eq!((&infra["ns"], &infra["odd"]), (&json!("home flux t"), &json!("{{ .port")));
     assert_eq!(
         object(&blueprint, "HelmRelease", "a")["spec"]["values"],
         json!({
@@ -114,13 +111,7 @@ components:
         .iter()
         .map(|warning| (warning.path.to_string(), warning.line))
         .collect();
-    assert_eq!(
-        warned,
-        [
-            ("infra.traefik.values.odd".into(), Some(6)),
-            ("components.services.a.values.helm".into(), Some(16))
-        ]
-    );
+    assert_eq!(warned, [("infra.traefik.values.odd".into(), Some(6))]);
 }
 
 #[test]
@@ -216,8 +207,8 @@ fn what_the_go_operator_skips_is_no_error() {
     assert_eq!(
         warnings,
         [
-            "profile.yaml: only its first YAML document is read",
-            "spec.values.baseDomain: is not a service, and is ignored"
+            "profile.yaml: only its first YAML document is read; remove the later `---`",
+            "spec.values.baseDomain: is not a service, and is ignored; a Helm value goes at spec.values.<service>.values"
         ]
     );
 }
@@ -298,7 +289,7 @@ fn a_chain_of_dependencies_as_long_as_the_platform_is_no_problem() {
 
 fn any_entry() -> impl Strategy<Value = Value> {
     let key = "enabled|name|values|dependsOn|imageResources|chartResources|ocm|referencePath|kustomization\
-               |syncWave|syncOptions|postRenderers|install|gitRepo|chart|ignoreDifferences";
+               |syncWave|syncOptions|postRenderers|install|gitRepo|chart|overlay|templates|ignoreDifferences";
     prop::collection::vec((key, any_value()), 0..4).prop_map(|fields| {
         [("enabled".to_owned(), json!(true))].into_iter().chain(fields).collect()
     })

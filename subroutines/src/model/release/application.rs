@@ -13,7 +13,7 @@ use crate::base::yaml;
 use crate::model::argo::project::{self, Destination};
 use crate::model::argo::status::{Application, StaleSync, text};
 use crate::model::health::{Health, State};
-use crate::model::ocm::Artifact;
+use crate::model::ocm::{Artifact, USE_A_PIN, USE_VALUES};
 use crate::model::technology::Technology;
 use crate::object::redact::controller_message;
 use crate::object::{
@@ -56,6 +56,14 @@ const RULES: Rules = Rules {
     yaml_texts: &[&["spec", "source", "helm", "values"]],
     // Each sync stores it again, without such fields as `group: ""`.
     drops_empty_texts: true,
+    is_stamped: true,
+    reserved: &[
+        (&["sources"], USE_A_PIN),
+        (&["source", "targetRevision"], USE_A_PIN),
+        (&["source", "helm", "values"], USE_VALUES),
+        (&["source", "helm", "valuesObject"], USE_VALUES),
+    ],
+    spec_keys: "destination ignoreDifferences info project revisionHistoryLimit source sources syncPolicy",
     sensitive: &[
         "/spec/source/helm/values",
         "/spec/source/helm/valuesObject",
@@ -142,7 +150,7 @@ impl ReleaseSpec for ArgoSpec {
 
         let mut spec = json!({
             "project": project::NAME,
-            "destination": {"server": self.destination.server, "namespace": self.destination.namespace},
+            "destination": self.destination,
             "source": source,
             "syncPolicy": {
                 "automated": {"prune": true, "selfHeal": true},
@@ -169,7 +177,8 @@ fn installation(application: &Value, _source: &Value) -> Installation {
         }
         Some(_) => (last_part(source, "/path"), last_part(source, "/repoURL")),
     };
-    let server = text_or(application, "/spec/destination/server", "");
+    let cluster_name = text_or(application, "/spec/destination/name", "");
+    let server = text_or(application, "/spec/destination/server", &cluster_name);
     Installation {
         name: text_or(source, "/helm/releaseName", text(&application["metadata"]["name"])),
         namespace: text_or(application, "/spec/destination/namespace", ""),
@@ -225,11 +234,11 @@ fn point_at(source: &mut Value, chart: &Artifact) {
     source["targetRevision"] = revision.as_str().into();
 }
 
-fn set_versions(application: &mut Value, edit: &VersionEdit<'_>) {
+fn set_versions(application: &mut Value, edit: &VersionEdit<'_>) -> Result<(), String> {
     let source = &mut application["spec"]["source"];
     // One with several sources has no `source`, and is left alone.
     if !source.is_object() {
-        return;
+        return Ok(());
     }
     if let Some(chart) = edit.chart {
         point_at(source, chart);
@@ -239,12 +248,13 @@ fn set_versions(application: &mut Value, edit: &VersionEdit<'_>) {
         return edit.inject_images(values);
     }
     // Values that cannot be read must not be replaced.
-    let Ok(before) = yaml::parse(text(&source["helm"]["values"])) else { return };
+    let Ok(before) = yaml::parse(text(&source["helm"]["values"])) else { return Ok(()) };
     let mut values = before.clone();
-    edit.inject_images(&mut values);
+    edit.inject_images(&mut values)?;
     if values != before {
         source["helm"]["values"] = yaml::to_string(&values).into();
     }
+    Ok(())
 }
 
 /// What one version of a live Application says.

@@ -13,7 +13,7 @@ use crate::base::names::NAMESPACE;
 use crate::model::flux;
 use crate::model::flux::health::{Attempt, Judge, failed, not_picked_up, with_ready_condition};
 use crate::model::health::Health;
-use crate::model::ocm::Artifact;
+use crate::model::ocm::{Artifact, USE_A_PIN, USE_VALUES};
 use crate::model::technology::Technology;
 use crate::object::{DesiredObject, Kind, Rules, WriteMethod, kinds};
 
@@ -51,6 +51,16 @@ const RULES: Rules = Rules {
         ["spec", "chart", "spec", "version"] => value == "*",
         _ => false,
     },
+    reserved: &[
+        (&["values"], USE_VALUES),
+        (&["chartRef"], USE_A_PIN),
+        (&["chart", "spec", "version"], USE_A_PIN),
+        (&["chart", "spec", "sourceRef"], USE_A_PIN),
+    ],
+    spec_keys: "chart chartRef commonMetadata dependsOn driftDetection healthCheckExprs install \
+        interval kubeConfig maxHistory persistentClient postRenderers releaseName rollback \
+        serviceAccountName storageNamespace suspend targetNamespace test timeout uninstall upgrade \
+        values valuesFrom waitStrategy",
     sensitive: &["/spec/values", "/spec/postRenderers"],
     public: &["/spec/targetNamespace", "/status/lastAttemptedRevision"],
     ..flux::RULES
@@ -229,10 +239,10 @@ fn has_tried(&Attempt { release, source_kind, source_revision }: &Attempt<'_>) -
     }
 }
 
-fn set_versions(release: &mut Value, edit: &VersionEdit<'_>) {
+fn set_versions(release: &mut Value, edit: &VersionEdit<'_>) -> Result<(), String> {
     let spec = &mut release["spec"];
     let mut values = spec["values"].clone();
-    edit.inject_images(&mut values);
+    edit.inject_images(&mut values)?;
     if values.is_object() {
         spec["values"] = values;
     }
@@ -244,4 +254,5 @@ fn set_versions(release: &mut Value, edit: &VersionEdit<'_>) {
     if edit.unsuspend {
         spec["suspend"] = false.into();
     }
+    Ok(())
 }

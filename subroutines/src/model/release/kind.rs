@@ -48,8 +48,11 @@ pub(crate) struct ReleaseKind {
     pub request: fn(&Live) -> Option<ControllerRequest>,
     /// Puts the versions of users' own Resources into a release of theirs. `None` if they cannot
     /// name this kind.
-    pub set_versions: Option<fn(&mut Value, &VersionEdit<'_>)>,
+    pub set_versions: Option<SetVersions>,
 }
+
+/// The error says why an image does not fit into the values.
+type SetVersions = fn(&mut Value, &VersionEdit<'_>) -> Result<(), String>;
 
 /// What deleting a release does to its workloads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -165,7 +168,7 @@ impl ReleaseInput<'_> {
 }
 
 /// An entry of `dependsOn`.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Dependency {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -186,9 +189,10 @@ pub(crate) struct VersionEdit<'a> {
 }
 
 impl VersionEdit<'_> {
-    pub(super) fn inject_images(&self, values: &mut Value) {
+    pub(super) fn inject_images(&self, values: &mut Value) -> Result<(), String> {
         for (role, artifact) in &self.images {
-            images::inject(values, role, artifact);
+            images::inject(values, role, artifact)?;
         }
+        Ok(())
     }
 }

@@ -9,6 +9,7 @@ use super::kind::{
 use crate::model::flux;
 use crate::model::flux::health::{Attempt, Judge, not_picked_up, with_ready_condition};
 use crate::model::health::{Health, State};
+use crate::model::ocm::USE_A_PIN;
 use crate::model::technology::Technology;
 use crate::object::{DesiredObject, Kind, Rules, kinds};
 
@@ -45,6 +46,11 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
 
 const RULES: Rules = Rules {
     suspend: Some("suspend"),
+    reserved: &[(&["sourceRef"], USE_A_PIN)],
+    spec_keys: "commonMetadata components decryption deletionPolicy dependsOn force healthCheckExprs \
+        healthChecks images interval kubeConfig namePrefix nameSuffix patches path postBuild prune \
+        retryInterval serviceAccountName sourceRef suspend targetNamespace timeout wait",
+    sensitive: &["/spec/postBuild/substitute", "/spec/patches"],
     public: &["/spec/targetNamespace", "/status/lastAttemptedRevision"],
     ..flux::RULES
 };

@@ -8,9 +8,11 @@ mod resolutions;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde_json::json;
+
 pub use explain::{Setting, Supplier, explain};
-pub(crate) use resolutions::Pins;
 pub use resolutions::Resolutions;
+pub(crate) use resolutions::ResolvedArtifacts;
 
 use super::argo::project;
 use super::content::{Component, Content};
@@ -38,14 +40,14 @@ pub fn render(
     resolved: &Resolutions,
     in_force: Option<&Content>,
 ) -> Rendered {
-    render_with(blueprint, &resolved.user_bindings, &resolved.latest_pins(in_force), in_force)
+    render_with(blueprint, &resolved.user_bindings, &resolved.latest_artifacts(in_force), in_force)
 }
 
 /// Like [`render`], on chosen versions.
 pub(crate) fn render_with(
     blueprint: &Blueprint,
     user_bindings: &[ResourceBinding],
-    pins: &Pins,
+    artifacts: &ResolvedArtifacts,
     in_force: Option<&Content>,
 ) -> Rendered {
     let mut inputs = BTreeMap::<&Key, Vec<&ResourceBinding>>::new();
@@ -57,9 +59,9 @@ pub(crate) fn render_with(
     for (key, spec) in &blueprint.components {
         let bindings = inputs.remove(key).unwrap_or_default();
         let resources = bindings.iter().map(|binding| &binding.resource);
-        let awaited: Vec<Key> = resources.filter(|r| !pins.contains_key(r)).cloned().collect();
+        let awaited: Vec<Key> = resources.filter(|r| !artifacts.contains_key(r)).cloned().collect();
         let entry = if awaited.is_empty() {
-            component(blueprint, spec, &bindings, pins).map(|it| (key.clone(), Arc::new(it)))
+            component(blueprint, spec, &bindings, artifacts).map(|it| (key.clone(), Arc::new(it)))
         } else {
             held.insert(key.clone(), awaited);
             in_force.and_then(|content| entry_to_keep(key, blueprint, content))
@@ -100,21 +102,27 @@ fn component(
     blueprint: &Blueprint,
     spec: &ComponentSpec,
     bindings: &[&ResourceBinding],
-    pins: &Pins,
+    artifacts: &ResolvedArtifacts,
 ) -> Option<Component> {
     let (mut chart, mut unsuspend) = (None, false);
     let mut values = spec.values.clone().unwrap_or_default();
     for binding in bindings {
-        let artifact = &pins.get(&binding.resource)?.artifact;
+        let artifact = &artifacts.get(&binding.resource)?.artifact;
         unsuspend |= binding.role.unsuspends();
         match &binding.role {
             Role::Chart { .. } => chart = Some(artifact),
-            Role::Image(image) => images::inject(&mut values, image, artifact),
+            // A Resource whose path does not fit has no artifact.
+            Role::Image(image) => drop(images::inject(&mut values, image, artifact).ok()?),
         }
     }
     let chart: &Artifact = chart?;
 
-    let is_suspended = spec.release.as_ref().is_some_and(|release| release.is_suspended());
+    let is_suspended = spec.release.as_ref().is_some_and(|release| {
+        let key = release.kind().rules.suspend;
+        let overlaid =
+            key.and_then(|key| spec.overlays.field(release.kind().kind, &format!("/spec/{key}")));
+        overlaid.map_or(release.is_suspended() && !unsuspend, |it| it == true)
+    });
     let release = spec.release.as_ref().map(|release| {
         release.render(ReleaseInput {
             key: &spec.key,
@@ -125,23 +133,20 @@ fn component(
             remote_runtime: blueprint.flags.remote_runtime_secret.as_ref(),
         })
     });
-    let pin = |binding: &&ResourceBinding| {
-        Some((binding.resource.clone(), pins.get(&binding.resource)?.clone()))
+    let resolved = |binding: &&ResourceBinding| {
+        Some((binding.resource.clone(), artifacts.get(&binding.resource)?.clone()))
     };
+    let source = flux::source(&spec.key, chart).filter(|_| spec.technology == Technology::Flux);
     Some(Component {
         version: chart.version().to_owned(),
-        source: if spec.technology == Technology::Flux {
-            flux::source(&spec.key, chart)
-        } else {
-            None
-        },
-        release,
-        suspended: is_suspended && !unsuspend,
+        source: source.map(|source| spec.overlays.applied_to(source)),
+        release: release.map(|release| spec.overlays.applied_to(release)),
+        suspended: is_suspended,
         depends_on: spec.dependency_keys().collect(),
         install_after: spec.install_after.clone(),
         wave: spec.wave,
         resources: spec.lookups.iter().map(|lookup| lookup.object.target().key.clone()).collect(),
-        pins: bindings.iter().filter_map(pin).collect(),
+        artifacts: bindings.iter().filter_map(resolved).collect(),
         inherited: false,
         removal: spec.removal,
         is_disabled: false,
@@ -150,6 +155,10 @@ fn component(
 
 fn app_project(blueprint: &Blueprint) -> Option<DesiredObject> {
     let components = blueprint.components.values();
-    let applications = components.filter_map(|it| Some((&it.key, &it.application()?.destination)));
+    let applications = components.filter_map(|component| {
+        let mut body = json!({"spec": {"destination": component.application()?.destination}});
+        component.overlays.merge_over(Kind::APPLICATION, &mut body);
+        Some((&component.key, body["spec"]["destination"].take())).filter(|(_, it)| it.is_object())
+    });
     Some(project::render(blueprint.project.as_ref()?, &blueprint.release_index.home, applications))
 }

@@ -83,9 +83,9 @@ fn argo_cd_gets_sources_in_a_form_that_it_can_pull() {
 
 #[test]
 fn a_digest_is_used_when_it_is_asked_for_or_there_is_no_tag() {
-    let reference = |pin: bool, text: &str| {
+    let reference = |resolved: bool, text: &str| {
         let specs = delivered(
-            json!({"pinChartDigests": pin}),
+            json!({"pinChartDigests": resolved}),
             "fluxcd",
             json!({}),
             json!({"imageReference": text}),
@@ -165,5 +165,85 @@ fn what_ocm_leaves_open_for_a_minute_is_reported_and_holds_nothing_else() {
     assert_eq!(report(failures, 2, &failed, start), waiting);
     for time in [start + minute, start + 2 * minute] {
         assert!(report(failures, 2, &failed, time).0);
+    }
+}
+
+#[test]
+fn a_lock_gives_the_same_objects_without_any_answer() {
+    let access = json!({
+        "imageReference": "http://host:5000/charts/a:1.0.0_build@sha256:0123456789",
+        "commit": "0123456789abcdef",
+    });
+    let with = |more: Value| {
+        let mut status = json!({"resource": {"version": "1.0.0", "access": access}});
+        status["additional"] = json!({"registry": "host", "repository": "a", "tag": "2", "digest": "sha256:abcdef012"});
+        crate::base::json::merge(&mut status["resource"]["access"], more);
+        status
+    };
+    let image = json!({"annotations": {"artifact": "image", "repo": "oci"}});
+    for technology in ["fluxcd", "argocd"] {
+        for (switch, status) in [
+            ("enabled", with(json!({}))),
+            ("helmRepo", with(json!({"helmRepository": "https://charts", "helmChart": "b:1"}))),
+            ("gitRepo", with(json!({"repoUrl": "https://git/a"}))),
+        ] {
+            let service = json!({"enabled": true, switch: true, "imageResources": [image]});
+            let profile = json!({"components": {"deploymentTechnology": technology, "services": {"a": service}}});
+            let content = |spec: Value, status: &Value| {
+                let blueprint = read(spec, &profile.to_string(), "").unwrap();
+                render(&blueprint, &answered(&blueprint, |_| status.clone()), None).content
+            };
+            for digests in [false, true] {
+                let resolved = content(json!({"pinChartDigests": digests}), &status);
+                let pins = resolved.components[&Key::new("home", "a")].to_pins("home");
+                let locked =
+                    content(json!({"pinChartDigests": digests, "pins": pins}), &Value::Null);
+                assert_eq!(locked.digest(), resolved.digest(), "{technology} {switch} {digests}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_pin_that_does_not_fit_is_named_by_its_key() {
+    let profile = "components: {services: {a: {enabled: true}, b: {enabled: true, gitRepo: true}}}";
+    for (name, pin, cause) in [
+        ("a-chart", json!({"version": ">=1.0"}), "must be one version"),
+        ("b-chart", json!({"version": "main"}), "must be a commit"),
+        ("a-chart", json!({"version": "1", "digest": "abc"}), "`digest` must be"),
+        (
+            "a-chart",
+            json!({"version": "1", "helmRepository": "https://a"}),
+            "given by `ociRepository`",
+        ),
+        ("a-chart", json!({"version": "1", "ociRepository": "host/a:1"}), "without a tag"),
+        (
+            "a-chart",
+            json!({"version": "1", "ociRepository": "h/a", "tagOnly": true}),
+            "more than one",
+        ),
+        ("a-chart", json!({"version": "1", "registry": "host"}), "given together"),
+    ] {
+        let error = read(json!({"pins": {name: pin}}), profile, "").err().unwrap().to_string();
+        assert!(
+            error.starts_with(&format!("spec.pins.{name}: ")) && error.contains(cause),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn an_image_whose_path_does_not_fit_is_refused_with_its_key() {
+    let image = |name, path| json!({"name": name, "annotations": {"artifact": "image", "repo": "oci", "for": "a", "path": path}});
+    for (values, cause) in
+        [(json!({"image": "nginx"}), "which is no map"), (json!({}), "overlaps image")]
+    {
+        let service = json!({"enabled": true, "values": values, "imageResources": [image("x", "image"), image("y", "image.tag")]});
+        let profile = json!({"components": {"services": {"a": service}}}).to_string();
+        let error = read(json!({}), &profile, "").err().unwrap().to_string();
+        assert!(
+            error.contains("a.imageResources[1]: Resource y: ") && error.contains(cause),
+            "{error}"
+        );
     }
 }

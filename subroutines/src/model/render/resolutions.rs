@@ -3,25 +3,48 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use platform_mesh_api::PinStatus;
+
 use crate::base::digest::Digest;
+use crate::base::path::Path;
+use crate::base::text::nearest;
 use crate::model::content::Content;
-use crate::model::ocm::{Need, Pin, RESOURCE_RULES, ResourceView, Unresolved};
-use crate::model::profile::{Blueprint, ResourceBinding};
+use crate::model::ocm::{
+    Need, Pinned, RESOURCE_RULES, ResolvedArtifact, ResourceView, Unresolved, pin_name,
+    platform_version,
+};
+use crate::model::profile::{Blueprint, ResourceBinding, misfit_images};
 use crate::object::{Comparison, DesiredObject, Key, Live, Ownership, Strictness};
 
-pub(crate) type Pins = BTreeMap<Key, Arc<Pin>>;
+/// The status must fit in one object, also with a lock of a large platform.
+const MAX_PINS_IN_STATUS: usize = 500;
+const MAX_UNUSED_PINS: usize = 20;
+
+pub(crate) type ResolvedArtifacts = BTreeMap<Key, Arc<ResolvedArtifact>>;
 
 /// The state of every Resource that is an input to a blueprint.
 #[derive(Default, PartialEq)]
 pub struct Resolutions {
     /// Users' own Resources that name the platform's releases.
     pub(crate) user_bindings: Vec<ResourceBinding>,
-    pub(crate) pins: Pins,
+    pub(crate) artifacts: ResolvedArtifacts,
     pub(crate) unresolved: BTreeMap<Key, Unresolved>,
-    /// What each unresolved Resource asks. An earlier pin with this lookup still answers it.
+    /// What each unresolved Resource asks. An earlier artifact with this lookup still answers it.
     lookups: BTreeMap<Key, Digest>,
     /// The Resources of each component. They move to new versions together or not at all.
     pub(crate) by_component: BTreeMap<Key, Vec<Key>>,
+    /// Those that need nothing from OCM are in no other field but `user_bindings`.
+    pinned: BTreeMap<Key, PinnedResource>,
+    /// The version of the platform's own OCM component.
+    pub(crate) platform_version: Option<String>,
+}
+
+#[derive(PartialEq)]
+struct PinnedResource {
+    pin: Pinned,
+    component: Key,
+    /// The version that OCM has resolved.
+    offered: Option<String>,
 }
 
 impl Resolutions {
@@ -33,21 +56,47 @@ impl Resolutions {
         let user_bindings: Vec<ResourceBinding> =
             by_key.values().filter_map(|live| blueprint.user_binding(live)).collect();
 
-        let mut found = Self::default();
-        let mut needs = BTreeMap::new();
-        for binding in blueprint.bindings.iter().chain(&user_bindings) {
-            needs.insert(&binding.resource, binding.need);
-            let siblings = found.by_component.entry(binding.release.clone()).or_default();
-            siblings.push(binding.resource.clone());
-        }
         let own = blueprint.resources().map(|desired| {
             let key = &desired.target().key;
             (key, by_key.get(key).filter(|live| asks_the_same(desired, live)))
         });
         let of_users =
             user_bindings.iter().map(|binding| (&binding.resource, by_key.get(&binding.resource)));
-        let views: BTreeMap<&Key, Option<Arc<ResourceView>>> =
+        let mut views: BTreeMap<&Key, Option<Arc<ResourceView>>> =
             own.chain(of_users).map(|(key, live)| (key, live.map(|it| it.as_resource()))).collect();
+
+        // The profile's own Resources have been checked with the input.
+        let bindings = || blueprint.bindings.iter().chain(&user_bindings);
+        let mut refused = BTreeMap::new();
+        if !user_bindings.is_empty() {
+            refused.extend(misfit_images(&blueprint.components, bindings()));
+        }
+        let (mut found, mut needs) = (Self::default(), BTreeMap::new());
+        for ResourceBinding { resource, release, need, .. } in bindings() {
+            match blueprint.pins.get(resource).map(|pin| Pinned::new(pin, *need)) {
+                Some(Ok(pin)) if !refused.contains_key(resource) => {
+                    let answer =
+                        views.get(resource).and_then(|view| view.as_ref()?.answer(*need).ok());
+                    let offered = answer.map(|it| it.artifact.version().to_owned());
+                    let (needs_ocm, component) = (pin.needs_ocm(), release.clone());
+                    found
+                        .pinned
+                        .insert(resource.clone(), PinnedResource { pin, component, offered });
+                    if !needs_ocm {
+                        views.remove(resource);
+                        continue;
+                    }
+                }
+                Some(Err(why)) => refused.extend([(resource, format!("in its pin, {why}"))]),
+                _ => {}
+            }
+            needs.insert(resource, *need);
+            found.by_component.entry(release.clone()).or_default().push(resource.clone());
+        }
+        for (resource, why) in refused {
+            views.remove(resource);
+            found.unresolved.insert(resource.clone(), Unresolved::failed(why));
+        }
 
         let out_of_step = out_of_step(&found.by_component, &views);
         for (&key, view) in &views {
@@ -67,8 +116,8 @@ impl Resolutions {
             };
             match answer {
                 Ok(_) if need == Need::Nothing => {}
-                Ok(pin) => {
-                    found.pins.insert(key.clone(), pin);
+                Ok(resolved) => {
+                    found.artifacts.insert(key.clone(), resolved);
                 }
                 Err(unresolved) => {
                     found.unresolved.insert(key.clone(), unresolved);
@@ -79,47 +128,98 @@ impl Resolutions {
         Self { user_bindings, ..found }
     }
 
+    /// Adds the version of the platform's own OCM `component`.
+    pub fn with_platform(self, component: Option<&Live>) -> Self {
+        Self { platform_version: component.and_then(platform_version), ..self }
+    }
+
+    /// What is wrong with the pins that name no Resource of the platform, each with its key.
+    pub fn unused_pins(&self, blueprint: &Blueprint) -> Vec<(Path, String)> {
+        let is_unused =
+            |key: &&Key| !self.pinned.contains_key(key) && !self.unresolved.contains_key(key);
+        let warning = |key: &Key| {
+            let own = || blueprint.bindings.iter().map(|it| it.resource.name());
+            let of_component = blueprint.bindings.iter().find(|it| it.release.name() == key.name());
+            let remedy = match of_component
+                .map(|it| it.resource.name())
+                .or_else(|| nearest(key.name(), own()))
+            {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "remove it".into(),
+            };
+            let path = Path::of(["spec", "pins", &pin_name(key, &blueprint.release_index.home)]);
+            (path, format!("names no Resource of the platform, and is ignored; {remedy}"))
+        };
+        blueprint.pins.keys().filter(is_unused).take(MAX_UNUSED_PINS).map(warning).collect()
+    }
+
+    /// For the status of a PlatformMesh in the namespace `home`.
+    pub(crate) fn pin_statuses(&self, home: &str) -> Vec<PinStatus> {
+        let status = |(resource, it): (&Key, &PinnedResource)| PinStatus {
+            resource: pin_name(resource, home),
+            component: it.component.to_string(),
+            version: it.pin.version().to_owned(),
+            offered: it.offered.clone().unwrap_or_default(),
+        };
+        let mut all = Vec::from_iter(self.pinned.iter().map(status));
+        all.sort_by_key(|it| it.offered.is_empty() || it.offered == it.version);
+        all.truncate(MAX_PINS_IN_STATUS);
+        all
+    }
+
+    /// Makes a component wait for this Resource although it is pinned.
+    pub(crate) fn withhold(&mut self, resource: &Key) {
+        self.pinned.remove(resource);
+    }
+
     /// Each Resource that is not resolved, with OCM's reason if it has failed.
     pub fn unresolved(&self) -> impl Iterator<Item = (&Key, Option<&str>)> {
         self.unresolved.iter().map(|(key, it)| (key, it.cause.as_deref().filter(|_| it.has_failed)))
     }
 
-    /// The pins of the components whose Resources are all resolved, one list for each.
-    pub(crate) fn complete(&self) -> impl Iterator<Item = Vec<(&Key, &Arc<Pin>)>> {
-        let pins_of = |resources: &Vec<Key>| {
-            resources.iter().map(|resource| self.pins.get_key_value(resource)).collect()
+    /// The artifacts of the components whose Resources are all resolved, one list for each.
+    pub(crate) fn complete(&self) -> impl Iterator<Item = Vec<(&Key, &Arc<ResolvedArtifact>)>> {
+        let artifacts_of = |resources: &Vec<Key>| {
+            resources.iter().map(|resource| self.artifacts.get_key_value(resource)).collect()
         };
-        self.by_component.values().filter_map(pins_of)
+        self.by_component.values().filter_map(artifacts_of)
     }
 
-    /// The pins to render with, if every version that is resolved is taken in at once.
-    pub(crate) fn latest_pins(&self, in_force: Option<&Content>) -> Pins {
-        let mut taken = in_force.map(Content::pins).unwrap_or_default();
-        taken.extend(self.complete().flatten().map(|(key, pin)| (key.clone(), pin.clone())));
+    /// The artifacts to render with, if every version that is resolved is taken in at once.
+    pub(crate) fn latest_artifacts(&self, in_force: Option<&Content>) -> ResolvedArtifacts {
+        let mut taken = in_force.map(Content::artifacts).unwrap_or_default();
+        taken.extend(
+            self.complete().flatten().map(|(key, resolved)| (key.clone(), resolved.clone())),
+        );
         self.usable(&taken)
     }
 
-    /// The pins to render with, if `taken` are those that have been taken in.
+    /// The artifacts to render with, if `taken` are those that have been taken in.
     ///
     /// A component stays on what was taken, for as long as its Resources ask the same. If one asks
-    /// something new, it lacks a pin and so keeps its entry of the revision in force.
-    pub(crate) fn usable(&self, taken: &Pins) -> Pins {
+    /// something new, it lacks an artifact and so keeps its entry of the revision in force.
+    pub(crate) fn usable(&self, taken: &ResolvedArtifacts) -> ResolvedArtifacts {
         let current = |resource: &Key| {
-            let offered = self.pins.get(resource).map(|pin| &pin.lookup);
+            let offered = self.artifacts.get(resource).map(|resolved| &resolved.lookup);
             let lookup = offered.or_else(|| self.lookups.get(resource))?;
-            taken.get(resource).filter(|pin| pin.lookup == *lookup)
+            taken.get(resource).filter(|resolved| resolved.lookup == *lookup)
         };
-        let mut usable = Pins::new();
+        let mut usable = ResolvedArtifacts::new();
         for resources in self.by_component.values() {
             let is_whole = resources.iter().all(|resource| current(resource).is_some());
             // It cannot be rendered either way. Lacking just the unresolved ones names the cause.
             let is_held = !is_whole && resources.iter().any(|it| self.unresolved.contains_key(it));
             for resource in resources {
-                let pin = if is_held { self.pins.get(resource) } else { current(resource) };
-                if let Some(pin) = pin {
-                    usable.insert(resource.clone(), pin.clone());
+                let resolved =
+                    if is_held { self.artifacts.get(resource) } else { current(resource) };
+                if let Some(resolved) = resolved {
+                    usable.insert(resource.clone(), resolved.clone());
                 }
             }
+        }
+        for (resource, PinnedResource { pin, .. }) in &self.pinned {
+            let replaced = pin.replace(usable.get(resource).map(Arc::as_ref));
+            usable.extend(replaced.map(|it| (resource.clone(), Arc::new(it))));
         }
         usable
     }

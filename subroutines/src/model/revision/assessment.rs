@@ -8,6 +8,7 @@ use platform_mesh_api::{ImpactType, PlanStatus};
 use super::Plan;
 use super::helm_storage::keep_storage_namespaces;
 use super::impact::{Impact, impacts, revocations};
+use super::versions::{VersionChange, version_changes};
 use crate::base::digest::Digest;
 use crate::model::argo::project::widened_project;
 use crate::model::content::{Component, Content, Counts, RemovalPolicy, Revision};
@@ -27,6 +28,8 @@ pub struct Assessment {
     pub impacts: Vec<Impact>,
     /// The components whose `removal` changes, with what it was and what it becomes.
     pub policies: Vec<(Key, RemovalPolicy, RemovalPolicy)>,
+    /// The components that it touches, with their versions.
+    pub versions: Vec<VersionChange>,
     /// What would be in force afterwards.
     pub(crate) content: Content,
     /// What the plan's id knows of that.
@@ -40,7 +43,15 @@ impl Assessment {
         let end = desired.digest();
         let Some(base) = base else {
             let (plan, content) = (Plan::to(None, desired, end), desired.clone());
-            return Self { plan, impacts: Vec::new(), policies: Vec::new(), content, end };
+            let versions = version_changes(&plan, None, &content);
+            return Self {
+                plan,
+                impacts: Vec::new(),
+                policies: Vec::new(),
+                versions,
+                content,
+                end,
+            };
         };
         let content = keep_storage_namespaces(&base.content, desired.clone());
         let policy = |(key, new): (&Key, &Arc<Component>)| {
@@ -48,8 +59,10 @@ impl Assessment {
             (new.release.is_some() && old.removal != new.removal)
                 .then(|| (key.clone(), old.removal, new.removal))
         };
+        let plan = Plan::to(Some(base), &content, end);
         Self {
-            plan: Plan::to(Some(base), &content, end),
+            versions: version_changes(&plan, Some(&base.content), &content),
+            plan,
             impacts: impacts(base, &content, flags),
             policies: content.components.iter().filter_map(policy).collect(),
             content,
@@ -61,7 +74,7 @@ impl Assessment {
     pub(crate) fn none(revision: &Revision) -> Self {
         let (content, end) = (revision.content.clone(), revision.content.digest());
         let plan = Plan { settings: None, ..Plan::to(Some(revision), &content, end) };
-        Self { plan, impacts: Vec::new(), policies: Vec::new(), content, end }
+        Self { plan, impacts: Vec::new(), policies: Vec::new(), versions: Vec::new(), content, end }
     }
 
     /// Whether it changes nothing.

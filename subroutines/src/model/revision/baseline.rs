@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::plan::equivalent;
+use crate::base::path::Path;
 use crate::go_operator;
 use crate::model::content::{Component, Content, PlatformSettings};
 use crate::model::managers::ownership;
 use crate::model::{kinds, release};
-use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef, Undecodable};
+use crate::object::{
+    Comparison, DesiredObject, Key, Kind, Live, ObjectRef, STAMP_ANNOTATION, Strictness,
+    Undecodable,
+};
 
 /// What the operator's field managers have set on `objects`, Resources among them. Applying the
 /// result changes nothing.
@@ -25,7 +29,10 @@ pub(crate) fn baseline(
     let mut project = None;
     for (kind, live) in objects.iter().filter(|(kind, _)| *kind != Kind::RESOURCE) {
         let value = live.decode_named(format_args!("{kind} {}", live.key))?;
-        let object = our_part(*kind, live, &value);
+        let target = ObjectRef { kind: *kind, key: live.key.clone() };
+        let written =
+            desired.and_then(|it| it.object(&target)).filter(|it| was_written(it, live, &value));
+        let object = written.cloned().unwrap_or_else(|| our_part(*kind, live, &value));
         if *kind == Kind::APP_PROJECT {
             project = Some(object);
             continue;
@@ -57,6 +64,14 @@ pub(crate) fn baseline(
     Ok(Content { components: entries.into_iter().map(finish).collect(), project, settings })
 }
 
+/// Whether `live` is `desired` with the server's defaults.
+fn was_written(desired: &DesiredObject, live: &Live, value: &Value) -> bool {
+    let comparison = Comparison::new(kinds::rules(desired.target().kind), Strictness::AsWritten);
+    desired.strictness(live) == Strictness::AsWritten
+        && !go_operator::has_written(live)
+        && comparison.differences(&desired.value(), value, &ownership(live, value)).is_empty()
+}
+
 fn is_same(found: &Component, desired: &Component) -> bool {
     found.objects().count() == desired.objects().count()
         && found.objects().zip(desired.objects()).all(|(found, desired)| equivalent(found, desired))
@@ -64,8 +79,10 @@ fn is_same(found: &Component, desired: &Component) -> bool {
 
 fn our_part(kind: Kind, live: &Live, value: &Value) -> DesiredObject {
     let mut body = ownership(live, value).our_part(value).unwrap_or_default();
-    if let Some(fields) = body.as_object_mut() {
-        fields.remove("status");
+    Path::of(["status"]).remove_from(&mut body);
+    Path::of(["metadata", "annotations", STAMP_ANNOTATION]).remove_from(&mut body);
+    if body["metadata"]["annotations"].as_object().is_some_and(Map::is_empty) {
+        Path::of(["metadata", "annotations"]).remove_from(&mut body);
     }
     // Lists are taken whole, and this one is shared with other controllers.
     if let Some(finalizers) = body.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut)

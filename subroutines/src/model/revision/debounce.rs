@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::model::content::Content;
-use crate::model::render::{Pins, Resolutions};
+use crate::model::render::{Resolutions, ResolvedArtifacts};
 use crate::object::Key;
 
 /// Versions that keep changing are taken in after this long all the same.
@@ -16,33 +16,39 @@ const MAX_DELAY: Duration = Duration::from_secs(60);
 /// The resolutions that rendering uses, and those that wait to join them.
 #[derive(Default)]
 pub(crate) struct VersionDebouncer {
-    taken: Pins,
-    /// The newest pin of each Resource that differs from the taken one.
-    seen: Pins,
+    taken: ResolvedArtifacts,
+    /// The newest artifact of each Resource that differs from the taken one.
+    seen: ResolvedArtifacts,
     /// Those of them that have been in a batch.
-    batched: Pins,
+    batched: ResolvedArtifacts,
     /// For the components in which a Resource asks something new.
     answers: Batch,
     /// For those that only have new versions.
     versions: Batch,
     due: Option<Instant>,
+    /// The version of the platform's own OCM component. It is ahead of the Resources, and so is
+    /// taken in with their versions.
+    platform_taken: Option<String>,
+    platform_seen: Option<String>,
 }
 
 #[derive(Default)]
 struct Batch {
-    /// The new pins of the components that could move now.
-    pins: Pins,
+    /// The new artifacts of the components that could move now.
+    artifacts: ResolvedArtifacts,
+    /// Whether the platform's own version is to be taken in, even without them.
+    has_platform_version: bool,
     /// Since when it has had any.
     began: Option<Instant>,
-    /// When OCM last brought a pin of its sort. A failure does not count, however often it
+    /// When OCM last brought an artifact of its sort. A failure does not count, however often it
     /// changes, so a failing Resource holds no other component.
     grew: Option<Instant>,
 }
 
 impl Batch {
-    /// When its pins are to be taken in, if it has any.
+    /// When its artifacts are to be taken in, if it has any.
     fn due(&mut self, quiet_time: Option<Duration>, now: Instant) -> Option<Instant> {
-        if self.pins.is_empty() {
+        if self.artifacts.is_empty() && !self.has_platform_version {
             self.began = None;
             return None;
         }
@@ -53,13 +59,23 @@ impl Batch {
 }
 
 impl VersionDebouncer {
-    pub fn new(in_force: Option<&Content>) -> Self {
-        Self { taken: in_force.map(Content::pins).unwrap_or_default(), ..Self::default() }
+    pub fn new(in_force: Option<&Content>, platform_version: Option<String>) -> Self {
+        Self {
+            taken: in_force.map(Content::artifacts).unwrap_or_default(),
+            platform_taken: platform_version,
+            ..Self::default()
+        }
     }
 
-    /// Takes in what is due, and returns the pins to render with.
-    pub fn update(&mut self, offered: &Resolutions, settle_time: Duration, now: Instant) -> Pins {
-        self.note_new_pins(offered, now);
+    /// Takes in what is due, and returns the artifacts to render with.
+    pub fn update(
+        &mut self,
+        offered: &Resolutions,
+        settle_time: Duration,
+        now: Instant,
+    ) -> ResolvedArtifacts {
+        self.note_new_artifacts(offered, now);
+        self.note_platform_version(offered, now);
         let may_be_stale = self.sort_into_batches(offered, now);
 
         let pending = || offered.unresolved.values().filter(|it| !it.has_failed && !it.is_overdue);
@@ -69,56 +85,80 @@ impl VersionDebouncer {
         let versions_wait = (!is_moving).then_some(settle_time);
 
         self.due = None;
-        for (batch, wait) in
-            [(&mut self.answers, Some(answers_wait)), (&mut self.versions, versions_wait)]
-        {
+        for (batch, wait, brings_platform) in [
+            (&mut self.answers, Some(answers_wait), false),
+            (&mut self.versions, versions_wait, true),
+        ] {
             match batch.due(wait, now) {
-                Some(due) if due <= now => self.taken.append(&mut std::mem::take(batch).pins),
+                Some(due) if due <= now => {
+                    self.taken.append(&mut std::mem::take(batch).artifacts);
+                    if brings_platform {
+                        self.platform_taken.clone_from(&offered.platform_version);
+                    }
+                }
                 Some(due) => self.due = Some(self.due.map_or(due, |other| other.min(due))),
                 None => {}
             }
         }
         let exists =
-            |key: &Key| offered.pins.contains_key(key) || offered.unresolved.contains_key(key);
+            |key: &Key| offered.artifacts.contains_key(key) || offered.unresolved.contains_key(key);
         self.taken.retain(|key, _| exists(key));
         self.seen.retain(|key, _| exists(key));
-        self.batched.retain(|key, pin| self.seen.get(key) == Some(pin));
+        self.batched.retain(|key, resolved| self.seen.get(key) == Some(resolved));
         offered.usable(&self.taken)
     }
 
-    fn note_new_pins(&mut self, offered: &Resolutions, now: Instant) {
-        for (key, pin) in &offered.pins {
+    fn note_new_artifacts(&mut self, offered: &Resolutions, now: Instant) {
+        for (key, resolved) in &offered.artifacts {
             let taken = self.taken.get(key);
-            if taken == Some(pin) {
+            if taken == Some(resolved) {
                 self.seen.remove(key);
-            } else if self.seen.insert(key.clone(), pin.clone()).as_ref() != Some(pin) {
-                let is_version = taken.is_some_and(|taken| taken.lookup == pin.lookup);
+            } else if self.seen.insert(key.clone(), resolved.clone()).as_ref() != Some(resolved) {
+                let is_version = taken.is_some_and(|taken| taken.lookup == resolved.lookup);
                 let batch = if is_version { &mut self.versions } else { &mut self.answers };
                 batch.grew = Some(now);
             }
         }
     }
 
+    fn note_platform_version(&mut self, offered: &Resolutions, now: Instant) {
+        let version = &offered.platform_version;
+        if version.is_none() || self.taken.is_empty() {
+            self.platform_taken.clone_from(version);
+        }
+        let is_new = *version != self.platform_taken;
+        if std::mem::replace(&mut self.platform_seen, version.clone()) != *version && is_new {
+            self.versions.grew = Some(now);
+        }
+        // A version from which nothing can be resolved is not the platform's.
+        self.versions.has_platform_version = is_new && offered.unresolved.is_empty();
+    }
+
+    /// The version of the platform's own OCM component that goes with what is taken in.
+    pub fn platform_version(&self) -> Option<String> {
+        self.platform_taken.clone()
+    }
+
     /// Returns whether an answer may be the result of an earlier spec. OCM stamps a new generation
     /// on its old result when the Resource's configuration changes too.
     fn sort_into_batches(&mut self, offered: &Resolutions, now: Instant) -> bool {
-        self.answers.pins.clear();
-        self.versions.pins.clear();
+        self.answers.artifacts.clear();
+        self.versions.artifacts.clear();
         let mut may_be_stale = false;
-        for mut pins in offered.complete() {
-            pins.retain(|(key, pin)| self.taken.get(key) != Some(pin));
+        for mut artifacts in offered.complete() {
+            artifacts.retain(|(key, resolved)| self.taken.get(key) != Some(resolved));
             let mut asks_anew = false;
-            for (key, pin) in &pins {
+            for (key, resolved) in &artifacts {
                 let taken = self.taken.get(key);
-                asks_anew |= taken.is_none_or(|taken| taken.lookup != pin.lookup);
-                may_be_stale |= taken.is_some_and(|taken| taken.artifact == pin.artifact);
+                asks_anew |= taken.is_none_or(|taken| taken.lookup != resolved.lookup);
+                may_be_stale |= taken.is_some_and(|taken| taken.artifact == resolved.artifact);
             }
             let batch = if asks_anew { &mut self.answers } else { &mut self.versions };
-            for (key, pin) in pins {
-                batch.pins.insert(key.clone(), pin.clone());
-                // The quiet time starts again when a failure that held the pin has ended. OCM may
+            for (key, resolved) in artifacts {
+                batch.artifacts.insert(key.clone(), resolved.clone());
+                // The quiet time starts again when a failure that held the artifact has ended. OCM may
                 // be on its way to yet another version, and this Resource's turn may be to come.
-                if self.batched.insert(key.clone(), pin.clone()).as_ref() != Some(pin) {
+                if self.batched.insert(key.clone(), resolved.clone()).as_ref() != Some(resolved) {
                     batch.grew = Some(now);
                 }
             }
@@ -130,8 +170,8 @@ impl VersionDebouncer {
     pub fn changing_components(&self, offered: &Resolutions) -> BTreeSet<Key> {
         let is_changing = |resource: &Key| {
             let unresolved = offered.unresolved.get(resource);
-            self.answers.pins.contains_key(resource)
-                || self.versions.pins.contains_key(resource)
+            self.answers.artifacts.contains_key(resource)
+                || self.versions.artifacts.contains_key(resource)
                 || unresolved.is_some_and(|it| it.cause.is_none() && !it.is_overdue)
         };
         let changing = offered.by_component.iter().filter(|(_, all)| all.iter().any(is_changing));

@@ -41,9 +41,9 @@ impl Clock {
         let index =
             |name: &str| ["a-chart", "a-image"].iter().position(|it| *it == name).unwrap_or(2);
         let offered = answered(blueprint, |name| status(states[index(name)]));
-        let pins =
+        let artifacts =
             self.0.update(&offered, Duration::from_secs(5), self.1 + Duration::from_secs(second));
-        pins.values().map(|pin| pin.artifact.version()).collect::<Vec<_>>().join(" ")
+        artifacts.values().map(|resolved| resolved.artifact.version()).collect::<Vec<_>>().join(" ")
     }
 }
 
@@ -136,9 +136,9 @@ fn resolutions_are_taken_in_together() {
         let status =
             |version: &str| if version.is_empty() { Value::Null } else { at_version(version) };
         let offered = answered(&blueprint, |name| status(if name == "a-chart" { a } else { b }));
-        let pins =
+        let artifacts =
             debouncer.update(&offered, Duration::from_secs(5), start + Duration::from_secs(second));
-        pins.values().map(|pin| pin.artifact.version()).collect::<Vec<_>>().join(" ")
+        artifacts.values().map(|resolved| resolved.artifact.version()).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(taken(0, "1", ""), "", "b has not answered");
     assert_eq!(taken(5, "1", ""), "1", "b is a straggler");

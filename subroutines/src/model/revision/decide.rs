@@ -36,6 +36,7 @@ pub struct Next {
     pub cause: Cause,
     /// What it changes.
     pub counts: Counts,
+    pub(crate) version: Option<String>,
     pub(crate) split_from: Vec<Start>,
     pub(crate) added_since_split: BTreeSet<Key>,
     pub(crate) lost_settings: Option<LostSettings>,
@@ -45,8 +46,17 @@ pub struct Next {
 
 impl Next {
     pub(crate) fn new(content: Content, cause: Cause, counts: Counts) -> Self {
-        let (split_from, added_since_split, lost_settings, approval) = Default::default();
-        Self { content, cause, counts, split_from, added_since_split, lost_settings, approval }
+        let (version, split_from, added_since_split, lost_settings, approval) = Default::default();
+        Self {
+            content,
+            cause,
+            counts,
+            version,
+            split_from,
+            added_since_split,
+            lost_settings,
+            approval,
+        }
     }
 }
 

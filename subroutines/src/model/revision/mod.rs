@@ -18,6 +18,7 @@ mod reclaim;
 mod rollback;
 #[cfg(test)]
 pub(crate) mod tests;
+mod versions;
 
 pub use assessment::Assessment;
 pub(crate) use baseline::baseline;
@@ -31,3 +32,4 @@ pub(crate) use impact::impacts;
 pub use plan::{Change, Plan};
 pub(crate) use reclaim::fields_to_reclaim;
 pub use rollback::roll_back;
+pub use versions::VersionChange;

@@ -17,7 +17,7 @@ pub fn roll_back(
     mesh: &PlatformMesh,
     flags: &KcpSettings,
 ) -> (Assessment, Decision) {
-    let Revision { number, mut content, mut lost_settings, .. } = target;
+    let Revision { number, version, mut content, mut lost_settings, .. } = target;
     content.set_inherited(false);
     if let Some(in_force) = in_force {
         // Going back must not lift a protection that was added since.
@@ -48,7 +48,7 @@ pub fn roll_back(
     } else {
         let cause = Cause::Rollback { to: number };
         let next = Next::new(change.content.clone(), cause, change.plan.counts());
-        Decision::Record(Next { lost_settings, approval, ..next })
+        Decision::Record(Next { version, lost_settings, approval, ..next })
     };
     (change, decision)
 }

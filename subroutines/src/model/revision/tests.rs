@@ -26,6 +26,7 @@ pub(crate) fn revision(number: i64, content: Content) -> Revision {
     let (resumed, last_ready, used_approvals, lost_settings) = Default::default();
     Revision {
         number,
+        version: None,
         created: Timestamp::UNIX_EPOCH,
         cause,
         counts,

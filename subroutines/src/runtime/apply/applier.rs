@@ -256,7 +256,7 @@ impl Applier {
                 Some(live) if delta.needs_patch => {
                     self.writer.patch(cluster, target.kind, live, &delta).await
                 }
-                live => self.writer.apply(cluster, target, delta.desired.clone(), live).await,
+                live => self.writer.apply(cluster, target, delta.body(), live).await,
             };
             let failure = match written {
                 Ok(answer) => {

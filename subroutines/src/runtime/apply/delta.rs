@@ -1,15 +1,18 @@
 //! What one write would have to do.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::WritePolicy;
 use crate::base::path::Path;
 use crate::base::text::some_of;
 use crate::object::{
-    Comparison, DesiredObject, Difference, Live, ObjectRef, Ownership, Rules, Strictness,
-    WriteMethod,
+    Comparison, DesiredObject, Difference, Live, ObjectRef, Ownership, Rules, STAMP_ANNOTATION,
+    Strictness, WriteMethod, annotate_operations,
 };
 use crate::runtime::Blocked;
+
+/// The server takes 10,000 in one JSON patch, and is slow long before that.
+const MAX_OPERATIONS: usize = 1000;
 
 /// What is desired of an object.
 #[derive(Clone, Copy)]
@@ -30,6 +33,8 @@ pub(super) struct Delta {
     /// Who last set the first field that differs.
     pub other_manager: Option<String>,
     pub pause: Option<String>,
+    /// The stamp that goes with the write. It is never the reason for one.
+    pub stamp: Option<String>,
 }
 
 impl Delta {
@@ -41,6 +46,10 @@ impl Delta {
         policy: &WritePolicy,
     ) -> Result<Self, Blocked> {
         let rules = (policy.rules)(target.kind);
+        let stamp = match change {
+            DesiredChange::Whole(object) if rules.is_stamped => Some(object.stamp()),
+            _ => None,
+        };
         let Some(live) = live else {
             let DesiredChange::Whole(object) = change else {
                 return Err(Blocked::waiting(format!("{target} does not exist yet")));
@@ -55,6 +64,7 @@ impl Delta {
                 needs_patch: false,
                 other_manager: None,
                 pause: None,
+                stamp,
             });
         };
         let current: Value = live.decode_named(target)?;
@@ -62,8 +72,9 @@ impl Delta {
         let (desired, differences) = match change {
             DesiredChange::Whole(object) => {
                 let desired = object.value();
-                let comparison = Comparison::new(rules, object.strictness());
-                let ownership = ownership.clone().reclaiming(object.reclaimed());
+                let comparison = Comparison::new(rules, object.strictness(live));
+                let ownership =
+                    ownership.clone().written_by(manager).reclaiming(object.reclaimed());
                 let mut differences = comparison.differences(&desired, &current, &ownership);
                 if live.has_adopt_annotation() {
                     remove_exclusive_fields(rules, &desired, &current, &mut differences);
@@ -100,11 +111,35 @@ impl Delta {
             }),
         };
         let pause = pause(live, rules, &current, &ownership, is_suspension_ours);
-        Ok(Self { rules, desired, current, differences, needs_patch, other_manager, pause })
+        Ok(Self { rules, desired, current, differences, needs_patch, other_manager, pause, stamp })
     }
 
     pub fn paths(&self) -> String {
         some_of(self.differences.iter().map(|difference| &difference.path), ", ")
+    }
+
+    /// The body of an apply.
+    pub fn body(&self) -> Value {
+        let mut body = self.desired.clone();
+        if let Some(stamp) = &self.stamp {
+            body["metadata"]["annotations"][STAMP_ANNOTATION] = stamp.as_str().into();
+        }
+        body
+    }
+
+    /// The operations of a JSON patch.
+    pub fn operations(&self) -> Result<Vec<Value>, serde_json::Error> {
+        let mut operations = Vec::from_iter(self.differences.iter().map(Difference::operation));
+        if operations.len() > MAX_OPERATIONS {
+            operations = as_one_operation(&self.current, operations)?;
+        }
+        if let Some(stamp) = &self.stamp {
+            let has_map = |object: &Value| object["metadata"]["annotations"].is_object();
+            let is_added = |it: &Difference| it.path == Path::of(["metadata", "annotations"]);
+            let has_annotations = has_map(&self.current) || self.differences.iter().any(is_added);
+            operations.extend(annotate_operations(has_annotations, STAMP_ANNOTATION, stamp));
+        }
+        Ok(operations)
     }
 
     /// Whether everything that is desired is there, and the server has only added to it.
@@ -113,6 +148,21 @@ impl Delta {
         let missing = comparison.differences(&self.desired, &self.current, &Ownership::default());
         missing.iter().all(|difference| difference.desired.is_none())
     }
+}
+
+/// Replaces the operations on the spec by one that sets all of it.
+fn as_one_operation(
+    current: &Value,
+    operations: Vec<Value>,
+) -> Result<Vec<Value>, serde_json::Error> {
+    let is_on_spec =
+        |it: &Value| it["path"].as_str().is_some_and(|path| path.starts_with("/spec/"));
+    let (on_spec, mut others): (Vec<_>, Vec<_>) = operations.into_iter().partition(is_on_spec);
+    let (patch, mut patched): (json_patch::Patch, _) =
+        (serde_json::from_value(on_spec.into())?, current.clone());
+    json_patch::patch(&mut patched, &patch).map_err(serde::de::Error::custom)?;
+    others.push(json!({"op": "add", "path": "/spec", "value": patched["spec"].take()}));
+    Ok(others)
 }
 
 fn remove_exclusive_fields(

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::WRITE_CONCURRENCY;
 use super::delta::Delta;
-use crate::object::{DesiredObject, Difference, Kind, Live, ObjectRef, test_operation};
+use crate::base::yaml;
+use crate::object::{DesiredObject, Kind, Live, ObjectRef, test_operation};
 use crate::runtime::cluster::{Cluster, Failure, Fault, Fence};
 use crate::runtime::metrics;
 
@@ -80,7 +81,9 @@ impl Writer {
         }
         let parameters = PatchParams::apply(&self.manager).force();
         let request =
-            Cluster::requests(target).patch(target.key.name(), &parameters, &Patch::Apply(body));
+            Cluster::requests(target).patch(target.key.name(), &parameters, &Patch::Apply(()));
+        let body = yaml::to_flow_bytes(&body).map_err(kube::Error::SerdeError)?;
+        let request = request.map(|request| request.map(|_| body));
         let verb = if live.is_some() { "update" } else { "create" };
         cluster.remember(target.kind, self.send(cluster, target.kind, verb, request).await?)
     }
@@ -92,7 +95,7 @@ impl Writer {
         cluster: &Cluster,
         kind: Kind,
         live: &Live,
-        Delta { rules, current, differences, .. }: &Delta,
+        delta @ Delta { rules, current, .. }: &Delta,
     ) -> Result<Arc<Live>, Failure> {
         let same_spec = match live.generation {
             _ if rules.status_moves_generation => test_operation("/spec", current["spec"].clone()),
@@ -100,7 +103,7 @@ impl Writer {
             generation => test_operation("/metadata/generation", generation),
         };
         let operations =
-            std::iter::once(same_spec).chain(differences.iter().map(Difference::operation));
+            std::iter::once(same_spec).chain(delta.operations().map_err(kube::Error::SerdeError)?);
         self.json_patch(cluster, kind, live, None, operations.collect()).await
     }
 

@@ -13,12 +13,12 @@ use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::owners::{history, owner_of};
 use crate::model::ocm::{Failures, Unresolved};
 use crate::model::owner::is_dropped_resource;
-use crate::model::profile::Blueprint;
+use crate::model::profile::{Blueprint, Lookup};
 use crate::model::render::Resolutions;
-use crate::object::{DesiredObject, Key, Kind, Live};
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::Finished;
-use crate::runtime::cluster::{Failure, Scope};
+use crate::runtime::cluster::{Failure, Fault, Scope};
 
 /// Gives the resolutions, unless the Resources cannot be read.
 pub(crate) async fn run(
@@ -26,28 +26,25 @@ pub(crate) async fn run(
     blueprint: &Blueprint,
     failures: &mut Failures,
 ) -> Finished<Option<Resolutions>> {
-    let (mut delivery, mut desired, mut contested) =
-        (Delivery::default(), Vec::new(), BTreeSet::new());
-    for component in blueprint.components.values() {
-        for lookup in &component.lookups {
-            match check_is_ours(env, &lookup.object).await {
-                Ok(()) => desired.push((&component.key, &lookup.object)),
-                Err(blocked) => {
-                    contested.insert(&lookup.object.target().key);
-                    delivery.block(env, &component.key, blocked);
-                }
-            }
-        }
-    }
-    delivery.apply(env, &desired).await;
-
-    let mut resources = match list_resources(env, blueprint).await {
+    let (mut delivery, contested) = write_resources(env, blueprint).await;
+    let (resources, component) =
+        futures::join!(list_resources(env, blueprint), ocm_component(env, blueprint));
+    let mut resources = match resources {
         Ok(resources) => resources,
+        Err(Failure { fault: Fault::NotInstalled, .. }) if blueprint.ocm_component().is_none() => {
+            Vec::new()
+        }
         Err(failure) => return Finished { output: None, outcome: Err(failure.into()) },
     };
-    // Its answer would bring it into a revision, which would make it ours.
+    // Its answer or its pin would bring it into a revision, which would make it ours.
     resources.retain(|live| !contested.contains(&live.key));
-    let mut resolutions = Resolutions::new(blueprint, &resources);
+    let mut resolutions =
+        Resolutions::new(blueprint, &resources).with_platform(component.as_deref());
+    let unused = resolutions.unused_pins(blueprint);
+    delivery.notes.extend(unused.into_iter().map(|(path, why)| format!("{path}: {why}")));
+    for resource in contested {
+        resolutions.withhold(resource);
+    }
     let generations: HashMap<&Key, i64> =
         resources.iter().map(|live| (&live.key, live.generation)).collect();
     let generation_of = |key: &Key| generations.get(key).copied().unwrap_or_default();
@@ -67,6 +64,44 @@ pub(crate) async fn run(
     }
     delivery.notes.extend(warnings(&resolutions.unresolved));
     Finished { outcome: delivery.outcome(waits), output: Some(resolutions) }
+}
+
+/// Also returns those that are someone else's.
+async fn write_resources<'a>(
+    env: &Env<'_>,
+    blueprint: &'a Blueprint,
+) -> (Delivery, BTreeSet<&'a Key>) {
+    let pinned = blueprint.bindings.iter().filter(|it| blueprint.can_do_without_ocm(it));
+    let pinned: BTreeSet<&Key> = pinned.map(|it| &it.resource).collect();
+    let (mut delivery, mut contested) = (Delivery::default(), BTreeSet::new());
+    let (mut needed, mut optional) = (Vec::new(), Vec::new());
+    for component in blueprint.components.values() {
+        for Lookup { object, .. } in &component.lookups {
+            match check_is_ours(env, object).await {
+                Ok(()) if pinned.contains(&object.target().key) => optional.push(object),
+                Ok(()) => needed.push((&component.key, object)),
+                Err(blocked) => {
+                    contested.insert(&object.target().key);
+                    delivery.block(env, &component.key, blocked);
+                }
+            }
+        }
+    }
+    delivery.apply(env, &needed).await;
+    // These only tell what OCM would offer.
+    let written = env.applier.apply_all(&env.context.runtime, &optional).await;
+    if let Some(blocked) = written.into_iter().find_map(Result::err) {
+        delivery
+            .notes
+            .push(format!("what OCM offers for the pins is not known: {}", blocked.message));
+    }
+    (delivery, contested)
+}
+
+/// It only gives the platform's version, so RBAC may leave it out.
+async fn ocm_component(env: &Env<'_>, blueprint: &Blueprint) -> Option<Arc<Live>> {
+    let target = ObjectRef { kind: Kind::OCM_COMPONENT, key: blueprint.ocm_component()?.clone() };
+    env.applier.reader.get(&env.context.runtime, &target).await.ok()?
 }
 
 /// A Resource that already asks what the profile asks is not written, so it need not be ours.

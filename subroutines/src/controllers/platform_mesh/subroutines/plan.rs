@@ -34,6 +34,8 @@ pub(crate) struct PlanOutput {
     /// The change that waits for approval.
     pub waiting: Option<Arc<Assessment>>,
     pub is_held_by_rollback: bool,
+    /// The platform's own OCM version, if the revision in force is all that this version asks for.
+    pub version: Option<String>,
     /// Says that a revision was made from the live objects.
     pub recovery: Option<Event>,
 }
@@ -61,9 +63,9 @@ pub(crate) async fn run(
     let revisions = match Revisions::open(env, revisions).await {
         Ok(revisions) => revisions,
         Err(blocked) => {
-            let (in_force, (waiting, is_held_by_rollback, recovery)) =
+            let (in_force, (waiting, is_held_by_rollback, version, recovery)) =
                 (Err(unmet(&blocked)), Default::default());
-            let output = PlanOutput { in_force, waiting, is_held_by_rollback, recovery };
+            let output = PlanOutput { in_force, waiting, is_held_by_rollback, version, recovery };
             return Finished { output, outcome: Err(blocked) };
         }
     };
@@ -77,6 +79,7 @@ pub(crate) async fn run(
         waiting,
         is_forbidden,
         is_held_by_rollback,
+        version,
         changing,
         contested,
         recovery,
@@ -97,7 +100,10 @@ pub(crate) async fn run(
         (None, Err(blocked)) => Err(unmet(blocked)),
         (None, Ok(_)) => Err(Blocked::waiting("needs a revision in force")),
     };
-    Finished { output: PlanOutput { in_force, waiting, is_held_by_rollback, recovery }, outcome }
+    Finished {
+        output: PlanOutput { in_force, waiting, is_held_by_rollback, version, recovery },
+        outcome,
+    }
 }
 
 /// The revision in force. There is one also while a plan waits or the input is invalid.
@@ -152,6 +158,7 @@ struct PlanFindings {
     waiting: Option<Arc<Assessment>>,
     is_forbidden: bool,
     is_held_by_rollback: bool,
+    version: Option<String>,
     changing: BTreeSet<Key>,
     contested: ContestedObjects,
     recovery: Option<Event>,
@@ -202,13 +209,17 @@ impl Planner<'_> {
         let resumes = self.debouncer.is_none() && was_awaiting_approval(self.env.mesh);
         let settle_time =
             if resumes { Duration::ZERO } else { self.env.context.settings.settle_time };
-        let in_force = self.revisions.in_force.as_ref().map(|revision| &revision.content);
-        let debouncer = self.debouncer.get_or_insert_with(|| VersionDebouncer::new(in_force));
-        let pins = debouncer.update(resolutions, settle_time, Instant::now());
+        let debouncer = self.debouncer.get_or_insert_with(|| {
+            let in_force = self.revisions.in_force.as_deref();
+            let version =
+                in_force.and_then(|it| it.version_in_force(self.env.mesh.status.as_ref()));
+            VersionDebouncer::new(in_force.map(|revision| &revision.content), version)
+        });
+        let artifacts = debouncer.update(resolutions, settle_time, Instant::now());
         if let Some(due) = debouncer.due() {
             self.env.wake_at(due);
         }
-        ResolvedInput { blueprint, resolutions, pins }
+        ResolvedInput { blueprint, resolutions, artifacts, version: debouncer.platform_version() }
     }
 
     /// Records revisions until nothing is left, or what is left needs approval.
@@ -218,7 +229,7 @@ impl Planner<'_> {
     ) -> Result<(), Blocked> {
         let (env, mesh) = (self.env, self.env.mesh);
         loop {
-            let Proposal { change, gate, decision, rendered, held_by_rollback } =
+            let Proposal { change, version, gate, decision, rendered, held_by_rollback } =
                 self.propose(resolved).await?;
             let in_force = self.revisions.in_force.as_deref();
             (self.found.rendered, self.found.is_held_by_rollback) =
@@ -227,7 +238,10 @@ impl Planner<'_> {
                 check_first_revision(in_force, rendered)?;
             }
             match decision {
-                Decision::Keep => return Ok(()),
+                Decision::Keep => {
+                    self.found.version = version;
+                    return Ok(());
+                }
                 Decision::Record(next) => self.revisions.append(env, next, self.progress).await?,
                 Decision::Wait(_) if gate == Gate::Forbidden => {
                     self.found.is_forbidden = true;

@@ -13,8 +13,8 @@ use crate::model::profile::{
     Blueprint, Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY, profile_digest,
 };
 use crate::object::{Kind, Live, ObjectRef};
+use crate::runtime::Blocked;
 use crate::runtime::chain::{Done, Finished};
-use crate::runtime::{Blocked, stopwatch};
 use crate::settings::Settings;
 
 /// `kubectl apply` may create a PlatformMesh just before its profile, and `Stalled` would make
@@ -132,7 +132,7 @@ fn make(
     let optional = ocm_configuration.map(|it| text(it, OCM_CONFIGURATION_KEY)).transpose()?;
     let ocm_configuration = &optional.flatten().unwrap_or_default();
     let input = Input { namespace, spec, profile, ocm_configuration, settings };
-    Blueprint::read(input, stopwatch()).map_err(|invalid| Blocked::invalid(invalid.to_string()))
+    Blueprint::new(input).map_err(|invalid| Blocked::invalid(invalid.to_string()))
 }
 
 fn text(config_map: &Live, key: &str) -> Result<Option<String>, Blocked> {

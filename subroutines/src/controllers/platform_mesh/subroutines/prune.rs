@@ -18,7 +18,7 @@ use crate::model::revision::baseline;
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::{Done, Outcome};
-use crate::runtime::cluster::{Failure, Scope};
+use crate::runtime::cluster::{Failure, Fault, Scope};
 
 /// `held` are the components whose release may still use its old source. `pruned` is the revision
 /// whose retired objects are all gone, and is set once this one's are.
@@ -135,7 +135,10 @@ pub(crate) async fn tear_down(
 async fn retired_resources(env: &Env<'_>, in_force: &InForce) -> Result<Vec<Retired>, Failure> {
     let Some(blueprint) = &in_force.blueprint else { return Ok(Vec::new()) };
     let (scope, namespace) = (Scope::all(Kind::RESOURCE), Some(env.key().namespace()));
-    let resources = env.applier.reader.list(&env.context.runtime, scope, namespace).await?;
+    let resources = match env.applier.reader.list(&env.context.runtime, scope, namespace).await {
+        Err(Failure { fault: Fault::NotInstalled, .. }) => Vec::new(),
+        listed => listed?,
+    };
     let (revision, manager) = (&in_force.revision, env.applier.manager());
     let retire = |live| retire_resource(live, blueprint, revision, in_force.is_behind, manager);
     Ok(resources.iter().filter_map(|live| retire(live)).collect())

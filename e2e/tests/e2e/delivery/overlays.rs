@@ -1,0 +1,102 @@
+//! Overlays, as Flux and Argo CD take them.
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use platform_mesh_e2e::kinds::*;
+use platform_mesh_e2e::{Artifact, Controllers, RealPlatform, Registry, Source, eventually};
+use serde_json::{Value, json};
+
+use super::stage::*;
+use crate::scene::{NAME, profile, service};
+
+const PASSWORD: &str = "correct-horse-battery";
+
+on_both! {
+    they_settle: Flux, ArgoCd;
+}
+
+/// With values that a controller drops or respells when it stores the object again.
+async fn they_settle(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
+    stage.install().await?;
+    let overlay = match stage.technology {
+        Technology::Flux => json!({
+            "HelmRelease": {"spec": {"interval": "90s", "maxHistory": 0, "upgrade": {"crds": "CreateReplace", "force": false}}},
+            "Kustomization": {"spec": {"retryInterval": "90s", "wait": false}},
+            "Resource": {"metadata": {"labels": {"team": "data"}}},
+        }),
+        Technology::ArgoCd => json!({"Application": {"spec": {
+            "info": [],
+            "source": {"helm": {"passCredentials": false}},
+            "syncPolicy": {"automated": {"allowEmpty": false}, "retry": {"limit": 0}},
+        }}}),
+    };
+    stage.mesh.patch_spec(json!({"values": {"overlay": overlay}})).await?;
+    stage.ready_at(2).await?;
+    stage.publish(&stage.artifacts("2.0.0", "2.0.0")).await?;
+    stage.ready_at(3).await?;
+    stage.assert_runs("2.0.0", "2.0.0", "hello").await?;
+    stage.assert_settled().await
+}
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_a_chart_from_a_private_registry_gets_its_password_from_a_secret() -> Result<()>
+{
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
+    stage.mesh.set_profile(profile(json!({"db": service(json!({}))}))).await?;
+    stage
+        .publish(&[Artifact::chart("db", Source::Oci, "1.0.0"), Artifact::image("db", "1.0.0")])
+        .await?;
+    platform.registry.require_login().await?;
+
+    let (mesh, (username, password)) = (&stage.mesh, Registry::LOGIN);
+    let auths =
+        json!({"auths": {platform.registry.host(): {"username": username, "password": password}}});
+    let login = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": auths.to_string()}});
+    platform.apply_object(&mesh.object(SECRET, "registry-login", login)).await?;
+    platform
+        .apply_object(&mesh.object(SECRET, "db", json!({"stringData": {"password": PASSWORD}})))
+        .await?;
+    let ocm_config = json!([{"apiVersion": "v1", "kind": "Secret", "name": "registry-login", "policy": "Propagate"}]);
+    mesh.patch(OCM_REPOSITORY, "platform-mesh", json!({"spec": {"ocmConfig": ocm_config}})).await?;
+    mesh.set_spec(json!({})).await?;
+    let refusal = mesh.state("db", "Failed").await?;
+    assert!(refusal["message"].to_string().contains("OCIRepository"), "{refusal}");
+
+    let from_secret =
+        json!({"kind": "Secret", "name": "db", "valuesKey": "password", "targetPath": "greeting"});
+    let overlay = json!({
+        "OCIRepository": {"spec": {"secretRef": {"name": "registry-login"}}},
+        "HelmRelease": {"spec": {"valuesFrom": [from_secret]}},
+    });
+    mesh.patch_spec(json!({"values": {"db": {"overlay": overlay}}})).await?;
+    stage.ready_at(2).await?;
+    assert_eq!(stage.installed("db").await?.greeting, PASSWORD);
+
+    let cli = stage.command_line().await?;
+    let mut ours = vec![stage.operator.log(), mesh.get(PLATFORM_MESH, NAME).await?.to_string()];
+    ours.extend(mesh.portable().await?.iter().map(Value::to_string));
+    ours.extend(platform.list(EVENT, &mesh.namespace).await?.iter().map(Value::to_string));
+    for command in ["history 0 2 --show-secrets", "plan --show-secrets", "status -o yaml"] {
+        ours.push(cli.run(command).await?.stdout);
+    }
+    assert!(ours.concat().contains("targetPath: greeting"));
+    for secret in [PASSWORD, password, &BASE64_STANDARD.encode(PASSWORD)] {
+        assert!(!ours.concat().contains(secret), "{secret}");
+    }
+
+    let before = (mesh.portable().await?, platform.installation_id(&mesh.namespace, "db").await?);
+    mesh.delete(HELM_RELEASE, "db").await?;
+    mesh.delete(OCI_REPOSITORY, "db").await?;
+    eventually("it is installed anew", || async {
+        let id = platform.installation_id(&mesh.namespace, "db").await?;
+        ensure!(id.is_some() && id != before.1, "it is {id:?}");
+        Ok(())
+    })
+    .await?;
+    mesh.becomes(&before.0).await?;
+    assert_eq!(stage.installed("db").await?.greeting, PASSWORD);
+    stage.mesh.state("db", "Ready").await?;
+    stage.assert_settled().await
+}

@@ -1,0 +1,27 @@
+//! Reporting what is wrong with an input, on standard error.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use platform_mesh_subroutines::base::path::Path;
+
+use crate::cli::show::remark;
+
+static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+
+/// In the form of a compiler's messages, which editors and CI systems link to the line.
+pub(super) fn report(place: &str, is_error: bool, path: &Path, message: &str) {
+    HAS_WARNED.fetch_or(!is_error, Relaxed);
+    let severity = if is_error { "error" } else { "warning" };
+    let separator = if path.0.is_empty() { "" } else { ": " };
+    remark(&format!("{place}: {severity}: {path}{separator}{message}"));
+}
+
+/// About a file or a line, and no key.
+pub(super) fn warn(place: &str, message: &str) {
+    report(place, false, &Path::default(), message);
+}
+
+/// Whether this run of the program has reported a warning.
+pub(crate) fn has_warned() -> bool {
+    HAS_WARNED.load(Relaxed)
+}

@@ -1,0 +1,264 @@
+//! `pin` and `unpin`: they set and clear entries of `spec.pins`.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use platform_mesh_api::{Pin, PlatformMesh};
+use platform_mesh_subroutines::base::yaml;
+use platform_mesh_subroutines::model::content::Revision;
+use platform_mesh_subroutines::model::propose::Gate;
+use platform_mesh_subroutines::object::Key;
+use serde_json::{Value, json};
+
+use super::cluster::{Api, ConnectionFlags, InfraFlag};
+use super::edit::{EditFlags, was_set_by_hand};
+use super::input::{Document, Files};
+use super::plan_view::PlanView;
+use super::preview::Preview;
+use super::show::{DataFormat, DiffFlags, Format, Page, print, remark};
+use super::{Ending, choose_component, examples};
+use crate::flags::RenderFlags;
+
+#[derive(Args)]
+#[command(after_help = examples(&[
+    ("Hold a service at what it runs now", "pin portal"),
+    ("Take it back to revision 6, while the rest move on", "pin portal --revision 6"),
+    ("Print a lock of the whole platform", "pin --all -o yaml"),
+]))]
+pub(crate) struct PinCommand {
+    /// The revision whose versions to take. Default: the one in force
+    #[arg(long, value_name = "N")]
+    revision: Option<i64>,
+    /// Only print the pins
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<DataFormat>,
+    #[command(flatten)]
+    common: PinFlags,
+}
+
+#[derive(Args)]
+#[command(after_help = examples(&[("Let a service follow OCM again", "unpin portal")]))]
+pub(crate) struct Unpin {
+    #[command(flatten)]
+    common: PinFlags,
+}
+
+#[derive(Args)]
+struct PinFlags {
+    /// The PlatformMesh if there are several, and the component
+    #[arg(value_names = ["NAME", "COMPONENT"], num_args = 0..=2)]
+    words: Vec<String>,
+    /// Every component
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    edit: EditFlags,
+    #[command(flatten)]
+    diff: DiffFlags,
+    #[command(flatten)]
+    cluster: ConnectionFlags,
+    #[command(flatten)]
+    infra: InfraFlag,
+    #[command(flatten, next_help_heading = "The operator's flags")]
+    operator: RenderFlags,
+}
+
+type Pins = BTreeMap<String, Pin>;
+
+impl PinCommand {
+    pub async fn run(self) -> Result<Ending> {
+        let (name, component) = self.common.names()?;
+        let (cluster, document) = self.common.cluster.open(name).await?;
+        let (key, mesh) = (document.key(), document.platform_mesh()?);
+        let revisions = cluster.revisions(&key).await?;
+        let in_force = revisions.in_force()?.context("no revision is in force yet")?;
+        let chosen = self.revision.map(|number| revisions.open(number)).transpose()?;
+
+        let mut pins = pins_of(chosen.as_ref().unwrap_or(&in_force), component, key.namespace())?;
+        // Chart and images are pinned together, also an image that was added or dropped since.
+        if let Ok(current) = pins_of(&in_force, component, key.namespace())
+            && component.is_some()
+        {
+            pins = current
+                .into_iter()
+                .map(|(name, now)| (name.clone(), pins.remove(&name).unwrap_or(now)))
+                .collect();
+        }
+        if let Some(format) = self.output {
+            Format::from(format).print(&json!({"spec": {"pins": pins}}), Page::default)?;
+            return Ok(Ending::Done);
+        }
+        if pins.iter().all(|(name, pin)| mesh.spec.pins.get(name) == Some(pin)) {
+            print("It is pinned to these versions already.\n")?;
+            return Ok(Ending::Done);
+        }
+        let desired = mesh.spec.pins.clone().into_iter().chain(pins.clone()).collect();
+        let edit =
+            PinEdit { desired, shown: pins, instruction: "Commit this", may_skip_git: false };
+        self.common.carry_out(&cluster, document, &mesh, edit).await
+    }
+}
+
+/// Of one component, or of all.
+fn pins_of(revision: &Revision, component: Option<&str>, home: &str) -> Result<Pins> {
+    let all = revision.content.components.iter().filter(|(_, it)| it.objects().next().is_some());
+    let keys = all.clone().map(|(key, _)| key);
+    let only = component.map(|name| choose_component(name, keys)).transpose();
+    let only = only.with_context(|| format!("in revision {}", revision.number))?;
+    let mut pins = Pins::new();
+    for (key, entry) in all.filter(|(key, _)| only.is_none_or(|only| only == *key)) {
+        let own = entry.to_pins(home);
+        ensure!(
+            !own.is_empty(),
+            "revision {} has {key} as it was found on the cluster, without the versions of its Resources; \
+            use a revision that was made from the input",
+            revision.number
+        );
+        pins.extend(own);
+    }
+    Ok(pins)
+}
+
+impl Unpin {
+    pub async fn run(self) -> Result<Ending> {
+        let (name, component) = self.common.names()?;
+        let (cluster, document) = self.common.cluster.open(name).await?;
+        let mesh = document.platform_mesh()?;
+        let names = match component {
+            Some(component) => pin_names(&cluster, &document.key(), &mesh, component).await?,
+            None => mesh.spec.pins.keys().cloned().collect(),
+        };
+        let (shown, desired): (Pins, Pins) =
+            mesh.spec.pins.clone().into_iter().partition(|(name, _)| names.contains(name));
+        if shown.is_empty() {
+            print(&format!("{} is not pinned.\n", component.unwrap_or("The platform")))?;
+            return Ok(Ending::Done);
+        }
+        // A pin that was forced past git is not in git, so only this command can end it.
+        let may_skip_git = shown.keys().all(|name| was_set_by_hand(&mesh, &["pins", name]));
+        let edit = PinEdit {
+            desired,
+            shown,
+            instruction: "Commit the removal of these pins",
+            may_skip_git,
+        };
+        self.common.carry_out(&cluster, document, &mesh, edit).await
+    }
+}
+
+/// The keys in `spec.pins` that can be a component's. One that waits to be added is only in the status.
+async fn pin_names(
+    cluster: &Api,
+    key: &Key,
+    mesh: &PlatformMesh,
+    component: &str,
+) -> Result<Vec<String>> {
+    let (status, in_force) =
+        (mesh.status.clone().unwrap_or_default(), cluster.revisions(key).await?.in_force()?);
+    let keys = Vec::from_iter(status.components.iter().map(|it| Key::new(&it.namespace, &it.name)));
+    let chosen = choose_component(component, keys.iter())?;
+    let recorded = in_force.iter().filter_map(|revision| revision.content.components.get(chosen));
+    let reported = status.pins.into_iter().filter(|it| it.component == chosen.to_string());
+    let recorded = recorded.flat_map(|entry| entry.to_pins(key.namespace()).into_keys());
+    Ok(recorded.chain(reported.map(|it| it.resource)).collect())
+}
+
+struct PinEdit {
+    /// All of `spec.pins` afterwards.
+    desired: Pins,
+    /// What to tell a user who must make the change in git.
+    instruction: &'static str,
+    shown: Pins,
+    may_skip_git: bool,
+}
+
+impl PinFlags {
+    /// The PlatformMesh's name, and the component unless it is all of them.
+    fn names(&self) -> Result<(Option<&str>, Option<&str>)> {
+        match (&self.words[..], self.all) {
+            ([] | [_], true) => Ok((self.words.first().map(String::as_str), None)),
+            ([name @ .., component], false) => {
+                Ok((name.first().map(String::as_str), Some(component)))
+            }
+            _ => bail!("give either one component or --all"),
+        }
+    }
+
+    async fn carry_out(
+        &self,
+        cluster: &Api,
+        mut document: Document,
+        mesh: &PlatformMesh,
+        edit: PinEdit,
+    ) -> Result<Ending> {
+        let key = document.key();
+        document.value["spec"]["pins"] = json!(edit.desired);
+        let gate = self.show_effect(cluster, document).await?;
+        ensure!(
+            gate != Some(Gate::Forbidden),
+            "`removal: Forbid` rules this change out; nothing was changed"
+        );
+
+        let text = yaml::to_string(&json!({"spec": {"pins": edit.shown}}));
+        if !edit.may_skip_git
+            && self.edit.refers_to_git(mesh, edit.instruction, &Vec::from_iter(text.lines()))?
+        {
+            return Ok(Ending::Pending);
+        }
+        if io::stdin().is_terminal() {
+            self.edit.confirm("Change the pins?")?;
+        }
+        let patch = merge_patch(&json!(mesh.spec.pins), json!(edit.desired));
+        let stored = cluster.patch(&key, json!({"spec": {"pins": patch}})).await?;
+        ensure!(
+            edit.desired.keys().all(|name| stored["spec"]["pins"][name].is_object()),
+            "the installed CRD has no spec.pins; upgrade it"
+        );
+
+        let (next, ending) = match gate {
+            Some(Gate::Held(_)) => {
+                (" The change waits for approval: run `approve`.", Ending::Pending)
+            }
+            Some(Gate::Rollback(_)) => {
+                (" They count once spec.rollbackTo is removed.", Ending::Pending)
+            }
+            _ => ("", Ending::Done),
+        };
+        print(&format!("The pins of {key} are changed.{next}\n"))?;
+        Ok(ending)
+    }
+
+    /// Returns what stands between the change and the cluster, if that is known.
+    async fn show_effect(&self, cluster: &Api, mesh: Document) -> Result<Option<Gate>> {
+        let clusters = self.infra.beside(cluster.clone()).await?;
+        match Preview::new(&clusters, mesh, &Files::default(), self.operator.settings()).await {
+            Ok(preview) => {
+                PlanView::new(&preview, &self.diff).changes().print()?;
+                Ok(Some(preview.gate))
+            }
+            // An invalid input changes nothing, and a pin may be what makes it invalid.
+            Err(error) => {
+                remark(&format!("warning: cannot show what follows: {error:#}"));
+                Ok(None)
+            }
+        }
+    }
+}
+
+/// The JSON merge patch that turns `before` into `after`. What stays the same keeps its field manager.
+fn merge_patch(before: &Value, after: Value) -> Value {
+    let (Some(before), Value::Object(mut after)) = (before.as_object(), after.clone()) else {
+        return after;
+    };
+    for (key, old) in before {
+        match after.remove(key) {
+            Some(new) if new == *old => {}
+            new => {
+                after.extend([(key.clone(), new.map_or(Value::Null, |new| merge_patch(old, new)))])
+            }
+        }
+    }
+    after.into()
+}

@@ -1,0 +1,186 @@
+//! Every key of the profile. The parser may read no other, the lint warns of all others, and the
+//! JSON Schema is made from this.
+
+use self::OtherKeys::{Misplaced, Mistakes, Variables};
+use self::Shape::{Choice, Integer, Keys, List, Map, Named, Overlay, Switch, Text, Unused};
+use crate::base::path::{Path, Step};
+
+/// What may stand at a key.
+pub(crate) enum Shape {
+    Switch,
+    Text,
+    Integer,
+    Choice(&'static [&'static str]),
+    /// A map with any keys.
+    Map,
+    List(&'static Shape),
+    /// A map from names to this.
+    Named(&'static Shape),
+    /// A map with the keys of these groups.
+    Keys(&'static [&'static [ProfileKey]], OtherKeys),
+    /// A map from kinds to partial objects.
+    Overlay,
+    /// It has no effect, and real profiles have it, so it gets no warning.
+    Unused,
+}
+
+/// The name, the shape and the description.
+pub(crate) type ProfileKey = (&'static str, Shape, &'static str);
+
+/// What a key that is not listed is taken for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OtherKeys {
+    /// A variable for templates.
+    Variables,
+    /// A Helm value, or a field of the release, that is in the wrong place.
+    Misplaced,
+    Mistakes,
+}
+
+impl Shape {
+    pub fn keys(&self) -> impl Iterator<Item = &'static ProfileKey> + use<> {
+        let groups = if let Keys(groups, _) = self { *groups } else { &[] };
+        groups.iter().copied().flatten()
+    }
+
+    /// What may stand at that key. `None` if there may be no such key.
+    pub fn at(&self, key: &str) -> Option<&'static Shape> {
+        match self {
+            Map | Overlay => Some(&Map),
+            Named(shape) => Some(shape),
+            _ => self.keys().find(|(name, ..)| *name == key).map(|(_, shape, _)| shape),
+        }
+    }
+
+    pub fn at_path(&'static self, path: &Path) -> Option<&'static Shape> {
+        path.0.iter().try_fold(self, |shape, step| match step {
+            Step::Key(key) => shape.at(key),
+            Step::Index(_) => Some(shape.of_items()),
+        })
+    }
+
+    pub fn of_items(&self) -> &'static Shape {
+        if let List(shape) = self { shape } else { &Map }
+    }
+}
+
+#[rustfmt::skip]
+pub(crate) const PROFILE: Shape = Keys(&[&[
+    ("infra", Keys(&[SECTION, INFRA], Variables), "The fixed entries that the platform stands on."),
+    ("components", Keys(&[SECTION, COMPONENTS], Variables), "The services."),
+]], Variables);
+
+#[rustfmt::skip]
+const SECTION: &[ProfileKey] = &[
+    ("deploymentTechnology", Text, "`fluxcd` (default) or `argocd`."),
+    ("deploymentNamespace", Text, "Where releases and sources go. Default: the PlatformMesh's namespace."),
+    ("destinationServer", Text, "Argo CD: the cluster to install to."),
+    ("argocdNamespace", Text, "Where Argo CD runs. Default: `argocd`."),
+    ("ocm", Keys(&[OCM_NAMES, &[
+        ("referencePath", REFERENCE_PATH, "The references to follow before each component's own."),
+    ]], Variables), "Where OCM looks for charts and images."),
+    ("overlay", Overlay, "By kind, what to merge over the objects of every component of this section."),
+];
+
+#[rustfmt::skip]
+const OCM_NAMES: &[ProfileKey] = &[
+    ("repo", OCM_OBJECT, "The OCM Repository. Default: `platform-mesh`."),
+    ("component", OCM_OBJECT, "The OCM Component. Default: `platform-mesh`."),
+];
+const OCM_OBJECT: Shape = Keys(&[&[("name", Text, "The object's name.")]], Variables);
+const REFERENCE_PATH: Shape = List(&Keys(&[&[("name", Text, "The reference's name.")]], Mistakes));
+
+#[rustfmt::skip]
+const COMPONENTS: &[ProfileKey] = &[
+    ("timeout", Text, "The timeout of each HelmRelease. Default: `15m`."),
+    ("services", Named(&Keys(&[COMPONENT, SERVICE], Misplaced)), "The services, by name."),
+];
+
+#[rustfmt::skip]
+const INFRA: &[ProfileKey] = &[
+    ("certManager", INFRA_ENTRY, "cert-manager."),
+    ("traefik", INFRA_ENTRY, "Traefik."),
+    ("traefikCRDs", INFRA_ENTRY, "Traefik's CRDs."),
+    ("gatewayApi", INFRA_ENTRY, "The CRDs of the Gateway API."),
+    ("etcdDruid", INFRA_ENTRY, "etcd-druid."),
+    ("prometheusOperatorCRDs", INFRA_ENTRY, "The Prometheus Operator's CRDs."),
+    ("opentelemetryOperator", INFRA_ENTRY, "The OpenTelemetry Operator."),
+];
+
+/// Of services and infra entries alike.
+#[rustfmt::skip]
+const COMPONENT: &[ProfileKey] = &[
+    ("enabled", Switch, "Whether it is installed."),
+    ("values", Map, "The Helm values."),
+    ("templates", Switch, "With `false`, the values are taken literally."),
+    ("overlay", Overlay, "By kind, what to merge over its objects."),
+    ("removal", Choice(&["Uninstall", "Keep", "Forbid"]), "What may happen to its workloads."),
+    ("targetNamespace", Text, "The namespace to install into."),
+    ("syncWave", Integer, "Argo CD: its sync wave."),
+    ("syncOptions", List(&Text), "Argo CD: replaces the default sync options."),
+    ("ignoreDifferences", List(&Map), "Argo CD: copied into the Application."),
+    ("skipCrds", Switch, "Argo CD: leaves out the chart's CRDs."),
+];
+
+#[rustfmt::skip]
+const INFRA_ENTRY: Shape = Keys(&[COMPONENT, &[
+    ("name", Text, "The name of its release."),
+    ("interval", Text, "Flux: how often the release is reconciled."),
+    ("ocmResourceName", Text, "The chart's name among the OCM component's resources."),
+    ("ocmComponentName", Text, "The last step of its reference path."),
+    ("kustomization", Keys(&[&[
+        ("interval", Text, "Flux: how often it is reconciled."),
+        ("path", Text, "The folder in the repository."),
+        ("install", Map, "Argo CD: `crds: Skip` skips the dry run of missing kinds."),
+    ]], Variables), "`gatewayApi` only: applies manifests from git in place of a chart."),
+    ("chart", Unused, ""),
+    ("ocmImageResourceName", Unused, ""),
+]], Misplaced);
+
+#[rustfmt::skip]
+const SERVICE: &[ProfileKey] = &[
+    ("helmRepo", Switch, "The chart is in a Helm repository."),
+    ("chart", Text, "The chart's name in that repository."),
+    ("gitRepo", Switch, "The chart is in git."),
+    ("path", Text, "The chart's folder in git. Default: the service's name."),
+    ("skipHelmRelease", Switch, "Makes the Resources and the source, and no release."),
+    ("referencePath", REFERENCE_PATH, "Replaces the service's name in the reference path."),
+    ("absoluteReferencePath", REFERENCE_PATH, "The chart's whole reference path."),
+    ("external", Switch, "Leaves `chart` and `image` off the end of the reference paths."),
+    ("ocm", Keys(&[OCM_NAMES], Mistakes), "Replaces the section's, for the chart."),
+    ("chartResources", Keys(&[&[
+        ("annotations", Map, "Its annotations."),
+    ]], Mistakes), "The chart's Resource."),
+    ("imageResources", List(&IMAGE), "One Resource for each image."),
+    ("dependsOn", List(&DEPENDENCY), "The releases that must be ready first."),
+    ("suspend", Switch, "Flux: keeps the release suspended."),
+    ("postRenderers", List(&Map), "Flux: copied into the HelmRelease."),
+    ("install", HELM_ACTION, "Flux: how a failed install is retried."),
+    ("upgrade", HELM_ACTION, "Flux: how a failed upgrade is retried."),
+    ("imageResource", Unused, ""),
+    ("repoURL", Unused, ""),
+];
+
+#[rustfmt::skip]
+const HELM_ACTION: Shape = Keys(&[&[
+    ("remediation", Keys(&[&[
+        ("retries", Integer, "How often; -1 is for ever."),
+    ]], Misplaced), "What happens after a failure."),
+]], Misplaced);
+
+#[rustfmt::skip]
+const IMAGE: Shape = Keys(&[&[
+    ("name", Text, "The Resource's name. Default: `<service>-image`."),
+    ("resource", Text, "The image's name among the OCM component's resources. Default: `image`."),
+    ("labels", Map, "The Resource's labels."),
+    ("annotations", Map, "Its annotations, such as `artifact`, `repo`, `for` and `path`."),
+    ("referencePath", REFERENCE_PATH, "Replaces the service's."),
+    ("absoluteReferencePath", REFERENCE_PATH, "The image's whole reference path."),
+    ("resourceName", Unused, ""),
+]], Mistakes);
+
+#[rustfmt::skip]
+const DEPENDENCY: Shape = Keys(&[&[
+    ("name", Text, "The name of a component, or of another release."),
+    ("namespace", Text, "Its namespace. Needed for a release that the profile does not make."),
+]], Mistakes);

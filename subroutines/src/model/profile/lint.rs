@@ -1,0 +1,146 @@
+//! What is valid and most likely a slip. Each warning names its remedy.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{ComponentSpec, ResourceBinding};
+use crate::base::json::is_on;
+use crate::base::path::{Path, Step};
+use crate::base::text::nearest;
+use crate::model::keys::{OtherKeys, Shape};
+use crate::model::node::{Findings, Node};
+use crate::model::ocm::{Role, USE_A_PIN, images};
+use crate::model::release::RELEASE_KINDS;
+use crate::model::technology::Technology;
+use crate::object::Key;
+
+/// Warns of the keys that nothing reads in a section of that technology.
+pub(super) fn unknown_keys(section: &Node<'_>, technology: Technology) {
+    visit(section, Place { technology, is_enabled: true, entry_depth: 0 });
+}
+
+/// Warns of the keys of this map that nearly spell one of its own. Returns the other unknown ones.
+pub(super) fn misspelt_keys<'a>(node: &'a Node<'a>) -> Vec<(&'a str, Node<'a>)> {
+    let mut others = Vec::new();
+    let entries = node.value.is_object().then(|| node.entries()).into_iter().flatten();
+    for (key, entry) in entries.filter(|(key, _)| node.shape.at(key).is_none()) {
+        match nearest(key, node.shape.keys().map(|(name, ..)| *name)) {
+            _ if entry.is_read_by_a_template() => {}
+            Some(meant) => entry.warn(format!("is ignored; did you mean `{meant}`?")),
+            None => others.push((key, entry)),
+        }
+    }
+    others
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    technology: Technology,
+    /// In a disabled entry, only a misspelt key may matter.
+    is_enabled: bool,
+    /// The length of the path to the service or infra entry.
+    entry_depth: usize,
+}
+
+/// A value of the wrong type is the parser's to report.
+fn visit(node: &Node<'_>, mut place: Place) {
+    match (node.shape, node.value) {
+        (Shape::List(_), Value::Array(_)) => {
+            for item in node.items() {
+                visit(&item, place);
+            }
+            return;
+        }
+        (Shape::Keys(_, other_keys), Value::Object(_)) => {
+            if node.shape.at("enabled").is_some() {
+                place.is_enabled = is_on(&node.value["enabled"]);
+                place.entry_depth = node.path().0.len();
+            }
+            for (_, entry) in misspelt_keys(node) {
+                if place.is_enabled && *other_keys != OtherKeys::Variables && !entry.value.is_null()
+                {
+                    entry.warn(format!("is ignored; {}", remedy(node, &entry, *other_keys, place)));
+                }
+            }
+        }
+        (Shape::Named(_), Value::Object(_)) => {}
+        _ => return,
+    }
+    for (_, entry) in node.entries() {
+        visit(&entry, place);
+    }
+}
+
+fn remedy(parent: &Node<'_>, node: &Node<'_>, other_keys: OtherKeys, place: Place) -> String {
+    if other_keys == OtherKeys::Mistakes {
+        let used = parent.shape.keys().filter(|(_, shape, _)| !matches!(shape, Shape::Unused));
+        return format!("the keys here are {}", Vec::from_iter(used.map(|it| it.0)).join(", "));
+    }
+    let inside = Path(node.path().0.split_off(place.entry_depth));
+    let Some(Step::Key(first)) = inside.0.first() else { return String::new() };
+    let mut kinds = RELEASE_KINDS.iter().filter(|it| it.technology == place.technology);
+    match kinds.find(|it| it.rules.spec_keys().any(|key| key == first)) {
+        Some(release) => format!("put it at overlay.{}.spec.{inside}", release.kind),
+        None if first == "version" => USE_A_PIN.into(),
+        None => "a Helm value goes under `values`".into(),
+    }
+}
+
+/// Warns of the names in `dependsOn` and `for` that the profile lacks. `disabled` are its entries
+/// that have no release.
+pub(super) fn unknown_names(
+    components: &BTreeMap<Key, ComponentSpec>,
+    disabled: &BTreeSet<Key>,
+    findings: &Findings,
+) {
+    let known: BTreeSet<&str> = components.keys().chain(disabled).map(Key::name).collect();
+    let check = |path: Path, name: &str, effect: &str, with_namespace: &str| {
+        // Looking for a near name takes a pass over all of them.
+        if !known.contains(name) && !findings.has_enough_warnings() {
+            let remedy = match nearest(name, known.iter().copied()) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!("if it is a release of your own, {with_namespace}"),
+            };
+            findings.warning(path, format!("names no component, so {effect}; {remedy}"));
+        }
+    };
+    for component in components.values().filter(|it| it.is_service) {
+        let dependencies = component.depends_on.iter().flatten().enumerate();
+        for (index, dependency) in dependencies.filter(|(_, it)| it.namespace.is_none()) {
+            let path = component.origin.join(&[Step::Key("dependsOn".into()), Step::Index(index)]);
+            check(path, &dependency.name, "the release may wait for ever", "add its `namespace`");
+        }
+        for lookup in &component.lookups {
+            if let Some(Role::Image(image)) = &lookup.role
+                && image.release.namespace.is_none()
+            {
+                let (path, effect) =
+                    (lookup.origin.clone(), "no release of the platform gets this image");
+                check(path, &image.release.name, effect, "write `for: <namespace>/<name>`");
+            }
+        }
+    }
+}
+
+/// Warns of the tags in the values that an image Resource replaces.
+pub(super) fn overridden_tags(
+    components: &BTreeMap<Key, ComponentSpec>,
+    bindings: &[ResourceBinding],
+    findings: &Findings,
+) {
+    for ResourceBinding { resource, release, role, .. } in bindings {
+        if let Role::Image(image) = role
+            && let Some(ComponentSpec { values: Some(values), origin, .. }) =
+                components.get(release)
+            && let Ok(path) = images::place(values, &image.path)
+            && path.find(values).is_some_and(is_on)
+        {
+            let name = resource.name();
+            findings.warning(
+                origin.join(&[Step::Key("values".into())]).join(&path.0),
+                format!("is replaced by the image of Resource {name}; remove it, or set spec.pins.{name}.version"),
+            );
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! What looks secret, by its name or its shape. It errs towards saying so.
+
+use std::ops::Range;
+
+const SECRET_WORDS: [&str; 12] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "credential",
+    "apikey",
+    "kubeconfig",
+    "connectionstring",
+    "authorization",
+    "dockerconfig",
+    "htpasswd",
+];
+const SECRET_ENDINGS: [&str; 11] = [
+    "key",
+    "keys",
+    "keybase",
+    "pass",
+    "pwd",
+    "pw",
+    "dsn",
+    "salt",
+    "webhookurl",
+    "webhookuri",
+    "slackapiurl",
+];
+
+/// A key with one of these endings names a Secret or a key in it, or is one of Kubernetes' own.
+const REFERENCES: [&str; 16] = [
+    "secretname",
+    "secretnames",
+    "secretnamespace",
+    "secretref",
+    "secretrefs",
+    "secretkeyref",
+    "pullsecret",
+    "pullsecrets",
+    "existingsecret",
+    "kubeconfigsecret",
+    "tlssecret",
+    "certsecret",
+    "casecret",
+    "credentialssecret",
+    "valueskey",
+    "topologykey",
+];
+
+/// A service's hook takes no other proof than its URL.
+const HOOKS: [&str; 9] = [
+    "://hooks.",
+    "/api/webhooks/",
+    "webhook.office.com/",
+    "/hooks/",
+    "/webhook/",
+    "/integrations/",
+    "api.telegram.org/bot",
+    "chat.googleapis.com/",
+    "hc-ping.com/",
+];
+
+/// How well-known tokens begin. The last is a JSON Web Token.
+const TOKEN_STARTS: [&str; 13] = [
+    "ghp_",
+    "gho_",
+    "ghs_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-",
+    "xoxp-",
+    "sk_live_",
+    "hvs.",
+    "AKIA",
+    "AIza",
+    "AGE-SECRET-KEY-",
+    "eyJ",
+];
+const MIN_TOKEN_LENGTH: usize = 20;
+
+/// Whether what is under a key is secret, if the key tells.
+pub fn is_secret_key(key: &str) -> Option<bool> {
+    let key: String =
+        key.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
+    if REFERENCES.iter().any(|ending| key.ends_with(ending)) || key.starts_with("existingsecret") {
+        return Some(false);
+    }
+    let is_secret = SECRET_WORDS.iter().any(|word| key.contains(word))
+        || SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending));
+    is_secret.then_some(true)
+}
+
+/// Whether a text holds a private key, a well-known token, a URL that is or has a password, or a
+/// secret's name with a value.
+pub fn looks_secret(text: &str) -> bool {
+    secret_looking_parts(text).next().is_some()
+}
+
+pub(super) fn secret_looking_parts(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let private_key = text.find("PRIVATE KEY").map(|start| start..text.len());
+    private_key.into_iter().chain(assigned(text)).chain(secret_words(text))
+}
+
+/// What follows a secret's name and `=` or `:`.
+fn assigned(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices(['=', ':']).filter_map(|(position, _)| {
+        let before = text[..position].trim_end_matches([' ', '"', '\'', '\\']);
+        let name = before.rsplit(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).next()?;
+        if is_secret_key(name) != Some(true) && name != "sig" {
+            return None;
+        }
+        let rest = text[position + 1..].trim_start();
+        let quoted = rest.strip_prefix('"').and_then(|inside| Some(inside.find('"')? + 2));
+        let length = quoted.or_else(|| rest.find(char::is_whitespace)).unwrap_or(rest.len());
+        let start = text.len() - rest.len();
+        Some(start..start + length)
+    })
+}
+
+/// The words that are secret by their own shape, or by the word before them.
+fn secret_words(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let is_gap = |c: char| c.is_whitespace() || "\"'".contains(c);
+    let (mut end, mut before) = (0, "");
+    text.split_inclusive(is_gap).filter_map(move |part| {
+        let (start, word) = (end, part.trim_end_matches(is_gap));
+        end += part.len();
+        if word.is_empty() {
+            return None;
+        }
+        let before = std::mem::replace(&mut before, word);
+        let is_flag =
+            before.starts_with('-') && !before.contains('=') && is_secret_key(before) == Some(true);
+        let inside = if (is_flag && !word.starts_with('-')) || before == "Bearer" || is_token(word)
+        {
+            0..word.len()
+        } else {
+            secret_in_url(word)?
+        };
+        Some(start + inside.start..start + inside.end)
+    })
+}
+
+fn is_token(word: &str) -> bool {
+    let value = word.trim_end_matches('=').rsplit(['=', ':']).next().unwrap_or_default();
+    value.len() >= MIN_TOKEN_LENGTH && TOKEN_STARTS.iter().any(|start| value.starts_with(start))
+}
+
+fn secret_in_url(word: &str) -> Option<Range<usize>> {
+    let in_login = word.match_indices("://").find_map(|(position, marker)| {
+        let start = position + marker.len();
+        let (login, _) = word[start..].rsplit_once('@')?;
+        let user = login.split(':').next().filter(|user| !user.contains('/'))?;
+        // A long name without a password is a token. `host:5000/image@sha256:...` has no login.
+        let is_digest = word[start + login.len()..].starts_with("@sha256:");
+        let secret_start = if user == login { 0 } else { user.len() + 1 };
+        let is_secret = !is_digest && (user != login || user.len() >= MIN_TOKEN_LENGTH);
+        is_secret.then_some(start + secret_start..start + login.len())
+    });
+    let is_hook = word.contains("https://") && HOOKS.iter().any(|hook| word.contains(hook));
+    in_login.or(is_hook.then_some(0..word.len()))
+}
