@@ -62,9 +62,14 @@ impl Platform {
         self.flux.catalog().skip_steps();
     }
 
-    /// Gives the OCM Component of a namespace this version, and leaves its Resources as they are.
-    pub async fn resolve_component(&self, namespace: &str, version: &str) -> Result<()> {
-        let (kind, name) = (OCM_COMPONENT, "platform-mesh");
+    /// Gives an OCM Component this version, and leaves its Resources as they are.
+    pub async fn resolve_component(
+        &self,
+        namespace: &str,
+        name: &str,
+        version: &str,
+    ) -> Result<()> {
+        let kind = OCM_COMPONENT;
         if self.find(kind, namespace, name).await?.is_none() {
             let metadata = json!({"namespace": namespace, "name": name});
             self.apply_object(
@@ -96,7 +101,7 @@ impl Controllers for Platform {
 
     async fn publish(&self, namespace: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
         self.flux.use_finalizer();
-        self.resolve_component(namespace, version).await?;
+        self.resolve_component(namespace, "platform-mesh", version).await?;
         self.ocm.publish(namespace, version, artifacts);
         Ok(())
     }

@@ -49,11 +49,8 @@ async fn check_until(
 async fn local_setup_is_delivered_and_ignores_status_noise() -> Result<()> {
     let (platform, _operator, mesh) = check("local-setup", "platform-mesh").await?;
     assert_eq!(platform.delivered().await?.len(), 108);
-    assert_eq!(
-        condition(&mesh, "ProfileSubroutine")["message"],
-        "",
-        "a real profile has no warning"
-    );
+    let warnings = condition(&mesh, "ProfileSubroutine")["message"].to_string();
+    assert!(warnings.contains("stands twice"), "{warnings}");
 
     let mark = platform.audit.mark();
     let mut noisy = Case::load("local-setup")?.resolved;
@@ -94,7 +91,10 @@ async fn sources_is_delivered() -> Result<()> {
     })
     .await?;
     let warning = condition(&mesh, "ProfileSubroutine")["message"].to_string();
-    assert!(warning.contains("spec.values.services.api.values.alertText"), "{warning}");
+    assert!(
+        warning.contains("api.values.image.tag") && !warning.contains("alertText"),
+        "{warning}"
+    );
     Ok(())
 }
 

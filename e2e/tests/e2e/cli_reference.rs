@@ -51,7 +51,10 @@ async fn plan_foresees_the_id_of_an_edit_that_kubectl_applies_to_the_real_profil
     write(&objects)?;
     apply().await?;
     assert_eq!(platform.wait_ready(namespace, name).await?["status"]["revision"], 2);
-    assert_eq!(cli.run("history 2 -o json").await?.json()?["changes"], plan["changes"]);
+    // The last change is that of the approval mode, which is in no revision.
+    let recorded =
+        plan["changes"].as_array().and_then(|all| all.split_last()).map(|(_, rest)| rest);
+    assert_eq!(cli.run("history 2 -o json").await?.json()?["changes"], json!(recorded));
     Ok(())
 }
 

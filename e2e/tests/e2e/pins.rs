@@ -55,12 +55,12 @@ async fn one_service_goes_back_while_the_rest_move_on() -> Result<()> {
     let (cli, mesh) =
         (CommandLine::on(&platform, Credentials::Admin).await?, shop::mesh(&platform));
     let move_to = async |version: &str, revision: i64| {
-        platform.resolve_component(shop::NAMESPACE, &format!("{version}-platform")).await?;
+        platform.resolve_component(shop::NAMESPACE, "shop", &format!("{version}-platform")).await?;
         platform.ocm.set_version("*", version);
         mesh.until(PLATFORM_MESH, shop::NAME, "/status/lastReadyRevision", Some(revision.into()))
             .await
     };
-    platform.resolve_component(shop::NAMESPACE, "1.0.0-platform").await?;
+    platform.resolve_component(shop::NAMESPACE, "shop", "1.0.0-platform").await?;
     shop::install(&platform).await?;
     move_to("2.0.0", 2).await?;
 
@@ -149,16 +149,16 @@ async fn the_platforms_version_is_the_one_in_force() -> Result<()> {
     let version_is = async |version: &str| {
         mesh.until(PLATFORM_MESH, NAME, "/status/version", Some(version.into())).await
     };
-    platform.resolve_component(&mesh.namespace, "1").await?;
+    platform.resolve_component(&mesh.namespace, "platform-mesh", "1").await?;
     mesh.set_spec(json!({})).await?;
     version_is("1").await?;
 
     // A version with the same charts and images needs no revision.
-    platform.resolve_component(&mesh.namespace, "2").await?;
+    platform.resolve_component(&mesh.namespace, "platform-mesh", "2").await?;
     assert_eq!(version_is("2").await?["status"]["revision"], 1);
 
     mesh.patch_spec(json!({"approval": {"mode": "Manual"}})).await?;
-    platform.resolve_component(&mesh.namespace, "3").await?;
+    platform.resolve_component(&mesh.namespace, "platform-mesh", "3").await?;
     platform.ocm.set_version("*", "3.0.0");
     let plan = mesh.plan("").await?;
     assert_quiet(&platform, &mut operator).await?;
