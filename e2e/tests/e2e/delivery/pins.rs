@@ -61,6 +61,13 @@ async fn on_real_flux_a_lock_builds_the_same_releases_on_an_empty_cluster_that_i
 
     let second = RealPlatform::with_flux().await?;
     let mut production = Stage::prepare(&second, Technology::Flux).await?;
+    // The plain manifests name their namespace.
+    second
+        .apply(&format!(
+            "{{apiVersion: v1, kind: Namespace, metadata: {{name: {}}}}}",
+            staging.mesh.namespace
+        ))
+        .await?;
     production.publish(&production.artifacts("3.0.0", "3.0.0")).await?;
     production.mesh.set_spec(lock["spec"].clone()).await?;
     production.ready_at(1).await?;
