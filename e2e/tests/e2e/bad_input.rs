@@ -38,7 +38,7 @@ async fn a_broken_empty_missing_or_forbidden_profile_changes_nothing() -> Result
     for (text, named) in [
         (service(&format!("values: {{password: \"{PASSWORD}")), "profile.yaml line 5"),
         (
-            service(&format!("values: {{password: \"{{{{ {PASSWORD}\"}}")),
+            service(&format!("values: {{password: \"{{{{ .port }}}}{{{{ {PASSWORD}\"}}")),
             "line 5: components.services.api.values.password",
         ),
         (service(&format!("values: {PASSWORD}")), "components.services.api.values: must be a map"),

@@ -33,6 +33,13 @@ async fn a_default_in_a_list_is_no_difference_and_an_edit_or_drift_there_is_one(
     mesh.until(HELM_RELEASE, "api", "/spec/valuesFrom", stored).await?;
     mesh.assert_converged(&mut operator).await?;
 
+    // Flux's default is true, so absent is not the same as false.
+    let off = json!({"HelmRelease": {"spec": {"persistentClient": false}}});
+    mesh.edit_profile(|all| all["api"]["overlay"] = off).await?;
+    mesh.until(HELM_RELEASE, "api", "/spec/persistentClient", Some(false.into())).await?;
+    mesh.patch(HELM_RELEASE, "api", json!({"spec": {"persistentClient": null}})).await?;
+    mesh.until(HELM_RELEASE, "api", "/spec/persistentClient", Some(false.into())).await?;
+
     mesh.edit_profile(|all| all["api"]["overlay"] = Value::Null).await?;
     mesh.until(HELM_RELEASE, "api", "/spec/valuesFrom", None).await.map(drop)
 }

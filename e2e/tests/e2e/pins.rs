@@ -83,6 +83,21 @@ async fn one_service_goes_back_while_the_rest_move_on() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_pin_that_would_make_the_input_invalid_is_refused() -> Result<()> {
+    let platform = Platform::start().await?;
+    let _operator = platform.operator().args(QUICK).start().await?;
+    let mesh = Mesh::install(&platform, services(&["api"])).await?;
+    mesh.patch_spec(json!({"values": {"api": {"helmRepo": true}}})).await?;
+    mesh.until(PLATFORM_MESH, NAME, "/status/lastReadyRevision", Some(2.into())).await?;
+
+    let cli = CommandLine::on(&platform, Credentials::Admin).await?;
+    let run = cli.run("pin api --revision 1").await?;
+    assert!(run.code == 1 && run.stderr.contains("would make the input invalid"), "{run:#?}");
+    assert_eq!(mesh.get(PLATFORM_MESH, NAME).await?["spec"].get("pins"), None);
+    Ok(())
+}
+
+#[tokio::test]
 async fn pin_and_unpin_leave_a_platform_mesh_from_git_to_git() -> Result<()> {
     let platform = Platform::start().await?;
     let _operator = platform.operator().start().await?;

@@ -6,6 +6,8 @@ spec:
   repositorySpec:
     type: OCIRegistry
     baseUrl: registry.example.com
+  ocmConfig:
+  - {apiVersion: v1, kind: Secret, name: registry-login, policy: Propagate}
   interval: 10m
 ---
 apiVersion: delivery.ocm.software/v1alpha1

@@ -1,4 +1,4 @@
-# promote.sh writes this file.
+# promote.sh replaces this file, and then adds the digests.
 apiVersion: core.platform-mesh.io/v1alpha1
 kind: PlatformMesh
 metadata:

@@ -194,8 +194,9 @@ impl PinFlags {
         edit: PinEdit,
     ) -> Result<Ending> {
         let key = document.key();
+        let before = document.clone();
         document.value["spec"]["pins"] = json!(edit.desired);
-        let gate = self.show_effect(cluster, document).await?;
+        let gate = self.show_effect(cluster, before, document).await?;
         ensure!(
             gate != Some(Gate::Forbidden),
             "`removal: Forbid` rules this change out; nothing was changed"
@@ -231,14 +232,25 @@ impl PinFlags {
     }
 
     /// Returns what stands between the change and the cluster, if that is known.
-    async fn show_effect(&self, cluster: &Api, mesh: Document) -> Result<Option<Gate>> {
+    async fn show_effect(
+        &self,
+        cluster: &Api,
+        before: Document,
+        after: Document,
+    ) -> Result<Option<Gate>> {
         let clusters = self.infra.beside(cluster.clone()).await?;
-        match Preview::new(&clusters, mesh, &Files::default(), self.operator.settings()).await {
+        let files = Files::default();
+        let preview =
+            |mesh| Box::pin(Preview::new(&clusters, mesh, &files, self.operator.settings()));
+        match preview(after).await {
             Ok(preview) => {
                 PlanView::new(&preview, &self.diff).changes().print()?;
                 Ok(Some(preview.gate))
             }
-            // An invalid input changes nothing, and a pin may be what makes it invalid.
+            Err(error) if preview(before).await.is_ok() => {
+                Err(error.context("these pins would make the input invalid; nothing was changed"))
+            }
+            // It is invalid already, and one of several pins may be the cause.
             Err(error) => {
                 remark(&format!("warning: cannot show what follows: {error:#}"));
                 Ok(None)

@@ -168,10 +168,13 @@ impl<'a> Comparison<'a> {
         !self.is_verbatim()
             && match self.strictness {
                 _ if self.rules.drops_empty_texts && desired == "" => true,
-                Strictness::Exact => {
+                Strictness::AllowDefaults => !is_on(desired),
+                Strictness::AsWritten if (self.rules.drops_when_off)(&self.place) => {
+                    !is_on(desired)
+                }
+                Strictness::Exact | Strictness::AsWritten => {
                     desired.is_null() || desired.as_array().is_some_and(Vec::is_empty)
                 }
-                Strictness::AllowDefaults | Strictness::AsWritten => !is_on(desired),
             }
     }
 

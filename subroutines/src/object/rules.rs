@@ -29,11 +29,16 @@ pub(crate) struct Rules {
     pub is_default: fn(&[&str], &Value) -> bool,
     /// The object's controller stores it again without its empty texts.
     pub drops_empty_texts: bool,
+    /// Whether it leaves out this field if that is false, 0 or empty. Any other field that is gone
+    /// was removed by someone.
+    pub drops_when_off: fn(&[&str]) -> bool,
 
     /// Fields below `spec` that an overlay may not touch, each with what to do instead.
     pub reserved: &'static [(Field, &'static str)],
     /// The keys of `spec`, with spaces between them. They serve only for hints.
     pub spec_keys: &'static str,
+    /// The same for the maps in `spec` that overlays often set.
+    pub inner_keys: &'static [(&'static str, &'static str)],
 
     /// JSON pointers to what no message may quote.
     pub sensitive: &'static [&'static str],
@@ -61,13 +66,20 @@ impl Rules {
         is_default: |_, _| false,
         reserved: &[],
         spec_keys: "",
+        inner_keys: &[],
         drops_empty_texts: false,
+        drops_when_off: |_| false,
         sensitive: &["/data", "/stringData", "/spec/values"],
         public: &[],
     };
 
     pub fn spec_keys(&self) -> impl Iterator<Item = &'static str> {
         self.spec_keys.split_whitespace()
+    }
+
+    /// The keys of the map at this key of `spec`, if they are listed.
+    pub fn keys_in(&self, key: &str) -> impl Iterator<Item = &'static str> {
+        self.inner_keys.iter().filter(move |it| it.0 == key).flat_map(|it| it.1.split_whitespace())
     }
 
     /// The key of `spec` by which `object` is suspended, if it is.

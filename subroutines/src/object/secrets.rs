@@ -44,7 +44,7 @@ const REFERENCES: [&str; 16] = [
     "kubeconfigsecret",
     "tlssecret",
     "certsecret",
-    "casecret",
+    "passwordsecret",
     "credentialssecret",
     "valueskey",
     "topologykey",
@@ -83,9 +83,14 @@ const MIN_TOKEN_LENGTH: usize = 20;
 
 /// Whether what is under a key is secret, if the key tells.
 pub fn is_secret_key(key: &str) -> Option<bool> {
+    // `replicaSecret` ends in the same letters.
+    let names_a_ca = key == "caSecret" || key.ends_with("CaSecret") || key.ends_with("CASecret");
     let key: String =
         key.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
-    if REFERENCES.iter().any(|ending| key.ends_with(ending)) || key.starts_with("existingsecret") {
+    if names_a_ca
+        || REFERENCES.iter().any(|ending| key.ends_with(ending))
+        || key.starts_with("existingsecret")
+    {
         return Some(false);
     }
     let is_secret = SECRET_WORDS.iter().any(|word| key.contains(word))
@@ -160,5 +165,13 @@ fn secret_in_url(word: &str) -> Option<Range<usize>> {
         is_secret.then_some(start + secret_start..start + login.len())
     });
     let is_hook = word.contains("https://") && HOOKS.iter().any(|hook| word.contains(hook));
-    in_login.or(is_hook.then_some(0..word.len()))
+    in_login.or(is_hook.then_some(0..word.len())).or_else(|| password_in_dsn(word))
+}
+
+/// As in `user:password@tcp(host:3306)/database`, which has no scheme.
+fn password_in_dsn(word: &str) -> Option<Range<usize>> {
+    let (login, place) = word.rsplit_once('@')?;
+    let (user, _) = login.split_once(':')?;
+    let is_dsn = !login.contains("://") && !user.contains('/') && place.contains(['(', '/']);
+    is_dsn.then_some(user.len() + 1..login.len())
 }

@@ -79,7 +79,9 @@ async fn on_real_flux_a_lock_builds_the_same_releases_on_an_empty_cluster_that_i
 
     let delivered = async |stage: &Stage<'_, RealPlatform>| {
         let is_delivered = |it: &Value| it[0] != RESOURCE.kind;
-        anyhow::Ok(Vec::from_iter(stage.mesh.portable().await?.into_iter().filter(is_delivered)))
+        anyhow::Ok(Vec::from_iter(
+            stage.mesh.portable().await?.into_iter().filter(is_delivered).map(|it| it[4].clone()),
+        ))
     };
     assert_eq!(delivered(&production).await?, delivered(&staging).await?);
     production.assert_settled().await

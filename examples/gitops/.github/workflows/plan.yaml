@@ -21,6 +21,9 @@ jobs:
     - uses: actions/checkout@v5
       with:
         ref: ${{ github.head_ref }}
+        # GitHub runs no checks on a commit that is pushed with its own token. If this workflow is a
+        # required check, put the token of a GitHub App into this secret.
+        token: ${{ secrets.PLAN_TOKEN || github.token }}
     - name: Lint
       run: |
         for environment in staging production; do

@@ -10,15 +10,16 @@ const CHANGED: &str = "(hidden, changed)";
 
 /// `value` with its secrets hidden. One that differs from its place in `earlier` says so.
 pub(super) fn masked(value: &Value, earlier: Option<&Value>) -> Value {
-    mask(value, earlier, false)
+    mask(value, earlier, "", false)
 }
 
-fn mask(value: &Value, earlier: Option<&Value>, is_secret: bool) -> Value {
+/// `parent` is the nearest key above `value`.
+fn mask(value: &Value, earlier: Option<&Value>, parent: &str, is_secret: bool) -> Value {
     match value {
         Value::Object(entries) => {
             let entry = |(key, entry): (&String, _)| {
-                let is_secret = is_secret_field(value, key).unwrap_or(is_secret);
-                (key.clone(), mask(entry, earlier.and_then(|it| it.get(key)), is_secret))
+                let is_secret = is_secret_field(parent, value, key).unwrap_or(is_secret);
+                (key.clone(), mask(entry, earlier.and_then(|it| it.get(key)), key, is_secret))
             };
             entries.iter().map(entry).collect()
         }
@@ -30,7 +31,7 @@ fn mask(value: &Value, earlier: Option<&Value>, is_secret: bool) -> Value {
                     earlier_items.iter().find(|it| *it == item).or(earlier_items.get(index));
                 let follows_flag =
                     index.checked_sub(1).is_some_and(|it| is_secret_flag(&items[it]));
-                mask(item, counterpart, is_secret || (follows_flag && !is_flag(item)))
+                mask(item, counterpart, parent, is_secret || (follows_flag && !is_flag(item)))
             };
             items.iter().enumerate().map(item).collect()
         }
@@ -42,7 +43,8 @@ fn mask(value: &Value, earlier: Option<&Value>, is_secret: bool) -> Value {
 }
 
 /// Whether what `map` has under `key` is secret, if the key and its neighbours tell.
-fn is_secret_field(map: &Value, key: &str) -> Option<bool> {
+fn is_secret_field(parent: &str, map: &Value, key: &str) -> Option<bool> {
+    let is_under = |endings: &[&str]| endings.iter().any(|it| parent.to_lowercase().ends_with(it));
     let has = |other: &str| !map[other].is_null();
     let names_a_secret = |field: &str| map[field].as_str().and_then(is_secret_key) == Some(true);
     let is_name = map[key].as_str().is_some_and(is_object_name);
@@ -52,13 +54,16 @@ fn is_secret_field(map: &Value, key: &str) -> Option<bool> {
         // A container's `env`, Helm's parameters, and a JSON patch.
         "value" if ["name", "key", "path"].into_iter().any(names_a_secret) => Some(true),
         // A reference to one key of a Secret, a toleration, or a selector.
-        "key" if has("operator") || has("effect") || has("value") || is_reference(map) => {
+        "key" if has("operator") || has("effect") || has("value") => Some(false),
+        "key"
+            if is_reference(map)
+                && is_under(&["ref", "secret", "secrets", "selector", "configmap"]) =>
+        {
             Some(false)
         }
         "name" | "namespace" if is_name && is_reference(map) => Some(false),
-        "secretKey" if has("secretName") => Some(false),
-        // A provider connection.
-        "secret" if is_name && (has("path") || has("rawPath")) => Some(false),
+        "secretKey" if has("secretName") && is_words(&map[key]) => Some(false),
+        "secret" if is_name && is_under(&["providerconnections"]) => Some(false),
         _ => match is_secret_key(key) {
             // A key for a name may hold the thing itself.
             Some(false) if map[key].is_string() => Some(!is_plain_word(&map[key])),
@@ -72,12 +77,13 @@ fn is_reference(map: &Value) -> bool {
     let is_known = |key: &String| ["name", "namespace", "key", "optional"].contains(&key.as_str());
     map["name"].is_string()
         && map.as_object().is_some_and(|map| map.keys().all(is_known))
-        && map.get("key").is_none_or(|key| is_plain_word(key) && !has_digits_and_letters(key))
+        && map.get("key").is_none_or(is_plain_word)
 }
 
-fn has_digits_and_letters(value: &Value) -> bool {
-    let text = value.as_str().unwrap_or_default();
-    text.contains(|c: char| c.is_ascii_digit()) && text.contains(char::is_alphabetic)
+/// As `admin-password` is, and no generated key.
+fn is_words(value: &Value) -> bool {
+    let is_word = |part: &str| part.len() <= 16 && part.chars().all(|c| c.is_ascii_alphabetic());
+    value.as_str().is_some_and(|text| text.split(['-', '_', '.']).all(is_word))
 }
 
 fn is_plain_word(value: &Value) -> bool {
@@ -98,7 +104,7 @@ fn is_secret_flag(value: &Value) -> bool {
 /// A text may be YAML or JSON, as an `env` list or a manifest for Helm's `tpl` is.
 fn holds_a_secret(text: &str) -> bool {
     let is_structured = |document: &&Value| document.is_object() || document.is_array();
-    let changes = |document: &Value| mask(document, None, false) != *document;
+    let changes = |document: &Value| masked(document, None) != *document;
     match text.contains([':', '[']).then(|| yaml::documents(text)) {
         _ if looks_secret(text) => true,
         Some(Ok(documents)) => documents.iter().filter(is_structured).any(changes),
@@ -141,6 +147,10 @@ mod tests {
             json!({"url": "https://files.example.com/a?sv=1&sig=hunter2"}),
             json!({"url": "https://hunter2hunter2hunter2hunter2@git.example.com/a"}),
             json!({"header": "Bearer hunter2"}),
+            json!({"s3": {"secretName": "login", "secretKey": "wJalr/hunter2"}}),
+            json!({"webhook": {"path": "/hook", "secret": "hunter2"}}),
+            json!({"replicaSecret": "hunter2"}),
+            json!({"url": "app:hunter2@tcp(db:3306)/shop"}),
             json!({"github": "ghp_hunter2hunter2hunter2"}),
             json!({"clientSecret": "hunter2"}),
             json!({"keys": [{"name": "first", "key": "hunter2"}]}),
@@ -158,20 +168,21 @@ mod tests {
     #[test]
     fn references_switches_and_addresses_stay() {
         let harmless = json!({
-            "kubeConfig": {"secretRef": {"name": "runtime"}},
-            "tls": {"secretName": "domain"},
-            "kubeconfigSecret": "some-name",
-            "auth": {"existingSecret": "db", "existingSecretPasswordKey": "admin-password"},
-            "passwordSecret": {"name": "db", "key": "password"},
-            "env": [{"name": "DB_PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}}],
-            "valuesFrom": [{"kind": "Secret", "name": "db", "valuesKey": "password", "targetPath": "auth.password"}],
-            "providerConnections": [{"secret": "portal-kubeconfig", "path": "root"}],
-            "tolerations": [{"key": "dedicated", "operator": "Exists"}],
-            "args": ["--use-token", "--port", "80"],
-            "chart": "oci://localhost:5000/shop/api@sha256:abc",
-            "automountServiceAccountToken": false,
-            "image": "oci://registry.example.com/shop/api:1.0@sha256:abc",
-        });
+                   "kubeConfig": {"secretRef": {"name": "runtime"}},
+                   "tls": {"secretName": "domain"},
+                   "kubeconfigSecret": "some-name",
+        "s3": {"secretKeyRef": {"name": "s3", "key": "oauth2-client-secret"}, "caSecret": "ca", "passwordSecret": "db"},
+                   "auth": {"existingSecret": "db", "existingSecretPasswordKey": "admin-password"},
+                   "passwordSecret": {"name": "db", "key": "password"},
+                   "env": [{"name": "DB_PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}}],
+                   "valuesFrom": [{"kind": "Secret", "name": "db", "valuesKey": "password", "targetPath": "auth.password"}],
+                   "providerConnections": [{"secret": "portal-kubeconfig", "path": "root"}],
+                   "tolerations": [{"key": "dedicated", "operator": "Exists"}],
+                   "args": ["--use-token", "--port", "80"],
+                   "chart": "oci://localhost:5000/shop/api@sha256:abc",
+                   "automountServiceAccountToken": false,
+                   "image": "oci://registry.example.com/shop/api:1.0@sha256:abc",
+               });
         assert_eq!(masked(&harmless, None), harmless);
     }
 

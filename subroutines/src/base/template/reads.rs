@@ -13,6 +13,8 @@ pub(crate) struct Reads<'a> {
     pub by_computed_name: bool,
     /// It uses all variables as one value, as `{{ . }}` does.
     pub as_a_whole: bool,
+    /// The fields that it reads from any other dot, such as the one inside a `range`.
+    pub inner_names: BTreeSet<&'a str>,
 }
 
 /// Whether `.` and `$` are the top-level dot at some place.
@@ -87,7 +89,13 @@ impl<'a> ReadFinder<'a> {
     }
 
     fn note_read(&mut self, action: &TemplateAction<'a>, index: usize, scope: Dots) {
-        let Some(mut keys) = self.keys_from_top(action, index, scope) else { return };
+        let Some(mut keys) = self.keys_from_top(action, index, scope) else {
+            let field = action.word(index).trim_start_matches('$').strip_prefix('.');
+            self.reads
+                .inner_names
+                .extend(field.and_then(|it| it.split('.').next()).filter(|it| !it.is_empty()));
+            return;
+        };
         let is_indexed = index > 0 && action.word(index - 1) == "index";
         if is_indexed {
             keys.extend(action.tokens[index + 1..].iter().map_while(|it| plain_text(it.text)));

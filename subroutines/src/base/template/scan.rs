@@ -1,6 +1,8 @@
 //! A template as a list of actions. The engine does not show its parse tree, so whatever must be
 //! known or changed before it runs is found here.
 
+use std::collections::BTreeSet;
+
 use super::TemplateError;
 
 /// The engine recurses on parentheses and on `else if`, and an overflowed stack ends the process.
@@ -56,6 +58,20 @@ impl<'a> Code<'a> {
     /// Whether it defines a named template, or calls one.
     pub fn has_named_templates(&self) -> bool {
         self.actions.iter().any(|it| matches!(it.word(0), "define" | "template" | "block"))
+    }
+
+    /// Whether it defines a named template that it does not call. Rendering would drop that one.
+    pub fn has_unused_definition(&self) -> bool {
+        let names = |keyword| {
+            self.actions.iter().filter(move |it| it.word(0) == keyword).map(|it| it.word(1))
+        };
+        let called: BTreeSet<&str> = names("template").collect();
+        names("define").any(|name| !called.contains(name))
+    }
+
+    /// What its string literals say.
+    pub fn literals(&self) -> impl Iterator<Item = &'a str> {
+        self.tokens().filter(|it| it.starts_with(['"', '`'])).map(|it| it.trim_matches(['"', '`']))
     }
 
     pub(super) fn check_nesting(&self) -> Result<(), TemplateError> {

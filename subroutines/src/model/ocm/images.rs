@@ -121,10 +121,14 @@ pub(crate) fn inject(
     *enter(image, &leaf) = tag.as_str().into();
     let mut set = vec![parents.join(std::slice::from_ref(&leaf))];
 
+    // A label or an entry of `env` takes the tag alone.
+    let is_in_a_list_or_label =
+        set[0].0.iter().any(|step| !matches!(step, Step::Key(key) if !key.contains('.')));
     let names = ["registry", "repository", "digest"];
     if let Some(Coordinates { registry, repository, digest }) = coordinates
         && let (Step::Key(leaf), Value::Object(image)) = (leaf, image)
         && !names.contains(&leaf.as_str())
+        && (leaf == "tag" || !is_in_a_list_or_label)
     {
         let beside = if role.combined {
             [None, Some(format!("{registry}/{repository}")), None]
@@ -162,11 +166,19 @@ mod tests {
     use super::*;
     use crate::model::ocm::Role;
 
-    fn injected(path: &str, mut values: Value) -> Result<Value, String> {
+    fn role(path: &str) -> Result<ImageRole, String> {
         let settings = [("artifact", "image"), ("path", path)];
         let setting = |key: &str| settings.iter().find(|it| it.0 == key).map(|it| it.1);
         let Some(Role::Image(role)) = Role::of("a", setting)? else { unreachable!() };
-        inject(&mut values, &role, &Artifact::Image { tag: "new".into(), coordinates: None })?;
+        Ok(role)
+    }
+
+    fn injected(path: &str, mut values: Value) -> Result<Value, String> {
+        inject(
+            &mut values,
+            &role(path)?,
+            &Artifact::Image { tag: "new".into(), coordinates: None },
+        )?;
         Ok(values)
     }
 
@@ -182,6 +194,22 @@ mod tests {
         }
         assert_eq!(injected("tags[1]", json!({"tags": [1, 2]})), Ok(json!({"tags": [1, "new"]})));
         assert_eq!(injected("a.0", json!({"a": ""})), Ok(json!({"a": {"0": "new"}})));
+    }
+
+    #[test]
+    fn a_label_or_an_env_entry_gets_no_registry_beside_it() {
+        let coordinates =
+            Some(Coordinates { registry: "r".into(), repository: "x".into(), digest: None });
+        let image = Artifact::Image { tag: "2".into(), coordinates };
+        for (path, count) in [
+            (r"labels.a\.b/version", 1),
+            ("env[0].value", 1),
+            ("env[0].tag", 3),
+            ("image.version", 3),
+        ] {
+            let set = inject(&mut json!({"env": [{}]}), &role(path).unwrap(), &image).unwrap();
+            assert_eq!(set.len(), count, "{path}");
+        }
     }
 
     #[test]

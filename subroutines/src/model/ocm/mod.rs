@@ -25,6 +25,8 @@ pub(crate) const USE_VALUES: &str = "use the component's `values`";
 
 pub(crate) const RESOURCE_RULES: Rules = Rules {
     is_stamped: true,
+    // OCM stores it again to add its finalizer.
+    drops_when_off: |_| true,
     is_default: |field, _| field == ["spec", "ocmConfig", "policy"],
     reserved: &[(&["suspend"], USE_A_PIN)],
     spec_keys: "additionalStatusFields componentRef ocmConfig resource suspend verificationPolicy",

@@ -26,7 +26,14 @@ impl Pinned {
     /// The error says what is wrong with `pin`, for a Resource that has to give this.
     pub fn new(pin: &Pin, need: Need) -> Result<Self, String> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._+-/".contains(c);
-        if pin.version.is_empty() || pin.version.len() > 128 || !pin.version.chars().all(is_plain) {
+        let is_image = matches!(need, Need::FluxImage | Need::ArgoImage);
+        let is_range =
+            !is_image && pin.version.split('.').take(3).any(|part| part.eq_ignore_ascii_case("x"));
+        if pin.version.is_empty()
+            || pin.version.len() > 128
+            || is_range
+            || !pin.version.chars().all(is_plain)
+        {
             return Err("`version` must be one version, tag or commit, and no range".into());
         }
         let is_hex = |text: &str| text.len() >= 7 && text.chars().all(|c| c.is_ascii_hexdigit());
@@ -39,6 +46,13 @@ impl Pinned {
             .is_some_and(|it| !it.split_once(':').is_some_and(|(_, it)| is_hex(it)))
         {
             return Err("`digest` must be written like sha256:<hex digits>".into());
+        }
+
+        let is_not_oci = matches!(need, Need::FluxChart(SourceKind::Helm | SourceKind::Git))
+            || pin.helm_repository.is_some()
+            || pin.git_repository.is_some();
+        if pin.digest.is_some() && is_not_oci {
+            return Err("`digest` is only for images and for charts in an OCI registry".into());
         }
 
         let location = match (location(pin)?, need) {
@@ -173,5 +187,28 @@ impl Artifact {
             } => Pin { registry: Some(registry), repository: Some(repository), digest, ..pin },
             Self::Image { coordinates: None, .. } | Self::Nothing => Pin { tag_only: true, ..pin },
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chart_in_a_helm_repository_takes_no_range_and_no_digest() {
+        let check = |version: &str, digest: Option<&str>, need| {
+            let pin =
+                Pin { version: version.into(), digest: digest.map(Into::into), ..Pin::default() };
+            Pinned::new(&pin, need).map(drop)
+        };
+        let helm = Need::FluxChart(SourceKind::Helm);
+        assert!(check("1.x", None, helm).unwrap_err().contains("no range"));
+        assert!(
+            check("1.0.0", Some("sha256:abcdef12"), helm).unwrap_err().contains("only for images")
+        );
+        assert_eq!(
+            (check("1.0.0-rc.x", None, helm), check("1.x", None, Need::FluxImage)),
+            (Ok(()), Ok(()))
+        );
     }
 }

@@ -34,6 +34,16 @@ pub(super) fn misspelt_keys<'a>(node: &'a Node<'a>) -> Vec<(&'a str, Node<'a>)> 
     others
 }
 
+/// Warns of the annotations of an image that nearly spell one of its settings.
+pub(super) fn misspelt_settings(annotations: &Node<'_>) {
+    let known = ["artifact", "repo", "for", "path", "image-ref", "version-path", "unsuspend"];
+    for key in annotations.value.as_object().into_iter().flat_map(|it| it.keys()) {
+        if let Some(meant) = nearest(key, known).filter(|meant| meant != key) {
+            annotations.get(key).warn(format!("has no effect; did you mean `{meant}`?"));
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Place {
     technology: Technology,
@@ -56,6 +66,8 @@ fn visit(node: &Node<'_>, mut place: Place) {
             if node.shape.at("enabled").is_some() {
                 place.is_enabled = is_on(&node.value["enabled"]);
                 place.entry_depth = node.path().0.len();
+                // It has had its effect before the parser runs. This gives its warning.
+                node.get("templates").is_on();
             }
             for (_, entry) in misspelt_keys(node) {
                 if place.is_enabled && *other_keys != OtherKeys::Variables && !entry.value.is_null()

@@ -18,6 +18,10 @@ const MAX_SHARED_BYTES: usize = 16 << 10;
 /// Labels and annotations by which the operator knows and steers its objects.
 const OWN_PREFIX: &str = "core.platform-mesh.io/";
 
+/// Keys of `spec` whose single entry is easily written without its list.
+const LISTS: [&str; 5] =
+    ["valuesFrom", "postRenderers", "patches", "ignoreDifferences", "ocmConfig"];
+
 /// The kinds that the operator writes for a component.
 pub(super) fn kinds() -> impl Iterator<Item = Kind> {
     delivered().filter(|kind| *kind != Kind::APP_PROJECT).chain([Kind::RESOURCE])
@@ -33,6 +37,10 @@ impl Overlays {
         if node.value.to_string().len() > MAX_SHARED_BYTES {
             node.error("must be at most 16 KiB, since every component gets a copy");
             return Self::default();
+        }
+        if node.value.pointer("/HelmRelease/spec/releaseName").is_some_and(Value::is_string) {
+            let message = "gives every component of the section the same Helm release; set it on one component";
+            node.get("HelmRelease").get("spec").get("releaseName").warn(message);
         }
         Self::default().followed_by(section)
     }
@@ -143,13 +151,34 @@ fn spec(kind: Kind, node: &Node<'_>) -> Option<Value> {
     for (field, remedy) in rules.reserved {
         check_reserved(node, field, remedy);
     }
-    // The CRD may be newer than the list, so only a near miss is a finding.
-    for (key, entry) in node.entries().filter(|(key, _)| rules.spec_keys().all(|it| it != *key)) {
-        if let Some(meant) = nearest(key, rules.spec_keys()) {
-            entry.warn(format!("is no field of {kind}; did you mean `{meant}`?"));
+    warn_of_slips(kind, node);
+    Some(spec)
+}
+
+/// The CRD may be newer than our list of its keys, so an unknown key alone is no finding.
+fn warn_of_slips(kind: Kind, spec: &Node<'_>) {
+    let (own, has) = (rules(kind), |kind, key: &str| rules(kind).spec_keys().any(|it| it == key));
+    for (key, entry) in spec.entries() {
+        if !has(kind, key) {
+            if let Some(meant) = nearest(key, own.spec_keys()) {
+                entry.warn(format!("is no field of {kind}; did you mean `{meant}`?"));
+            } else if let Some(other) = kinds().find(|other| has(*other, key)) {
+                entry.warn(format!("is no field of {kind}; did you mean to set it on {other}?"));
+            }
+        } else if key == "interval" && entry.value.is_null() && kind != Kind::HELM_REPOSITORY {
+            entry.warn(format!("cannot be removed, since every {kind} needs one"));
+        } else if LISTS.contains(&key) && entry.value.is_object() {
+            entry.warn("must be a list; put `-` before the entry");
+        } else if entry.value.is_object() {
+            for (inner, field) in
+                entry.entries().filter(|(it, _)| own.keys_in(key).all(|known| known != *it))
+            {
+                if let Some(meant) = nearest(inner, own.keys_in(key)) {
+                    field.warn(format!("is no field of {kind}; did you mean `{meant}`?"));
+                }
+            }
         }
     }
-    Some(spec)
 }
 
 /// Refuses an overlay that sets or removes the field at `keys` below `node`.

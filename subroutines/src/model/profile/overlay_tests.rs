@@ -40,6 +40,7 @@ fn an_overlay_sets_no_name_no_values_and_no_version() {
         ("OCIRepository: {spec: {ref: {semver: '*'}}}", "spec.ref: cannot be set"),
         ("Application: {spec: {source: {targetRevision: x}}}", "targetRevision: cannot be set"),
         ("Application: {spec: {source: {helm: {values: x}}}}", "helm.values: cannot be set"),
+        ("Application: {spec: {source: {helm: {parameters: []}}}}", "parameters: cannot be set"),
         ("Resource: {metadata: {labels: {core.platform-mesh.io/x: a}}}", "are the operator's"),
         ("Deployment: {}", "Deployment: is no kind that is written"),
     ] {
@@ -65,4 +66,23 @@ fn the_operator_knows_what_an_overlay_says_of_order_and_suspension() {
 fn a_service_may_be_named_overlay() {
     let blueprint = read(json!({"values": {"overlay": {"enabled": true}}}), "{}", "").unwrap();
     assert_eq!(blueprint.origins().count(), 1);
+}
+
+#[test]
+fn an_ordinary_slip_gets_a_warning_with_its_remedy() {
+    for (keys, warning) in [
+        ("overlay: {HelmRelease: {spec: {upgrade: {crd: Create}}}}", "did you mean `crds`?"),
+        ("overlay: {HelmRelease: {spec: {secretRef: {name: a}}}}", "set it on HelmRepository?"),
+        ("overlay: {HelmRelease: {spec: {valuesFrom: {name: a}}}}", "must be a list"),
+        ("overlay: {HelmRelease: {spec: {interval: null}}}", "cannot be removed"),
+        (
+            "imageResources: [{annotations: {artifact: image, repo: oci, pth: a}}]",
+            "did you mean `path`?",
+        ),
+        ("templates: 'false'", "remove the quotes"),
+    ] {
+        let blueprint = blueprint(&services(&format!("a: {{enabled: true, {keys}}}")));
+        let warnings = Vec::from_iter(blueprint.warnings().iter().map(|it| &*it.message));
+        assert!(warnings.concat().contains(warning), "{keys}: {warnings:?}");
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::blueprint::Draft;
 use super::component::{ComponentSpec, removal_policy};
+use super::lint;
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, chart_labels};
 use super::overlay::Overlays;
 use super::section::{Section, reference_path};
@@ -107,6 +108,7 @@ impl Service<'_> {
             path: self.path(image, "image"),
             status_fields: WITH_DIGEST,
         };
+        lint::misspelt_settings(&image.get("annotations"));
         let lookup = spec.build(self.section.home, &self.section.ocm, overlays, image);
         if lookup.role.as_ref().and_then(|role| role.need(self.section.technology())).is_none() {
             image.warn(

@@ -13,8 +13,8 @@ use crate::model::node::{Branch, Findings};
 /// In `spec.values`, it holds the variables once more. In any other template it is Helm's.
 pub(super) const VALUES: &str = "Values";
 
-const REMEDY: &str =
-    "write another program's part as {{ `{{ ... }}` }}, or set `templates: false` on the component";
+const REMEDY: &str = "write another program's part as {{ `{{ ... }}` }}; if all of a component's \
+    `values` are another program's, set `templates: false` on it";
 
 /// A shorter name is too likely to be another program's own.
 const DISTINCTIVE_LENGTH: usize = 9;
@@ -131,12 +131,15 @@ impl<'a> Walk<'a> {
     fn render(&mut self, code: &Code<'_>) -> Treatment {
         let reads = code.reads();
         let (ours, others): (Vec<_>, Vec<_>) = reads.fields.iter().partition(|it| self.is_ours(it));
-        if ours.is_empty() {
+        let is_only_inside =
+            ours.is_empty() && reads.inner_names.iter().any(|name| self.is_distinctive(name));
+        if ours.is_empty() && !is_only_inside {
             return self.render_without_variables(code, &reads);
         }
         // Ours that are not defined are tested with `if` or given a `default`, and begin in lower
         // case. Those of Helm and Alertmanager do not.
-        if reads.as_a_whole || others.iter().any(|keys| keys[0].starts_with(char::is_uppercase)) {
+        let reads_others = others.iter().any(|keys| keys[0].starts_with(char::is_uppercase));
+        if is_only_inside || reads_others || reads.as_a_whole || code.has_unused_definition() {
             let mixes = "the template mixes the operator's variables with another program's";
             return Treatment::Refused(format!("{mixes}; {REMEDY}"));
         }
@@ -158,7 +161,8 @@ impl<'a> Walk<'a> {
 
     /// It is another program's, unless it is only an escape or a constant.
     fn render_without_variables(&mut self, code: &Code<'_>, reads: &Reads<'_>) -> Treatment {
-        if *reads == Reads::default() && !code.has_named_templates() {
+        let reads_nothing = reads.fields.is_empty() && !reads.as_a_whole && !reads.by_computed_name;
+        if reads_nothing && !code.has_named_templates() {
             match self.templates.render(code, &self.scopes) {
                 Ok(output) => return Treatment::Rendered(output),
                 Err(error @ TemplateError::PastLimit(_)) => {
@@ -167,26 +171,44 @@ impl<'a> Walk<'a> {
                 Err(_) => {}
             }
         }
-        let variables = || self.scopes.iter().flat_map(|scope| scope.keys().map(String::as_str));
-        let mut names = reads.fields.iter().map(|keys| keys[0]).chain(code.words());
-        let meant = names.find_map(|name| {
-            nearest(name, variables().filter(|it| it.len() >= DISTINCTIVE_LENGTH))
-        });
-        let warning = match meant {
+        let warning = match self.meant_variable(code, reads) {
             Some(meant) => Some(format!("the template stays as written; did you mean `.{meant}`?")),
             None => self.may_be_for_an_absent_key(code, reads).then(|| {
-                "the template reads only keys that its section lacks, so it stays as written; \
-                add them, or set `templates: false` on the component"
+                "the template reads only keys that are not defined, so it stays as written; \
+                define them in the profile's section, or set `templates: false` on the component"
                     .to_owned()
             }),
         };
         Treatment::AsWritten { warning }
     }
 
+    /// The variable that the template misspells, or reads in a way that does not give it.
+    fn meant_variable(&self, code: &Code<'_>, reads: &Reads<'_>) -> Option<&'a str> {
+        let variables = || self.scopes.iter().flat_map(|scope| scope.keys().map(String::as_str));
+        let distinctive = || variables().filter(|it| it.len() >= DISTINCTIVE_LENGTH);
+        let by_field = reads.fields.iter().find_map(|keys| match keys[..] {
+            [VALUES, name] => distinctive().find(|it| *it == name),
+            [name, ..] if name.starts_with(char::is_lowercase) => nearest(name, variables())
+                .or_else(|| {
+                    let ends_with_it =
+                        |it: &&str| it.to_lowercase().ends_with(&name.to_lowercase());
+                    distinctive().find(ends_with_it).filter(|_| name.len() > DISTINCTIVE_LENGTH)
+                }),
+            _ => nearest(keys[0], distinctive()),
+        });
+        let computed = code.literals().filter(|_| reads.by_computed_name);
+        by_field.or_else(|| code.words().chain(computed).find_map(|it| nearest(it, distinctive())))
+    }
+
+    /// Whether it is one of the operator's own variables, and hardly another program's too.
+    fn is_distinctive(&self, name: &str) -> bool {
+        name.len() >= DISTINCTIVE_LENGTH
+            && self.scopes.last().is_some_and(|it| it.contains_key(name))
+    }
+
     /// As `{{ .tier | default "free" }}` is, which would be ours if the section had `tier`.
     fn may_be_for_an_absent_key(&mut self, code: &Code<'_>, reads: &Reads<'_>) -> bool {
-        self.layer.style != Style::SpecValues
-            && !reads.fields.is_empty()
+        !reads.fields.is_empty()
             && !reads.as_a_whole
             && reads.fields.iter().all(|keys| keys[0].starts_with(char::is_lowercase))
             && self.templates.render(code, &self.scopes).is_ok()

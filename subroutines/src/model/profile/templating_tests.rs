@@ -70,6 +70,10 @@ fn a_mixed_template_is_refused_with_the_escape() {
         r#"{{ .baseDomain }}{{ template "name" . }}"#,
         "{{ .baseDomain }} {{ .username }}",
         "{{ .baseDomain }} {{ . }}",
+        r#"{{ define "t" }}{{ .Status }}{{ end }}# https://{{ .baseDomain }}"#,
+        r#"{{ define "t" }}https://{{ .baseDomain }}{{ end }}"#,
+        "{{ range .Alerts }}https://{{ .baseDomain }}/{{ .Labels.job }}{{ end }}",
+        "{{ (.).baseDomain }}",
     ] {
         for result in in_each_layer(text, json!({})) {
             assert!(
@@ -96,7 +100,11 @@ fn a_template_that_was_likely_meant_for_the_operator_gets_a_warning() {
     for (text, warning) in [
         ("{{ .baseDomian }}", "did you mean `.baseDomain`?"),
         ("{{ baseDomain }}", "did you mean `.baseDomain`?"),
-        (r#"{{ .tier | default "free" }}"#, "reads only keys that its section lacks"),
+        (r#"{{ .tier | default "free" }}"#, "reads only keys that are not defined"),
+        ("{{ .prot }}", "did you mean `.port`?"),
+        ("{{ .releaseNamespace }}", "did you mean `.helmReleaseNamespace`?"),
+        ("{{ .Values.baseDomain }}", "did you mean `.baseDomain`?"),
+        (r#"{{ $name := "baseDomain" }}{{ index . $name }}"#, "did you mean `.baseDomain`?"),
     ] {
         let [Ok((value, warnings)), ..] = in_each_layer(text, json!({})) else { panic!("{text}") };
         assert!(value == text && warnings.concat().contains(warning), "{text}: {warnings:?}");

@@ -56,12 +56,17 @@ const RULES: Rules = Rules {
     yaml_texts: &[&["spec", "source", "helm", "values"]],
     // Each sync stores it again, without such fields as `group: ""`.
     drops_empty_texts: true,
+    drops_when_off: |field| {
+        !matches!(field, [.., "revisionHistoryLimit" | "automated" | "enabled"])
+    },
     is_stamped: true,
     reserved: &[
         (&["sources"], USE_A_PIN),
         (&["source", "targetRevision"], USE_A_PIN),
         (&["source", "helm", "values"], USE_VALUES),
         (&["source", "helm", "valuesObject"], USE_VALUES),
+        (&["source", "helm", "parameters"], USE_VALUES),
+        (&["source", "helm", "fileParameters"], USE_VALUES),
     ],
     spec_keys: "destination ignoreDifferences info project revisionHistoryLimit source sources syncPolicy",
     sensitive: &[

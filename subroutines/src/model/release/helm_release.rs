@@ -61,6 +61,17 @@ const RULES: Rules = Rules {
         interval kubeConfig maxHistory persistentClient postRenderers releaseName rollback \
         serviceAccountName storageNamespace suspend targetNamespace test timeout uninstall upgrade \
         values valuesFrom waitStrategy",
+    inner_keys: &[
+        (
+            "install",
+            "crds createNamespace disableHooks disableWait remediation replace strategy timeout",
+        ),
+        (
+            "upgrade",
+            "cleanupOnFail crds disableHooks disableWait force remediation strategy timeout",
+        ),
+        ("driftDetection", "ignore mode"),
+    ],
     sensitive: &["/spec/values", "/spec/postRenderers"],
     public: &["/spec/targetNamespace", "/status/lastAttemptedRevision"],
     ..flux::RULES
