@@ -5,6 +5,7 @@ mod crd;
 mod kcp;
 mod pin;
 mod provider;
+mod rollout;
 mod spec;
 mod status;
 mod wait;
@@ -17,6 +18,7 @@ pub use provider::{
     FluxChart, KubeconfigSecret, ManagedProvider, ManagedProviderSpec, ManagedProviderStatus,
     OcmChart, PlatformMeshRef, ProviderRef, RegistryType, RuntimeDeployment,
 };
+pub use rollout::{OnFailure, Rollout, RolloutPhase, RolloutState, RolloutStatus, RolloutStrategy};
 pub use spec::{
     Approval, ApprovalMode, DeletionPolicy, Exposure, FeatureToggle, Ocm, OcmName, PathStep,
     PlatformMesh, PlatformMeshSpec, ProfileRef,
@@ -29,6 +31,17 @@ pub use wait::{Wait, WaitTarget};
 
 /// On a PlatformMesh: approves the plan with this id, like `spec.approval.approvePlan`.
 pub const APPROVE_PLAN_ANNOTATION: &str = "core.platform-mesh.io/approve-plan";
+
+/// On a PlatformMesh: `<plan id>@<uid> <user>`, who has approved that plan for the object with that UID.
+pub const APPROVED_BY_ANNOTATION: &str = "core.platform-mesh.io/approved-by";
+
+/// On a PlatformMesh: each new value asks for failed releases to be tried again. It is any word, such
+/// as the time, and may be followed by a space and one component as `namespace/name`.
+pub const RETRY_ANNOTATION: &str = "core.platform-mesh.io/retry";
+
+/// The condition that is True once every component has moved to the revision in force. It follows
+/// `PlanSubroutine` in the chain.
+pub const ROLLOUT_CONDITION: &str = "RolloutSubroutine";
 
 /// With the value `disabled` on one of the operator's objects: no write and no prune.
 pub const RECONCILE_ANNOTATION: &str = "core.platform-mesh.io/reconcile";

@@ -5,7 +5,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{APPROVE_PLAN_ANNOTATION, Kcp, Pin, PlatformMeshStatus, Wait};
+use crate::{APPROVE_PLAN_ANNOTATION, Kcp, Pin, PlatformMeshStatus, Rollout, Wait};
 
 /// The desired platform: a profile, and what this installation changes in it.
 #[derive(CustomResource, Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +29,9 @@ use crate::{APPROVE_PLAN_ANNOTATION, Kcp, Pin, PlatformMeshStatus, Wait};
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type=='Ready')].reason"}"#,
     printcolumn = r#"{"name":"Revision","type":"integer","jsonPath":".status.revision"}"#,
     printcolumn = r#"{"name":"Plan","type":"string","jsonPath":".status.plan.id"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.version"}"#,
+    printcolumn = r#"{"name":"Components","type":"string","jsonPath":".status.readyComponents"}"#,
+    printcolumn = r#"{"name":"Rollout","type":"string","priority":1,"jsonPath":".status.rollout.phase"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type=='Ready')].message"}"#
 )]
@@ -74,6 +77,13 @@ pub struct PlatformMeshSpec {
     /// Which changes wait for approval, and the approval itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
+    /// How a new revision reaches the components. Without it, all move at once and no failure halts
+    /// anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// How many revisions are kept, from 1 to 100. Default: 10.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision_history_limit: Option<i64>,
     /// Keeps this revision in force until the field is removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]

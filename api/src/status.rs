@@ -2,7 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ConditionType, PinStatus};
+use crate::{ConditionType, PinStatus, RolloutState, RolloutStatus};
 
 /// What the operator last observed.
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,19 @@ pub struct PlatformMeshStatus {
     /// True while `spec.rollbackTo` holds back an edit or a new version that came after it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held_by_rollback: bool,
+    /// The revision that the platform has gone back to, while `spec.rollbackTo` or a failed rollout
+    /// keeps it there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_back_to: Option<i64>,
+    /// The rollout of the revision in force, if that was recorded with `spec.rollout`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
+    /// The value of the annotation `core.platform-mesh.io/retry` that was last acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_retry: Option<String>,
+    /// How many components are Ready, as in `20/24`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready_components: Option<String>,
     /// Every component, with its version and state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<ComponentStatus>,
@@ -107,12 +120,13 @@ pub enum ImpactType {
 
 /// One infra entry or service.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ComponentStatus {
     /// The name of its release and source.
     pub name: String,
     /// The namespace of its release and source.
     pub namespace: String,
-    /// The chart's version in the revision in force.
+    /// The chart's version in the revision in force, or the one that it keeps until its turn in a rollout.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub version: String,
     /// How far it is.
@@ -120,6 +134,12 @@ pub struct ComponentStatus {
     /// Why it is not Ready.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// Where it is in a rollout that is under way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutState>,
+    /// When it failed, if it has not come up since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<Time>,
 }
 
 /// How far a component is.

@@ -73,6 +73,11 @@ rbac:
   # Further rules of the ClusterRole. Each kind in spec.wait needs get, list and watch.
   extraRules: []
 
+approvalPolicy:
+  # A ValidatingAdmissionPolicy. Approving a plan, and weakening the gate, then need the verb `approve`
+  # on the PlatformMesh, and nobody can record another's name as the approver's.
+  enabled: false
+
 health:
   port: 8090
 metrics:

@@ -44,6 +44,69 @@ tests:
               summary: PlatformMesh a/broken has not been Ready for 30 minutes.
               runbook_url: docs/metrics.md#platformmeshnotready
 
+  - name: a waiting plan silences no outage, and a running rollout is none
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_condition{platformmesh="a/asking", type="Ready", status="False", reason="AwaitingApproval"}
+        values: 1x45
+      - series: platform_mesh_operator_component{platformmesh="a/asking", component="a/db", state="Failed", version="1"}
+        values: 1x45
+      - series: platform_mesh_operator_component_failing{platformmesh="a/asking", component="a/db"}
+        values: 1x45
+      - series: platform_mesh_operator_condition{platformmesh="a/rolling", type="Ready", status="False", reason="Stopped"}
+        values: 1x250
+      - series: platform_mesh_operator_rollout{platformmesh="a/rolling", phase="Progressing"}
+        values: 1x250
+    alert_rule_test:
+      - {alertname: PlatformMeshComponentFailed, eval_time: 9m}
+      - alertname: PlatformMeshComponentFailed
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/asking, component: a/db, severity: critical}
+            exp_annotations:
+              summary: Component a/db of PlatformMesh a/asking has been failing for 10 minutes.
+              runbook_url: docs/metrics.md#platformmeshcomponentfailed
+      - alertname: PlatformMeshNotReady
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/asking, severity: warning}
+            exp_annotations:
+              summary: PlatformMesh a/asking has not been Ready for 30 minutes.
+              runbook_url: docs/metrics.md#platformmeshnotready
+      - {alertname: PlatformMeshRolloutSlow, eval_time: 239m}
+      - alertname: PlatformMeshRolloutSlow
+        eval_time: 241m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/rolling, severity: warning}
+            exp_annotations:
+              summary: PlatformMesh a/rolling has been rolling out for 4 hours.
+              runbook_url: docs/metrics.md#platformmeshrolloutslow
+
+  - name: a halt and a rollback fire while they stand
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_rollout{platformmesh="a/b", phase="Halted"}
+        values: 1x8 stale
+      - series: platform_mesh_operator_rolled_back{platformmesh="a/b"}
+        values: 0x9 1x20 0x5
+    alert_rule_test:
+      - alertname: PlatformMeshRolloutHalted
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/b, severity: warning}
+            exp_annotations:
+              summary: The rollout of PlatformMesh a/b is halted.
+              runbook_url: docs/metrics.md#platformmeshrollouthalted
+      - {alertname: PlatformMeshRolloutHalted, eval_time: 10m}
+      - alertname: PlatformMeshRolledBack
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/b, severity: warning}
+            exp_annotations:
+              summary: PlatformMesh a/b is rolled back, and does not run what its input describes.
+              runbook_url: docs/metrics.md#platformmeshrolledback
+      - {alertname: PlatformMeshRolledBack, eval_time: 33m}
+
   - name: a contest fires until it ends
     interval: 1m
     input_series:

@@ -3,7 +3,9 @@
 use std::ops::Deref;
 
 use anyhow::Result;
+use serde_json::Value;
 
+use crate::cluster::text;
 use crate::{Cluster, ControlPlane};
 
 /// A control plane with controllers that deliver charts. It dereferences to the admin's view.
@@ -29,6 +31,10 @@ pub trait Controllers: Deref<Target = Cluster> {
         namespace: &str,
         name: &str,
     ) -> impl Future<Output = Result<Option<Installed>>>;
+
+    /// What the releases have put into `namespace`, by name and oldest first. For real Flux it is Helm's
+    /// history, with the attempts that failed. Real Argo CD shows only the latest of each release.
+    fn history(&self, namespace: &str) -> impl Future<Output = Result<Vec<(String, Installed)>>>;
 
     /// Tells one installation of that from the next, as the UID of an object with data in it does.
     fn installation_id(
@@ -121,4 +127,12 @@ pub struct Installed {
     pub greeting: String,
     /// The number of Helm's latest release. It is 0 where Helm keeps no record.
     pub helm_revision: u32,
+}
+
+impl Installed {
+    pub(crate) fn by(config_map: &Value, helm_revision: u32) -> Self {
+        let [chart, image, greeting] =
+            ["chart", "image", "greeting"].map(|key| text(&config_map["data"][key], "").into());
+        Self { chart, image, greeting, helm_revision }
+    }
 }

@@ -110,6 +110,10 @@ impl Controllers for Platform {
         Ok(self.flux.catalog().installed(namespace, name))
     }
 
+    async fn history(&self, namespace: &str) -> Result<Vec<(String, Installed)>> {
+        Ok(self.flux.catalog().history(namespace))
+    }
+
     async fn installation_id(&self, namespace: &str, name: &str) -> Result<Option<String>> {
         let key = format!("{namespace}/{name}");
         let earlier = self.flux.uninstalled().into_iter().filter(|it| *it == key).count();

@@ -11,18 +11,57 @@ groups:
           summary: The operator has kept writing {{ $labels.kind }} objects for an hour.
           runbook_url: docs/metrics.md#platformmeshoperatorwritingwithoutend
 
-      # The reason is no label of the alert, or each change of it would restart the clock.
+      # The reason is no label of the alert, or each change of it would restart the clock. A plan or a
+      # pause explains nothing about a release that does not come up. A rollout has its own timeout.
       - alert: PlatformMeshNotReady
         expr: |
           max by (platformmesh) (
             platform_mesh_operator_condition{type="Ready", status!="True", reason!~"AwaitingApproval|Suspended"}
+            or platform_mesh_operator_component{state=~"Progressing|Failed"}
           ) == 1
+          unless on (platformmesh) platform_mesh_operator_rollout{phase="Progressing"}
         for: 30m
         labels:
           severity: warning
         annotations:
           summary: PlatformMesh {{ $labels.platformmesh }} has not been Ready for 30 minutes.
           runbook_url: docs/metrics.md#platformmeshnotready
+
+      - alert: PlatformMeshComponentFailed
+        expr: max by (platformmesh, component) (platform_mesh_operator_component_failing) == 1
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: Component {{ $labels.component }} of PlatformMesh {{ $labels.platformmesh }} has been failing for 10 minutes.
+          runbook_url: docs/metrics.md#platformmeshcomponentfailed
+
+      - alert: PlatformMeshRolloutHalted
+        expr: max by (platformmesh) (platform_mesh_operator_rollout{phase="Halted"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The rollout of PlatformMesh {{ $labels.platformmesh }} is halted.
+          runbook_url: docs/metrics.md#platformmeshrollouthalted
+
+      - alert: PlatformMeshRolloutSlow
+        expr: max by (platformmesh) (platform_mesh_operator_rollout{phase="Progressing"}) == 1
+        for: 4h
+        labels:
+          severity: warning
+        annotations:
+          summary: PlatformMesh {{ $labels.platformmesh }} has been rolling out for 4 hours.
+          runbook_url: docs/metrics.md#platformmeshrolloutslow
+
+      - alert: PlatformMeshRolledBack
+        expr: max by (platformmesh) (platform_mesh_operator_rolled_back) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: PlatformMesh {{ $labels.platformmesh }} is rolled back, and does not run what its input describes.
+          runbook_url: docs/metrics.md#platformmeshrolledback
 
       - alert: PlatformMeshContested
         expr: max by (platformmesh) (platform_mesh_operator_contested_objects) > 0

@@ -51,6 +51,16 @@ spec:
     - jsonPath: .status.plan.id
       name: Plan
       type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.readyComponents
+      name: Components
+      type: string
+    - jsonPath: .status.rollout.phase
+      name: Rollout
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -347,11 +357,43 @@ spec:
                 required:
                 - name
                 type: object
+              revisionHistoryLimit:
+                description: "How many revisions are kept, from 1 to 100. Default: 10."
+                format: int64
+                type: integer
               rollbackTo:
                 description: Keeps this revision in force until the field is removed.
                 format: int64
                 minimum: 1.0
                 type: integer
+              rollout:
+                description: |-
+                  How a new revision reaches the components. Without it, all move at once and no failure halts
+                  anything.
+                properties:
+                  maxParallel:
+                    description: "With `Ordered`: how many components may be moving or soaking at a time. Default: no limit."
+                    format: int64
+                    type: integer
+                  onFailure:
+                    description: What a failure does to a rollout.
+                    enum:
+                    - Halt
+                    - Rollback
+                    type: string
+                  soak:
+                    description: "How long a component must stay Ready before it is done, such as `2m`. Default: `0s`."
+                    type: string
+                  strategy:
+                    description: When the changed components move.
+                    enum:
+                    - AllAtOnce
+                    - Ordered
+                    type: string
+                  timeout:
+                    description: "How long one component may take to become Ready. Default: `15m`."
+                    type: string
+                type: object
               suspend:
                 description: When true, the operator writes nothing but status and token renewals.
                 type: boolean
@@ -429,6 +471,10 @@ spec:
                 items:
                   description: One infra entry or service.
                   properties:
+                    failingSince:
+                      description: When it failed, if it has not come up since.
+                      format: date-time
+                      type: string
                     message:
                       description: Why it is not Ready.
                       type: string
@@ -437,6 +483,15 @@ spec:
                       type: string
                     namespace:
                       description: The namespace of its release and source.
+                      type: string
+                    rollout:
+                      description: Where a component is in a rollout.
+                      enum:
+                      - Waiting
+                      - Moving
+                      - Soaking
+                      - Done
+                      - Failed
                       type: string
                     state:
                       description: How far it is.
@@ -452,7 +507,7 @@ spec:
                       - Removing
                       type: string
                     version:
-                      description: The chart's version in the revision in force.
+                      description: The chart's version in the revision in force, or the one that it keeps until its turn in a rollout.
                       type: string
                   required:
                   - name
@@ -512,6 +567,9 @@ spec:
                   - phase
                   type: object
                 type: array
+              lastHandledRetry:
+                description: The value of the annotation `core.platform-mesh.io/retry` that was last acted on.
+                type: string
               lastReadyRevision:
                 description: The newest revision that became Ready. It is always kept, to roll back to.
                 format: int64
@@ -615,10 +673,42 @@ spec:
                 - id
                 - remove
                 type: object
+              readyComponents:
+                description: How many components are Ready, as in `20/24`.
+                type: string
               revision:
                 description: The revision in force.
                 format: int64
                 type: integer
+              rolledBackTo:
+                description: |-
+                  The revision that the platform has gone back to, while `spec.rollbackTo` or a failed rollout
+                  keeps it there.
+                format: int64
+                type: integer
+              rollout:
+                description: The rollout of the revision in force, if that was recorded with `spec.rollout`.
+                properties:
+                  message:
+                    description: What has failed, if something has.
+                    type: string
+                  phase:
+                    description: How far it is.
+                    enum:
+                    - Progressing
+                    - Halted
+                    - RollingBack
+                    - RolledBack
+                    - Complete
+                    type: string
+                  revision:
+                    description: The revision that is rolled out.
+                    format: int64
+                    type: integer
+                required:
+                - phase
+                - revision
+                type: object
               version:
                 description: The version of the platform's own OCM component that is in force.
                 type: string

@@ -19,6 +19,9 @@
 {{- with $v.rbac.kcpNamespace }}
 - {{ print "--kcp-namespace=" . | quote }}
 {{- end }}
+{{- if $v.approvalPolicy.enabled }}
+- --approval-policy-installed=true
+{{- end }}
 {{- if $v.tracing.enabled }}
 - --tracing-enabled=true
 - --tracing-config-service-name={{ include "operator.name" . }}.{{ .Release.Namespace }}

@@ -12,3 +12,6 @@
 {{- if and (gt (int .Values.deployment.replicas) 1) (not .Values.operator.leaderElect) }}
 {{- fail "deployment.replicas above 1 needs operator.leaderElect" }}
 {{- end }}
+{{- if and .Values.approvalPolicy.enabled .Values.remoteRuntime.enabled }}
+{{- fail "approvalPolicy.enabled would install the policy here, and the PlatformMeshes are on the runtime cluster. See docs/audit.md for how to install it there." }}
+{{- end }}

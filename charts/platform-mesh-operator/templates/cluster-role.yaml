@@ -5,7 +5,7 @@ metadata:
   labels:
     {{- include "operator.labels" . | nindent 4 }}
 rules:
-  # The input. A PlatformMesh is patched for its finalizer alone.
+  # The input. A PlatformMesh is patched only for its finalizer and its revision annotation.
   - apiGroups: [core.platform-mesh.io]
     resources: [platformmeshes]
     verbs: [get, list, watch, patch]

@@ -4,6 +4,7 @@
 mod argocd;
 mod charts;
 mod flux;
+mod helm_history;
 mod network;
 mod ocm;
 mod programs;
@@ -118,6 +119,20 @@ impl Controllers for RealPlatform {
         Ok(())
     }
 
+    async fn history(&self, namespace: &str) -> Result<Vec<(String, Installed)>> {
+        let of_helm = helm_history::read(&self.list(SECRET, namespace).await?)?;
+        if !of_helm.is_empty() {
+            return Ok(of_helm);
+        }
+        let mut objects = self.list(CONFIG_MAP, namespace).await?;
+        objects.retain(|object| object["data"]["chart"].is_string());
+        objects.sort_by_key(|object| text(object, "/metadata/resourceVersion").parse::<u64>().ok());
+        Ok(objects
+            .iter()
+            .map(|it| (text(it, "/metadata/name").into(), Installed::by(it, 0)))
+            .collect())
+    }
+
     async fn installation_id(&self, namespace: &str, name: &str) -> Result<Option<String>> {
         let object = self.find(CONFIG_MAP, namespace, name).await?;
         Ok(object.map(|object| text(&object, "/metadata/uid").into()))
@@ -129,12 +144,10 @@ impl Controllers for RealPlatform {
         let prefix = format!("sh.helm.release.v1.{name}.v");
         let number =
             |record: &Value| text(record, "/metadata/name").strip_prefix(&prefix)?.parse().ok();
-        Ok(Some(Installed {
-            chart: text(&object, "/data/chart").into(),
-            image: text(&object, "/data/image").into(),
-            greeting: text(&object, "/data/greeting").into(),
-            helm_revision: records.iter().filter_map(number).max().unwrap_or_default(),
-        }))
+        Ok(Some(Installed::by(
+            &object,
+            records.iter().filter_map(number).max().unwrap_or_default(),
+        )))
     }
 }
 

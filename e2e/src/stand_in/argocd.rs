@@ -110,6 +110,17 @@ impl Script {
             return status.write();
         }
 
+        if request.is_object()
+            && matches!(text(&status, "/operationState/phase"), "Succeeded" | "Failed")
+        {
+            return Some(Change::Remove("/operation".into()));
+        }
+        if application["metadata"]["annotations"]["argocd.argoproj.io/refresh"].is_string() {
+            return Some(Change::Remove(
+                "/metadata/annotations/argocd.argoproj.io~1refresh".into(),
+            ));
+        }
+
         let operation = &mut status["operationState"];
         let mut rest = None;
         match (text(operation, "/phase"), operation["finishedAt"].is_string()) {

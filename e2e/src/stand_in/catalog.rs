@@ -23,6 +23,8 @@ struct Shared {
     artifacts: Mutex<HashMap<(String, String), (Artifact, usize)>>,
     /// By target namespace and name, each with what it was installed from.
     installed: Mutex<HashMap<String, (Installed, Value)>>,
+    /// Each install and upgrade, with its key.
+    history: Mutex<Vec<(String, Installed)>>,
     /// The keys of what was uninstalled, in order.
     uninstalled: Mutex<Vec<String>>,
     skips_steps: AtomicBool,
@@ -67,6 +69,7 @@ impl Catalog {
                 helm_revision: running.helm_revision + u32::from(release["kind"] == "HelmRelease"),
             };
             *from = input;
+            self.0.history.lock().push((self.key(release), running.clone()));
         }
     }
 
@@ -79,6 +82,13 @@ impl Catalog {
         if self.0.installed.lock().remove(&key).is_some() {
             self.0.uninstalled.lock().push(key);
         }
+    }
+
+    pub fn history(&self, namespace: &str) -> Vec<(String, Installed)> {
+        let here = |(key, installed): &(String, Installed)| {
+            Some((key.strip_prefix(namespace)?.strip_prefix('/')?.to_owned(), installed.clone()))
+        };
+        self.0.history.lock().iter().filter_map(here).collect()
     }
 
     pub fn uninstalled(&self) -> Vec<String> {

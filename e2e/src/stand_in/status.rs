@@ -58,6 +58,16 @@ impl<'a> Status<'a> {
         self
     }
 
+    /// Marks the request to reconcile as handled, and returns whether there is a new one.
+    pub fn take_request(&mut self) -> bool {
+        let request = &self.object["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"];
+        let is_new = request.is_string() && *request != self.value["lastHandledReconcileAt"];
+        if is_new {
+            self.value["lastHandledReconcileAt"] = request.clone();
+        }
+        is_new
+    }
+
     /// Flux has begun a try.
     pub fn progressing(&mut self) -> &mut Self {
         self.unset(&["Stalled"]).set(

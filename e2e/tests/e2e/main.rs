@@ -1,5 +1,6 @@
 //! The end-to-end tests. They are one binary because each binary takes long to link.
 
+mod audit;
 mod backup;
 mod bad_input;
 mod cases;
@@ -32,6 +33,7 @@ mod plans;
 mod process;
 mod pruning;
 mod restore;
+mod rollouts;
 mod scene;
 mod shop;
 mod takeover;

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
+use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, APPROVED_BY_ANNOTATION};
+use platform_mesh_subroutines::model::content::Approver;
 use platform_mesh_subroutines::object::Kind;
 use serde_json::json;
 
@@ -13,7 +14,7 @@ use super::edit::EditFlags;
 use super::input::{Document, Files};
 use super::plan_view::{OTHER_PLAN, PlanView};
 use super::preview::Preview;
-use super::show::{DiffFlags, print};
+use super::show::{DiffFlags, print, remark};
 use super::{Ending, examples, name_and};
 use crate::flags::RenderFlags;
 
@@ -79,9 +80,15 @@ impl Approve {
             "{id} no longer waits; nothing was changed"
         );
         // The annotation works with either CRD, and leaves the spec to its author.
-        cluster
-            .patch(&key, json!({"metadata": {"annotations": {APPROVE_PLAN_ANNOTATION: id}}}))
-            .await?;
+        let mut annotations = json!({APPROVE_PLAN_ANNOTATION: id});
+        match cluster.user_name().await {
+            Ok(name) => {
+                annotations[APPROVED_BY_ANNOTATION] =
+                    Approver::annotation(&preview.description.mesh, &id, &name).into()
+            }
+            Err(error) => remark(&format!("warning: the approval carries no name: {error:#}")),
+        }
+        cluster.patch(&key, json!({"metadata": {"annotations": annotations}})).await?;
         print(&format!("Approved {id}.\n"))?;
         Ok(Ending::Done)
     }

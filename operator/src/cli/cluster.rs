@@ -157,6 +157,11 @@ impl Api {
         Ok(document(&*stored.with_context(|| format!("PlatformMesh {mesh} is gone"))?)?.value)
     }
 
+    /// Whom the server takes this user for.
+    pub async fn user_name(&self) -> Result<String> {
+        self.0.user_name().await.map_err(explained)?.context("the server names no user")
+    }
+
     /// `None` if the cluster does not have the kind.
     async fn list(
         &self,

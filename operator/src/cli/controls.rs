@@ -23,6 +23,12 @@ fn with_defaults(spec: &PlatformMeshSpec) -> Value {
     if let Some(number) = spec.rollback_to {
         fields["rollbackTo"] = number.into();
     }
+    if let Some(rollout) = &spec.rollout {
+        fields["rollout"] = json!(rollout);
+    }
+    if let Some(limit) = spec.revision_history_limit {
+        fields["revisionHistoryLimit"] = limit.into();
+    }
     json!({"spec": fields})
 }
 

@@ -1,18 +1,21 @@
 //! `history`: the revisions on record, and the difference between two.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
-use platform_mesh_subroutines::model::content::{Cause, Counts, Revision};
+use platform_mesh_api::PlatformMesh;
+use platform_mesh_subroutines::model::content::{
+    Approver, Cause, Counts, Revision, RevisionOutcome,
+};
 use platform_mesh_subroutines::model::revision::Assessment;
 use platform_mesh_subroutines::object::Key;
 use platform_mesh_subroutines::settings::KcpSettings;
 use serde::Serialize;
 
 use super::cluster::{ConnectionFlags, StoredRevisions};
-use super::show::{Diff, DiffFlags, Format, Page, Tone};
+use super::show::{Diff, DiffFlags, Format, Page, Tone, short};
 use super::{Ending, examples, name_and};
 
 const NAMED_COMPONENTS: usize = 4;
@@ -43,7 +46,7 @@ impl HistoryCommand {
         let revisions = cluster.revisions(&mesh.key()).await?;
         let (from, to) = match numbers[..] {
             [] => {
-                let entries = entries(&revisions, &revisions.were_ready(&mesh.platform_mesh()?));
+                let entries = entries(&revisions, &mesh.platform_mesh()?);
                 self.output.print(&entries, || table(&entries))?;
                 return Ok(Ending::Done);
             }
@@ -83,10 +86,14 @@ struct HistoryRow {
     version: Option<String>,
     cause: Option<Cause>,
     counts: Option<Counts>,
+    outcome: Option<RevisionOutcome>,
+    approver: Option<Approver>,
+    commit: Option<String>,
     summary: String,
 }
 
-fn entries(revisions: &StoredRevisions, were_ready: &BTreeSet<i64>) -> Vec<HistoryRow> {
+fn entries(revisions: &StoredRevisions, mesh: &PlatformMesh) -> Vec<HistoryRow> {
+    let (were_ready, mut outcomes) = (revisions.were_ready(mesh), BTreeMap::new());
     let mut previous: Option<Revision> = None;
     let entry = |number| {
         let opened = revisions.open(number);
@@ -95,6 +102,8 @@ fn entries(revisions: &StoredRevisions, were_ready: &BTreeSet<i64>) -> Vec<Histo
             .as_ref()
             .map_or_else(|error| error.root_cause().to_string(), |it| summary(before.as_ref(), it));
         previous = opened.ok();
+        outcomes
+            .extend(previous.as_ref().and_then(RevisionOutcome::before).map(|it| (number - 1, it)));
         HistoryRow {
             revision: number,
             in_force: revisions.0.newest() == Some(number),
@@ -103,10 +112,21 @@ fn entries(revisions: &StoredRevisions, were_ready: &BTreeSet<i64>) -> Vec<Histo
             version: previous.as_ref().and_then(|it| it.version.clone()),
             cause: previous.as_ref().map(|it| it.cause.clone()),
             counts: previous.as_ref().map(|it| it.counts),
+            outcome: None,
+            approver: previous.as_ref().and_then(|it| it.approver.clone()),
+            commit: previous.as_ref().and_then(|it| it.commit.clone()),
             summary,
         }
     };
-    revisions.0.numbers().map(entry).collect()
+    let mut rows: Vec<_> = revisions.0.numbers().map(entry).collect();
+    for row in &mut rows {
+        row.outcome = match &mesh.status {
+            _ if row.was_ready => Some(RevisionOutcome::Ready),
+            Some(status) if row.in_force => Some(RevisionOutcome::so_far(row.revision, status)),
+            _ => outcomes.remove(&row.revision),
+        };
+    }
+    rows
 }
 
 fn summary(before: Option<&Revision>, revision: &Revision) -> String {
@@ -114,6 +134,9 @@ fn summary(before: Option<&Revision>, revision: &Revision) -> String {
         Cause::Change if revision.number == 1 => "install".into(),
         Cause::Change => "change".into(),
         Cause::Approval { plan } => format!("approved {plan}"),
+        Cause::Rollback { to } if revision.failed.is_some() => {
+            format!("automatic rollback to {to}")
+        }
         Cause::Rollback { to } => format!("rollback to {to}"),
         Cause::Rebuild => "rebuilt from the live objects".into(),
         Cause::Takeover => "taken over from the Go operator".into(),
@@ -152,17 +175,29 @@ fn table(entries: &[HistoryRow]) -> Page {
         let counts = entry
             .counts
             .map(|Counts { add, change, remove }| format!("+{add} ~{change} -{remove}"));
+        let approver = entry.approver.as_ref().map(|Approver { name, verified }| {
+            format!("by {name}{}", if *verified { "" } else { " (unverified)" })
+        });
+        // Flux puts the branch and the algorithm before it.
+        let commit = entry
+            .commit
+            .as_ref()
+            .map(|it| format!("commit {}", short(it.rsplit(':').next().unwrap_or(it))));
         [
             format!("{}{mark}", entry.revision),
             created.unwrap_or_default(),
             entry.version.clone().unwrap_or_default(),
-            if entry.was_ready { "yes" } else { "" }.to_owned(),
+            entry.outcome.map(|outcome| format!("{outcome:?}")).unwrap_or_default(),
             counts.unwrap_or_default(),
-            entry.summary.clone(),
+            [Some(entry.summary.clone()), approver, commit]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join("; "),
         ]
         .map(|cell| (tone, cell))
     };
-    let heading = ["REVISION", "TIME (UTC)", "VERSION", "READY", "OBJECTS", "SUMMARY"]
+    let heading = ["REVISION", "TIME (UTC)", "VERSION", "OUTCOME", "OBJECTS", "SUMMARY"]
         .map(|cell| (Tone::Plain, cell.to_owned()));
     page.table(&[heading].into_iter().chain(entries.iter().map(row)).collect::<Vec<_>>(), &[]);
     page

@@ -13,6 +13,7 @@ mod plan;
 mod plan_view;
 mod preview;
 mod render;
+mod retry;
 mod rollback;
 mod show;
 mod status;
@@ -57,6 +58,8 @@ pub(crate) enum CliCommand {
     History(history::HistoryCommand),
     /// Put an earlier revision in force
     Rollback(rollback::Rollback),
+    /// Try failed releases again, and resume the rollout
+    Retry(retry::RetryCommand),
     /// Hold a component at the versions of a revision, or print a lock of them all
     Pin(pin::PinCommand),
     /// Let a component follow OCM again
@@ -74,6 +77,7 @@ impl CliCommand {
                 Self::Approve(command) => command.run().await,
                 Self::History(command) => command.run().await,
                 Self::Rollback(command) => command.run().await,
+                Self::Retry(command) => command.run().await,
                 Self::Pin(command) => command.run().await,
                 Self::Unpin(command) => command.run().await,
             }

@@ -8,7 +8,7 @@ use platform_mesh_subroutines::object::ObjectRef;
 use serde_json::json;
 
 use super::preview::Preview;
-use super::show::{Diff, DiffFlags, Page, Tone, escaped};
+use super::show::{Diff, DiffFlags, Page, Tone, escaped, steps};
 
 pub(super) const OTHER_PLAN: &str =
     "Either it is a moment behind, or it runs with flags that this command needs too: see --help";
@@ -40,8 +40,8 @@ impl<'a> PlanView<'a> {
 
     fn id(&self) -> Option<&str> {
         let Preview { change, gate, uncertainty, .. } = self.preview;
-        let can_be_approved =
-            !change.is_empty() && !matches!(gate, Gate::Rollback(_) | Gate::Forbidden);
+        let can_be_approved = !change.is_empty()
+            && !matches!(gate, Gate::Rollback(_) | Gate::Forbidden | Gate::Failed(_));
         (uncertainty.is_none() && can_be_approved).then_some(&change.plan.id)
     }
 
@@ -89,6 +89,9 @@ impl<'a> PlanView<'a> {
                 let refusal = |impact| format!("It {impact}, which `removal: Forbid` rules out.");
                 notes.extend(change.forbidden().map(refusal));
             }
+            Gate::Failed(number) => notes.push(format!(
+                "Revision {number} had this content, failed and was rolled back. It is tried again only after `retry`."
+            )),
             _ if change.is_empty() => {}
             Gate::Held(hold) => notes.push(self.approval_note(*hold)),
             Gate::Approved => notes.push("The input approves it.".into()),
@@ -166,6 +169,9 @@ impl<'a> PlanView<'a> {
         if let Some(edit) = &self.held_edit {
             edit.add_to(&mut page);
         }
+        if let Some(order) = &self.preview.steps {
+            steps::add_to(order, &mut page);
+        }
         page.line().push(Tone::Strong, self.summary());
         page
     }
@@ -186,9 +192,14 @@ impl<'a> PlanView<'a> {
             .collect();
         let diffs: String =
             [&self.diff].into_iter().chain(&self.held_edit).map(Diff::markdown).collect();
-        format!("### {}\n\n{}{paragraphs}{diffs}", self.summary(), self.diff.versions.markdown())
-            .trim_end()
-            .to_owned()
+        let order = self.preview.steps.as_ref().map(steps::markdown).unwrap_or_default();
+        format!(
+            "### {}\n\n{}{order}{paragraphs}{diffs}",
+            self.summary(),
+            self.diff.versions.markdown()
+        )
+        .trim_end()
+        .to_owned()
             + "\n"
     }
 
@@ -200,6 +211,12 @@ impl<'a> PlanView<'a> {
         data["id"] = json!(self.id());
         data["needsApproval"] = json!(matches!(gate, Gate::Held(_)));
         data["forbidden"] = json!(*gate == Gate::Forbidden);
+        if let Some(order) = &self.preview.steps {
+            data["rollout"] = json!(order);
+        }
+        if let Gate::Failed(number) = gate {
+            data["failedAsRevision"] = json!(number);
+        }
         data["heldByRollback"] = json!(self.held_edit);
         let entry = |(target, why): (&ObjectRef, _)| json!({"kind": target.kind.name(), "object": target.key, "message": why});
         data["contested"] = contested.iter().map(entry).collect();

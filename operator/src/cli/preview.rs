@@ -13,6 +13,7 @@ use platform_mesh_subroutines::model::propose::{
 };
 use platform_mesh_subroutines::model::render::Resolutions;
 use platform_mesh_subroutines::model::revision::{Assessment, History};
+use platform_mesh_subroutines::model::rollout::{self, RolloutSteps};
 use platform_mesh_subroutines::object::{Key, Kind, ObjectRef};
 use platform_mesh_subroutines::settings::Settings;
 use serde_json::Value;
@@ -30,6 +31,8 @@ pub(super) struct Preview {
     /// The platform's own OCM version, before and after.
     pub versions: (Option<String>, Option<String>),
     pub gate: Gate,
+    /// The order of the change, if the rollout is ordered.
+    pub steps: Option<RolloutSteps>,
     /// What `spec.rollbackTo` holds back.
     pub held_by_rollback: Option<Arc<Assessment>>,
     /// What it would add and someone else has, with the reason. Their components are not in the plan.
@@ -125,6 +128,7 @@ impl Preview {
             None
         };
         Ok(Self {
+            steps: rollout::preview(mesh, in_force, history, &proposal.change, &flags),
             versions: (
                 in_force.and_then(|it| it.version_in_force(Some(&status))),
                 proposal.version,

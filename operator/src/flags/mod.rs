@@ -32,7 +32,7 @@ pub(crate) struct OperatorFlags {
     #[command(flatten)]
     pub tracing: TracingFlags,
     #[command(flatten, next_help_heading = "Subroutines")]
-    subroutines: SubroutineFlags,
+    pub subroutines: SubroutineFlags,
     #[command(flatten)]
     ignored: IgnoredFlags,
 }

@@ -64,7 +64,7 @@ impl RenderFlags {
 }
 
 #[derive(Args, Debug)]
-pub(super) struct SubroutineFlags {
+pub(crate) struct SubroutineFlags {
     /// Deliver the profile: everything from ProfileSubroutine to DeploymentSubroutine
     #[arg(long, default_value = "true")]
     subroutines_deployment_enabled: bool,
@@ -83,6 +83,9 @@ pub(super) struct SubroutineFlags {
     /// How long OCM must be quiet before new versions are taken in
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse)]
     settle_time: Duration,
+    /// Record approvers as verified, because the chart's admission policy checks their names
+    #[arg(long)]
+    pub approval_policy_installed: bool,
     #[command(flatten)]
     render: RenderFlags,
     #[command(flatten, next_help_heading = "kcp")]

@@ -59,7 +59,8 @@ async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
     };
     let outcome = if elected {
         let mut context =
-            controllers::Context::with_clients(runtime, infra, flags.settings(), fence.clone());
+            controllers::Context::with_clients(runtime, infra, flags.settings(), fence.clone())
+                .with_verified_approvers(flags.subroutines.approval_policy_installed);
         if let Some(own) = own {
             context = context.running_on(own);
         }

@@ -19,6 +19,8 @@ pub struct Context {
     pub(super) own: Arc<Cluster>,
     /// The flags.
     pub settings: Settings,
+    /// Whether an admission policy checks the name that an approval carries.
+    pub(super) are_approvers_verified: bool,
     pub(super) fence: Fence,
     pub(super) release_indexes: ReleaseIndexes,
     /// The released name of `release_indexes.changed`.
@@ -53,6 +55,11 @@ impl Context {
         Self { own: known.unwrap_or_else(third), ..self }
     }
 
+    /// Says whether an admission policy checks the name that an approval carries.
+    pub fn with_verified_approvers(self, are_approvers_verified: bool) -> Self {
+        Self { are_approvers_verified, ..self }
+    }
+
     /// Pass the same cluster twice if there is only one.
     pub fn new(
         runtime: Arc<Cluster>,
@@ -62,7 +69,16 @@ impl Context {
     ) -> Self {
         let release_indexes = ReleaseIndexes::default();
         let steering = release_indexes.changed.clone();
-        Self { own: infra.clone(), runtime, infra, settings, fence, release_indexes, steering }
+        Self {
+            own: infra.clone(),
+            runtime,
+            infra,
+            settings,
+            are_approvers_verified: false,
+            fence,
+            release_indexes,
+            steering,
+        }
     }
 
     /// Whether an object's debug label gives it to this operator.

@@ -115,6 +115,7 @@ const COMPONENT: &[ProfileKey] = &[
     ("templates", Switch, "With `false`, the values are taken literally."),
     ("overlay", Overlay, "By kind, what to merge over its objects."),
     ("removal", Choice(&["Uninstall", "Keep", "Forbid"]), "What may happen to its workloads."),
+    ("wave", Integer, "In an ordered rollout it moves after all lower waves. Default: its dependencies' highest, or 0."),
     ("targetNamespace", Text, "The namespace to install into."),
     ("syncWave", Integer, "Argo CD: its sync wave."),
     ("syncOptions", List(&Text), "Argo CD: replaces the default sync options."),

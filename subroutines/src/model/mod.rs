@@ -23,6 +23,7 @@ pub(crate) mod kinds;
 
 // From the input to the desired state, and from there to a plan.
 pub mod content;
+pub(crate) mod controls;
 
 pub(crate) mod kcp;
 pub(crate) mod wait;
@@ -32,6 +33,7 @@ pub mod profile;
 pub mod render;
 
 pub mod revision;
+pub mod rollout;
 
 pub mod owner;
 pub mod propose;

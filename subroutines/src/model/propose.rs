@@ -8,13 +8,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use platform_mesh_api::PlatformMesh;
 
-use super::content::{Cause, Revision};
+use super::content::{Cause, FailedRollout, Revision};
 use super::owner::ExistingObjects;
 use super::profile::{Blueprint, ResourceBinding};
 use super::render::{Rendered, Resolutions, ResolvedArtifacts, render_with};
 use super::revision::{
-    Assessment, Decision, History, Hold, LeftOut, Unreadable, approval_of, decide_on, roll_back,
+    Assessment, Decision, History, Hold, LeftOut, Unreadable, Waiting, approval_of, decide_on,
+    roll_back,
 };
+use super::rollout::{RetryRequest, RolloutProgress, still_asks_for};
 use crate::object::Key;
 use crate::settings::KcpSettings;
 
@@ -42,6 +44,8 @@ pub struct ResolvedInput<'a> {
     pub(crate) artifacts: ResolvedArtifacts,
     /// The version of the platform's own OCM component that goes with them.
     pub(crate) version: Option<String>,
+    /// The components for which OCM has a newer version than that. Their edits wait for it.
+    pub(crate) settling: BTreeSet<Key>,
 }
 
 impl<'a> ResolvedInput<'a> {
@@ -53,7 +57,8 @@ impl<'a> ResolvedInput<'a> {
         in_force: Option<&Revision>,
     ) -> Self {
         let artifacts = resolutions.latest_artifacts(in_force.map(|revision| &revision.content));
-        Self { blueprint, resolutions, artifacts, version: resolutions.platform_version.clone() }
+        let version = resolutions.platform_version.clone();
+        Self { blueprint, resolutions, artifacts, version, settling: BTreeSet::new() }
     }
 }
 
@@ -71,6 +76,8 @@ pub struct Proposal {
     pub rendered: Option<Arc<Rendered>>,
     /// While a rollback is in force: what has changed in the input since it began.
     pub held_by_rollback: Option<Arc<Assessment>>,
+    /// The components whose edit is not in the change, because it is to go with their next version.
+    pub(crate) settling: BTreeSet<Key>,
 }
 
 /// What stands between a plan and the cluster.
@@ -86,6 +93,8 @@ pub enum Gate {
     Held(Hold),
     /// `removal: Forbid` rules out one of its impacts.
     Forbidden,
+    /// It is what the revision of this number had, whose rollout failed and was undone.
+    Failed(i64),
 }
 
 /// Why there is no proposal.
@@ -124,9 +133,16 @@ pub fn propose(
     }
     let cached = cache.render(resolved.ok_or(ProposalError::NoInput)?, in_force);
     let (rendered, mut change) = (cached.rendered.clone(), cached.change(in_force, flags));
-    let contested: BTreeSet<Key> = existing.contested.keys().map(|it| it.key.clone()).collect();
-    if !contested.is_empty() {
-        change = change.without(in_force, &contested, flags).into();
+    let is_edited = |key: &&Key| {
+        in_force.is_some_and(|it| it.content.components.contains_key(key))
+            && change.plan.changes.iter().any(|it| it.target.key == **key)
+    };
+    let settling: BTreeSet<Key> =
+        resolved.iter().flat_map(|it| &it.settling).filter(is_edited).cloned().collect();
+    let mut withheld: BTreeSet<Key> = existing.contested.keys().map(|it| it.key.clone()).collect();
+    withheld.extend(settling.iter().cloned());
+    if !withheld.is_empty() {
+        change = change.without(in_force, &withheld, flags).into();
     }
     if !existing.reinstalled.is_empty() {
         change = Arc::unwrap_or_clone(change).reinstalling(&existing.reinstalled).into();
@@ -137,7 +153,7 @@ pub fn propose(
     };
     let left_out = if rendered.held.keys().any(is_new_and_protected) {
         LeftOut::ProtectedComponent
-    } else if rendered.held.is_empty() && contested.is_empty() {
+    } else if rendered.held.is_empty() && withheld.is_empty() {
         LeftOut::Nothing
     } else {
         LeftOut::Components
@@ -147,7 +163,18 @@ pub fn propose(
     if let Decision::Record(next) = &mut decision {
         next.version.clone_from(&version);
     }
+    let failed = failure_to_avoid(input);
+    withheld.extend(rendered.held.keys().cloned());
+    let has_failed = |content| failed.filter(|it| still_asks_for(it, content, &withheld));
+    let repeated = has_failed(&change.content);
+    if repeated.is_some() {
+        decision = Decision::Keep;
+    } else if matches!(&decision, Decision::Record(next) if has_failed(&next.content).is_some()) {
+        // The updates are what failed, so they do not go ahead of the rest.
+        decision = Decision::Wait(Waiting { plan: change.plan.clone(), hold: Hold::Removal });
+    }
     let gate = match &decision {
+        _ if let Some(failed) = repeated => Gate::Failed(failed.revision),
         _ if change.forbidden().next().is_some() => Gate::Forbidden,
         _ if approval_of(&change, mesh, in_force).is_some() => Gate::Approved,
         Decision::Wait(waiting) => Gate::Held(waiting.hold),
@@ -162,7 +189,29 @@ pub fn propose(
         decision,
         rendered: Some(rendered),
         held_by_rollback: None,
+        settling,
     })
+}
+
+/// The rollout that the revision in force has undone, unless someone has asked to retry it.
+fn failure_to_avoid(
+    ProposalInput { mesh, in_force, history, .. }: ProposalInput<'_>,
+) -> Option<&FailedRollout> {
+    let (revision, failed) = (in_force?, in_force?.failed.as_ref()?);
+    let progress = RolloutProgress::of(revision, history).unwrap_or_default();
+    // While the rollback itself is halted, a request is meant for that.
+    let request =
+        RetryRequest::of(mesh).filter(|it| it.token() != progress.retry && !progress.is_halted());
+    let was_undone = |key: &Key, digest| {
+        revision.content.components.get(key).is_none_or(|it| it.digest() != digest)
+    };
+    let is_retried = request.is_some_and(|request| {
+        failed
+            .components
+            .iter()
+            .any(|(key, digest)| request.covers(key) && was_undone(key, *digest))
+    });
+    (!is_retried).then_some(failed)
 }
 
 fn propose_rollback(
@@ -170,8 +219,7 @@ fn propose_rollback(
     ProposalInput { mesh, resolved, in_force, history, flags, .. }: ProposalInput<'_>,
     cache: &mut RenderCache,
 ) -> Result<Proposal, ProposalError> {
-    let is_it =
-        |head: &&Revision| head.number == number || head.cause == Cause::Rollback { to: number };
+    let is_it = |head: &&Revision| head.number == number || head.copy_of() == Some(number);
     if let Some(head) = in_force.filter(is_it) {
         let held = |it| cache.render(it, in_force).held_by_rollback(head, history, flags);
         return Ok(Proposal {
@@ -181,6 +229,7 @@ fn propose_rollback(
             decision: Decision::Keep,
             rendered: None,
             held_by_rollback: resolved.and_then(held),
+            settling: BTreeSet::new(),
         });
     }
     let target = match history.open(number) {
@@ -202,6 +251,7 @@ fn propose_rollback(
         decision,
         rendered: None,
         held_by_rollback: None,
+        settling: BTreeSet::new(),
     })
 }
 

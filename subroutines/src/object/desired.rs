@@ -95,10 +95,14 @@ impl DesiredObject {
         self.digest.short()
     }
 
+    /// Whether this is what was last written to `live`. Someone may have changed it since.
+    pub(crate) fn was_written_to(&self, live: &Live) -> bool {
+        live.annotation(STAMP_ANNOTATION) == Some(&self.stamp())
+    }
+
     /// How to compare it with `live`.
     pub(crate) fn strictness(&self, live: &Live) -> Strictness {
-        let is_current = live.annotation(STAMP_ANNOTATION) == Some(&self.stamp());
-        if is_current { Strictness::AsWritten } else { self.strictness }
+        if self.was_written_to(live) { Strictness::AsWritten } else { self.strictness }
     }
 }
 

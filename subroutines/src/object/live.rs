@@ -38,6 +38,7 @@ pub struct Live {
     pub(crate) managers: Vec<String>,
     labels: Vec<(String, String)>,
     annotations: Vec<(String, String)>,
+    has_annotations: bool,
     json: Box<RawValue>,
     satisfies: Mutex<Option<Digest>>,
     /// Only for the released `Live::readiness`, which returns a reference.
@@ -91,8 +92,10 @@ impl Live {
         let Head { metadata, type_ } = serde_json::from_str(json.get())?;
         let managers = metadata.managed_fields.unwrap_or_default();
 
+        let has_annotations = metadata.annotations.is_some();
         let annotations = metadata.annotations.into_iter().flatten();
         Ok(Self {
+            has_annotations,
             key: Key::new(&metadata.namespace, &metadata.name),
             uid: metadata.uid,
             generation: metadata.generation,
@@ -160,6 +163,11 @@ impl Live {
                 &earlier.annotations,
                 &earlier.finalizers,
             )
+    }
+
+    /// Also counts kubectl's, which are not kept.
+    pub(crate) fn has_annotations(&self) -> bool {
+        self.has_annotations
     }
 
     pub(crate) fn has_same_text(&self, other: &Self) -> bool {

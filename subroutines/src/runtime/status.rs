@@ -69,6 +69,9 @@ impl<S: Clone + PartialEq + Serialize + DeserializeOwned> StatusWriter<S> {
         };
         for event in update.events {
             if repeats == 0 && !self.recorded.contains(&event) {
+                if !event.is_warning {
+                    tracing::info!(reason = event.reason, "{}", event.message);
+                }
                 applier.record_event(cluster, kind, live, &event).await;
                 self.recorded.push(event);
             }

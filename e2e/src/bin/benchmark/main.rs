@@ -5,6 +5,7 @@ mod floor;
 mod measure;
 mod observe;
 mod report;
+mod rollout;
 mod workload;
 
 use std::path::PathBuf;
@@ -52,6 +53,8 @@ async fn main() -> Result<()> {
             eprintln!("{}, run {run} of {}", workload.name, options.runs);
             comparison.add_run(&workload, options.edits).await?;
         }
+        eprintln!("{}, an ordered rollout", workload.name);
+        comparison.step_ms.0 = rollout::step_times(services).await?;
         report.sizes.push(comparison);
     }
     if !options.no_crowds {

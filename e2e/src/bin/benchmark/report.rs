@@ -58,7 +58,7 @@ impl Serialize for Samples {
 
 type Row = (&'static str, fn(&Comparison) -> String);
 
-const ROWS: [Row; 13] = [
+const ROWS: [Row; 14] = [
     ("Objects", |c| c.objects.to_string()),
     ("Bootstrap to Ready, ms", |c| c.bootstrap_ms.to_string()),
     ("Its floor, ms", |c| c.bootstrap_floor_ms.to_string()),
@@ -66,6 +66,7 @@ const ROWS: [Row; 13] = [
     ("One edit to its release, ms", |c| c.edit_ms.to_string()),
     ("Its floor, ms", |c| c.edit_floor_ms.to_string()),
     ("Edit against the floor", |c| c.edit_ms.against(&c.edit_floor_ms)),
+    ("From Ready to the next step of a rollout, ms", |c| c.step_ms.to_string()),
     ("Writes per object, most", |c| format!("{:.2}", c.writes_per_object.highest())),
     ("Status writes in a bootstrap, most", |c| c.status_writes.highest().to_string()),
     ("Requests in a bootstrap", |c| {

@@ -86,7 +86,12 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
 
     let failure = script.failure(release, &chart.revision);
     let is_stalled = current(release, "Stalled").is_object();
-    if !is_attempted || (is_stalled && failure.is_none()) {
+    let asks_for_reset =
+        release["metadata"]["annotations"]["reconcile.fluxcd.io/resetAt"].is_string();
+    if (status.take_request() && asks_for_reset)
+        || !is_attempted
+        || (is_stalled && failure.is_none())
+    {
         status["lastAttemptedGeneration"] = release["metadata"]["generation"].clone();
         status["lastAttemptedRevision"] = chart.version.into();
         status.remove(&["installFailures", "upgradeFailures", "lastAttemptedRevisionDigest"]);

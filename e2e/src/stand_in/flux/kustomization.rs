@@ -20,7 +20,11 @@ fn reconcile(script: &Script, kustomization: &Value, has_rested: bool) -> Option
     };
 
     let ready = current(kustomization, "Ready");
-    if ready.is_null() || status["lastAttemptedRevision"] != revision || has_rested {
+    if status.take_request()
+        || ready.is_null()
+        || status["lastAttemptedRevision"] != revision
+        || has_rested
+    {
         status["lastAttemptedRevision"] = revision.into();
         return status.progressing().write();
     }

@@ -18,6 +18,7 @@ pub fn step(script: &Script, source: &Value, _: bool) -> Option<Change> {
     }
     let (mut status, ready) = (Status::of_flux(source), current(source, "Ready"));
     if script.unpullable.get(source) == Some(true) {
+        status.take_request();
         return status.set("Ready", "False", "PullFailed", TOLD_TO_FAIL).will_retry().write();
     }
     let request = &source["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"];

@@ -51,6 +51,7 @@ mod order;
 mod overlays;
 mod pins;
 mod previous_release;
+mod rollouts;
 mod scenarios;
 mod sequences;
 mod stage;

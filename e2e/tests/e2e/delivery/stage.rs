@@ -23,6 +23,9 @@ pub const COMPONENTS: [&str; 4] = ["git", "helm", MANIFESTS, "oci"];
 /// Real Argo CD retries a sync for five minutes.
 const UNTIL_IT_GIVES_UP: Duration = Duration::from_secs(600);
 
+/// For several steps on the real controllers.
+const FOR_A_ROLLOUT: Duration = Duration::from_secs(300);
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Technology {
     Flux,
@@ -123,6 +126,34 @@ impl<'a, C: Controllers> Stage<'a, C> {
                 "{status:#}"
             );
             Ok(mesh)
+        })
+        .await
+    }
+
+    /// Waits until the rollout is in this phase, and returns the PlatformMesh.
+    pub async fn until_rollout(&self, phase: &str) -> Result<Value> {
+        eventually_within(FOR_A_ROLLOUT, &format!("the rollout is {phase}"), || async {
+            let mesh = self.mesh.get(PLATFORM_MESH, NAME).await?;
+            ensure!(mesh["status"]["rollout"]["phase"] == phase, "{:#}", mesh["status"]);
+            Ok(mesh)
+        })
+        .await
+    }
+
+    /// Waits until the PlatformMesh is Ready, and that many services run the image of this version.
+    pub async fn until_runs(&self, version: &str, services: usize) -> Result<()> {
+        eventually_within(FOR_A_ROLLOUT, &format!("{version} runs"), || async {
+            let mesh = self.mesh.get(PLATFORM_MESH, NAME).await?;
+            let mut running = 0;
+            for component in mesh["status"]["components"].as_array().into_iter().flatten() {
+                ensure!(condition(&mesh, "Ready")["status"] == "True", "{:#}", mesh["status"]);
+                running += usize::from(
+                    self.installed(component["name"].as_str().unwrap_or_default()).await?.image
+                        == version,
+                );
+            }
+            ensure!(running == services, "{running} services run it");
+            Ok(())
         })
         .await
     }

@@ -42,6 +42,11 @@ enum Step {
     Foreign(bool),
     /// Replaces every object with a copy. The number shifts the order.
     Restore(Managers, usize),
+    /// With `onFailure: Rollback` or without.
+    Ordered(bool),
+    /// Flux fails every upgrade of the release, until the end of the chain.
+    Fail(&'static str),
+    Retry(u8),
     Restart,
     /// Lets the operator get somewhere; other steps follow each other at once.
     Pause,
@@ -81,6 +86,9 @@ fn step() -> impl Strategy<Value = Step> {
         1 => any::<bool>().prop_map(Step::Foreign),
         1 => (managers, 0..9_usize).prop_map(|(managers, shift)| Step::Restore(managers, shift)),
         1 => (1..4_i64).prop_map(Step::RollBack),
+        2 => any::<bool>().prop_map(Step::Ordered),
+        1 => name().prop_map(Step::Fail),
+        1 => any::<u8>().prop_map(Step::Retry),
         1 => Just(Step::Restart),
         5 => Just(Step::Pause),
     ]
@@ -151,10 +159,24 @@ async fn take(
             replace_with_copies(mesh, operator, managers, shift).await?
         }
         Step::RollBack(number) => drop(mesh.patch_spec(json!({"rollbackTo": number})).await?),
+        Step::Ordered(rolls_back) => drop(mesh.patch_spec(ordered(rolls_back)).await?),
+        Step::Fail(name) => mesh.platform.flux.fail(name),
+        Step::Retry(number) => retry(mesh, &number.to_string()).await?,
         Step::Restart => restart(operator, 0).await?,
         Step::Pause => wait_until_observed(mesh).await?,
     }
     Ok(())
+}
+
+fn ordered(rolls_back: bool) -> Value {
+    json!({"rollout": {"strategy": "Ordered", "maxParallel": 2, "onFailure": rolls_back.then_some("Rollback")}})
+}
+
+async fn retry(mesh: &Mesh<'_>, word: &str) -> Result<()> {
+    let annotations = json!({"core.platform-mesh.io/retry": word});
+    mesh.patch(PLATFORM_MESH, NAME, json!({"metadata": {"annotations": annotations}}))
+        .await
+        .map(drop)
 }
 
 /// The workloads stay, as when only the objects are lost.
@@ -169,10 +191,19 @@ async fn replace_with_copies(
     let status = eventually("no removal is under way", || async {
         let status = mesh.get(PLATFORM_MESH, NAME).await?;
         let prune = condition(&status, "PruneSubroutine");
-        ensure!(prune["status"] == "True" || status["status"]["revision"].is_null(), "{prune}");
+        let is_postponed = prune["message"].to_string().contains("after the rollout");
+        ensure!(
+            prune["status"] == "True" || is_postponed || status["status"]["revision"].is_null(),
+            "{prune}"
+        );
         Ok(status)
     })
     .await?;
+    if condition(&status, "PruneSubroutine")["status"] != "True"
+        && status["status"]["revision"].is_number()
+    {
+        return restart(operator, 0).await;
+    }
     operator.kill();
     let components = status["status"]["components"].as_array().into_iter().flatten();
     let in_force = Vec::from_iter(
@@ -234,7 +265,10 @@ async fn run_chains(seeds: std::ops::Range<u8>) -> Result<()> {
             prop::collection::vec(step(), 30).new_tree(&mut runner).map_err(anyhow::Error::msg)?;
         println!("seed {seed}: {:?}", tree.current());
 
-        let mut mesh = Mesh::create(&platform, services(&SERVICES), json!({})).await?;
+        let (mut input, spec) =
+            (services(&SERVICES), if seed % 2 == 1 { ordered(true) } else { json!({}) });
+        input["components"]["services"]["b"]["wave"] = 1.into();
+        let mut mesh = Mesh::create(&platform, input, spec).await?;
         let mut witness = Witness::new(&platform).await?;
         if seed % 4 != 0 {
             mesh.ready().await?;
@@ -244,6 +278,7 @@ async fn run_chains(seeds: std::ops::Range<u8>) -> Result<()> {
             witness.check(&mesh).await?;
         }
         SERVICES.iter().for_each(|name| platform.ocm.release(&format!("{name}-chart")));
+        SERVICES.iter().for_each(|name| platform.flux.release(name));
         witness.delete_foreign_release(&mesh).await?;
         mesh.profile["components"]["deploymentNamespace"].take();
         mesh.edit_profile(|_| {}).await?;
@@ -251,15 +286,21 @@ async fn run_chains(seeds: std::ops::Range<u8>) -> Result<()> {
 
         let (expected, deadline) =
             (mesh.fresh_install().await?, Instant::now() + Duration::from_secs(120));
-        while mesh.portable().await? != expected && Instant::now() < deadline {
-            wait_until_observed(&mesh).await?;
+        // A plan that changes only a removal policy shows in no object.
+        let is_ready = async || {
+            anyhow::Ok(
+                condition(&mesh.get(PLATFORM_MESH, NAME).await?, "Ready")["status"] == "True",
+            )
+        };
+        wait_until_observed(&mesh).await?;
+        while !(is_ready().await? && mesh.portable().await? == expected)
+            && Instant::now() < deadline
+        {
+            retry(&mesh, &format!("{:?}", Instant::now())).await?;
             witness.approve(&mesh).await?;
+            wait_until_observed(&mesh).await?;
             witness.check(&mesh).await?;
         }
-        // A plan that changes only a removal policy shows in no object.
-        wait_until_observed(&mesh).await?;
-        witness.approve(&mesh).await?;
-        wait_until_observed(&mesh).await?;
         mesh.becomes(&expected).await?;
         assert_quiet(&platform, &mut operator).await?;
         witness.check(&mesh).await?;

@@ -102,6 +102,9 @@ impl Witness {
             let named: Vec<Value> = match (row["cause"]["plan"].as_str(), &row["cause"]["to"]) {
                 (Some(id), _) => self.approved[id].as_array().cloned().unwrap_or_default(),
                 (None, Value::Null) => Vec::new(),
+                (None, _) if row["summary"].to_string().contains("automatic rollback") => {
+                    Vec::new()
+                }
                 (None, _) => {
                     let shown = history(&number.to_string()).await?;
                     let impacts = shown["impacts"].as_array().into_iter().flatten();

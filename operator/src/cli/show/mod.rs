@@ -4,6 +4,7 @@ mod diff;
 mod mask;
 mod page;
 mod screen;
+pub(super) mod steps;
 mod versions;
 
 use std::io::{self, Write};

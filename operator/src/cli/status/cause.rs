@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use platform_mesh_api::{ComponentState, ConditionType, RECONCILE_ANNOTATION, Reason};
+use platform_mesh_api::{
+    ComponentState, ConditionType, RECONCILE_ANNOTATION, ROLLOUT_CONDITION, Reason, RolloutPhase,
+    RolloutState,
+};
 use platform_mesh_subroutines::object::{Key, Kind};
 use serde::Serialize;
 
@@ -46,15 +49,48 @@ pub(super) fn causes(report: &StatusReport) -> Vec<RootCause> {
     }
     let mut causes = component_causes(report, ready);
     let first_open = report.chain.iter().find(|step| !step.is_done());
-    let is_about_components =
-        first_open.is_some_and(|step| ABOUT_COMPONENTS.iter().any(|it| it.as_str() == step.type_));
-    if causes.is_empty() || !ready.is(Reason::Stopped) || !is_about_components {
+    let is_about_components = first_open.is_some_and(|step| {
+        step.type_ == ROLLOUT_CONDITION
+            || ABOUT_COMPONENTS.iter().any(|it| it.as_str() == step.type_)
+    });
+    let failed_rollout = failed_rollout(report);
+    let is_explained = !causes.is_empty() || failed_rollout.is_some();
+    causes.splice(..0, failed_rollout);
+    if !is_explained || !ready.is(Reason::Stopped) || !is_about_components {
         causes.insert(0, platform_cause(&report.platform_mesh, ready));
     }
     if let Some(plan) = report.plan_condition().filter(|_| !ready.is(Reason::AwaitingApproval)) {
         causes.insert(0, platform_cause(&report.platform_mesh, plan));
     }
     causes
+}
+
+fn retry_command(mesh: &Key, component: &str) -> String {
+    let words = [program(), "retry", mesh.name(), component, "-n", mesh.namespace()];
+    Vec::from_iter(words.into_iter().filter(|word| !word.is_empty())).join(" ")
+}
+
+fn failed_rollout(report: &StatusReport) -> Option<RootCause> {
+    let rollout = report.rollout.as_ref().filter(|it| !it.message.is_empty())?;
+    let what = match (rollout.phase, report.rolled_back_to) {
+        (RolloutPhase::Halted, _) => format!("The rollout is halted: {}", rollout.message),
+        (_, to) => format!(
+            "A rollout has failed, and was rolled back to revision {}: {}",
+            to?, rollout.message
+        ),
+    };
+    let remedy =
+        "Correct the input or publish a fixed version. If the cause was elsewhere, try again.";
+    let waiting =
+        report.components.iter().filter(|it| it.status.rollout == Some(RolloutState::Waiting));
+    let holds = waiting
+        .filter(|_| rollout.phase == RolloutPhase::Halted)
+        .map(|it| it.status.name.clone())
+        .collect();
+    Some(RootCause {
+        holds,
+        ..RootCause::new(what, remedy, Some(retry_command(&report.platform_mesh, "")))
+    })
 }
 
 fn held_edit(mesh: &Key) -> RootCause {
@@ -96,7 +132,16 @@ fn platform_cause(mesh: &Key, ready: &ConditionRow) -> RootCause {
 }
 
 fn component_causes(report: &StatusReport, ready: &ConditionRow) -> Vec<RootCause> {
-    let open = report.components.iter().filter(|it| it.status.state != ComponentState::Ready);
+    // What only waits for the rollout is no cause of anything.
+    let is_rolling_out = report.components.iter().any(|it| it.status.rollout.is_some());
+    let waits = |ComponentRow { status, .. }: &ComponentRow| match status.state {
+        ComponentState::Progressing => status.rollout == Some(RolloutState::Waiting),
+        state => state == ComponentState::Removing && is_rolling_out,
+    };
+    let open = report
+        .components
+        .iter()
+        .filter(|it| it.status.state != ComponentState::Ready && !waits(it));
     let open: BTreeMap<Key, &ComponentRow> =
         open.map(|component| (component.key(), component)).collect();
     let mut held = BTreeMap::<&Key, Vec<String>>::new();
@@ -110,7 +155,9 @@ fn component_causes(report: &StatusReport, ready: &ConditionRow) -> Vec<RootCaus
     let mut roots: Vec<(&ComponentRow, Vec<String>)> =
         held.into_iter().map(|(root, holds)| (open[root], holds)).collect();
     roots.sort_by_key(|(root, holds)| (!has_failed(root), usize::MAX - holds.len()));
-    let cause = |(root, holds)| Some(RootCause { holds, ..component_cause(root, ready)? });
+    let cause = |(root, holds)| {
+        Some(RootCause { holds, ..component_cause(&report.platform_mesh, root, ready)? })
+    };
     roots.into_iter().filter_map(cause).collect()
 }
 
@@ -133,7 +180,11 @@ fn root_of<'a>(start: &'a Key, open: &'a BTreeMap<Key, &ComponentRow>) -> &'a Ke
     at
 }
 
-fn component_cause(component: &ComponentRow, ready: &ConditionRow) -> Option<RootCause> {
+fn component_cause(
+    mesh: &Key,
+    component: &ComponentRow,
+    ready: &ConditionRow,
+) -> Option<RootCause> {
     let status = &component.status;
     let first_open = component.objects.iter().find(|part| part.is_open());
     let remedy = match (status.state, first_open) {
@@ -141,7 +192,14 @@ fn component_cause(component: &ComponentRow, ready: &ConditionRow) -> Option<Roo
             ComponentState::Resolving | ComponentState::Progressing | ComponentState::Failed,
             Some(part),
         ) => {
-            return Some(part_cause(part));
+            let mut cause = part_cause(part);
+            if part.kind.is_release() && part.state == PartState::Failed {
+                cause.remedy += &format!(
+                    " If the cause was elsewhere, run `{}`.",
+                    retry_command(mesh, &status.name)
+                );
+            }
+            return Some(cause);
         }
         (ComponentState::Suspended, _) => {
             "Remove `suspend` from its entry, or resolve the Resource that lifts it."

@@ -24,7 +24,7 @@ use platform_mesh_subroutines::base::duration;
 
 #[derive(Args)]
 #[command(after_help = format!(
-    "--wait exits 0 when Ready, 2 when a plan, a suspension or an edit behind a rollback waits for\nsomeone, and 1 for invalid input, a release that Flux or Argo CD has given up on, or\nthe timeout.\n\n{}",
+    "--wait exits 0 when Ready, 2 when a plan, a suspension or an edit behind a rollback waits for\nsomeone, and 1 for invalid input, a release that Flux or Argo CD has given up on,\na rollout that has failed, or the timeout.\n\n{}",
     examples(&[
         ("See why the platform is not ready", "status"),
         ("Wait for an edit in a pipeline", "status --wait --timeout 10m"),

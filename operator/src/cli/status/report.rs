@@ -7,6 +7,7 @@ use anyhow::Result;
 use kube::ResourceExt;
 use platform_mesh_api::{
     ComponentState, ComponentStatus, ConditionType, PinStatus, PlanStatus, PlatformMesh, Reason,
+    RolloutStatus,
 };
 use platform_mesh_subroutines::model::health::{ReleaseObjects, State};
 use platform_mesh_subroutines::model::ocm::Resolution;
@@ -42,6 +43,10 @@ pub(super) struct StatusReport {
     /// Whether the rollback holds back an edit or a new version.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub held_by_rollback: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rolled_back_to: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
     pub plan: Option<PlanStatus>,
     pub chain: Vec<ConditionRow>,
     pub components: Vec<ComponentRow>,
@@ -205,6 +210,8 @@ impl StatusReport {
             pins: status.pins.clone(),
             rollback_to: mesh.spec.rollback_to,
             held_by_rollback: status.held_by_rollback,
+            rolled_back_to: status.rolled_back_to,
+            rollout: status.rollout.clone(),
             chain: steps
                 .map(|(step, _)| step)
                 .filter(|step| step.type_.ends_with("Subroutine"))

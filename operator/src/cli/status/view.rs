@@ -1,6 +1,6 @@
 //! A report as a page: the chain, the tree, the causes.
 
-use platform_mesh_api::{ComponentState, PinStatus, Reason};
+use platform_mesh_api::{ComponentState, PinStatus, Reason, RolloutState};
 use platform_mesh_subroutines::object::Kind;
 
 use super::report::{ComponentRow, ConditionRow, Part, PartState, StatusReport};
@@ -41,7 +41,7 @@ impl StatusReport {
             Some(format!("{} is {state}", self.platform_mesh)),
             self.version.as_ref().map(|version| format!("version {version}")),
             self.revision.map(|number| format!("revision {number}")),
-            self.rollback_to.map(|_| "rolled back".into()),
+            self.rollback_to.or(self.rolled_back_to).map(|_| "rolled back".into()),
             (!self.components.is_empty())
                 .then(|| format!("{ready}/{} components", self.components.len())),
         ];
@@ -55,6 +55,7 @@ impl StatusReport {
             headline.split_at(headline.find(", ").map_or(headline.len(), |comma| comma + 2));
         page.line().push(tone, state).prose(facts);
         self.add_chain(&mut page, detail);
+        self.add_rollout(&mut page, detail);
         self.add_tree(&mut page, detail);
         self.add_pins(&mut page, detail);
         self.add_causes(&mut page);
@@ -74,6 +75,27 @@ impl StatusReport {
         };
         let rows: Vec<_> = self.chain.iter().filter(is_shown).map(row).collect();
         if !rows.is_empty() {
+            page.line();
+            page.table(&rows, &[]);
+        }
+    }
+
+    fn add_rollout(&self, page: &mut Page, detail: Detail) {
+        use RolloutState::{Done, Failed, Moving, Soaking, Waiting};
+        let states = [
+            (Done, Tone::Good),
+            (Soaking, Tone::Waiting),
+            (Moving, Tone::Waiting),
+            (Failed, Tone::Bad),
+            (Waiting, Tone::Faint),
+        ];
+        let row = |(state, tone)| {
+            let members = self.components.iter().filter(|it| it.status.rollout == Some(state));
+            let names = Vec::from_iter(members.map(|it| it.status.name.as_str())).join(", ");
+            (!names.is_empty()).then(|| [(tone, format!("{state:?}")), (Tone::Plain, names)])
+        };
+        let rows = Vec::from_iter(states.into_iter().filter_map(row));
+        if !rows.is_empty() && detail != Detail::CausesOnly {
             page.line();
             page.table(&rows, &[]);
         }

@@ -8,6 +8,7 @@ use platform_mesh_api::ConditionType::{
     Deployment, FeatureToggle, GitRepository, HelmRelease, HelmRepository, KcpSetup, OciChart,
     OcmResource, Plan, Profile, ProviderSecret, Prune, Wait,
 };
+use platform_mesh_api::ROLLOUT_CONDITION;
 
 use super::ending::{ChainResult, Completed, Stopped};
 use super::env::Env;
@@ -32,7 +33,12 @@ async fn converge(env: &Env<'_>, memory: &mut ChainMemory) -> Result<Completed, 
     let ocm = chain.run(OcmResource, blueprint.map(|it| ocm_resource::run(env, it, &mut memory.ocm))).await;
     let resolutions = ocm.gave(Option::as_ref);
     let plan = chain.run(Plan, Ok(plan::run(env, kcp, blueprint, resolutions, memory.progress, &mut memory.plan))).await;
-    let (in_force, settings) = (plan::in_force(&plan), plan::settings(env, &plan));
+    let (recorded, settings) = (plan::in_force(&plan), plan::settings(env, &plan));
+
+    // Which components move to it now. The others keep what they had.
+    let retry = retry::run(env, recorded.ok(), &mut memory.handled_retry).await;
+    let rollout = chain.run(ROLLOUT_CONDITION, recorded.map(|it| rollout::run(env, it, retry.as_ref(), &mut memory.rollout))).await;
+    let in_force = recorded.and(rollout.gave(|it| Some(&it.in_force)));
 
     // Sources go first: Flux holds an upgrade while its source has a change that it has not seen.
     let helm = chain.run(HelmRepository, in_force.map(|it| helm_repository::run(env, it))).await;
@@ -40,8 +46,8 @@ async fn converge(env: &Env<'_>, memory: &mut ChainMemory) -> Result<Completed, 
     let oci = chain.run(OciChart, in_force.map(|it| oci_chart::run(env, it))).await;
     let sources = in_force.and_also(outputs([&helm, &git, &oci]));
     let releases = chain.run(HelmRelease, sources.map(|(it, sources)| helm_release::run(env, it, sources))).await;
-    let held = in_force.and_also(releases.gave(Some));
-    chain.run(Prune, held.map(|(it, held)| prune::run(env, it, held, &mut memory.progress.pruned))).await;
+    let unwritten = in_force.and_also(releases.gave(Some));
+    chain.run(Prune, unwritten.map(|(it, unwritten)| prune::run(env, it, unwritten, &mut memory.progress.pruned))).await;
     revision_annotation::write(env, in_force.ok(), &memory.plan.revisions).await;
     revision_history::trim(env, in_force.ok()).await;
 
@@ -59,15 +65,18 @@ async fn converge(env: &Env<'_>, memory: &mut ChainMemory) -> Result<Completed, 
     let deferred = setup.output.as_ref().and_then(|it| it.deferred.as_ref());
     chain.run(Wait, settings.map(|it| wait::run(env, kcp, it, &health, deferred))).await;
     last_ready::note(in_force.ok(), &health, chain.is_done_after(Plan), &mut memory.progress.last_ready);
+    rollout::note(releases.output, &health, &mut memory.rollout);
 
     Ok(Completed {
         pins: resolutions.ok().map(|it| it.pin_statuses(env.key().namespace())),
         outcomes: chain.into_outcomes(),
         observed_profile: profile.output.and_then(|it| it.digest),
-        plan: plan.output,
+        plan: plan.output.map(|it| it.report),
+        rollout: rollout.output,
+        handled_retry: memory.handled_retry.clone(),
         last_ready: memory.progress.last_ready,
         workspaces: setup.output.and_then(|it| it.workspaces),
-        stalled: health.stalled,
+        health,
     })
 }
 
@@ -107,6 +116,8 @@ pub(super) struct ChainMemory {
     ocm: ocm::Failures,
     plan: plan::PlanMemory,
     progress: RevisionProgress,
+    handled_retry: Option<String>,
+    rollout: rollout::RolloutMemory,
     health: release_health::HealthMemory,
     kcp: KcpMemory,
 }

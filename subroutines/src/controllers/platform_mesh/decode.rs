@@ -21,6 +21,7 @@ pub(super) fn decode(live: &Live) -> (PlatformMesh, Option<Blocked>) {
     let metadata = ObjectMeta {
         namespace: Some(live.key.namespace().into()),
         name: Some(live.key.name().into()),
+        uid: Some(live.uid.clone()),
         generation: Some(live.generation),
         annotations: Some(live.annotations()),
         ..ObjectMeta::default()

@@ -20,6 +20,8 @@ pub(crate) struct Delivery {
     pub blockers: Vec<Blocked>,
     /// The components with an object that is paused, contested or refused.
     pub held: BTreeSet<Key>,
+    /// Those of them for which a write has failed.
+    pub refused: BTreeSet<Key>,
 }
 
 impl Delivery {
@@ -73,6 +75,9 @@ impl Delivery {
         env.components.report_blocked(component, &blocked);
         if blocked.reason != Reason::Stopped {
             self.held.insert(component.clone());
+        }
+        if blocked.reason == Reason::Error {
+            self.refused.insert(component.clone());
         }
         self.blockers.push(blocked);
     }

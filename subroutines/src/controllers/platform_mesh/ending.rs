@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use platform_mesh_api::{KcpWorkspace, PinStatus};
 
-use super::subroutines::plan;
+use super::subroutines::{plan, release_health, rollout};
 use crate::object::Key;
 use crate::runtime::Blocked;
 use crate::runtime::chain::Outcome;
@@ -21,13 +21,15 @@ pub(super) struct Completed {
     pub outcomes: Vec<(&'static str, Outcome)>,
     pub observed_profile: Option<String>,
     /// `None` while Plan is switched off.
-    pub plan: Option<plan::PlanOutput>,
+    pub plan: Option<plan::PlanReport>,
+    /// `None` without a revision in force.
+    pub rollout: Option<rollout::RolloutOutput>,
+    pub handled_retry: Option<String>,
     pub last_ready: Option<i64>,
     /// These two are `None` if they are not known.
     pub pins: Option<Vec<PinStatus>>,
     pub workspaces: Option<Vec<KcpWorkspace>>,
-    /// The releases that Flux or Argo CD has given up on.
-    pub stalled: Vec<Blocked>,
+    pub health: release_health::PlatformHealth,
 }
 
 /// Why a pass did not get to its end.

@@ -12,6 +12,16 @@ use crate::runtime::{GaugeFamily, Sample};
 const CONDITION: GaugeFamily =
     ("condition", "1 for the status and reason that each condition has now.");
 const COMPONENTS: GaugeFamily = ("components", "How many components are in each state.");
+const COMPONENT: GaugeFamily =
+    ("component", "1 for the state and version that each component has now.");
+const COMPONENT_FAILING: GaugeFamily =
+    ("component_failing", "1 for each component that has failed, until it is up again.");
+const ROLLOUT: GaugeFamily =
+    ("rollout", "1 for the phase of the rollout of the revision in force.");
+const ROLLED_BACK: GaugeFamily = (
+    "rolled_back",
+    "1 while spec.rollbackTo or a failed rollout keeps an earlier revision in force.",
+);
 const CONTESTED: GaugeFamily =
     ("contested_objects", "Objects that someone else holds or keeps changing.");
 const PLAN_WAITING: GaugeFamily = ("plan_waiting", "1 while a plan waits for approval.");
@@ -43,10 +53,26 @@ pub(super) fn samples(
     let mut states = BTreeMap::new();
     for component in &status.components {
         *states.entry(component.state).or_insert(0.0) += 1.0;
+        let (name, state) = (
+            format!("{}/{}", component.namespace, component.name),
+            format!("{:?}", component.state),
+        );
+        add(
+            COMPONENT,
+            &[("component", &name), ("state", &state), ("version", &component.version)],
+            1.0,
+        );
+        if component.failing_since.is_some() {
+            add(COMPONENT_FAILING, &[("component", &name)], 1.0);
+        }
     }
     for (state, count) in states {
         add(COMPONENTS, &[("state", &format!("{state:?}"))], count);
     }
+    if let Some(rollout) = &status.rollout {
+        add(ROLLOUT, &[("phase", &format!("{:?}", rollout.phase))], 1.0);
+    }
+    add(ROLLED_BACK, &[], status.rolled_back_to.is_some().into());
     add(CONTESTED, &[], conflicts as f64);
     add(PLAN_WAITING, &[], status.plan.is_some().into());
     for release in status.plan.iter().flat_map(|plan| &plan.removals) {

@@ -15,7 +15,12 @@ mod observe;
 mod plan_message;
 mod removal;
 
+mod source_commit;
+
 mod revisions;
+
+mod automatic_rollback;
+mod new_chart;
 mod slow_kcp;
 mod source;
 

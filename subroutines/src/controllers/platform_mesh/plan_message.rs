@@ -6,7 +6,7 @@ use platform_mesh_api::{ImpactType, PlatformMesh};
 
 use crate::base::text::{clipped, some_of};
 use crate::go_operator;
-use crate::model::content::Revision;
+use crate::model::content::{FailedRollout, Revision};
 use crate::model::revision::{Assessment, Hold, Impact};
 
 pub(super) fn awaiting_approval(
@@ -46,6 +46,13 @@ pub(super) fn awaiting_approval(
         parts.push(format!("the approval {stale:?} is stale and applies nothing"));
     }
     parts.join("; ")
+}
+
+pub(super) fn not_tried_again(FailedRollout { revision, message, .. }: &FailedRollout) -> String {
+    format!(
+        "revision {revision} has failed and is rolled back, and is tried again only after an edit, a new \
+         version or `retry`: {message}"
+    )
 }
 
 pub(super) fn forbidden(change: &Assessment, mesh: &PlatformMesh) -> String {

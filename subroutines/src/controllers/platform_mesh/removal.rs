@@ -6,6 +6,7 @@ use platform_mesh_api::ComponentState;
 
 use super::env::Env;
 use crate::model::content::Retired;
+use crate::model::flux::AWAITING_CHART;
 use crate::model::managers::is_from_a_profile;
 use crate::model::release::{self, Deletion};
 use crate::model::revision::prune::InUse;
@@ -105,7 +106,11 @@ async fn delete(env: &Env<'_>, entry: &Retired) -> Result<(), Blocked> {
     let details = entry.release.clone().unwrap_or_default();
     // On an object that has no field managers, the server does not record who suspends it.
     let may_have_suspended = details.deletion == Deletion::Orphan && live.managers.is_empty();
-    applier.check_not_paused(kind, &live, details.was_suspended || may_have_suspended)?;
+    applier.check_not_paused(
+        kind,
+        &live,
+        details.was_suspended || may_have_suspended || live.annotation(AWAITING_CHART).is_some(),
+    )?;
 
     if let Some(release) = release::find(kind).filter(|_| !live.deleting) {
         let was_restored = !is_from_a_profile(&live) || live.label(VELERO_LABEL).is_some();

@@ -5,22 +5,33 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use platform_mesh_api::{PlatformMesh, REVISION_ANNOTATION, Reason};
+use serde_json::json;
 
 use super::env::Env;
 use super::leftovers::Leftovers;
 use super::owners::{ContestedObjects, history};
+use super::source_commit;
+use crate::base::json::merge;
 use crate::go_operator;
-use crate::model::content::{Cause, Revision};
+use crate::model::content::{Approver, Cause, Revision, RevisionOutcome};
+use crate::model::controls::history_limit;
+use crate::model::flux::AWAITING_CHART;
+use crate::model::kinds;
 use crate::model::profile::Blueprint;
 use crate::model::render::Rendered;
 use crate::model::revision::{History, Next, Unreadable};
-use crate::object::{Key, Kind, Live, ObjectRef};
+use crate::model::rollout::{self, RolloutProgress};
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::apply::Mode;
 
 /// The revision in force, and how the input relates to it. Plan gives it to the later subroutines.
+#[derive(Clone)]
 pub(crate) struct InForce {
+    /// After Rollout, each component that waits for its turn is in it as it was before.
     pub revision: Arc<Revision>,
+    /// How far its rollout is, and the Secret that says so.
+    pub rollout: Option<(RolloutProgress, Arc<Live>)>,
     /// `None` while the input is invalid.
     pub blueprint: Option<Arc<Blueprint>>,
     /// What the input asks for. `None` also during a rollback.
@@ -36,6 +47,24 @@ pub(crate) struct InForce {
 }
 
 impl InForce {
+    pub fn is_rolling_out(&self) -> bool {
+        self.rollout.as_ref().is_some_and(|(progress, _)| !progress.is_complete())
+    }
+
+    /// The release, with the fields that must go although its field managers do not say so.
+    pub fn to_write(&self, release: &DesiredObject, live: Option<&Live>) -> DesiredObject {
+        let ObjectRef { kind, key } = release.target();
+        let mut fields = self.revision.reclaimed.get(key).cloned();
+        if let Some((live, suspend)) = live.zip(kinds::rules(*kind).suspend) {
+            let awaits_chart = live.annotation(AWAITING_CHART).is_some();
+            if awaits_chart || self.revision.resumed.get(key) == Some(&live.generation) {
+                let ours = json!({"metadata": {"annotations": {AWAITING_CHART: null}}, "spec": {suspend: null}});
+                merge(Arc::make_mut(fields.get_or_insert_default()), ours);
+            }
+        }
+        release.reclaiming(fields)
+    }
+
     /// The components that cannot be rendered yet, each with the Resources that it waits for.
     pub fn unresolved(&self) -> impl Iterator<Item = (&Key, &Vec<Key>)> {
         self.rendered.iter().flat_map(|rendered| &rendered.held)
@@ -120,6 +149,11 @@ impl<'a> Revisions<'a> {
         Ok(Self { history, in_force, loss, expired: Vec::new(), memory, highest })
     }
 
+    /// Of the revision in force, if it has a rollout.
+    pub fn progress(&self) -> Option<RolloutProgress> {
+        RolloutProgress::of(self.in_force.as_ref()?, &self.history)
+    }
+
     pub fn next_number(&self) -> i64 {
         self.highest.saturating_add(1)
     }
@@ -140,22 +174,44 @@ impl<'a> Revisions<'a> {
             added_since_split,
             lost_settings,
             approval,
+            failed,
         } = next;
         if env.applier.mode() == Mode::Observe {
             let message = format!("a change waits for spec.suspend to end: {counts}");
             return Err(Blocked::new(Reason::Suspended, message));
         }
         let old = self.in_force.as_deref();
-        let Leftovers { retired, reclaimed, reclaimed_from_sources, resumed } = match old {
-            Some(old) => {
-                Leftovers::of(env, old, &content, progress.pruned == Some(old.number)).await?
-            }
-            None => Leftovers::default(),
-        };
+        // Undoing a rollout must not retire a release that it has never touched.
+        let running = old.filter(|_| failed.is_some()).and_then(|it| self.progress()?.running(it));
+        let Leftovers { retired, reclaimed, reclaimed_from_sources, resumed } =
+            match running.as_ref().or(old) {
+                Some(old) => {
+                    Leftovers::of(env, old, &content, progress.pruned == Some(old.number)).await?
+                }
+                None => Leftovers::default(),
+            };
         let is_used =
             |id: &&str| approval.as_deref() == Some(*id) || old.is_some_and(|it| it.has_used(id));
         let used_approvals = env.mesh.approvals().filter(is_used).map(str::to_owned).collect();
         let last_ready = progress.last_ready.or(old.and_then(|old| old.last_ready));
+
+        let (settings, status) = (&env.context.settings, env.mesh.status.as_ref());
+        let rollout = match cause {
+            Cause::Rebuild | Cause::Takeover => None,
+            _ => {
+                let is_reversed = matches!(cause, Cause::Rollback { .. });
+                rollout::begin(env.mesh, (old, &self.history), &content, is_reversed, &settings.kcp)
+            }
+        };
+        let approver =
+            approval.and_then(|id| Approver::of(env.mesh, &id, env.context.are_approvers_verified));
+        let is_reported =
+            |old: &&Revision| reported_number(env.mesh) == Some(shown_number(old, env.mesh));
+        let previous_outcome = old.map(|old| match status.filter(|_| is_reported(&old)) {
+            Some(status) => RevisionOutcome::so_far(old.number, status),
+            None => RevisionOutcome::Progressing,
+        });
+        let commit = source_commit::find(env).await;
 
         let (number, digest, created) = (self.next_number(), content.digest(), Timestamp::now());
         let revision = Revision {
@@ -174,6 +230,11 @@ impl<'a> Revisions<'a> {
             last_ready,
             used_approvals,
             lost_settings,
+            rollout,
+            failed,
+            approver,
+            commit,
+            previous_outcome,
         };
         let mesh = env.key();
         let secret = revision
@@ -192,7 +253,9 @@ impl<'a> Revisions<'a> {
         self.highest = number;
         self.history.add(number, secret);
         let protected = [env.mesh.spec.rollback_to, last_ready];
-        self.expired = self.history.expired(&protected).cloned().collect();
+        // A rollback is recorded also while the limit is invalid.
+        let kept = history_limit(&env.mesh.spec).unwrap_or(usize::MAX);
+        self.expired = self.history.expired(kept, &protected).cloned().collect();
         Ok(())
     }
 }
@@ -204,10 +267,7 @@ pub(super) fn reported_number(mesh: &PlatformMesh) -> Option<i64> {
 
 /// A rollback is recorded as a copy. While it stands, the status shows the number that was asked for.
 pub(super) fn shown_number(revision: &Revision, mesh: &PlatformMesh) -> i64 {
-    match revision.cause {
-        Cause::Rollback { to } if mesh.spec.rollback_to == Some(to) => to,
-        _ => revision.number,
-    }
+    revision.copy_of().filter(|to| mesh.spec.rollback_to == Some(*to)).unwrap_or(revision.number)
 }
 
 /// The number in the PlatformMesh's revision annotation, and whether it was set on this very object.
@@ -247,7 +307,16 @@ pub(super) mod tests {
     pub fn in_force(number: i64, names: &[&str]) -> InForce {
         let revision = Arc::new(revision(number, desired(names, 1).content));
         let (blueprint, rendered, is_behind, changing, contested, expired) = Default::default();
-        InForce { revision, blueprint, rendered, is_behind, changing, contested, expired }
+        InForce {
+            revision,
+            rollout: None,
+            blueprint,
+            rendered,
+            is_behind,
+            changing,
+            contested,
+            expired,
+        }
     }
 
     /// The number in force, the loss and the next number, with revisions 1 and 2 on record.

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use futures::{StreamExt, stream};
 use platform_mesh_api::Reason;
 
 use super::delivery::Delivery;
 use super::env::Env;
+use super::new_chart;
 use super::revisions::InForce;
 use crate::model::content::{Component, Content};
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
-use crate::runtime::Blocked;
+use crate::runtime::WRITE_CONCURRENCY;
 
 pub(crate) struct WrittenSources {
     pub delivery: Delivery,
@@ -20,15 +22,23 @@ pub(crate) struct WrittenSources {
 pub(super) async fn write(env: &Env<'_>, in_force: &InForce, kind: Kind) -> WrittenSources {
     let (revision, mut delivery, mut due) = (&in_force.revision, Delivery::default(), Vec::new());
     delivery.report_contested(env, &in_force.contested, |other| other == kind);
-    for (key, component, source) in of_kind(&revision.content, kind) {
-        match check_release_can_follow(env, source, component).await {
+    let (all, mut missing) = (Vec::from_iter(of_kind(&revision.content, kind)), BTreeSet::new());
+    let prepare =
+        |index: usize| new_chart::prepare_for_source(env, in_force, all[index].1, all[index].2);
+    let prepared: Vec<_> =
+        stream::iter(0..all.len()).map(prepare).buffered(WRITE_CONCURRENCY).collect().await;
+    for (&(key, _, source), prepared) in all.iter().zip(prepared) {
+        match prepared {
             Ok(()) => due
                 .push((key, source.reclaiming(revision.reclaimed_from_sources.get(key).cloned()))),
-            Err(blocked) => delivery.block(env, key, blocked),
+            Err(blocked) => {
+                // A paused release reports that itself.
+                missing.extend((blocked.reason != Reason::Suspended).then(|| key.clone()));
+                delivery.block(env, key, blocked);
+            }
         }
     }
-    let (due, mut missing) =
-        (Vec::from_iter(due.iter().map(|(key, it)| (*key, it))), BTreeSet::new());
+    let due = Vec::from_iter(due.iter().map(|(key, it)| (*key, it)));
     for (key, reason) in delivery.apply(env, &due).await {
         // A source that is paused or fought over is still ours, and holds no edit of values.
         let is_usable = match reason {
@@ -58,28 +68,6 @@ pub(super) fn of_kind(
 async fn is_ours(env: &Env<'_>, source: &ObjectRef) -> bool {
     let Ok(Some(live)) = env.get(source).await else { return false };
     env.applier.peers().other_holder(&live, env.applier.manager()).is_none()
-}
-
-/// Flux does not know our pause annotation. If the source moved while its release cannot, Flux
-/// would install the new chart with the old images.
-async fn check_release_can_follow(
-    env: &Env<'_>,
-    source: &DesiredObject,
-    component: &Component,
-) -> Result<(), Blocked> {
-    let Some(release) = &component.release else { return Ok(()) };
-    // Writing a release that cannot be read gives the error.
-    let Ok(Some(live)) = env.get(release.target()).await else { return Ok(()) };
-    let (applier, infra) = (env.applier, &env.context.infra);
-    if live.has_pause_annotation()
-        && applier.differs(infra, release).await?
-        && applier.differs(infra, source).await?
-    {
-        let message =
-            format!("{} is not written while {} is paused", source.target(), release.target());
-        return Err(Blocked::new(Reason::Suspended, message));
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -10,7 +10,8 @@ use super::events::events;
 use super::revisions::InForce;
 use super::revisions::tests::in_force;
 use super::status::{after_completed, after_stopped, is_only_progress};
-use super::subroutines::plan::PlanOutput;
+use super::subroutines::plan::PlanReport;
+use super::subroutines::rollout::RolloutOutput;
 use crate::go_operator::status_for_its_crd;
 use crate::model::content::Cause;
 use crate::model::revision::Assessment;
@@ -19,21 +20,15 @@ use crate::object::Key;
 use crate::runtime::Blocked;
 use crate::runtime::chain::Done;
 
-fn plan(in_force: Result<InForce, Blocked>) -> Option<PlanOutput> {
-    Some(PlanOutput {
-        in_force,
-        waiting: None,
-        is_held_by_rollback: false,
-        version: None,
-        recovery: None,
-    })
+fn rolled_out(in_force: InForce) -> Option<RolloutOutput> {
+    Some(RolloutOutput { in_force, status: None, states: Default::default(), stalled: None })
 }
 
 /// A pass with revision 2 in force, in which `blockers` hold subroutines A, B and so on.
 fn pass(blockers: &[Blocked]) -> Completed {
     let blocked = ["A", "B", "C"].into_iter().zip(blockers.iter().cloned().map(Err));
     let outcomes = [("First", Ok(Done::default()))].into_iter().chain(blocked).collect();
-    Completed { outcomes, plan: plan(Ok(in_force(2, &["a", "b"]))), ..Completed::default() }
+    Completed { outcomes, rollout: rolled_out(in_force(2, &["a", "b"])), ..Completed::default() }
 }
 
 fn status(mesh: &PlatformMesh, pass: Completed) -> PlatformMeshStatus {
@@ -87,7 +82,7 @@ fn components_are_those_of_the_revision_and_those_that_something_was_reported_fo
 
 #[test]
 fn revisions_that_cannot_be_read_wipe_nothing() {
-    let blind = Completed { plan: plan(Err(Blocked::waiting(""))), ..pass(&[]) };
+    let blind = Completed { rollout: None, ..pass(&[]) };
     let status = status(&settled(), blind);
     assert_eq!((status.revision, status.components.len()), (Some(2), 2));
 }
@@ -98,7 +93,7 @@ fn a_rollback_shows_the_number_that_was_asked_for_until_it_is_lifted() {
         let (mut mesh, mut copy) = (mesh(json!({})), in_force(5, &["a"]));
         mesh.spec.rollback_to = rollback_to;
         Arc::make_mut(&mut copy.revision).cause = Cause::Rollback { to: 3 };
-        status(&mesh, Completed { plan: plan(Ok(copy)), ..pass(&[]) }).revision
+        status(&mesh, Completed { rollout: rolled_out(copy), ..pass(&[]) }).revision
     };
     assert_eq!([shown(Some(3)), shown(None)], [Some(3), Some(5)]);
 }
@@ -155,7 +150,7 @@ fn each_waiting_plan_is_one_event_with_either_crd() {
         let blocked =
             Blocked::new(Reason::AwaitingApproval, format!("{} {detail}", change.plan.id));
         let mut pass = Completed { outcomes: vec![("PlanSubroutine", Err(blocked))], ..pass(&[]) };
-        pass.plan.as_mut().unwrap().waiting = Some(change.into());
+        pass.plan = Some(PlanReport { waiting: Some(change.into()), ..PlanReport::default() });
         plain(pass)
     };
     for stored in [PlatformMeshStatus::clone, status_for_its_crd] {
@@ -165,4 +160,29 @@ fn each_waiting_plan_is_one_event_with_either_crd() {
         );
         assert_eq!(reasons(&before, &stored(&waiting(2, "waits"))), ["AwaitingApproval"]);
     }
+}
+
+#[test]
+fn a_failure_is_one_event_and_lasts_through_a_new_attempt_and_a_pause() {
+    let (mut mesh, key) = (settled(), Key::new("home", "a"));
+    let mut seen = Vec::new();
+    for state in [
+        ComponentState::Failed,
+        ComponentState::Progressing,
+        ComponentState::Failed,
+        ComponentState::Paused,
+        ComponentState::Ready,
+    ] {
+        let mut pass = pass(&[]);
+        pass.health.down.extend((state != ComponentState::Ready).then(|| key.clone()));
+        let after = after_completed(
+            &mesh,
+            pass,
+            [(key.clone(), (state, String::new()))].into(),
+            Timestamp::UNIX_EPOCH,
+        );
+        seen.push(reasons(mesh.status.as_ref().unwrap(), &after).concat());
+        mesh.status = Some(after);
+    }
+    assert_eq!(seen, ["ComponentFailed", "", "", "", "ComponentRecovered"]);
 }

@@ -4,6 +4,7 @@ use platform_mesh_api::ConditionType::{
     self, Deployment, FeatureToggle, GitRepository, HelmRelease, HelmRepository, KcpSetup,
     OciChart, OcmResource, Plan, Profile, ProviderSecret, Prune, Wait,
 };
+use platform_mesh_api::ROLLOUT_CONDITION;
 
 use super::env::Env;
 use crate::runtime::chain::Chain;
@@ -35,7 +36,9 @@ pub(super) fn register_subroutines(switches: Switches) {
     let delivery =
         [Profile, OcmResource, Plan, HelmRepository, GitRepository, OciChart, HelmRelease];
     let later = [Prune, Deployment, KcpSetup, ProviderSecret, FeatureToggle, Wait];
-    for subroutine in delivery.into_iter().chain(later).map(ConditionType::as_str) {
+    for subroutine in
+        delivery.into_iter().chain(later).map(ConditionType::as_str).chain([ROLLOUT_CONDITION])
+    {
         if is_enabled(subroutine, switches) {
             metrics::register_subroutine(CONTROLLER, subroutine);
         }

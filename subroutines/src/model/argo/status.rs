@@ -4,10 +4,13 @@
 
 use serde_json::{Value, json};
 
-use crate::object::{ControllerRequest, test_operation};
+use crate::object::{ControllerRequest, annotate_operations, test_operation};
 
 /// As many as Argo CD gives its own automated syncs.
 const RETRY_LIMIT: u32 = 5;
+
+/// Makes Argo CD compare an Application again. It then removes the annotation.
+pub(crate) const REFRESH_ANNOTATION: &str = "argocd.argoproj.io/refresh";
 
 /// A sync of an earlier spec that keeps Argo CD from syncing the current one.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,6 +85,22 @@ impl Application<'_> {
             // Which of the two it is shows once Argo CD can compare again.
             _ => None,
         }
+    }
+
+    /// Starts a new sync if Argo CD has given up, and else makes it fetch the chart again.
+    pub fn retry_request(&self) -> Option<ControllerRequest> {
+        if !self.0["operation"].is_null() {
+            return None;
+        }
+        if self.has_operation_failed() && self.is_compared() && self.sync_status() != "Unknown" {
+            let started_at = text(&self.operation()["startedAt"]).to_owned();
+            return Some(
+                StaleSync::Unfinished { started_at, operation: self.automated_sync() }.request(),
+            );
+        }
+        let has_annotations = self.0["metadata"]["annotations"].is_object();
+        let operations = annotate_operations(has_annotations, REFRESH_ANNOTATION, "hard");
+        Some(ControllerRequest { field: "metadata.annotations".into(), operations })
     }
 
     /// Ending the sync would delete the hook, which may be in the middle of a migration.

@@ -7,7 +7,7 @@ use super::RULES;
 use super::status::{self, Chart, FluxCondition, FluxStatus};
 use crate::base::digest::Digest;
 use crate::model::health::{Health, ReleaseObjects, State};
-use crate::object::{Kind, Live, ObjectRef, Rules};
+use crate::object::{DesiredObject, Kind, Live, ObjectRef, Rules};
 
 /// With these, `Ready=False` means that the object waits for another.
 const WAITING_REASONS: [&str; 5] = [
@@ -56,14 +56,18 @@ pub(crate) fn release_health(objects: ReleaseObjects<'_>, judge: &Judge) -> Heal
     let has_source = source_health.state.is_applied();
 
     let own = fresh(kind, release, revision);
-    if status.is_suspended {
+    if status.is_suspended && !status.awaits_chart {
         let is_current = has_source && (judge.has_tried)(&attempt) && status.was_ready;
         return Health { state: State::Suspended { is_current }, ..own };
     }
     if !has_source {
         return source_health;
     }
-    let health = (judge.health)(own, &attempt);
+    let health = if status.awaits_chart {
+        own.with(State::Progressing, "it waits for its new chart", "")
+    } else {
+        unless_retried((judge.health)(own, &attempt), &status)
+    };
     match (health.state, helm_chart, &source_status) {
         // It may carry a warning.
         (State::Ready, ..) if source_health.has_trouble() => source_health,
@@ -107,7 +111,18 @@ pub(crate) fn by_ready_condition(kind: Kind, rules: &Rules, live: &Live) -> Heal
     if status.is_suspended {
         return Health { state: State::Suspended { is_current: status.was_ready }, ..health };
     }
-    with_ready_condition(health, &status)
+    unless_retried(with_ready_condition(health, &status), &status)
+}
+
+/// Flux reports the old failure until the try that someone has asked for is over.
+fn unless_retried(health: Health, status: &FluxStatus) -> Health {
+    if status.is_retry_pending && health.has_failed() {
+        return Health {
+            is_in_a_try: false,
+            ..health.with(State::Progressing, "it is tried again", "")
+        };
+    }
+    health
 }
 
 /// Ready, as the start of a verdict on an attempt at this generation and revision.
@@ -138,6 +153,38 @@ pub(crate) fn failed(health: Health, status: &FluxStatus, cause: &FluxCondition)
 
 pub(crate) fn not_picked_up(health: Health) -> Health {
     health.with(State::Progressing, "Flux has not applied the new revision yet", "")
+}
+
+/// Whether a release that is written now could be installed with another chart than the one that its
+/// source names. `desired` is what it would become.
+///
+/// Flux itself waits for a source that a release names directly, but not for one behind a HelmChart,
+/// and a Kustomization waits for none.
+pub(crate) fn may_get_old_chart(
+    source_kind: Kind,
+    source: &Live,
+    helm_chart: Option<&Live>,
+    desired: &DesiredObject,
+) -> bool {
+    let status = status::of(source_kind, &RULES, source);
+    if !status.artifact_revision.is_empty()
+        && !source_health(source_kind, source).state.is_applied()
+    {
+        return true;
+    }
+    let Some(chart) = helm_chart.map(|chart| status::of(Kind::HELM_CHART, &RULES, chart)) else {
+        return false;
+    };
+    let is_made = chart.observed_source_revision == status.artifact_revision
+        && chart.ready.as_ref().is_some_and(|ready| ready.holds == Some(true));
+    if is_made || chart.artifact_revision.is_empty() {
+        return false;
+    }
+    // With another path or version, Flux makes the HelmChart anew and waits for it.
+    let template = desired.value()["spec"]["chart"]["spec"].take();
+    template["chart"] == chart.chart.name.as_str()
+        && template["version"].as_str().is_none_or(|version| version == chart.chart.version)
+        && chart.source.as_ref().is_some_and(|it| it.kind == source_kind)
 }
 
 /// Why Flux cannot make the chart that the release asks for now, if it cannot.

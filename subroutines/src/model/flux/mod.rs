@@ -1,20 +1,26 @@
 //! What Flux's kinds of release share: their sources, and the way that Flux reports health.
 
 pub(crate) mod health;
+mod requests;
 mod source;
 pub(crate) mod status;
 
-pub(crate) use source::{SOURCE_KINDS, SOURCE_VERSION, index_request, source};
+pub(crate) use requests::{index_request, retry_request, suspension_request};
+pub(crate) use source::{SOURCE_KINDS, SOURCE_VERSION, source};
 
 use crate::model::ocm::USE_A_PIN;
 use crate::object::Rules;
 
 /// The annotation that makes Flux reconcile an object at once.
-const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+pub(crate) const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+/// With the same value, it gives a HelmRelease new retries.
+pub(crate) const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
+/// On a release that the operator has suspended until Flux has the chart of this version.
+pub(crate) const AWAITING_CHART: &str = "core.platform-mesh.io/awaiting-chart";
 
 /// For every kind of Flux's. A request to reconcile is made once, and is never desired state.
 pub(crate) const RULES: Rules = Rules {
-    ignored: &[&["metadata", "annotations", REQUESTED_AT]],
+    ignored: &[&["metadata", "annotations", REQUESTED_AT], &["metadata", "annotations", RESET_AT]],
     is_stamped: true,
     ..Rules::DEFAULT
 };

@@ -1,13 +1,9 @@
 //! Flux's sources: HelmRepository, GitRepository and OCIRepository.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::REQUESTED_AT;
-use crate::base::path::Path;
 use crate::model::ocm::Artifact;
-use crate::object::{
-    ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, Undecodable, annotate_operations,
-};
+use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 
 pub(crate) const SOURCE_KINDS: [Kind; 3] =
     [Kind::HELM_REPOSITORY, Kind::GIT_REPOSITORY, Kind::OCI_REPOSITORY];
@@ -52,38 +48,4 @@ pub(crate) fn source(key: &Key, chart: &Artifact) -> Option<DesiredObject> {
         Artifact::Image { .. } | Artifact::Nothing => return None,
     };
     Some(DesiredObject::new(ObjectRef { kind, key: key.clone() }, json!({"spec": spec})))
-}
-
-/// Makes Flux fetch a HelmRepository's index again, unless `token` has asked for that already.
-pub(crate) fn index_request(
-    repository: &Live,
-    token: &str,
-) -> Result<Option<ControllerRequest>, Undecodable> {
-    if repository.annotation(REQUESTED_AT) == Some(token) {
-        return Ok(None);
-    }
-    let object: Value =
-        repository.decode_named(format_args!("HelmRepository {}", repository.key))?;
-    let has_annotations = object["metadata"]["annotations"].is_object();
-    let operations = annotate_operations(has_annotations, REQUESTED_AT, token);
-    let path = Path::of(["metadata", "annotations", REQUESTED_AT]);
-    Ok(Some(ControllerRequest { field: path.to_string(), operations }))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn request(annotations: Value) -> Option<Vec<Value>> {
-        let repository = json!({"metadata": {"name": "a", "annotations": annotations}});
-        let request = index_request(&Live::from_value(&repository).unwrap(), "1.2.0-3").unwrap();
-        request.map(|request| request.operations.iter().map(|it| it["op"].clone()).collect())
-    }
-
-    #[test]
-    fn an_index_is_asked_for_once_and_no_other_annotation_is_lost() {
-        assert_eq!(request(json!({REQUESTED_AT: "1.2.0-3"})), None);
-        assert_eq!(request(json!({REQUESTED_AT: "1.1.0-2"})).unwrap(), ["add"]);
-        assert_eq!(request(Value::Null).unwrap(), ["test", "add"]);
-    }
 }

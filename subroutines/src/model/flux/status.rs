@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::SOURCE_KINDS;
+use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT, SOURCE_KINDS};
 use crate::object::redact::controller_message;
 use crate::object::{Kind, Live, ObjectRef, ObservedCondition, Rules};
 
@@ -14,6 +14,10 @@ pub(crate) struct FluxStatus {
     /// Why the object cannot be decoded.
     pub unreadable: Option<String>,
     pub is_suspended: bool,
+    /// The operator has suspended it until its new chart is there.
+    pub awaits_chart: bool,
+    /// Someone has asked for another try, which has not ended yet.
+    pub is_retry_pending: bool,
     /// A HelmRepository of type `oci`, which Flux never reconciles.
     pub is_static: bool,
     pub source: Option<ObjectRef>,
@@ -163,6 +167,11 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
     FluxStatus {
         unreadable: None,
         is_suspended: spec.suspend,
+        awaits_chart: live.annotation(AWAITING_CHART).is_some(),
+        is_retry_pending: live.annotation(RESET_AT).is_some_and(|token| {
+            live.annotation(REQUESTED_AT) == Some(token)
+                && status.last_handled_reconcile_at != token
+        }),
         is_static: spec.type_ == "oci",
         source: source.and_then(|source| source.resolve(live.key.namespace())),
         helm_chart: helm_chart.map(|(ns, name)| ObjectRef::new(Kind::HELM_CHART, ns, name)),

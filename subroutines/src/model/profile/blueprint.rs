@@ -97,6 +97,7 @@ impl Blueprint {
         disabled.retain(|key, removal| !removal.is_default() && !components.contains_key(key));
         let settings = PlatformSettings::of(input.spec);
         super::settings::check(&settings, &input.settings.kcp, findings);
+        super::settings::check_controls(input.spec, findings);
 
         let release_index = release_index(&components, [&infra, &services]);
         let mut bindings: Vec<ResourceBinding> =

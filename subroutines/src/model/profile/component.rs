@@ -31,6 +31,8 @@ pub(crate) struct ComponentSpec {
     /// The dependencies that the release's own controller cannot wait for.
     pub install_after: Vec<Key>,
     pub wave: Option<Wave>,
+    /// `None` only until it is derived from the dependencies.
+    pub rollout_wave: Option<i64>,
     pub release: Option<Box<dyn ReleaseSpec>>,
     pub removal: RemovalPolicy,
     pub overlays: Overlays,

@@ -1,4 +1,4 @@
-//! The order among components: which dependencies count, cycles, and Argo CD's sync waves.
+//! The order among components: which dependencies count, cycles, and waves.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -45,7 +45,10 @@ pub(super) fn settle(
     }
 
     match dependencies_first(components, &released) {
-        Ok(order) => assign_waves(components, &order),
+        Ok(order) => {
+            assign_waves(components, &order);
+            assign_rollout_waves(components, &order, findings);
+        }
         Err(cycle) => {
             let names: Vec<&str> = cycle.iter().chain(cycle.first()).map(Key::name).collect();
             let origin = cycle.first().and_then(|key| components.get(key)).map(|c| &c.origin);
@@ -108,6 +111,32 @@ fn assign_waves(components: &mut BTreeMap<Key, ComponentSpec>, order: &[Key]) {
         }
         if let Some(number) = number {
             highest.insert(key, number);
+        }
+    }
+}
+
+/// `order` has each release after its dependencies.
+fn assign_rollout_waves(
+    components: &mut BTreeMap<Key, ComponentSpec>,
+    order: &[Key],
+    findings: &Findings,
+) {
+    for key in order {
+        let Some(component) = components.get(key) else { continue };
+        let with_wave =
+            |dependency: Key| Some((components.get(&dependency)?.rollout_wave?, dependency));
+        let highest = component.dependency_keys().filter_map(with_wave).max();
+        if let (Some(own), Some((wave, dependency))) = (component.rollout_wave, &highest)
+            && own < *wave
+        {
+            let name = dependency.name();
+            findings.error(
+                component.origin.join(&[Step::Key("wave".into())]),
+                format!("must be at least {wave}, the wave of its dependency {name}"),
+            );
+        }
+        if let Some(component) = components.get_mut(key) {
+            component.rollout_wave.get_or_insert(highest.map_or(0, |(wave, _)| wave));
         }
     }
 }

@@ -165,6 +165,7 @@ impl EntryReader<'_> {
             depends_on: self.dependencies(),
             install_after: Vec::new(),
             wave: None,
+            rollout_wave: self.node.get("wave").integer(),
             release: Some(release),
             removal: removal_policy(self.node),
             overlays,

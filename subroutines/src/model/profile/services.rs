@@ -61,6 +61,7 @@ impl Service<'_> {
             depends_on: Some(dependencies).filter(|list| !list.is_empty()),
             install_after: Vec::new(),
             wave: None,
+            rollout_wave: node.get("wave").integer(),
             release: if has_release { self.release() } else { None },
             removal: removal_policy(node),
             overlays,

@@ -1,7 +1,10 @@
-//! Checks `spec.exposure`, `spec.kcp` and `spec.wait`, so that no revision holds an invalid one.
+//! Checks the parts of the spec that are no layer of the profile, before a revision is recorded.
+
+use platform_mesh_api::PlatformMeshSpec;
 
 use crate::base::path::{Path, Step};
 use crate::model::content::PlatformSettings;
+use crate::model::controls::{RolloutSettings, history_limit};
 use crate::model::kcp::connection::invalid_entries;
 use crate::model::kcp::manifest::Manifest;
 use crate::model::kcp::variables::check_exposure;
@@ -29,5 +32,19 @@ pub(super) fn check(settings: &PlatformSettings, flags: &KcpSettings, findings: 
         if let Err(why) = wait::check(target) {
             findings.error(entry("wait", "resourceTypes", index), why);
         }
+    }
+}
+
+pub(super) fn check_controls(spec: &PlatformMeshSpec, findings: &Findings) {
+    match RolloutSettings::of(spec) {
+        Ok(settings) if !settings.is_ordered && settings.max_parallel != usize::MAX => {
+            let path = Path::of(["spec", "rollout", "maxParallel"]);
+            findings.warning(path, "has no effect; set `strategy: Ordered`");
+        }
+        Ok(_) => {}
+        Err((path, why)) => findings.error(path, why),
+    }
+    if let Err((path, why)) = history_limit(spec) {
+        findings.error(path, why);
     }
 }

@@ -11,7 +11,7 @@ use crate::base::digest::Digest;
 use crate::base::json::is_on;
 use crate::base::yaml;
 use crate::model::argo::project::{self, Destination};
-use crate::model::argo::status::{Application, StaleSync, text};
+use crate::model::argo::status::{Application, REFRESH_ANNOTATION, StaleSync, text};
 use crate::model::health::{Health, State};
 use crate::model::ocm::{Artifact, USE_A_PIN, USE_VALUES};
 use crate::model::technology::Technology;
@@ -38,6 +38,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     finalizers: &[FINALIZER],
     rules: RULES,
     request: |live| observe(live).stale_sync.as_ref().map(StaleSync::request),
+    retry: |live, _| Application(&live.decode().ok()?).retry_request(),
     set_versions: Some(set_versions),
 };
 
@@ -46,7 +47,7 @@ const RULES: Rules = Rules {
     // It has no such field. Only the operator's annotation pauses it.
     suspend: None,
     // A request to sync is made once, and is never desired state.
-    ignored: &[&["operation"]],
+    ignored: &[&["operation"], &["metadata", "annotations", REFRESH_ANNOTATION]],
     exclusive: &[
         &["spec", "sources"],
         &["spec", "source", "chart"],
@@ -334,8 +335,9 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
         }
         _ => {}
     }
-    // With a failed sync of another spec on record, it is about that one.
-    let is_about_another = phase.is_empty() && application.has_operation_failed();
+    // With a failed sync of another spec on record, or a new sync asked for, it is about an earlier one.
+    let is_about_another =
+        (phase.is_empty() && application.has_operation_failed()) || !object["operation"].is_null();
     if let Some(error) = application.condition(&["SyncError"]).filter(|_| !is_about_another) {
         return with(State::Failed, "SyncError", &error["message"]);
     }

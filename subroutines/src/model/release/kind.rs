@@ -46,6 +46,8 @@ pub(crate) struct ReleaseKind {
     pub rules: Rules,
     /// What its controller must be asked to do, besides following the spec.
     pub request: fn(&Live) -> Option<ControllerRequest>,
+    /// What makes its controller try it again after a failure. The text tells one request from the next.
+    pub retry: fn(&Live, &str) -> Option<ControllerRequest>,
     /// Puts the versions of users' own Resources into a release of theirs. `None` if they cannot
     /// name this kind.
     pub set_versions: Option<SetVersions>,

@@ -41,6 +41,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     finalizers: &[],
     rules: RULES,
     request: |_| None,
+    retry: flux::retry_request,
     set_versions: None,
 };
 

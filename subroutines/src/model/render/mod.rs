@@ -145,6 +145,7 @@ fn component(
         depends_on: spec.dependency_keys().collect(),
         install_after: spec.install_after.clone(),
         wave: spec.wave,
+        rollout_wave: spec.rollout_wave.unwrap_or_default(),
         resources: spec.lookups.iter().map(|lookup| lookup.object.target().key.clone()).collect(),
         artifacts: bindings.iter().filter_map(resolved).collect(),
         inherited: false,

@@ -167,6 +167,10 @@ impl Resolutions {
         all
     }
 
+    pub(crate) fn is_pinned(&self, resource: &Key) -> bool {
+        self.pinned.contains_key(resource)
+    }
+
     /// Makes a component wait for this Resource although it is pinned.
     pub(crate) fn withhold(&mut self, resource: &Key) {
         self.pinned.remove(resource);

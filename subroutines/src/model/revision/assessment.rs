@@ -108,7 +108,7 @@ impl Assessment {
     }
 
     /// Only its updates: whatever has an impact stays as it is in `base`.
-    pub(super) fn updates_only(&self, base: &Revision, flags: &KcpSettings) -> Self {
+    pub(crate) fn updates_only(&self, base: &Revision, flags: &KcpSettings) -> Self {
         let releases = self.impacts.iter().filter(|it| it.type_ != ImpactType::Revocation);
         let keys = releases.map(|impact| impact.object.key.clone()).collect();
         let mut rest = self.content_without(Some(base), keys);

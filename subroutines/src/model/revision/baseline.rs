@@ -10,7 +10,7 @@ use crate::base::path::Path;
 use crate::go_operator;
 use crate::model::content::{Component, Content, PlatformSettings};
 use crate::model::managers::ownership;
-use crate::model::{kinds, release};
+use crate::model::{flux, kinds, release};
 use crate::object::{
     Comparison, DesiredObject, Key, Kind, Live, ObjectRef, STAMP_ANNOTATION, Strictness,
     Undecodable,
@@ -80,7 +80,9 @@ fn is_same(found: &Component, desired: &Component) -> bool {
 fn our_part(kind: Kind, live: &Live, value: &Value) -> DesiredObject {
     let mut body = ownership(live, value).our_part(value).unwrap_or_default();
     Path::of(["status"]).remove_from(&mut body);
-    Path::of(["metadata", "annotations", STAMP_ANNOTATION]).remove_from(&mut body);
+    for annotation in [STAMP_ANNOTATION, flux::AWAITING_CHART, flux::REQUESTED_AT, flux::RESET_AT] {
+        Path::of(["metadata", "annotations", annotation]).remove_from(&mut body);
+    }
     if body["metadata"]["annotations"].as_object().is_some_and(Map::is_empty) {
         Path::of(["metadata", "annotations"]).remove_from(&mut body);
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use crate::model::content::Content;
+use crate::model::content::{Content, FailedRollout};
 use crate::model::render::{Resolutions, ResolvedArtifacts};
 use crate::object::Key;
 
@@ -65,6 +65,15 @@ impl VersionDebouncer {
             platform_taken: platform_version,
             ..Self::default()
         }
+    }
+
+    /// Goes on from what OCM had offered for a rollout that was undone.
+    pub fn after(mut self, failed: Option<&FailedRollout>) -> Self {
+        if let Some(failed) = failed {
+            self.taken.extend(failed.artifacts.clone());
+            self.platform_taken.clone_from(&failed.version);
+        }
+        self
     }
 
     /// Takes in what is due, and returns the artifacts to render with.
@@ -174,8 +183,27 @@ impl VersionDebouncer {
                 || self.versions.artifacts.contains_key(resource)
                 || unresolved.is_some_and(|it| it.cause.is_none() && !it.is_overdue)
         };
-        let changing = offered.by_component.iter().filter(|(_, all)| all.iter().any(is_changing));
+        // A pin replaces whatever comes.
+        let counts = |resource: &Key| !offered.is_pinned(resource) && is_changing(resource);
+        let changing = offered.by_component.iter().filter(|(_, all)| all.iter().any(counts));
         changing.map(|(component, _)| component.clone()).collect()
+    }
+
+    /// Those of the `changing` components that have a new version which is not taken in yet.
+    pub fn settling_components(
+        &self,
+        offered: &Resolutions,
+        changing: &BTreeSet<Key>,
+    ) -> BTreeSet<Key> {
+        let is_new =
+            |resource: &Key| self.seen.contains_key(resource) && !offered.is_pinned(resource);
+        let has_failed =
+            |resource: &Key| offered.unresolved.get(resource).is_some_and(|it| it.has_failed);
+        let is_settling = |component: &&Key| {
+            let all = offered.by_component.get(*component).map_or(&[][..], Vec::as_slice);
+            all.iter().any(is_new) && !all.iter().any(has_failed)
+        };
+        changing.iter().filter(is_settling).cloned().collect()
     }
 
     /// When something that waits will be taken in, if nothing changes until then.

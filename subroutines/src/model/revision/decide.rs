@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use platform_mesh_api::{ApprovalMode, PlatformMesh};
 
 use super::{Assessment, Impact, Plan, impacts};
-use crate::model::content::{Cause, Content, Counts, LostSettings, Revision, Start};
+use crate::model::content::{Cause, Content, Counts, FailedRollout, LostSettings, Revision, Start};
 use crate::model::render::Rendered;
 use crate::object::Key;
 use crate::settings::KcpSettings;
@@ -42,6 +42,7 @@ pub struct Next {
     pub(crate) lost_settings: Option<LostSettings>,
     /// The approval that let it go ahead.
     pub(crate) approval: Option<String>,
+    pub(crate) failed: Option<FailedRollout>,
 }
 
 impl Next {
@@ -56,6 +57,7 @@ impl Next {
             added_since_split,
             lost_settings,
             approval,
+            failed: None,
         }
     }
 }
@@ -116,7 +118,9 @@ pub(crate) fn decide_on(
         let reorders = |base: &Revision| {
             !base.content.has_inherited() && base.content.differs_in_order_from(&change.content)
         };
-        if base.is_none_or(|base| confirms(base) || reorders(base)) {
+        // The input no longer asks for what failed, so that can be forgotten.
+        let reverts = |base: &Revision| left_out == LeftOut::Nothing && base.failed.is_some();
+        if base.is_none_or(|base| confirms(base) || reorders(base) || reverts(base)) {
             return Decision::Record(next(change, Cause::Change));
         }
         return Decision::Keep;

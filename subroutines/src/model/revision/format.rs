@@ -162,8 +162,15 @@ impl Revision {
         let is_prunable = |it: &ObjectRef| {
             (is_delivered(it.kind) || it.kind == Kind::RESOURCE) && is_named(&it.key)
         };
-        self.content.components.iter().all(is_component)
-            && self.content.project.iter().all(is_project)
+        let members = self.rollout.iter().flat_map(|rollout| &rollout.members);
+        let kept = members.filter_map(|(key, member)| Some((key, member.before.as_ref()?)));
+        self.content.components.iter().chain(kept).all(is_component)
+            && self
+                .content
+                .project
+                .iter()
+                .chain(self.rollout.iter().flat_map(|it| &it.project))
+                .all(is_project)
             && self.retired.iter().all(|entry| is_prunable(&entry.object))
     }
 }

@@ -8,8 +8,6 @@ use super::format::{mesh_of, number_in};
 use crate::model::content::Revision;
 use crate::object::{Key, Kind, Live, ObjectRef};
 
-const KEPT: usize = 10;
-
 /// Revision Secrets by number. The newest is the one in force: a rollback adds a copy.
 pub struct History(BTreeMap<i64, Arc<Live>>);
 
@@ -67,10 +65,14 @@ impl History {
         self.0.get(&number)
     }
 
-    /// The Secrets that are neither among the newest ten nor `protected`. One that a later
+    /// The Secrets that are neither among the newest `kept` nor `protected`. One that a later
     /// release wrote is left alone.
-    pub(crate) fn expired(&self, protected: &[Option<i64>]) -> impl Iterator<Item = &Arc<Live>> {
-        let old = self.0.iter().rev().skip(KEPT).filter(|(n, _)| !protected.contains(&Some(**n)));
+    pub(crate) fn expired(
+        &self,
+        kept: usize,
+        protected: &[Option<i64>],
+    ) -> impl Iterator<Item = &Arc<Live>> {
+        let old = self.0.iter().rev().skip(kept).filter(|(n, _)| !protected.contains(&Some(**n)));
         old.filter(|(n, _)| !matches!(self.open(**n), Some(Err(Unreadable::NewerFormat(_)))))
             .map(|(_, secret)| secret)
     }

@@ -29,6 +29,7 @@ pub use format::Unreadable;
 pub use history::History;
 pub use impact::Impact;
 pub(crate) use impact::impacts;
+pub(crate) use plan::equivalent;
 pub use plan::{Change, Plan};
 pub(crate) use reclaim::fields_to_reclaim;
 pub use rollback::roll_back;

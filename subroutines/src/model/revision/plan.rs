@@ -95,7 +95,7 @@ impl Start {
 }
 
 /// Whether two objects mean the same. One that was read back from a cluster may be spelled otherwise.
-pub(super) fn equivalent(old: &DesiredObject, new: &DesiredObject) -> bool {
+pub(crate) fn equivalent(old: &DesiredObject, new: &DesiredObject) -> bool {
     old == new || {
         let (old_value, new_value) = (old.value(), new.value());
         let comparison = Comparison::new(kinds::rules(new.target().kind), Strictness::Exact);

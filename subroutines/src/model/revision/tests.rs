@@ -40,6 +40,11 @@ pub(crate) fn revision(number: i64, content: Content) -> Revision {
         last_ready,
         used_approvals,
         lost_settings,
+        rollout: None,
+        failed: None,
+        approver: None,
+        commit: None,
+        previous_outcome: None,
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::WRITE_CONCURRENCY;
 use super::breaker::{Breaker, ClusterObjectRef, Permission};
-use super::delta::{Delta, DesiredChange};
+use super::delta::{Delta, DesiredChange, PendingWrite};
 use super::writer::Writer;
 use crate::base::digest::Digest;
 use crate::object::redact::redact;
@@ -147,11 +147,22 @@ impl Applier {
         cluster: &Arc<Cluster>,
         desired: &DesiredObject,
     ) -> Result<bool, Blocked> {
+        Ok(self.pending_write(cluster, desired).await?.is_some())
+    }
+
+    /// What applying it would change. `None` if the object is as desired, or does not exist.
+    pub async fn pending_write(
+        &self,
+        cluster: &Arc<Cluster>,
+        desired: &DesiredObject,
+    ) -> Result<Option<PendingWrite>, Blocked> {
         let (target, digest) = (desired.target(), desired.digest());
         let live = self.reader.get(cluster, target).await?;
-        let Some(live) = live.filter(|live| !live.satisfies(digest)) else { return Ok(false) };
+        let Some(live) = live.filter(|live| !live.satisfies(digest)) else { return Ok(None) };
         let delta = self.delta(target, DesiredChange::Whole(desired), Some(&live))?;
-        Ok(!self.is_settled(&on_cluster(cluster, target), digest, &delta))
+        let is_settled = self.is_settled(&on_cluster(cluster, target), digest, &delta);
+        Ok((!is_settled)
+            .then_some(PendingWrite { differences: delta.differences, pause: delta.pause }))
     }
 
     /// Applies several objects at once. Each fails alone; the results are in their order.

@@ -22,6 +22,21 @@ pub(super) enum DesiredChange<'a> {
     Edit(&'a (dyn Fn(&mut Value) + Sync)),
 }
 
+/// What an object still lacks.
+pub(crate) struct PendingWrite {
+    pub(super) differences: Vec<Difference>,
+    /// How someone has paused it, if they have.
+    pub pause: Option<String>,
+}
+
+impl PendingWrite {
+    /// Whether it changes something at or below these keys.
+    pub fn touches(&self, keys: &[&str]) -> bool {
+        let field = Path::of(keys.iter().copied());
+        self.differences.iter().any(|difference| difference.path.0.starts_with(&field.0))
+    }
+}
+
 /// A desired change, compared with one version of an object.
 pub(super) struct Delta {
     pub rules: &'static Rules,

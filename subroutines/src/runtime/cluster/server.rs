@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::Client;
+use kube::api::PostParams;
 use kube::api::{DynamicObject, GetParams, ListParams, Patch, PatchParams};
 use kube::core::{Request, Resource};
 use parking_lot::Mutex;
@@ -170,6 +171,15 @@ impl Cluster {
             Self::requests(target).patch(target.key.name(), &parameters, &Patch::Merge(patch));
         let answer = unless_missing(self.send(request).await)?;
         answer.map(|answer| self.remember(target.kind, answer)).transpose()
+    }
+
+    /// Whom the server takes the client for, as `kubectl auth whoami` asks it.
+    pub async fn user_name(&self) -> Result<Option<String>, Failure> {
+        let body = br#"{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}"#;
+        let reviews = Request::new("/apis/authentication.k8s.io/v1/selfsubjectreviews");
+        let answer = self.send(reviews.create(&PostParams::default(), body.into())).await?;
+        let review: Value = serde_json::from_str(&answer).map_err(kube::Error::SerdeError)?;
+        Ok(review["status"]["userInfo"]["username"].as_str().map(String::from))
     }
 
     /// Asks the server where a kind is served. Only hits are cached, since a CRD may come later.

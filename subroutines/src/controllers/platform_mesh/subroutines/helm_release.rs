@@ -2,34 +2,43 @@
 //! image tags. Kustomizations and Argo CD's Applications are releases too.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use platform_mesh_api::ComponentState;
-use serde_json::json;
+
 use tokio::sync::OnceCell;
 
-use crate::base::json::merge;
 use crate::base::text::some_of;
 use crate::controllers::platform_mesh::app_project;
 use crate::controllers::platform_mesh::delivery::Delivery;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::install_order::{self, InstallOrder};
+use crate::controllers::platform_mesh::new_chart;
 use crate::controllers::platform_mesh::owners::owner_of_listed;
 use crate::controllers::platform_mesh::revisions::InForce;
 use crate::controllers::platform_mesh::source::WrittenSources;
-use crate::model::content::{Component, Retired, Revision};
-use crate::model::{kinds, release};
-use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
+use crate::model::content::{Retired, Revision};
+use crate::model::release;
+use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::Finished;
 use crate::runtime::cluster::{Failure, Fault};
 
-/// Gives the components whose release may not have moved to the revision's source yet.
+/// What stood in the way of sources and releases.
+#[derive(Default)]
+pub(crate) struct Unwritten {
+    /// The components whose release may not have moved to the revision's source yet.
+    pub held: BTreeSet<Key>,
+    /// Those for which a write has failed.
+    pub refused: BTreeSet<Key>,
+    /// The components whose retired release must be gone before another is created.
+    pub predecessors: BTreeSet<Key>,
+}
+
 pub(crate) async fn run(
     env: &Env<'_>,
     in_force: &InForce,
     sources: Vec<&WrittenSources>,
-) -> Finished<BTreeSet<Key>> {
+) -> Finished<Unwritten> {
     let (revision, mut delivery, mut waits) = (&in_force.revision, Delivery::default(), Vec::new());
     for (key, resources) in in_force.unresolved() {
         let message = format!("{key} waits for Resource {}", some_of(resources, ", "));
@@ -40,6 +49,7 @@ pub(crate) async fn run(
     let project = app_project::write(env, revision).await;
 
     delivery.report_contested(env, &in_force.contested, Kind::is_release);
+    let mut predecessors = BTreeSet::new();
     let (mut due, mut ordered, retired) = (Vec::new(), Vec::new(), OnceCell::new());
     for (key, component) in &revision.content.components {
         let Some(release) = &component.release else { continue };
@@ -47,19 +57,29 @@ pub(crate) async fn run(
         let (target, found) = (release.target(), env.get(release.target()).await);
         let (is_new, live) = (matches!(found, Ok(None)), found.ok().flatten());
         let owner = live.as_ref().map(|live| owner_of_listed(env, target.kind, live));
-        let release = to_write(revision, key, release, live.as_deref());
-
-        if lacks_source(key, &sources) {
-            waits.push(Blocked::waiting(format!("{target} waits for its source")));
-        } else if let Some(objection) = owner.and_then(|owner| owner.objection(target)) {
-            delivery.block(env, key, env.applier.conflict(objection));
-        } else if is_new
-            && let Some(old) =
-                predecessor(key, component, retired.get_or_init(|| leaving(env, revision)).await)
-        {
-            let blocked = Blocked::waiting(format!("{target} is created once {old} is gone"));
+        let release = in_force.to_write(release, live.as_deref());
+        let mut wait = |blocked| {
             env.components.report_blocked(key, &blocked);
             waits.push(blocked);
+        };
+
+        if lacks_source(key, &sources) {
+            wait(Blocked::waiting(format!("{target} waits for its source")));
+        } else if let Some(objection) = owner.and_then(|owner| owner.objection(target)) {
+            delivery.block(env, key, env.applier.conflict(objection));
+        } else if let Some(live) = &live
+            && let Err(blocked) = new_chart::check_has_arrived(env, component, &release, live).await
+        {
+            wait(blocked);
+        } else if is_new
+            && let Some(old) = retired
+                .get_or_init(|| leaving(env, revision))
+                .await
+                .iter()
+                .find(|it| component.replaces(it))
+        {
+            wait(Blocked::waiting(format!("{target} is created once {} is gone", old.object)));
+            predecessors.insert(old.component.clone());
         } else if is_new && install_order::applies_to(component) {
             ordered.push((key, component, release));
         } else {
@@ -93,7 +113,16 @@ pub(crate) async fn run(
     }
 
     let outcome = delivery.outcome(waits);
-    Finished { output: held(delivery, &sources), outcome }
+    let refused = sources
+        .iter()
+        .flat_map(|it| &it.delivery.refused)
+        .chain(&delivery.refused)
+        .cloned()
+        .collect();
+    Finished {
+        output: Unwritten { held: held(delivery, &sources), refused, predecessors },
+        outcome,
+    }
 }
 
 fn lacks_source(component: &Key, sources: &[&WrittenSources]) -> bool {
@@ -121,38 +150,6 @@ async fn leaving<'a>(env: &Env<'_>, revision: &'a Revision) -> Vec<&'a Retired> 
         }
     }
     leaving
-}
-
-/// A release that must be gone first. The new one would adopt its objects, and its uninstall would
-/// then delete them.
-fn predecessor<'a>(
-    key: &Key,
-    component: &Component,
-    leaving: &[&'a Retired],
-) -> Option<&'a ObjectRef> {
-    leaving.first()?;
-    let new = component.installation()?;
-    let overlaps = |entry: &&&Retired| {
-        entry.component.name() == key.name()
-            || entry.release.as_ref().is_some_and(|old| old.installation.may_overlap(&new))
-    };
-    leaving.iter().find(overlaps).map(|entry| &entry.object)
-}
-
-/// The release, with the fields that must go although its field managers do not say so.
-fn to_write(
-    revision: &Revision,
-    component: &Key,
-    release: &DesiredObject,
-    live: Option<&Live>,
-) -> DesiredObject {
-    let mut fields = revision.reclaimed.get(component).cloned();
-    if live.is_some_and(|live| revision.resumed.get(component) == Some(&live.generation))
-        && let Some(suspend) = kinds::rules(release.target().kind).suspend
-    {
-        merge(Arc::make_mut(fields.get_or_insert_default()), json!({"spec": {suspend: null}}));
-    }
-    release.reclaiming(fields)
 }
 
 /// Does what the release's kind needs besides its spec, such as ending an outdated sync.

@@ -35,7 +35,7 @@ async fn refresh_index(
     if let Ok(Some(health)) = observe::health(env, release.target()).await
         && let Some(token) = &health.index_request
         && let Some(live) = env.get(repository).await?
-        && let Some(request) = flux::index_request(&live, token)?
+        && let Some(request) = flux::index_request(&live, token)
     {
         env.applier.ask_controller(&env.context.infra, repository.kind, &live, request).await?;
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use platform_mesh_api::{ComponentState, ConditionType, ImpactType, PlatformMesh, Reason};
 
 use crate::base::text::some_of;
+use crate::controllers::platform_mesh::automatic_rollback;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::owners::{ContestedObjects, existing_objects, history};
 use crate::controllers::platform_mesh::plan_message;
@@ -28,16 +29,24 @@ use crate::runtime::Blocked;
 use crate::runtime::apply::Event;
 use crate::runtime::chain::{Done, Finished, Needed, Needs, Outcome, Turn};
 
-pub(crate) struct PlanOutput {
-    /// Or what the subroutines that need it say instead.
-    pub in_force: Result<InForce, Blocked>,
+/// What Plan has for the status.
+#[derive(Default)]
+pub(crate) struct PlanReport {
     /// The change that waits for approval.
     pub waiting: Option<Arc<Assessment>>,
     pub is_held_by_rollback: bool,
+    /// Says that the input asks for a revision whose rollout has failed.
+    pub stalled: Option<Blocked>,
     /// The platform's own OCM version, if the revision in force is all that this version asks for.
     pub version: Option<String>,
     /// Says that a revision was made from the live objects.
     pub recovery: Option<Event>,
+}
+
+pub(crate) struct PlanOutput {
+    /// Or what the subroutines that need it say instead.
+    pub in_force: Result<InForce, Blocked>,
+    pub report: PlanReport,
 }
 
 static SETTINGS_LOST: LazyLock<Blocked> = LazyLock::new(|| {
@@ -63,9 +72,8 @@ pub(crate) async fn run(
     let revisions = match Revisions::open(env, revisions).await {
         Ok(revisions) => revisions,
         Err(blocked) => {
-            let (in_force, (waiting, is_held_by_rollback, version, recovery)) =
-                (Err(unmet(&blocked)), Default::default());
-            let output = PlanOutput { in_force, waiting, is_held_by_rollback, version, recovery };
+            let output =
+                PlanOutput { in_force: Err(unmet(&blocked)), report: PlanReport::default() };
             return Finished { output, outcome: Err(blocked) };
         }
     };
@@ -74,23 +82,17 @@ pub(crate) async fn run(
     let outcome = planner.decide(kcp, blueprint, resolutions).await;
 
     let Planner { revisions, found, .. } = planner;
-    let PlanFindings {
-        rendered,
-        waiting,
-        is_forbidden,
-        is_held_by_rollback,
-        version,
-        changing,
-        contested,
-        recovery,
-    } = found;
+    let PlanFindings { report, rendered, is_withheld, changing, contested } = found;
+    let secret = revisions.in_force.as_ref().and_then(|it| revisions.history.secret(it.number));
+    let rollout = revisions.progress().zip(secret.cloned());
     let in_force = match (revisions.in_force, &outcome) {
         (Some(revision), _) => Ok(InForce {
             revision,
+            rollout,
             blueprint: blueprint.ok().cloned(),
             rendered,
-            is_behind: waiting.is_some()
-                || is_forbidden
+            is_behind: report.waiting.is_some()
+                || is_withheld
                 || !contested.is_empty()
                 || env.mesh.spec.rollback_to.is_some(),
             changing,
@@ -100,10 +102,7 @@ pub(crate) async fn run(
         (None, Err(blocked)) => Err(unmet(blocked)),
         (None, Ok(_)) => Err(Blocked::waiting("needs a revision in force")),
     };
-    Finished {
-        output: PlanOutput { in_force, waiting, is_held_by_rollback, version, recovery },
-        outcome,
-    }
+    Finished { output: PlanOutput { in_force, report }, outcome }
 }
 
 /// The revision in force. There is one also while a plan waits or the input is invalid.
@@ -154,14 +153,12 @@ struct Planner<'a> {
 
 #[derive(Default)]
 struct PlanFindings {
+    report: PlanReport,
     rendered: Option<Arc<Rendered>>,
-    waiting: Option<Arc<Assessment>>,
-    is_forbidden: bool,
-    is_held_by_rollback: bool,
-    version: Option<String>,
+    /// A change is forbidden, has failed before, or waits for a version.
+    is_withheld: bool,
     changing: BTreeSet<Key>,
     contested: ContestedObjects,
-    recovery: Option<Event>,
 }
 
 impl Planner<'_> {
@@ -172,13 +169,14 @@ impl Planner<'_> {
         resolutions: Needed<'_, &Resolutions>,
     ) -> Outcome {
         let valid = blueprint.ok().map(Arc::as_ref);
-        self.found.recovery =
+        self.found.report.recovery =
             recover(self.env, kcp, &mut self.revisions, valid, resolutions.ok(), self.progress)
                 .await?;
-        if self.found.recovery.is_some() {
+        if self.found.report.recovery.is_some() {
             *self.debouncer = None;
             *self.cache = RenderCache::default();
         }
+        automatic_rollback::record(self.env, &mut self.revisions, self.progress).await?;
         let input = blueprint.and_also(resolutions);
 
         if let Some(number) = self.env.mesh.spec.rollback_to {
@@ -191,9 +189,10 @@ impl Planner<'_> {
         }
         let (blueprint, resolutions) =
             input.map_err(|unmet| Blocked::waiting(format!("a new revision {}", unmet.message)))?;
-        let resolved = self.take_versions(blueprint, resolutions);
+        let mut resolved = self.take_versions(blueprint, resolutions);
         if let Some(debouncer) = self.debouncer {
             self.found.changing = debouncer.changing_components(resolutions);
+            resolved.settling = debouncer.settling_components(resolutions, &self.found.changing);
         }
         self.follow_proposals(Some(&resolved)).await?;
         Ok(Done::default())
@@ -214,12 +213,14 @@ impl Planner<'_> {
             let version =
                 in_force.and_then(|it| it.version_in_force(self.env.mesh.status.as_ref()));
             VersionDebouncer::new(in_force.map(|revision| &revision.content), version)
+                .after(in_force.and_then(|revision| revision.failed.as_ref()))
         });
         let artifacts = debouncer.update(resolutions, settle_time, Instant::now());
         if let Some(due) = debouncer.due() {
             self.env.wake_at(due);
         }
-        ResolvedInput { blueprint, resolutions, artifacts, version: debouncer.platform_version() }
+        let version = debouncer.platform_version();
+        ResolvedInput { blueprint, resolutions, artifacts, version, settling: BTreeSet::new() }
     }
 
     /// Records revisions until nothing is left, or what is left needs approval.
@@ -229,29 +230,47 @@ impl Planner<'_> {
     ) -> Result<(), Blocked> {
         let (env, mesh) = (self.env, self.env.mesh);
         loop {
-            let Proposal { change, version, gate, decision, rendered, held_by_rollback } =
+            let Proposal { change, version, gate, decision, rendered, held_by_rollback, settling } =
                 self.propose(resolved).await?;
             let in_force = self.revisions.in_force.as_deref();
-            (self.found.rendered, self.found.is_held_by_rollback) =
+            (self.found.rendered, self.found.report.is_held_by_rollback) =
                 (rendered, held_by_rollback.is_some());
             if let Some(rendered) = &self.found.rendered {
                 check_first_revision(in_force, rendered)?;
             }
             match decision {
+                Decision::Keep
+                    if let (Gate::Failed(_), Some(failed)) =
+                        (gate, in_force.and_then(|it| it.failed.as_ref())) =>
+                {
+                    let blocked = Blocked::waiting(plan_message::not_tried_again(failed));
+                    self.found.is_withheld = true;
+                    // What OCM is about to bring may be the fix.
+                    self.found.report.stalled =
+                        self.found.changing.is_empty().then(|| blocked.clone());
+                    return Err(blocked);
+                }
+                Decision::Keep if !settling.is_empty() => {
+                    self.found.is_withheld = true;
+                    let components = some_of(settling, ", ");
+                    return Err(Blocked::waiting(format!(
+                        "the edit of {components} goes with the new version that OCM is resolving"
+                    )));
+                }
                 Decision::Keep => {
-                    self.found.version = version;
+                    self.found.report.version = version;
                     return Ok(());
                 }
                 Decision::Record(next) => self.revisions.append(env, next, self.progress).await?,
                 Decision::Wait(_) if gate == Gate::Forbidden => {
-                    self.found.is_forbidden = true;
+                    self.found.is_withheld = true;
                     return Err(Blocked::invalid(plan_message::forbidden(&change, mesh)));
                 }
                 Decision::Wait(waiting) => {
                     report_components(env, &change);
                     let message =
                         plan_message::awaiting_approval(&change, waiting.hold, mesh, in_force);
-                    self.found.waiting = Some(change);
+                    self.found.report.waiting = Some(change);
                     return Err(Blocked::new(Reason::AwaitingApproval, message));
                 }
             }

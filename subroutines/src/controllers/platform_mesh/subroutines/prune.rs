@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use platform_mesh_api::{ComponentState, RolloutState};
 
+use super::helm_release::Unwritten;
 use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::leftovers::with_uids;
@@ -20,12 +22,11 @@ use crate::runtime::Blocked;
 use crate::runtime::chain::{Done, Outcome};
 use crate::runtime::cluster::{Failure, Fault, Scope};
 
-/// `held` are the components whose release may still use its old source. `pruned` is the revision
-/// whose retired objects are all gone, and is set once this one's are.
+/// `pruned` is the revision whose retired objects are all gone, and is set once this one's are.
 pub(crate) async fn run(
     env: &Env<'_>,
     in_force: &InForce,
-    held: &BTreeSet<Key>,
+    unwritten: &Unwritten,
     pruned: &mut Option<i64>,
 ) -> Outcome {
     let (revision, mut retired, mut blockers) = (&in_force.revision, Vec::new(), Vec::new());
@@ -42,9 +43,14 @@ pub(crate) async fn run(
         let desired = in_force.rendered.iter().flat_map(|it| it.content.objects());
         desired.chain(revision.content.objects()).any(|it| it.target().kind == kind)
     };
-    let Remaining { to_delete, mut spared } =
+    let Remaining { mut to_delete, mut spared } =
         remaining(env, retired, revision.created, is_needed).await;
-    let must_stay = |entry: &Retired| is_source_in_use(entry, &revision.content, held);
+    let mut held = unwritten.held.clone();
+    if let Some((progress, _)) = in_force.rollout.as_ref().filter(|_| in_force.is_rolling_out()) {
+        held.extend(progress.with_state(RolloutState::Waiting).cloned());
+        blockers.extend(postpone_removals(env, &mut to_delete, &unwritten.predecessors));
+    }
+    let must_stay = |entry: &Retired| is_source_in_use(entry, &revision.content, &held);
     blockers.extend(remove(env, to_delete, must_stay).await);
     Blocked::any_of(blockers)?;
 
@@ -58,6 +64,28 @@ pub(crate) async fn run(
         *pruned = Some(revision.number);
     }
     Ok(Done::default())
+}
+
+/// Takes out of `retired` what goes only after the rollout. A component that has yet to move may need it.
+fn postpone_removals(
+    env: &Env<'_>,
+    retired: &mut Vec<Retired>,
+    predecessors: &BTreeSet<Key>,
+) -> Vec<Blocked> {
+    let (mut postponed, mut blockers) = (BTreeSet::new(), Vec::new());
+    for Retired { object, component, .. } in retired.iter() {
+        if object.kind.is_release() && !predecessors.contains(component) {
+            let blocked = Blocked::waiting(format!("{object} is deleted after the rollout"));
+            env.components.report(component, ComponentState::Removing, &blocked.message);
+            postponed.insert(component.clone());
+            blockers.push(blocked);
+        }
+    }
+    if !postponed.is_empty() {
+        retired
+            .retain(|it| !postponed.contains(&it.component) && it.object.kind != Kind::APP_PROJECT);
+    }
+    blockers
 }
 
 /// Comes first in a teardown, so that one which cannot be finished removes nothing.

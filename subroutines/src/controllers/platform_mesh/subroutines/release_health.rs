@@ -1,7 +1,7 @@
 //! Finds out how far each release is. It runs also with Wait switched off, so that the status still
 //! shows each component's state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use platform_mesh_api::{ComponentState, Reason};
 
@@ -24,6 +24,9 @@ pub(crate) struct PlatformHealth {
     pub stalled: Vec<Blocked>,
     /// Failures that harm nothing that runs.
     pub warnings: Vec<String>,
+    /// The components whose release is not up, and those of them that have failed.
+    pub down: BTreeSet<Key>,
+    pub failed: BTreeSet<Key>,
 }
 
 /// What a release's health means for the platform.
@@ -64,6 +67,7 @@ pub(crate) async fn check(
             Verdict::Awaited(blocked) => {
                 env.components.report_blocked(key, &blocked);
                 awaited.push(blocked);
+                platform.down.insert(key.clone());
             }
             Verdict::Failed(blocked) => {
                 env.components.report(key, ComponentState::Failed, &blocked.message);
@@ -72,6 +76,8 @@ pub(crate) async fn check(
                     platform.stalled.push(blocked.clone());
                 }
                 platform.blockers.push(blocked);
+                platform.down.insert(key.clone());
+                platform.failed.insert(key.clone());
             }
         }
     }

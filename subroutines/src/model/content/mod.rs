@@ -1,5 +1,8 @@
 //! What a revision holds. These types are the stored format: add only fields that have a default.
 
+mod audit;
+mod rollout;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -10,6 +13,9 @@ use platform_mesh_api::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::audit::{Approver, RevisionOutcome};
+pub use self::rollout::FailedRollout;
+pub(crate) use self::rollout::{Member, RolloutRecord};
 use crate::base::digest::Digest;
 use crate::model::managers::is_from_a_platform;
 use crate::model::ocm::{ResolvedArtifact, pin_name};
@@ -62,6 +68,21 @@ pub struct Revision {
     /// Set if it was rebuilt, and nothing told which settings had been in force.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) lost_settings: Option<LostSettings>,
+    /// Set if it was recorded with `spec.rollout`, and a component has to move.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rollout: Option<RolloutRecord>,
+    /// Set if the operator recorded it to undo a rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed: Option<FailedRollout>,
+    /// Who approved its plan, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approver: Option<Approver>,
+    /// The commit from which Flux or Argo CD had last applied the PlatformMesh, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// How the revision before it had ended. A revision never changes, so it cannot hold its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) previous_outcome: Option<RevisionOutcome>,
 }
 
 impl Revision {
@@ -70,6 +91,14 @@ impl Revision {
     pub fn version_in_force(&self, status: Option<&PlatformMeshStatus>) -> Option<String> {
         let current = status.filter(|status| status.revision == Some(self.number));
         current.and_then(|status| status.version.clone()).or_else(|| self.version.clone())
+    }
+
+    /// The revision that it is a copy of, if `spec.rollbackTo` asked for it.
+    pub(crate) fn copy_of(&self) -> Option<i64> {
+        match self.cause {
+            Cause::Rollback { to } if self.failed.is_none() => Some(to),
+            _ => None,
+        }
     }
 
     /// Whether this id has approved it, or a revision before it.
@@ -104,7 +133,7 @@ pub enum Cause {
         /// The plan's id.
         plan: String,
     },
-    /// It is a copy of an earlier revision.
+    /// It goes back to an earlier revision.
     Rollback {
         /// That revision's number.
         to: i64,
@@ -163,6 +192,9 @@ pub struct Component {
     /// For an Application: its place among the sync waves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) wave: Option<Wave>,
+    /// Its `wave`, or else the highest among its dependencies.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) rollout_wave: i64,
     /// The OCM Resources that were made for it.
     pub resources: Vec<Key>,
     /// The resolutions that it was rendered with.
@@ -177,6 +209,10 @@ pub struct Component {
     /// It has no objects, and is here only for its `removal`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_disabled: bool,
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
 }
 
 /// A component's `removal`. A later one protects more.
@@ -275,6 +311,10 @@ impl Retired {
 }
 
 impl PlatformSettings {
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of(serde_json::to_vec(self).unwrap_or_default())
+    }
+
     /// Takes them from a spec.
     pub fn of(spec: &PlatformMeshSpec) -> Self {
         Self {
@@ -305,9 +345,29 @@ impl Component {
         Some((release::find(object.target().kind)?.installation)(&object.value(), &source))
     }
 
-    /// What its release waits for before it is created.
-    fn order(&self) -> (&[Key], Option<Wave>) {
-        (&self.install_after, self.wave.filter(|wave| wave.is_given))
+    /// What its release waits for, besides the dependencies that it names itself.
+    fn order(&self) -> (&[Key], Option<Wave>, i64) {
+        (&self.install_after, self.wave.filter(|wave| wave.is_given), self.rollout_wave)
+    }
+
+    /// Of all that the input says about it.
+    pub(crate) fn digest(&self) -> Digest {
+        let rest = Digest::of(format!("{:?} {}", self.removal, self.rollout_wave));
+        Digest::of_parts(self.objects().map(DesiredObject::digest).chain([rest]).map(Digest::bytes))
+    }
+
+    /// Whether its release would adopt objects of this retired one, whose uninstall would then
+    /// delete them. So that one must be gone first.
+    pub(crate) fn replaces(&self, retired: &Retired) -> bool {
+        let Some(release) = self.release.as_ref().filter(|_| retired.object.kind.is_release())
+        else {
+            return false;
+        };
+        let overlaps = |old: &RetiredRelease| {
+            self.installation().is_some_and(|new| old.installation.may_overlap(&new))
+        };
+        retired.component.name() == release.target().key.name()
+            || retired.release.as_ref().is_some_and(overlaps)
     }
 }
 
@@ -354,7 +414,7 @@ impl Content {
     /// Of the objects, settings and removal policies alone: how they came about is no part of a
     /// plan's id.
     pub(crate) fn digest(&self) -> Digest {
-        let settings = Digest::of(serde_json::to_vec(&self.settings).unwrap_or_default());
+        let settings = self.settings.digest();
         let guarded = self.components.iter().filter(|(_, it)| !it.removal.is_default());
         let policies = guarded.map(|(key, it)| Digest::of(format!("{key} {:?}", it.removal)));
         let objects = self.objects().map(DesiredObject::digest);

@@ -1,0 +1,86 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// How a new revision reaches the components.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// `AllAtOnce` (default) writes every change at once. `Ordered` moves a component when its
+    /// dependencies and the lower waves are Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strategy: Option<RolloutStrategy>,
+    /// With `Ordered`: how many components may be moving or soaking at a time. Default: no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_parallel: Option<i64>,
+    /// How long a component must stay Ready before it is done, such as `2m`. Default: `0s`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<String>,
+    /// How long one component may take to become Ready. Default: `15m`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<String>,
+    /// What happens when a component that has moved fails or times out. Default: `Halt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_failure: Option<OnFailure>,
+}
+
+/// When the changed components move.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
+pub enum RolloutStrategy {
+    /// All at once.
+    AllAtOnce,
+    /// Each after its dependencies and the lower waves.
+    Ordered,
+}
+
+/// What a failure does to a rollout.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    /// Nothing further moves.
+    Halt,
+    /// What has moved goes back to the last revision that was Ready.
+    Rollback,
+}
+
+/// How far the rollout of the revision in force is.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RolloutStatus {
+    /// The revision that is rolled out.
+    pub revision: i64,
+    /// How far it is.
+    pub phase: RolloutPhase,
+    /// What has failed, if something has.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+/// How far a rollout is.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum RolloutPhase {
+    /// Components are moving to the revision.
+    Progressing,
+    /// A component has failed, and nothing further moves.
+    Halted,
+    /// Components are going back, in reverse order.
+    RollingBack,
+    /// Every component has gone back.
+    RolledBack,
+    /// Every component has moved.
+    Complete,
+}
+
+/// Where a component is in a rollout.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum RolloutState {
+    /// It keeps what it had.
+    Waiting,
+    /// Its change is written, and it is not Ready yet.
+    Moving,
+    /// It is Ready, and must stay so for the soak time.
+    Soaking,
+    /// It has been Ready for the soak time.
+    Done,
+    /// It has failed or timed out.
+    Failed,
+}

@@ -1,0 +1,78 @@
+{{- if .Values.approvalPolicy.enabled }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ include "operator.name" . }}-approval
+  labels:
+    {{- include "operator.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [core.platform-mesh.io]
+        apiVersions: ["*"]
+        resources: [platformmeshes]
+        operations: [CREATE, UPDATE, DELETE]
+  variables:
+    # The fields that matter, with their defaults. A create has no old object, and a delete no new one.
+    {{- range $name, $object := dict "new" "object" "old" "oldObject" }}
+    - name: {{ $name }}Object
+      expression: "{{ $object }} == null ? dyn({}) : dyn({{ $object }})"
+    - name: {{ $name }}
+      expression: >-
+        {
+          'plan': string(variables.{{ $name }}Object.?spec.approval.approvePlan.orValue('')),
+          'annotatedPlan': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/approve-plan'].orValue('')),
+          'approvedBy': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/approved-by'].orValue('')),
+          'manual': variables.{{ $name }}Object.?spec.approval.mode.orValue('') == 'Manual' ? 'yes' : '',
+          'autoPrune': variables.{{ $name }}Object.?spec.approval.autoPrune.orValue(false) == true ? 'yes' : '',
+          'deletes': variables.{{ $name }}Object.?spec.deletionPolicy.orValue('') == 'Delete' ? 'yes' : '',
+          'rollbackTo': string(variables.{{ $name }}Object.?spec.rollbackTo.optMap(n, string(n)).orValue(''))
+        }
+    {{- end }}
+    - name: set
+      expression: variables.new.filter(key, variables.new[key] != '' && variables.new[key] != variables.old[key])
+    - name: mayApprove
+      expression: >-
+        authorizer.group('core.platform-mesh.io').resource('platformmeshes')
+        .namespace(request.namespace).name(object == null ? oldObject.metadata.name : object.metadata.name)
+        .check('approve').allowed()
+  validations:
+    - expression: "!variables.set.exists(key, key in ['plan', 'annotatedPlan', 'approvedBy']) || variables.mayApprove"
+      message: approving a plan needs the verb `approve` on this PlatformMesh
+      reason: Forbidden
+    - expression: "!variables.set.exists(key, key in ['autoPrune', 'deletes', 'rollbackTo']) || variables.mayApprove"
+      message: "setting autoPrune, rollbackTo or `deletionPolicy: Delete` needs the verb `approve` on this PlatformMesh"
+      reason: Forbidden
+    - expression: object == null || variables.old.manual == '' || variables.new.manual != '' || variables.mayApprove
+      message: leaving the mode Manual needs the verb `approve` on this PlatformMesh
+      reason: Forbidden
+    # Otherwise it could be made again without its gate. Kubernetes itself must be able to empty a namespace.
+    - expression: >-
+        object != null || (variables.old.manual == '' && variables.old.deletes == '')
+        || request.userInfo.username in [
+          'system:kube-controller-manager',
+          'system:serviceaccount:kube-system:namespace-controller',
+          'system:serviceaccount:kube-system:generic-garbage-collector'
+        ]
+        || variables.mayApprove
+      message: "deleting a PlatformMesh that is Manual or has `deletionPolicy: Delete` needs the verb `approve` on it"
+      reason: Forbidden
+    # A restore brings other people's names. They carry the old UID, so the operator ignores them.
+    - expression: >-
+        oldObject == null || !('approvedBy' in variables.set)
+        || !variables.new.approvedBy.contains('@' + oldObject.metadata.uid + ' ')
+        || variables.new.approvedBy.split(' ', 2)[1] == request.userInfo.username
+      message: the annotation core.platform-mesh.io/approved-by must name the user who sets it
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "operator.name" . }}-approval
+  labels:
+    {{- include "operator.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "operator.name" . }}-approval
+  validationActions: [Deny]
+{{- end }}

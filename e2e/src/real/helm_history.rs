@@ -1,0 +1,27 @@
+//! The records that Helm keeps of each release.
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::cluster::text;
+use crate::{Installed, parse_yaml};
+
+/// What each record among `secrets` has installed or tried to, by name and oldest first.
+pub fn read(secrets: &[Value]) -> Result<Vec<(String, Installed)>> {
+    let mut records = Vec::new();
+    for secret in secrets.iter().filter(|it| it["type"] == "helm.sh/release.v1") {
+        let packed =
+            BASE64_STANDARD.decode(BASE64_STANDARD.decode(text(secret, "/data/release"))?)?;
+        let record: Value = serde_json::from_reader(GzDecoder::new(&packed[..]))?;
+        let time: Timestamp = text(&record, "/info/last_deployed").parse()?;
+        let config_map = parse_yaml(text(&record, "/manifest"))?.pop().context("no manifest")?;
+        let number = serde_json::from_value(record["version"].clone())?;
+        records
+            .push((time, (text(&record, "/name").to_owned(), Installed::by(&config_map, number))));
+    }
+    records.sort_by_key(|(time, _)| *time);
+    Ok(records.into_iter().map(|(_, record)| record).collect())
+}

@@ -1,0 +1,91 @@
+//! `retry`: asks the operator to try again what has failed.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use jiff::Timestamp;
+use platform_mesh_api::{PlatformMeshStatus, RETRY_ANNOTATION, RolloutPhase};
+use platform_mesh_subroutines::model::rollout::RetryRequest;
+use platform_mesh_subroutines::object::{Key, Kind};
+use serde_json::json;
+
+use super::cluster::{Api, ConnectionFlags};
+use super::show::{print, remark};
+use super::{Ending, choose_component, examples};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+#[command(after_help = examples(&[
+    ("Try again whatever has failed, and resume the rollout", "retry"),
+    ("Try one release again", "retry portal"),
+]))]
+pub(crate) struct RetryCommand {
+    /// The PlatformMesh if there are several, and the component. Default: all that have failed
+    #[arg(value_names = ["NAME", "COMPONENT"], num_args = 0..=2)]
+    words: Vec<String>,
+    #[command(flatten)]
+    cluster: ConnectionFlags,
+}
+
+impl RetryCommand {
+    pub async fn run(self) -> Result<Ending> {
+        let (cluster, namespace) =
+            (self.cluster.connect().await?, self.cluster.namespace.as_deref());
+        let first = self.words.first().map(String::as_str);
+        let (mesh, component) = match cluster.choose(namespace, first).await {
+            Err(_) if self.words.len() == 1 => (cluster.choose(namespace, None).await?, first),
+            chosen => (chosen?, self.words.get(1).map(String::as_str)),
+        };
+        let (key, mesh) = (mesh.key(), mesh.platform_mesh()?);
+        let status = mesh.status.unwrap_or_default();
+        let all =
+            Vec::from_iter(status.components.iter().map(|it| Key::new(&it.namespace, &it.name)));
+        let component = component.map(|name| choose_component(name, all.iter())).transpose()?;
+        if !has_failure(&status, component, mesh.spec.rollback_to.is_some()) {
+            print(&format!("Nothing of {} has failed.\n", component.unwrap_or(&key)))?;
+            return Ok(Ending::Done);
+        }
+
+        // Like `flux reconcile`, it changes nothing that git holds.
+        let request = RetryRequest::new(&Timestamp::now().to_string(), component);
+        cluster
+            .patch(&key, json!({"metadata": {"annotations": {RETRY_ANNOTATION: request.token()}}}))
+            .await?;
+        if mesh.spec.suspend {
+            print("It is tried again once spec.suspend is removed.\n")?;
+            return Ok(Ending::Pending);
+        }
+        if !is_taken_up(&cluster, &key, &request).await? {
+            remark("The request is made, and the operator has not acted on it yet; see `status`.");
+            return Ok(Ending::Pending);
+        }
+        print("It is tried again; `status --wait` shows how that ends.\n")?;
+        Ok(Ending::Done)
+    }
+}
+
+fn has_failure(
+    status: &PlatformMeshStatus,
+    component: Option<&Key>,
+    is_rolled_back_by_hand: bool,
+) -> bool {
+    let mut failing = status.components.iter().filter(|it| it.failing_since.is_some());
+    status.rollout.as_ref().is_some_and(|it| it.phase == RolloutPhase::Halted)
+        || (status.rolled_back_to.is_some() && !is_rolled_back_by_hand)
+        || failing.any(|it| component.is_none_or(|key| *key == Key::new(&it.namespace, &it.name)))
+}
+
+/// Until then, `status --wait` would still find the old failure.
+async fn is_taken_up(cluster: &Api, mesh: &Key, request: &RetryRequest) -> Result<bool> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        let found = cluster.get(Kind::PLATFORM_MESH, mesh).await?.context("it was deleted")?;
+        if found.value["status"]["lastHandledRetry"] == request.token() {
+            return Ok(true);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Ok(false)
+}

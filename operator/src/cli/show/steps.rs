@@ -1,0 +1,59 @@
+//! The steps of an ordered rollout, as a list and as a Mermaid graph.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use platform_mesh_subroutines::model::rollout::RolloutSteps;
+use platform_mesh_subroutines::object::Key;
+
+use super::{Page, Tone, escaped};
+
+/// Mermaid draws no more than 500 edges, and nobody can read that many.
+const MAX_GRAPH_PARTS: usize = 300;
+
+/// Each step's title, with its components.
+fn titled(RolloutSteps { steps, removals, .. }: &RolloutSteps) -> Vec<(String, &[Key])> {
+    let numbered =
+        steps.iter().enumerate().map(|(index, step)| (format!("Step {}", index + 1), &step[..]));
+    numbered.chain((!removals.is_empty()).then(|| ("Removed last".into(), &removals[..]))).collect()
+}
+
+fn names(components: &[Key]) -> String {
+    Vec::from_iter(components.iter().map(Key::name)).join(", ")
+}
+
+pub(crate) fn add_to(steps: &RolloutSteps, page: &mut Page) {
+    let row = |(title, components)| [(Tone::Strong, title), (Tone::Plain, names(components))];
+    page.table(&Vec::from_iter(titled(steps).into_iter().map(row)), &[]);
+    page.line();
+}
+
+pub(crate) fn markdown(steps: &RolloutSteps) -> String {
+    let (titled, mut text) = (titled(steps), String::new());
+    for (title, components) in &titled {
+        let _ = writeln!(text, "- **{title}:** {}", escaped(&names(components)));
+    }
+    // A name may be a word of Mermaid's, so it is only a label. It has no character to escape.
+    let all = titled.iter().flat_map(|(_, components)| *components);
+    let ids: BTreeMap<&Key, usize> = all.zip(0..).collect();
+    if ids.len() + steps.edges.len() > MAX_GRAPH_PARTS {
+        return text + "\n";
+    }
+    text += "\n```mermaid\nflowchart LR\n";
+    for (index, (title, components)) in titled.iter().enumerate() {
+        let _ = writeln!(text, "  subgraph s{index} [{title}]");
+        for component in *components {
+            let _ = writeln!(text, "    c{}[\"{}\"]", ids[component], component.name());
+        }
+        text += "  end\n";
+    }
+    for (earlier, later) in
+        steps.edges.iter().filter_map(|(from, to)| ids.get(from).zip(ids.get(to)))
+    {
+        let _ = writeln!(text, "  c{earlier} --> c{later}");
+    }
+    for index in 1..titled.len() {
+        let _ = writeln!(text, "  s{} -.-> s{index}", index - 1);
+    }
+    text + "```\n\n"
+}

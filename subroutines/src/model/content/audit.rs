@@ -1,0 +1,96 @@
+//! Who approved a revision, and how it ended.
+
+use platform_mesh_api::{
+    APPROVED_BY_ANNOTATION, ComponentState, PlatformMesh, PlatformMeshStatus, RolloutPhase,
+};
+use serde::{Deserialize, Serialize};
+
+use super::Revision;
+use crate::base::text::clipped;
+
+const MAX_NAME: usize = 256;
+
+/// The user who approved a plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approver {
+    /// As the API server knows them.
+    pub name: String,
+    /// Whether an admission policy made sure that nobody else wrote this name.
+    pub verified: bool,
+}
+
+impl Approver {
+    /// The value of the annotation by which `name` signs for a plan of `mesh`. With the UID in it, it
+    /// counts for no copy of the PlatformMesh, which anyone may have made.
+    pub fn annotation(mesh: &PlatformMesh, plan: &str, name: &str) -> String {
+        format!("{plan}@{} {name}", mesh.metadata.uid.as_deref().unwrap_or_default())
+    }
+
+    /// Whom the annotation of `mesh` names for this plan.
+    pub(crate) fn of(mesh: &PlatformMesh, plan: &str, verified: bool) -> Option<Self> {
+        let value = mesh.metadata.annotations.as_ref()?.get(APPROVED_BY_ANNOTATION)?;
+        let name = value.strip_prefix(&Self::annotation(mesh, plan, ""))?;
+        Some(Self { name: clipped(name.to_owned(), MAX_NAME), verified })
+    }
+}
+
+/// How a revision has ended, or how it stands.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum RevisionOutcome {
+    /// It is in force, and has not come up yet.
+    Progressing,
+    /// It has come up.
+    Ready,
+    /// A component has failed.
+    Failed,
+    /// Its rollout failed, and the operator undid it.
+    RolledBack,
+    /// Another revision came before it was up.
+    Superseded,
+}
+
+impl RevisionOutcome {
+    /// Of the revision in force.
+    pub fn so_far(number: i64, status: &PlatformMeshStatus) -> Self {
+        let is_halted = status
+            .rollout
+            .as_ref()
+            .is_some_and(|it| it.revision == number && it.phase == RolloutPhase::Halted);
+        if status.last_ready_revision == Some(number) {
+            Self::Ready
+        } else if is_halted || status.components.iter().any(|it| it.state == ComponentState::Failed)
+        {
+            Self::Failed
+        } else {
+            Self::Progressing
+        }
+    }
+
+    /// Of the revision before `next`. Version 0.1 recorded only whether it had been Ready.
+    pub fn before(next: &Revision) -> Option<Self> {
+        match next.previous_outcome {
+            _ if next.failed.is_some() => Some(Self::RolledBack),
+            _ if next.last_ready == Some(next.number - 1) => Some(Self::Ready),
+            Some(Self::Progressing) => Some(Self::Superseded),
+            recorded => recorded,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_counts_only_for_its_plan_and_its_platform_mesh() {
+        let mut mesh = PlatformMesh::new("mesh", Default::default());
+        mesh.metadata.uid = Some("one".into());
+        let signed = Approver::annotation(&mesh, "plan-1", "a user");
+        mesh.metadata.annotations = Some([(APPROVED_BY_ANNOTATION.into(), signed)].into());
+        assert_eq!(Approver::of(&mesh, "plan-1", true).unwrap().name, "a user");
+        assert_eq!(Approver::of(&mesh, "plan-2", true), None);
+        mesh.metadata.uid = Some("a copy".into());
+        assert_eq!(Approver::of(&mesh, "plan-1", true), None);
+    }
+}

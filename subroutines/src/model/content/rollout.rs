@@ -1,0 +1,53 @@
+//! What a revision stores about its rollout.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use platform_mesh_api::RolloutState;
+use serde::{Deserialize, Serialize};
+
+use super::Component;
+use crate::base::digest::Digest;
+use crate::model::ocm::ResolvedArtifact;
+use crate::object::{DesiredObject, Key};
+
+/// How the rollout begins. How far it has got is in an annotation of the revision's Secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RolloutRecord {
+    /// The components that change, and those that had moved in a rollout which this one supersedes.
+    pub members: BTreeMap<Key, Member>,
+    /// The AppProject that allows what the waiting Applications keep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<DesiredObject>,
+    /// It is a rollback: dependants go first, and nothing soaks.
+    pub is_reversed: bool,
+    /// The PlatformMesh's retry annotation at the time. Only another value is a request.
+    pub retry: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Member {
+    pub state: RolloutState,
+    /// What it keeps while it waits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Arc<Component>>,
+    /// It is being installed.
+    pub is_new: bool,
+}
+
+/// A revision whose rollout failed and was undone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedRollout {
+    /// Its number.
+    pub revision: i64,
+    /// What failed.
+    pub message: String,
+    /// They tell whether the input still asks for it.
+    pub(crate) components: BTreeMap<Key, Digest>,
+    pub(crate) settings: Digest,
+    /// What OCM had offered. After a restart, its older answers would look like a changed input.
+    pub(crate) artifacts: BTreeMap<Key, Arc<ResolvedArtifact>>,
+    pub(crate) version: Option<String>,
+}

@@ -1,0 +1,53 @@
+//! What the operator asks of Flux, apart from the desired state.
+
+use serde_json::json;
+
+use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT};
+use crate::base::path::Path;
+use crate::object::{ControllerRequest, Live, annotate_operations};
+
+/// Makes Flux fetch a HelmRepository's index again, unless `token` has asked for that already.
+pub(crate) fn index_request(repository: &Live, token: &str) -> Option<ControllerRequest> {
+    (repository.annotation(REQUESTED_AT) != Some(token))
+        .then(|| annotating(repository, REQUESTED_AT, token))
+}
+
+/// Does what `flux reconcile --reset` does, unless `token` has asked for that already.
+pub(crate) fn retry_request(object: &Live, token: &str) -> Option<ControllerRequest> {
+    let mut request = annotating(object, REQUESTED_AT, token);
+    request.operations.extend(annotate_operations(true, RESET_AT, token));
+    (object.annotation(RESET_AT) != Some(token)).then_some(request)
+}
+
+/// Suspends a release until Flux has its chart at `version`. The annotation says whose suspension
+/// it is, also after a crash or a restore.
+pub(crate) fn suspension_request(release: &Live, version: &str) -> ControllerRequest {
+    let mut operations = annotating(release, AWAITING_CHART, version).operations;
+    operations.push(json!({"op": "add", "path": "/spec/suspend", "value": true}));
+    ControllerRequest { field: "spec.suspend".into(), operations }
+}
+
+fn annotating(object: &Live, key: &str, value: &str) -> ControllerRequest {
+    let operations = annotate_operations(object.has_annotations(), key, value);
+    ControllerRequest { field: Path::of(["metadata", "annotations", key]).to_string(), operations }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn request(annotations: Value) -> Option<Vec<Value>> {
+        let repository = json!({"metadata": {"name": "a", "annotations": annotations}});
+        let request = index_request(&Live::from_value(&repository).unwrap(), "1.2.0-3");
+        request.map(|request| request.operations.iter().map(|it| it["op"].clone()).collect())
+    }
+
+    #[test]
+    fn an_index_is_asked_for_once_and_no_other_annotation_is_lost() {
+        assert_eq!(request(json!({REQUESTED_AT: "1.2.0-3"})), None);
+        assert_eq!(request(json!({REQUESTED_AT: "1.1.0-2"})).unwrap(), ["add"]);
+        assert_eq!(request(Value::Null).unwrap(), ["test", "add"]);
+    }
+}
