@@ -44,7 +44,7 @@ tests:
               summary: PlatformMesh a/broken has not been Ready for 30 minutes.
               runbook_url: docs/metrics.md#platformmeshnotready
 
-  - name: a waiting plan silences no outage, and a running rollout is none
+  - name: a waiting plan or a paused rollout silences no outage, and an active rollout is none
     interval: 1m
     input_series:
       - series: platform_mesh_operator_condition{platformmesh="a/asking", type="Ready", status="False", reason="AwaitingApproval"}
@@ -53,6 +53,12 @@ tests:
         values: 1x45
       - series: platform_mesh_operator_component_failing{platformmesh="a/asking", component="a/db"}
         values: 1x45
+      - series: platform_mesh_operator_rollout{platformmesh="a/asking", phase="Progressing"}
+        values: 1x45
+      - series: platform_mesh_operator_rollout_active{platformmesh="a/asking"}
+        values: 0x45
+      - series: platform_mesh_operator_rollout_active{platformmesh="a/rolling"}
+        values: 1x250
       - series: platform_mesh_operator_condition{platformmesh="a/rolling", type="Ready", status="False", reason="Stopped"}
         values: 1x250
       - series: platform_mesh_operator_rollout{platformmesh="a/rolling", phase="Progressing"}

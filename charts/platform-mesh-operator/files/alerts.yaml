@@ -12,14 +12,14 @@ groups:
           runbook_url: docs/metrics.md#platformmeshoperatorwritingwithoutend
 
       # The reason is no label of the alert, or each change of it would restart the clock. A plan or a
-      # pause explains nothing about a release that does not come up. A rollout has its own timeout.
+      # pause explains nothing about a release that does not come up. An active rollout has a timeout.
       - alert: PlatformMeshNotReady
         expr: |
           max by (platformmesh) (
             platform_mesh_operator_condition{type="Ready", status!="True", reason!~"AwaitingApproval|Suspended"}
             or platform_mesh_operator_component{state=~"Progressing|Failed"}
           ) == 1
-          unless on (platformmesh) platform_mesh_operator_rollout{phase="Progressing"}
+          unless on (platformmesh) platform_mesh_operator_rollout_active == 1
         for: 30m
         labels:
           severity: warning

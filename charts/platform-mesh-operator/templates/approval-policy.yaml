@@ -47,6 +47,14 @@ spec:
     - expression: object == null || variables.old.manual == '' || variables.new.manual != '' || variables.mayApprove
       message: leaving the mode Manual needs the verb `approve` on this PlatformMesh
       reason: Forbidden
+    # An approver has seen the steps of the rollout, and counts on the record being kept.
+    - expression: >-
+        object == null || variables.old.manual == ''
+        || (variables.newObject.?spec.rollout == variables.oldObject.?spec.rollout
+          && variables.newObject.?spec.revisionHistoryLimit == variables.oldObject.?spec.revisionHistoryLimit)
+        || variables.mayApprove
+      message: changing rollout or revisionHistoryLimit in the mode Manual needs the verb `approve` on this PlatformMesh
+      reason: Forbidden
     # Otherwise it could be made again without its gate. Kubernetes itself must be able to empty a namespace.
     - expression: >-
         object != null || (variables.old.manual == '' && variables.old.deletes == '')

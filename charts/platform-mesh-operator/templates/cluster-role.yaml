@@ -27,11 +27,11 @@ rules:
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [gitrepositories, helmrepositories, ocirepositories]
     verbs: [get, list, watch, create, patch, delete]
-  # A HelmChart says why a release does not get its chart. Flux leaves it behind when a release is
-  # deleted without an uninstall.
+  # A HelmChart says why a release does not get its chart, and `retry` annotates it. Flux leaves it
+  # behind when a release is deleted without an uninstall.
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [helmcharts]
-    verbs: [get, list, watch, delete]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
     verbs: [get, list, watch, create, patch, delete]

@@ -73,6 +73,10 @@ impl Ocm {
 
     /// Resolves the Resources of a namespace from this component version.
     pub(crate) fn publish(&self, namespace: &str, version: &str, artifacts: &[Artifact]) {
+        // A pin can name a chart that no Resource ever resolves to.
+        for artifact in artifacts.iter().filter(|it| it.content != Content::Image) {
+            self.script.loops.catalog.add(artifact, &artifact.version);
+        }
         let published = Published { version: version.into(), artifacts: artifacts.to_vec() };
         self.script.published.lock().insert(namespace.into(), published);
         let _ = self.script.loops.nudges.send(ALL.into());

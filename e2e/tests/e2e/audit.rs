@@ -121,6 +121,8 @@ async fn with_the_policy_an_author_can_neither_approve_nor_weaken_the_gate() -> 
         json!({"spec": {"approval": {"autoPrune": true}}}),
         json!({"spec": {"deletionPolicy": "Delete"}}),
         json!({"spec": {"rollbackTo": 1}}),
+        json!({"spec": {"rollout": {"onFailure": "Rollback"}}}),
+        json!({"spec": {"revisionHistoryLimit": 1}}),
     ] {
         refused(patch(&author, edit.clone()).await, "needs the verb `approve`")
             .with_context(|| edit.to_string())?;
@@ -144,7 +146,8 @@ async fn with_the_policy_an_author_can_neither_approve_nor_weaken_the_gate() -> 
         newest_row(&cli, &mesh, 2).await?["approver"],
         json!({"name": "reviewer", "verified": true})
     );
-    // An approval that stays in the object does not stand in the author's way.
+    patch(&reviewer, json!({"spec": {"rollout": {"strategy": "Ordered"}}})).await?;
+    // Neither that nor an approval that stays in the object stands in the author's way.
     patch(&author, json!({"spec": values("api", json!({"replicas": 3}))})).await?;
     chart::assert_nothing_was_refused(&platform.plane).await
 }

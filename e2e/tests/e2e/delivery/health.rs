@@ -1,7 +1,9 @@
 //! Ready means installed, and only a failure of what runs makes a platform unready.
 
 use anyhow::Result;
-use platform_mesh_e2e::kinds::{HELM_RELEASE, OCI_REPOSITORY, OCM_COMPONENT, PLATFORM_MESH};
+use platform_mesh_e2e::kinds::{
+    HELM_CHART, HELM_RELEASE, OCI_REPOSITORY, OCM_COMPONENT, PLATFORM_MESH,
+};
 use platform_mesh_e2e::{Build, Controllers, Platform, RealPlatform, Recorder, Signal, condition};
 use serde_json::{Value, json};
 
@@ -165,6 +167,12 @@ async fn a_chart_or_path_that_is_not_there_is_named_on_real_flux() -> Result<()>
     stage.mesh.condition("Stalled", "Stopped", "HelmChart").await?;
     let run = stage.command_line().await?.run("status --wait").await?;
     assert!(run.code == 1 && run.stdout.contains("kubectl describe helmchart"), "{run:#?}");
+
+    assert_eq!(stage.command_line().await?.run("retry helm").await?.code, 0);
+    let token = stage.mesh.get(PLATFORM_MESH, NAME).await?["status"]["lastHandledRetry"].take();
+    let chart = format!("{}-helm", stage.mesh.namespace);
+    stage.mesh.until(HELM_CHART, &chart, "/status/lastHandledReconcileAt", Some(token)).await?;
+    stage.mesh.state("helm", "Failed").await?;
     stage.assert_silent().await
 }
 

@@ -1,10 +1,12 @@
 //! Halts, rollbacks and retries.
 
-use platform_mesh_e2e::condition;
+use platform_mesh_e2e::kinds::{
+    GIT_REPOSITORY, HELM_CHART, HELM_REPOSITORY, OCI_REPOSITORY, OCM_COMPONENT, RESOURCE,
+};
+use platform_mesh_e2e::{Content, Crds, Credentials, condition};
 
 use super::*;
 use crate::command_line::CommandLine;
-use platform_mesh_e2e::Credentials;
 
 #[tokio::test]
 async fn a_timeout_halts_until_someone_retries() -> Result<()> {
@@ -153,4 +155,35 @@ async fn all_at_once_rolls_back_too_and_retry_needs_no_rollout() -> Result<()> {
     let token = mesh.get(PLATFORM_MESH, NAME).await?["status"]["lastHandledRetry"].take();
     mesh.until(HELM_RELEASE, "other", "/status/lastHandledReconcileAt", Some(token)).await?;
     cli.assert_refused("retry othr", "othr is not an enabled component").await
+}
+
+#[tokio::test]
+async fn a_release_that_cannot_be_read_does_not_hold_the_others() -> Result<()> {
+    let no_kustomizations = &[
+        GIT_REPOSITORY,
+        HELM_CHART,
+        HELM_RELEASE,
+        HELM_REPOSITORY,
+        OCI_REPOSITORY,
+        OCM_COMPONENT,
+        RESOURCE,
+    ];
+    let platform = Platform::with_crds(Crds::Only(no_kustomizations)).await?;
+    let (mesh, _operator) = start(&platform, json!({})).await?;
+    let manifests = json!({"enabled": true, "name": "manifests", "ocmResourceName": "manifests", "kustomization": {"path": "manifests"}});
+    let content = Content::Manifests { namespace: mesh.namespace.clone() };
+    let mut artifacts =
+        vec![Artifact::new(&["manifests"], "manifests", "manifests", "2.0.0", content)];
+    artifacts.extend(
+        SERVICES
+            .map(|it| [Artifact::chart(it, Source::Oci, "2.0.0"), Artifact::image(it, "2.0.0")])
+            .into_iter()
+            .flatten(),
+    );
+    platform.publish(&mesh.namespace, "2.0.0", &artifacts).await?;
+    mesh.patch_spec(json!({"infraValues": {"gatewayApi": manifests}})).await?;
+    mesh.condition("HelmReleaseSubroutine", "Stopped", "Kustomization").await?;
+
+    mesh.patch_spec(values("web", json!({"replicas": 2}))).await?;
+    mesh.value("web", "replicas", 2).await.map(drop)
 }

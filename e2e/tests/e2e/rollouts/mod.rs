@@ -90,3 +90,18 @@ pub async fn upgrades(mesh: &Mesh<'_>) -> Result<Vec<String>> {
     let in_the_chain = history.into_iter().skip(SERVICES.len()).filter(|(name, _)| name != "other");
     Ok(in_the_chain.map(|(name, it)| format!("{name} {}", it.chart)).collect())
 }
+
+async fn gauge(
+    operator: &Operator,
+    name: &str,
+    labels: &[(&str, &str)],
+    expected: Option<f64>,
+) -> Result<()> {
+    eventually(&format!("{name} is {expected:?}"), || async {
+        let found =
+            operator.metrics().await?.sum(&format!("platform_mesh_operator_{name}"), labels);
+        ensure!(found == expected, "it is {found:?}");
+        Ok(())
+    })
+    .await
+}

@@ -69,11 +69,13 @@ async fn a_soak_holds_dependants_and_later_waves_but_no_rollback() -> Result<()>
 async fn a_suspension_a_pause_and_a_bad_setting_hold_the_rollout_without_failing_it() -> Result<()>
 {
     let platform = Platform::start().await?;
-    let (mesh, _operator) = start(&platform, json!({"soak": "1h"})).await?;
+    let (mesh, operator) = start(&platform, json!({"soak": "1h"})).await?;
     let pause = |value: Value| json!({"metadata": {"annotations": {"core.platform-mesh.io/reconcile": value}}});
     mesh.patch(HELM_RELEASE, "web", pause("disabled".into())).await?;
     publish(&mesh, "2.0.0", "").await?;
     members(&mesh, "api=Waiting db=Soaking other=Soaking web=Waiting").await?;
+
+    gauge(&operator, "rollout_active", &[], Some(1.0)).await?;
 
     mesh.patch_spec(json!({"rollout": {"soak": "soon"}})).await?;
     mesh.condition("RolloutSubroutine", "InvalidInput", "spec.rollout.soak: must be a duration")
@@ -84,6 +86,7 @@ async fn a_suspension_a_pause_and_a_bad_setting_hold_the_rollout_without_failing
 
     mesh.patch_spec(json!({"suspend": null})).await?;
     members(&mesh, "api=Done db=Done other=Done web=Waiting").await?;
+    gauge(&operator, "rollout_active", &[], Some(0.0)).await?;
     mesh.patch(HELM_RELEASE, "web", pause(Value::Null)).await?;
     phase(&mesh, 2, "Complete").await.map(drop)
 }

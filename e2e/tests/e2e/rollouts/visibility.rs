@@ -32,25 +32,17 @@ async fn a_failure_and_its_rollback_are_events_log_lines_metrics_and_history() -
     let platform = Platform::start().await?;
     let (mesh, operator) = start(&platform, json!({})).await?;
     let api = format!("{}/api", mesh.namespace);
-    let gauge = async |name: &str, labels: &[(&str, &str)], expected: Option<f64>| {
-        eventually(&format!("{name} is {expected:?}"), || async {
-            let found =
-                operator.metrics().await?.sum(&format!("platform_mesh_operator_{name}"), labels);
-            ensure!(found == expected, "it is {found:?}");
-            Ok(())
-        })
-        .await
-    };
     publish(&mesh, "2.0.0", "api").await?;
     phase(&mesh, 2, "Halted").await?;
-    gauge("rollout", &[("phase", "Halted")], Some(1.0)).await?;
+    gauge(&operator, "rollout", &[("phase", "Halted")], Some(1.0)).await?;
     gauge(
+        &operator,
         "component",
         &[("component", &api), ("state", "Failed"), ("version", "2.0.0")],
         Some(1.0),
     )
     .await?;
-    gauge("component_failing", &[("component", &api)], Some(1.0)).await?;
+    gauge(&operator, "component_failing", &[("component", &api)], Some(1.0)).await?;
     let cli = CommandLine::on(&platform, Credentials::Admin).await?;
     let run = cli.run("status --wait").await?;
     assert!(
@@ -62,11 +54,11 @@ async fn a_failure_and_its_rollback_are_events_log_lines_metrics_and_history() -
 
     mesh.patch_spec(json!({"rollout": {"onFailure": "Rollback"}})).await?;
     phase(&mesh, 3, "RolledBack").await?;
-    gauge("rolled_back", &[], Some(1.0)).await?;
-    gauge("component_failing", &[], None).await?;
+    gauge(&operator, "rolled_back", &[], Some(1.0)).await?;
+    gauge(&operator, "component_failing", &[], None).await?;
     publish(&mesh, "2.0.1", "").await?;
     phase(&mesh, 4, "Complete").await?;
-    gauge("rolled_back", &[], Some(0.0)).await?;
+    gauge(&operator, "rolled_back", &[], Some(0.0)).await?;
 
     for (reason, count) in [
         ("RolloutStarted", 2),

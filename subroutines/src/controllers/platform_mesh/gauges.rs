@@ -18,6 +18,8 @@ const COMPONENT_FAILING: GaugeFamily =
     ("component_failing", "1 for each component that has failed, until it is up again.");
 const ROLLOUT: GaugeFamily =
     ("rollout", "1 for the phase of the rollout of the revision in force.");
+const ROLLOUT_ACTIVE: GaugeFamily =
+    ("rollout_active", "1 while a soak time or a timeout of the rollout is running.");
 const ROLLED_BACK: GaugeFamily = (
     "rolled_back",
     "1 while spec.rollbackTo or a failed rollout keeps an earlier revision in force.",
@@ -38,6 +40,7 @@ pub(super) fn samples(
     status: &PlatformMeshStatus,
     conflicts: usize,
     tokens: &[(Key, Timestamp)],
+    is_rollout_active: bool,
 ) -> Vec<Sample> {
     let mut samples = Vec::new();
     let mut add = |family, labels: &[(&'static str, &str)], value: f64| {
@@ -71,6 +74,7 @@ pub(super) fn samples(
     }
     if let Some(rollout) = &status.rollout {
         add(ROLLOUT, &[("phase", &format!("{:?}", rollout.phase))], 1.0);
+        add(ROLLOUT_ACTIVE, &[], is_rollout_active.into());
     }
     add(ROLLED_BACK, &[], status.rolled_back_to.is_some().into());
     add(CONTESTED, &[], conflicts as f64);

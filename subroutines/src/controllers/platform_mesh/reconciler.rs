@@ -54,6 +54,8 @@ pub struct Reconciler {
     retry: Retry,
     /// The end of the latest outage that `memory` has taken into account.
     last_outage: Option<Instant>,
+    /// As of the latest pass. Only a metric shows it.
+    is_rollout_active: bool,
 }
 
 /// What a pass found.
@@ -79,7 +81,9 @@ impl Reconcile for Reconciler {
         let span = tracing::info_span!("reconcile", platformmesh = %live.key);
         let Report { status, contested, tokens, wrote, failed } =
             self.reconcile(live, all).instrument(span).await;
-        (PassResult { failed, wrote }, gauges::samples(&live.key, &status, contested, &tokens))
+        let samples =
+            gauges::samples(&live.key, &status, contested, &tokens, self.is_rollout_active);
+        (PassResult { failed, wrote }, samples)
     }
 }
 
@@ -88,8 +92,19 @@ impl Reconciler {
     pub fn new(context: Arc<Context>, key: Key, signal: Arc<Signal>) -> Self {
         let manager = manager_of(Self::KIND, &key);
         let applier = Applier::new(manager, &WRITE_POLICY, context.fence.clone(), signal);
-        let (memory, crd, status_writer, retry, last_outage) = Default::default();
-        Self { context, key, applier, memory, crd, status_writer, retry, last_outage }
+        let (memory, crd, status_writer, retry, last_outage, is_rollout_active) =
+            Default::default();
+        Self {
+            context,
+            key,
+            applier,
+            memory,
+            crd,
+            status_writer,
+            retry,
+            last_outage,
+            is_rollout_active,
+        }
     }
 
     /// Runs one pass over `live`, which is one of `all` PlatformMeshes.
@@ -111,6 +126,8 @@ impl Reconciler {
         let journal = applier.take_journal();
         let Some(ChainResult { ending, tokens }) = result else { return Report::default() };
 
+        self.is_rollout_active =
+            ending.as_ref().is_ok_and(|pass| pass.rollout.as_ref().is_some_and(|it| it.is_active));
         let (states, now) = (components.finish(), Timestamp::now());
         let (recovery, status) = match ending {
             Ok(mut pass) => {

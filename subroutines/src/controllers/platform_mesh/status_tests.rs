@@ -21,7 +21,13 @@ use crate::runtime::Blocked;
 use crate::runtime::chain::Done;
 
 fn rolled_out(in_force: InForce) -> Option<RolloutOutput> {
-    Some(RolloutOutput { in_force, status: None, states: Default::default(), stalled: None })
+    Some(RolloutOutput {
+        in_force,
+        status: None,
+        states: Default::default(),
+        stalled: None,
+        is_active: false,
+    })
 }
 
 /// A pass with revision 2 in force, in which `blockers` hold subroutines A, B and so on.

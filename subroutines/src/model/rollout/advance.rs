@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::SignedDuration;
 use platform_mesh_api::RolloutState::{self, Done, Failed, Moving, Waiting};
 
+use super::begin::only_installs;
 use super::order::Order;
 use super::{RetryRequest, RolloutProgress};
 use crate::base::digest::Digest;
@@ -57,6 +58,8 @@ struct Clock {
     since: Instant,
     ready_since: Option<Instant>,
     has_been_ready: bool,
+    /// At the look before, it was paused or behind a dependency.
+    was_held: bool,
     /// It was failing when it began to move, and still is. That may be the old failure.
     has_old_failure: bool,
 }
@@ -68,7 +71,7 @@ pub(crate) struct Advance {
     /// Why each waiting component waits.
     pub waits: BTreeMap<Key, String>,
     pub soaking: BTreeSet<Key>,
-    /// When a soak time or a timeout ends.
+    /// When the next soak time or timeout ends. `None` if none is running.
     pub due: Option<Instant>,
 }
 
@@ -86,8 +89,7 @@ pub(crate) fn advance(
     let mut look = Look {
         content,
         is_reversed: record.is_reversed,
-        // On a first install, what a component fails for is often still to come.
-        halts: !record.members.values().all(|member| member.is_new),
+        halts: !only_installs(&record.members),
         settings: RolloutSettings { soak, ..settings },
         observed,
         clocks,
@@ -147,10 +149,15 @@ impl<'a> Look<'a> {
 
     /// Finds out which of those that have moved are done, and which have failed.
     fn judge(&mut self, order: &Order<'_>) {
+        let (up, down): (Vec<_>, Vec<_>) =
+            self.members().into_iter().partition(|(_, seen, _)| seen.is_up());
+        for (key, seen, _) in up.into_iter().filter(|(.., state)| *state == Moving) {
+            self.watch(key, seen, false);
+        }
         let states = &self.result.progress.states;
         // Flux holds a release while a dependency is not Ready, which is not its fault.
         let queued = order.first_open(|key| !self.is_reversed && states.get(key) == Some(&Moving));
-        for (key, seen, state) in self.members() {
+        for (key, seen, state) in down {
             let failure = match (state, &seen.uptake) {
                 (Done, Uptake::Failed(cause)) => Some(cause.clone()),
                 (Moving, _) => self.watch(key, seen, queued.contains_key(key)),
@@ -185,7 +192,8 @@ impl<'a> Look<'a> {
             return None;
         }
         clock.ready_since = None;
-        if seen.is_paused || is_queued {
+        let is_held = seen.is_paused || is_queued;
+        if std::mem::replace(&mut clock.was_held, is_held) || is_held {
             clock.since = now;
         }
         // The time that it may have spent soaking does not count.
@@ -198,6 +206,7 @@ impl<'a> Look<'a> {
                 let time = SignedDuration::try_from(timeout).unwrap_or_default();
                 Some(format!("{key} is not Ready after {time:#}"))
             }
+            _ if is_held => None,
             _ => {
                 self.wake_at(deadline);
                 None
@@ -208,11 +217,12 @@ impl<'a> Look<'a> {
     /// Lets those move whose turn it is, and notes why the others wait.
     fn start(&mut self, order: &Order<'a>) {
         let (members, states) = (self.members(), &self.result.progress.states);
-        let is_down = |key: &Key| self.observed.get(key).is_some_and(|it| it.uptake != Uptake::Up);
+        let is_down = |key: &Key| self.observed.get(key).is_some_and(|it| !it.is_up());
         let open = order.first_open(|key| {
             states.get(key).is_some_and(|state| *state != Done)
                 || (!self.is_reversed && is_down(key))
         });
+        let needed = order.first_open(|key| self.is_reversed && states.get(key) == Some(&Moving));
         let unfinished = members.iter().filter(|(.., state)| *state != Done);
         let lowest_wave = unfinished.map(|(key, ..)| (order.wave(key), *key)).min();
         let moving = || members.iter().filter(|(.., state)| *state == Moving);
@@ -232,6 +242,11 @@ impl<'a> Look<'a> {
             let lower = lowest_wave.filter(|(wave, _)| *wave < order.wave(key));
             let why = match (open.get(key), lower, in_doubt) {
                 _ if is_halted => "the rollout is halted".into(),
+                // Flux would not take its dependant back while it is down, so neither would ever go.
+                _ if needed.contains_key(key) && seen.uptake != Uptake::Up => {
+                    self.set_moving(key, seen);
+                    continue;
+                }
                 (Some(other), ..) if self.result.progress.states.contains_key(other) => {
                     format!("it waits for {}", other.name())
                 }
@@ -257,14 +272,20 @@ impl<'a> Look<'a> {
     fn set_moving(&mut self, key: &Key, seen: &Observation) {
         self.result.progress.states.insert(key.clone(), Moving);
         self.wind_clock(key, seen.has_failed());
+        self.wake_at(self.now + self.settings.timeout);
     }
 
     fn wind_clock(&mut self, key: &Key, has_old_failure: bool) {
         let (entry, since) = (self.digest(key), self.now);
-        let clock =
-            Clock { entry, since, ready_since: None, has_been_ready: false, has_old_failure };
+        let clock = Clock {
+            entry,
+            since,
+            ready_since: None,
+            has_been_ready: false,
+            was_held: false,
+            has_old_failure,
+        };
         self.clocks.insert(key.clone(), clock);
-        self.wake_at(since + self.settings.timeout);
     }
 
     fn digest(&self, key: &Key) -> Digest {

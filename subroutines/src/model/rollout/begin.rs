@@ -41,18 +41,29 @@ pub(crate) fn begin(
             .chain(earlier.with_state(Failed).cloned()),
     );
 
-    let mut members = BTreeMap::new();
+    let earlier_record = in_force.and_then(|it| it.rollout.as_ref());
+    let (mut members, mut broken) = (BTreeMap::new(), Vec::new());
     for (key, new) in content.components.iter().filter(|(_, it)| !it.is_disabled) {
         let old =
             running.and_then(|it| it.content.components.get(key)).filter(|it| !it.is_disabled);
-        let former = in_force.and_then(|it| it.rollout.as_ref()?.members.get(key));
-        let was_new = former.is_some_and(|it| it.is_new) && earlier.states.contains_key(key);
-        let (is_new, mut before) = (old.is_none() || was_new, None);
-        let state = if old.is_some_and(|old| has_same_objects(old, new)) {
-            match earlier.states.get(key) {
-                Some(state @ (Moving | Done)) if !is_reversed => *state,
-                _ => continue,
+        let earlier_state = earlier.states.get(key).copied();
+        let is_unchanged = old.is_some_and(|old| has_same_objects(old, new));
+        // A change to one that has come up is an upgrade, also while the others are being installed.
+        let is_still_new =
+            earlier_record.and_then(|it| it.members.get(key)).is_some_and(|it| it.is_new)
+                && earlier_state.is_some_and(|state| state != Done || is_unchanged);
+        let (is_new, mut before) = (old.is_none() || is_still_new, None);
+        let state = if is_unchanged {
+            let Some(state @ (Moving | Done)) = earlier_state.filter(|_| !is_reversed) else {
+                continue;
+            };
+            // In an install it may be long past its timeout.
+            let may_be_stuck =
+                state == Moving && earlier_record.is_some_and(|it| only_installs(&it.members));
+            if may_be_stuck || urgent.contains(key) {
+                broken.push(key);
             }
+            state
         } else if !settings.is_ordered
             || urgent.contains(key)
             // What goes back may need it.
@@ -68,6 +79,10 @@ pub(crate) fn begin(
         };
         members.insert(key.clone(), Member { state, before, is_new });
     }
+    // What was broken before, and does not change, must not halt this rollout.
+    if !only_installs(&members) {
+        members.retain(|key, _| !broken.contains(&key));
+    }
     let keeps_any = members.values().any(|member| member.before.is_some());
     (!members.is_empty()).then(|| RolloutRecord {
         members,
@@ -75,6 +90,11 @@ pub(crate) fn begin(
         is_reversed,
         retry: RetryRequest::of(mesh).map(|it| it.token().to_owned()).unwrap_or_default(),
     })
+}
+
+/// Such a rollout does not halt: what a component fails for is often still to come.
+pub(super) fn only_installs(members: &BTreeMap<Key, Member>) -> bool {
+    members.values().all(|member| member.is_new)
 }
 
 pub(super) fn has_same_objects(old: &Component, new: &Component) -> bool {

@@ -43,6 +43,8 @@ struct Run {
     new: Revision,
     progress: RolloutProgress,
     uptakes: BTreeMap<Key, Uptake>,
+    paused: BTreeSet<Key>,
+    unwritten: BTreeSet<Key>,
     clocks: Clocks,
     now: Instant,
 }
@@ -78,6 +80,8 @@ impl Run {
             new,
             progress,
             uptakes: BTreeMap::new(),
+            paused: BTreeSet::new(),
+            unwritten: BTreeSet::new(),
             clocks: Clocks::default(),
             now: Instant::now(),
         }
@@ -88,9 +92,17 @@ impl Run {
         let observe = |key: &Key| {
             let (uptake, is_written) = (
                 self.uptakes.get(key).cloned().unwrap_or(Uptake::Up),
-                self.progress.states.get(key) != Some(&Waiting),
+                self.progress.states.get(key) != Some(&Waiting) && !self.unwritten.contains(key),
             );
-            (key.clone(), Observation { uptake, is_written, is_paused: false, is_refused: false })
+            (
+                key.clone(),
+                Observation {
+                    uptake,
+                    is_written,
+                    is_paused: self.paused.contains(key),
+                    is_refused: false,
+                },
+            )
         };
         let observed = self.new.content.components.keys().map(observe).collect();
         let (settings, retry) =
@@ -111,6 +123,25 @@ impl Run {
         }
         self.progress = next;
         self
+    }
+
+    /// A revision with `content` takes over where this one has got to.
+    fn supersede(&mut self, content: Content) -> &mut Self {
+        let mut secret = self.new.to_secret(&key("mesh")).unwrap().value();
+        secret["metadata"]["annotations"][PROGRESS_ANNOTATION] =
+            self.progress.to_annotation().into();
+        let (history, mut next) =
+            (history(&key("mesh"), [secret]), revision(self.new.number + 1, content));
+        next.rollout = begin(
+            &self.mesh,
+            (Some(&self.new), &history),
+            &next.content,
+            false,
+            &Default::default(),
+        );
+        self.progress = RolloutProgress::of(&next, &history).unwrap();
+        self.old = std::mem::replace(&mut self.new, next);
+        self.look()
     }
 
     fn set(&mut self, name: &str, uptake: Uptake) -> &mut Self {
@@ -195,6 +226,41 @@ fn a_failure_in_a_first_install_holds_only_its_dependants() {
     let mut run =
         Run::between(Content::default(), content("a b a2:a b2:b", "", json!({})), json!({}), false);
     assert_eq!(run.look().fail("a").up("b").after(3600).names(Moving), "a b2");
+}
+
+#[test]
+fn what_never_came_up_in_the_install_does_not_halt_the_next_rollout() {
+    let version = |changed| content("stuck db web:db", changed, json!({}));
+    let mut run = Run::between(Content::default(), version(""), json!({}), false);
+    run.look().up("db").up("web").after(3600).supersede(version("db web"));
+    assert_eq!(run.fail("stuck").up("db").names(Moving), "web");
+    // These two had come up, so this is an upgrade.
+    assert_eq!(run.fail("web").names(Failed), "web");
+}
+
+#[test]
+fn a_dependency_whose_change_never_arrived_holds_its_dependants() {
+    let mut run = Run::new("db web:db", "web", json!({}));
+    run.unwritten.insert(key("db"));
+    assert_eq!(run.look().names(Waiting), "web");
+    run.unwritten.clear();
+    assert_eq!(run.look().names(Moving), "web");
+}
+
+#[test]
+fn the_timeout_starts_again_when_a_pause_ends() {
+    let mut run = Run::new("db", "*", json!({"timeout": "10m"}));
+    run.look().paused.insert(key("db"));
+    run.look().paused.clear();
+    assert_eq!(run.after(3600).after(599).names(Moving), "db");
+    assert_eq!(run.after(1).names(Failed), "db");
+}
+
+#[test]
+fn a_rollback_takes_a_dependency_that_is_down_along_with_its_dependant() {
+    let [old, new] = ["*", ""].map(|changed| content("db api:db web:api", changed, json!({})));
+    let mut run = Run::between(old, new, json!({}), true);
+    assert_eq!(run.look().set("api", Uptake::Progressing).names(Moving), "api web");
 }
 
 #[test]

@@ -176,9 +176,20 @@ impl Planner<'_> {
             *self.debouncer = None;
             *self.cache = RenderCache::default();
         }
-        automatic_rollback::record(self.env, &mut self.revisions, self.progress).await?;
-        let input = blueprint.and_also(resolutions);
+        // A rollback that cannot be recorded must not keep a fix from being written.
+        let undone = automatic_rollback::record(self.env, &mut self.revisions, self.progress).await;
+        let next = self.revisions.next_number();
+        let outcome = self.follow_input(blueprint.and_also(resolutions)).await;
+        if let Some(blocked) = undone.err().filter(|_| self.revisions.next_number() == next) {
+            Blocked::any_of([blocked].into_iter().chain(outcome.as_ref().err().cloned()))?;
+        }
+        outcome
+    }
 
+    async fn follow_input(
+        &mut self,
+        input: Needed<'_, (&Arc<Blueprint>, &Resolutions)>,
+    ) -> Outcome {
         if let Some(number) = self.env.mesh.spec.rollback_to {
             // Versions keep coming in meanwhile, so that removing the field makes one revision.
             let resolved = input.ok().map(|(it, resolutions)| self.take_versions(it, resolutions));

@@ -1,5 +1,7 @@
 //! Acts on the retry annotation: asks Flux or Argo CD to try the failed releases again.
 
+use std::collections::BTreeSet;
+
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::observe;
 use crate::controllers::platform_mesh::revisions::InForce;
@@ -31,26 +33,26 @@ pub(crate) async fn run(
     Some(request)
 }
 
-/// Asks for whatever has failed: the release, or else its source.
+/// Asks for whatever has failed: the release, or else its source and its HelmChart.
 async fn ask(env: &Env<'_>, target: &ObjectRef, token: &str) -> Result<(), Blocked> {
     let Some(health) = observe::health(env, target).await?.filter(|it| it.has_failed()) else {
         return Ok(());
     };
     let Some(live) = env.get(target).await? else { return Ok(()) };
-    let (kind, live, request) =
-        match release::source_of(target.kind, &live).filter(|_| health.object != *target) {
-            Some(source) => {
-                let Some(live) = env.get(&source).await? else { return Ok(()) };
-                (source.kind, live.clone(), flux::retry_request(&live, token))
-            }
-            None => (
-                target.kind,
-                live.clone(),
-                release::find(target.kind).and_then(|it| (it.retry)(&live, token)),
-            ),
-        };
-    match request {
-        Some(request) => env.applier.ask_controller(&env.context.infra, kind, &live, request).await,
-        None => Ok(()),
+    let (applier, infra) = (env.applier, &env.context.infra);
+    let Some(source) = release::source_of(target.kind, &live).filter(|_| health.object != *target)
+    else {
+        if let Some(request) = release::find(target.kind).and_then(|it| (it.retry)(&live, token)) {
+            applier.ask_controller(infra, target.kind, &live, request).await?;
+        }
+        return Ok(());
+    };
+    for object in BTreeSet::from([&source, &health.object]) {
+        if let Some(live) = env.get(object).await?
+            && let Some(request) = flux::retry_request(&live, token)
+        {
+            applier.ask_controller(infra, object.kind, &live, request).await?;
+        }
     }
+    Ok(())
 }

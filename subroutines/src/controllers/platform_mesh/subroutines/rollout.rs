@@ -34,6 +34,8 @@ pub(crate) struct RolloutOutput {
     pub states: BTreeMap<Key, RolloutState>,
     /// Says that it is halted, and stays so until someone acts.
     pub stalled: Option<Blocked>,
+    /// A soak time or a timeout is running, so it will go on or halt by itself.
+    pub is_active: bool,
 }
 
 #[derive(Default)]
@@ -52,8 +54,13 @@ pub(crate) async fn run(
     let (revision, mut in_force) = (in_force.revision.clone(), in_force.clone());
     let (Some(record), Some((before, secret))) = (&revision.rollout, in_force.rollout.take())
     else {
-        let output =
-            RolloutOutput { in_force, status: None, states: BTreeMap::new(), stalled: None };
+        let output = RolloutOutput {
+            in_force,
+            status: None,
+            states: BTreeMap::new(),
+            stalled: None,
+            is_active: false,
+        };
         return Finished { output, outcome: Ok(chain::Done::default()) };
     };
     let (look, trouble) = match look(env, (&revision, record), (&before, &secret), retry, memory)
@@ -92,10 +99,11 @@ pub(crate) async fn run(
     let message = undone.map_or(&progress.failure, |failed| &failed.message).clone();
     let status = Some(RolloutStatus { revision: revision.number, phase, message });
     in_force.revision = progress.running(&revision).map_or(revision.clone(), Arc::new);
+    let is_active = look.due.is_some() && !progress.is_halted();
     in_force.rollout = Some((look.progress, secret));
     let outcome =
         Blocked::any_of(trouble.into_iter().chain(blocked)).map(|()| chain::Done::default());
-    Finished { output: RolloutOutput { in_force, status, states, stalled }, outcome }
+    Finished { output: RolloutOutput { in_force, status, states, stalled, is_active }, outcome }
 }
 
 /// Keeps for the next pass what only the later subroutines find out.
@@ -130,15 +138,15 @@ async fn look(
 
     let mut observed = BTreeMap::new();
     for (key, component) in revision.content.components.iter().filter(|(_, it)| !it.is_disabled) {
-        let mut seen = observe_release(env, component).await?;
+        // Writing an object that cannot be read gives the error, and the others need not wait for it.
+        let unknown = Observation {
+            uptake: Uptake::Progressing,
+            is_written: false,
+            is_paused: false,
+            is_refused: false,
+        };
+        let mut seen = observe_component(env, key, component, before).await.unwrap_or(unknown);
         seen.is_refused = memory.refused.contains(key);
-        match before.states.get(key) {
-            Some(Waiting) if before.is_stored => seen.is_written = false,
-            Some(state @ (Waiting | Moving | Failed)) => {
-                check_written(env, component, *state, &mut seen).await?
-            }
-            _ => {}
-        }
         observed.insert(key.clone(), seen);
     }
     // In a rollback that has not failed, a request is meant for the revision that was undone.
@@ -160,6 +168,36 @@ async fn look(
         env.applier.set_annotation(&env.context.runtime, Kind::SECRET, secret, annotation).await?;
     }
     Ok(look)
+}
+
+async fn observe_component(
+    env: &Env<'_>,
+    key: &Key,
+    component: &Component,
+    progress: &RolloutProgress,
+) -> Result<Observation, Blocked> {
+    let mut seen = observe_release(env, component).await?;
+    match progress.states.get(key) {
+        Some(Waiting) if progress.is_stored => seen.is_written = false,
+        Some(state @ (Waiting | Moving | Failed)) => {
+            check_written(env, component, *state, &mut seen).await?
+        }
+        Some(_) => {}
+        None => seen.is_written = has_ever_been_written(env, component).await?,
+    }
+    Ok(seen)
+}
+
+/// A change of an earlier revision may never have arrived. Drift does not count.
+async fn has_ever_been_written(env: &Env<'_>, component: &Component) -> Result<bool, Blocked> {
+    for object in component.objects() {
+        if !env.get(object.target()).await?.is_some_and(|live| object.was_written_to(&live))
+            && env.applier.pending_write(&env.context.infra, object).await?.is_some()
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 async fn observe_release(env: &Env<'_>, component: &Component) -> Result<Observation, Blocked> {
