@@ -29,6 +29,8 @@ async fn take_over(
     stage.operator.terminate().await?;
     stage.operator = platform.plane().operator().args(["--settle-time=2s"]).start().await?;
     stage.mesh.until(PLATFORM_MESH, NAME, "/status/lastReadyRevision", Some(json!(2))).await?;
+    // The previous release stored no platform version, so that comes after the settle time.
+    stage.mesh.until(PLATFORM_MESH, NAME, "/status/version", Some("0.1.0".into())).await?;
     stage.assert_settled().await?;
     stage.assert_runs("1.0.0", "1.0.0", "hello").await?;
     Ok(stage)

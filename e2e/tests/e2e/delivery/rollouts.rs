@@ -181,6 +181,10 @@ async fn retry_brings_up_a_release_and_resumes_the_rollout(
         ))
         .await?;
     stage.given_up(&["oci"]).await?;
+    stage
+        .mesh
+        .until(PLATFORM_MESH, NAME, "/status/components/1/rollout", Some("Done".into()))
+        .await?;
 
     let cli = stage.command_line().await?;
     let status = cli.run("status").await?.stdout;

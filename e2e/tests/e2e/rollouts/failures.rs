@@ -170,7 +170,7 @@ async fn a_release_that_cannot_be_read_does_not_hold_the_others() -> Result<()> 
     ];
     let platform = Platform::with_crds(Crds::Only(no_kustomizations)).await?;
     let (mesh, _operator) = start(&platform, json!({})).await?;
-    let manifests = json!({"enabled": true, "name": "manifests", "ocmResourceName": "manifests", "kustomization": {"path": "manifests"}});
+    let manifests = json!({"enabled": true, "name": "manifests", "ocmResourceName": "manifests", "kustomization": {"interval": "1m", "path": "manifests"}});
     let content = Content::Manifests { namespace: mesh.namespace.clone() };
     let mut artifacts =
         vec![Artifact::new(&["manifests"], "manifests", "manifests", "2.0.0", content)];
