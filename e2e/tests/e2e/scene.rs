@@ -271,6 +271,13 @@ impl<'a, C: Controllers> Mesh<'a, C> {
             if let Some(spec) = parts[4].as_object_mut() {
                 spec.remove("storageNamespace");
             }
+            // `retry` leaves these behind, as `flux reconcile` does.
+            if let Some(annotations) = parts[3].as_object_mut() {
+                annotations.retain(|key, _| !key.starts_with("reconcile.fluxcd.io/"));
+                if annotations.is_empty() {
+                    parts[3] = Value::Null;
+                }
+            }
             let text = parts.to_string().replace(&format!("\"{}\"", self.namespace), "\"here\"");
             serde_json::from_str(&text.replace(&format!("{}-other", self.namespace), "there"))
         };
