@@ -250,7 +250,7 @@ impl Script {
         if artifact.content != Content::Image {
             let access = &status["resource"]["access"];
             let digest = text(access, "/imageReference").rsplit('@').next().unwrap_or_default();
-            for revision in [version, text(access, "/commit"), digest] {
+            for revision in [text(access, "/commit"), digest] {
                 self.loops.catalog.add(artifact, revision);
             }
         }

@@ -273,7 +273,8 @@ impl<'a, C: Controllers> Mesh<'a, C> {
             }
             // `retry` leaves these behind, as `flux reconcile` does.
             if let Some(annotations) = parts[3].as_object_mut() {
-                annotations.retain(|key, _| !key.starts_with("reconcile.fluxcd.io/"));
+                annotations.remove("reconcile.fluxcd.io/requestedAt");
+                annotations.remove("reconcile.fluxcd.io/resetAt");
                 if annotations.is_empty() {
                     parts[3] = Value::Null;
                 }

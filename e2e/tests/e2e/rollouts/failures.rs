@@ -172,15 +172,9 @@ async fn a_release_that_cannot_be_read_does_not_hold_the_others() -> Result<()> 
     let (mesh, _operator) = start(&platform, json!({})).await?;
     let manifests = json!({"enabled": true, "name": "manifests", "ocmResourceName": "manifests", "kustomization": {"interval": "1m", "path": "manifests"}});
     let content = Content::Manifests { namespace: mesh.namespace.clone() };
-    let mut artifacts =
-        vec![Artifact::new(&["manifests"], "manifests", "manifests", "2.0.0", content)];
-    artifacts.extend(
-        SERVICES
-            .map(|it| [Artifact::chart(it, Source::Oci, "2.0.0"), Artifact::image(it, "2.0.0")])
-            .into_iter()
-            .flatten(),
-    );
-    platform.publish(&mesh.namespace, "2.0.0", &artifacts).await?;
+    let mut all = artifacts("2.0.0", "");
+    all.push(Artifact::new(&["manifests"], "manifests", "manifests", "2.0.0", content));
+    platform.publish(&mesh.namespace, "2.0.0", &all).await?;
     mesh.patch_spec(json!({"infraValues": {"gatewayApi": manifests}})).await?;
     mesh.condition("HelmReleaseSubroutine", "Stopped", "Kustomization").await?;
 

@@ -36,13 +36,17 @@ async fn start(platform: &Platform, mut settings: Value) -> Result<(Mesh<'_>, Op
 }
 
 /// Every chart and image at `version`. The chart of the service `broken` is refused.
-pub async fn publish(mesh: &Mesh<'_>, version: &str, broken: &str) -> Result<()> {
+fn artifacts(version: &str, broken: &str) -> Vec<Artifact> {
     let of_service = |name| {
         let chart =
             Artifact { is_broken: name == broken, ..Artifact::chart(name, Source::Oci, version) };
         [chart, Artifact::image(name, version)]
     };
-    mesh.platform.publish(&mesh.namespace, version, SERVICES.map(of_service).as_flattened()).await
+    SERVICES.into_iter().flat_map(of_service).collect()
+}
+
+pub async fn publish(mesh: &Mesh<'_>, version: &str, broken: &str) -> Result<()> {
+    mesh.platform.publish(&mesh.namespace, version, &artifacts(version, broken)).await
 }
 
 /// Waits until the members of the rollout are as `expected`, which is written like `api=Moving db=Done`.

@@ -9,7 +9,6 @@ use crate::model::controls::RolloutSettings;
 use crate::model::rollout;
 use crate::object::Key;
 use crate::runtime::Blocked;
-use crate::runtime::cluster::{Failure, Fault};
 
 /// Records it if it is due, and something can go back. It needs no valid input.
 pub(super) async fn record(
@@ -38,10 +37,7 @@ pub(super) async fn record(
 async fn not_yet_removed(env: &Env<'_>, revision: &Revision) -> Result<BTreeSet<Key>, Blocked> {
     let mut found = BTreeSet::new();
     for entry in revision.retired.iter().filter(|entry| entry.object.kind.is_release()) {
-        let live = match env.get(&entry.object).await {
-            Err(Failure { fault: Fault::NotInstalled, .. }) => None,
-            found => found?,
-        };
+        let live = env.get_if_installed(&entry.object).await?;
         if live.is_some_and(|live| entry.is(&live, revision.created) && !live.deleting)
             && !revision.content.components.values().any(|it| it.replaces(entry))
         {

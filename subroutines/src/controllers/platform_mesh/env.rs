@@ -8,10 +8,10 @@ use platform_mesh_api::PlatformMesh;
 use super::components::ComponentStates;
 use crate::controllers::Context;
 use crate::kcp::{KcpMemory, KcpPass, Session};
-use crate::object::{Key, Live, ObjectRef};
+use crate::object::{DesiredObject, Key, Live, ObjectRef};
 use crate::runtime::Blocked;
-use crate::runtime::apply::Applier;
-use crate::runtime::cluster::Failure;
+use crate::runtime::apply::{Applier, PendingWrite};
+use crate::runtime::cluster::{Failure, Fault};
 
 pub(crate) struct Env<'a> {
     pub context: &'a Context,
@@ -33,6 +33,26 @@ impl<'a> Env<'a> {
     /// Reads a Resource, source or release. The next pass starts when it changes.
     pub async fn get(&self, target: &ObjectRef) -> Result<Option<Arc<Live>>, Failure> {
         self.applier.reader.get(self.context.home_of(target.kind), target).await
+    }
+
+    /// The same, where a kind whose CRD is not installed has no objects.
+    pub async fn get_if_installed(&self, target: &ObjectRef) -> Result<Option<Arc<Live>>, Failure> {
+        match self.get(target).await {
+            Err(Failure { fault: Fault::NotInstalled, .. }) => Ok(None),
+            found => found,
+        }
+    }
+
+    /// The write that would bring a source or release to `live` for the first time. Drift does not count.
+    pub async fn pending_change(
+        &self,
+        desired: &DesiredObject,
+        live: &Live,
+    ) -> Result<Option<PendingWrite>, Blocked> {
+        if desired.was_written_to(live) {
+            return Ok(None);
+        }
+        self.applier.pending_write(&self.context.infra, desired).await
     }
 
     /// Starts a pass at that time at the latest, for what no watch tells.

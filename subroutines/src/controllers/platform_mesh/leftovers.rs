@@ -14,7 +14,7 @@ use crate::model::release::Deletion;
 use crate::model::revision::{fields_to_reclaim, impacts};
 use crate::object::{DesiredObject, Key, ObjectRef};
 use crate::runtime::Blocked;
-use crate::runtime::cluster::{Failure, Fault};
+use crate::runtime::cluster::Failure;
 
 #[derive(Default)]
 pub(super) struct Leftovers {
@@ -75,11 +75,7 @@ pub(super) async fn with_uids(
     let mut bound = Vec::new();
     for entry in retired {
         let (target, kind) = (&entry.object, entry.object.kind);
-        let live = match env.get(target).await {
-            Err(Failure { fault: Fault::NotInstalled, .. }) => None,
-            found => found?,
-        };
-        let Some(live) = live else { continue };
+        let Some(live) = env.get_if_installed(target).await? else { continue };
         let is_ours = owner_of_listed(env, kind, &live) == Owner::Us;
         bound.push(Retired {
             uid: Some(if is_ours { live.uid.clone() } else { String::new() }),
@@ -93,11 +89,11 @@ pub(super) async fn with_uids(
 async fn outstanding(env: &Env<'_>, old: &Revision, next: &Content) -> Vec<Retired> {
     let mut outstanding = Vec::new();
     for entry in old.retired.iter().filter(|entry| next.object(&entry.object).is_none()) {
-        match env.get(&entry.object).await {
+        match env.get_if_installed(&entry.object).await {
             Ok(Some(live)) if entry.is(&live, old.created) => {
                 outstanding.push(Retired { uid: Some(live.uid.clone()), ..entry.clone() });
             }
-            Ok(_) | Err(Failure { fault: Fault::NotInstalled, .. }) => {}
+            Ok(_) => {}
             // When it cannot be read, it stays on record.
             Err(_) => outstanding.push(entry.clone()),
         }

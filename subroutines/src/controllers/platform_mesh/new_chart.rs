@@ -77,10 +77,7 @@ pub(super) async fn check_has_arrived(
     };
     if !is_suspended {
         // Drift is repaired at once.
-        if release.was_written_to(live) {
-            return Ok(());
-        }
-        let pending = env.applier.pending_write(&env.context.infra, release).await?;
+        let pending = env.pending_change(release, live).await?;
         if !pending.is_some_and(|it| it.touches(&["spec"])) {
             return Ok(());
         }
@@ -115,9 +112,6 @@ async fn names_another_chart(
     source: &DesiredObject,
     live: &Live,
 ) -> Result<bool, Blocked> {
-    if source.was_written_to(live) {
-        return Ok(false);
-    }
-    let pending = env.applier.pending_write(&env.context.infra, source).await?;
+    let pending = env.pending_change(source, live).await?;
     Ok(pending.is_some_and(|it| it.touches(&["spec", "url"]) || it.touches(&["spec", "ref"])))
 }

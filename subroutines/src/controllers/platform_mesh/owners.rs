@@ -7,7 +7,7 @@ use crate::model::owner::{Claimant, ExistingObjects, Owner};
 use crate::model::revision::{Assessment, History};
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
-use crate::runtime::cluster::{Failure, Fault, Scope};
+use crate::runtime::cluster::{Failure, Scope};
 
 /// Each with what its subroutine says about it.
 pub(super) type ContestedObjects = Vec<(ObjectRef, Blocked)>;
@@ -46,8 +46,8 @@ pub(super) async fn existing_objects(
 ) -> Result<(ExistingObjects, ContestedObjects), Failure> {
     let (mut existing, mut unreadable) = (ExistingObjects::default(), Vec::new());
     for target in change.additions() {
-        match env.get(target).await {
-            Ok(None) | Err(Failure { fault: Fault::NotInstalled, .. }) => {}
+        match env.get_if_installed(target).await {
+            Ok(None) => {}
             Ok(Some(live)) => {
                 existing.add(change, target.kind, &live, &owner_of(env, target.kind, &live).await?)
             }

@@ -13,6 +13,7 @@ mod token;
 mod writer;
 
 pub(crate) use applier::{Applied, Applier, Mode, WritePolicy};
+pub(crate) use delta::PendingWrite;
 pub(crate) use events::Event;
 
 /// How many writes one pass has in flight.

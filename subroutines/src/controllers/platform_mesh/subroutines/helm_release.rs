@@ -21,7 +21,6 @@ use crate::model::release;
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::Finished;
-use crate::runtime::cluster::{Failure, Fault};
 
 /// What stood in the way of sources and releases.
 #[derive(Default)]
@@ -143,9 +142,8 @@ async fn write(env: &Env<'_>, releases: &[(&Key, DesiredObject)], delivery: &mut
 async fn leaving<'a>(env: &Env<'_>, revision: &'a Revision) -> Vec<&'a Retired> {
     let mut leaving = Vec::new();
     for entry in revision.retired.iter().filter(|entry| entry.object.kind.is_release()) {
-        match env.get(&entry.object).await {
+        match env.get_if_installed(&entry.object).await {
             Ok(live) if live.as_ref().is_none_or(|live| !entry.is(live, revision.created)) => {}
-            Err(Failure { fault: Fault::NotInstalled, .. }) => {}
             _ => leaving.push(entry),
         }
     }

@@ -191,8 +191,8 @@ async fn observe_component(
 /// A change of an earlier revision may never have arrived. Drift does not count.
 async fn has_ever_been_written(env: &Env<'_>, component: &Component) -> Result<bool, Blocked> {
     for object in component.objects() {
-        if !env.get(object.target()).await?.is_some_and(|live| object.was_written_to(&live))
-            && env.applier.pending_write(&env.context.infra, object).await?.is_some()
+        if let Some(live) = env.get(object.target()).await?
+            && env.pending_change(object, &live).await?.is_some()
         {
             return Ok(false);
         }
