@@ -48,6 +48,9 @@ pub struct ProviderConnection {
     /// which needs `path` and either `endpointSliceName` or `apiExportNames`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub admin_auth: bool,
+    /// When true, a scoped token may only get, list and watch. It cannot go with `adminAuth`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
     /// When true, the server is kcp's public address and not the front proxy's Service.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub external: bool,

@@ -92,6 +92,14 @@ pub struct PlatformMeshSpec {
     /// `Delete` uninstalls it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
+    /// Not supported, and makes the input invalid. Newer Go operators choose the services with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "free_form")]
+    pub services: Option<Value>,
+    /// Not supported, and makes the input invalid. Newer Go operators set up OIDC with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "free_form")]
+    pub authentication: Option<Value>,
 }
 
 pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
@@ -136,6 +144,9 @@ pub struct Exposure {
     /// The URL scheme. Default: `https`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<String>,
+    /// The template variable `traefikClusterIP`. Default: `--gateway-service-cluster-ip`.
+    #[serde(rename = "traefikClusterIP", skip_serializing_if = "Option::is_none")]
+    pub traefik_cluster_ip: Option<String>,
 }
 
 impl Exposure {
@@ -152,6 +163,11 @@ impl Exposure {
     /// The scheme, or its default.
     pub fn protocol(&self) -> &str {
         given(&self.protocol).unwrap_or("https")
+    }
+
+    /// The address of Traefik's Service, if one is given.
+    pub fn traefik_cluster_ip(&self) -> Option<&str> {
+        given(&self.traefik_cluster_ip)
     }
 
     /// `<domain>:<port>`, or the domain alone if the port is one of `implied_ports`.

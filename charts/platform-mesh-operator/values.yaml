@@ -40,6 +40,10 @@ tracing:
 idp:
   registrationAllowed: false
 
+jwt:
+  # The claim of an OIDC token that names its user. The kcp manifests read it as userClaim.
+  userIdClaim: email
+
 istio:
   # Asks for a sidecar, and makes the operator wait for Istio.
   enabled: false
@@ -47,7 +51,8 @@ istio:
 kcpManifests:
   # A volume source whose content has the folders kcp/ and features/. Empty: those of the image.
   volume: {}
-  # The folder of that volume that holds them.
+  # The folder of that volume that holds them. With this, the kubelet never updates a ConfigMap or a
+  # projected volume, so a change needs a new Pod.
   subPath: ""
 
 # The PlatformMesh, its profile and the OCM Resources are on another cluster.
@@ -68,7 +73,8 @@ remoteInfra:
   secretKey: kubeconfig
 
 rbac:
-  # Where kcp runs, if not beside the operator. The operator restarts its Pods when a CA changes.
+  # Where kcp runs. The operator restarts its Pods when a CA changes. Default: platform-mesh-system,
+  # which gets the Role for that only if Helm can see that it exists.
   kcpNamespace: ""
   # Further rules of the ClusterRole. Each kind in spec.wait needs get, list and watch.
   extraRules: []

@@ -39,6 +39,11 @@ impl Crds {
     }
 }
 
+/// The operator's own.
+pub(crate) fn own() -> Result<Vec<Value>> {
+    Ok(platform_mesh_api::crds().iter().map(serde_json::to_value).collect::<Result<_, _>>()?)
+}
+
 /// Every CRD in these folders of the reference data.
 pub(crate) fn real(folders: &[&str]) -> Result<Vec<Value>> {
     let mut crds = Vec::new();

@@ -90,6 +90,13 @@ pub fn respond(code: u16, body: impl Into<Bytes>) -> Response<Body> {
     response
 }
 
+pub fn respond_json(code: u16, body: &Value) -> Response<Body> {
+    let mut response = respond(code, body.to_string());
+    let json = header::HeaderValue::from_static("application/json");
+    response.headers_mut().insert(header::CONTENT_TYPE, json);
+    response
+}
+
 /// A `Status` object, as the API server words a failure.
 pub fn failure(code: u16, message: &str) -> Value {
     let reason = match code {
@@ -105,11 +112,9 @@ pub fn failure(code: u16, message: &str) -> Value {
 }
 
 pub fn refuse(code: u16, message: &str) -> Response<Body> {
-    let mut response = respond(code, failure(code, message).to_string());
-    let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+    let mut response = respond_json(code, &failure(code, message));
     if code == 429 {
-        headers.insert(header::RETRY_AFTER, 1.into());
+        response.headers_mut().insert(header::RETRY_AFTER, 1.into());
     }
     response
 }

@@ -26,6 +26,8 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub const PLATFORM_MESH: Kind =
     Kind::new("core.platform-mesh.io/v1alpha1", "PlatformMesh", "platformmeshes");
+pub const MANAGED_PROVIDER: Kind =
+    Kind::new("providers.platform-mesh.io/v1alpha1", "ManagedProvider", "managedproviders");
 pub const RESOURCE: Kind = Kind::new(OCM, "Resource", "resources");
 pub const OCM_REPOSITORY: Kind = Kind::new(OCM, "Repository", "repositories");
 pub const OCM_COMPONENT: Kind = Kind::new(OCM, "Component", "components");

@@ -32,10 +32,10 @@ impl Platform {
         Self::with_crds(Crds::Small).await
     }
 
-    /// Starts a platform with these CRDs and the PlatformMesh's.
+    /// Starts a platform with these CRDs and the operator's own.
     pub async fn with_crds(crds: Crds) -> Result<Self> {
         let mut crds = crds.objects()?;
-        crds.push(serde_json::to_value(platform_mesh_api::crd())?);
+        crds.extend(crate::crds::own()?);
         let plane = ControlPlane::start().await?;
         plane.admin.install_crds(&crds).await?;
         Ok(Self::on(plane))

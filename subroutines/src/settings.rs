@@ -9,6 +9,9 @@ use crate::object::Live;
 
 const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
 
+/// The default of `--user-claim`.
+pub const USER_CLAIM: &str = "email";
+
 /// The flags that subroutines read. The defaults are the flags' defaults.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {

@@ -94,6 +94,9 @@ spec:
                     - Manual
                     type: string
                 type: object
+              authentication:
+                description: Not supported, and makes the input invalid. Newer Go operators set up OIDC with it.
+                x-kubernetes-preserve-unknown-fields: true
               deletionPolicy:
                 description: What deleting the PlatformMesh does.
                 enum:
@@ -112,6 +115,9 @@ spec:
                     type: integer
                   protocol:
                     description: "The URL scheme. Default: `https`."
+                    type: string
+                  traefikClusterIP:
+                    description: "The template variable `traefikClusterIP`. Default: `--gateway-service-cluster-ip`."
                     type: string
                 type: object
               featureToggles:
@@ -189,6 +195,9 @@ spec:
                         rawPath:
                           description: "With `adminAuth`: a URL path to use in place of the workspace's."
                           type: string
+                        readOnly:
+                          description: When true, a scoped token may only get, list and watch. It cannot go with `adminAuth`.
+                          type: boolean
                         secret:
                           description: The Secret's name.
                           type: string
@@ -256,6 +265,9 @@ spec:
                         rawPath:
                           description: "With `adminAuth`: a URL path to use in place of the workspace's."
                           type: string
+                        readOnly:
+                          description: When true, a scoped token may only get, list and watch. It cannot go with `adminAuth`.
+                          type: boolean
                         secret:
                           description: The Secret's name.
                           type: string
@@ -394,6 +406,9 @@ spec:
                     description: "How long one component may take to become Ready. Default: `15m`."
                     type: string
                 type: object
+              services:
+                description: Not supported, and makes the input invalid. Newer Go operators choose the services with it.
+                x-kubernetes-preserve-unknown-fields: true
               suspend:
                 description: When true, the operator writes nothing but status and token renewals.
                 type: boolean

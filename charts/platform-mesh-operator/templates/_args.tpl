@@ -16,9 +16,10 @@
 - {{ print "--image-tag=" (include "operator.imageTag" .) | quote }}
 - --subroutines-deployment-enable-istio={{ $v.istio.enabled }}
 - --idp-registration-allowed={{ $v.idp.registrationAllowed }}
-{{- with $v.rbac.kcpNamespace }}
-- {{ print "--kcp-namespace=" . | quote }}
+{{- with ($v.jwt).userIdClaim }}
+- {{ print "--user-claim=" . | quote }}
 {{- end }}
+- {{ print "--kcp-namespace=" (include "operator.kcpNamespace" .) | quote }}
 {{- if $v.approvalPolicy.enabled }}
 - --approval-policy-installed=true
 {{- end }}

@@ -19,6 +19,10 @@ labels:
   {{- include "operator.labels" $ | fromYaml | merge (dict) (last .) | toYaml | nindent 2 }}
 {{- end }}
 
+{{- define "operator.kcpNamespace" -}}
+{{ .Values.rbac.kcpNamespace | default "platform-mesh-system" }}
+{{- end }}
+
 {{- define "operator.subjects" -}}
 subjects:
   - kind: ServiceAccount

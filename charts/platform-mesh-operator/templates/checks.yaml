@@ -6,7 +6,7 @@
   "certificates.selfSigned.enabled" (dig "certificates" "selfSigned" "enabled" false $values) }}
 {{- range $name, $isOn := $switches }}
 {{- if $isOn }}
-{{- fail (printf "%s is not supported: this chart installs only the operator, so an upgrade would delete what that value installed. Annotate those objects with helm.sh/resource-policy=keep, then remove the value." $name) }}
+{{- fail (printf "%s is not supported: this chart installs only the operator, so an upgrade would delete what that value installed. Annotate those objects with helm.sh/resource-policy=keep, then remove the value. The Go chart may also have set --kcp-front-proxy-port and --kcp-url for it: copy those from the running Deployment to extraArgs." $name) }}
 {{- end }}
 {{- end }}
 {{- if and (gt (int .Values.deployment.replicas) 1) (not .Values.operator.leaderElect) }}

@@ -1,4 +1,10 @@
-{{- range $namespace := list .Release.Namespace .Values.rbac.kcpNamespace | compact | uniq }}
+{{- $namespaces := list .Release.Namespace }}
+{{- $kcp := include "operator.kcpNamespace" . }}
+{{- /* A platform without kcp need not have the default namespace. */}}
+{{- if and (ne $kcp .Release.Namespace) (or .Values.rbac.kcpNamespace (lookup "v1" "Namespace" "" $kcp)) }}
+{{- $namespaces = append $namespaces $kcp }}
+{{- end }}
+{{- range $namespace := $namespaces }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

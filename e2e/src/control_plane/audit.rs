@@ -28,7 +28,7 @@ const IN_FLIGHT: Duration = Duration::from_secs(3);
 /// Every request but the admin's. The server writes each line before it acts on the request, so
 /// a change that can be seen is in the log.
 #[derive(Clone, Debug)]
-pub struct Audit(pub(super) PathBuf);
+pub struct Audit(PathBuf);
 
 /// A moment in the log.
 #[derive(Clone, Copy, Debug)]
@@ -89,6 +89,16 @@ impl fmt::Debug for Request {
 }
 
 impl Audit {
+    pub(crate) fn in_file(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    /// The flags that make a server write it.
+    pub(crate) fn flags(&self) -> [String; 3] {
+        let path = format!("--audit-log-path={}", self.0.display());
+        [path, "--audit-log-mode=blocking".into(), "--audit-log-maxsize=100000".into()]
+    }
+
     /// Now.
     pub fn mark(&self) -> Mark {
         Mark(fs::metadata(&self.0).map_or(0, |file| file.len()))

@@ -42,8 +42,6 @@ pub struct ControlPlane {
     port: Port,
     authority: Arc<Authority>,
     pub(crate) operator_token: String,
-    /// Signs ServiceAccount tokens.
-    pub(crate) signing_key: rcgen::KeyPair,
     etcd: Arc<Etcd>,
     /// The admin's view.
     pub admin: Cluster,
@@ -76,14 +74,14 @@ impl ControlPlane {
         let serving = authority.issue("kube-apiserver", "servers")?;
         let signing_key = pki::key()?;
         let operator_token = random_hex()?;
-        let audit = Audit(sandbox.write("audit.log", "")?);
+        let audit = Audit::in_file(sandbox.write("audit.log", "")?);
 
         let mut flags = vec![
             format!("--etcd-servers={}", etcd.url()),
             format!("--etcd-prefix=/{}", random_hex()?),
             format!("--secure-port={}", port.number()),
-            format!("--audit-log-path={}", audit.0.display()),
         ];
+        flags.extend(audit.flags());
         for (flag, content) in [
             ("tls-cert-file", serving.certificate),
             ("tls-private-key-file", serving.key),
@@ -102,8 +100,6 @@ impl ControlPlane {
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--authorization-mode=RBAC",
-            "--audit-log-mode=blocking",
-            "--audit-log-maxsize=100000",
             "--enable-priority-and-fairness=false",
             "--profiling=false",
             // On etcd 3.4 this feature fails every watch that starts at version 0.
@@ -115,18 +111,8 @@ impl ControlPlane {
 
         let admin = Cluster::connect(&admin_kubeconfig(&authority, &port)?).await?;
         let process = Mutex::default();
-        let plane = Self {
-            process,
-            flags,
-            port,
-            authority,
-            operator_token,
-            signing_key,
-            etcd,
-            admin,
-            audit,
-            sandbox,
-        };
+        let plane =
+            Self { process, flags, port, authority, operator_token, etcd, admin, audit, sandbox };
         plane.resume().await?;
         plane.admin.apply_object(&cluster_admin_binding(OPERATOR_USER)).await?;
         Ok(plane)

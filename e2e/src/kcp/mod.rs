@@ -1,30 +1,26 @@
-//! A stand-in for kcp: one real API server for each workspace, behind a proxy that has kcp's
-//! paths and refusals, with a loop that plays its controllers.
-//!
-//! It has no virtual workspaces, no custom initializers and no admission webhooks.
+//! kcp, real or as a stand-in, with stand-ins for what runs around it.
 
-mod admission;
-mod controllers;
-mod conversion;
-mod front;
 pub mod kinds;
+mod real;
+mod stand_in;
 mod surroundings;
-mod tree;
+mod webhooks;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use self::front::Front;
-pub use self::front::{Outage, Trouble};
-use self::tree::{ROOT, Tree, signal};
+use self::real::RealKcp;
+pub use self::stand_in::{Outage, StandIn, Trouble};
+use self::surroundings::Surroundings;
 use crate::control_plane::pki::{Authority, Login, kubeconfig};
-use crate::http::Server;
 use crate::kinds::{POD, SECRET};
-use crate::{Cluster, Crds, Mark, Platform};
+use crate::stand_in::follow::signal;
+use crate::{Cluster, ControlPlane, Crds, Sandbox};
 
 /// The namespace in which kcp runs.
 pub const NAMESPACE: &str = "platform-mesh-system";
@@ -32,84 +28,110 @@ pub const NAMESPACE: &str = "platform-mesh-system";
 /// The workspace of the platform's own exports.
 pub const SYSTEM_WORKSPACE: &str = "root:platform-mesh-system";
 
-/// How long the controllers take to react.
+/// The group that may do anything in any workspace.
+const ADMINS: &str = "system:kcp:admin";
+
+/// How long the stand-ins take to react.
 const DELAY: Duration = Duration::from_millis(200);
+
+/// Which kcp to run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flavour {
+    /// One API server for each workspace, behind a proxy.
+    StandIn,
+    /// The program `kcp` of `CONTROLLER_BINARIES`, as one shard with no front proxy.
+    Real,
+}
 
 /// kcp, and the stand-ins for cert-manager, kcp's operator and security-operator.
 pub struct Kcp {
     tasks: JoinSet<()>,
-    front: Arc<Front>,
-    server: Server,
-    _conversion: Server,
+    backend: Backend,
+    surroundings: Arc<Surroundings>,
     authority: Authority,
-    runtime: Cluster,
+    sandbox: Arc<Sandbox>,
     crds: Crds,
+}
+
+enum Backend {
+    StandIn(StandIn),
+    Real(Box<RealKcp>),
 }
 
 impl Kcp {
     /// Starts a kcp that has only `root`. The platform sees nothing of it before [`Self::install`].
-    pub async fn start(platform: &Platform, crds: Crds) -> Result<Self> {
-        let authority = Authority::new("kcp")?;
-        let mut own_crds = kinds::inside_kcp(crds)?;
-        let conversion = conversion::start(&authority, &mut own_crds).await?;
-        let tree = Arc::new(Tree::new(own_crds));
-        let root = tree.add(&platform.plane, ROOT, (ROOT.into(), ROOT.into())).await?;
-        controllers::seed(&tree, &root).await?;
-        let front = Front::new(tree);
-        let server = front.clone().listen(&authority).await?;
-        let runtime = platform.as_manager("kcp-stand-in");
-        Ok(Self {
-            tasks: JoinSet::new(),
-            front,
-            server,
-            _conversion: conversion,
-            authority,
-            runtime,
-            crds,
-        })
+    pub async fn start(plane: &ControlPlane, flavour: Flavour, crds: Crds) -> Result<Self> {
+        let (authority, sandbox) = (Authority::new("kcp")?, plane.sandbox.clone());
+        let backend = match flavour {
+            Flavour::StandIn => Backend::StandIn(StandIn::start(plane, &authority, crds).await?),
+            Flavour::Real => Backend::Real(Box::new(RealKcp::start(&sandbox, &authority).await?)),
+        };
+        let surroundings =
+            Arc::new(Surroundings::new(plane.admin.as_manager("kcp-stand-in")).await?);
+        Ok(Self { tasks: JoinSet::new(), backend, surroundings, authority, sandbox, crds })
     }
 
     /// Puts on the platform what the releases of cert-manager and kcp would, and starts the
-    /// controllers.
+    /// stand-ins around kcp.
     pub async fn install(&mut self) -> Result<()> {
-        let (runtime, tree) = (self.runtime.clone(), self.front.tree.clone());
+        let (surroundings, changed) = (self.surroundings.clone(), Arc::new(Notify::new()));
+        let runtime = &surroundings.cluster;
         runtime.install_crds(&kinds::around_kcp(self.crds)?).await?;
-        surroundings::install(&runtime, &self.authority, &self.kubeconfig(ROOT)?).await?;
+        surroundings.install(&self.authority, &self.kubeconfig("root")?).await?;
         for kind in [SECRET, POD, kinds::CERTIFICATE] {
-            self.tasks.spawn(signal(&runtime, kind, &tree.changed));
+            self.tasks.spawn(signal(runtime, kind, &changed));
         }
+        let system: Box<dyn Fn() -> Option<Cluster> + Send> = match &self.backend {
+            Backend::StandIn(stand_in) => Box::new(stand_in.follow_system_workspace(&changed)),
+            Backend::Real(_) => {
+                let system = self.workspace(SYSTEM_WORKSPACE).await?;
+                self.tasks.spawn(signal(&system, kinds::IDENTITY_PROVIDER, &changed));
+                Box::new(move || Some(system.clone()))
+            }
+        };
         self.tasks.spawn(async move {
             loop {
-                tree.changed.notified().await;
+                changed.notified().await;
                 tokio::time::sleep(DELAY).await;
-                let around = surroundings::step(&runtime, &tree).await;
-                if let Err(error) = controllers::step(&tree).await.and(around) {
-                    eprintln!("The kcp stand-in tries again: {error:#}");
-                    tree.changed.notify_one();
+                let system = system();
+                if let Err(error) = surroundings.step(system).await {
+                    eprintln!("The stand-ins around kcp try again: {error:#}");
+                    changed.notify_one();
                 }
             }
         });
         Ok(())
     }
 
-    /// The front proxy's URL.
+    /// Its URL.
     pub fn url(&self) -> String {
-        format!("https://{}", self.server.address)
+        match &self.backend {
+            Backend::StandIn(stand_in) => stand_in.url(),
+            Backend::Real(real) => real.url(),
+        }
     }
 
-    /// The CA of the front proxy, as PEM.
+    /// Its CA, as PEM.
     pub fn ca(&self) -> String {
         self.authority.certificate()
     }
 
-    /// The text of a kubeconfig for kcp's admin in a workspace, through the proxy.
+    /// The text of a kubeconfig for kcp's admin in a workspace.
     pub fn kubeconfig(&self, path: &str) -> Result<String> {
-        let admin = self.authority.issue("admin", surroundings::ADMINS)?;
+        let admin = self.authority.issue("admin", ADMINS)?;
         Ok(kubeconfig(
             &format!("{}/clusters/{path}", self.url()),
             &self.ca(),
             Login::Certificate(&admin),
         ))
+    }
+
+    /// Copies a folder that has `manifests/`. In the copy, each webhook and OIDC issuer is a server
+    /// on loopback, which allows everything.
+    pub fn copy_manifests(&self, workspace_dir: &Path) -> Result<PathBuf> {
+        let copy = self.sandbox.path("workspace");
+        self.surroundings.webhooks.copy_manifests(workspace_dir, &copy)?;
+        Ok(copy)
     }
 
     /// The flags that switch the operator's kcp half on, with the manifests of `workspace_dir`.
@@ -124,54 +146,85 @@ impl Kcp {
         ]
     }
 
-    /// The admin's view of a workspace, past the proxy and its refusals.
-    pub fn workspace(&self, path: &str) -> Result<Cluster> {
-        Ok(self.find(path)?.plane.admin.clone())
-    }
-
-    /// Every write that reached a workspace's server, from their audit logs.
-    pub async fn writes(&self) -> Result<Vec<String>> {
-        let mut all = Vec::new();
-        for workspace in self.front.tree.all() {
-            let writes = workspace.plane.audit.writes_since(Mark::START).await?;
-            all.extend(writes.iter().map(|write| format!("{}: {write:?}", workspace.path)));
+    /// An admin's view of a workspace. Its requests are not among [`Self::writes`].
+    pub async fn workspace(&self, path: &str) -> Result<Cluster> {
+        match &self.backend {
+            Backend::StandIn(stand_in) => stand_in.workspace(path),
+            Backend::Real(_) => Cluster::connect(&self.kubeconfig(path)?).await,
         }
-        Ok(all)
     }
 
-    /// The writes that were refused as kcp would refuse them, with the reasons.
-    pub fn refusals(&self) -> Vec<String> {
-        self.front.refused.lock().clone()
+    /// Every write of the operator's, from the audit log.
+    pub async fn writes(&self) -> Result<Vec<String>> {
+        match &self.backend {
+            Backend::StandIn(stand_in) => stand_in.writes().await,
+            Backend::Real(real) => {
+                Ok(real.writes().await?.iter().map(|it| format!("{it:?}")).collect())
+            }
+        }
     }
 
-    /// Begins or ends an outage.
-    pub fn set_outage(&self, outage: Option<Outage>) {
-        self.front.outage.send_replace(outage);
+    /// The writes that kcp has refused.
+    pub async fn refusals(&self) -> Result<Vec<String>> {
+        match &self.backend {
+            Backend::StandIn(stand_in) => Ok(stand_in.refusals()),
+            Backend::Real(real) => {
+                let refused =
+                    real.writes().await?.into_iter().filter(|it| matches!(it.code, 403 | 500));
+                Ok(refused.map(|it| format!("{it:?}")).collect())
+            }
+        }
     }
 
-    /// Troubles the new requests whose URL has this text, or with `None` no longer any.
-    pub fn set_trouble(&self, trouble: Option<(&str, Trouble)>) {
-        *self.front.trouble.lock() = trouble.map(|(part, trouble)| (part.into(), trouble));
-    }
-
-    /// Puts a workspace in the phase `Unavailable`, or takes it out.
-    pub fn set_unavailable(&self, path: &str, unavailable: bool) -> Result<()> {
-        *self.find(path)?.unavailable.lock() = unavailable;
-        self.front.tree.changed.notify_one();
+    /// Begins or ends an outage. The real kcp is killed, and started again.
+    pub async fn set_outage(&self, outage: Option<Outage>) -> Result<()> {
+        match (&self.backend, outage) {
+            (Backend::StandIn(stand_in), _) => stand_in.set_outage(outage),
+            (Backend::Real(real), None) => real.resume().await?,
+            (Backend::Real(real), Some(Outage::Down)) => real.stop(),
+            (Backend::Real(_), Some(Outage::Silent)) => bail!("only the stand-in can go silent"),
+        }
         Ok(())
     }
 
-    /// Makes new ServiceAccount tokens expire this soon.
-    pub fn limit_token_life(&self, life: Option<Duration>) {
-        *self.front.token_life.lock() = life;
+    /// Closes every connection, and waits until kcp answers again.
+    pub async fn restart(&self) -> Result<()> {
+        self.set_outage(Some(Outage::Down)).await?;
+        // The stand-in's connections each close when their task next runs.
+        tokio::time::sleep(DELAY).await;
+        self.set_outage(None).await
+    }
+
+    /// Restarts it with a new key for signing tokens, and without the old one.
+    pub async fn replace_signing_key(&self) -> Result<()> {
+        match &self.backend {
+            Backend::StandIn(stand_in) => stand_in.replace_signing_key()?,
+            Backend::Real(real) => real.discard_signing_key()?,
+        }
+        self.restart().await
+    }
+
+    /// For the faults that only the stand-in can be told to have.
+    pub fn stand_in(&self) -> Result<&StandIn> {
+        match &self.backend {
+            Backend::StandIn(stand_in) => Some(stand_in),
+            Backend::Real(_) => None,
+        }
+        .context("this needs the stand-in")
     }
 
     /// Issues a certificate's Secret again from a new CA, and returns that CA as PEM.
     pub async fn rotate(&self, secret: &str) -> Result<String> {
-        surroundings::issue(&self.runtime, secret).await
+        self.surroundings.issue(secret).await
     }
 
-    fn find(&self, path: &str) -> Result<Arc<tree::Workspace>> {
-        self.front.tree.find(path).with_context(|| format!("there is no workspace {path}"))
+    /// Issues the admin's certificate in `kubeconfig-kcp-admin` again.
+    pub async fn renew_admin_kubeconfig(&self) -> Result<()> {
+        self.surroundings.publish_admin_kubeconfig(&self.kubeconfig("root")?).await
+    }
+
+    /// While they are held, kcp's new Pods do not become Ready.
+    pub async fn hold_pods(&self, are_held: bool) -> Result<()> {
+        self.surroundings.hold_pods(are_held).await
     }
 }

@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 pub use self::network::in_own_network;
 use self::programs::Programs;
+pub(crate) use self::programs::controller;
 pub use self::programs::controller_binaries;
 pub use self::registry::Registry;
 use self::repositories::Repositories;
@@ -59,7 +60,7 @@ impl RealPlatform {
 
     async fn with_ocm() -> Result<Self> {
         let mut crds = programs::crds()?;
-        crds.push(serde_json::to_value(platform_mesh_api::crd())?);
+        crds.extend(crate::crds::own()?);
         let plane = ControlPlane::start().await?;
         plane.admin.install_crds(&crds).await?;
         let registry = Registry::start(&plane.sandbox).await?;

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -20,6 +20,18 @@ pub fn controller_binaries() -> Result<PathBuf> {
         "CONTROLLER_BINARIES must name a folder with the controllers; see docs/testing.md",
     )?;
     Ok(repository().join(folder))
+}
+
+/// One of the programs, with none of the user's credentials, proxies or caches.
+pub fn controller(name: &str, home: &Path) -> Result<Command> {
+    let path = controller_binaries()?.join(name);
+    ensure!(path.is_file(), "CONTROLLER_BINARIES lacks the program {}", path.display());
+    let temporary = home.join("tmp");
+    fs::create_dir_all(&temporary)?;
+    let mut command = Command::new(path);
+    command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
+    command.env("HOME", home).env("TMPDIR", temporary);
+    Ok(command)
 }
 
 pub fn crds() -> Result<Vec<Value>> {
@@ -42,18 +54,10 @@ impl Programs {
         Ok(Self { sandbox, kubeconfig, home, running: Vec::new(), ports: Vec::new() })
     }
 
-    /// One of the controllers, with none of the user's credentials, proxies or caches.
+    /// One of the controllers, as the cluster's admin.
     pub fn command(&self, name: &str) -> Result<Command> {
-        let path = controller_binaries()?.join(name);
-        ensure!(path.is_file(), "CONTROLLER_BINARIES lacks the program {}", path.display());
-        let temporary = self.home.join("tmp");
-        fs::create_dir_all(&temporary)?;
-        let mut command = Command::new(path);
-        command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
-        command
-            .env("HOME", &self.home)
-            .env("TMPDIR", temporary)
-            .env("KUBECONFIG", &self.kubeconfig);
+        let mut command = controller(name, &self.home)?;
+        command.env("KUBECONFIG", &self.kubeconfig);
         Ok(command)
     }
 

@@ -11,6 +11,7 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use super::Catalog;
 use super::steering::{ALL, Nudges, key, nudges, selects};
@@ -252,6 +253,19 @@ pub type Affected = fn(&Value) -> Vec<String>;
 
 fn version(object: &Value) -> u64 {
     text(object, "/metadata/resourceVersion").parse().unwrap_or_default()
+}
+
+/// Fires `changed` on every event of a kind.
+pub fn signal(
+    cluster: &Cluster,
+    kind: Kind,
+    changed: &Arc<Notify>,
+) -> impl Future<Output = ()> + use<> {
+    let changed = changed.clone();
+    events(cluster, kind).for_each(move |_| {
+        changed.notify_one();
+        std::future::ready(())
+    })
 }
 
 /// The events of a kind, through a missing CRD and a server that is down.

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use platform_mesh_e2e::kinds::{CRD, Kind, LEASE, PLATFORM_MESH};
+use platform_mesh_e2e::kinds::{CRD, Kind, LEASE, MANAGED_PROVIDER, PLATFORM_MESH};
 use platform_mesh_e2e::{
     Build, Case, ControlPlane, Crds, Credentials, Launch, Mark, Platform, Sandbox, Tool, output,
     parse_yaml, reference_data, repository,
@@ -19,8 +19,6 @@ const NAME: &str = "platform-mesh-operator";
 const NAMESPACE: &str = "platform-mesh-system";
 const CRD_NAME: &str = "platformmeshes.core.platform-mesh.io";
 const PROVIDER_CRD_NAME: &str = "managedproviders.providers.platform-mesh.io";
-const MANAGED_PROVIDER: Kind =
-    Kind::new("providers.platform-mesh.io/v1alpha1", "ManagedProvider", "managedproviders");
 const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 
 pub fn folder() -> PathBuf {
@@ -102,7 +100,7 @@ async fn values_reach_the_objects_and_harmful_ones_are_refused() -> Result<()> {
     let objects = template(json!({
         "image": {"registry": "registry.example.com", "tag": "1.10"},
         "extraArgs": [odd], "remoteRuntime": on, "remoteInfra": on, "sentry": on, "hostAliases": on,
-        "global": {"region": "eu"}, "regionOverride": "eu", "log": {"levelOverride": "warn"},
+        "jwt": {"userIdClaim": "sub"}, "global": {"region": "eu"}, "regionOverride": "eu", "log": {"levelOverride": "warn"},
         "deployment": {"maxSurge": 5}, "health": {"liveness": {"path": "/healthz"}},
         "kcpManifests": {"volume": {"configMap": {"name": "manifests"}}},
         "rbac": {"kcpNamespace": "kcp", "extraRules": [rule]},
@@ -140,8 +138,13 @@ async fn values_reach_the_objects_and_harmful_ones_are_refused() -> Result<()> {
         of_kind("ConfigMap")[0]["data"][format!("{NAME}.json")].as_str().unwrap_or_default();
     assert_eq!(serde_json::from_str::<Value>(dashboard)?["uid"], NAME);
 
+    let has =
+        |flag: &str| container["args"].as_array().is_some_and(|all| all.contains(&flag.into()));
+    assert!(has("--kcp-namespace=kcp") && has("--user-claim=sub"));
+
     for (values, named) in [
         (json!({"ocm": on}), "ocm.enabled is not supported"),
+        (json!({"ocm": on}), "--kcp-front-proxy-port and --kcp-url"),
         (json!({"deployment": {"replicas": 2}, "operator": {"leaderElect": false}}), "leaderElect"),
         (json!({"log": {"level": "loud"}}), "level"),
         (json!({"monitoring": {"dashbord": on}}), "dashbord"),
@@ -200,6 +203,25 @@ async fn the_packaged_chart_installs_and_its_permissions_cover_a_platforms_life(
     for name in [CRD_NAME, PROVIDER_CRD_NAME] {
         assert!(platform.get(CRD, "", name).await?["metadata"]["deletionTimestamp"].is_null());
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn from_another_namespace_it_may_restart_kcp_where_it_looks_for_it() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    plane
+        .admin
+        .apply(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {NAMESPACE}}}}}"))
+        .await?;
+    let mut helm = helm_on(&plane, &["install", "--create-namespace", NAME]).await?;
+    output(helm.arg(folder()).args(["--namespace", "operators"]))?;
+    let deployment = plane.admin.get(DEPLOYMENT, "operators", NAME).await?.to_string();
+    assert!(deployment.contains(&format!("--kcp-namespace={NAMESPACE}")));
+    let roles = Kind::new("rbac.authorization.k8s.io/v1", "Role", "roles");
+    assert_eq!(
+        plane.admin.get(roles, NAMESPACE, NAME).await?["rules"][0]["resources"],
+        json!(["pods"])
+    );
     Ok(())
 }
 

@@ -55,7 +55,7 @@ async fn logs_traces_and_metrics_tell_what_happened_and_no_value() -> Result<()>
     let (collector, traces) = receive_traces().await?;
     let flags = [
         "--log-level=TRACE",
-        "--user-claim=sub",
+        "--gateway-class-name=istio",
         "--tracing-enabled",
         "--tracing-config-service-name=traced-service",
         &format!("--tracing-config-collector-endpoint={collector}"),
@@ -75,7 +75,7 @@ async fn logs_traces_and_metrics_tell_what_happened_and_no_value() -> Result<()>
     let (log, traces) = (operator.log(), traces.lock().clone());
     let lines: Vec<Value> = log.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
     assert!(lines.iter().all(|line| line["level"].is_string() && line["message"].is_string()));
-    assert_eq!(log.matches("--user-claim has no effect").count(), 1);
+    assert_eq!(log.matches("--gateway-class-name has no effect").count(), 1);
     for expected in ["trace.v1.TraceService/Export", "traced-service", "HelmReleaseSubroutine"] {
         assert!(traces.contains(expected), "the traces lack {expected}");
     }

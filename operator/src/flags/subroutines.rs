@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use clap::Args;
-use platform_mesh_subroutines::settings::{KcpSettings, SecretKeyRef, Settings, Switches};
+use platform_mesh_subroutines::settings::{
+    KcpSettings, SecretKeyRef, Settings, Switches, USER_CLAIM,
+};
 
 use super::given;
 use super::syntax::go_style;
@@ -86,6 +88,9 @@ pub(crate) struct SubroutineFlags {
     /// Record approvers as verified, because the chart's admission policy checks their names
     #[arg(long)]
     pub approval_policy_installed: bool,
+    /// The template variable userClaim of the kcp manifests
+    #[arg(long, value_name = "CLAIM", default_value = USER_CLAIM)]
+    pub user_claim: String,
     #[command(flatten)]
     render: RenderFlags,
     #[command(flatten, next_help_heading = "kcp")]

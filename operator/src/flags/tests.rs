@@ -106,7 +106,7 @@ fn a_bad_flag_is_refused_by_name() {
 #[test]
 fn a_flag_without_effect_gets_one_warning() {
     let flags = parse_operator(
-        "operator --subroutines-providers-workspace-enabled --user-claim sub --user-claim=email
+        "operator --subroutines-providers-workspace-enabled --gateway-class-name a --gateway-class-name=b
          --remote-runtime-infra-secret-name=s",
     )
     .unwrap();
@@ -116,7 +116,7 @@ fn a_flag_without_effect_gets_one_warning() {
         named,
         [
             "--subroutines-providers-workspace-enabled",
-            "--user-claim",
+            "--gateway-class-name",
             "--remote-runtime-infra-secret-name"
         ]
     );

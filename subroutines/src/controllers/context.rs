@@ -5,9 +5,11 @@ use tokio::sync::watch;
 
 use super::policy::CACHE_POLICY;
 use super::release_indexes::ReleaseIndexes;
-use crate::object::{Kind, Live};
+use crate::kcp::{KcpConnection, KcpMemory, KcpPass, Session};
+use crate::object::{Key, Kind, Live};
+use crate::runtime::apply::Applier;
 use crate::runtime::cluster::{Cluster, Fence, Signal};
-use crate::settings::Settings;
+use crate::settings::{Settings, USER_CLAIM};
 
 /// What all controllers share.
 pub struct Context {
@@ -21,6 +23,9 @@ pub struct Context {
     pub settings: Settings,
     /// Whether an admission policy checks the name that an approval carries.
     pub(super) are_approvers_verified: bool,
+    /// The template variable `userClaim`.
+    pub(super) user_claim: String,
+    kcp: KcpConnection,
     pub(super) fence: Fence,
     pub(super) release_indexes: ReleaseIndexes,
     /// The released name of `release_indexes.changed`.
@@ -60,6 +65,11 @@ impl Context {
         Self { are_approvers_verified, ..self }
     }
 
+    /// Sets the claim of an OIDC token that names its user, for the kcp manifests.
+    pub fn with_user_claim(self, user_claim: String) -> Self {
+        Self { user_claim, ..self }
+    }
+
     /// Pass the same cluster twice if there is only one.
     pub fn new(
         runtime: Arc<Cluster>,
@@ -75,6 +85,8 @@ impl Context {
             infra,
             settings,
             are_approvers_verified: false,
+            user_claim: USER_CLAIM.into(),
+            kcp: KcpConnection::default(),
             fence,
             release_indexes,
             steering,
@@ -84,6 +96,18 @@ impl Context {
     /// Whether an object's debug label gives it to this operator.
     pub fn handles(&self, live: &Live) -> bool {
         self.settings.handles(live)
+    }
+
+    /// The access to kcp for one pass over `owner`.
+    pub(super) fn kcp<'a>(
+        &'a self,
+        applier: &'a Applier,
+        owner: &'a Key,
+        memory: &'a KcpMemory,
+        pass: &'a KcpPass,
+    ) -> Session<'a> {
+        let (runtime, flags, connection) = (&self.runtime, &self.settings.kcp, &self.kcp);
+        Session { runtime, flags, applier, owner, connection, memory, pass }
     }
 
     /// The cluster that a Resource, source or release is on.

@@ -17,10 +17,9 @@ pub const SWITCHES: [&str; 8] = [
 ];
 
 /// The flags that take a value, each with the reason why it has no effect.
-pub const VALUES: [(&str, &str); 5] = [
+pub const VALUES: [(&str, &str); 4] = [
     ("providers-apiexport-endpointslice-name", PROVIDERS),
     ("providers-apiexport-endpointslice-workspace", PROVIDERS),
-    ("user-claim", TEMPLATE_VARIABLE),
     ("gateway-class-name", TEMPLATE_VARIABLE),
     (
         "subroutines-deployment-ignored-resources",

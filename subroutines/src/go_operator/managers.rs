@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::object::Live;
+use crate::object::{Live, Ownership};
 
 /// Its manager for whatever a profile gives.
 const PROFILE_MANAGER: &str = "platform-mesh-deployment";
@@ -33,7 +33,15 @@ pub(crate) fn made_for_profile(live: &Live) -> bool {
 /// an older Go operator. Left in place, it would keep the rights of that day whatever the export
 /// becomes.
 pub(crate) fn is_its_old_role(live: &Live) -> bool {
-    live.managers == [BINARY]
+    // kcp annotates such roles, which makes it a second manager of the object.
+    let has_only_its_rights = |object: Value| {
+        let ownership = Ownership::of(&object, |manager| manager == BINARY);
+        let mut fields = ["rules", "subjects"].into_iter().map(|field| ownership.child(field));
+        fields.all(|field| field.other_manager().is_none())
+    };
+    live.has_manager(BINARY)
+        && !live.has_manager_of_this_program()
+        && live.decode().is_ok_and(has_only_its_rights)
 }
 
 /// Whether a Secret is one that it made for a connection. Many operators have its field manager's

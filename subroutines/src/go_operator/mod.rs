@@ -6,6 +6,7 @@
 mod crd;
 pub mod flags;
 mod managers;
+mod newer;
 mod takeover;
 
 pub use crd::plan_id_in_message;
@@ -13,5 +14,6 @@ pub(crate) use crd::{crd_warning, is_its_status_schema, revision_in_message, sta
 pub(crate) use managers::{
     has_written, is_its_kubeconfig, is_its_manager, is_its_old_role, made_for_profile,
 };
+pub(crate) use newer::{is_renamed_service, keep_signing_config, unsupported_keys};
 pub use takeover::WHY_A_PLAN_WAITS;
 pub(crate) use takeover::{Claims, has_written_since, is_inherited, is_takeover, takeover_message};

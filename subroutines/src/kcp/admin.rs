@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::TryFutureExt;
+use kube::config::AuthInfo;
 use parking_lot::Mutex;
-use serde_json::Value;
+use platform_mesh_api::Reason;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::Session;
+use crate::base::digest::Digest;
 use crate::model::kcp::kubeconfig::{self, Kubeconfig};
 use crate::model::kcp::rbac::Export;
 use crate::model::kcp::{Address, WorkspacePath};
@@ -19,6 +22,18 @@ use crate::runtime::cluster::{CachePolicy, Cluster, Failure, Fault, Scope, conne
 
 /// No watch tells when a kind begins to be served.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// While a workspace's OIDC issuer is away, a shard holds every request to it for 10 s.
+pub(super) const DEADLINE: Duration = Duration::from_secs(15);
+
+/// kcp's admission asks caches that lag, so it can refuse an object whose prerequisite exists.
+const ADMISSION_LAG: Duration = Duration::from_secs(60);
+const EARLY_REFUSALS: [&str; 4] = [
+    "no permission to bind to export",
+    "not yet ready to handle request",
+    "type cannot be resolved",
+    "Internal error occurred: workspacetype",
+];
 
 /// A workspace has few objects of most kinds, and the manifests read most of them.
 const CACHE_POLICY: CachePolicy = CachePolicy {
@@ -75,7 +90,7 @@ impl<'a> Session<'a> {
             )
             .with_ca(&secret.text("ca.crt")?),
         };
-        let known = self.memory.clients.lock().clone();
+        let known = self.connection.clients.lock().clone();
         if let Some(clients) = known.filter(|clients| clients.kubeconfig == kubeconfig) {
             return Ok(clients);
         }
@@ -90,7 +105,7 @@ impl<'a> Session<'a> {
             config.ok().filter(|config| connect(config.clone()).is_ok()).ok_or_else(unusable)?;
         let clients =
             Arc::new(Clients { kubeconfig, config, origin, workspaces: Mutex::default() });
-        Ok(self.memory.clients.lock().insert(clients).clone())
+        Ok(self.connection.clients.lock().insert(clients).clone())
     }
 }
 
@@ -99,6 +114,12 @@ fn origin(url: String) -> Result<String, Blocked> {
     let parts = url.parse::<http::Uri>().ok().map(http::Uri::into_parts);
     let origin = parts.and_then(|parts| Some(format!("{}://{}", parts.scheme?, parts.authority?)));
     origin.ok_or_else(|| not_a_url(&url))
+}
+
+fn connect_to(mut config: kube::Config, url: &str, name: String) -> Result<Cluster, Blocked> {
+    config.cluster_url = url.parse().map_err(|_| not_a_url(url))?;
+    let client = watch::channel(connect(config).map_err(Failure::from)?).1;
+    Ok(Cluster::with_policy(name, client, &CACHE_POLICY).waiting(DEADLINE))
 }
 
 fn not_a_url(url: &str) -> Blocked {
@@ -123,13 +144,24 @@ impl Admin<'_> {
         if let Some(cluster) = workspaces.get(path) {
             return Ok(cluster.clone());
         }
-        let mut config = config.clone();
+        // Providers' workspaces come and go.
+        workspaces.retain(|_, cluster| Arc::strong_count(cluster) > 1);
         let url = origin.clone() + &path.url_path();
-        config.cluster_url = url.parse().map_err(|_| not_a_url(&url))?;
-        let client = watch::channel(connect(config).map_err(Failure::from)?).1;
-        let cluster =
-            Cluster::with_policy(format!("{path} of kcp at {origin}"), client, &CACHE_POLICY);
+        let cluster = connect_to(config.clone(), &url, format!("{path} of kcp at {origin}"))?;
         Ok(workspaces.entry(path.clone()).or_insert(Arc::new(cluster)).clone())
+    }
+
+    /// A workspace as the bearer of a token sees it.
+    pub(super) fn as_bearer(&self, path: &WorkspacePath, token: &str) -> Result<Cluster, Blocked> {
+        let Clients { config, origin, .. } = &*self.clients;
+        let mut config = config.clone();
+        config.auth_info = AuthInfo { token: Some(token.to_owned().into()), ..AuthInfo::default() };
+        connect_to(config, &(origin.clone() + &path.url_path()), path.to_string())
+    }
+
+    /// When kcp last came back after an outage.
+    pub(super) fn last_outage_ended(&self) -> Option<Instant> {
+        self.cluster(&WorkspacePath::root()).ok()?.last_outage_ended()
     }
 
     /// The phase of a workspace as its parent shows it, or `None` if it does not exist.
@@ -241,7 +273,39 @@ impl Admin<'_> {
         } else {
             self.session.writing(apply).await
         };
-        applied.map(drop).map_err(|blocked| within(&address.workspace, blocked))
+        let applied = self.allowing_for_lag(address, applied.map(drop));
+        applied.map_err(|blocked| within(&address.workspace, blocked))
+    }
+
+    fn allowing_for_lag(
+        &self,
+        address: &Address,
+        applied: Result<(), Blocked>,
+    ) -> Result<(), Blocked> {
+        let mut lagging = self.session.memory.lagging.lock();
+        let Err(blocked) = applied else {
+            lagging.remove(address);
+            return Ok(());
+        };
+        let is_early = blocked.reason == Reason::Error
+            && EARLY_REFUSALS.iter().any(|text| blocked.message.contains(text))
+            && lagging.entry(address.clone()).or_insert_with(Instant::now).elapsed()
+                < ADMISSION_LAG;
+        Err(if is_early { Blocked::waiting(blocked.message) } else { blocked })
+    }
+
+    /// Creates an object with no content. The loop breaker counts it as `series`, whatever its name.
+    pub(super) async fn create_empty(
+        &self,
+        address: &Address,
+        series: &Address,
+    ) -> Result<(), Blocked> {
+        let (cluster, target) = self.locate(address).await?;
+        let (series, digest) = (series.target(target.kind), Digest::of("empty"));
+        let object = DesiredObject::stamped(target, json!({}));
+        let created =
+            self.session.writing(self.session.applier.create(&cluster, &object, &series, digest));
+        created.await.map(drop).map_err(|blocked| within(&address.workspace, blocked))
     }
 
     /// Deletes an object if it is ours. It is a wait until the object is really gone.

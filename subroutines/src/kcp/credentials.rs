@@ -8,10 +8,10 @@ use super::grant::Grant;
 use super::secret::Secret;
 use super::{Admin, Session};
 use crate::go_operator;
-use crate::model::kcp::Address;
 use crate::model::kcp::connection::{ADMIN_KUBECONFIG, Access, Connection};
 use crate::model::kcp::inventory::{self, InventorySection};
 use crate::model::kcp::kubeconfig::{Kubeconfig, bundle};
+use crate::model::kcp::{Account, Address};
 use crate::model::managers::was_written_by_the_operator;
 use crate::model::owner::Owner;
 use crate::object::{Key, Kind, ObjectRef};
@@ -21,8 +21,11 @@ use crate::runtime::Blocked;
 pub(crate) type Connections = BTreeMap<Key, Result<Connection, String>>;
 
 /// Writes the Secrets of `desired`, and revokes the other connections on record. Each connection
-/// fails alone, and one that fails keeps what it had.
-pub(crate) async fn apply(session: Session<'_>, desired: &Connections) -> Result<(), Blocked> {
+/// fails alone, and one that fails keeps what it had. Returns the warnings.
+pub(crate) async fn apply(
+    session: Session<'_>,
+    desired: &Connections,
+) -> Result<Vec<String>, Blocked> {
     Issuer { session, admin: OnceCell::new() }.apply(desired).await
 }
 
@@ -37,7 +40,7 @@ impl<'a> Issuer<'a> {
         self.admin.get_or_init(|| self.session.admin()).await.as_ref().map_err(Blocked::clone)
     }
 
-    async fn apply(&self, desired: &Connections) -> Result<(), Blocked> {
+    async fn apply(&self, desired: &Connections) -> Result<Vec<String>, Blocked> {
         let (mut grants, mut blockers) = (BTreeMap::new(), Vec::new());
         let mut contested = BTreeSet::new();
         for (secret, connection) in desired {
@@ -86,6 +89,12 @@ impl<'a> Issuer<'a> {
             match self.store(secret, fresh, is_admin(secret)).await {
                 Ok(()) if is_fresh => {
                     written.insert(secret);
+                    blockers.extend(
+                        self.session
+                            .check_is_accepted(secret)
+                            .err()
+                            .map(|it| it.about(secret.name())),
+                    );
                 }
                 Ok(()) => {}
                 Err(blocked) => blockers.push(blocked.about(secret.name())),
@@ -110,7 +119,10 @@ impl<'a> Issuer<'a> {
             }
         }
         self.session.record(|inventory| inventory.connections = remaining).await?;
-        Blocked::any_of(blockers)
+        Blocked::any_of(blockers)?;
+        let warning =
+            |(secret, grant): (Key, Grant)| Some(format!("{}: {}", secret.name(), grant.warning?));
+        Ok(grants.into_iter().filter_map(warning).collect())
     }
 
     /// `Ok` also if the Secret does not exist.
@@ -140,8 +152,8 @@ impl<'a> Issuer<'a> {
             Access::AdminToSlice(workspace, slice) => {
                 self.admin().await?.grant_slice(connection, workspace, slice).await?
             }
-            Access::Scoped(workspace, scope) => {
-                self.admin().await?.grant_scope(secret, connection, workspace, scope).await?
+            Access::Scoped(workspace, rights) => {
+                self.admin().await?.grant_scope(secret, connection, workspace, rights).await?
             }
         })
     }
@@ -150,7 +162,10 @@ impl<'a> Issuer<'a> {
         let Some(account) = &grant.account else { return self.admin_copy(&grant.server).await };
         let admin = self.admin().await?;
         admin.establish(account, grant).await?;
-        Ok(Kubeconfig::scoped(&grant.server, &admin.token(secret, account).await?.text))
+        Ok(Kubeconfig::scoped(
+            &grant.server,
+            &admin.token(secret, &account.address(), None).await?.text,
+        ))
     }
 
     async fn admin_copy(&self, server: &str) -> Result<Kubeconfig, Blocked> {
@@ -195,13 +210,17 @@ impl<'a> Issuer<'a> {
         session.applier.apply(session.runtime, &object).await.map(drop)
     }
 
-    /// The ServiceAccount goes first, since that is what voids its tokens.
+    /// The bindings go first, since a token outlives its ServiceAccount.
     async fn revoke(
         &self,
         mut objects: Vec<&Address>,
         secret: Option<&Key>,
     ) -> Result<(), Blocked> {
-        objects.sort_by_key(|address| address.kind != Kind::SERVICE_ACCOUNT.name());
+        objects.sort_by_key(|address| address.kind != Kind::CLUSTER_ROLE_BINDING.name());
+        let accounts = objects.iter().filter(|it| it.kind == Kind::SERVICE_ACCOUNT.name());
+        for account in accounts.filter_map(|it| Account::parse(&it.workspace, &it.name)) {
+            self.session.record(|inventory| inventory.revoke(&account)).await?;
+        }
         for address in objects {
             let admin = self.admin().await?;
             if admin.remains(address).await? {

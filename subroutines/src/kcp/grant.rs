@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::Admin;
 use crate::go_operator;
-use crate::model::kcp::connection::{AccessScope, Connection, account_name};
-use crate::model::kcp::rbac::{self, ACCOUNT_NAMESPACE, WORKSPACE_ACCESS};
-use crate::model::kcp::{Address, WorkspacePath};
+use crate::model::kcp::connection::{AccessScope, Connection, Rights};
+use crate::model::kcp::rbac::{self, WORKSPACE_ACCESS};
+use crate::model::kcp::{Account, Address, WorkspacePath};
 use crate::object::{Key, Kind};
 use crate::runtime::Blocked;
 
@@ -15,26 +15,32 @@ pub(crate) struct Grant {
     /// The URL in the kubeconfig.
     pub server: String,
     /// The ServiceAccount, for a scoped connection.
-    pub account: Option<Address>,
+    pub account: Option<Account>,
     /// That account and its RBAC, each with its body.
     pub objects: Vec<(Address, Value)>,
+    /// Why the kubeconfig does less than its user may expect.
+    pub warning: Option<String>,
 }
 
 impl Admin<'_> {
     /// Writes the account and the RBAC of a scoped connection.
-    pub async fn establish(&self, account: &Address, grant: &Grant) -> Result<(), Blocked> {
-        let namespace = Address::new(&account.workspace, Kind::NAMESPACE, "", &account.namespace);
+    pub async fn establish(&self, account: &Account, grant: &Grant) -> Result<(), Blocked> {
+        let (own, first) = (account.address(), Account::first(&account.workspace, &account.secret));
+        let namespace = Address::new(&own.workspace, Kind::NAMESPACE, "", &own.namespace);
         if self.find(&namespace).await?.is_none() {
             self.apply(&namespace, &json!({})).await?;
+        }
+        // Someone who deletes each new account must meet the loop breaker, though the names differ.
+        if self.find(&own).await?.is_none() {
+            self.create_empty(&own, &first.address()).await?;
         }
         for (address, body) in &grant.objects {
             self.apply(address, body).await?;
         }
         for kind in [Kind::CLUSTER_ROLE_BINDING, Kind::CLUSTER_ROLE] {
-            let older =
-                self.find(&Address::new(&account.workspace, kind, "", &account.name)).await?;
+            let older = self.find(&Address::new(&own.workspace, kind, "", &first.name())).await?;
             if let Some(live) = older.filter(|live| go_operator::is_its_old_role(live)) {
-                let cluster = self.enter(&account.workspace).await?;
+                let cluster = self.enter(&own.workspace).await?;
                 self.session.writing(self.session.applier.delete(&cluster, kind, &live)).await?;
             }
         }
@@ -47,7 +53,8 @@ impl Admin<'_> {
         workspace: &WorkspacePath,
         slice: &str,
     ) -> Result<Grant, Blocked> {
-        Ok(Grant::to(connection, Slice::read(self, workspace, slice).await?.url.path()))
+        let Slice { url, warning, .. } = Slice::read(self, workspace, slice).await?;
+        Ok(Grant { warning, ..Grant::to(connection, url.path()) })
     }
 
     pub async fn grant_scope(
@@ -55,97 +62,84 @@ impl Admin<'_> {
         secret: &Key,
         connection: &Connection,
         workspace: &WorkspacePath,
-        scope: &AccessScope,
+        rights: &Rights,
     ) -> Result<Grant, Blocked> {
-        let (path, roles) = roles(self, &account_name(secret), workspace, scope).await?;
-        Ok(Grant::to(connection, &path).with_account(secret, workspace, roles))
+        let prefix = Account::first(workspace, secret.name()).name();
+        let mut grant = Grant::to(connection, &workspace.url_path());
+        // The name of each role, and its export.
+        let exports: Vec<(String, String)> = match &rights.scope {
+            AccessScope::Slice(name) => {
+                let Slice { url, export, elsewhere, warning } =
+                    Slice::read(self, workspace, name).await?;
+                // kcp asks for the right to a virtual workspace where its export is.
+                if let Some(home) = elsewhere {
+                    return Err(Blocked::invalid(format!(
+                        "a token of {workspace} cannot use the export {export}, which is in {home}; \
+                         name a slice in that workspace"
+                    )));
+                }
+                let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+                let path = format!("{}{query}", url.path().trim_end_matches('/'));
+                grant = Grant { warning, ..Grant::to(connection, &path) };
+                vec![(prefix, export)]
+            }
+            AccessScope::Export(export) => vec![(prefix, export.clone())],
+            AccessScope::Exports { names, optional } => {
+                let mut names = names.clone();
+                if let Some(name) = optional {
+                    let found =
+                        self.find(&Address::new(workspace, Kind::API_EXPORT, "", name)).await?;
+                    names.extend(found.map(|_| name.to_string()));
+                }
+                names
+                    .into_iter()
+                    .map(|it| (format!("{prefix}-{}", it.replace('.', "-")), it))
+                    .collect()
+            }
+        };
+        let mut roles = Vec::new();
+        for (role, export) in exports {
+            roles.push((
+                role,
+                self.export(workspace, &export).await?.role(&export, rights.is_read_only),
+            ));
+        }
+        Ok(grant.with_account(self.current_account(secret, workspace).await?, roles))
     }
 }
 
 impl Grant {
     /// Admin access to a URL path.
     pub fn to(connection: &Connection, path: &str) -> Self {
-        Self { server: format!("{}{path}", connection.origin), account: None, objects: Vec::new() }
+        let server = format!("{}{path}", connection.origin);
+        Self { server, account: None, objects: Vec::new(), warning: None }
     }
 
-    fn with_account(
-        mut self,
-        secret: &Key,
-        workspace: &WorkspacePath,
-        roles: Vec<ClusterRole>,
-    ) -> Self {
-        let account = account(secret, workspace);
-        let binding = |name: &str, role: &str| {
-            (
-                Address::new(workspace, Kind::CLUSTER_ROLE_BINDING, "", name),
-                rbac::binding(role, &account.name),
-            )
-        };
-        self.objects.push((account.clone(), json!({})));
+    fn with_account(mut self, account: Account, roles: Vec<ClusterRole>) -> Self {
+        let address = |kind, name: &str| Address::new(&account.workspace, kind, "", name);
+        self.objects.push((account.address(), json!({})));
         for (name, body) in roles {
-            let role = (Address::new(workspace, Kind::CLUSTER_ROLE, "", &name), body);
-            self.objects.extend([role, binding(&name, &name)]);
+            self.objects.extend([
+                (address(Kind::CLUSTER_ROLE, &name), body),
+                (address(Kind::CLUSTER_ROLE_BINDING, &name), rbac::binding(&name, &account.name())),
+            ]);
         }
-        self.objects.push(binding(
-            &format!("platform-mesh-workspace-access-{}", secret.name()),
-            WORKSPACE_ACCESS,
-        ));
+        self.objects
+            .push((account.access_binding(), rbac::binding(WORKSPACE_ACCESS, &account.name())));
         Self { account: Some(account), ..self }
     }
-}
-
-/// The ServiceAccount of a scoped connection.
-pub(super) fn account(secret: &Key, workspace: &WorkspacePath) -> Address {
-    Address::new(workspace, Kind::SERVICE_ACCOUNT, ACCOUNT_NAMESPACE, &account_name(secret))
 }
 
 /// A ClusterRole's name and body.
 type ClusterRole = (String, Value);
 
-/// The URL path and the roles of a scoped connection.
-async fn roles(
-    admin: &Admin<'_>,
-    account: &str,
-    workspace: &WorkspacePath,
-    scope: &AccessScope,
-) -> Result<(String, Vec<ClusterRole>), Blocked> {
-    let role = async |name: String, home: &WorkspacePath, export: &str| {
-        Ok::<_, Blocked>((name, admin.export(home, export).await?.role(export)))
-    };
-    let mut roles = Vec::new();
-    let mut path = workspace.url_path();
-    match scope {
-        AccessScope::Slice(name) => {
-            let Slice { url, home, export } = Slice::read(admin, workspace, name).await?;
-            let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
-            path = format!("{}{query}", url.path().trim_end_matches('/'));
-            roles.push(role(account.into(), &home, &export).await?);
-        }
-        AccessScope::Export(export) => roles.push(role(account.into(), workspace, export).await?),
-        AccessScope::Exports { names, optional } => {
-            let mut exports: Vec<&str> = names.iter().map(String::as_str).collect();
-            if let Some(name) = optional {
-                let found =
-                    admin.find(&Address::new(workspace, Kind::API_EXPORT, "", name)).await?;
-                exports.extend(found.map(|_| name));
-            }
-            for export in exports {
-                roles.push(
-                    role(format!("{account}-{}", export.replace('.', "-")), workspace, export)
-                        .await?,
-                );
-            }
-        }
-    }
-    Ok((path, roles))
-}
-
 /// An APIExportEndpointSlice that has an endpoint.
 struct Slice {
     url: http::Uri,
-    /// The export's workspace.
-    home: WorkspacePath,
     export: String,
+    /// The export's workspace, if that is not the slice's.
+    elsewhere: Option<WorkspacePath>,
+    warning: Option<String>,
 }
 
 impl Slice {
@@ -161,9 +155,18 @@ impl Slice {
             Blocked::waiting(format!("{address} has no endpoint until something binds its export"))
         };
         let export = &slice["spec"]["export"];
+        let home = workspace.resolve(export["path"].as_str()).map_err(Blocked::invalid)?;
+        let is_here = home == *workspace
+            || slice["metadata"]["annotations"]["kcp.io/cluster"] == export["path"];
+        let shards = slice["status"]["endpoints"].as_array().map_or(0, Vec::len);
         Ok(Self {
             url: url.ok_or_else(empty)?,
-            home: workspace.resolve(export["path"].as_str()).map_err(Blocked::invalid)?,
+            elsewhere: (!is_here).then_some(home),
+            warning: (shards > 1).then(|| {
+                format!(
+                    "{address} has {shards} endpoints, and the kubeconfig reaches only one shard"
+                )
+            }),
             export: export["name"].as_str().unwrap_or_default().into(),
         })
     }

@@ -11,12 +11,13 @@ use crate::model::kcp::manifest::{Folder, Manifests, Renderer};
 use super::{Admin, Session, tree};
 use crate::model::content::PlatformSettings;
 use crate::model::kcp::variables::{
-    ACCOUNT_WEBHOOK_CAS, AUDIENCES, DOMAIN_CA, DOMAIN_CA_PEM, HASHES, IDP_WEBHOOK_CA,
+    ACCOUNT_WEBHOOK_CAS, AUDIENCES, DOMAIN_CA, DOMAIN_CA_PEM, HASHES, IDP_WEBHOOK_CAS,
     PLATFORM_HASHES, Variables, scalar,
 };
 use crate::model::kcp::{Address, SYSTEM_NAMESPACE, WorkspacePath, toggles};
 use crate::object::Kind;
 use crate::runtime::Blocked;
+use crate::settings::Settings;
 
 /// No watch tells when a mounted volume changes.
 const REREAD_INTERVAL: Duration = Duration::from_secs(60);
@@ -36,20 +37,39 @@ impl Session<'_> {
     }
 }
 
+/// What the templates get from the flags.
+#[derive(Clone, Copy)]
+pub(crate) struct TemplateFlags<'a> {
+    pub settings: &'a Settings,
+    pub user_claim: &'a str,
+}
+
+/// A rendered tree, and what it still lacks.
+pub(crate) struct RenderedTree {
+    pub manifests: Arc<Manifests>,
+    /// Why some files cannot be rendered yet.
+    pub unrendered: Vec<Blocked>,
+    /// Why some extra default bindings are left out.
+    pub unbound: Vec<Blocked>,
+}
+
 impl Admin<'_> {
-    /// The objects of `folders`, and why some files cannot be rendered yet.
+    /// The objects of `folders`.
     pub async fn render(
         &self,
         name: &'static str,
         folders: Vec<Folder>,
         settings: &PlatformSettings,
-    ) -> Result<(Arc<Manifests>, Vec<Blocked>), Blocked> {
-        let (variables, unknown) = self.variables(&folders, settings).await?;
+        flags: TemplateFlags<'_>,
+    ) -> Result<RenderedTree, Blocked> {
+        let (variables, unknown) = self.variables(&folders, settings, flags).await?;
+        let (extra_bindings, unbound) =
+            self.possible_bindings(&settings.kcp.extra_default_api_bindings).await?;
         let renderer = Renderer {
             variables,
             unknown: unknown.keys().copied().collect(),
             features: settings.feature_toggles.clone(),
-            extra_bindings: settings.kcp.extra_default_api_bindings.clone(),
+            extra_bindings,
         };
         let mut cache = self.session.memory.manifests.lock();
         let known = cache.get(name).filter(|it| it.renderer == renderer && it.folders == folders);
@@ -58,7 +78,11 @@ impl Admin<'_> {
             None => Arc::new(renderer.render(&folders).map_err(Blocked::invalid)?),
         };
         cache.insert(name, CachedManifests { folders, renderer, content: content.clone() });
-        Ok((content, unknown.into_values().collect()))
+        Ok(RenderedTree {
+            manifests: content,
+            unrendered: unknown.into_values().collect(),
+            unbound,
+        })
     }
 
     /// Only what some file names is looked up. What cannot be read is unknown, and never empty.
@@ -66,10 +90,12 @@ impl Admin<'_> {
         &self,
         folders: &[Folder],
         settings: &PlatformSettings,
+        TemplateFlags { settings: all_flags, user_claim }: TemplateFlags<'_>,
     ) -> Result<(Variables, BTreeMap<&'static str, Blocked>), Blocked> {
         let (flags, features) = (self.session.flags, &settings.feature_toggles);
         let exposure = settings.exposure.clone().unwrap_or_default();
-        let mut variables = Variables::new(&exposure, features, flags).map_err(Blocked::invalid)?;
+        let mut variables =
+            Variables::new(&exposure, all_flags, user_claim).map_err(Blocked::invalid)?;
         let mut unknown = BTreeMap::new();
         let is_used =
             |name: &str| folders.iter().flat_map(|it| &it.files).any(|it| it.text.contains(name));
@@ -89,15 +115,12 @@ impl Admin<'_> {
 
         let account = ("account-operator-webhook-server-cert", "ca.crt");
         let domain = (flags.domain_ca.name.as_str(), flags.domain_ca.key.as_str());
-        let authorities = [
-            (ACCOUNT_WEBHOOK_CAS[0], account),
-            (ACCOUNT_WEBHOOK_CAS[1], account),
-            (IDP_WEBHOOK_CA, ("security-operator-ca-secret", "ca.crt")),
-            (DOMAIN_CA, domain),
-            (DOMAIN_CA_PEM, domain),
-        ];
-        for (name, (secret, key)) in authorities.into_iter().filter(|(name, _)| is_used(name)) {
-            if name == IDP_WEBHOOK_CA && toggles::is_on(features, toggles::NO_IDP_WEBHOOK) {
+        let authorities = (ACCOUNT_WEBHOOK_CAS.map(|name| (name, account)).into_iter())
+            .chain(IDP_WEBHOOK_CAS.map(|name| (name, ("security-operator-ca-secret", "ca.crt"))))
+            .chain([(DOMAIN_CA, domain), (DOMAIN_CA_PEM, domain)]);
+        for (name, (secret, key)) in authorities.filter(|(name, _)| is_used(name)) {
+            if IDP_WEBHOOK_CAS.contains(&name) && toggles::is_on(features, toggles::NO_IDP_WEBHOOK)
+            {
                 variables.set(name, "");
                 continue;
             }

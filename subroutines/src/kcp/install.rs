@@ -6,6 +6,7 @@ use platform_mesh_api::Reason;
 use serde_json::Value;
 
 use super::Admin;
+use super::admin::DEADLINE;
 use crate::base::digest::Digest;
 use crate::base::text::some_of;
 use crate::model::kcp::Address;
@@ -13,7 +14,6 @@ use crate::model::kcp::inventory::{self, Inventory, InventorySection};
 use crate::model::kcp::manifest::{Manifest, Manifests};
 use crate::object::Kind;
 use crate::runtime::Blocked;
-use crate::runtime::cluster::REQUEST_DEADLINE;
 
 pub(super) const IDENTITY_PROVIDER: &str = "IdentityProviderConfiguration";
 
@@ -60,14 +60,18 @@ pub(crate) struct Progress {
     /// Waits that must not block ProviderSecret: the services that end them need their kubeconfigs.
     pub deferred: Vec<Blocked>,
     kept: Vec<Address>,
+    /// Files that were applied once, and whose names are no manifests'.
+    ignored: Vec<String>,
 }
 
 impl Progress {
-    /// Names what is no longer desired and was left in place.
-    pub fn note(&self) -> Option<String> {
-        let kept = some_of(&self.kept, ", ");
-        (!kept.is_empty())
-            .then(|| format!("no longer desired, but kept as it may hold user data: {kept}"))
+    /// They name what was left in place.
+    pub fn notes(&self) -> impl Iterator<Item = String> + use<> {
+        let lists = [
+            ("no longer desired, but kept as it may hold user data", some_of(&self.kept, ", ")),
+            ("no longer read, since the name does not end in .yaml", some_of(&self.ignored, ", ")),
+        ];
+        lists.into_iter().filter(|it| !it.1.is_empty()).map(|(why, list)| format!("{why}: {list}"))
     }
 }
 
@@ -108,8 +112,9 @@ impl Admin<'_> {
         let (own, others) = owner.sections(&mut recorded);
         let mut remaining = desired.clone();
         for (source, addresses) in &*own {
+            progress.ignored.extend(content.ignored.iter().find(|file| *file == source).cloned());
             for address in addresses {
-                let is_undecided = content.waiting.iter().any(|(file, _)| file == source);
+                let is_undecided = content.is_undecided(source);
                 let is_claimed =
                     inventory::holds(&desired, address) || inventory::holds(others, address);
                 if is_undecided || (!is_claimed && self.retire(address, &mut progress).await) {
@@ -139,6 +144,10 @@ impl Admin<'_> {
                 .await
                 .map_err(|blocked| blocked.about(format_args!("{address} waits")))?;
         }
+        if address.kind == Kind::WORKSPACE_TYPE.name() {
+            let checked = self.check_default_bindings(address, body).await;
+            checked.map_err(|blocked| blocked.about(format_args!("{address} waits")))?;
+        }
         self.apply(address, body).await
     }
 
@@ -157,7 +166,7 @@ impl Admin<'_> {
         if blocked.reason == Reason::Error {
             blocked.reason = Reason::Stopped;
         }
-        if started.elapsed() >= REQUEST_DEADLINE {
+        if started.elapsed() >= DEADLINE {
             session
                 .memory
                 .hanging

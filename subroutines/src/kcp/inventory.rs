@@ -16,7 +16,10 @@ const KEY: &str = "inventory.json";
 
 impl Session<'_> {
     fn inventory_key(self) -> Key {
-        Key::new(self.mesh.namespace(), &(shortened(self.mesh.name(), 253 - SUFFIX.len()) + SUFFIX))
+        Key::new(
+            self.owner.namespace(),
+            &(shortened(self.owner.name(), 253 - SUFFIX.len()) + SUFFIX),
+        )
     }
 
     /// A record that is lost starts empty, which deletes nothing. One that is damaged is an error,

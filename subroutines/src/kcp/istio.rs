@@ -71,7 +71,7 @@ fn sidecar(pod: &Value, istiod: &Value) -> Sidecar {
 
 /// The release of istiod, once it is ready.
 async fn istiod(session: Session<'_>, infra: &Arc<Cluster>) -> Result<Value, Blocked> {
-    let (reader, namespace) = (&session.applier.reader, session.mesh.namespace());
+    let (reader, namespace) = (&session.applier.reader, session.owner.namespace());
     let mut uninstalled = Vec::new();
     for kind in [Kind::HELM_RELEASE, Kind::APPLICATION] {
         let target = ObjectRef::new(kind, namespace, ISTIOD);

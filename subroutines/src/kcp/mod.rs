@@ -7,7 +7,12 @@ mod session;
 
 mod admin;
 mod inventory;
+mod token_check;
 mod tree;
+
+mod account;
+mod default_bindings;
+mod restart;
 
 mod grant;
 mod inputs;
@@ -19,5 +24,6 @@ pub(crate) mod webhook;
 pub(crate) mod credentials;
 
 pub(crate) use admin::Admin;
+pub(crate) use inputs::{RenderedTree, TemplateFlags};
 pub(crate) use install::ContentSource;
-pub(crate) use session::{KcpMemory, KcpPass, Session};
+pub(crate) use session::{KcpConnection, KcpMemory, KcpPass, Session};

@@ -1,4 +1,4 @@
-//! Tokens: reused while they are good, and replaced at half life.
+//! Tokens: reused while they are good, and replaced at half life or when kcp refuses them.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -8,13 +8,13 @@ use platform_mesh_api::{PlatformMeshSpec, Reason};
 use tokio::sync::OnceCell;
 
 use super::secret::Secret;
-use super::{Admin, Session, grant};
+use super::{Admin, Session};
 use crate::base::digest::Digest;
 use crate::model::content::PlatformSettings;
-use crate::model::kcp::Address;
 use crate::model::kcp::connection::{Access, connections};
 use crate::model::kcp::kubeconfig::Kubeconfig;
 use crate::model::kcp::token::{self, Token};
+use crate::model::kcp::{Account, Address};
 use crate::object::{Key, Kind};
 use crate::runtime::Blocked;
 
@@ -29,7 +29,10 @@ impl Session<'_> {
     }
 
     /// The kubeconfig in a connection's Secret, and its token.
-    async fn stored_token(self, secret: &Key) -> Result<Option<(Kubeconfig, Token)>, Blocked> {
+    pub(super) async fn stored_token(
+        self,
+        secret: &Key,
+    ) -> Result<Option<(Kubeconfig, Token)>, Blocked> {
         let kubeconfig = self.stored_kubeconfig(secret).await?;
         Ok(kubeconfig.and_then(|it| Some((it.clone(), Token::parse(it.token()?)?))))
     }
@@ -72,19 +75,28 @@ impl Session<'_> {
             {
                 accounts
                     .entry(secret.clone())
-                    .or_insert_with(|| vec![grant::account(&secret, &workspace)]);
+                    .or_insert_with(|| vec![Account::first(&workspace, secret.name()).address()]);
             }
         }
         accounts.retain(|_, accounts| !accounts.is_empty());
         self.memory.tokens.lock().retain(|secret, _| accounts.contains_key(secret));
+        self.memory.refusals.lock().retain(|secret, _| accounts.contains_key(secret));
 
         let (admin, mut expiries) = (OnceCell::new(), Vec::new());
         for (secret, accounts) in accounts {
             let Ok(Some((kubeconfig, mut token))) = self.stored_token(&secret).await else {
                 continue;
             };
-            if !self.is_fresh(&secret, &token) {
-                let renewed = match admin.get_or_init(|| self.admin_unchecked()).await {
+            let admin = admin.get_or_init(|| self.admin_unchecked()).await;
+            let is_due = match (admin, accounts.first()) {
+                _ if !self.is_fresh(&secret, &token) => true,
+                (Ok(admin), Some(it)) => {
+                    admin.must_replace(&secret, &it.workspace, &token.text).await
+                }
+                _ => false,
+            };
+            if is_due {
+                let renewed = match admin {
                     Ok(admin) => admin.renew(&secret, &accounts, kubeconfig, &token).await,
                     Err(blocked) => Err(blocked.clone()),
                 };
@@ -102,13 +114,18 @@ impl Session<'_> {
 }
 
 impl Admin<'_> {
-    /// The token for a connection: the one that it has, unless that is due or void.
-    pub async fn token(&self, secret: &Key, account: &Address) -> Result<Token, Blocked> {
+    /// The token for a connection: the one that it has, unless that is due, another account's or `void`.
+    pub async fn token(
+        &self,
+        secret: &Key,
+        account: &Address,
+        void: Option<&Token>,
+    ) -> Result<Token, Blocked> {
         let (session, uid) = (self.session, &self.get(account).await?.uid);
         let stored = session.stored_token(secret).await?.map(|(_, token)| token);
         let latest = session.memory.tokens.lock().get(secret).map(|(token, _)| token.clone());
         let replaced = Digest::of(latest.as_ref().map_or("", |token| &token.text));
-        let mut known = stored.into_iter().chain(latest);
+        let mut known = stored.into_iter().chain(latest).filter(|token| Some(token) != void);
         if let Some(token) =
             known.find(|token| token.account == *uid && session.is_fresh(secret, token))
         {
@@ -144,7 +161,7 @@ impl Admin<'_> {
     ) -> Result<Token, Blocked> {
         for account in accounts {
             if self.find(account).await?.is_some_and(|live| live.uid == old.account) {
-                let token = self.token(secret, account).await?;
+                let token = self.token(secret, account, Some(old)).await?;
                 let object = Secret::for_connection(secret, &kubeconfig.with_token(&token.text));
                 self.session.applier.apply(self.session.runtime, &object).await?;
                 return Ok(token);

@@ -28,17 +28,16 @@ impl Secret {
     }
 
     /// The Secret to write for these keys and texts.
-    pub fn object(key: &Key, texts: &[(&str, &str)]) -> DesiredObject {
-        let encoded = texts.iter().map(|(name, text)| (*name, BASE64_STANDARD.encode(text)));
+    pub fn object(key: &Key, texts: &[(&str, impl AsRef<str>)]) -> DesiredObject {
+        let encoded =
+            texts.iter().map(|(name, text)| (*name, BASE64_STANDARD.encode(text.as_ref())));
         let body = json!({"type": "Opaque", "data": Value::from_iter(encoded)});
         DesiredObject::stamped(ObjectRef { kind: Kind::SECRET, key: key.clone() }, body)
     }
 
     /// The Secret to write for a connection.
     pub fn for_connection(key: &Key, kubeconfig: &Kubeconfig) -> DesiredObject {
-        let text = kubeconfig.to_yaml();
-        let token = kubeconfig.token_for_file().map(|token| (kubeconfig::TOKEN_KEY, token));
-        Self::object(key, &Vec::from_iter([(kubeconfig::KEY, &*text)].into_iter().chain(token)))
+        Self::object(key, &kubeconfig.secret_data())
     }
 
     /// The text of a key, unless it is absent or empty.

@@ -1,6 +1,6 @@
-//! One PlatformMesh's access to kcp and to the Secrets around it.
+//! One reconciler's access to kcp and to the Secrets around it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,19 +10,26 @@ use super::admin::Clients;
 use super::budget::Budget;
 use super::inputs::CachedManifests;
 use super::secret::Secret;
+use super::token_check::{Probes, Refusal};
 use crate::base::digest::Digest;
-use crate::model::kcp::WorkspacePath;
 use crate::model::kcp::token::Token;
+use crate::model::kcp::{Address, WorkspacePath};
 use crate::object::{Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::apply::Applier;
 use crate::runtime::cluster::Cluster;
 use crate::settings::KcpSettings;
 
-/// What is kept between passes.
+/// What all controllers share, so that they also share their watches.
+#[derive(Default)]
+pub(crate) struct KcpConnection {
+    pub(super) clients: Mutex<Option<Arc<Clients>>>,
+    pub(super) probes: Probes,
+}
+
+/// What one reconciler keeps between passes.
 #[derive(Default)]
 pub(crate) struct KcpMemory {
-    pub(super) clients: Mutex<Option<Arc<Clients>>>,
     /// By the name of the tree.
     pub(super) manifests: Mutex<HashMap<&'static str, CachedManifests>>,
     /// The objects whose write ran into its deadline: when to try again, and the failure.
@@ -30,6 +37,10 @@ pub(crate) struct KcpMemory {
     /// The latest token for each Secret, and when it is due by our own clock. So neither a Secret
     /// that cannot be written nor a clock that differs from kcp's causes a stream of requests.
     pub(super) tokens: Mutex<HashMap<Key, (Token, Instant)>>,
+    /// The Secrets whose token kcp refuses.
+    pub(super) refusals: Mutex<HashMap<Key, Refusal>>,
+    /// Since when kcp's admission has refused each object for want of another.
+    pub(super) lagging: Mutex<BTreeMap<Address, Instant>>,
 }
 
 /// What lasts for one pass.
@@ -46,8 +57,9 @@ pub(crate) struct Session<'a> {
     pub runtime: &'a Arc<Cluster>,
     pub flags: &'a KcpSettings,
     pub applier: &'a Applier,
-    /// The PlatformMesh.
-    pub mesh: &'a Key,
+    /// The object that is reconciled.
+    pub owner: &'a Key,
+    pub connection: &'a KcpConnection,
     pub memory: &'a KcpMemory,
     pub pass: &'a KcpPass,
 }

@@ -9,13 +9,18 @@ use crate::model::kcp::manifest::{Folder, ManifestFile};
 /// Links are followed, since a mounted volume consists of them; this ends a circle.
 const MAX_DEPTH: usize = 16;
 const MAX_FILE_SIZE: u64 = 1 << 20;
+/// A source tree has other files beside its manifests, such as a README or an `embed.go`.
+const EXTENSIONS: [&str; 4] = ["yaml", "yml", "json", "tpl"];
 
 /// The folders under `base/name`, each before its subfolders, all in byte order.
 pub(crate) fn read(base: &Path, name: &str) -> Result<Vec<Folder>, String> {
     let mut folders = Vec::new();
     walk(base, name, WorkspacePath::root(), &mut folders)?;
     if folders.iter().all(|folder| folder.files.is_empty()) {
-        return Err(format!("{} has no manifests", base.join(name).display()));
+        return Err(format!(
+            "{} has no manifests, whose names end in .yaml",
+            base.join(name).display()
+        ));
     }
     Ok(folders)
 }
@@ -37,12 +42,14 @@ fn walk(
     let mut entries: Vec<_> = entries.map_err(|error| unreadable(name, error))?;
     entries.sort();
 
-    let (mut files, mut subfolders) = (Vec::new(), Vec::new());
+    let (mut files, mut ignored, mut subfolders) = (Vec::new(), Vec::new(), Vec::new());
     for entry in entries.iter().filter(|entry| !entry.starts_with('.')) {
         let name = format!("{name}/{entry}");
         let metadata = fs::metadata(base.join(&name)).map_err(|error| unreadable(&name, error))?;
         if metadata.is_dir() {
             subfolders.extend(child_name(entry).map(|child| (name, child)));
+        } else if !is_manifest(entry) {
+            ignored.push(name);
         } else if !metadata.is_file() || metadata.len() > MAX_FILE_SIZE {
             return Err(format!("{name} is not a plain file of at most 1 MiB"));
         } else {
@@ -51,7 +58,7 @@ fn walk(
             files.push(ManifestFile { name, text });
         }
     }
-    folders.push(Folder { workspace: workspace.clone(), files });
+    folders.push(Folder { workspace: workspace.clone(), files, ignored });
     for (name, child) in subfolders {
         let inner = match child {
             "root" if workspace == WorkspacePath::root() => workspace.clone(),
@@ -60,6 +67,11 @@ fn walk(
         walk(base, &name, inner, folders)?;
     }
     Ok(())
+}
+
+fn is_manifest(file: &str) -> bool {
+    let extension = file.rsplit_once('.').map_or("", |(_, extension)| extension);
+    EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension))
 }
 
 /// The `x` of a folder `NN-x`.
@@ -87,13 +99,14 @@ mod tests {
     #[test]
     fn numbered_folders_are_workspaces_and_the_rest_is_ignored() {
         let dir = tree(&[
-            "m/z",
-            "m/B",
-            "m/02-root/a",
-            "m/01-x/01-root/a",
-            "m/notes/a",
-            "m/1-y/a",
-            "m/.a",
+            "m/z.yml",
+            "m/B.YAML",
+            "m/embed.go",
+            "m/02-root/a.json",
+            "m/01-x/01-root/a.yaml",
+            "m/notes/a.yaml",
+            "m/1-y/a.yaml",
+            "m/.a.yaml",
         ]);
         let folders = read(dir.path(), "m").unwrap();
         let names =
@@ -102,8 +115,14 @@ mod tests {
             folders.iter().map(|it| format!("{}={}", it.workspace, names(it))).collect();
         assert_eq!(
             seen,
-            ["root=m/B m/z", "root:x=", "root:x:root=m/01-x/01-root/a", "root=m/02-root/a"]
+            [
+                "root=m/B.YAML m/z.yml",
+                "root:x=",
+                "root:x:root=m/01-x/01-root/a.yaml",
+                "root=m/02-root/a.json"
+            ]
         );
+        assert_eq!(folders[0].ignored, ["m/embed.go"]);
     }
 
     #[test]

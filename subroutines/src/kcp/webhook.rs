@@ -3,39 +3,44 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::Session;
 use super::secret::Secret;
+use super::{Session, restart};
 use crate::base::digest::Digest;
 use crate::model::kcp::SYSTEM_NAMESPACE;
 use crate::model::kcp::inventory::Restart;
 use crate::model::kcp::kubeconfig::{self, Kubeconfig};
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
-use crate::runtime::cluster::Scope;
 
+const SERVICE: &str = "rebac-authz-webhook";
 /// The webhook runs with the other services, also where kcp has a namespace of its own.
 const HOST: &str = "rebac-authz-webhook.platform-mesh-system.svc.cluster.local";
 const ISSUER: &str = "rebac-authz-webhook-issuer";
 const CERTIFICATE: &str = "rebac-authz-webhook-cert";
-const KCP_PODS: &str = "app.kubernetes.io/name=kcp";
+/// Ten years. It is its own CA, so each renewal restarts kcp.
+const CERTIFICATE_LIFE: &str = "87600h";
 
 pub(crate) async fn configure(session: Session<'_>) -> Result<(), Blocked> {
     let (flags, applier, cluster) = (session.flags, session.applier, session.runtime);
-    let certificate =
-        json!({"secretName": CERTIFICATE, "issuerRef": {"name": ISSUER}, "dnsNames": [HOST]});
-    for (kind, name, spec) in [
-        (Kind::ISSUER, ISSUER, json!({"selfSigned": {}})),
-        (Kind::CERTIFICATE, CERTIFICATE, certificate),
-    ] {
-        let object =
-            DesiredObject::new(ObjectRef::new(kind, SYSTEM_NAMESPACE, name), json!({"spec": spec}));
-        applier.apply(cluster, &object).await?;
-    }
-
     let key = Key::new(&flags.namespace, &flags.webhook_secret_name);
-    let ca = session.secret(SYSTEM_NAMESPACE, &flags.webhook_ca_secret_name).await;
+    let config = session.find_secret(key.clone()).await?.map(|it| it.kubeconfig()).transpose()?;
+    let other = config
+        .as_ref()
+        .and_then(|it| service_of(it.current_server()))
+        .filter(|it| it.name() != SERVICE);
+    if other.is_none() {
+        request_certificate(session).await?;
+    }
+    let ca = match other.filter(|_| flags.webhook_ca_secret_name == CERTIFICATE) {
+        Some(service) => {
+            let secret =
+                session.secret(service.namespace(), &format!("{}-cert", service.name())).await;
+            secret.map_err(|it| it.about("without --authorization-webhook-secret-ca-name, the webhook's CA is looked for by its name"))
+        }
+        None => session.secret(SYSTEM_NAMESPACE, &flags.webhook_ca_secret_name).await,
+    };
     let ca = ca.and_then(|secret| secret.text("ca.crt"));
-    let Some(secret) = session.find_secret(key.clone()).await? else {
+    let Some(config) = config else {
         let mut config = Kubeconfig::webhook(&format!("https://{HOST}:9443/authz"));
         if let Ok(ca) = &ca {
             config = config.with_ca(ca);
@@ -45,7 +50,7 @@ pub(crate) async fn configure(session: Session<'_>) -> Result<(), Blocked> {
         return ca.map(drop);
     };
 
-    let (ca, config) = (ca?, secret.kubeconfig()?);
+    let ca = ca?;
     if config.authorities().any(|trusted| trusted != ca) {
         // On record first, so that a crash after the write cannot lose the restart.
         session.record(|inventory| inventory.restart = Some(Restart::Due)).await?;
@@ -55,26 +60,38 @@ pub(crate) async fn configure(session: Session<'_>) -> Result<(), Blocked> {
             .edit(cluster, &ObjectRef { kind: Kind::SECRET, key }, Digest::of(&text), &edit)
             .await?;
     }
-    finish_restart(session).await
+    restart::finish(session).await
 }
 
-/// kcp reads the kubeconfig only when it starts. Its Pods are put on record before the first is
-/// deleted, so that after a crash their successors are left alone.
-async fn finish_restart(session: Session<'_>) -> Result<(), Blocked> {
-    let Some(restart) = session.inventory().await?.restart else { return Ok(()) };
+/// A Certificate that exists is used as it is. Any change would issue it again, and restart kcp.
+async fn request_certificate(session: Session<'_>) -> Result<(), Blocked> {
     let (applier, cluster) = (session.applier, session.runtime);
-    let scope = Scope::labelled(Kind::POD, Some(&session.flags.namespace), KCP_PODS.into());
-    let mut pods = applier.reader.list(cluster, scope, None).await?;
-    pods.retain(|pod| !pod.deleting);
-    match restart {
-        Restart::Pods(uids) => pods.retain(|pod| uids.contains(&pod.uid)),
-        Restart::Due => {
-            let uids = pods.iter().map(|pod| pod.uid.clone()).collect();
-            session.record(|inventory| inventory.restart = Some(Restart::Pods(uids))).await?;
+    let certificate = ObjectRef::new(Kind::CERTIFICATE, SYSTEM_NAMESPACE, CERTIFICATE);
+    if let Some(live) = applier.reader.get(cluster, &certificate).await?
+        && live.decode_named::<Value>(&certificate)?["spec"]["issuerRef"]["name"] != ISSUER
+    {
+        return Ok(());
+    }
+    let spec = json!({
+        "secretName": CERTIFICATE,
+        "issuerRef": {"name": ISSUER},
+        "dnsNames": [HOST],
+        "duration": CERTIFICATE_LIFE,
+    });
+    let issuer = ObjectRef::new(Kind::ISSUER, SYSTEM_NAMESPACE, ISSUER);
+    for (target, spec) in [(issuer, json!({"selfSigned": {}})), (certificate, spec)] {
+        if applier.reader.get(cluster, &target).await?.is_none() {
+            applier.apply(cluster, &DesiredObject::new(target, json!({"spec": spec}))).await?;
         }
     }
-    for pod in pods {
-        applier.delete(cluster, Kind::POD, &pod).await?;
+    Ok(())
+}
+
+/// The Service that a URL names, if it has the form `<name>.<namespace>.svc`.
+fn service_of(url: &str) -> Option<Key> {
+    let url: http::Uri = url.parse().ok()?;
+    match url.host()?.split('.').collect::<Vec<_>>()[..] {
+        [name, namespace, "svc", ..] => Some(Key::new(namespace, name)),
+        _ => None,
     }
-    session.record(|inventory| inventory.restart = None).await.map(drop)
 }

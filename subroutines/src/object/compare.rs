@@ -89,6 +89,9 @@ impl<'a> Comparison<'a> {
                     self.found.push(Difference { path, desired: Some(added.clone()) });
                 }
             }
+            (Some(Value::Array(desired)), Some(Value::Array(live))) => {
+                self.compare_lists(desired, live, own);
+            }
             (Some(desired), Some(live)) if self.same(desired, live, self.has_defaults(own)) => {}
             (Some(desired), None) if self.may_be_dropped(desired) => {}
             (Some(desired), _) => self.report(Some(desired.clone())),
@@ -109,6 +112,19 @@ impl<'a> Comparison<'a> {
             self.place.push(key);
             self.compare(desired_at(key), live.get(key), &own.child(key));
             self.place.pop();
+        }
+    }
+
+    fn compare_lists(&mut self, desired: &'a [Value], live: &'a [Value], own: &Ownership<'_>) {
+        let (foreign, has_defaults) = (own.foreign_items(desired, live), self.has_defaults(own));
+        let ours = live.iter().filter(|item| !foreign.contains(item));
+        let is_same = desired.len() + foreign.len() == live.len()
+            && desired
+                .iter()
+                .zip(ours)
+                .all(|(desired, live)| self.same(desired, live, has_defaults));
+        if !is_same {
+            self.report(Some(desired.iter().chain(foreign).cloned().collect()));
         }
     }
 

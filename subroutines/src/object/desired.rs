@@ -19,7 +19,8 @@ pub struct DesiredObject {
     target: ObjectRef,
     json: Arc<RawValue>,
     digest: Digest,
-    strictness: Strictness,
+    /// The digest in its own annotation, if it was made by [`stamped`](Self::stamped).
+    own_stamp: Option<Digest>,
     reclaimed: Option<Arc<Value>>,
 }
 
@@ -40,14 +41,14 @@ impl DesiredObject {
     /// An annotation carries the digest of `body`. Every change of it then shows there, so
     /// whatever else the server adds inside lists can be taken for a default.
     pub(crate) fn stamped(target: ObjectRef, mut body: Value) -> Self {
-        body["metadata"]["annotations"][STAMP_ANNOTATION] =
-            Digest::of(body.to_string()).short().into();
-        Self { strictness: Strictness::AllowDefaults, ..Self::new(target, body) }
+        let stamp = Digest::of(body.to_string());
+        body["metadata"]["annotations"][STAMP_ANNOTATION] = stamp.short().into();
+        Self { own_stamp: Some(stamp), ..Self::new(target, body) }
     }
 
     pub(crate) fn from_json(target: ObjectRef, json: Box<RawValue>) -> Self {
         let digest = Digest::of(json.get());
-        Self { target, json: json.into(), digest, strictness: Strictness::Exact, reclaimed: None }
+        Self { target, json: json.into(), digest, own_stamp: None, reclaimed: None }
     }
 
     /// Which object it is.
@@ -102,7 +103,18 @@ impl DesiredObject {
 
     /// How to compare it with `live`.
     pub(crate) fn strictness(&self, live: &Live) -> Strictness {
-        if self.was_written_to(live) { Strictness::AsWritten } else { self.strictness }
+        match self.own_stamp {
+            Some(stamp) if live.annotation(STAMP_ANNOTATION) == Some(&stamp.short()) => {
+                Strictness::AllowDefaults
+            }
+            None if self.was_written_to(live) => Strictness::AsWritten,
+            _ => Strictness::Exact,
+        }
+    }
+
+    /// Whether the operator knows nothing of its kind's schema.
+    pub(crate) fn has_unknown_schema(&self) -> bool {
+        self.own_stamp.is_some()
     }
 }
 

@@ -97,6 +97,27 @@ impl<'a> Ownership<'a> {
             }
     }
 
+    /// The items of a list with keys that someone else has added beside ours, and that have the key
+    /// of no `desired` one. If we hold no item, a restore may have replaced the managers.
+    pub fn foreign_items<'v>(&self, desired: &[Value], live: &'v [Value]) -> Vec<&'v Value> {
+        let keys = |ours: bool| -> Vec<Map<String, Value>> {
+            let claims = self.claims.iter().filter(|claim| claim.ours == ours);
+            let items = claims.filter_map(|claim| claim.fields.as_object()).flatten();
+            // The dot is for the item itself. A patch of the list also gets us its defaulted fields.
+            let added = items.filter(|(_, fields)| fields.get(".").is_some());
+            added.filter_map(|(it, _)| serde_json::from_str(it.strip_prefix("k:")?).ok()).collect()
+        };
+        let (ours, mut theirs) = (keys(true), keys(false));
+        // A key has the default of a field that an item leaves out.
+        let has_key = |item: &Value, key: &Map<String, Value>| {
+            key.iter().all(|(field, value)| item.get(field).map_or(value == "", |it| it == value))
+        };
+        theirs.retain(|key| {
+            !ours.is_empty() && !ours.contains(key) && !desired.iter().any(|it| has_key(it, key))
+        });
+        live.iter().filter(|item| theirs.iter().any(|key| has_key(item, key))).collect()
+    }
+
     /// The fields of `former` that `desired` no longer has, and that are not ours alone in `live`.
     /// That happens after a restore, and when someone set a field before the input did.
     pub fn to_reclaim(

@@ -51,7 +51,9 @@ impl Blocked {
 impl From<Failure> for Blocked {
     fn from(failure: Failure) -> Self {
         match failure.fault {
-            Fault::NotInstalled | Fault::NotSynced => Self::waiting(failure.message),
+            Fault::NotInstalled | Fault::NotSynced | Fault::UnknownWorkspace => {
+                Self::waiting(failure.message)
+            }
             Fault::Status(_) | Fault::NoAnswer => Self::new(Reason::Error, failure.message),
         }
     }

@@ -29,10 +29,11 @@ struct Options {
 
     /// Let the real OCM controller and Flux install the example, upgrade it, fail, and roll back.
     /// It needs CONTROLLER_BINARIES.
-    #[arg(long, conflicts_with_all = ["files", "kcp"])]
+    #[arg(long, conflicts_with = "files")]
     real: bool,
 
-    /// Also run the kcp subroutines, on a stand-in for kcp with the manifests of examples/kcp.
+    /// Also run the kcp subroutines, with the manifests of examples/kcp. Without --real, kcp is a
+    /// stand-in.
     #[arg(long)]
     kcp: bool,
 
@@ -80,9 +81,16 @@ async fn on_real_controllers(options: Options) -> Result<()> {
     );
     println!("      a Helm repository and a git server. No Pod can run, so each chart holds one");
     println!("      ConfigMap.");
+    if options.kcp {
+        input.switch_on(kcp::FEATURE);
+        println!(
+            "      Also kcp, as one shard. Its operator, cert-manager and security-operator are"
+        );
+        println!("      stand-ins.");
+    }
     println!("\nStarting them...");
     let platform = RealPlatform::with_flux().await?;
-    let operator = platform.plane.operator().args(&options.operator_flags).quiet().start().await?;
+    let (kcp, operator) = start_operator(&options, &platform).await?;
     let _prometheus = prometheus(&options, &platform, &operator).await?;
 
     real::publish_first_version(&platform).await?;
@@ -90,9 +98,23 @@ async fn on_real_controllers(options: Options) -> Result<()> {
     input.apply(&platform).await?;
     tour::deliver(&platform, &input.mesh).await?;
     real::show_installed(&platform).await?;
+    if kcp.is_some() {
+        kcp::show(&platform, &input.mesh).await?;
+    }
     real::upgrade_fail_and_roll_back(&platform, &input.mesh).await?;
-    tour::silence(&platform).await?;
-    stay(&platform, &operator, None, real::to_try(&input.mesh)).await
+    kcp::silent_during(kcp.as_ref(), tour::silence(&platform)).await?;
+    stay(&platform, &operator, kcp.as_ref(), real::to_try(&input.mesh)).await
+}
+
+/// With `--kcp` it first starts that.
+async fn start_operator(
+    options: &Options,
+    platform: &impl Controllers,
+) -> Result<(Option<Kcp>, Operator)> {
+    let (kcp, kcp_flags) =
+        if options.kcp { Some(kcp::start(platform).await?) } else { None }.unzip();
+    let launch = platform.plane().operator().args(kcp_flags.unwrap_or_default());
+    Ok((kcp, launch.args(&options.operator_flags).quiet().start().await?))
 }
 
 async fn prometheus(
@@ -124,10 +146,7 @@ async fn on_stand_ins(options: Options) -> Result<()> {
 
     println!("\nStarting the control plane and the operator...");
     let platform = Platform::start().await?;
-    let (kcp, kcp_flags) =
-        if options.kcp { Some(kcp::start(&platform).await?) } else { None }.unzip();
-    let launch = platform.operator().args(kcp_flags.unwrap_or_default());
-    let operator = launch.args(&options.operator_flags).quiet().start().await?;
+    let (kcp, operator) = start_operator(&options, &platform).await?;
     let _prometheus = prometheus(&options, &platform, &operator).await?;
 
     input.apply(&platform).await?;
@@ -136,10 +155,7 @@ async fn on_stand_ins(options: Options) -> Result<()> {
         kcp::show(&platform, &input.mesh).await?;
     }
     let edit = tour::edit(&platform, &input.mesh).await?;
-    match &kcp {
-        Some(kcp) => kcp::silent_during(kcp, tour::silence(&platform)).await?,
-        None => tour::silence(&platform).await?,
-    }
+    kcp::silent_during(kcp.as_ref(), tour::silence(&platform)).await?;
 
     stay(&platform, &operator, kcp.as_ref(), edit.iter().flat_map(tour::Edit::to_try).collect())
         .await

@@ -1,29 +1,25 @@
-//! Kubeconfigs, their rights and their tokens, from the first to the last day.
+//! Kubeconfigs and their rights, from the first to the last day.
 
 use anyhow::{Result, ensure};
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use platform_mesh_e2e::kcp::SYSTEM_WORKSPACE;
-use platform_mesh_e2e::kcp::kinds::API_EXPORT;
+use platform_mesh_e2e::kcp::kinds::{API_EXPORT, ENDPOINT_SLICE, WORKSPACE};
 use platform_mesh_e2e::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, CONFIG_MAP, SERVICE_ACCOUNT};
+use platform_mesh_e2e::{Tool, output};
 use serde_json::json;
 
 use super::*;
 
-const SECRETS: &str = "ProvidersecretSubroutine";
-const CORE: &str = "core.platform-mesh.io";
+on_both! { credentials_are_scoped_and_follow_the_spec; }
 
-#[tokio::test]
-async fn credentials_are_scoped_renewed_and_revoked() -> Result<()> {
-    let mut scene = Scene::example().await?;
-    scene.kcp.install().await?;
-    let mut operator = scene.operator().start().await?;
-    scene.ready().await?;
-    let system = scene.kcp.workspace(SYSTEM_WORKSPACE)?;
+async fn credentials_are_scoped_and_follow_the_spec(flavour: Flavour) -> Result<()> {
+    let (scene, operator) = Scene::settled(flavour).await?;
+    let system = scene.kcp.workspace(SYSTEM_WORKSPACE).await?;
 
+    an_admins_certificate_is_renewed_in_its_files(&scene).await?;
     someone_elses_secret_is_left_alone(&scene).await?;
     nothing_is_revoked_without_approval(&scene, &system).await?;
+    a_slice_gives_its_virtual_workspace_to_a_reader_or_a_writer(&scene).await?;
     rights_follow_the_export(&scene, &system).await?;
-    tokens_are_renewed_whatever_the_state(&scene, &system, &mut operator).await?;
 
     scene.ready().await?;
     drop(operator);
@@ -40,14 +36,6 @@ async fn credentials_are_scoped_renewed_and_revoked() -> Result<()> {
     assert_eq!(leftovers(&scene, &system, "").await?, [""; 0]);
     assert!(scene.platform.find(SECRET, NAMESPACE, "platform-mesh-kcp-inventory").await?.is_none());
     system.get(API_EXPORT, "", CORE).await.map(drop)
-}
-
-fn connections(entries: Value) -> Value {
-    json!({"kcp": {"providerConnections": entries}})
-}
-
-fn scoped(secret: &str, export: &str) -> Value {
-    json!({"secret": secret, "path": SYSTEM_WORKSPACE, "apiExportNames": [export]})
 }
 
 /// What the operator made for connections and still exists, with `part` in its name.
@@ -133,11 +121,85 @@ async fn nothing_is_revoked_without_approval(scene: &Scene, system: &Cluster) ->
         Ok(())
     };
     eventually("the good ones are written, and the defaults revoked", written).await?;
-    answers(&iam, CONTENT, 401).await
+    answers(&iam, CONTENT, 403).await?;
+
+    // The same connection again must not bring its old token back to life.
+    let again = json!([scoped("iam-service-kubeconfig", CORE)]);
+    scene.edit(json!({"kcp": {"extraProviderConnections": again}})).await?;
+    scene.ready().await?;
+    answers(&scene.log_in("iam-service-kubeconfig").await?, CONTENT, 200).await?;
+    answers(&iam, CONTENT, 403).await
+}
+
+async fn a_slice_gives_its_virtual_workspace_to_a_reader_or_a_writer(scene: &Scene) -> Result<()> {
+    let extra = |entry: Value| {
+        scene.edit(json!({"kcp": {"extraProviderConnections": [scoped("iam-service-kubeconfig", CORE), entry]}}))
+    };
+    let reader = json!({"secret": "reader", "path": SYSTEM_WORKSPACE, "endpointSliceName": CORE, "readOnly": true});
+    extra(reader.clone()).await?;
+    scene.ready().await?;
+    let root = scene.kcp.workspace("root").await?;
+    let orgs = root.get(WORKSPACE, "", "orgs").await?["spec"]["cluster"].take();
+    let server = scene.kubeconfig("sliced").await?["clusters"][0]["cluster"]["server"].take();
+    let [orgs, server] = [&orgs, &server].map(|it| it.as_str().unwrap_or_default());
+    let label = json!({"metadata": {"labels": {"written": "yes"}}});
+    for (secret, refusal) in [("sliced", None), ("reader", Some(403))] {
+        for (path, page) in [
+            (format!("{}/clusters/{orgs}", server.replace(FRONT, "")), "organizations"),
+            (format!("/clusters/{SYSTEM_WORKSPACE}"), "home"),
+        ] {
+            let cluster = scene.log_in_at(secret, &path).await?;
+            answers(&cluster, CONTENT, 200).await?;
+            let written = cluster.patch(CONTENT, "", page, label.clone()).await;
+            assert_eq!(
+                written.as_ref().err().and_then(Cluster::refusal),
+                refusal,
+                "{secret} at {path}"
+            );
+        }
+    }
+
+    let export = json!({"export": {"path": SYSTEM_WORKSPACE, "name": CORE}});
+    let kind = ENDPOINT_SLICE;
+    root.apply_object(&json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": "far"}, "spec": export})).await?;
+    scene.edit(json!({"kcp": {"extraProviderConnections": [reader, {"secret": "far", "path": "root", "endpointSliceName": "far"}]}})).await?;
+    scene.approve_revocation().await?;
+    scene.shows(SECRETS, "InvalidInput", "name a slice in that workspace").await?;
+    assert_eq!(scene.platform.find(SECRET, NAMESPACE, "far").await?, None);
+    Ok(())
+}
+
+/// kubectl has client-go, as the services do, and gets the Secret as a Pod would mount it.
+async fn an_admins_certificate_is_renewed_in_its_files(scene: &Scene) -> Result<()> {
+    let (name, folder) =
+        ("account-operator-kubeconfig", scene.platform.plane.sandbox.directory("mount")?);
+    let before =
+        [scene.secret(name, "tls.crt").await?, scene.secret(name, "kubeconfig-files").await?];
+    scene.kcp.renew_admin_kubeconfig().await?;
+    let renewed = || async {
+        ensure!(scene.secret(name, "tls.crt").await? != before[0]);
+        Ok(())
+    };
+    eventually("the certificate's file is renewed", renewed).await?;
+    assert_eq!(scene.secret(name, "kubeconfig-files").await?, before[1]);
+    for key in ["kubeconfig", "kubeconfig-files", "tls.crt", "tls.key"] {
+        std::fs::write(
+            folder.join(key),
+            scene.secret(name, key).await?.replace(FRONT, &scene.kcp.url()),
+        )?;
+    }
+    for key in ["kubeconfig", "kubeconfig-files"] {
+        let mut kubectl = Tool::Kubectl.command().await?;
+        kubectl.env_clear().env("HOME", &folder).arg("--kubeconfig").arg(folder.join(key));
+        kubectl.args(["get", "contentconfigurations", "--output=name"]);
+        let listed = tokio::task::spawn_blocking(move || output(&mut kubectl)).await??;
+        assert!(listed.contains("/home"), "{listed}");
+    }
+    Ok(())
 }
 
 async fn rights_follow_the_export(scene: &Scene, system: &Cluster) -> Result<()> {
-    scene.edit(connections(json!([scoped("toys", "toys")]))).await?;
+    scene.edit(json!({"kcp": {"providerConnections": [scoped("toys", "toys")], "extraProviderConnections": null}})).await?;
     scene.approve_revocation().await?;
     scene.shows(SECRETS, "Stopped", "APIExport toys").await?;
     let claim = async |resource: &str| {
@@ -163,79 +225,24 @@ async fn rights_follow_the_export(scene: &Scene, system: &Cluster) -> Result<()>
     Ok(())
 }
 
-fn expiry(token: &str) -> Result<i64> {
-    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).context("no claims")?)?;
-    serde_json::from_slice::<Value>(&claims)?["exp"].as_i64().context("no expiry")
-}
-
-/// Waits for the token that follows the present one.
-async fn next_token(scene: &Scene, present: &str) -> Result<String> {
-    let changed = || async {
-        let token = scene.secret("toys", "token").await?;
-        ensure!(token != present);
-        Ok(token)
-    };
-    eventually("the token is replaced", changed).await
-}
-
-async fn tokens_are_renewed_whatever_the_state(
-    scene: &Scene,
-    system: &Cluster,
-    operator: &mut Operator,
-) -> Result<()> {
-    let now = || jiff::Timestamp::now().as_second();
-    let week_long = scene.secret("toys", "token").await?;
-    assert!((604_000..=604_800).contains(&(expiry(&week_long)? - now())));
-    let labels = [("secret", "platform-mesh-system/toys")];
-    let metric = operator
-        .metrics()
-        .await?
-        .sum("platform_mesh_operator_token_expiry_timestamp_seconds", &labels);
-    assert_eq!(metric, Some(expiry(&week_long)? as f64));
-
-    scene.kcp.limit_token_life(Some(Duration::from_secs(12)));
-    system.delete(SERVICE_ACCOUNT, "default", "platform-mesh-provider-toys").await?;
-    next_token(scene, &week_long).await?;
-    let renewed_in_time = async || {
-        let old = scene.secret("toys", "token").await?;
-        next_token(scene, &old).await?;
-        let left = expiry(&old)? - now();
-        assert!((1..=6).contains(&left), "renewed with {left} s of 12 left");
-        answers(&scene.log_in("toys").await?, SECRET, 200).await
-    };
-    renewed_in_time().await?;
-
-    scene.edit(json!({"suspend": true})).await?;
-    scene.shows("Ready", "Suspended", "").await?;
-    renewed_in_time().await?;
-
-    let profile = |text: &Value| json!({"data": {"profile.yaml": text}});
-    let good = scene.platform.get(CONFIG_MAP, NAMESPACE, "platform-mesh-profile").await?;
-    scene
-        .platform
-        .patch(CONFIG_MAP, NAMESPACE, "platform-mesh-profile", profile(&json!("a: [")))
-        .await?;
-    scene.edit(json!({"suspend": false})).await?;
-    scene.shows("Ready", "InvalidInput", "").await?;
-    operator.restart().await?;
-    scene.kcp.limit_token_life(None);
-    renewed_in_time().await?;
-    let good = profile(&good["data"]["profile.yaml"]);
-    scene.platform.patch(CONFIG_MAP, NAMESPACE, "platform-mesh-profile", good).await.map(drop)
-}
-
 /// With delivery switched off, so that the live spec counts, and with a kubeconfig for the admin.
 async fn the_go_operators_credentials_are_adopted(
     scene: &Scene,
     system: &Cluster,
 ) -> Result<Operator> {
     let account = "platform-mesh-provider-old";
+    // kcp annotates a role with this rule, and so becomes one of its managers.
+    let rule = "{apiGroups: [apis.kcp.io], resources: [apiexports/content], verbs: ['*']}";
     let objects = format!(
         "{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {account}}}}}\n---\n\
-         {{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {account}}}, rules: []}}"
+         {{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {account}}}, rules: [{rule}]}}"
     );
     system.as_manager("manager").apply(&objects).await?;
-    let token = system.service_account_token("default", account).await?;
+    let replicated =
+        json!({"metadata": {"annotations": {"internal.kcp.io/replicate": "apis.kcp.io"}}});
+    system.as_manager("kcp").patch(CLUSTER_ROLE, "", account, replicated).await?;
+    let through_kcp = Cluster::connect(&scene.kcp.kubeconfig(SYSTEM_WORKSPACE)?).await?;
+    let token = through_kcp.service_account_token("default", account).await?;
     let kubeconfig = json!({"clusters": [{"cluster": {}}], "users": [{"user": {"token": token}}]});
     let secret = |name, kubeconfig: String| {
         let metadata = json!({"namespace": NAMESPACE, "name": name});

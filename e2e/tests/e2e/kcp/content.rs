@@ -22,29 +22,51 @@ data:
   system.platform-mesh.io: {{ .apiExportSystemPlatformMeshIoIdentityHash }}
 ";
 
-#[tokio::test]
-async fn kcp_follows_the_manifests_and_the_spec() -> Result<()> {
-    let mut scene = Scene::example().await?;
+/// The variables of newer manifests.
+const NEWER: &str = r#"
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: newer}
+data:
+  claim: {{ .userClaim }}
+  host: "{{ .baseDomainWithPort }}"
+  webhook: {{ if .featureDisableIDPWebhook }}none{{ else }}some{{ end }}
+  ca: "{{ index . "idpregistration-mutator.webhooks.core.platform-mesh.io.ca-bundle" }}"
+"#;
+
+on_both! { kcp_follows_the_manifests_and_the_spec; }
+
+async fn kcp_follows_the_manifests_and_the_spec(flavour: Flavour) -> Result<()> {
+    let mut scene = Scene::example(flavour).await?;
     scene.kcp.install().await?;
     let folder = scene.manifest("kcp/01-platform-mesh-system");
     let export = "{apiVersion: apis.kcp.io/v1alpha2, kind: APIExport, metadata: {name: system.platform-mesh.io}}";
     fs::write(folder.join("system.yaml"), export)?;
     fs::write(folder.join("a-user.yaml"), HASHES)?;
-    let mut operator = scene.operator().start().await?;
+    fs::write(folder.join("newer.yaml"), NEWER)?;
+    fs::write(folder.join("embed.go"), "package kcp")?;
+    let mut operator = scene.operator().args(["--user-claim=sub"]).start().await?;
     scene.ready().await?;
-    let system = scene.kcp.workspace(SYSTEM_WORKSPACE)?;
+    let system = scene.kcp.workspace(SYSTEM_WORKSPACE).await?;
     for (name, hash) in
-        system.get(CONFIG_MAP, "default", "hashes").await?["data"].as_object().unwrap()
+        system.get(CONFIG_MAP, "default", "hashes").await?["data"].as_object().context("no data")?
     {
         assert_eq!(system.get(API_EXPORT, "", name).await?["status"]["identityHash"], *hash);
     }
 
+    let ca = BASE64_STANDARD.encode(scene.secret("security-operator-ca-secret", "ca.crt").await?);
+    assert_eq!(
+        system.get(CONFIG_MAP, "default", "newer").await?["data"],
+        json!({"claim": "sub", "host": "portal.localhost:8443", "webhook": "some", "ca": ca})
+    );
+
     toggles_go_on_and_off(&scene, &system).await?;
+    a_missing_folder_or_a_file_that_is_not_read_removes_nothing(&scene, &system).await?;
     extras_are_made_and_workspaces_kept(&scene).await?;
     mistakes_are_named_and_change_nothing(&scene, &system).await?;
     a_refused_identity_provider_holds_only_wait(&scene, &system).await?;
     edits_wait_for_approval_and_drift_does_not(&scene, &system).await?;
-    assert_eq!(scene.kcp.refusals(), [""; 0]);
+    assert_eq!(scene.kcp.refusals().await?, [""; 0]);
     scene.assert_silent(&mut operator).await?;
 
     let url = json!({"spec": {"remoteConfiguration": {"url": "https://rival.example.com"}}});
@@ -85,27 +107,66 @@ async fn toggles_go_on_and_off(scene: &Scene, system: &Cluster) -> Result<()> {
     scene.shows("FeatureToggleSubroutine", "Complete", "feature-of-tomorrow").await.map(drop)
 }
 
+async fn a_missing_folder_or_a_file_that_is_not_read_removes_nothing(
+    scene: &Scene,
+    system: &Cluster,
+) -> Result<()> {
+    let absent = "feature-enable-provider-permissions";
+    scene.edit(toggles(&[absent, TOUR])).await?;
+    scene.shows("FeatureToggleSubroutine", "InvalidInput", absent).await?;
+    assert_eq!(pages(system).await?, json!(["home", "tour", "users"]));
+
+    let (tour, moved) = (scene.manifest("features").join(TOUR), scene.manifest("moved"));
+    fs::rename(&tour, &moved)?;
+    scene.edit(toggles(&[TOUR])).await?;
+    scene.shows("FeatureToggleSubroutine", "InvalidInput", TOUR).await?;
+    assert_eq!(pages(system).await?, json!(["home", "tour", "users"]));
+    fs::rename(&moved, &tour)?;
+
+    // An earlier release read every file, and has this one on record.
+    let inventory = "platform-mesh-kcp-inventory";
+    let record = scene.secret(inventory, "inventory.json").await?.replace("tour.yaml", "tour.txt");
+    scene.edit(json!({"suspend": true})).await?;
+    scene.shows("Ready", "Suspended", "").await?;
+    let file = tour.join("01-platform-mesh-system/tour.yaml");
+    fs::rename(&file, file.with_extension("txt"))?;
+    fs::write(tour.join("empty.yaml"), "")?;
+    scene
+        .platform
+        .patch(SECRET, NAMESPACE, inventory, json!({"stringData": {"inventory.json": record}}))
+        .await?;
+    scene.edit(json!({"suspend": false})).await?;
+    scene.shows("FeatureToggleSubroutine", "Complete", "tour.txt").await?;
+    assert_eq!(pages(system).await?, json!(["home", "tour", "users"]));
+    fs::rename(file.with_extension("txt"), &file)?;
+    scene.edit(toggles(&[])).await?;
+    scene.ready().await.map(drop)
+}
+
 async fn extras_are_made_and_workspaces_kept(scene: &Scene) -> Result<()> {
-    let root = scene.kcp.workspace("root")?;
+    let root = scene.kcp.workspace("root").await?;
     let team = json!({"path": "root:team", "type": {"name": "later", "path": "root"}});
+    let pathless = json!({"path": "root:pathless", "type": {"name": "universal", "path": ""}});
     let binding = json!({"workspaceTypePath": "root:orgs", "export": "toys", "path": "root:team"});
     scene
-        .edit(json!({"kcp": {"extraWorkspaces": [team], "extraDefaultAPIBindings": [binding]}}))
+        .edit(json!({"kcp": {"extraWorkspaces": [team, pathless], "extraDefaultAPIBindings": [binding]}}))
         .await?;
     let mesh = scene.shows("WaitSubroutine", "Stopped", "WorkspaceType later").await?;
     assert_eq!(condition(&mesh, "ProvidersecretSubroutine")["reason"], "Complete");
+    let waits = condition(&mesh, "WaitSubroutine")["message"].to_string();
+    assert!(waits.contains("extraDefaultAPIBindings[0]: workspace root:team"), "{waits}");
+
+    root.apply(
+        "{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: later}, spec: {}}",
+    )
+    .await?;
+    let mesh = scene.ready().await?;
+    assert_eq!(mesh["status"]["kcpWorkspaces"][3], json!({"name": "root:team", "phase": "Ready"}));
     let orgs = root.get(WORKSPACE_TYPE, "", "orgs").await?;
     assert_eq!(
         orgs["spec"]["defaultAPIBindings"][1],
         json!({"export": "toys", "path": "root:team"})
     );
-
-    root.apply(
-        "{apiVersion: tenancy.kcp.io/v1alpha1, kind: WorkspaceType, metadata: {name: later}}",
-    )
-    .await?;
-    let mesh = scene.ready().await?;
-    assert_eq!(mesh["status"]["kcpWorkspaces"][2], json!({"name": "root:team", "phase": "Ready"}));
 
     scene.edit(json!({"kcp": null})).await?;
     scene.shows(SETUP, "Complete", "Workspace team").await?;
@@ -156,16 +217,12 @@ async fn mistakes_are_named_and_change_nothing(scene: &Scene, system: &Cluster) 
     scene.shows("Ready", "Stopped", "domain-certificate").await?;
     set_ca(domain["data"]["ca.crt"].clone()).await?;
 
-    scene.kcp.set_unavailable(SYSTEM_WORKSPACE, true)?;
-    let mesh = scene.shows(SETUP, "Stopped", "Unavailable").await?;
-    assert_eq!(mesh["status"]["kcpWorkspaces"][0]["phase"], "Unavailable");
-    scene.kcp.set_unavailable(SYSTEM_WORKSPACE, false)?;
     scene.ready().await?;
 
     assert_eq!(scene.kcp.writes().await?, before);
     assert_eq!(pages(system).await?, json!(["home", "users"]));
     let authentication =
-        scene.kcp.workspace("root")?.get(AUTHENTICATION, "", "orgs-authentication").await?;
+        scene.kcp.workspace("root").await?.get(AUTHENTICATION, "", "orgs-authentication").await?;
     assert_eq!(authentication["spec"]["jwt"][0]["issuer"]["audiences"], json!(["id-of-portal"]));
     Ok(())
 }

@@ -1,28 +1,53 @@
-//! The kcp half, on the stand-in.
+//! The kcp half, on the real kcp and on the stand-in.
+
+/// Makes a test of each scenario for the real kcp, and one for the stand-in. A scenario is an async
+/// function of a `Flavour`.
+macro_rules! on_both {
+    ($($(#[$attribute:meta])* $scenario:ident;)+) => {$(
+        mod $scenario {
+            use platform_mesh_e2e::kcp::Flavour;
+
+            #[tokio::test]
+            $(#[$attribute])*
+            async fn on_the_stand_in() -> anyhow::Result<()> {
+                Box::pin(super::$scenario(Flavour::StandIn)).await
+            }
+
+            #[tokio::test]
+            #[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+            async fn on_real_kcp() -> anyhow::Result<()> {
+                Box::pin(super::$scenario(Flavour::Real)).await
+            }
+        }
+    )+};
+}
 
 mod connections;
 mod content;
 mod permissions;
 mod prerequisites;
 mod reference;
-mod stand_in;
+mod refusals;
+mod takeover;
+mod tokens;
 mod trouble;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use platform_mesh_e2e::kcp::{Kcp, NAMESPACE, Outage};
+use platform_mesh_e2e::kcp::{Flavour, Kcp, NAMESPACE, Outage, SYSTEM_WORKSPACE};
 use platform_mesh_e2e::kinds::{Kind, PLATFORM_MESH, SECRET};
 use platform_mesh_e2e::{
-    Cluster, Crds, Launch, Operator, Platform, eventually, output, parse_yaml, repository,
+    Cluster, Controllers, Crds, Launch, Operator, Platform, eventually, parse_yaml, repository,
 };
 use serde_json::{Value, json};
 
 const NAME: &str = "platform-mesh";
 const SETUP: &str = "KcpsetupSubroutine";
+const SECRETS: &str = "ProvidersecretSubroutine";
+const CORE: &str = "core.platform-mesh.io";
 const TOUR: &str = "feature-enable-getting-started";
 const FRONT: &str = "https://frontproxy-front-proxy.platform-mesh-system:8443";
 const CONTENT: Kind =
@@ -52,26 +77,44 @@ spec: {}
 ";
 
 /// A platform with a kcp that is not installed yet.
-struct Scene {
+struct Scene<C = Platform> {
     kcp: Kcp,
-    platform: Platform,
+    platform: C,
     workspace_dir: PathBuf,
 }
 
 impl Scene {
     /// With one service, and a copy of the example manifests that the test may edit.
-    async fn example() -> Result<Self> {
-        let platform = Platform::start().await?;
-        let workspace_dir = platform.plane.sandbox.path("workspace");
-        output(
-            Command::new("cp").arg("-R").arg(repository().join("examples/kcp")).arg(&workspace_dir),
-        )?;
-        platform.apply(INPUT).await?;
-        Ok(Self { kcp: Kcp::start(&platform, Crds::Small).await?, platform, workspace_dir })
+    async fn example(flavour: Flavour) -> Result<Self> {
+        let scene = Self::on(
+            Platform::start().await?,
+            flavour,
+            Crds::Small,
+            &repository().join("examples/kcp"),
+        )
+        .await?;
+        scene.platform.apply(INPUT).await?;
+        Ok(scene)
+    }
+
+    /// The example, once it is Ready.
+    async fn settled(flavour: Flavour) -> Result<(Self, Operator)> {
+        let mut scene = Self::example(flavour).await?;
+        scene.kcp.install().await?;
+        let operator = scene.operator().start().await?;
+        scene.ready().await?;
+        Ok((scene, operator))
+    }
+}
+
+impl<C: Controllers> Scene<C> {
+    async fn on(platform: C, flavour: Flavour, crds: Crds, manifests: &Path) -> Result<Self> {
+        let kcp = Kcp::start(platform.plane(), flavour, crds).await?;
+        Ok(Self { workspace_dir: kcp.copy_manifests(manifests)?, kcp, platform })
     }
 
     fn operator(&self) -> Launch {
-        self.platform.operator().args(self.kcp.flags(&self.workspace_dir))
+        self.platform.plane().operator().args(self.kcp.flags(&self.workspace_dir))
     }
 
     fn manifest(&self, path: impl AsRef<Path>) -> PathBuf {
@@ -119,15 +162,17 @@ impl Scene {
 
     /// Uses a Secret's kubeconfig as a Pod would, but for the host's name.
     async fn log_in(&self, name: &str) -> Result<Cluster> {
-        let mut kubeconfig = self.kubeconfig(name).await?;
-        let user = kubeconfig["users"][0]["user"].as_object_mut().context("it has no user")?;
-        user.remove("tokenFile");
-        Cluster::connect(&kubeconfig.to_string().replace(FRONT, &self.kcp.url())).await
+        let server = self.kubeconfig(name).await?["clusters"][0]["cluster"]["server"].take();
+        self.log_in_at(
+            name,
+            server.as_str().and_then(|it| it.strip_prefix(FRONT)).context("another server")?,
+        )
+        .await
     }
 
     /// No write on any server, neither while idle nor after a restart.
     async fn assert_silent(&self, operator: &mut Operator) -> Result<()> {
-        let (mark, before) = (self.platform.audit.mark(), self.kcp.writes().await?);
+        let (mark, before) = (self.platform.plane().audit.mark(), self.kcp.writes().await?);
         tokio::time::sleep(Duration::from_secs(2)).await;
         operator.restart().await?;
         let labels = [("type", "Ready"), ("status", "True")];
@@ -141,8 +186,41 @@ impl Scene {
         let new: Vec<_> =
             self.kcp.writes().await?.into_iter().filter(|it| !before.contains(it)).collect();
         assert_eq!(self.kcp.writes().await?.len(), before.len(), "{new:#?}");
-        self.platform.audit.assert_silent_since(mark).await
+        self.platform.plane().audit.assert_silent_since(mark).await
     }
+
+    /// A restart of kcp causes no write to it. The conditions may tell of the outage.
+    async fn assert_silent_across_a_restart_of_kcp(&self) -> Result<()> {
+        let before = self.kcp.writes().await?;
+        self.kcp.restart().await?;
+        // The longest pause between two attempts of a watch, and a little.
+        tokio::time::sleep(Duration::from_secs(8)).await;
+        self.ready().await?;
+        assert_eq!(self.kcp.writes().await?, before);
+        Ok(())
+    }
+
+    /// Uses a Secret's credentials at another path of kcp.
+    async fn log_in_at(&self, name: &str, path: &str) -> Result<Cluster> {
+        connect_at(&self.secret(name, "kubeconfig").await?, &format!("{}{path}", self.kcp.url()))
+            .await
+    }
+}
+
+/// Connects with the inline credentials of a kubeconfig.
+async fn connect_at(kubeconfig: &str, server: &str) -> Result<Cluster> {
+    let mut kubeconfig = parse_yaml(kubeconfig)?.pop().context("it is empty")?;
+    kubeconfig["users"][0]["user"].as_object_mut().context("it has no user")?.remove("tokenFile");
+    kubeconfig["clusters"][0]["cluster"]["server"] = server.into();
+    Cluster::connect(&kubeconfig.to_string()).await
+}
+
+fn connections(entries: Value) -> Value {
+    json!({"kcp": {"providerConnections": entries}})
+}
+
+fn scoped(secret: &str, export: &str) -> Value {
+    json!({"secret": secret, "path": SYSTEM_WORKSPACE, "apiExportNames": [export]})
 }
 
 fn decoded(value: &Value) -> Result<String> {

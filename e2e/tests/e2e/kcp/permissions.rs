@@ -7,7 +7,7 @@ use crate::chart;
 
 #[tokio::test]
 async fn the_charts_permissions_cover_the_kcp_half() -> Result<()> {
-    let mut scene = Scene::example().await?;
+    let mut scene = Scene::example(Flavour::StandIn).await?;
     let plane = &scene.platform.plane;
     scene.kcp.install().await?;
     let values = json!({"crds": {"enabled": false}, "istio": {"enabled": true}});

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use platform_mesh_e2e::Credentials;
 use platform_mesh_e2e::kcp::kinds::{CERTIFICATE, FRONT_PROXY, ISSUER, ROOT_SHARD};
 use platform_mesh_e2e::kinds::POD;
-use platform_mesh_e2e::{Fault, Requests};
+use platform_mesh_e2e::{Fault, Mark, Requests, condition};
 use serde_json::json;
 
 use super::*;
@@ -15,9 +15,9 @@ const CA: &str = "rebac-authz-webhook-cert";
 
 /// With an admin connection alone, which must work without a word to kcp.
 async fn without_kcp() -> Result<(Scene, Launch)> {
-    let mut scene = Scene::example().await?;
+    let mut scene = Scene::example(Flavour::StandIn).await?;
     scene.kcp.install().await?;
-    scene.kcp.set_outage(Some(Outage::Down));
+    scene.kcp.set_outage(Some(Outage::Down)).await?;
     let admin = json!({"secret": "admin", "path": "root", "adminAuth": true});
     scene.edit(json!({"kcp": {"providerConnections": [admin]}})).await?;
     let launch = scene.operator().args([
@@ -63,7 +63,7 @@ async fn a_new_ca_restarts_kcp_once_wherever_the_operator_is_killed() -> Result<
     // The writes of a rotation: the restart is due, the CA, the Pods' UIDs, two Pods, all clear.
     for (kind, earlier) in [(SECRET, 0), (SECRET, 1), (SECRET, 2), (POD, 0), (POD, 1), (SECRET, 3)]
     {
-        pods_are_back(&scene).await?;
+        let shards = pods_are_back(&scene).await?;
         let mark = scene.platform.audit.mark();
         let rule = proxy.inject(Requests::writes().of(kind).after(earlier), Fault::HoldReply);
         let ca = scene.kcp.rotate(CA).await?;
@@ -78,16 +78,69 @@ async fn a_new_ca_restarts_kcp_once_wherever_the_operator_is_killed() -> Result<
         };
         eventually("no restart is pending", done).await?;
         assert_eq!(scene.trusted(WEBHOOK).await?, ca);
-        let writes = scene.platform.audit.writes_since(mark).await?;
-        let deleted = writes.iter().filter(|it| it.resource == "pods" && it.code == 200);
-        assert_eq!(
-            Vec::from_iter(deleted.map(|it| &*it.name)),
-            ["root-kcp-0", "root-kcp-1"],
-            "{kind:?} {earlier}"
-        );
+        assert_eq!(deleted_pods(&scene, mark).await?, shards, "{kind:?} {earlier}");
     }
 
     Ok(())
+}
+
+async fn deleted_pods(scene: &Scene, mark: Mark) -> Result<Vec<String>> {
+    let writes = scene.platform.audit.writes_since(mark).await?.into_iter();
+    Ok(writes.filter(|it| it.resource == "pods" && it.code == 200).map(|it| it.name).collect())
+}
+
+#[tokio::test]
+async fn a_shard_is_restarted_only_when_the_one_before_is_ready_again() -> Result<()> {
+    let (scene, launch) = without_kcp().await?;
+    let _operator = launch.start().await?;
+    scene.ready().await?;
+    let (shards, mark) = (pods_are_back(&scene).await?, scene.platform.audit.mark());
+    scene.kcp.hold_pods(true).await?;
+    scene.kcp.rotate(CA).await?;
+    scene.shows(DEPLOYMENT, "Stopped", "is not Ready").await?;
+    assert_eq!(deleted_pods(&scene, mark).await?, shards[..1]);
+    scene.kcp.hold_pods(false).await?;
+    scene.ready().await?;
+    assert_eq!(deleted_pods(&scene, mark).await?, shards);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_newer_platform_keeps_its_certificate_and_the_ca_of_its_own_webhook() -> Result<()> {
+    let (scene, launch) = without_kcp().await?;
+    let certificate = async |name: &str| {
+        let spec = json!({"secretName": name, "issuerRef": {"name": "stable-ca"}});
+        let metadata = json!({"namespace": NAMESPACE, "name": name});
+        let object = json!({"apiVersion": CERTIFICATE.api_version, "kind": CERTIFICATE.kind, "metadata": metadata, "spec": spec});
+        scene.platform.as_manager("platform-mesh-deployment").apply_object(&object).await
+    };
+    let theirs = certificate(CA).await?;
+    let mut operator = launch.start().await?;
+    scene.ready().await?;
+    assert_eq!(scene.platform.get(CERTIFICATE, NAMESPACE, CA).await?, theirs);
+    assert!(scene.platform.list(ISSUER, NAMESPACE).await?.is_empty());
+
+    // The webhook has been renamed, and kcp trusts its CA.
+    operator.kill();
+    let renamed = "pm-openfga-authz-webhook";
+    scene.platform.delete(CERTIFICATE, NAMESPACE, CA).await?;
+    let ca = scene.kcp.rotate(&format!("{renamed}-cert")).await?;
+    let cluster = json!({
+        "server": format!("https://{renamed}.{NAMESPACE}.svc.cluster.local:9443/authz"),
+        "certificate-authority-data": BASE64_STANDARD.encode(ca),
+    });
+    let kubeconfig = json!({"clusters": [{"cluster": cluster}]}).to_string();
+    scene
+        .platform
+        .patch(SECRET, NAMESPACE, WEBHOOK, json!({"stringData": {"kubeconfig": kubeconfig}}))
+        .await?;
+    scene.assert_silent(&mut operator).await?;
+    let ca = scene.kcp.rotate(&format!("{renamed}-cert")).await?;
+    eventually("kcp gets that webhook's new CA", || async {
+        ensure!(scene.trusted(WEBHOOK).await? == ca);
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]
@@ -109,10 +162,19 @@ async fn deployment_waits_for_the_shard_and_the_front_proxy() -> Result<()> {
     Ok(())
 }
 
-async fn pods_are_back(scene: &Scene) -> Result<()> {
+/// Returns the names of the shards' Pods.
+async fn pods_are_back(scene: &Scene) -> Result<Vec<String>> {
     let back = || async {
-        ensure!(scene.platform.list(POD, NAMESPACE).await?.len() == 2);
-        Ok(())
+        let pods = scene.platform.list(POD, NAMESPACE).await?;
+        ensure!(
+            pods.len() == 3
+                && pods.iter().all(|pod| {
+                    pod["metadata"]["deletionTimestamp"].is_null()
+                        && condition(pod, "Ready")["status"] == "True"
+                })
+        );
+        let names = pods.iter().filter_map(|pod| pod["metadata"]["name"].as_str());
+        Ok(names.filter(|name| name.contains("shard")).map(String::from).collect())
     };
     eventually("kcp has its Pods", back).await
 }

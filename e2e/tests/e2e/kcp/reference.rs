@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use platform_mesh_e2e::kcp::kinds::{API_EXPORT, AUTHENTICATION, WORKSPACE_TYPE};
-use platform_mesh_e2e::kcp::{Kcp, SYSTEM_WORKSPACE};
+use platform_mesh_e2e::kcp::kinds::{
+    API_EXPORT, AUTHENTICATION, ENDPOINT_SLICE, PROVIDER, WORKSPACE_TYPE,
+};
 use platform_mesh_e2e::kinds::{CONFIG_MAP, Kind};
 use platform_mesh_e2e::{
     Case, ControlPlane, Crds, Platform, condition, eventually_within, reference_data,
@@ -33,25 +34,28 @@ const SCOPED: [&str; 3] = ["rebac-authz-webhook", "extension-manager-operator", 
 const ACCOUNT: Kind = Kind::new("core.platform-mesh.io/v1alpha1", "Account", "accounts");
 const POLICY: Kind =
     Kind::new("core.platform-mesh.io/v1alpha1", "APIExportPolicy", "apiexportpolicies");
-const PROVIDER: Kind = Kind::new("providers.platform-mesh.io/v1alpha1", "Provider", "providers");
 const MUTATING_WEBHOOK: Kind = Kind::new(
     "admissionregistration.k8s.io/v1",
     "MutatingWebhookConfiguration",
     "mutatingwebhookconfigurations",
 );
 
-#[tokio::test]
-#[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
-async fn an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet() -> Result<()> {
+on_both! {
+    #[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
+    an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet;
+}
+
+async fn an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet(
+    flavour: Flavour,
+) -> Result<()> {
     let case = Case::load("local-setup")?;
     let plane = ControlPlane::start().await?;
     plane.admin.install_crds(&Crds::Real.objects()?).await?;
     chart::install(&plane, &chart::folder(), json!({})).await?;
     let platform = Platform::on(plane);
     platform.ocm.resolve_as(case.resolved.clone());
-    let kcp = Kcp::start(&platform, Crds::Real).await?;
-    let mut scene =
-        Scene { kcp, platform, workspace_dir: reference_data()?.join("compat/kcp-content") };
+    let manifests = reference_data()?.join("compat/kcp-content");
+    let mut scene = Scene::on(platform, flavour, Crds::Real, &manifests).await?;
     scene.platform.apply(&case.input).await?;
     let launch = chart::as_the_pod(&scene.platform.plane, scene.operator()).await?;
     // After a kill, a successor would wait for the lease to run out.
@@ -67,17 +71,19 @@ async fn an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet() -> Result<
     let log = operator.log();
     let warnings: Vec<_> = log.lines().filter(|line| line.contains("WARN")).collect();
     assert_eq!(passes("error"), Some(0.0), "{warnings:#?}");
-    assert_eq!(scene.kcp.refusals(), [""; 0]);
+    assert_eq!(scene.kcp.refusals().await?, [""; 0]);
     case.check(&scene.platform).await?;
     let workspaces = [SYSTEM_WORKSPACE, "root:orgs", "root:providers"];
     let workspaces = workspaces.map(|name| json!({"name": name, "phase": "Ready"}));
     assert_eq!(mesh["status"]["kcpWorkspaces"], json!(workspaces));
     let authentication =
-        scene.kcp.workspace("root")?.get(AUTHENTICATION, "", "orgs-authentication").await?;
+        scene.kcp.workspace("root").await?.get(AUTHENTICATION, "", "orgs-authentication").await?;
     let audiences = &authentication["spec"]["jwt"][0]["issuer"]["audiences"];
     assert_eq!(*audiences, json!(["id-of-welcome", "id-of-welcome-kubectl"]));
 
+    eprintln!("writes to kcp: {}", scene.kcp.writes().await?.len());
     scene.assert_silent(&mut operator).await?;
+    scene.assert_silent_across_a_restart_of_kcp().await?;
     the_default_kubeconfigs_work(&scene).await?;
     every_copy_follows_its_ca(&scene).await?;
     the_terminal_goes_on_and_off(&scene).await?;
@@ -99,18 +105,46 @@ async fn the_default_kubeconfigs_work(scene: &Scene) -> Result<()> {
             "{name}"
         );
     }
-    answers(&scene.log_in("account-operator-kubeconfig").await?, CONFIG_MAP, 200).await?;
-    let scoped = scene.log_in("rebac-authz-webhook-kubeconfig").await?;
-    for (kind, code) in
-        [(ACCOUNT, 200), (CONTENT, 200), (POLICY, 403), (PROVIDER, 403), (CONFIG_MAP, 403)]
-    {
-        answers(&scoped, kind, code).await?;
+    for (service, _) in DEFAULTS.iter().filter(|(service, _)| !SCOPED.contains(service)) {
+        // Two of them name a virtual workspace that another service would serve.
+        answers(&scene.log_in_at(&format!("{service}-kubeconfig"), SYSTEM).await?, CONFIG_MAP, 200)
+            .await?;
     }
-    answers(&scene.log_in("iam-service-kubeconfig").await?, PROVIDER, 200).await
+    let system = scene.kcp.workspace(SYSTEM_WORKSPACE).await?;
+    let everywhere = async |export: &str| {
+        let slice = system.get(ENDPOINT_SLICE, "", export).await?;
+        let url = slice["status"]["endpoints"][0]["url"].as_str().context("no endpoint")?;
+        anyhow::Ok(format!("{}/clusters/*", url.replace(&scene.kcp.url(), "")))
+    };
+    for service in SCOPED {
+        let (name, providers) =
+            (format!("{service}-kubeconfig"), if service == "iam-service" { 200 } else { 403 });
+        let scoped = scene.log_in(&name).await?;
+        for (kind, code) in [
+            (ACCOUNT, 200),
+            (CONTENT, 200),
+            (POLICY, 403),
+            (PROVIDER, providers),
+            (CONFIG_MAP, 403),
+        ] {
+            answers(&scoped, kind, code).await?;
+        }
+        for (path, kind, code) in [
+            (everywhere(CORE).await?, CONTENT, 200),
+            (everywhere("providers.platform-mesh.io").await?, PROVIDER, providers),
+            (everywhere("system.platform-mesh.io").await?, POLICY, 403),
+            ("/clusters/root".into(), CONFIG_MAP, 403),
+            ("/clusters/root:providers:system".into(), CONTENT, 403),
+        ] {
+            answers(&scene.log_in_at(&name, &path).await?, kind, code).await.context(path)?;
+        }
+    }
+    Ok(())
 }
 
 async fn every_copy_follows_its_ca(scene: &Scene) -> Result<()> {
-    let (root, system) = (scene.kcp.workspace("root")?, scene.kcp.workspace(SYSTEM_WORKSPACE)?);
+    let (root, system) =
+        (scene.kcp.workspace("root").await?, scene.kcp.workspace(SYSTEM_WORKSPACE).await?);
     scene.kcp.rotate("root-ca").await?;
     let shard = scene.secret("root-ca", "tls.crt").await?;
     let domain = scene.kcp.rotate("domain-certificate").await?;
@@ -141,7 +175,8 @@ async fn every_copy_follows_its_ca(scene: &Scene) -> Result<()> {
 }
 
 async fn the_terminal_goes_on_and_off(scene: &Scene) -> Result<()> {
-    let (root, system) = (scene.kcp.workspace("root")?, scene.kcp.workspace(SYSTEM_WORKSPACE)?);
+    let (root, system) =
+        (scene.kcp.workspace("root").await?, scene.kcp.workspace(SYSTEM_WORKSPACE).await?);
     let binds_terminal = async || {
         anyhow::Ok(
             root.get(WORKSPACE_TYPE, "", "org").await?["spec"].to_string().contains("terminal"),

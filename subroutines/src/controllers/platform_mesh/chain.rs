@@ -123,7 +123,7 @@ pub(super) struct ChainMemory {
 }
 
 impl ChainMemory {
-    /// Keeps only the connections to kcp and its tokens.
+    /// Keeps only what is known of kcp.
     pub fn forget_the_cluster(&mut self) {
         *self = Self { kcp: std::mem::take(&mut self.kcp), ..Self::default() };
     }

@@ -7,7 +7,7 @@ use platform_mesh_api::PlatformMesh;
 
 use super::components::ComponentStates;
 use crate::controllers::Context;
-use crate::kcp::{KcpMemory, KcpPass, Session};
+use crate::kcp::{KcpMemory, KcpPass, Session, TemplateFlags};
 use crate::object::{DesiredObject, Key, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::apply::{Applier, PendingWrite};
@@ -61,7 +61,10 @@ impl<'a> Env<'a> {
     }
 
     pub fn kcp(&self, memory: &'a KcpMemory, pass: &'a KcpPass) -> Session<'a> {
-        let (runtime, flags) = (&self.context.runtime, &self.context.settings.kcp);
-        Session { runtime, flags, applier: self.applier, mesh: self.key(), memory, pass }
+        self.context.kcp(self.applier, self.key(), memory, pass)
+    }
+
+    pub fn template_flags(&self) -> TemplateFlags<'a> {
+        TemplateFlags { settings: &self.context.settings, user_claim: &self.context.user_claim }
     }
 }

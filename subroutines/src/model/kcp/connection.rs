@@ -29,7 +29,14 @@ pub(crate) enum Access {
     Admin(String),
     /// Admin credentials for the URL of an endpoint slice.
     AdminToSlice(WorkspacePath, String),
-    Scoped(WorkspacePath, AccessScope),
+    Scoped(WorkspacePath, Rights),
+}
+
+/// What a scoped token may do.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Rights {
+    pub scope: AccessScope,
+    pub is_read_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -104,11 +111,6 @@ fn read(
     all
 }
 
-/// The ServiceAccount of a scoped connection, which is also the name or prefix of its roles.
-pub(crate) fn account_name(secret: &Key) -> String {
-    format!("platform-mesh-provider-{}", secret.name())
-}
-
 fn access(entry: &ProviderConnection, optional: Option<&'static str>) -> Result<Access, String> {
     let mut exports = entry.api_export_names.clone();
     exports.extend(given(&entry.api_export_name).map(String::from));
@@ -124,6 +126,9 @@ fn access(entry: &ProviderConnection, optional: Option<&'static str>) -> Result<
     }
     let path = || WorkspacePath::parse(given(&entry.path).ok_or("path is required")?);
 
+    if entry.admin_auth && entry.read_only {
+        return Err("readOnly cannot limit the admin's credentials; remove adminAuth".into());
+    }
     if entry.admin_auth {
         return match (slice, given(&entry.raw_path)) {
             (Some(slice), _) => Ok(Access::AdminToSlice(path()?, slice)),
@@ -133,16 +138,15 @@ fn access(entry: &ProviderConnection, optional: Option<&'static str>) -> Result<
         };
     }
     exports.iter().try_for_each(|name| check("apiExportNames", name, names::OBJECT_NAME))?;
-    match (slice, exports.is_empty()) {
-        (Some(slice), true) => Ok(Access::Scoped(path()?, AccessScope::Slice(slice))),
-        (None, false) if entry.api_export_names.is_empty() => {
-            Ok(Access::Scoped(path()?, AccessScope::Export(exports.concat())))
+    let scope = match (slice, exports.is_empty()) {
+        (Some(slice), true) => AccessScope::Slice(slice),
+        (None, false) if entry.api_export_names.is_empty() => AccessScope::Export(exports.concat()),
+        (None, false) => AccessScope::Exports { names: exports, optional },
+        _ => {
+            return Err("without adminAuth, give either endpointSliceName or apiExportNames".into());
         }
-        (None, false) => {
-            Ok(Access::Scoped(path()?, AccessScope::Exports { names: exports, optional }))
-        }
-        _ => Err("without adminAuth, give either endpointSliceName or apiExportNames".into()),
-    }
+    };
+    Ok(Access::Scoped(path()?, Rights { scope, is_read_only: entry.read_only }))
 }
 
 /// Writing a Secret that the operator also reads, or writes for another purpose, would never end.
@@ -263,7 +267,16 @@ mod tests {
     #[test]
     fn namesakes_may_share_an_account_only_with_the_same_rights() {
         let entry = |namespace, export| json!({"secret": "s", "namespace": namespace, "path": "root", "apiExportNames": [export]});
-        let all = read(json!([entry("a", "x"), entry("b", "x"), entry("c", "y")]));
-        assert_eq!(Vec::from_iter(all.iter().map(Result::is_ok)), [true, true, false]);
+        let mut reader = entry("d", "x");
+        reader["readOnly"] = true.into();
+        let all = read(json!([entry("a", "x"), entry("b", "x"), entry("c", "y"), reader]));
+        assert_eq!(Vec::from_iter(all.iter().map(Result::is_ok)), [true, true, false, false]);
+    }
+
+    #[test]
+    fn a_read_only_connection_never_gets_the_admins_credentials() {
+        let all =
+            read(json!([{"secret": "a", "path": "root", "adminAuth": true, "readOnly": true}]));
+        assert!(all[0].as_ref().unwrap_err().contains("readOnly"));
     }
 }

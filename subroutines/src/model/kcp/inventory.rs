@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Address;
+use super::{Account, Address};
 use crate::object::Key;
 
 /// Ends the name of the Secret that holds it.
@@ -25,6 +25,16 @@ pub(crate) struct Inventory {
     pub connections: InventorySection<Key>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restart: Option<Restart>,
+    /// By [`Account::series`], the newest generation whose tokens must never work again.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub revoked: BTreeMap<String, u32>,
+}
+
+impl Inventory {
+    pub fn revoke(&mut self, account: &Account) {
+        let newest = self.revoked.entry(account.series()).or_default();
+        *newest = account.generation.max(*newest);
+    }
 }
 
 /// The version of the stored format. An inventory that does not say has the first.

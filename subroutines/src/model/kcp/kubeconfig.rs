@@ -11,7 +11,15 @@ const CA: &str = "certificate-authority-data";
 pub(crate) const KEY: &str = "kubeconfig";
 
 /// The key beside it with the token alone. Clients reload that file, and not an inline token.
-pub(crate) const TOKEN_KEY: &str = "token";
+const TOKEN_KEY: &str = "token";
+
+/// The key of a kubeconfig that has its client certificate in the two files beside it. client-go
+/// reloads those, but refuses a kubeconfig that has a certificate both inline and as a file.
+const FILES_KEY: &str = "kubeconfig-files";
+
+/// The fields of a user that can be files, and the keys of those files.
+const CERTIFICATE_FILES: [(&str, &str); 2] =
+    [("client-certificate", "tls.crt"), ("client-key", "tls.key")];
 
 /// A kubeconfig with at least one cluster. Whatever is not changed stays as it was read.
 #[derive(Clone, PartialEq)]
@@ -97,6 +105,41 @@ impl Kubeconfig {
         self.token().filter(|_| self.0["users"][0]["user"]["tokenFile"] == TOKEN_KEY)
     }
 
+    /// The keys and texts of a Secret that holds it.
+    pub fn secret_data(&self) -> Vec<(&'static str, String)> {
+        let mut data = vec![(KEY, self.to_yaml())];
+        data.extend(self.token_for_file().map(|token| (TOKEN_KEY, token.to_owned())));
+        data.extend(self.certificate_files().into_iter().flatten());
+        data
+    }
+
+    fn certificate_files(&self) -> Option<Vec<(&'static str, String)>> {
+        let (mut copy, mut files) = (self.0.clone(), Vec::new());
+        let named = |list: &Value, name: &Value| {
+            list.as_array()?.iter().position(|entry| entry["name"] == *name)
+        };
+        let context = named(&copy["contexts"], &copy["current-context"])?;
+        let user = named(&copy["users"], &copy["contexts"][context]["context"]["user"])?;
+        let user = copy["users"][user].get_mut("user")?.as_object_mut()?;
+        for (field, file) in CERTIFICATE_FILES {
+            let pem = BASE64_STANDARD.decode(user.remove(&format!("{field}-data"))?.as_str()?);
+            files.push((file, String::from_utf8(pem.ok()?).ok()?));
+            user.insert(field.into(), file.into());
+        }
+        files.push((FILES_KEY, yaml::to_string(&copy)));
+        Some(files)
+    }
+
+    /// The server of the cluster that the current context names, or else of the first.
+    pub fn current_server(&self) -> &str {
+        let named = |list: &str, name: &Value| {
+            self.0[list].as_array()?.iter().find(|entry| entry["name"] == *name)
+        };
+        let context = named("contexts", &self.0["current-context"]);
+        let cluster = context.and_then(|it| named("clusters", &it["context"]["cluster"]));
+        cluster.and_then(|it| it["cluster"]["server"].as_str()).unwrap_or(self.server())
+    }
+
     /// The CA of each cluster, as PEM; empty where it has none that a client could use.
     pub fn authorities(&self) -> impl Iterator<Item = String> {
         self.0["clusters"].as_array().into_iter().flatten().map(|entry| {
@@ -115,7 +158,7 @@ impl Kubeconfig {
             "users",
             "user",
             &["exec", "auth-provider", "tokenFile", "client-certificate", "client-key"],
-        )
+        ) || has("clusters", "cluster", &["certificate-authority"])
     }
 
     pub fn to_yaml(&self) -> String {
@@ -181,6 +224,24 @@ users: [{name: admin, user: {client-key-data: a2V5}}]";
             assert!(!Kubeconfig::parse(text).err().unwrap().contains("hunter2"));
         }
         let plugin = "{clusters: [{cluster: {}}], users: [{user: {exec: {command: x}}}]}";
-        assert!(Kubeconfig::parse(plugin).unwrap().reaches_outside());
+        for text in [plugin, "{clusters: [{cluster: {certificate-authority: /ca}}]}"] {
+            assert!(Kubeconfig::parse(text).unwrap().reaches_outside());
+        }
+    }
+
+    #[test]
+    fn a_certificate_is_offered_inline_and_as_files_but_never_as_both_in_one_kubeconfig() {
+        let data = Kubeconfig::with_certificate("https://kcp", "cert", "key").secret_data();
+        let [(KEY, inline), ("tls.crt", cert), ("tls.key", key), (FILES_KEY, files)] = &data[..]
+        else {
+            panic!("{data:?}")
+        };
+        assert!(
+            cert == "cert" && key == "key" && !Kubeconfig::parse(inline).unwrap().reaches_outside()
+        );
+        assert_eq!(
+            Kubeconfig::parse(files).unwrap().0["users"][0]["user"],
+            json!({"client-certificate": "tls.crt", "client-key": "tls.key"})
+        );
     }
 }

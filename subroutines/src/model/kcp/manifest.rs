@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use platform_mesh_api::{DefaultApiBinding, ExtraWorkspace, FeatureToggle};
 use serde_json::{Value, json};
 
-use super::variables::{IDP_WEBHOOK_CA, Variables};
+use super::variables::{IDP_WEBHOOK_CAS, Variables, toggles_for};
 use super::{Address, WorkspacePath, toggles};
 use crate::base::template::{Code, Templates};
 use crate::base::yaml;
@@ -30,6 +30,8 @@ const FIRST: [&str; 9] = [
 pub(crate) struct Folder {
     pub workspace: WorkspacePath,
     pub files: Vec<ManifestFile>,
+    /// The names of the files that are not read.
+    pub ignored: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,13 +67,18 @@ pub(crate) struct Manifests {
     pub stages: Vec<Vec<Manifest>>,
     /// The files that use an unknown variable, each with that variable.
     pub waiting: Vec<(String, &'static str)>,
+    /// The files that are not read.
+    pub ignored: Vec<String>,
+    /// The folders that cannot be read.
+    pub unreadable: Vec<String>,
 }
 
 impl Renderer {
     /// One broken file fails the whole tree, so that a mistake changes nothing.
     pub fn render(&self, folders: &[Folder]) -> Result<Manifests, String> {
         let (mut content, mut templates) = (Manifests::default(), Templates::default());
-        for Folder { workspace, files } in folders {
+        for Folder { workspace, files, ignored } in folders {
+            content.ignored.extend_from_slice(ignored);
             let mut stage = Vec::new();
             for file in files {
                 match self.unknown.iter().find(|variable| file.text.contains(**variable)) {
@@ -98,8 +105,9 @@ impl Renderer {
         workspace: &WorkspacePath,
         file: &ManifestFile,
     ) -> Result<Vec<Manifest>, String> {
+        let toggles = toggles_for(&file.text, &self.features);
         let text = templates
-            .render(&Code::of(&file.text), &[&self.variables.0])
+            .render(&Code::of(&file.text), &[&self.variables.0, &toggles])
             .map_err(|it| it.to_string())?;
         let documents =
             yaml::documents(&text).map_err(|error| format!("once rendered, {error}"))?;
@@ -118,7 +126,8 @@ impl Renderer {
         let is_on = |toggle| toggles::is_on(&self.features, toggle);
         let is_page = address.kind == "ContentConfiguration"
             && address.api_version.starts_with("ui.platform-mesh.io/");
-        let is_idp_webhook = address.is_webhook() && file.text.contains(IDP_WEBHOOK_CA);
+        let is_idp_webhook =
+            address.is_webhook() && IDP_WEBHOOK_CAS.iter().any(|ca| file.text.contains(ca));
         (is_page && is_on(toggles::NO_CONTENT_CONFIGURATIONS))
             || (is_idp_webhook && is_on(toggles::NO_IDP_WEBHOOK))
     }
@@ -144,6 +153,15 @@ impl Manifests {
 
     pub fn has(&self, address: &Address) -> bool {
         self.manifests().any(|manifest| manifest.address.identity() == address.identity())
+    }
+
+    /// Whether nothing is known about what this file asks for now.
+    pub fn is_undecided(&self, source: &str) -> bool {
+        let is_in =
+            |folder: &String| source.strip_prefix(folder).is_some_and(|it| it.starts_with('/'));
+        self.waiting.iter().any(|(file, _)| file == source)
+            || self.ignored.iter().any(|file| file == source)
+            || self.unreadable.iter().any(is_in)
     }
 
     /// Of two manifests for one object the later wins, as it would if both were applied.
@@ -192,6 +210,12 @@ impl Manifest {
                 map.remove(key);
             }
         }
+        // kcp fills in an empty path, and then refuses to change it.
+        if let Some(Value::Object(type_)) = body.pointer_mut("/spec/type")
+            && address.kind == Kind::WORKSPACE.name()
+        {
+            type_.retain(|_, value| *value != "");
+        }
         Ok(Self { address, source: source.into(), body })
     }
 
@@ -223,7 +247,7 @@ mod tests {
         let files = files.iter().enumerate().map(file).collect();
         let (variables, features, extra_bindings) = Default::default();
         let renderer = Renderer { variables, unknown: unknown.into(), features, extra_bindings };
-        renderer.render(&[Folder { workspace: WorkspacePath::root(), files }])
+        renderer.render(&[Folder { workspace: WorkspacePath::root(), files, ignored: Vec::new() }])
     }
 
     fn object(kind: &str, name: &str) -> String {

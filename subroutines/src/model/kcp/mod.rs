@@ -1,5 +1,6 @@
 //! What is desired in kcp: manifests, connections, kubeconfigs and RBAC.
 
+mod account;
 mod address;
 pub(crate) mod connection;
 pub(crate) mod inventory;
@@ -11,6 +12,7 @@ pub(crate) mod toggles;
 pub(crate) mod token;
 pub(crate) mod variables;
 
+pub(crate) use account::Account;
 pub(crate) use address::Address;
 pub(crate) use path::WorkspacePath;
 

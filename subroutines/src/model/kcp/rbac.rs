@@ -8,7 +8,9 @@ const GROUP: &str = "rbac.authorization.k8s.io";
 /// The namespace of the ServiceAccounts, in their workspace.
 pub(crate) const ACCOUNT_NAMESPACE: &str = "default";
 
-/// Built into kcp. Without it a token cannot enter its workspace.
+const READ: [&str; 3] = ["get", "list", "watch"];
+
+/// Built into kcp. The Go operator binds it too, though an account needs it only in other workspaces.
 pub(crate) const WORKSPACE_ACCESS: &str = "system:kcp:workspace:access";
 
 /// The parts of an APIExport, at `v1alpha2`, that the operator reads.
@@ -57,30 +59,34 @@ impl Export {
     }
 
     /// The body of the ClusterRole for this export, which is called `name`.
-    pub fn role(&self, name: &str) -> Value {
+    pub fn role(&self, name: &str, is_read_only: bool) -> Value {
+        let all = if is_read_only { &READ[..] } else { &["*"] };
         let mut rules = Vec::new();
         let resources = self.spec.resources.iter().map(|it| (&it.group, &it.name, &[][..]));
         let claims =
             self.spec.permission_claims.iter().map(|it| (&it.group, &it.resource, &it.verbs[..]));
         for (group, resource, verbs) in resources.chain(claims) {
-            let verbs = if verbs.is_empty() {
-                vec!["*"]
-            } else {
-                verbs.iter().map(String::as_str).collect()
-            };
+            let mut verbs: Vec<&str> = verbs.iter().map(String::as_str).collect();
+            if verbs.is_empty() || (is_read_only && verbs.contains(&"*")) {
+                verbs = all.into();
+            }
+            verbs.retain(|verb| !is_read_only || READ.contains(verb));
+            if verbs.is_empty() {
+                continue;
+            }
             rules.push(rule(group, resource, &verbs));
             if verbs.iter().any(|verb| matches!(*verb, "*" | "update" | "patch")) {
                 rules.push(rule(group, &format!("{resource}/status"), &["get", "update", "patch"]));
             }
         }
-        let mut content = rule("apis.kcp.io", "apiexports/content", &["*"]);
+        let mut content = rule("apis.kcp.io", "apiexports/content", all);
         content["resourceNames"] = json!([name]);
         let discovery =
             ["/api", "/api/*", "/apis", "/apis/*", "/clusters/*", "/services", "/services/*"];
         rules.extend([
             content,
-            rule("apis.kcp.io", "apiexportendpointslices", &["get", "list", "watch"]),
-            rule("apis.kcp.io", "apibindings", &["get", "list", "watch"]),
+            rule("apis.kcp.io", "apiexportendpointslices", &READ),
+            rule("apis.kcp.io", "apibindings", &READ),
             json!({"nonResourceURLs": discovery, "verbs": ["get"]}),
         ]);
         json!({"rules": rules})
@@ -115,7 +121,7 @@ mod tests {
         }}))
         .unwrap();
         let status = ["get", "update", "patch"];
-        let role = export.role("toys.g");
+        let role = export.role("toys.g", false);
         let rules = role["rules"].as_array().unwrap();
         assert_eq!(
             rules[..7],
@@ -130,5 +136,14 @@ mod tests {
             ]
         );
         assert_eq!((rules.len(), &rules[7]["resourceNames"]), (11, &json!(["toys.g"])));
+
+        let read_only = export.role("toys.g", true);
+        let rules = read_only["rules"].as_array().unwrap();
+        assert_eq!(
+            rules[..3],
+            [rule("g", "toys", &READ), rule("", "secrets", &["get"]), rule("h", "bags", &READ)]
+        );
+        let mut verbs = rules.iter().flat_map(|rule| rule["verbs"].as_array().unwrap());
+        assert!(verbs.all(|verb| READ.contains(&verb.as_str().unwrap())));
     }
 }

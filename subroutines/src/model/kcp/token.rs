@@ -11,20 +11,27 @@ pub(crate) const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
 #[derive(Clone, PartialEq)]
 pub(crate) struct Token {
     pub text: String,
-    /// The UID of its ServiceAccount. A new account of the same name voids the token.
+    /// The UID of its ServiceAccount.
     pub account: String,
+    pub account_name: String,
     pub issued: Timestamp,
     pub expires: Timestamp,
 }
 
 impl Token {
     pub fn parse(text: &str) -> Option<Self> {
-        let claims = BASE64_URL_SAFE_NO_PAD.decode(text.split('.').nth(1)?).ok()?;
-        let claims: Value = serde_json::from_slice(&claims).ok()?;
+        let claims = part(text, 1)?;
         let time = |claim: &str| Timestamp::from_second(claims[claim].as_i64()?).ok();
-        let account = claims["kubernetes.io"]["serviceaccount"]["uid"].as_str()?.to_owned();
+        let about = |key| Some(claims["kubernetes.io"]["serviceaccount"][key].as_str()?.to_owned());
+        let (account, account_name) = (about("uid")?, about("name")?);
         let (issued, expires) = (time("iat")?, time("exp")?);
-        (issued < expires).then(|| Self { text: text.into(), account, issued, expires })
+        (issued < expires).then(|| Self {
+            text: text.into(),
+            account,
+            account_name,
+            issued,
+            expires,
+        })
     }
 
     pub fn half_life(&self) -> SignedDuration {
@@ -36,6 +43,16 @@ impl Token {
     }
 }
 
+/// Names the key that signed a token.
+pub(crate) fn key_id(token: &str) -> Option<String> {
+    part(token, 0)?["kid"].as_str().map(String::from)
+}
+
+fn part(token: &str, index: usize) -> Option<Value> {
+    let json = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(index)?).ok()?;
+    serde_json::from_slice(&json).ok()
+}
+
 #[cfg(test)]
 pub(crate) mod tests {
     use serde_json::json;
@@ -43,7 +60,7 @@ pub(crate) mod tests {
     use super::*;
 
     pub fn token(issued: i64, expires: i64) -> String {
-        let account = json!({"serviceaccount": {"uid": "u"}});
+        let account = json!({"serviceaccount": {"uid": "u", "name": "n"}});
         let claims = json!({"iat": issued, "exp": expires, "kubernetes.io": account});
         format!("header.{}.signature", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
     }

@@ -1,18 +1,23 @@
 //! The variables of the manifests' templates.
 
+use std::net::IpAddr;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use platform_mesh_api::{Exposure, FeatureToggle};
 use serde_json::{Map, Value};
 
 use super::toggles;
 use crate::base::yaml;
-use crate::settings::KcpSettings;
+use crate::settings::Settings;
 
 pub(crate) const AUDIENCES: &str = "welcomeAudiences";
 pub(crate) const DOMAIN_CA: &str = "domainCA";
 pub(crate) const DOMAIN_CA_PEM: &str = "domainCADec";
-pub(crate) const IDP_WEBHOOK_CA: &str =
-    "identityproviderconfiguration-validator.webhooks.core.platform-mesh.io.ca-bundle";
+pub(crate) const IDP_WEBHOOK_CAS: [&str; 3] = [
+    "identityproviderconfiguration-validator.webhooks.core.platform-mesh.io.ca-bundle",
+    "idpregistration-validator.webhooks.core.platform-mesh.io.ca-bundle",
+    "idpregistration-mutator.webhooks.core.platform-mesh.io.ca-bundle",
+];
 pub(crate) const ACCOUNT_WEBHOOK_CAS: [&str; 2] = [
     "account-operator.webhooks.core.platform-mesh.io.ca-bundle",
     "organization-validator.webhooks.core.platform-mesh.io.ca-bundle",
@@ -31,30 +36,54 @@ pub(crate) const PLATFORM_HASHES: [(&str, &str); 2] = [
     ("apiExportCorePlatformMeshIoIdentityHash", super::connection::CORE_EXPORT),
 ];
 
+/// The variables that say whether a toggle is on, and those toggles.
+const TOGGLES: [(&str, &str); 4] = [
+    ("featureDisableEmailVerification", toggles::NO_EMAIL_VERIFICATION),
+    ("featureDisableContentConfigurations", toggles::NO_CONTENT_CONFIGURATIONS),
+    ("featureDisableIDPWebhook", toggles::NO_IDP_WEBHOOK),
+    ("featureEnableTerminalControllerManager", toggles::TERMINAL),
+];
+
+/// Where the platform is reached. The profile's templates have these variables too.
+pub(crate) fn addresses(exposure: &Exposure, flags: &Settings) -> Map<String, Value> {
+    let variables = [
+        ("baseDomain", exposure.base_domain().to_owned()),
+        ("port", exposure.port().to_string()),
+        ("protocol", exposure.protocol().to_owned()),
+        ("baseDomainPort", exposure.authority(&[80, 443])),
+        ("baseDomainWithPort", exposure.authority(&[443])),
+        ("internalFrontProxyUrl", flags.kcp.front_proxy_url()),
+        ("gatewayServiceClusterIP", flags.gateway_service_cluster_ip.clone()),
+    ];
+    let traefik = exposure.traefik_cluster_ip().map(|ip| ("traefikClusterIP", ip.to_owned()));
+    variables.into_iter().chain(traefik).map(|(name, it)| (name.to_owned(), it.into())).collect()
+}
+
+/// The toggles' variables for one file. Older manifests compare them with `"true"`, and newer ones
+/// write `if .name`, for which the string `"false"` would count as true.
+pub(crate) fn toggles_for(file: &str, features: &[FeatureToggle]) -> Map<String, Value> {
+    let mut actions = file.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0));
+    let wants_strings = actions.any(|it| it.contains(r#""true""#) || it.contains(r#""false""#));
+    let variable = |(name, toggle): (&str, &str)| {
+        let is_on = toggles::is_on(features, toggle);
+        (name.to_owned(), if wants_strings { is_on.to_string().into() } else { is_on.into() })
+    };
+    TOGGLES.into_iter().map(variable).collect()
+}
+
 /// What templates can print.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Variables(pub Map<String, Value>);
 
 impl Variables {
     /// Those that need no cluster.
-    pub fn new(
-        exposure: &Exposure,
-        features: &[FeatureToggle],
-        flags: &KcpSettings,
-    ) -> Result<Self, String> {
+    pub fn new(exposure: &Exposure, flags: &Settings, user_claim: &str) -> Result<Self, String> {
         check_exposure(exposure).map_err(|(field, why)| format!("spec.exposure.{field}: {why}"))?;
-        let mut variables = Self::default();
-        variables.set("baseDomain", exposure.base_domain());
-        variables.set("baseDomainPort", exposure.authority(&[80, 443]));
-        variables.set("port", exposure.port().to_string());
-        variables.set("protocol", exposure.protocol());
-        for (name, toggle) in [
-            ("featureDisableEmailVerification", toggles::NO_EMAIL_VERIFICATION),
-            ("featureDisableContentConfigurations", toggles::NO_CONTENT_CONFIGURATIONS),
-            ("featureEnableTerminalControllerManager", toggles::TERMINAL),
-        ] {
-            variables.set(name, toggles::is_on(features, toggle).to_string());
-        }
+        let mut variables = Self(addresses(exposure, flags));
+        let traefik = exposure.traefik_cluster_ip().unwrap_or(&flags.gateway_service_cluster_ip);
+        variables.set("traefikClusterIP", traefik);
+        variables.set("userClaim", user_claim);
+        let flags = &flags.kcp;
         variables.set("registrationAllowed", flags.idp_registration_allowed);
         variables.set_list("welcomeAdditionalRedirectUris", &flags.idp_redirect_uris);
         variables.set_list(
@@ -86,6 +115,8 @@ pub(crate) fn check_exposure(exposure: &Exposure) -> Result<(), (&'static str, &
         Err(("protocol", "must be a URL scheme, such as https"))
     } else if u16::try_from(exposure.port()).is_err() {
         Err(("port", "must be between 1 and 65535"))
+    } else if exposure.traefik_cluster_ip().is_some_and(|ip| ip.parse::<IpAddr>().is_err()) {
+        Err(("traefikClusterIP", "must be an IP address"))
     } else {
         Ok(())
     }
@@ -114,6 +145,13 @@ mod tests {
     #[test]
     fn a_domain_cannot_add_fields_to_a_manifest() {
         let exposure = Exposure { base_domain: Some("a\nkey: b".into()), ..Exposure::default() };
-        assert!(Variables::new(&exposure, &[], &KcpSettings::default()).is_err());
+        assert!(Variables::new(&exposure, &Settings::default(), "email").is_err());
+    }
+
+    #[test]
+    fn a_toggle_is_a_string_only_in_a_file_that_compares_with_one() {
+        let value = |file| toggles_for(file, &[])["featureDisableIDPWebhook"].clone();
+        assert_eq!(value(r#"{{ if eq .featureDisableIDPWebhook "true" }}"#), "false");
+        assert_eq!(value(r#"{{ if .featureDisableIDPWebhook }}a: "true"{{ end }}"#), false);
     }
 }

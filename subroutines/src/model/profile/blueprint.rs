@@ -98,6 +98,7 @@ impl Blueprint {
         let settings = PlatformSettings::of(input.spec);
         super::settings::check(&settings, &input.settings.kcp, findings);
         super::settings::check_controls(input.spec, findings);
+        super::settings::refuse_unsupported(input, components.keys().map(Key::name), findings);
 
         let release_index = release_index(&components, [&infra, &services]);
         let mut bindings: Vec<ResourceBinding> =

@@ -7,6 +7,7 @@ use super::{Input, Origin, Problem};
 use crate::base::path::{Path, Step};
 use crate::base::template::Templates;
 use crate::base::text::nearest;
+use crate::model::kcp::variables::addresses;
 use crate::model::node::Findings;
 
 use crate::base::json::{is_on, merge};
@@ -159,17 +160,9 @@ impl Layers<'_> {
     fn variables(&self, release_namespace: &str) -> Map<String, Value> {
         let exposure = self.input.spec.exposure.clone().unwrap_or_default();
         let settings = self.input.settings;
-        let variables = [
-            ("baseDomain", exposure.base_domain().to_owned()),
-            ("port", exposure.port().to_string()),
-            ("protocol", exposure.protocol().to_owned()),
-            ("baseDomainPort", exposure.authority(&[80, 443])),
-            ("baseDomainWithPort", exposure.authority(&[443])),
-            ("helmReleaseNamespace", release_namespace.to_owned()),
-            ("internalFrontProxyUrl", settings.kcp.front_proxy_url()),
-            ("gatewayServiceClusterIP", settings.gateway_service_cluster_ip.clone()),
-        ];
-        variables.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
+        let mut variables = addresses(&exposure, settings);
+        variables.insert("helmReleaseNamespace".into(), release_namespace.into());
+        variables
     }
 
     /// Templates read the unrendered layer, so they are all rendered before any is replaced.

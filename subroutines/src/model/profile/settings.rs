@@ -2,7 +2,9 @@
 
 use platform_mesh_api::PlatformMeshSpec;
 
+use super::Input;
 use crate::base::path::{Path, Step};
+use crate::go_operator;
 use crate::model::content::PlatformSettings;
 use crate::model::controls::{RolloutSettings, history_limit};
 use crate::model::kcp::connection::invalid_entries;
@@ -32,6 +34,30 @@ pub(super) fn check(settings: &PlatformSettings, flags: &KcpSettings, findings: 
         if let Err(why) = wait::check(target) {
             findings.error(entry("wait", "resourceTypes", index), why);
         }
+    }
+}
+
+/// `releases` are the names of the platform's.
+pub(super) fn refuse_unsupported<'a>(
+    input: Input<'_>,
+    mut releases: impl Iterator<Item = &'a str>,
+    findings: &Findings,
+) {
+    for (path, why) in go_operator::unsupported_keys(input.spec) {
+        findings.error(path, why);
+    }
+    let has_list = input.spec.kcp.as_ref().is_some_and(|kcp| {
+        !kcp.provider_connections.is_empty() || !kcp.extra_provider_connections.is_empty()
+    });
+    if input.settings.enabled.provider_secret
+        && !has_list
+        && let Some(name) = releases.find(|name| go_operator::is_renamed_service(name))
+    {
+        let why = format!(
+            "the default connections have no kubeconfig for the service {name}; list those that \
+             your services read"
+        );
+        findings.error(Path::of(["spec", "kcp", "providerConnections"]), why);
     }
 }
 

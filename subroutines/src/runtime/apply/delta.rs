@@ -107,8 +107,12 @@ impl Delta {
         };
 
         let is_edit = matches!(change, DesiredChange::Edit(_));
-        let outlasts_apply = |d: &Difference| {
-            d.desired.is_none() && !ownership.at(&d.path).is_only_applied_by(manager)
+        let may_merge_lists = matches!(change, DesiredChange::Whole(it) if it.has_unknown_schema());
+        let outlasts_apply = |d: &Difference| match &d.desired {
+            None => !ownership.at(&d.path).is_only_applied_by(manager),
+            // If a list merges item by item, an apply keeps each item that has another manager.
+            Some(Value::Array(_)) => may_merge_lists && d.path.find(&current).is_some(),
+            Some(_) => false,
         };
         let needs_patch = is_edit
             || rules.write == WriteMethod::JsonPatch

@@ -19,6 +19,8 @@ pub(crate) enum Fault {
     NotInstalled,
     /// The first list has not come in yet.
     NotSynced,
+    /// A shard of kcp does not know the workspace. That says nothing about the objects in it.
+    UnknownWorkspace,
     /// The server answered with this code.
     Status(u16),
     /// No answer came. A write may have happened all the same.
@@ -89,6 +91,33 @@ impl From<kube::Error> for Failure {
 impl From<kube::core::Status> for Failure {
     fn from(status: kube::core::Status) -> Self {
         let message = format!("{} (HTTP {})", status.message.trim(), status.code);
-        Self::new(Fault::Status(status.code), message)
+        // Only a path has a colon. A Workspace object that is missing has none.
+        let names_a_path = status.details.is_some_and(|details| {
+            (details.group == "tenancy.kcp.io" && details.kind == "workspaces")
+                && details.name.contains(':')
+        });
+        match status.code {
+            404 if names_a_path => Self::new(Fault::UnknownWorkspace, message),
+            code => Self::new(Fault::Status(code), message),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_workspace_that_a_shard_does_not_know_is_no_missing_object() {
+        let fault = |name: &str| {
+            let details = json!({"group": "tenancy.kcp.io", "kind": "workspaces", "name": name});
+            let status: kube::core::Status =
+                serde_json::from_value(json!({"code": 404, "details": details})).unwrap();
+            Failure::from(status).fault
+        };
+        assert_eq!(fault("root:orgs"), Fault::UnknownWorkspace);
+        assert_eq!(fault("orgs"), Fault::Status(404));
     }
 }

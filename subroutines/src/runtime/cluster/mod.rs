@@ -24,5 +24,4 @@ pub(crate) use retry::Retry;
 pub(crate) use scope::CachePolicy;
 pub use scope::Scope;
 pub use server::Cluster;
-pub(crate) use server::REQUEST_DEADLINE;
 pub use signal::Signal;

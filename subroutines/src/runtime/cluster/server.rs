@@ -21,7 +21,7 @@ use crate::base::digest::Digest;
 use crate::base::names::{NAMESPACE, OBJECT_NAME};
 use crate::object::{Kind, Live, ObjectRef};
 
-pub(crate) const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
+const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
 
 /// A cluster or kcp workspace, with the watches that someone reads on it.
 pub struct Cluster {
@@ -29,7 +29,7 @@ pub struct Cluster {
     id: Digest,
     pub(super) client: watch::Receiver<Client>,
     pub(super) policy: &'static CachePolicy,
-    deadline: Duration,
+    pub(super) deadline: Duration,
     pub(super) stores: Arc<Stores>,
     discovered: Mutex<Vec<Kind>>,
 }
@@ -49,7 +49,12 @@ impl Cluster {
     /// For a command that makes single requests, and waits up to `deadline` for each.
     pub fn for_requests(client: Client, deadline: Duration) -> Self {
         let client = watch::channel(client).1;
-        Self { deadline, ..Self::with_policy("the cluster".into(), client, &CachePolicy::DEFAULT) }
+        Self::with_policy("the cluster".into(), client, &CachePolicy::DEFAULT).waiting(deadline)
+    }
+
+    /// With another deadline for each request, and for each page of a list.
+    pub(crate) fn waiting(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
     }
 
     /// The namespace of the kubeconfig's context, or in a Pod the Pod's.
@@ -180,6 +185,13 @@ impl Cluster {
         let answer = self.send(reviews.create(&PostParams::default(), body.into())).await?;
         let review: Value = serde_json::from_str(&answer).map_err(kube::Error::SerdeError)?;
         Ok(review["status"]["userInfo"]["username"].as_str().map(String::from))
+    }
+
+    /// Whether the server answers a request with 401.
+    pub(crate) async fn refuses_the_login(&self) -> bool {
+        let request = http::Request::get("/api").body(Vec::new());
+        let answer = self.send(request.map_err(kube::core::request::Error::BuildRequest)).await;
+        answer.is_err_and(|failure| failure.fault == Fault::Status(401))
     }
 
     /// Asks the server where a kind is served. Only hits are cached, since a CRD may come later.

@@ -2,14 +2,13 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::AbortHandle;
 
 use super::cache::Cache;
-use super::server::REQUEST_DEADLINE;
 use super::watch::Watch;
 use super::{Cluster, Failure, Fault, Scope, Signal};
 use crate::object::{Key, Kind, Live};
@@ -23,6 +22,7 @@ pub(super) struct Store {
     health: watch::Sender<Option<Result<(), Failure>>>,
     /// Since when they have had to.
     awaited_since: Mutex<Instant>,
+    deadline: Duration,
 
     /// Makes the watch start again at once.
     pub restart: Arc<Notify>,
@@ -51,14 +51,15 @@ impl Store {
             cache: Mutex::new(Cache::new(scope.clone(), cluster.policy)),
             health: watch::Sender::new(None),
             awaited_since: Mutex::new(Instant::now()),
-
+            deadline: cluster.deadline,
             restart: Arc::default(),
             interests: Mutex::default(),
             task: OnceLock::new(),
         });
         let (name, clients) = (cluster.name().to_owned(), cluster.client.clone());
         let (stores, restart) = (cluster.stores.clone(), store.restart.clone());
-        let watch = Watch { cluster: name, scope, store: Arc::downgrade(&store), stores }
+        let deadline = cluster.deadline;
+        let watch = Watch { cluster: name, scope, deadline, store: Arc::downgrade(&store), stores }
             .run(clients, restart);
         store.task.get_or_init(|| tokio::spawn(watch).abort_handle());
         store
@@ -76,7 +77,7 @@ impl Store {
     pub async fn check(&self) -> Result<(), Failure> {
         if self.health.borrow().is_none() {
             let mut health = self.health.subscribe();
-            let deadline = (*self.awaited_since.lock() + REQUEST_DEADLINE).into();
+            let deadline = (*self.awaited_since.lock() + self.deadline).into();
             let _ = tokio::time::timeout_at(deadline, health.wait_for(Option::is_some)).await;
         }
         self.health.borrow().clone().unwrap_or_else(|| {

@@ -14,7 +14,6 @@ use kube::{Api, Client, Resource};
 use serde::{Deserialize, Deserializer, de};
 use tokio::sync::{Notify, watch};
 
-use super::server::REQUEST_DEADLINE;
 use super::store::Store;
 use super::stores::Stores;
 use super::{Failure, Fault, Retry, Scope};
@@ -32,6 +31,8 @@ pub(super) struct Watch {
     /// The cluster's name.
     pub cluster: String,
     pub scope: Scope,
+    /// For each page of a list.
+    pub deadline: Duration,
     pub store: Weak<Store>,
     pub stores: Arc<Stores>,
 }
@@ -44,9 +45,9 @@ impl Watch {
             let client = clients.borrow_and_update().clone();
             let mut listed_at = None;
             let failure = tokio::select! {
-                            failure = self.follow(client,  &mut listed_at) => failure,
-                            Ok(()) = clients.changed() => continue,
-                            () = restart.notified() => continue,
+                failure = self.follow(client, &mut listed_at) => failure,
+                Ok(()) = clients.changed() => continue,
+                () = restart.notified() => continue,
             };
             let Some(store) = self.store.upgrade() else { return };
             let failure = failure.of_watch(self.scope.kind, &self.cluster);
@@ -86,12 +87,11 @@ impl Watch {
         };
         let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
         let mut events = watcher::watcher(api, self.scope.select(config)).boxed();
-        let silence =
-            || Failure::new(Fault::NoAnswer, format!("no answer in {REQUEST_DEADLINE:?}"));
+        let silence = || Failure::new(Fault::NoAnswer, format!("no answer in {:?}", self.deadline));
         let mut is_listing = true;
         loop {
             let event = if is_listing {
-                tokio::time::timeout(REQUEST_DEADLINE, events.next()).await.ok().flatten()
+                tokio::time::timeout(self.deadline, events.next()).await.ok().flatten()
             } else {
                 events.next().await
             };

@@ -7,7 +7,7 @@ use crate::base::names::OBJECT_NAME;
 use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
-use crate::kcp::{Admin, ContentSource, Session};
+use crate::kcp::{Admin, ContentSource, RenderedTree, Session};
 use crate::model::content::PlatformSettings;
 use crate::model::kcp::connection::CORE_EXPORT;
 use crate::model::kcp::manifest::Manifests;
@@ -23,7 +23,7 @@ pub(crate) async fn run(
     kcp: Session<'_>,
     settings: &SettingsInForce<'_>,
 ) -> Outcome {
-    let outcome = apply(kcp, &settings.values).await;
+    let outcome = apply(env, kcp, &settings.values).await;
     settings.keep_success(env.mesh, ConditionType::FeatureToggle, kcp.was_cut_short(), outcome)
 }
 
@@ -37,24 +37,31 @@ pub(crate) async fn tear_down(kcp: Session<'_>) -> Result<(), Blocked> {
     kcp.close_inventory().await
 }
 
-async fn apply(kcp: Session<'_>, settings: &PlatformSettings) -> Outcome {
+async fn apply(env: &Env<'_>, kcp: Session<'_>, settings: &PlatformSettings) -> Outcome {
     let is_folder = |tree: &str| kcp.flags.workspace_dir.join(tree).is_dir();
     let (trees, unknown_names) = trees(&settings.feature_toggles, is_folder);
-    let mut folders = Vec::new();
+    let (mut folders, mut unreadable, mut mistakes) = (Vec::new(), Vec::new(), Vec::new());
     for tree in trees {
-        folders.extend(kcp.read_tree(&tree)?);
+        match kcp.read_tree(&tree) {
+            Ok(read) => folders.extend(read),
+            Err(blocked) => {
+                unreadable.push(tree);
+                mistakes.push(blocked);
+            }
+        }
     }
     if folders.is_empty() && kcp.inventory().await?.features.is_empty() {
-        return Ok(Done(unknown_names.unwrap_or_default()));
+        return Blocked::any_of(mistakes).map(|()| Done(unknown_names.unwrap_or_default()));
     }
     let admin = kcp.admin().await?;
-    let (manifests, unrendered) = admin.render(TREES, folders, settings).await?;
-    let mut manifests = Manifests::clone(&manifests);
+    let RenderedTree { manifests, unrendered, .. } =
+        admin.render(TREES, folders, settings, env.template_flags()).await?;
+    let mut manifests = Manifests { unreadable, ..Manifests::clone(&manifests) };
     use_live_hash(&admin, &mut manifests).await?;
 
     let progress = admin.install(ContentSource::Features, &manifests, &[]).await?;
-    let notes: Vec<_> = [progress.note(), unknown_names].into_iter().flatten().collect();
-    Blocked::any_of([unrendered, progress.blockers, progress.deferred].concat())?;
+    let notes: Vec<_> = progress.notes().chain(unknown_names).collect();
+    Blocked::any_of([mistakes, unrendered, progress.blockers, progress.deferred].concat())?;
     Ok(Done(notes.join("; ")))
 }
 

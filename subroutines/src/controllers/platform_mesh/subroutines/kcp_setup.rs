@@ -6,7 +6,7 @@ use platform_mesh_api::{ConditionType, ExtraWorkspace, KcpWorkspace};
 
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
-use crate::kcp::{Admin, ContentSource, Session};
+use crate::kcp::{Admin, ContentSource, RenderedTree, Session};
 use crate::model::content::PlatformSettings;
 use crate::model::kcp::WorkspacePath;
 use crate::model::kcp::manifest::{Manifest, Manifests};
@@ -28,7 +28,7 @@ pub(crate) async fn run(
     kcp: Session<'_>,
     settings: &SettingsInForce<'_>,
 ) -> Finished<KcpSetupOutput> {
-    let Finished { output, outcome } = match set_up(kcp, &settings.values).await {
+    let Finished { output, outcome } = match set_up(env, kcp, &settings.values).await {
         Ok(finished) => finished,
         Err(blocked) => Finished { output: KcpSetupOutput::default(), outcome: Err(blocked) },
     };
@@ -43,12 +43,14 @@ pub(crate) async fn tear_down(kcp: Session<'_>) -> Result<(), Blocked> {
 }
 
 async fn set_up(
+    env: &Env<'_>,
     kcp: Session<'_>,
     settings: &PlatformSettings,
 ) -> Result<Finished<KcpSetupOutput>, Blocked> {
     let folders = kcp.read_tree(TREE)?;
     let admin = kcp.admin().await?;
-    let (manifests, unrendered) = admin.render(TREE, folders, settings).await?;
+    let RenderedTree { manifests, unrendered, unbound } =
+        admin.render(TREE, folders, settings, env.template_flags()).await?;
     let (extras, skipped) = extra_workspaces(&settings.kcp.extra_workspaces, &manifests);
 
     let mut progress = admin.install(ContentSource::Setup, &manifests, &extras).await?;
@@ -59,9 +61,10 @@ async fn set_up(
             }
         }
     }
+    progress.deferred.extend(unbound);
     let deferred = Blocked::any_of(progress.deferred.clone()).err();
     let pending = deferred.as_ref().map(|blocked| format!("still to come: {}", blocked.message));
-    let notes: Vec<_> = [pending, progress.note()].into_iter().flatten().chain(skipped).collect();
+    let notes: Vec<_> = pending.into_iter().chain(progress.notes()).chain(skipped).collect();
 
     let workspaces = phases(&admin, listed_workspaces(&manifests, &extras)).await;
     let blockers = unrendered.into_iter().chain(progress.blockers);

@@ -2,6 +2,7 @@
 //!
 //! Resources only look versions up, so they follow the valid input ahead of any approval.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,6 +12,7 @@ use platform_mesh_api::ComponentState;
 use crate::controllers::platform_mesh::delivery::Delivery;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::owners::{history, owner_of};
+use crate::go_operator;
 use crate::model::ocm::{Failures, Unresolved};
 use crate::model::owner::is_dropped_resource;
 use crate::model::profile::{Blueprint, Lookup};
@@ -77,18 +79,20 @@ async fn write_resources<'a>(
     let (mut needed, mut optional) = (Vec::new(), Vec::new());
     for component in blueprint.components.values() {
         for Lookup { object, .. } in &component.lookups {
-            match check_is_ours(env, object).await {
-                Ok(()) if pinned.contains(&object.target().key) => optional.push(object),
-                Ok(()) => needed.push((&component.key, object)),
+            let key = &object.target().key;
+            match to_write(env, object).await {
+                Ok(object) if pinned.contains(key) => optional.push(object),
+                Ok(object) => needed.push((&component.key, object)),
                 Err(blocked) => {
-                    contested.insert(&object.target().key);
+                    contested.insert(key);
                     delivery.block(env, &component.key, blocked);
                 }
             }
         }
     }
-    delivery.apply(env, &needed).await;
+    delivery.apply(env, &Vec::from_iter(needed.iter().map(|(key, it)| (*key, &**it)))).await;
     // These only tell what OCM would offer.
+    let optional = Vec::from_iter(optional.iter().map(|it| &**it));
     let written = env.applier.apply_all(&env.context.runtime, &optional).await;
     if let Some(blocked) = written.into_iter().find_map(Result::err) {
         delivery
@@ -104,19 +108,25 @@ async fn ocm_component(env: &Env<'_>, blueprint: &Blueprint) -> Option<Arc<Live>
     env.applier.reader.get(&env.context.runtime, &target).await.ok()?
 }
 
-/// A Resource that already asks what the profile asks is not written, so it need not be ours.
-async fn check_is_ours(env: &Env<'_>, desired: &DesiredObject) -> Result<(), Blocked> {
+/// What to write for a Resource, if it is ours. One that already asks what the profile asks is not
+/// written, so it need not be.
+async fn to_write<'a>(
+    env: &Env<'_>,
+    desired: &'a DesiredObject,
+) -> Result<Cow<'a, DesiredObject>, Blocked> {
     let target = desired.target();
     // Writing a Resource that cannot be read gives the error.
-    let Ok(Some(live)) = env.get(target).await else { return Ok(()) };
+    let Ok(Some(live)) = env.get(target).await else { return Ok(Cow::Borrowed(desired)) };
+    let desired =
+        go_operator::keep_signing_config(desired, &live).map_or(Cow::Borrowed(desired), Cow::Owned);
     if live.has_manager(env.applier.manager())
-        || !env.applier.differs(&env.context.runtime, desired).await?
+        || !env.applier.differs(&env.context.runtime, &desired).await?
     {
-        return Ok(());
+        return Ok(desired);
     }
     match owner_of(env, target.kind, &live).await?.objection(target) {
         Some(objection) => Err(env.applier.conflict(objection)),
-        None => Ok(()),
+        None => Ok(desired),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use platform_mesh_api::ConditionType;
 
+use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
 use crate::kcp::Session;
@@ -24,10 +25,11 @@ pub(crate) async fn run(
     }
     let result = if let Err(outage) = kcp.kcp_is_available().await {
         Blocked::any_of([outage].into_iter().chain(maintain(kcp, desired).await.err()))
+            .map(|()| Vec::new())
     } else {
         credentials::apply(kcp, &desired).await
     };
-    let outcome = result.map(|()| Done::default());
+    let outcome = result.map(|warnings| Done(some_of(warnings, "; ")));
     settings.keep_success(env.mesh, ConditionType::ProviderSecret, kcp.was_cut_short(), outcome)
 }
 
@@ -39,7 +41,7 @@ pub(crate) async fn tear_down(kcp: Session<'_>) -> Result<(), Blocked> {
 async fn maintain(kcp: Session<'_>, mut desired: Connections) -> Result<(), Blocked> {
     let recorded = kcp.inventory().await?.connections;
     desired.retain(|secret, _| recorded.contains_key(secret));
-    credentials::apply(kcp, &desired).await
+    credentials::apply(kcp, &desired).await.map(drop)
 }
 
 fn meanwhile(unmet: &Blocked, maintained: Result<(), Blocked>) -> Blocked {

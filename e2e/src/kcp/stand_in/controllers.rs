@@ -5,17 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::kinds::{
-    API_BINDING, API_EXPORT, ENDPOINT_SLICE, SCHEMA, WORKSPACE, WORKSPACE_TYPE, from_schema, object,
-};
 use super::tree::{ROOT, TENANCY, Tree, Workspace, referenced, type_of};
-use crate::Cluster;
 use crate::cluster::{items, text};
 use crate::control_plane::random_hex;
-use crate::kinds::Kind;
-use crate::stand_in::includes;
-
-const SHARD: &str = "https://root.kcp.example.com:6443";
+use crate::kcp::kinds::{
+    API_BINDING, API_EXPORT, ENDPOINT_SLICE, SCHEMA, WORKSPACE, WORKSPACE_TYPE, condition,
+    from_schema, object, report,
+};
 
 /// Gives `root` what it has before anyone writes to it.
 pub async fn seed(tree: &Tree, root: &Workspace) -> Result<()> {
@@ -32,9 +28,10 @@ pub async fn seed(tree: &Tree, root: &Workspace) -> Result<()> {
 }
 
 /// Takes everything one step further, so that each phase can be seen.
-pub async fn step(tree: &Tree) -> Result<()> {
+pub async fn step(tree: &Tree, shard: &str) -> Result<()> {
     let mut in_use = BTreeSet::new();
-    for workspace in tree.all() {
+    // One that is deleted on the way is left out.
+    for workspace in tree.all().into_iter().filter(|it| tree.find(&it.path).is_some()) {
         let cluster = &workspace.plane.admin;
         for binding in cluster.list(API_BINDING, "").await? {
             let (path, name) = referenced(&binding["spec"]["reference"]["export"], &workspace.path);
@@ -48,14 +45,21 @@ pub async fn step(tree: &Tree) -> Result<()> {
                 json!({"phase": phase, "conditions": conditions}),
             )
             .await?;
-            in_use.extend(bound.then(|| (path.to_owned(), name.to_owned())));
+            let export = (path.to_owned(), name.to_owned());
+            if bound && workspace.exports.lock().insert(export.clone()) {
+                tree.consumers.send_replace(());
+            }
+            in_use.extend(bound.then_some(export));
         }
         for export in cluster.list(API_EXPORT, "").await? {
             identify(&workspace, &export).await?;
         }
         if workspace.bound.lock().contains(TENANCY) {
-            for child in cluster.list(WORKSPACE, "").await? {
-                advance(tree, &workspace, &child).await?;
+            let children = cluster.list(WORKSPACE, "").await?;
+            let names: Vec<_> = children.iter().map(|it| text(it, "/metadata/name")).collect();
+            tree.retain(&workspace.path, &names);
+            for child in &children {
+                advance(tree, &workspace, child, shard).await?;
             }
         }
     }
@@ -65,7 +69,7 @@ pub async fn step(tree: &Tree) -> Result<()> {
             if let Some(home) =
                 tree.find(path).filter(|_| in_use.contains(&(path.into(), name.into())))
             {
-                let url = format!("{SHARD}/services/apiexport/{}/{name}", home.id);
+                let url = format!("{shard}/services/apiexport/{}/{name}", home.id);
                 let status = json!({"endpoints": [{"url": url}]});
                 report(&workspace.plane.admin, ENDPOINT_SLICE, &slice, status).await?;
             }
@@ -111,7 +115,7 @@ async fn bind(tree: &Tree, workspace: &Workspace, path: &str, name: &str) -> Res
     Ok(true)
 }
 
-async fn advance(tree: &Tree, parent: &Workspace, child: &Value) -> Result<()> {
+async fn advance(tree: &Tree, parent: &Workspace, child: &Value, shard: &str) -> Result<()> {
     let (cluster, name) = (parent.plane.admin.as_manager("kcp"), text(child, "/metadata/name"));
     let path = format!("{}:{name}", parent.path);
     let (type_path, type_name) = type_of(child);
@@ -121,7 +125,7 @@ async fn advance(tree: &Tree, parent: &Workspace, child: &Value) -> Result<()> {
         }
         let workspace =
             tree.add(&parent.plane, &path, (type_path.into(), type_name.into())).await?;
-        let spec = json!({"cluster": workspace.id, "URL": format!("{SHARD}/clusters/{path}")});
+        let spec = json!({"cluster": workspace.id, "URL": format!("{shard}/clusters/{path}")});
         cluster.patch(WORKSPACE, "", name, json!({"spec": spec})).await?;
         let status = json!({"phase": "Initializing", "initializers": ["system:apibindings"]});
         return report(&cluster, WORKSPACE, child, status).await;
@@ -156,22 +160,4 @@ async fn initialize(tree: &Tree, workspace: &Workspace) -> Result<bool> {
         }
     }
     Ok(all_bound)
-}
-
-/// A condition with a fixed time, so that setting it again changes nothing.
-pub fn condition(type_: &str, holds: bool) -> Value {
-    json!({
-        "type": type_, "status": if holds { "True" } else { "False" },
-        "reason": "StandIn", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z",
-    })
-}
-
-/// Merges `status` into an object's, unless it is there.
-pub async fn report(cluster: &Cluster, kind: Kind, object: &Value, status: Value) -> Result<()> {
-    if !includes(&object["status"], &status) {
-        let (namespace, name) =
-            (text(object, "/metadata/namespace"), text(object, "/metadata/name"));
-        cluster.patch_status(kind, namespace, name, status).await?;
-    }
-    Ok(())
 }

@@ -4,19 +4,22 @@ use anyhow::Result;
 use http::{Request, header::CONTENT_TYPE};
 use serde_json::Value;
 
-use super::kinds::{API_BINDING, API_EXPORT, ENDPOINT_SLICE, SCHEMA, WORKSPACE, WORKSPACE_TYPE};
-use super::tree::{Tree, Workspace, referenced, type_of};
+use super::tree::{ROOT, Tree, Workspace, referenced, type_of};
 use crate::cluster::{items, text};
 use crate::http::{Access, Target};
+use crate::kcp::kinds::{
+    API_BINDING, API_EXPORT, ENDPOINT_SLICE, SCHEMA, WORKSPACE, WORKSPACE_TYPE,
+};
 use crate::kinds::Kind;
 
 /// The kinds that are checked, each with the field that cannot change.
-const CHECKED: [(Kind, Option<&str>); 5] = [
+const CHECKED: [(Kind, Option<&str>); 6] = [
     (WORKSPACE, Some("/spec/type")),
     (API_BINDING, Some("/spec/reference")),
     (ENDPOINT_SLICE, Some("/spec/export")),
     (SCHEMA, Some("/spec")),
     (API_EXPORT, None),
+    (WORKSPACE_TYPE, None),
 ];
 
 /// The groups that can be claimed without an identity hash, besides `*.k8s.io`.
@@ -47,6 +50,7 @@ pub async fn objection(
         WORKSPACE => check_type(tree, workspace, &new).await,
         API_BINDING => check_export(tree, workspace, &new["spec"]["reference"]["export"]).await,
         ENDPOINT_SLICE => check_export(tree, workspace, &new["spec"]["export"]).await,
+        WORKSPACE_TYPE => check_default_bindings(tree, workspace, &new).await,
         _ => Ok(check_claims(&new)),
     }
 }
@@ -65,8 +69,28 @@ async fn dry_run(workspace: &Workspace, request: &Request<Vec<u8>>) -> Result<Va
 
 async fn check_export(tree: &Tree, here: &Workspace, export: &Value) -> Result<Option<String>> {
     let (path, name) = referenced(export, &here.path);
-    let missing = tree.read(path, API_EXPORT, name).await?.is_none();
+    // kcp looks an export up only to find a workspace that it does not know.
+    let is_known = path == ROOT || text(export, "/path").is_empty();
+    let missing = !is_known && tree.read(path, API_EXPORT, name).await?.is_none();
     Ok(missing.then(|| format!("no permission to bind to export {path}:{name}")))
+}
+
+/// A binding that is added needs its workspace, and not yet its export.
+async fn check_default_bindings(
+    tree: &Tree,
+    here: &Workspace,
+    new: &Value,
+) -> Result<Option<String>> {
+    let old = tree
+        .read(&here.path, WORKSPACE_TYPE, text(new, "/metadata/name"))
+        .await?
+        .unwrap_or_default();
+    let [old, new] = [&old, new].map(|it| items(it, "/spec/defaultAPIBindings"));
+    let mut added = new.iter().filter(|binding| !old.contains(binding));
+    let refused = added.find(|binding| tree.find(referenced(binding, &here.path).0).is_none());
+    Ok(refused.map(|it| {
+        format!("no permission to bind to export {}:{}", text(it, "/path"), text(it, "/export"))
+    }))
 }
 
 fn check_claims(export: &Value) -> Option<String> {
@@ -84,7 +108,10 @@ async fn check_type(tree: &Tree, parent: &Workspace, child: &Value) -> Result<Op
     let own = type_of(child);
     let parents = (parent.type_.0.as_str(), parent.type_.1.as_str());
     let Some(own_type) = tree.read(own.0, WORKSPACE_TYPE, own.1).await? else {
-        return Ok(Some(format!("workspace type {}:{} does not exist", own.0, own.1)));
+        return Ok(Some(format!(
+            r#"Internal error occurred: workspacetypes.tenancy.kcp.io "{}:{}" not found"#,
+            own.0, own.1
+        )));
     };
     let parent_type = tree.read(parents.0, WORKSPACE_TYPE, parents.1).await?.unwrap_or_default();
     let allows = |type_: &Value, limit: &str, other: (&str, &str)| {

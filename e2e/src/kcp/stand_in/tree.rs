@@ -1,20 +1,21 @@
 //! The workspaces, each an API server of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
-use super::kinds::{API_BINDING, API_EXPORT, ENDPOINT_SLICE, IDENTITY_PROVIDER, SCHEMA, WORKSPACE};
+use crate::ControlPlane;
 use crate::control_plane::random_hex;
-use crate::kinds::Kind;
-use crate::stand_in::follow::events;
-use crate::{Cluster, ControlPlane};
+use crate::kcp::kinds::{
+    API_BINDING, API_EXPORT, ENDPOINT_SLICE, IDENTITY_PROVIDER, SCHEMA, WORKSPACE,
+};
+use crate::kinds::{Kind, SECRET};
+use crate::stand_in::follow::signal;
 
 pub const ROOT: &str = "root";
 pub const TENANCY: &str = "tenancy.kcp.io";
@@ -28,6 +29,10 @@ pub struct Tree {
     crds: Vec<Value>,
     /// Fires when anything changes that the controllers act on.
     pub changed: Arc<Notify>,
+    /// Is fired each time they have acted.
+    pub stepped: OnceLock<Arc<Notify>>,
+    /// Changes when a workspace binds an export, or goes.
+    pub consumers: watch::Sender<()>,
 }
 
 pub struct Workspace {
@@ -41,13 +46,16 @@ pub struct Workspace {
     pub upstream: kube::Client,
     /// The schemas whose kinds are served here.
     pub bound: Mutex<BTreeSet<String>>,
+    /// The path and name of each export that is bound here.
+    pub exports: Mutex<BTreeSet<(String, String)>>,
     pub unavailable: Mutex<bool>,
     watches: Mutex<JoinSet<()>>,
 }
 
 impl Tree {
     pub fn new(crds: Vec<Value>) -> Self {
-        Self { workspaces: Mutex::default(), crds, changed: Arc::default() }
+        let (workspaces, changed, stepped, consumers) = Default::default();
+        Self { workspaces, crds, changed, stepped, consumers }
     }
 
     /// The workspace with this path or id.
@@ -83,14 +91,29 @@ impl Tree {
             upstream: plane.upstream().await?,
             plane,
             bound: Mutex::default(),
+            exports: Mutex::default(),
             unavailable: Mutex::default(),
             watches: Mutex::default(),
         });
-        for kind in [API_EXPORT, API_BINDING, SCHEMA, ENDPOINT_SLICE] {
+        for kind in [API_EXPORT, API_BINDING, SCHEMA, ENDPOINT_SLICE, SECRET] {
             self.watch(&workspace, kind);
         }
         self.workspaces.lock().insert(path.into(), workspace.clone());
         Ok(workspace)
+    }
+
+    /// Stops the servers of the workspaces in `parent`, and below, that are not among its `children`.
+    pub fn retain(&self, parent: &str, children: &[&str]) {
+        self.workspaces.lock().retain(|path, workspace| {
+            let inside = path.strip_prefix(parent).and_then(|it| it.strip_prefix(':'));
+            let stays =
+                inside.and_then(|it| it.split(':').next()).is_none_or(|it| children.contains(&it));
+            if !stays {
+                workspace.plane.stop();
+                self.consumers.send_replace(());
+            }
+            stays
+        });
     }
 
     /// Serves the kinds of `tenancy.kcp.io` in a workspace.
@@ -121,19 +144,6 @@ impl Tree {
     fn watch(&self, workspace: &Workspace, kind: Kind) {
         workspace.watches.lock().spawn(signal(&workspace.plane.admin, kind, &self.changed));
     }
-}
-
-/// Fires `changed` on every event of a kind.
-pub fn signal(
-    cluster: &Cluster,
-    kind: Kind,
-    changed: &Arc<Notify>,
-) -> impl Future<Output = ()> + use<> {
-    let changed = changed.clone();
-    events(cluster, kind).for_each(move |_| {
-        changed.notify_one();
-        std::future::ready(())
-    })
 }
 
 /// The path and name in a reference. Without a path it means the workspace that it stands in.

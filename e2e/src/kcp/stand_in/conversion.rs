@@ -5,10 +5,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Request;
 use serde_json::{Value, json};
 
-use super::kinds::API_EXPORT;
 use crate::cluster::{items, text};
 use crate::control_plane::pki::Authority;
-use crate::http::{Reply, Server, respond, serve};
+use crate::http::{Reply, Server, respond_json, serve};
+use crate::kcp::kinds::API_EXPORT;
 
 /// Starts the webhook, and points the APIExport's CRD among `crds` at it.
 pub async fn start(authority: &Authority, crds: &mut [Value]) -> Result<Server> {
@@ -40,9 +40,7 @@ async fn review(request: Request<Vec<u8>>) -> Reply {
     let converted: Vec<_> =
         items(&request, "/objects").iter().map(|it| convert(it, version)).collect();
     review["response"] = json!({"uid": request["uid"], "result": {"status": "Success"}, "convertedObjects": converted});
-    let mut response = respond(200, review.to_string());
-    response.headers_mut().insert(http::header::CONTENT_TYPE, "application/json".parse()?);
-    Ok(response)
+    Ok(respond_json(200, &review))
 }
 
 fn convert(export: &Value, version: &str) -> Value {

@@ -1,0 +1,52 @@
+//! Restarting kcp's shards, which read their webhook's kubeconfig only when they start.
+
+use super::Session;
+use crate::model::kcp::inventory::Restart;
+use crate::object::{Kind, Live, ObjectRef};
+use crate::runtime::Blocked;
+use crate::runtime::cluster::Scope;
+
+/// The proxies, the cache server and the virtual workspaces do not call the webhook.
+const SHARDS: &str = "app.kubernetes.io/name=kcp,app.kubernetes.io/component in (rootshard,shard)";
+
+/// Deletes one Pod at a time. They are put on record before the first is deleted, so that after a
+/// crash their successors are left alone.
+pub(super) async fn finish(session: Session<'_>) -> Result<(), Blocked> {
+    let Some(restart) = session.inventory().await?.restart else { return Ok(()) };
+    let (applier, cluster) = (session.applier, session.runtime);
+    let scope = Scope::labelled(Kind::POD, Some(&session.flags.namespace), SHARDS.into());
+    let pods = applier.reader.list(cluster, scope, None).await?;
+    let uids = match restart {
+        Restart::Pods(uids) => uids,
+        Restart::Due => {
+            let uids: Vec<_> = pods.iter().map(|pod| pod.uid.clone()).collect();
+            session.record(|it| it.restart = Some(Restart::Pods(uids.clone()))).await?;
+            uids
+        }
+    };
+    let waiting = |pod: &Live, why: &str| {
+        Blocked::waiting(format!("kcp restarts for its webhook's new CA: Pod {} {why}", pod.key))
+    };
+    let is_ready =
+        |pod: &Live| !pod.deleting && pod.status(&pod.key).is_ok_and(|it| it.is_true("Ready"));
+    let old = || pods.iter().filter(|pod| uids.contains(&pod.uid) && !pod.deleting);
+    // One that is not Ready serves nobody, and may be waiting for this very CA.
+    let next = match (old().find(|pod| !is_ready(pod)), old().next()) {
+        (Some(unready), _) => unready,
+        (None, Some(first)) => match pods.iter().find(|pod| !is_ready(pod)) {
+            Some(pod) if pod.deleting => return Err(waiting(pod, "is terminating")),
+            Some(pod) => return Err(waiting(pod, "is not Ready")),
+            None => first,
+        },
+        (None, None) => return session.record(|it| it.restart = None).await.map(drop),
+    };
+    // The watch may not show the previous deletion yet.
+    if cluster
+        .fetch(&ObjectRef { kind: Kind::POD, key: next.key.clone() })
+        .await?
+        .is_some_and(|it| !it.deleting)
+    {
+        applier.delete(cluster, Kind::POD, next).await?;
+    }
+    Err(waiting(next, "is terminating"))
+}
