@@ -64,3 +64,9 @@ pub const FINALIZER: &str = "platform-mesh.core.platform-mesh.io/finalizer";
 
 /// The type of the Secrets that store revisions.
 pub const REVISION_SECRET_TYPE: &str = "core.platform-mesh.io/revision";
+
+/// On what the operator makes for a Provider or a ManagedProvider: the kind and the name of that.
+pub const PROVIDER_OWNER_ANNOTATION: &str = "providers.platform-mesh.io/owner";
+
+/// With the value `true` on a Provider or a ManagedProvider: its token lasts 7 days, and is renewed.
+pub const EXPIRING_TOKEN_ANNOTATION: &str = "providers.platform-mesh.io/expiring-token";

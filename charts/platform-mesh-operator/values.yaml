@@ -12,7 +12,7 @@ imagePullPolicy: IfNotPresent
 imagePullSecret: ""
 
 crds:
-  # Installs and upgrades the PlatformMesh CRD. An uninstall leaves it.
+  # Installs and upgrades the CRDs. An uninstall leaves them.
   enabled: true
 
 operator:

@@ -183,3 +183,22 @@ tests:
             exp_annotations:
               summary: The token in Secret a/old was not renewed, and has less than 2 days left.
               runbook_url: docs/metrics.md#platformmeshtokenexpiring
+
+  - name: a provider that stays unready fires whatever its phase, and one that is Ready does not
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_provider{kind="ManagedProvider", provider="a/shop", phase="WaitingForProvider", ready="False"}
+        values: 1x15 stale
+      - series: platform_mesh_operator_provider{kind="ManagedProvider", provider="a/shop", phase="Deploying", ready="False"}
+        values: _x15 1x25
+      - series: platform_mesh_operator_provider{kind="Provider", provider="id/shop", phase="Ready", ready="True"}
+        values: 1x40
+    alert_rule_test:
+      - {alertname: PlatformMeshProviderNotReady, eval_time: 29m}
+      - alertname: PlatformMeshProviderNotReady
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {kind: ManagedProvider, provider: a/shop, severity: warning}
+            exp_annotations:
+              summary: The ManagedProvider a/shop has not been Ready for 30 minutes.
+              runbook_url: docs/metrics.md#platformmeshprovidernotready

@@ -9,20 +9,26 @@ use platform_mesh_subroutines::runtime::cluster::connect;
 
 /// A client for `file`, or else for `$KUBECONFIG`, the Pod's cluster or `~/.kube/config`.
 pub(crate) async fn client(file: Option<&Path>, context: Option<&str>) -> Result<Client> {
+    Ok(open(file, context).await?.1)
+}
+
+/// The same, with its configuration.
+pub(crate) async fn open(file: Option<&Path>, context: Option<&str>) -> Result<(Config, Client)> {
     let variable = std::env::var("KUBECONFIG").ok().filter(|paths| !paths.is_empty());
     let (origin, kubeconfig) = match (file, variable) {
         (Some(file), _) => (file.display().to_string(), Kubeconfig::read_from(file)),
         (None, Some(paths)) => (paths, Kubeconfig::read()),
         (None, None) => match Config::incluster() {
-            Ok(config) if context.is_none() => return Ok(connect(config)?),
+            Ok(config) if context.is_none() => return Ok((config.clone(), connect(config)?)),
             _ => ("~/.kube/config".to_owned(), Kubeconfig::read()),
         },
     };
     let options = KubeConfigOptions { context: context.map(String::from), ..Default::default() };
     let client = async {
         let kubeconfig = kubeconfig.map_err(without_content)?;
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
-        connect(config.map_err(without_content)?).map_err(|error| anyhow!("{error}"))
+        let config =
+            Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(without_content)?;
+        anyhow::Ok((config.clone(), connect(config).map_err(|error| anyhow!("{error}"))?))
     };
     client.await.with_context(|| format!("cannot use the kubeconfig {origin}"))
 }

@@ -79,6 +79,49 @@ impl Default for Switches {
     }
 }
 
+/// The flags of the Provider and ManagedProvider controllers.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ProviderSettings {
+    /// A Provider's `ProviderWorkspaceSubroutine`.
+    pub workspace: bool,
+    /// A Provider's `ScopedKubeconfigSubroutine`.
+    pub kubeconfig: bool,
+    /// Whether ManagedProviders are reconciled at all. The next five are their subroutines.
+    pub managed: bool,
+    /// `WaitPlatformMeshSubroutine`.
+    pub wait_platform_mesh: bool,
+    /// `ProviderResourceSubroutine`.
+    pub resource: bool,
+    /// `WaitProviderSubroutine`.
+    pub wait_provider: bool,
+    /// `KubeconfigCopySubroutine`.
+    pub kubeconfig_copy: bool,
+    /// `DeploySubroutine`.
+    pub deploy: bool,
+    /// The APIExportEndpointSlice through which Providers are found.
+    pub slice_name: String,
+    /// That slice's workspace.
+    pub slice_workspace: String,
+}
+
+impl Default for ProviderSettings {
+    fn default() -> Self {
+        Self {
+            workspace: true,
+            kubeconfig: true,
+            managed: true,
+            wait_platform_mesh: true,
+            resource: true,
+            wait_provider: true,
+            kubeconfig_copy: true,
+            deploy: true,
+            slice_name: "providers.platform-mesh.io".into(),
+            slice_workspace: "root:platform-mesh-system".into(),
+        }
+    }
+}
+
 /// One key of a Secret.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SecretKeyRef {

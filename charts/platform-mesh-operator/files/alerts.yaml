@@ -81,6 +81,15 @@ groups:
           summary: A plan for PlatformMesh {{ $labels.platformmesh }} has waited for approval for 4 hours.
           runbook_url: docs/metrics.md#platformmeshplanwaiting
 
+      - alert: PlatformMeshProviderNotReady
+        expr: max by (kind, provider) (platform_mesh_operator_provider{ready!="True"}) == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.kind }} {{ $labels.provider }} has not been Ready for 30 minutes.
+          runbook_url: docs/metrics.md#platformmeshprovidernotready
+
       - alert: PlatformMeshOperatorNoLeader
         expr: absent(leader_election_master_status{name="81924e50.platform-mesh.org"} == 1)
         for: 5m
@@ -93,7 +102,7 @@ groups:
       # Tokens live 7 days and are renewed with 3.5 left.
       - alert: PlatformMeshTokenExpiring
         expr: |
-          min by (platformmesh, secret) (platform_mesh_operator_token_expiry_timestamp_seconds)
+          min by (platformmesh, provider, secret) (platform_mesh_operator_token_expiry_timestamp_seconds)
             - time() < 2 * 86400
         for: 15m
         labels:

@@ -12,6 +12,13 @@ rules:
   - apiGroups: [core.platform-mesh.io]
     resources: [platformmeshes/status]
     verbs: [patch]
+  # A ManagedProvider is patched only for its finalizers and its inventory annotation.
+  - apiGroups: [providers.platform-mesh.io]
+    resources: [managedproviders]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [providers.platform-mesh.io]
+    resources: [managedproviders/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch]
@@ -20,10 +27,10 @@ rules:
   - apiGroups: [delivery.ocm.software]
     resources: [resources]
     verbs: [get, list, watch, create, patch, delete]
-  # For the platform's own version.
+  # The platform's own Component is only read. These are written for ManagedProviders.
   - apiGroups: [delivery.ocm.software]
-    resources: [components]
-    verbs: [get, list, watch]
+    resources: [components, repositories]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [gitrepositories, helmrepositories, ocirepositories]
     verbs: [get, list, watch, create, patch, delete]

@@ -5,7 +5,7 @@
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
 {{- $live := lookup $crd.apiVersion $crd.kind "" $crd.metadata.name }}
 {{- $owner := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live }}
-{{- /* The operator needs only the first. Another that someone else has installed stays theirs. */}}
+{{- /* Only the first must be ours. Another that someone else has installed stays theirs. */}}
 {{- if or (eq $index 0) (not $live) (eq $owner $.Release.Name) }}
 ---
 {{ toYaml $crd }}

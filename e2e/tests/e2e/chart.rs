@@ -236,7 +236,7 @@ fn go_provider_crd() -> Result<String> {
 }
 
 /// Writes a chart with the shape of the Go operator's, whose CRDs are templates of a subchart.
-fn go_shaped_chart(sandbox: &Sandbox) -> Result<PathBuf> {
+pub fn go_shaped_chart(sandbox: &Sandbox) -> Result<PathBuf> {
     let root = sandbox.path("go-chart");
 
     let manifest =

@@ -32,7 +32,7 @@ async fn every_alert_is_tested_both_ways_and_links_to_its_remedy() -> Result<()>
     let (alerts, tests) = (read(ALERTS)?, read(ALERT_TESTS)?);
     let manual = fs::read_to_string(repository().join("docs/metrics.md"))?;
     let rules = nested(&alerts, "groups", "rules");
-    assert_eq!(rules.len(), 10);
+    assert_eq!(rules.len(), 11);
     for rule in rules {
         let name = rule["alert"].as_str().context("no name")?;
         let cases = nested(&tests, "tests", "alert_rule_test").into_iter();
@@ -67,6 +67,9 @@ async fn every_dashboard_query_returns_data_from_a_real_scrape() -> Result<()> {
     expect(r#"platform_mesh_operator_condition{type="Ready", status="True"}"#).await?;
     let values = json!({"web": {"enabled": false}, "api": {"values": {"replicas": 3}}});
     platform.flux.fail("api");
+    let provider = "{apiVersion: providers.platform-mesh.io/v1alpha1, kind: ManagedProvider,
+        metadata: {name: toys}, spec: {platformMeshRef: {name: shop}, runtimeDeployments: []}}";
+    platform.apply(provider).await?;
     shop::edit(&platform, json!({"values": values, "rollout": {}})).await?;
 
     let dashboard: Value = serde_json::from_slice(&fs::read(repository().join(DASHBOARD))?)?;
@@ -93,6 +96,7 @@ async fn every_dashboard_query_returns_data_from_a_real_scrape() -> Result<()> {
     expect(r#"ALERTS{alertname="PlatformMeshComponentFailed", component="default/api"}"#).await?;
     expect(r#"ALERTS{alertname="PlatformMeshRolloutHalted"}"#).await?;
     expect(r#"ALERTS{alertname="PlatformMeshNotReady"}"#).await?;
+    expect(r#"ALERTS{alertname="PlatformMeshProviderNotReady", provider="default/toys"}"#).await?;
     let rules = prometheus.rules().await?;
     assert!(rules.iter().all(|rule| rule["health"] == "ok"), "{rules:#?}");
     let no_leader = rules.iter().find(|rule| rule["name"] == "PlatformMeshOperatorNoLeader");

@@ -1,8 +1,8 @@
 //! Flags that are accepted and have no effect.
 
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, value_parser};
-use platform_mesh_subroutines::go_operator::flags::{PROVIDERS, SWITCHES, VALUES};
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use platform_mesh_subroutines::go_operator::flags::IGNORED;
 
 /// Accepts those flags, so that existing arguments keep working.
 #[derive(Debug)]
@@ -13,10 +13,7 @@ pub(super) struct IgnoredFlags {
 
 impl Args for IgnoredFlags {
     fn augment_args(command: Command) -> Command {
-        let hidden = |name| Arg::new(name).long(name).hide(true);
-        command
-            .args(SWITCHES.map(|name| hidden(name).value_parser(value_parser!(bool))))
-            .args(VALUES.map(|(name, _)| hidden(name)))
+        command.args(IGNORED.map(|(name, _)| Arg::new(name).long(name).hide(true)))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -26,7 +23,7 @@ impl Args for IgnoredFlags {
 
 impl FromArgMatches for IgnoredFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let flags = SWITCHES.map(|name| (name, PROVIDERS)).into_iter().chain(VALUES);
+        let flags = IGNORED.into_iter();
         let given =
             flags.filter(|(name, _)| matches.value_source(name) == Some(ValueSource::CommandLine));
         Ok(Self {

@@ -2,6 +2,7 @@
 
 mod ignored;
 mod process;
+mod providers;
 mod subroutines;
 mod syntax;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use platform_mesh_subroutines::settings::Settings;
 
 use ignored::IgnoredFlags;
 pub(crate) use process::{BindAddress, LogFlags, ProcessFlags, ServerFlags, TracingFlags};
+use providers::ProviderFlags;
 pub(crate) use subroutines::RenderFlags;
 use subroutines::SubroutineFlags;
 pub(crate) use syntax::subcommand_first;
@@ -33,6 +35,8 @@ pub(crate) struct OperatorFlags {
     pub tracing: TracingFlags,
     #[command(flatten, next_help_heading = "Subroutines")]
     pub subroutines: SubroutineFlags,
+    #[command(flatten, next_help_heading = "Providers")]
+    pub providers: ProviderFlags,
     #[command(flatten)]
     ignored: IgnoredFlags,
 }

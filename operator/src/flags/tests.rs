@@ -112,14 +112,7 @@ fn a_flag_without_effect_gets_one_warning() {
     .unwrap();
     let warnings = flags.warnings();
     let named: Vec<_> = warnings.iter().filter_map(|warning| warning.split(' ').next()).collect();
-    assert_eq!(
-        named,
-        [
-            "--subroutines-providers-workspace-enabled",
-            "--gateway-class-name",
-            "--remote-runtime-infra-secret-name"
-        ]
-    );
+    assert_eq!(named, ["--gateway-class-name", "--remote-runtime-infra-secret-name"]);
     assert_eq!(flags.settings().remote_runtime_secret, None);
 }
 

@@ -61,7 +61,8 @@ async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
         let mut context =
             controllers::Context::with_clients(runtime, infra, flags.settings(), fence.clone())
                 .with_verified_approvers(flags.subroutines.approval_policy_installed)
-                .with_user_claim(flags.subroutines.user_claim.clone());
+                .with_user_claim(flags.subroutines.user_claim.clone())
+                .with_providers(flags.providers.settings());
         if let Some(own) = own {
             context = context.running_on(own);
         }

@@ -9,7 +9,7 @@ use crate::kcp::{KcpConnection, KcpMemory, KcpPass, Session};
 use crate::object::{Key, Kind, Live};
 use crate::runtime::apply::Applier;
 use crate::runtime::cluster::{Cluster, Fence, Signal};
-use crate::settings::{Settings, USER_CLAIM};
+use crate::settings::{ProviderSettings, Settings, USER_CLAIM};
 
 /// What all controllers share.
 pub struct Context {
@@ -25,6 +25,7 @@ pub struct Context {
     pub(super) are_approvers_verified: bool,
     /// The template variable `userClaim`.
     pub(super) user_claim: String,
+    pub(super) providers: ProviderSettings,
     kcp: KcpConnection,
     pub(super) fence: Fence,
     pub(super) release_indexes: ReleaseIndexes,
@@ -70,6 +71,11 @@ impl Context {
         Self { user_claim, ..self }
     }
 
+    /// Sets the flags of the Provider and ManagedProvider controllers.
+    pub fn with_providers(self, providers: ProviderSettings) -> Self {
+        Self { providers, ..self }
+    }
+
     /// Pass the same cluster twice if there is only one.
     pub fn new(
         runtime: Arc<Cluster>,
@@ -86,6 +92,7 @@ impl Context {
             settings,
             are_approvers_verified: false,
             user_claim: USER_CLAIM.into(),
+            providers: ProviderSettings::default(),
             kcp: KcpConnection::default(),
             fence,
             release_indexes,

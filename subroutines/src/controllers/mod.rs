@@ -1,11 +1,13 @@
 //! The controllers. Each has a folder, and stands on the runtime.
 
+mod health;
 mod policy;
 mod release_indexes;
 
 mod context;
 
 pub(crate) mod platform_mesh;
+pub(crate) mod providers;
 pub(crate) mod resource;
 
 mod all;

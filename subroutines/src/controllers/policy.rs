@@ -12,7 +12,11 @@ pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
         is_delivered(kind)
             || matches!(
                 kind,
-                Kind::RESOURCE | Kind::OCM_COMPONENT | Kind::HELM_CHART | Kind::PLATFORM_MESH
+                Kind::RESOURCE
+                    | Kind::OCM_COMPONENT
+                    | Kind::OCM_REPOSITORY
+                    | Kind::HELM_CHART
+                    | Kind::PLATFORM_MESH
             )
     },
     // On a shared cluster, most releases are other people's.
@@ -20,6 +24,7 @@ pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
         !is_delivered(kind) || is_from_a_platform(live) || live.has_manager_of_this_program()
     },
     is_input: |kind| kind == Kind::CONFIG_MAP,
+    ..CachePolicy::DEFAULT
 };
 
 pub(super) const WRITE_POLICY: WritePolicy = WritePolicy {

@@ -53,3 +53,27 @@ pub(crate) fn is_its_kubeconfig(secret: &Live) -> bool {
     };
     secret.has_manager(BINARY) && secret.decode().is_ok_and(has_its_shape)
 }
+
+/// Whether it has reconciled this Provider or ManagedProvider, to which it first added finalizers.
+pub(crate) fn has_reconciled(owner: &Live) -> bool {
+    let holds_a_finalizer = |owner: Value| {
+        let ownership = Ownership::of(&owner, is_its_provider_manager);
+        ownership.child("metadata").child("finalizers").has_ours()
+    };
+    owner.has_manager(BINARY) && owner.decode().is_ok_and(holds_a_finalizer)
+}
+
+/// Its manager for all that it makes for providers. The name alone proves nothing.
+pub(crate) fn is_its_provider_manager(manager: &str) -> bool {
+    manager == BINARY
+}
+
+/// Whether an OCM Resource is one that it made for a ManagedProvider. Those have the name of their
+/// Component and their Repository.
+pub(crate) fn is_its_provider_resource(resource: &Live) -> bool {
+    let has_one_name = |it: Value| {
+        let names = [&it["spec"]["componentRef"]["name"], &it["spec"]["ocmConfig"][0]["name"]];
+        names.into_iter().all(|name| name == resource.key.name())
+    };
+    resource.has_manager(BINARY) && resource.decode().is_ok_and(has_one_name)
+}

@@ -1,30 +1,23 @@
 //! Reading and writing in kcp's workspaces, as its admin.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::TryFutureExt;
-use kube::config::AuthInfo;
-use parking_lot::Mutex;
 use platform_mesh_api::Reason;
-use serde_json::{Value, json};
-use tokio::sync::watch;
+use serde_json::Value;
 
 use super::Session;
+use super::clients::Clients;
 use crate::base::digest::Digest;
-use crate::model::kcp::kubeconfig::{self, Kubeconfig};
 use crate::model::kcp::rbac::Export;
 use crate::model::kcp::{Address, WorkspacePath};
 use crate::object::{DesiredObject, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
-use crate::runtime::cluster::{CachePolicy, Cluster, Failure, Fault, Scope, connect};
+use crate::runtime::cluster::{Cluster, Failure, Fault, Scope};
 
 /// No watch tells when a kind begins to be served.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
-
-/// While a workspace's OIDC issuer is away, a shard holds every request to it for 10 s.
-pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 
 /// kcp's admission asks caches that lag, so it can refuse an object whose prerequisite exists.
 const ADMISSION_LAG: Duration = Duration::from_secs(60);
@@ -35,24 +28,10 @@ const EARLY_REFUSALS: [&str; 4] = [
     "Internal error occurred: workspacetype",
 ];
 
-/// A workspace has few objects of most kinds, and the manifests read most of them.
-const CACHE_POLICY: CachePolicy = CachePolicy {
-    is_watched_whole: |kind| !matches!(kind, Kind::SECRET | Kind::CONFIG_MAP | Kind::WORKSPACE),
-    ..CachePolicy::DEFAULT
-};
-
-/// The clients for one set of credentials.
-pub(super) struct Clients {
-    kubeconfig: Kubeconfig,
-    config: kube::Config,
-    origin: String,
-    workspaces: Mutex<HashMap<WorkspacePath, Arc<Cluster>>>,
-}
-
 /// A kcp that answers.
 pub(crate) struct Admin<'a> {
     pub session: Session<'a>,
-    clients: Arc<Clients>,
+    pub(super) clients: Arc<Clients>,
 }
 
 impl<'a> Session<'a> {
@@ -63,7 +42,7 @@ impl<'a> Session<'a> {
     }
 
     /// The admin, whatever kcp's operator says.
-    pub(super) async fn admin_unchecked(self) -> Result<Admin<'a>, Blocked> {
+    pub async fn admin_unchecked(self) -> Result<Admin<'a>, Blocked> {
         let admin = Admin { session: self, clients: self.clients().await? };
         // One watch that every pass reads. While it fails, a pass sends nothing and ends at once.
         let root = admin.cluster(&WorkspacePath::root())?;
@@ -71,59 +50,6 @@ impl<'a> Session<'a> {
         self.reading(probe.map_err(waiting)).await?;
         Ok(admin)
     }
-
-    /// The CAs that the admin trusts, as PEM. This needs no answer from kcp.
-    pub async fn authorities(self) -> Result<Vec<String>, Blocked> {
-        Ok(self.clients().await?.kubeconfig.authorities().collect())
-    }
-
-    async fn clients(self) -> Result<Arc<Clients>, Blocked> {
-        let flags = self.flags;
-        let origin = origin(flags.url.clone().unwrap_or_else(|| flags.front_proxy_url()))?;
-        let secret = self.secret(&flags.namespace, &flags.cluster_admin_secret_name).await?;
-        let kubeconfig = match secret.find(kubeconfig::KEY)? {
-            Some(_) => secret.kubeconfig()?.with_server(&origin),
-            None => Kubeconfig::with_certificate(
-                &origin,
-                &secret.text("tls.crt")?,
-                &secret.text("tls.key")?,
-            )
-            .with_ca(&secret.text("ca.crt")?),
-        };
-        let known = self.connection.clients.lock().clone();
-        if let Some(clients) = known.filter(|clients| clients.kubeconfig == kubeconfig) {
-            return Ok(clients);
-        }
-        if kubeconfig.reaches_outside() {
-            return Err(secret.invalid("must hold its credentials inline, with no plugin or file"));
-        }
-        let unusable = || secret.invalid("has no usable current context, certificate or key");
-        let parsed =
-            kube::config::Kubeconfig::from_yaml(&kubeconfig.to_yaml()).map_err(|_| unusable())?;
-        let config = kube::Config::from_custom_kubeconfig(parsed, &Default::default()).await;
-        let config =
-            config.ok().filter(|config| connect(config.clone()).is_ok()).ok_or_else(unusable)?;
-        let clients =
-            Arc::new(Clients { kubeconfig, config, origin, workspaces: Mutex::default() });
-        Ok(self.connection.clients.lock().insert(clients).clone())
-    }
-}
-
-/// Scheme, host and port.
-fn origin(url: String) -> Result<String, Blocked> {
-    let parts = url.parse::<http::Uri>().ok().map(http::Uri::into_parts);
-    let origin = parts.and_then(|parts| Some(format!("{}://{}", parts.scheme?, parts.authority?)));
-    origin.ok_or_else(|| not_a_url(&url))
-}
-
-fn connect_to(mut config: kube::Config, url: &str, name: String) -> Result<Cluster, Blocked> {
-    config.cluster_url = url.parse().map_err(|_| not_a_url(url))?;
-    let client = watch::channel(connect(config).map_err(Failure::from)?).1;
-    Ok(Cluster::with_policy(name, client, &CACHE_POLICY).waiting(DEADLINE))
-}
-
-fn not_a_url(url: &str) -> Blocked {
-    Blocked::invalid(format!("kcp's address {url:?} is not a URL"))
 }
 
 /// An outage is waited for, and so is a front proxy that has not yet heard of a new workspace.
@@ -139,24 +65,12 @@ fn waiting(failure: Failure) -> Blocked {
 
 impl Admin<'_> {
     fn cluster(&self, path: &WorkspacePath) -> Result<Arc<Cluster>, Blocked> {
-        let Clients { config, origin, workspaces, .. } = &*self.clients;
-        let mut workspaces = workspaces.lock();
-        if let Some(cluster) = workspaces.get(path) {
-            return Ok(cluster.clone());
-        }
-        // Providers' workspaces come and go.
-        workspaces.retain(|_, cluster| Arc::strong_count(cluster) > 1);
-        let url = origin.clone() + &path.url_path();
-        let cluster = connect_to(config.clone(), &url, format!("{path} of kcp at {origin}"))?;
-        Ok(workspaces.entry(path.clone()).or_insert(Arc::new(cluster)).clone())
+        self.clients.workspace(self.origin(), path)
     }
 
-    /// A workspace as the bearer of a token sees it.
-    pub(super) fn as_bearer(&self, path: &WorkspacePath, token: &str) -> Result<Cluster, Blocked> {
-        let Clients { config, origin, .. } = &*self.clients;
-        let mut config = config.clone();
-        config.auth_info = AuthInfo { token: Some(token.to_owned().into()), ..AuthInfo::default() };
-        connect_to(config, &(origin.clone() + &path.url_path()), path.to_string())
+    /// Scheme, host and port.
+    pub fn origin(&self) -> &str {
+        &self.clients.origin
     }
 
     /// When kcp last came back after an outage.
@@ -219,7 +133,8 @@ impl Admin<'_> {
         Ok(!matches!(read, Err(Failure { fault: Fault::NotInstalled, .. })))
     }
 
-    async fn locate(&self, address: &Address) -> Result<(Arc<Cluster>, ObjectRef), Blocked> {
+    /// The workspace and the kind of an object, once that is served there.
+    pub async fn locate(&self, address: &Address) -> Result<(Arc<Cluster>, ObjectRef), Blocked> {
         let Some((cluster, kind)) = self.discover(address).await? else {
             self.session.wake_in(DISCOVERY_INTERVAL);
             return Err(Blocked::waiting(format!(
@@ -243,7 +158,7 @@ impl Admin<'_> {
     }
 
     /// Like [`find`](Self::find), with the object as JSON.
-    pub(super) async fn find_json(&self, address: &Address) -> Result<Option<Value>, Blocked> {
+    pub async fn find_json(&self, address: &Address) -> Result<Option<Value>, Blocked> {
         Ok(self.find(address).await?.map(|live| live.decode_named(address)).transpose()?)
     }
 
@@ -294,18 +209,41 @@ impl Admin<'_> {
         Err(if is_early { Blocked::waiting(blocked.message) } else { blocked })
     }
 
-    /// Creates an object with no content. The loop breaker counts it as `series`, whatever its name.
-    pub(super) async fn create_empty(
+    /// Creates an object that is never changed, unless it exists. Someone who deletes each new one
+    /// must meet the loop breaker though the names differ, so that counts it as `series`.
+    pub async fn create(
         &self,
         address: &Address,
+        body: Value,
         series: &Address,
     ) -> Result<(), Blocked> {
         let (cluster, target) = self.locate(address).await?;
-        let (series, digest) = (series.target(target.kind), Digest::of("empty"));
-        let object = DesiredObject::stamped(target, json!({}));
+        if self.read(&cluster, &target).await?.is_some() {
+            return Ok(());
+        }
+        let (series, digest) = (series.target(target.kind), Digest::of("create"));
+        let object = DesiredObject::stamped(target, body);
         let created =
             self.session.writing(self.session.applier.create(&cluster, &object, &series, digest));
         created.await.map(drop).map_err(|blocked| within(&address.workspace, blocked))
+    }
+
+    /// Creates the namespace of an object, unless it exists.
+    pub async fn create_namespace_of(&self, address: &Address) -> Result<(), Blocked> {
+        let namespace = Address::new(&address.workspace, Kind::NAMESPACE, "", &address.namespace);
+        if self.find(&namespace).await?.is_none() {
+            self.apply(&namespace, &serde_json::json!({})).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes an object, whoever has made it. It is a wait until the object is really gone.
+    pub async fn delete(&self, address: &Address) -> Result<(), Blocked> {
+        let ((cluster, target), applier) = (self.locate(address).await?, self.session.applier);
+        let Some(live) = self.read(&cluster, &target).await? else { return Ok(()) };
+        applier.check_not_paused(target.kind, &live, false)?;
+        let deleted = self.session.writing(applier.delete_and_wait(&cluster, target.kind, &live));
+        deleted.await.map_err(|blocked| within(&address.workspace, blocked))
     }
 
     /// Deletes an object if it is ours. It is a wait until the object is really gone.

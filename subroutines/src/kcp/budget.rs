@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use parking_lot::Mutex;
 
-use super::Session;
+use super::{KcpPass, Session};
 use crate::runtime::Blocked;
 
 /// After this much waiting no further request is started, and the next pass goes on.
@@ -17,8 +17,16 @@ const BEFORE_AN_EDIT: Duration = Duration::from_secs(1);
 /// The time that a pass has waited.
 #[derive(Default)]
 pub(super) struct Budget {
+    is_unlimited: bool,
     spent: Mutex<Duration>,
     cut_short: Mutex<bool>,
+}
+
+impl KcpPass {
+    /// For a pass that has nothing more urgent to do than to wait for kcp.
+    pub fn without_budget() -> Self {
+        Self { budget: Budget { is_unlimited: true, ..Budget::default() }, ..Self::default() }
+    }
 }
 
 impl Session<'_> {
@@ -49,6 +57,9 @@ impl Session<'_> {
         self,
         write: impl Future<Output = Result<T, Blocked>>,
     ) -> Result<T, Blocked> {
+        if self.pass.budget.is_unlimited {
+            return write.await;
+        }
         if self.is_out_of_time() {
             return Err(self.postpone());
         }

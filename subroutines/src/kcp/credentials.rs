@@ -10,9 +10,9 @@ use super::{Admin, Session};
 use crate::go_operator;
 use crate::model::kcp::connection::{ADMIN_KUBECONFIG, Access, Connection};
 use crate::model::kcp::inventory::{self, InventorySection};
-use crate::model::kcp::kubeconfig::{Kubeconfig, bundle};
+use crate::model::kcp::kubeconfig::Kubeconfig;
 use crate::model::kcp::{Account, Address};
-use crate::model::managers::was_written_by_the_operator;
+use crate::model::managers::{is_a_providers, was_written_by_the_operator};
 use crate::model::owner::Owner;
 use crate::object::{Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
@@ -135,7 +135,7 @@ impl<'a> Issuer<'a> {
         let is_ours = was_written_by_the_operator(&live)
             || live.has_adopt_annotation()
             || go_operator::is_its_kubeconfig(&live);
-        match Owner::SomeoneElse.objection(&target).filter(|_| !is_ours) {
+        match Owner::SomeoneElse.objection(&target).filter(|_| !is_ours || is_a_providers(&live)) {
             Some(objection) => Err(applier.conflict(objection)),
             None => Ok(()),
         }
@@ -162,10 +162,9 @@ impl<'a> Issuer<'a> {
         let Some(account) = &grant.account else { return self.admin_copy(&grant.server).await };
         let admin = self.admin().await?;
         admin.establish(account, grant).await?;
-        Ok(Kubeconfig::scoped(
-            &grant.server,
-            &admin.token(secret, &account.address(), None).await?.text,
-        ))
+        let stored = self.session.stored_token(secret).await?.map(|(_, token)| token);
+        let token = admin.token(secret, &account.address(), stored, None).await?;
+        Ok(Kubeconfig::scoped(&grant.server, &token.text))
     }
 
     async fn admin_copy(&self, server: &str) -> Result<Kubeconfig, Blocked> {
@@ -181,7 +180,7 @@ impl<'a> Issuer<'a> {
         fresh: Option<Kubeconfig>,
         is_admin: bool,
     ) -> Result<(), Blocked> {
-        let (session, flags) = (self.session, self.session.flags);
+        let session = self.session;
         let kubeconfig = match fresh {
             Some(fresh) => fresh,
             None => match session.stored_kubeconfig(secret).await? {
@@ -190,22 +189,7 @@ impl<'a> Issuer<'a> {
                 _ => return Ok(()),
             },
         };
-        let (mut authorities, keys) = match kubeconfig.token_for_file() {
-            Some(_) => (session.authorities().await?, &["tls.crt"][..]),
-            None => (kubeconfig.authorities().collect(), &["tls.crt", "ca.crt"][..]),
-        };
-        let shard = Key::new(&flags.namespace, &format!("{}-ca", flags.root_shard_name));
-        if let Some(secret) = session.find_secret(shard.clone()).await? {
-            for key in keys {
-                authorities.extend(secret.find(key)?);
-            }
-        }
-        let ca = bundle(authorities);
-        if ca.is_empty() {
-            return Err(Blocked::waiting(format!(
-                "neither kcp's admin credentials nor Secret {shard} have a CA"
-            )));
-        }
+        let ca = session.authorities_for(&kubeconfig).await?;
         let object = Secret::for_connection(secret, &kubeconfig.with_ca(&ca));
         session.applier.apply(session.runtime, &object).await.map(drop)
     }

@@ -6,7 +6,7 @@ use super::Admin;
 use crate::go_operator;
 use crate::model::kcp::connection::{AccessScope, Connection, Rights};
 use crate::model::kcp::rbac::{self, WORKSPACE_ACCESS};
-use crate::model::kcp::{Account, Address, WorkspacePath};
+use crate::model::kcp::{Account, Address, CLUSTER_ANNOTATION, WorkspacePath};
 use crate::object::{Key, Kind};
 use crate::runtime::Blocked;
 
@@ -26,14 +26,8 @@ impl Admin<'_> {
     /// Writes the account and the RBAC of a scoped connection.
     pub async fn establish(&self, account: &Account, grant: &Grant) -> Result<(), Blocked> {
         let (own, first) = (account.address(), Account::first(&account.workspace, &account.secret));
-        let namespace = Address::new(&own.workspace, Kind::NAMESPACE, "", &own.namespace);
-        if self.find(&namespace).await?.is_none() {
-            self.apply(&namespace, &json!({})).await?;
-        }
-        // Someone who deletes each new account must meet the loop breaker, though the names differ.
-        if self.find(&own).await?.is_none() {
-            self.create_empty(&own, &first.address()).await?;
-        }
+        self.create_namespace_of(&own).await?;
+        self.create(&own, json!({}), &first.address()).await?;
         for (address, body) in &grant.objects {
             self.apply(address, body).await?;
         }
@@ -157,7 +151,7 @@ impl Slice {
         let export = &slice["spec"]["export"];
         let home = workspace.resolve(export["path"].as_str()).map_err(Blocked::invalid)?;
         let is_here = home == *workspace
-            || slice["metadata"]["annotations"]["kcp.io/cluster"] == export["path"];
+            || slice["metadata"]["annotations"][CLUSTER_ANNOTATION] == export["path"];
         let shards = slice["status"]["endpoints"].as_array().map_or(0, Vec::len);
         Ok(Self {
             url: url.ok_or_else(empty)?,

@@ -6,7 +6,7 @@ use platform_mesh_api::Reason;
 use serde_json::Value;
 
 use super::Admin;
-use super::admin::DEADLINE;
+use super::clients::DEADLINE;
 use crate::base::digest::Digest;
 use crate::base::text::some_of;
 use crate::model::kcp::Address;

@@ -5,10 +5,13 @@ mod budget;
 mod secret;
 mod session;
 
+mod clients;
+
 mod admin;
 mod inventory;
 mod token_check;
 mod tree;
+mod virtual_workspace;
 
 mod account;
 mod default_bindings;
@@ -26,4 +29,7 @@ pub(crate) mod credentials;
 pub(crate) use admin::Admin;
 pub(crate) use inputs::{RenderedTree, TemplateFlags};
 pub(crate) use install::ContentSource;
+pub(crate) use renewal::TOKEN_EXPIRY;
+pub(crate) use secret::Secret;
 pub(crate) use session::{KcpConnection, KcpMemory, KcpPass, Session};
+pub(crate) use virtual_workspace::VirtualWorkspace;

@@ -16,7 +16,10 @@ use crate::model::kcp::kubeconfig::Kubeconfig;
 use crate::model::kcp::token::{self, Token};
 use crate::model::kcp::{Account, Address};
 use crate::object::{Key, Kind};
-use crate::runtime::Blocked;
+use crate::runtime::{Blocked, GaugeFamily};
+
+pub(crate) const TOKEN_EXPIRY: GaugeFamily =
+    ("token_expiry_timestamp_seconds", "When the token in each kubeconfig Secret expires.");
 
 impl Session<'_> {
     /// The kubeconfig in a connection's Secret. The Secret is the operator's, so one that holds
@@ -114,15 +117,15 @@ impl Session<'_> {
 }
 
 impl Admin<'_> {
-    /// The token for a connection: the one that it has, unless that is due, another account's or `void`.
+    /// The token for a Secret: the `stored` one, unless that is due, another account's or `void`.
     pub async fn token(
         &self,
         secret: &Key,
         account: &Address,
+        stored: Option<Token>,
         void: Option<&Token>,
     ) -> Result<Token, Blocked> {
         let (session, uid) = (self.session, &self.get(account).await?.uid);
-        let stored = session.stored_token(secret).await?.map(|(_, token)| token);
         let latest = session.memory.tokens.lock().get(secret).map(|(token, _)| token.clone());
         let replaced = Digest::of(latest.as_ref().map_or("", |token| &token.text));
         let mut known = stored.into_iter().chain(latest).filter(|token| Some(token) != void);
@@ -161,7 +164,7 @@ impl Admin<'_> {
     ) -> Result<Token, Blocked> {
         for account in accounts {
             if self.find(account).await?.is_some_and(|live| live.uid == old.account) {
-                let token = self.token(secret, account, Some(old)).await?;
+                let token = self.token(secret, account, None, Some(old)).await?;
                 let object = Secret::for_connection(secret, &kubeconfig.with_token(&token.text));
                 self.session.applier.apply(self.session.runtime, &object).await?;
                 return Ok(token);

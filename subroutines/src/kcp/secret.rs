@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::model::kcp::kubeconfig::{self, Kubeconfig};
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
+use crate::runtime::cluster::connect;
 
 pub(crate) struct Secret {
     key: Key,
@@ -58,7 +59,24 @@ impl Secret {
         Kubeconfig::parse(&self.text(kubeconfig::KEY)?).map_err(|why| self.invalid(&why))
     }
 
-    pub(super) fn invalid(&self, why: &str) -> Blocked {
+    /// A kubeconfig from this Secret, if using it runs no program and reads no file.
+    pub async fn client_config(&self, kubeconfig: &Kubeconfig) -> Result<kube::Config, Blocked> {
+        if kubeconfig.reaches_outside() {
+            return Err(self.invalid("must hold its credentials inline, with no plugin or file"));
+        }
+        let unusable = || self.invalid("has no usable current context, certificate or key");
+        let parsed =
+            kube::config::Kubeconfig::from_yaml(&kubeconfig.to_yaml()).map_err(|_| unusable())?;
+        let config = kube::Config::from_custom_kubeconfig(parsed, &Default::default()).await;
+        config.ok().filter(|config| connect(config.clone()).is_ok()).ok_or_else(unusable)
+    }
+
+    /// Whether it has any key but this one.
+    pub fn has_more_than(&self, name: &str) -> bool {
+        self.data.keys().any(|key| key != name)
+    }
+
+    fn invalid(&self, why: &str) -> Blocked {
         Blocked::invalid(format!("the kubeconfig from Secret {} {why}", self.key))
     }
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::admin::Clients;
 use super::budget::Budget;
+use super::clients::Clients;
 use super::inputs::CachedManifests;
 use super::secret::Secret;
 use super::token_check::{Probes, Refusal};

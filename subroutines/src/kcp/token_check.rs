@@ -85,7 +85,7 @@ impl Admin<'_> {
         }
 
         session.wake_in(INTERVAL);
-        let bearer = self.as_bearer(workspace, token)?;
+        let bearer = self.clients.as_bearer(workspace, token)?;
         let is_refused = session.writing(async { Ok(bearer.refuses_the_login().await) }).await?;
         // No answer counts as acceptance, so that a kcp in trouble is not asked in every pass.
         if is_refused {
@@ -98,6 +98,13 @@ impl Admin<'_> {
 }
 
 impl Session<'_> {
+    /// For a replacement that may be the very same token, because the key has not changed.
+    pub fn note_replacement(self, secret: &Key) {
+        if let Some(refusal) = self.memory.refusals.lock().get_mut(secret) {
+            refusal.replaced = Digest::of("");
+        }
+    }
+
     /// An error if a new token has not helped.
     pub fn check_is_accepted(self, secret: &Key) -> Result<(), Blocked> {
         if self.memory.refusals.lock().get(secret).is_some_and(|it| it.is_repeated) {

@@ -1,5 +1,6 @@
 //! Which objects and fields are the operator's, by their field managers.
 
+use platform_mesh_api::PROVIDER_OWNER_ANNOTATION;
 use serde_json::Value;
 
 use crate::go_operator;
@@ -23,6 +24,11 @@ pub(crate) fn is_from_a_platform(live: &Live) -> bool {
 /// keeps the annotation of those that are stamped.
 pub(crate) fn was_written_by_the_operator(live: &Live) -> bool {
     is_from_a_platform(live) || live.annotation(STAMP_ANNOTATION).is_some()
+}
+
+/// Whether it belongs to a Provider or a ManagedProvider, whose controllers alone write it.
+pub(crate) fn is_a_providers(live: &Live) -> bool {
+    live.annotation(PROVIDER_OWNER_ANNOTATION).is_some()
 }
 
 /// Whether the fields of `manager` on this object count as the operator's.

@@ -28,6 +28,8 @@ pub(crate) mod controls;
 pub(crate) mod kcp;
 pub(crate) mod wait;
 
+pub(crate) mod provider;
+
 pub mod profile;
 
 pub mod render;

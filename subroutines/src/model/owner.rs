@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use platform_mesh_api::{ADOPT_ANNOTATION, OPERATOR_CREATED_LABEL};
 use serde_json::Value;
 
-use super::managers::{RESOURCE_MANAGER, is_from_a_platform, is_from_a_profile, ownership};
+use super::managers::{
+    RESOURCE_MANAGER, is_a_providers, is_from_a_platform, is_from_a_profile, ownership,
+};
 use super::profile::Blueprint;
 use super::release;
 use super::revision::{Assessment, History};
@@ -44,6 +46,9 @@ impl Claimant<'_> {
         }
         if live.has_manager(&manager) {
             return Owner::Us;
+        }
+        if is_a_providers(live) {
+            return Owner::SomeoneElse;
         }
         // It may have taken the object over, or got it back from a restore, and not written it yet.
         let target = ObjectRef { kind, key: live.key.clone() };

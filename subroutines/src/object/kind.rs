@@ -43,6 +43,9 @@ pub(crate) use kinds;
 kinds! {
     in BUILT_IN:
     PLATFORM_MESH = "core.platform-mesh.io/v1alpha1" "PlatformMesh" "platformmeshes" true;
+    MANAGED_PROVIDER = "providers.platform-mesh.io/v1alpha1" "ManagedProvider" "managedproviders" true;
+    PROVIDER = "providers.platform-mesh.io/v1alpha1" "Provider" "providers" false;
+    OCM_REPOSITORY = "delivery.ocm.software/v1alpha1" "Repository" "repositories" true;
     RESOURCE = "delivery.ocm.software/v1alpha1" "Resource" "resources" true;
     OCM_COMPONENT = "delivery.ocm.software/v1alpha1" "Component" "components" true;
     HELM_REPOSITORY = "source.toolkit.fluxcd.io/v1" "HelmRepository" "helmrepositories" true;

@@ -124,6 +124,12 @@ impl Live {
         Self::parse(serde_json::value::to_raw_value(value)?)
     }
 
+    /// A copy whose key has this annotation in place of the namespace.
+    pub(crate) fn keyed_by(&self, annotation: &str) -> serde_json::Result<Self> {
+        let key = Key::new(self.annotation(annotation).unwrap_or_default(), self.key.name());
+        Ok(Self { key, ..Self::parse(self.json.clone())? })
+    }
+
     /// The object as a `T`. The error gives a position and no content.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, String> {
         serde_json::from_str(self.json.get()).map_err(|error| {

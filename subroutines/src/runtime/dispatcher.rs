@@ -103,7 +103,7 @@ impl Dispatcher {
     }
 
     fn start<R: Reconcile>(&mut self, live: &Arc<Live>, signal: Arc<Signal>, reconciler: R) {
-        let Workers { permits, shutdown, gauges } = self.workers.clone();
+        let Workers { permits, shutdown, gauges, .. } = self.workers.clone();
         let worker = Worker { signal: signal.clone(), permits, stop: shutdown.child_token() };
         let work = ObjectWork {
             target: ObjectRef { kind: R::KIND, key: live.key.clone() },

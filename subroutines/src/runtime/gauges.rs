@@ -15,6 +15,7 @@ pub struct Gauges(Arc<Mutex<BTreeMap<ObjectRef, Vec<Sample>>>>);
 /// A name, less its prefix, and the help text.
 pub(crate) type GaugeFamily = (&'static str, &'static str);
 
+#[derive(Clone)]
 pub(crate) struct Sample {
     pub family: GaugeFamily,
     pub labels: Vec<Label>,

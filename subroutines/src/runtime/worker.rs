@@ -21,8 +21,9 @@ const AFTER_PANIC: Duration = Duration::from_secs(2);
 /// What the workers of all controllers share.
 #[derive(Clone)]
 pub struct Workers {
+    concurrency: usize,
     pub(super) permits: Arc<Semaphore>,
-    pub(super) shutdown: CancellationToken,
+    pub(crate) shutdown: CancellationToken,
     pub(super) gauges: Gauges,
 }
 
@@ -31,7 +32,17 @@ impl Workers {
     /// finish and no other starts.
     pub fn new(concurrency: usize, shutdown: CancellationToken, gauges: Gauges) -> Self {
         let permits = Arc::new(Semaphore::new(concurrency.clamp(1, Semaphore::MAX_PERMITS)));
-        Self { permits, shutdown, gauges }
+        Self { concurrency, permits, shutdown, gauges }
+    }
+
+    /// With permits of their own, so that passes that wait for one server hold up no others.
+    pub(crate) fn separate(&self) -> Self {
+        Self::new(self.concurrency, self.shutdown.clone(), self.gauges.clone())
+    }
+
+    /// The same permits, for workers that can be stopped before the others.
+    pub(crate) fn stoppable(&self) -> Self {
+        Self { shutdown: self.shutdown.child_token(), ..self.clone() }
     }
 
     /// Runs a controller whose every pass covers all of its objects. It needs no permit.

@@ -26,6 +26,7 @@ mod connections;
 mod content;
 mod permissions;
 mod prerequisites;
+mod providers;
 mod reference;
 mod refusals;
 mod takeover;

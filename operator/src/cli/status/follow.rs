@@ -8,6 +8,7 @@ use platform_mesh_api::Reason;
 use platform_mesh_subroutines::object::{Key, Kind};
 use tokio::time::{Instant, sleep};
 
+use super::providers::KcpLogin;
 use super::report::StatusReport;
 use super::view::Detail;
 use crate::cli::cluster::Apis;
@@ -32,6 +33,7 @@ pub(super) enum WaitResult {
 
 pub(super) struct Follow<'a> {
     clusters: &'a Apis,
+    kcp: Option<&'a KcpLogin>,
     mesh: Key,
     format: Format,
     latest: Option<Latest>,
@@ -49,9 +51,10 @@ struct Latest {
 }
 
 impl<'a> Follow<'a> {
-    pub fn new(clusters: &'a Apis, mesh: Key, format: Format) -> Self {
+    pub fn new(clusters: &'a Apis, kcp: Option<&'a KcpLogin>, mesh: Key, format: Format) -> Self {
         Self {
             clusters,
+            kcp,
             mesh,
             format,
             latest: None,
@@ -145,7 +148,7 @@ impl<'a> Follow<'a> {
         {
             return Ok(has_recovered);
         }
-        let report = StatusReport::gather(self.clusters, &mesh).await;
+        let report = StatusReport::gather(self.clusters, self.kcp, &mesh).await;
         self.latest = Some(Latest { report, version, read: Instant::now() });
         Ok(true)
     }

@@ -2,9 +2,11 @@
 
 mod cause;
 mod follow;
+mod providers;
 mod report;
 mod view;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -13,6 +15,7 @@ use kube::Client;
 use platform_mesh_subroutines::object::Key;
 
 use self::follow::{Follow, WaitResult};
+use self::providers::KcpLogin;
 use self::report::StatusReport;
 use self::view::Detail;
 use super::cluster::{Api, ConnectionFlags};
@@ -48,18 +51,26 @@ pub(crate) struct StatusCommand {
     cluster: ConnectionFlags,
     #[command(flatten)]
     infra: InfraFlag,
+    /// kcp's admin kubeconfig, to also show the Providers of all workspaces
+    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
+    kcp_kubeconfig: Option<PathBuf>,
 }
 
 impl StatusCommand {
     pub async fn run(self) -> Result<Ending> {
         let (runtime, mesh) = self.cluster.open(self.name.as_deref()).await?;
         let clusters = self.infra.beside(runtime).await?;
-        let follow = || Follow::new(&clusters, mesh.key(), self.output);
+        let kcp = match &self.kcp_kubeconfig {
+            Some(file) => Some(KcpLogin::read(file).await?),
+            None => None,
+        };
+        let follow = || Follow::new(&clusters, kcp.as_ref(), mesh.key(), self.output);
         if self.watch {
             match follow().watch().await? {}
         }
         if !self.wait {
-            let report = StatusReport::gather(&clusters, &mesh.platform_mesh()?).await;
+            let report =
+                StatusReport::gather(&clusters, kcp.as_ref(), &mesh.platform_mesh()?).await;
             self.output.print(&report, || report.page(Detail::Full))?;
             return Ok(Ending::Done);
         }
@@ -84,7 +95,7 @@ pub async fn wait_until_ready(
     let api = Api::new(client);
     let clusters = Apis { runtime: api.clone(), infra: api };
     let mesh = Key::new(namespace, name);
-    match Follow::new(&clusters, mesh.clone(), Format::Text).wait(timeout).await? {
+    match Follow::new(&clusters, None, mesh.clone(), Format::Text).wait(timeout).await? {
         WaitResult::Ready => Ok(()),
         WaitResult::NeedsSomeone | WaitResult::Invalid | WaitResult::Stalled => {
             bail!("{mesh} cannot become Ready by itself")

@@ -18,6 +18,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::cause::{RootCause, causes};
+use super::providers::{self, KcpLogin, ProviderRow};
 use crate::cli::cluster::{Api, Apis};
 use crate::cli::input::config_maps;
 
@@ -50,6 +51,8 @@ pub(super) struct StatusReport {
     pub plan: Option<PlanStatus>,
     pub chain: Vec<ConditionRow>,
     pub components: Vec<ComponentRow>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub providers: Vec<ProviderRow>,
     pub causes: Vec<RootCause>,
     /// Why parts are missing from the tree.
     pub unreadable: BTreeSet<String>,
@@ -145,7 +148,7 @@ impl StatusReport {
         }
     }
 
-    pub async fn gather(clusters: &Apis, mesh: &PlatformMesh) -> Self {
+    pub async fn gather(clusters: &Apis, kcp: Option<&KcpLogin>, mesh: &PlatformMesh) -> Self {
         let home = mesh.namespace().unwrap_or_default();
         let status = mesh.status.clone().unwrap_or_default();
         let namespaces: BTreeSet<&str> =
@@ -177,6 +180,19 @@ impl StatusReport {
             }
         }
 
+        let platform_mesh = Key::new(&home, &mesh.name_any());
+        let mut lists = vec![providers::managed(&clusters.runtime, &platform_mesh).await];
+        if let Some(kcp) = kcp {
+            lists.push(kcp.providers().await);
+        }
+        let mut providers = Vec::new();
+        for listed in lists {
+            match listed {
+                Ok(rows) => providers.extend(rows),
+                Err(error) => unreadable.extend([error.to_string()]),
+            }
+        }
+
         let has_seen_profile = match &status.observed_profile {
             None => true,
             Some(observed) => match current_profile(&clusters.runtime, mesh).await {
@@ -202,7 +218,7 @@ impl StatusReport {
             current.find(|step| step.type_ == type_.as_str())
         };
         let mut report = Self {
-            platform_mesh: Key::new(&home, &mesh.name_any()),
+            platform_mesh,
             ready: current(ConditionType::Ready),
             stalled: current(ConditionType::Stalled).is_some_and(|step| step.is_done()),
             revision: status.revision,
@@ -218,6 +234,7 @@ impl StatusReport {
                 .collect(),
             components: components(&home, &status.components, &objects, &mut unreadable),
             plan: status.plan,
+            providers,
             causes: Vec::new(),
             unreadable,
         };

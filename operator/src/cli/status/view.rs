@@ -3,12 +3,16 @@
 use platform_mesh_api::{ComponentState, PinStatus, Reason, RolloutState};
 use platform_mesh_subroutines::object::Kind;
 
+use super::providers::ProviderRow;
 use super::report::{ComponentRow, ConditionRow, Part, PartState, StatusReport};
 use crate::cli::show::{Page, Screen, Tone, short};
 
 /// While everything installs, everything is a cause.
 const MAX_CAUSES: usize = 3;
 const MAX_HELD: usize = 8;
+
+/// The reasons that are more than a wait.
+const FAULTS: [Reason; 3] = [Reason::Error, Reason::InvalidInput, Reason::Contested];
 
 /// The widest aligned name and version. With the state and a reason they fill 80 columns.
 const NARROW_COLUMNS: [usize; 2] = [36, 9];
@@ -58,6 +62,7 @@ impl StatusReport {
         self.add_rollout(&mut page, detail);
         self.add_tree(&mut page, detail);
         self.add_pins(&mut page, detail);
+        self.add_providers(&mut page, detail);
         self.add_causes(&mut page);
         page
     }
@@ -164,6 +169,26 @@ impl StatusReport {
         page.table(&Vec::from_iter([heading].into_iter().chain(self.pins.iter().map(row))), &[]);
     }
 
+    fn add_providers(&self, page: &mut Page, detail: Detail) {
+        if self.providers.is_empty() || !matches!(detail, Detail::Full | Detail::Folded) {
+            return;
+        }
+        let row = |it: &ProviderRow| {
+            let tone = match it.reason.as_str() {
+                reason if reason == Reason::Complete.as_str() => Tone::Good,
+                reason if FAULTS.iter().any(|fault| fault.as_str() == reason) => Tone::Bad,
+                _ => Tone::Waiting,
+            };
+            [
+                (Tone::Strong, format!("{} {}", it.kind, it.name)),
+                (tone, it.phase.clone()),
+                (Tone::Plain, it.message.clone()),
+            ]
+        };
+        page.line();
+        page.table(&Vec::from_iter(self.providers.iter().map(row)), &[]);
+    }
+
     fn add_causes(&self, page: &mut Page) {
         for cause in self.causes.iter().take(MAX_CAUSES) {
             page.line();
@@ -192,10 +217,7 @@ impl StatusReport {
 fn step_mark(step: &ConditionRow) -> (Tone, char) {
     if step.is_done() {
         (Tone::Good, '✓')
-    } else if [Reason::Error, Reason::InvalidInput, Reason::Contested]
-        .into_iter()
-        .any(|it| step.is(it))
-    {
+    } else if FAULTS.into_iter().any(|it| step.is(it)) {
         (Tone::Bad, '✗')
     } else {
         (Tone::Waiting, '·')

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use metrics::Label;
 use platform_mesh_api::{PinStatus, PlatformMeshStatus};
 
+use crate::kcp::TOKEN_EXPIRY;
 use crate::object::Key;
 use crate::runtime::{GaugeFamily, Sample};
 
@@ -32,8 +33,6 @@ const PENDING_REMOVAL: GaugeFamily =
 const PINNED: GaugeFamily =
     ("pinned", "1 for each Resource that is pinned, with its version and the one that OCM offers.");
 const REVISION: GaugeFamily = ("revision", "The revision in force.");
-const TOKEN_EXPIRY: GaugeFamily =
-    ("token_expiry_timestamp_seconds", "When the token in each kubeconfig Secret expires.");
 
 pub(super) fn samples(
     mesh: &Key,

@@ -6,37 +6,20 @@ use futures::future::join_all;
 
 use super::env::Env;
 use super::owners::owner_of;
+use crate::controllers::health::read_health;
 use crate::go_operator::Claims;
-use crate::model::health::{Health, ReleaseObjects, State};
+use crate::model::health::Health;
+use crate::model::kinds;
 use crate::model::managers::is_from_a_platform;
 use crate::model::managers::is_from_a_profile;
 use crate::model::owner::Owner;
 use crate::model::profile::Blueprint;
-use crate::model::{kinds, release};
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::cluster::{Failure, Fault, Scope};
 
 /// The health of a release; `None` if it does not exist.
 pub(super) async fn health(env: &Env<'_>, target: &ObjectRef) -> Result<Option<Health>, Failure> {
-    let kind = target.kind;
-    let Some(live) = env.get(target).await? else { return Ok(None) };
-    let source = match release::source_of(kind, &live) {
-        Some(source) => env.get(&source).await?,
-        None => None,
-    };
-    let objects =
-        ReleaseObjects { kind, release: &live, source: source.as_deref(), helm_chart: None };
-    let health = release::health(objects);
-
-    // HelmCharts are watched only while one may explain a wait. Where RBAC does not allow it, the
-    // wait goes without its cause.
-    if health.state == State::Progressing
-        && let Some(chart) = release::helm_chart_of(kind, &live)
-        && let Ok(Some(chart)) = env.get(&chart).await
-    {
-        return Ok(Some(release::health(ReleaseObjects { helm_chart: Some(&chart), ..objects })));
-    }
-    Ok(Some(health))
+    read_health(&env.applier.reader, env.context.home_of(target.kind), target).await
 }
 
 /// The Resources, sources and releases that are this PlatformMesh's by their field managers.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use platform_mesh_api::Reason;
 
-use crate::model::managers::is_from_a_profile;
+use crate::go_operator;
+use crate::model::managers::{is_a_providers, is_from_a_profile};
 use crate::model::ocm::{ResolvedArtifact, Role};
 use crate::model::profile::ReleaseIndex;
 use crate::model::release;
@@ -85,6 +86,9 @@ impl Platforms {
         let maker = beside.iter().flatten().find(|index| index.has_resource(key));
         let is_active = match maker {
             Some(maker) => !maker.is_suspended,
+            None if is_a_providers(resource) || go_operator::is_its_provider_resource(resource) => {
+                false
+            }
             None => !is_from_a_profile(resource) && settings.handles(resource),
         };
         if !is_active {

@@ -11,7 +11,7 @@ const CA: &str = "certificate-authority-data";
 pub(crate) const KEY: &str = "kubeconfig";
 
 /// The key beside it with the token alone. Clients reload that file, and not an inline token.
-const TOKEN_KEY: &str = "token";
+pub(crate) const TOKEN_KEY: &str = "token";
 
 /// The key of a kubeconfig that has its client certificate in the two files beside it. client-go
 /// reloads those, but refuses a kubeconfig that has a certificate both inline and as a file.
@@ -42,8 +42,20 @@ impl Kubeconfig {
     }
 
     pub fn scoped(server: &str, token: &str) -> Self {
+        Self::with_inline_token(server, token).with_token(token)
+    }
+
+    /// For a token that is never renewed. It needs no file beside it.
+    pub fn with_inline_token(server: &str, token: &str) -> Self {
         let names = ["default-cluster", "default-auth", "default-context"];
-        Self::single(names, server, Some(json!({}))).with_token(token)
+        Self::single(names, server, Some(json!({"token": token})))
+    }
+
+    /// Whether a client would do the same with both.
+    pub fn means_the_same_as(&self, other: &Self) -> bool {
+        ["clusters", "users", "contexts", "current-context"]
+            .iter()
+            .all(|key| self.0[key] == other.0[key])
     }
 
     /// With a client certificate and its key, both as PEM.

@@ -16,5 +16,8 @@ pub(crate) use account::Account;
 pub(crate) use address::Address;
 pub(crate) use path::WorkspacePath;
 
+/// On each object in kcp: the id of its workspace.
+pub(crate) const CLUSTER_ANNOTATION: &str = "kcp.io/cluster";
+
 /// Where the platform's services run, whatever the flags say about kcp.
 pub(crate) const SYSTEM_NAMESPACE: &str = "platform-mesh-system";

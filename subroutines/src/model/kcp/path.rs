@@ -25,6 +25,11 @@ impl WorkspacePath {
         Self("root:orgs".into())
     }
 
+    /// The parent of each Provider's workspace.
+    pub fn providers() -> Self {
+        Self("root:providers".into())
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         if !text.split(':').all(names::NAMESPACE.allows) {
             return Err(format!("{text:?} is not a workspace path such as root:orgs"));

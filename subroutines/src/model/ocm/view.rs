@@ -110,6 +110,11 @@ impl ResourceView {
         self.status.as_ref().ok()?.version.as_deref()
     }
 
+    /// The version of the OCM component that has the resource, while it is resolved.
+    pub fn component_version(&self) -> Option<&str> {
+        self.status.as_ref().ok()?.component_version.as_deref()
+    }
+
     /// Whether both come from one OCM component, and one of them still has an earlier version of
     /// it. OCM gets to the Resources one by one, and each stays Ready until its turn ends.
     pub fn is_out_of_step_with(&self, other: &Self) -> bool {

@@ -30,11 +30,18 @@ pub(crate) struct CachePolicy {
     pub keeps: fn(Kind, &Live) -> bool,
     /// Whether a change of this kind is a user's edit, which starts a pass at once.
     pub is_input: fn(Kind) -> bool,
+    /// For a server that shows many clusters at once: the annotation that tells their objects apart.
+    /// It takes the namespace's place in keys.
+    pub cluster_annotation: Option<&'static str>,
 }
 
 impl CachePolicy {
-    pub const DEFAULT: Self =
-        Self { is_watched_whole: |_| false, keeps: |_, _| true, is_input: |_| false };
+    pub const DEFAULT: Self = Self {
+        is_watched_whole: |_| false,
+        keeps: |_, _| true,
+        is_input: |_| false,
+        cluster_annotation: None,
+    };
 }
 
 impl Scope {

@@ -58,9 +58,10 @@ impl Store {
         });
         let (name, clients) = (cluster.name().to_owned(), cluster.client.clone());
         let (stores, restart) = (cluster.stores.clone(), store.restart.clone());
-        let deadline = cluster.deadline;
-        let watch = Watch { cluster: name, scope, deadline, store: Arc::downgrade(&store), stores }
-            .run(clients, restart);
+        let (deadline, policy) = (cluster.deadline, cluster.policy);
+        let watch =
+            Watch { cluster: name, scope, deadline, policy, store: Arc::downgrade(&store), stores }
+                .run(clients, restart);
         store.task.get_or_init(|| tokio::spawn(watch).abort_handle());
         store
     }

@@ -16,7 +16,7 @@ use tokio::sync::{Notify, watch};
 
 use super::store::Store;
 use super::stores::Stores;
-use super::{Failure, Fault, Retry, Scope};
+use super::{CachePolicy, Failure, Fault, Retry, Scope};
 use crate::object::Live;
 
 /// A connection that has gone silent is replaced this long, and 5 s, after its last event.
@@ -33,6 +33,7 @@ pub(super) struct Watch {
     pub scope: Scope,
     /// For each page of a list.
     pub deadline: Duration,
+    pub policy: &'static CachePolicy,
     pub store: Weak<Store>,
     pub stores: Arc<Stores>,
 }
@@ -77,6 +78,11 @@ impl Watch {
         }
     }
 
+    fn keyed(&self, Watched { live, .. }: Watched) -> Arc<Live> {
+        let keyed = self.policy.cluster_annotation.and_then(|it| live.keyed_by(it).ok());
+        keyed.map_or(live, Arc::new)
+    }
+
     /// Lists, then follows changes until something goes wrong. Starting again with a list after any
     /// fault is what tells the store that it is whole again.
     async fn follow(&self, client: Client, listed_at: &mut Option<Instant>) -> Failure {
@@ -103,15 +109,15 @@ impl Watch {
                     is_listing = true;
                     store.cache.lock().begin_list();
                 }
-                Ok(Event::InitApply(object)) => store.cache.lock().listed(&object.live),
+                Ok(Event::InitApply(object)) => store.cache.lock().listed(&self.keyed(object)),
                 Ok(Event::InitDone) => {
                     is_listing = false;
                     *listed_at = Some(Instant::now());
                     self.stores.end_any_outage(&store);
                     store.finish_list();
                 }
-                Ok(Event::Apply(object)) => store.changed(&object.live),
-                Ok(Event::Delete(object)) => store.deleted(&object.live),
+                Ok(Event::Apply(object)) => store.changed(&self.keyed(object)),
+                Ok(Event::Delete(object)) => store.deleted(&self.keyed(object)),
                 Err(watcher::Error::WatchError(status)) => return (*status).into(),
                 Err(
                     watcher::Error::InitialListFailed(error)

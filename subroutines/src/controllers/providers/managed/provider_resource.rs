@@ -1,0 +1,101 @@
+//! `ProviderResourceSubroutine`: creates the Provider in kcp, or adopts it.
+
+use std::sync::Arc;
+
+use crate::base::text::some_of;
+use crate::controllers::providers::env::ProviderEnv;
+use crate::kcp::Admin;
+use crate::model::kcp::Address;
+use crate::model::provider::DesiredManagedProvider;
+use crate::object::{Kind, Live};
+use crate::runtime::Blocked;
+use crate::runtime::chain::{Done, Needed, Outcome};
+
+pub(super) async fn run(
+    env: &ProviderEnv<'_>,
+    desired: &DesiredManagedProvider,
+    gate: Needed<'_, ()>,
+) -> Outcome {
+    let address = &desired.provider;
+    let found = async {
+        let admin = env.kcp.admin_unchecked().await?;
+        Ok::<_, Blocked>((admin.find(address).await?, admin))
+    };
+    let admin = match (found.await, gate) {
+        (Ok((Some(live), admin)), _) => check_is_free(env, desired, &live).map(|()| admin)?,
+        (_, Err(unmet)) => return Err(unmet.clone()),
+        (found, Ok(())) => found?.1,
+    };
+    env.record(|it| it.providers.extend([address.clone()])).await?;
+    let mut body = desired.provider_body();
+    env.owner.mark(&mut body);
+    admin.apply(address, &body).await?;
+
+    let mut kept = Vec::new();
+    for former in env.recorded().providers.into_iter().filter(|it| it != address) {
+        match find_own(env, &admin, &former).await {
+            Ok(None) => env.record(|it| it.providers.retain(|other| *other != former)).await?,
+            _ => kept.push(former),
+        }
+    }
+    let kept = some_of(kept, ", ");
+    Ok(Done(if kept.is_empty() {
+        kept
+    } else {
+        format!("no longer used, but kept with its workspace: {kept}")
+    }))
+}
+
+/// Anyone who may write a Provider has chosen its Secret. Taking it over must not redirect that.
+pub(super) fn check_is_free(
+    env: &ProviderEnv<'_>,
+    desired: &DesiredManagedProvider,
+    provider: &Live,
+) -> Result<(), Blocked> {
+    if let Some(objection) = env.owner.other_owner(Kind::PROVIDER, provider) {
+        return Err(env.applier.conflict(objection));
+    }
+    if env.owner.has_marked(provider) || desired.shares_its_secret_with(provider) {
+        return Ok(());
+    }
+    let (address, place) = (&desired.provider, &desired.secret);
+    Err(env.applier.conflict(format!(
+        "{address} exists, and is adopted only if its kubeconfig goes to the key {} of Secret {}",
+        place.key, place.secret
+    )))
+}
+
+pub(super) fn is_cleaned_up(env: &ProviderEnv<'_>) -> bool {
+    DesiredManagedProvider::spec_of(env.live).is_ok_and(|spec| spec.cleanup_on_delete)
+}
+
+/// Deletes the Provider that the spec names, which deletes its workspace. Former ones stay.
+pub(super) async fn tear_down(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
+    let spec = DesiredManagedProvider::spec_of(env.live).ok().filter(|spec| spec.cleanup_on_delete);
+    let address =
+        spec.and_then(|spec| DesiredManagedProvider::provider_of(&env.live.key, &spec).ok());
+    let Some(address) = address else { return Ok(()) };
+    let admin = env.kcp.admin_unchecked().await?;
+    if find_own(env, &admin, &address).await?.is_some() {
+        admin.delete(&address).await?;
+    }
+    Ok(())
+}
+
+/// Without its workspace or its kind, a Provider is gone.
+async fn find_own(
+    env: &ProviderEnv<'_>,
+    admin: &Admin<'_>,
+    address: &Address,
+) -> Result<Option<Arc<Live>>, Blocked> {
+    if admin.phase(&address.workspace).await?.is_none() || !admin.serves(address).await? {
+        return Ok(None);
+    }
+    // Two ManagedProviders of the Go operator's can have shared one, so its Secret must agree.
+    let is_inherited = |live: &Live| {
+        env.owns(Kind::PROVIDER, live)
+            && DesiredManagedProvider::read(env.live)
+                .is_ok_and(|it| it.shares_its_secret_with(live))
+    };
+    Ok(admin.find(address).await?.filter(|live| env.owner.has_marked(live) || is_inherited(live)))
+}

@@ -1,0 +1,67 @@
+//! Deletes the releases, sources and OCM objects that a ManagedProvider no longer has.
+
+use std::collections::BTreeSet;
+
+use crate::controllers::providers::env::ProviderEnv;
+use crate::model::provider::{DesiredManagedProvider, ProviderChart};
+use crate::object::ObjectRef;
+use crate::runtime::Blocked;
+use crate::runtime::cluster::{Failure, Fault, Scope};
+
+/// Those of the charts that have left the spec.
+pub(super) async fn removed_charts(
+    env: &ProviderEnv<'_>,
+    charts: &[ProviderChart],
+) -> Result<(), Blocked> {
+    let mut stale = env.recorded().objects;
+    stale.retain(|target| charts.iter().all(|chart| chart.key != target.key));
+    delete(env, stale).await
+}
+
+/// Those that a chart used to come through. Its release must have been written.
+pub(super) async fn former_sources(
+    env: &ProviderEnv<'_>,
+    chart: &ProviderChart,
+) -> Result<(), Blocked> {
+    let mut stale = env.recorded().objects;
+    stale.retain(|target| target.key == chart.key && chart.targets().all(|own| own != *target));
+    delete(env, stale).await
+}
+
+pub(super) async fn tear_down(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
+    let mut all = env.recorded().objects;
+    // The Go operator has left no record.
+    if let Ok(spec) = DesiredManagedProvider::spec_of(env.live) {
+        for chart in ProviderChart::all(&env.live.key, &spec).flatten() {
+            all.extend(chart.targets());
+        }
+    }
+    delete(env, all).await
+}
+
+/// Each kind goes when the kinds that use it are gone. Flux needs a release's source to uninstall it.
+async fn delete(env: &ProviderEnv<'_>, targets: BTreeSet<ObjectRef>) -> Result<(), Blocked> {
+    for kind in ProviderChart::KINDS {
+        let mut blockers = Vec::new();
+        for target in targets.iter().filter(|target| target.kind == kind) {
+            blockers.extend(delete_if_ours(env, target).await.err());
+        }
+        Blocked::any_of(blockers)?;
+    }
+    env.record(|it| it.objects.retain(|target| !targets.contains(target))).await
+}
+
+async fn delete_if_ours(env: &ProviderEnv<'_>, target: &ObjectRef) -> Result<(), Blocked> {
+    let (applier, kind) = (env.applier, target.kind);
+    let live = match applier.reader.get(env.home, target).await {
+        Err(Failure { fault: Fault::NotInstalled, .. }) => {
+            applier.reader.forget(env.home, Scope::all(kind));
+            None
+        }
+        found => found?,
+    };
+    let Some(live) = live.filter(|live| env.owns(kind, live)) else { return Ok(()) };
+    // Flux would not uninstall a release that is suspended.
+    applier.check_not_paused(kind, &live, false)?;
+    applier.delete_and_wait(env.home, kind, &live).await
+}

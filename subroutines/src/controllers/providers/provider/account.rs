@@ -1,0 +1,89 @@
+//! A Provider's ServiceAccount, which is `cluster-admin` in its workspace.
+//!
+//! kcp goes on accepting a token after its Secret or its account is deleted. So either deletion
+//! brings the next account, and the binding moves to that.
+
+use serde_json::json;
+
+use crate::controllers::providers::env::ProviderEnv;
+use crate::kcp::Admin;
+use crate::model::provider::{AccountGeneration, DesiredProvider, ProviderWorkspace};
+use crate::runtime::Blocked;
+
+/// Returns the generation of the account that is bound.
+pub(super) async fn establish(
+    env: &ProviderEnv<'_>,
+    admin: &Admin<'_>,
+    desired: &DesiredProvider,
+) -> Result<u32, Blocked> {
+    let (workspace, expiring) = (&desired.workspace, desired.is_token_expiring);
+    let generation = match in_use(env, admin, workspace).await? {
+        None => 1,
+        Some(it) if it.expiring == expiring && is_whole(admin, workspace, it).await? => {
+            it.generation
+        }
+        Some(it) => it.generation.saturating_add(1),
+    };
+    let account = workspace.account(generation);
+    admin.create_namespace_of(&account).await?;
+    admin.create(&account, json!({}), &workspace.account(1)).await?;
+    if !expiring {
+        let (secret, body) = workspace.token_secret(generation);
+        admin.create(&secret, body, &workspace.token_secret(1).0).await?;
+    }
+    // Only now, or an account that a crash has left half made would count as revoked.
+    env.record(|it| it.account = Some(AccountGeneration { generation, expiring })).await?;
+    admin.apply(&workspace.binding(), &workspace.binding_body(generation)).await?;
+    if generation > 1 {
+        delete(admin, workspace, generation - 1).await?;
+    }
+    Ok(generation)
+}
+
+/// The binding goes first, since that is what takes a token's rights.
+pub(super) async fn tear_down(
+    env: &ProviderEnv<'_>,
+    admin: &Admin<'_>,
+    workspace: &ProviderWorkspace,
+) -> Result<(), Blocked> {
+    let generation = in_use(env, admin, workspace).await?.map_or(1, |it| it.generation);
+    admin.delete(&workspace.binding()).await?;
+    delete(admin, workspace, generation).await
+}
+
+/// The binding tells it where there is no record, as after the Go operator.
+async fn in_use(
+    env: &ProviderEnv<'_>,
+    admin: &Admin<'_>,
+    workspace: &ProviderWorkspace,
+) -> Result<Option<AccountGeneration>, Blocked> {
+    let binding = admin.find_json(&workspace.binding()).await?.unwrap_or_default();
+    let bound = workspace
+        .generation_in(&binding)
+        .map(|generation| AccountGeneration { generation, expiring: false });
+    // Of two that are equal, this gives the later.
+    Ok(bound.into_iter().chain(env.recorded().account).max_by_key(|it| it.generation))
+}
+
+async fn is_whole(
+    admin: &Admin<'_>,
+    workspace: &ProviderWorkspace,
+    account: AccountGeneration,
+) -> Result<bool, Blocked> {
+    let secret = (!account.expiring).then(|| workspace.token_secret(account.generation).0);
+    for address in [workspace.account(account.generation)].into_iter().chain(secret) {
+        if admin.find(&address).await?.is_none_or(|live| live.deleting) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+async fn delete(
+    admin: &Admin<'_>,
+    workspace: &ProviderWorkspace,
+    generation: u32,
+) -> Result<(), Blocked> {
+    admin.delete(&workspace.token_secret(generation).0).await?;
+    admin.delete(&workspace.account(generation)).await
+}

@@ -1,0 +1,84 @@
+//! One pass over one Provider.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::Instrument;
+
+use super::chain::{self, CONTROLLER};
+use crate::controllers::Context;
+use crate::controllers::providers::pass::ProviderPasses;
+use crate::kcp::VirtualWorkspace;
+use crate::object::{Key, Kind, Live, ObjectRef};
+use crate::runtime::cluster::{Cluster, Signal};
+use crate::runtime::dispatcher::Reconcile;
+use crate::runtime::worker::PassResult;
+use crate::runtime::{Blocked, Sample};
+
+/// After a restart of kcp its workspaces come back one by one. That must not change every status twice.
+const GRACE: Duration = Duration::from_secs(30);
+
+pub(super) struct ProviderReconciler {
+    passes: ProviderPasses,
+    endpoint: VirtualWorkspace,
+}
+
+impl Reconcile for ProviderReconciler {
+    const KIND: Kind = Kind::PROVIDER;
+    const CONTROLLER: &'static str = CONTROLLER;
+
+    async fn pass(&mut self, live: &Live, _: Arc<[Arc<Live>]>) -> (PassResult, Vec<Sample>) {
+        let span = tracing::info_span!("reconcile", provider = %live.key);
+        Box::pin(self.reconcile()).instrument(span).await
+    }
+}
+
+impl ProviderReconciler {
+    pub fn new(
+        context: Arc<Context>,
+        endpoint: VirtualWorkspace,
+        key: Key,
+        signal: Arc<Signal>,
+    ) -> Self {
+        Self {
+            passes: ProviderPasses::new(
+                context,
+                ObjectRef { kind: Self::KIND, key },
+                GRACE,
+                signal,
+            ),
+            endpoint,
+        }
+    }
+
+    async fn reconcile(&mut self) -> (PassResult, Vec<Sample>) {
+        let kcp_pass = self.passes.begin();
+        let (home, live) = match self.read().await {
+            Ok((home, Some(live))) => (home, live),
+            Ok((_, None)) => return self.passes.leave(false),
+            Err(blocked) => {
+                tracing::info!(cause = blocked.message, "cannot read the Provider");
+                return self.passes.leave(true);
+            }
+        };
+        let ending =
+            chain::run(&self.passes.env(&home, &live, &kcp_pass), &self.passes.target.key).await;
+        match ending {
+            Some(ending) => self.passes.finish(&home, &live, ending).await,
+            None => self.passes.leave(false),
+        }
+    }
+
+    /// From its own workspace, whose cache has our writes at once. The dispatcher's has not.
+    async fn read(&self) -> Result<(Arc<Cluster>, Option<Arc<Live>>), Blocked> {
+        let key = &self.passes.target.key;
+        let home = self.endpoint.consumer(key.namespace())?;
+        let live = self
+            .passes
+            .applier
+            .reader
+            .get(&home, &ObjectRef::new(Self::KIND, "", key.name()))
+            .await?;
+        Ok((home, live))
+    }
+}

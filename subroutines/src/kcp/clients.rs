@@ -1,0 +1,142 @@
+//! The clients for kcp, made from the admin's Secret.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::config::AuthInfo;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::Session;
+use crate::model::kcp::kubeconfig::{self, Kubeconfig, bundle};
+use crate::model::kcp::{CLUSTER_ANNOTATION, WorkspacePath};
+use crate::object::{Key, Kind};
+use crate::runtime::Blocked;
+use crate::runtime::cluster::{CachePolicy, Cluster, Failure, connect};
+
+/// While a workspace's OIDC issuer is away, a shard holds every request to it for 10 s.
+pub(super) const DEADLINE: Duration = Duration::from_secs(15);
+
+/// A workspace has few objects of most kinds, and the manifests read most of them.
+const ONE_WORKSPACE: CachePolicy = CachePolicy {
+    is_watched_whole: |kind| !matches!(kind, Kind::SECRET | Kind::CONFIG_MAP | Kind::WORKSPACE),
+    ..CachePolicy::DEFAULT
+};
+const ALL_WORKSPACES: CachePolicy =
+    CachePolicy { cluster_annotation: Some(CLUSTER_ANNOTATION), ..CachePolicy::DEFAULT };
+
+/// The clients for one set of credentials.
+pub(super) struct Clients {
+    kubeconfig: Kubeconfig,
+    config: kube::Config,
+    /// Scheme, host and port.
+    pub origin: String,
+    /// By their URL.
+    workspaces: Mutex<HashMap<String, Arc<Cluster>>>,
+}
+
+impl Session<'_> {
+    pub(super) async fn clients(self) -> Result<Arc<Clients>, Blocked> {
+        let flags = self.flags;
+        let origin = origin(flags.url.clone().unwrap_or_else(|| flags.front_proxy_url()))?;
+        let secret = self.secret(&flags.namespace, &flags.cluster_admin_secret_name).await?;
+        let kubeconfig = match secret.find(kubeconfig::KEY)? {
+            Some(_) => secret.kubeconfig()?.with_server(&origin),
+            None => Kubeconfig::with_certificate(
+                &origin,
+                &secret.text("tls.crt")?,
+                &secret.text("tls.key")?,
+            )
+            .with_ca(&secret.text("ca.crt")?),
+        };
+        let known =
+            || self.connection.clients.lock().clone().filter(|it| it.kubeconfig == kubeconfig);
+        if let Some(clients) = known() {
+            return Ok(clients);
+        }
+        let config = secret.client_config(&kubeconfig).await?;
+        // Another pass may have got here meanwhile.
+        let clients = known().unwrap_or_else(|| {
+            Arc::new(Clients { kubeconfig, config, origin, workspaces: Mutex::default() })
+        });
+        Ok(self.connection.clients.lock().insert(clients).clone())
+    }
+
+    /// The CAs for a kubeconfig, as PEM: those that it has itself, or for a token those of the admin,
+    /// and then the root shard's. This needs no answer from kcp.
+    pub async fn authorities_for(self, kubeconfig: &Kubeconfig) -> Result<String, Blocked> {
+        let (mut authorities, keys): (Vec<_>, _) = match kubeconfig.token_for_file() {
+            Some(_) => (self.clients().await?.kubeconfig.authorities().collect(), &["tls.crt"][..]),
+            None => (kubeconfig.authorities().collect(), &["tls.crt", "ca.crt"][..]),
+        };
+        let shard = Key::new(&self.flags.namespace, &format!("{}-ca", self.flags.root_shard_name));
+        if let Some(secret) = self.find_secret(shard.clone()).await? {
+            for key in keys {
+                authorities.extend(secret.find(key)?);
+            }
+        }
+        Some(bundle(authorities)).filter(|pem| !pem.is_empty()).ok_or_else(|| {
+            Blocked::waiting(format!(
+                "neither kcp's admin credentials nor Secret {shard} have a CA"
+            ))
+        })
+    }
+}
+
+impl Clients {
+    /// `base` is the URL of kcp, or of a virtual workspace.
+    pub fn workspace(&self, base: &str, path: &WorkspacePath) -> Result<Arc<Cluster>, Blocked> {
+        let (mut workspaces, url) = (self.workspaces.lock(), format!("{base}{}", path.url_path()));
+        if let Some(cluster) = workspaces.get(&url) {
+            return Ok(cluster.clone());
+        }
+        // Providers' workspaces come and go.
+        workspaces.retain(|_, cluster| Arc::strong_count(cluster) > 1);
+        let cluster = connect_to(
+            self.config.clone(),
+            &url,
+            format!("{path} of kcp at {base}"),
+            &ONE_WORKSPACE,
+        )?;
+        Ok(workspaces.entry(url).or_insert(Arc::new(cluster)).clone())
+    }
+
+    /// All that a virtual workspace has.
+    pub fn all_workspaces(&self, base: &str) -> Result<Cluster, Blocked> {
+        connect_to(self.config.clone(), &format!("{base}/clusters/*"), base.into(), &ALL_WORKSPACES)
+    }
+
+    /// A workspace as the bearer of a token sees it.
+    pub fn as_bearer(&self, path: &WorkspacePath, token: &str) -> Result<Cluster, Blocked> {
+        let mut config = self.config.clone();
+        config.auth_info = AuthInfo { token: Some(token.to_owned().into()), ..AuthInfo::default() };
+        connect_to(
+            config,
+            &(self.origin.clone() + &path.url_path()),
+            path.to_string(),
+            &ONE_WORKSPACE,
+        )
+    }
+}
+
+fn connect_to(
+    mut config: kube::Config,
+    url: &str,
+    name: String,
+    policy: &'static CachePolicy,
+) -> Result<Cluster, Blocked> {
+    config.cluster_url = url.parse().map_err(|_| not_a_url(url))?;
+    let client = watch::channel(connect(config).map_err(Failure::from)?).1;
+    Ok(Cluster::with_policy(name, client, policy).waiting(DEADLINE))
+}
+
+fn origin(url: String) -> Result<String, Blocked> {
+    let parts = url.parse::<http::Uri>().ok().map(http::Uri::into_parts);
+    let origin = parts.and_then(|parts| Some(format!("{}://{}", parts.scheme?, parts.authority?)));
+    origin.ok_or_else(|| not_a_url(&url))
+}
+
+fn not_a_url(url: &str) -> Blocked {
+    Blocked::invalid(format!("kcp's address {url:?} is not a URL"))
+}

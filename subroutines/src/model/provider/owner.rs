@@ -1,0 +1,114 @@
+//! Whether an object is a Provider's or a ManagedProvider's to write and delete.
+
+use platform_mesh_api::{ADOPT_ANNOTATION, PROVIDER_OWNER_ANNOTATION};
+use serde_json::Value;
+
+use crate::go_operator;
+use crate::model::managers::is_from_a_profile;
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef, STAMP_ANNOTATION};
+
+pub(crate) struct ProviderOwner {
+    /// The value of the annotation on its objects. It has no UID, so that a new owner of the same
+    /// name gets back what the old one left.
+    name: String,
+    /// Whether the Go operator has reconciled it. That one marked nothing.
+    is_inherited: bool,
+    /// The Secret that its status names.
+    secret: Option<Key>,
+}
+
+impl ProviderOwner {
+    /// `target` has a Provider's workspace in place of the namespace.
+    pub fn new(target: &ObjectRef, live: &Live, secret: Option<Key>) -> Self {
+        Self { name: target.to_string(), is_inherited: go_operator::has_reconciled(live), secret }
+    }
+
+    pub fn mark(&self, object: &mut Value) {
+        object["metadata"]["annotations"][PROVIDER_OWNER_ANNOTATION] = self.name.as_str().into();
+    }
+
+    pub fn marked(&self, target: ObjectRef, mut body: Value) -> DesiredObject {
+        self.mark(&mut body);
+        DesiredObject::new(target, body)
+    }
+
+    /// Why the object is another provider's, if it is.
+    pub fn other_owner(&self, kind: Kind, live: &Live) -> Option<String> {
+        let other = live.annotation(PROVIDER_OWNER_ANNOTATION).filter(|it| *it != self.name)?;
+        Some(format!(
+            "{kind} {} belongs to {other}; if that is gone, remove the annotation {PROVIDER_OWNER_ANNOTATION}",
+            live.key
+        ))
+    }
+
+    pub fn has_marked(&self, live: &Live) -> bool {
+        live.annotation(PROVIDER_OWNER_ANNOTATION) == Some(&self.name)
+    }
+
+    /// Why the object is left alone. `None` if it is ours.
+    pub fn objection(&self, kind: Kind, live: &Live) -> Option<String> {
+        if live.annotation(PROVIDER_OWNER_ANNOTATION).is_some() {
+            return self.other_owner(kind, live);
+        }
+        let (key, is_secret) = (&live.key, kind == Kind::SECRET);
+        if is_from_a_profile(live) || (is_secret && live.annotation(STAMP_ANNOTATION).is_some()) {
+            return Some(format!("{kind} {key} belongs to a PlatformMesh"));
+        }
+        // The Go operator wrote the platform's kubeconfigs under the same field manager.
+        let is_inherited = self.is_inherited
+            && live.managers.iter().any(|it| go_operator::is_its_provider_manager(it))
+            && (!is_secret || self.secret.as_ref() == Some(key));
+        (!is_inherited && !live.has_adopt_annotation()).then(|| {
+            format!("{kind} {key} was made by someone else; to take it over, annotate it with {ADOPT_ANNOTATION}=true")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn live(name: &str, manager: &str, annotations: Value) -> Live {
+        let fields = json!({"f:metadata": {"f:finalizers": {}}});
+        let managed = json!([{"manager": manager, "fieldsV1": fields}]);
+        let metadata = json!({"namespace": "a", "name": name, "managedFields": managed, "annotations": annotations});
+        Live::from_value(&json!({"metadata": metadata})).unwrap()
+    }
+
+    /// Whether a ManagedProvider whose finalizers are `history`'s owns the object.
+    fn owns(history: &str, kind: Kind, object: &Live) -> bool {
+        let target = ObjectRef::new(Kind::MANAGED_PROVIDER, "a", "shop");
+        let owner = ProviderOwner::new(
+            &target,
+            &live("shop", history, json!({})),
+            Some(Key::new("a", "copy")),
+        );
+        owner.objection(kind, object).is_none()
+    }
+
+    #[test]
+    fn the_go_operators_objects_go_only_to_an_owner_that_it_has_reconciled() {
+        let unmarked = |name| live(name, "manager", json!({}));
+        assert!(owns("manager", Kind::HELM_RELEASE, &unmarked("web")));
+        assert!(!owns("kubectl", Kind::HELM_RELEASE, &unmarked("web")));
+        assert!(owns("manager", Kind::SECRET, &unmarked("copy")));
+        assert!(!owns("manager", Kind::SECRET, &unmarked("portal-kubeconfig")));
+    }
+
+    #[test]
+    fn what_a_platform_or_another_provider_has_cannot_even_be_adopted() {
+        let adoptable = |manager, owner: Option<&str>| {
+            let mut annotations = json!({ADOPT_ANNOTATION: "true"});
+            if let Some(owner) = owner {
+                annotations[PROVIDER_OWNER_ANNOTATION] = owner.into();
+            }
+            owns("kubectl", Kind::HELM_RELEASE, &live("web", manager, annotations))
+        };
+        assert!(adoptable("helm", None) && adoptable("helm", Some("ManagedProvider a/shop")));
+        assert!(!adoptable("helm", Some("ManagedProvider b/shop")));
+        assert!(!adoptable("platform-mesh-operator/a/mesh", None));
+        assert!(!adoptable("platform-mesh-deployment", None));
+    }
+}

@@ -1,0 +1,121 @@
+//! What was made for a Provider or a ManagedProvider. Each thing is entered before it is written and
+//! struck out after it is gone, so what leaves the spec is still found.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::names::{NAMESPACE, OBJECT_NAME};
+use crate::model::kcp::Address;
+use crate::model::kcp::kubeconfig::TOKEN_KEY;
+use crate::object::{Key, Kind, Live, ObjectRef};
+
+/// On the owner itself. Anyone who may edit that can change the record, so it proves no ownership.
+pub(crate) const RECORD_ANNOTATION: &str = "providers.platform-mesh.io/inventory";
+
+/// This is a stored format: add only fields that have a default.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ProviderRecord {
+    /// The releases, with their sources and OCM objects.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub objects: BTreeSet<ObjectRef>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub secrets: BTreeSet<SecretPlace>,
+    /// A ManagedProvider's Provider, and those that it had before.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub providers: BTreeSet<Address>,
+    /// The ServiceAccount that a Provider uses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<AccountGeneration>,
+}
+
+/// One key of a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct SecretPlace {
+    /// The Secret with the kubeconfig of the cluster that it is on, if that is not the owner's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    pub secret: Key,
+    pub key: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct AccountGeneration {
+    pub generation: u32,
+    /// Whether its tokens expire.
+    pub expiring: bool,
+}
+
+impl ProviderRecord {
+    /// One that cannot be read starts empty, which deletes nothing.
+    pub fn of(owner: &Live) -> Self {
+        let text = owner.annotation(RECORD_ANNOTATION).unwrap_or_default();
+        let mut record: Self = serde_json::from_str(text).unwrap_or_default();
+        record.secrets.retain(|place| place.check().is_ok());
+        record.objects.retain(|it| it.key.namespace() == owner.key.namespace());
+        record
+    }
+}
+
+impl SecretPlace {
+    /// The error names a field of `providerKubeconfigSecret`.
+    pub fn check(&self) -> Result<(), String> {
+        let is_key = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        let (field, expected) = if !(OBJECT_NAME.allows)(self.secret.name()) {
+            ("name", OBJECT_NAME.expected)
+        } else if !(NAMESPACE.allows)(self.secret.namespace()) {
+            ("namespace", NAMESPACE.expected)
+        } else if self.key.is_empty() || !self.key.chars().all(is_key) {
+            ("key", "a Secret's key (letters, digits, '-', '_' and '.')")
+        } else {
+            return Ok(());
+        };
+        Err(format!("spec.providerKubeconfigSecret.{field} must be {expected}"))
+    }
+
+    pub fn target(&self) -> ObjectRef {
+        ObjectRef { kind: Kind::SECRET, key: self.secret.clone() }
+    }
+
+    /// The key beside it that has an expiring token alone.
+    pub fn of_token(&self) -> Self {
+        Self { key: TOKEN_KEY.into(), ..self.clone() }
+    }
+
+    pub fn is_beside(&self, other: &Self) -> bool {
+        (&self.cluster, &self.secret) == (&other.cluster, &other.secret)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(text: &str) -> ProviderRecord {
+        let metadata =
+            json!({"namespace": "a", "name": "shop", "annotations": {RECORD_ANNOTATION: text}});
+        ProviderRecord::of(&Live::from_value(&json!({"metadata": metadata})).unwrap())
+    }
+
+    #[test]
+    fn the_stored_form_opens_whole() {
+        let text = concat!(
+            r#"{"objects":[{"kind":"helm.toolkit.fluxcd.io/v2/HelmRelease","key":"a/web"}],"#,
+            r#""secrets":[{"cluster":"edge","secret":"a/shop","key":"kubeconfig"}],"#,
+            r#""providers":[{"workspace":"root:a","apiVersion":"g/v1","kind":"Provider","name":"shop"}],"#,
+            r#""account":{"generation":2,"expiring":true}}"#,
+        );
+        assert_eq!(serde_json::to_string(&read(text)).unwrap(), text);
+    }
+
+    #[test]
+    fn what_a_user_has_put_there_reaches_no_other_namespace_and_no_url() {
+        let text = r#"{"objects":[{"kind":"v1/Secret","key":"b/x"}],"secrets":[{"secret":"a/../x","key":"k"}]}"#;
+        for text in [text, "{", ""] {
+            assert!(read(text) == ProviderRecord::default(), "{text}");
+        }
+    }
+}
