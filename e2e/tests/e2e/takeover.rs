@@ -200,3 +200,28 @@ async fn coming_back_after_the_go_operator_is_a_new_takeover() -> Result<()> {
     mesh.approve(&plan).await?;
     mesh.assert_converged(&mut operator).await
 }
+
+#[tokio::test]
+async fn a_resource_keeps_the_signing_certificate_of_a_newer_go_operator() -> Result<()> {
+    let platform = Platform::start().await?;
+    let mut operator = platform.operator().start().await?;
+    let mut mesh = Mesh::install(&platform, services(&["api"])).await?;
+    let namespace = mesh.namespace.clone();
+    let config = async || {
+        anyhow::Ok(
+            platform.get(RESOURCE, &namespace, "api-chart").await?["spec"]["ocmConfig"].take(),
+        )
+    };
+    let mut entries = config().await?;
+    let signing = json!({"apiVersion": "v1", "kind": "Secret", "name": "ocm-signing-public-cert"});
+    entries.as_array_mut().context("it has no ocmConfig")?.push(signing);
+    let (go, patch) =
+        (platform.as_manager("platform-mesh-deployment"), json!({"spec": {"ocmConfig": entries}}));
+    let written = go.patch(RESOURCE, &mesh.namespace, "api-chart", patch).await?;
+    mesh.edit_profile(|services| services["api"]["values"]["replicas"] = json!(2)).await?;
+    mesh.value("api", "replicas", 2).await?;
+    mesh.ready().await?;
+    assert_quiet(&platform, &mut operator).await?;
+    assert_eq!(config().await?, written["spec"]["ocmConfig"]);
+    Ok(())
+}

@@ -143,7 +143,11 @@ impl Slice {
         name: &str,
     ) -> Result<Self, Blocked> {
         let address = Address::new(workspace, Kind::ENDPOINT_SLICE, "", name);
-        let slice: Value = admin.get(&address).await?.decode_named(&address)?;
+        Self::decode(&address, &admin.get(&address).await?.decode_named(&address)?)
+    }
+
+    fn decode(address: &Address, slice: &Value) -> Result<Self, Blocked> {
+        let workspace = &address.workspace;
         let url = slice["status"]["endpoints"][0]["url"].as_str().and_then(|url| url.parse().ok());
         let empty = || {
             Blocked::waiting(format!("{address} has no endpoint until something binds its export"))
@@ -163,5 +167,23 @@ impl Slice {
             }),
             export: export["name"].as_str().unwrap_or_default().into(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slice_of_several_shards_gets_a_warning() {
+        let address = Address::new(&WorkspacePath::root(), Kind::ENDPOINT_SLICE, "", "toys");
+        let warning = |endpoints: Value| {
+            let slice =
+                json!({"spec": {"export": {"name": "toys"}}, "status": {"endpoints": endpoints}});
+            Slice::decode(&address, &slice).unwrap().warning
+        };
+        let [first, second] = ["https://a/x", "https://b/x"].map(|url| json!({"url": url}));
+        assert_eq!(warning(json!([first])), None);
+        assert!(warning(json!([first, second])).unwrap().contains("has 2 endpoints"));
     }
 }

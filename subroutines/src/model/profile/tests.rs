@@ -406,3 +406,36 @@ fn the_settings_and_a_removal_policy_are_checked_with_their_keys() {
         error(json!({}), &misspelt).ends_with("a.removal: must be `Uninstall`, `Keep` or `Forbid`")
     );
 }
+
+#[test]
+fn what_only_newer_go_operators_have_is_refused_by_its_key() {
+    let plain = services("a: {enabled: true}");
+    let renamed = services("pm-openfga-operator: {enabled: true}");
+    let toggles = json!([{"name": "feature-x"}, {"name": "feature-disable-openfga"}]);
+    for (spec, profile, key) in [
+        (json!({"services": [{"name": "a", "enabled": true}]}), &plain, "spec.services"),
+        (json!({"authentication": {"oidc": {"issuer": "i"}}}), &plain, "spec.authentication"),
+        (json!({"featureToggles": toggles}), &plain, "spec.featureToggles[1]"),
+        (json!({"exposure": {"traefikClusterIP": "soon"}}), &plain, "exposure.traefikClusterIP"),
+        (json!({}), &renamed, "spec.kcp.providerConnections"),
+    ] {
+        let refusal = read(spec, profile, "").err().expect(key).to_string();
+        assert!(refusal.contains(key), "{refusal}");
+    }
+    let listed = json!([{"secret": "s", "path": "root", "adminAuth": true}]);
+    let spec = json!({"services": [], "kcp": {"providerConnections": listed}});
+    assert!(read(spec, &renamed, "").is_ok());
+}
+
+#[test]
+fn the_specs_traefik_address_wins() {
+    let profile = services("a: {enabled: true, values: {ip: '{{ .traefikClusterIP }}'}}")
+        + "  traefikClusterIP: 10.0.0.1\n";
+    for (spec, ip) in [
+        (json!({}), "10.0.0.1"),
+        (json!({"exposure": {"traefikClusterIP": "10.0.0.2"}}), "10.0.0.2"),
+    ] {
+        let blueprint = read(spec, &profile, "").unwrap();
+        assert_eq!(object(&blueprint, "HelmRelease", "a")["spec"]["values"]["ip"], ip);
+    }
+}

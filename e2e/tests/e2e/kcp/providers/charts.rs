@@ -147,6 +147,12 @@ async fn a_version_that_ocm_has_not_resolved_is_not_ready_and_changes_no_release
     report("1.0.0", "True").await?;
     toys.ready().await?;
     assert_quiet(&platform, &mut operator).await?;
+    // Its Resource looks like a user's own, for which another controller would write this source.
+    let source = object(OCI_REPOSITORY).get().await?;
+    let managers = source["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let mut writers =
+        managers.filter(|it| it["subresource"].is_null() && it["operation"] == "Apply");
+    assert!(writers.all(|it| it["manager"].to_string().contains("ManagedProvider")), "{source}");
 
     toys.patch(entry("0.9.0")).await?;
     toys.shows("Deploying", "Stopped", "resolve Component").await?;
