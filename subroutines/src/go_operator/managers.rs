@@ -10,6 +10,9 @@ const PROFILE_MANAGER: &str = "platform-mesh-deployment";
 /// Its plain updates bear the name of its binary, as those of many operators do.
 const BINARY: &str = "manager";
 
+/// What it writes through an export's virtual workspace is passed on by kcp, under kcp's own name.
+const VIRTUAL_WORKSPACE: &str = "kcp";
+
 pub(super) fn is_only_its_manager(manager: &str) -> bool {
     matches!(manager, PROFILE_MANAGER | "platform-mesh-operator" | "platform-mesh-kcp-setup")
         || manager.starts_with("platform-mesh-resource")
@@ -60,12 +63,26 @@ pub(crate) fn has_reconciled(owner: &Live) -> bool {
         let ownership = Ownership::of(&owner, is_its_provider_manager);
         ownership.child("metadata").child("finalizers").has_ours()
     };
-    owner.has_manager(BINARY) && owner.decode().is_ok_and(holds_a_finalizer)
+    has_provider_manager(owner) && owner.decode().is_ok_and(holds_a_finalizer)
 }
 
-/// Its manager for all that it makes for providers. The name alone proves nothing.
+/// Its managers for all that it makes for providers. The name alone proves nothing.
 pub(crate) fn is_its_provider_manager(manager: &str) -> bool {
-    manager == BINARY
+    matches!(manager, BINARY | VIRTUAL_WORKSPACE)
+}
+
+fn has_provider_manager(live: &Live) -> bool {
+    live.managers.iter().any(|it| is_its_provider_manager(it))
+}
+
+/// Whether it may have created this object for a provider. OCM's controller has the same field
+/// manager, but only adds to objects that exist.
+pub(crate) fn may_have_created(live: &Live) -> bool {
+    let has_made_the_content = |object: Value| {
+        let ownership = Ownership::of(&object, is_its_provider_manager);
+        ["spec", "data"].into_iter().any(|field| ownership.child(field).is_created_by_us())
+    };
+    has_provider_manager(live) && live.decode().is_ok_and(has_made_the_content)
 }
 
 /// Whether an OCM Resource is one that it made for a ManagedProvider. Those have the name of their
@@ -75,5 +92,5 @@ pub(crate) fn is_its_provider_resource(resource: &Live) -> bool {
         let names = [&it["spec"]["componentRef"]["name"], &it["spec"]["ocmConfig"][0]["name"]];
         names.into_iter().all(|name| name == resource.key.name())
     };
-    resource.has_manager(BINARY) && resource.decode().is_ok_and(has_one_name)
+    may_have_created(resource) && resource.decode().is_ok_and(has_one_name)
 }

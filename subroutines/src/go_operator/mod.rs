@@ -13,7 +13,7 @@ pub use crd::plan_id_in_message;
 pub(crate) use crd::{crd_warning, is_its_status_schema, revision_in_message, status_for_its_crd};
 pub(crate) use managers::{
     has_reconciled, has_written, is_its_kubeconfig, is_its_manager, is_its_old_role,
-    is_its_provider_manager, is_its_provider_resource, made_for_profile,
+    is_its_provider_manager, is_its_provider_resource, made_for_profile, may_have_created,
 };
 pub(crate) use newer::{is_renamed_service, keep_signing_config, unsupported_keys};
 pub use takeover::WHY_A_PLAN_WAITS;

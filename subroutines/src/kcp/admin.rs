@@ -16,8 +16,9 @@ use crate::object::{DesiredObject, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::cluster::{Cluster, Failure, Fault, Scope};
 
-/// No watch tells when a kind begins to be served.
+/// No watch tells when a kind begins to be served. The longer that takes, the less often we ask.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_DISCOVERY_INTERVAL: Duration = Duration::from_secs(60);
 
 /// kcp's admission asks caches that lag, so it can refuse an object whose prerequisite exists.
 const ADMISSION_LAG: Duration = Duration::from_secs(60);
@@ -117,10 +118,18 @@ impl Admin<'_> {
             }
         };
         let kind = self.session.reading(discovery).await;
-        if kind.is_err() {
-            self.session.wake_in(DISCOVERY_INTERVAL);
+        match kind {
+            Ok(Some(_)) => drop(self.session.memory.unserved.lock().remove(address)),
+            Ok(None) => {}
+            Err(_) => self.discover_again(address),
         }
         Ok(kind?.map(|kind| (cluster, kind)))
+    }
+
+    fn discover_again(&self, address: &Address) {
+        let mut unserved = self.session.memory.unserved.lock();
+        let waited = unserved.entry(address.clone()).or_insert_with(Instant::now).elapsed();
+        self.session.wake_in((waited / 10).clamp(DISCOVERY_INTERVAL, LONGEST_DISCOVERY_INTERVAL));
     }
 
     /// Whether kcp serves an object's kind just now. A shard that is starting serves none, so
@@ -136,7 +145,7 @@ impl Admin<'_> {
     /// The workspace and the kind of an object, once that is served there.
     pub async fn locate(&self, address: &Address) -> Result<(Arc<Cluster>, ObjectRef), Blocked> {
         let Some((cluster, kind)) = self.discover(address).await? else {
-            self.session.wake_in(DISCOVERY_INTERVAL);
+            self.discover_again(address);
             return Err(Blocked::waiting(format!(
                 "{address} waits for an APIBinding that serves its kind"
             )));

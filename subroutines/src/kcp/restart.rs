@@ -1,5 +1,7 @@
 //! Restarting kcp's shards, which read their webhook's kubeconfig only when they start.
 
+use serde_json::Value;
+
 use super::Session;
 use crate::model::kcp::inventory::Restart;
 use crate::object::{Kind, Live, ObjectRef};
@@ -15,7 +17,9 @@ pub(super) async fn finish(session: Session<'_>) -> Result<(), Blocked> {
     let Some(restart) = session.inventory().await?.restart else { return Ok(()) };
     let (applier, cluster) = (session.applier, session.runtime);
     let scope = Scope::labelled(Kind::POD, Some(&session.flags.namespace), SHARDS.into());
-    let pods = applier.reader.list(cluster, scope, None).await?;
+    let mut pods = applier.reader.list(cluster, scope, None).await?.to_vec();
+    // An evicted Pod stays in the list long after it was replaced.
+    pods.retain(|pod| !pod.decode().is_ok_and(|it: Value| it["status"]["phase"] == "Failed"));
     let uids = match restart {
         Restart::Pods(uids) => uids,
         Restart::Due => {
@@ -36,6 +40,11 @@ pub(super) async fn finish(session: Session<'_>) -> Result<(), Blocked> {
         (None, Some(first)) => match pods.iter().find(|pod| !is_ready(pod)) {
             Some(pod) if pod.deleting => return Err(waiting(pod, "is terminating")),
             Some(pod) => return Err(waiting(pod, "is not Ready")),
+            None if pods.len() < uids.len() => {
+                let why = "waits until the Pod before it is replaced; delete it yourself if kcp \
+                           was scaled down";
+                return Err(waiting(first, why));
+            }
             None => first,
         },
         (None, None) => return session.record(|it| it.restart = None).await.map(drop),

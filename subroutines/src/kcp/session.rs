@@ -41,6 +41,8 @@ pub(crate) struct KcpMemory {
     pub(super) refusals: Mutex<HashMap<Key, Refusal>>,
     /// Since when kcp's admission has refused each object for want of another.
     pub(super) lagging: Mutex<BTreeMap<Address, Instant>>,
+    /// Since when each object has waited for its kind to be served.
+    pub(super) unserved: Mutex<BTreeMap<Address, Instant>>,
 }
 
 /// What lasts for one pass.

@@ -19,6 +19,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// When kcp was last asked. One token that it takes answers for all of the same key.
 #[derive(Default)]
 pub(super) struct Probes {
+    /// All passes find the answer too old at the same moment. One asks, and the others wait.
+    turn: tokio::sync::Mutex<()>,
     accepted_keys: Mutex<HashMap<String, Instant>>,
     refused_tokens: Mutex<HashMap<Digest, Instant>>,
 }
@@ -71,7 +73,8 @@ impl Admin<'_> {
     /// Sets a pass for the time when the answer is too old.
     async fn is_refused(&self, workspace: &WorkspacePath, token: &str) -> Result<bool, Blocked> {
         let (session, outage) = (self.session, self.last_outage_ended());
-        let Probes { accepted_keys, refused_tokens } = &session.connection.probes;
+        let Probes { turn, accepted_keys, refused_tokens } = &session.connection.probes;
+        let _turn = session.reading(async { Ok(turn.lock().await) }).await?;
         let (key, digest) = (token::key_id(token).unwrap_or_default(), Digest::of(token));
         // kcp reads its key when it starts.
         let is_current = |at: &mut Instant| at.elapsed() < INTERVAL && Some(*at) > outage;

@@ -77,6 +77,11 @@ impl<'a> Ownership<'a> {
         self.unrecorded || self.reclaimed.is_some() || self.claims.iter().any(|claim| claim.ours)
     }
 
+    /// Whether a plain write of ours has made the map itself, and not only fields in it.
+    pub fn is_created_by_us(&self) -> bool {
+        self.claims.iter().any(|claim| claim.ours && claim.fields.get(".").is_some())
+    }
+
     /// A manager here that is not ours.
     pub fn other_manager(&self) -> Option<&'a str> {
         self.claims.iter().find(|claim| !claim.ours).map(|claim| claim.manager)

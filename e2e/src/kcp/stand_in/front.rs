@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use http::Request;
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, USER_AGENT};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -143,6 +143,10 @@ impl Front {
         is_virtual: bool,
     ) -> Reply {
         let (target, path) = (Target::of(&request), request.uri().path().to_owned());
+        if is_virtual {
+            // kcp sends the request anew, so a write that names no field manager gets this one.
+            request.headers_mut().insert(USER_AGENT, "kcp".parse()?);
+        }
         let upstream = if let Some(Bearer { user, .. }) = bearer {
             if !is_virtual {
                 request.headers_mut().insert("Impersonate-User", user.parse()?);

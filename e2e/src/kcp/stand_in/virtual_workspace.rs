@@ -35,7 +35,10 @@ impl Export {
         let export = home.get(API_EXPORT, "", &self.name).await?;
         let has =
             |list, key: &str| items(&export, list).iter().any(|it| it[key] == *target.resource);
-        let is_served = has("/spec/resources", "name") || has("/spec/permissionClaims", "resource");
+        let is_discovery = target.resource.is_empty();
+        let is_served = is_discovery
+            || has("/spec/resources", "name")
+            || has("/spec/permissionClaims", "resource");
         let Some(bearer) = bearer else { return Ok(is_served) };
         let verb = if target.access == Access::Write { "update" } else { "list" };
         let content = json!({
@@ -78,9 +81,13 @@ impl Export {
                     .filter_map(std::future::ready);
                 let expired =
                     json!({"type": "ERROR", "object": failure(410, "too old resource version")});
+                // Clients rely on the type coming first.
+                let line = |it: Value| {
+                    format!("{{\"type\":{},\"object\":{}}}\n", it["type"], it["object"])
+                };
                 let lines = events
                     .chain(stream::iter([expired]))
-                    .map(|it| Ok(Frame::data(Bytes::from(format!("{it}\n")))));
+                    .map(move |it| Ok(Frame::data(Bytes::from(line(it)))));
                 Ok(Response::new(StreamBody::new(lines).boxed_unsync()))
             }
         }

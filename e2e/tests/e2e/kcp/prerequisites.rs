@@ -106,6 +106,33 @@ async fn a_shard_is_restarted_only_when_the_one_before_is_ready_again() -> Resul
 }
 
 #[tokio::test]
+async fn a_restart_ignores_an_evicted_pod_and_waits_for_one_that_is_not_replaced() -> Result<()> {
+    let (scene, launch) = without_kcp().await?;
+    let _operator = launch.start().await?;
+    scene.ready().await?;
+    let shards = pods_are_back(&scene).await?;
+    // Nothing replaces these.
+    for (name, phase, ready) in [("a-evicted", "Failed", "False"), ("b-alone", "Running", "True")] {
+        let labels =
+            json!({"app.kubernetes.io/name": "kcp", "app.kubernetes.io/component": "shard"});
+        let metadata = json!({"namespace": NAMESPACE, "name": name, "labels": labels});
+        let spec = json!({"containers": [{"name": "kcp", "image": "kcp"}]});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+        scene.platform.create(&pod).await?;
+        let status = json!({"phase": phase, "conditions": [{"type": "Ready", "status": ready}]});
+        scene.platform.patch_status(POD, NAMESPACE, name, status).await?;
+    }
+    let mark = scene.platform.audit.mark();
+    scene.kcp.rotate(CA).await?;
+    scene.shows(DEPLOYMENT, "Stopped", "waits until the Pod before it is replaced").await?;
+    assert_eq!(deleted_pods(&scene, mark).await?, ["b-alone"]);
+    for shard in shards {
+        scene.platform.delete(POD, NAMESPACE, &shard).await?;
+    }
+    scene.ready().await.map(drop)
+}
+
+#[tokio::test]
 async fn a_newer_platform_keeps_its_certificate_and_the_ca_of_its_own_webhook() -> Result<()> {
     let (scene, launch) = without_kcp().await?;
     let certificate = async |name: &str| {

@@ -34,7 +34,17 @@ pub(super) async fn write(
     texts: &SecretTexts,
 ) -> Result<(), Blocked> {
     let Some((place, _)) = texts.first() else { return Ok(()) };
-    let (target, exists) = (place.target(), read(env, cluster, place).await?.is_some());
+    let (target, present) = (place.target(), read(env, cluster, place).await?);
+    // The spec names only the first key, so nobody has agreed to the loss of another.
+    for (extra, _) in &texts[1..] {
+        let is_taken = present.as_ref().is_some_and(|it| it.find(&extra.key) != Ok(None));
+        if is_taken && !env.recorded().secrets.contains(extra) {
+            return Err(env.applier.conflict(format!(
+                "{target} already has the key {}, which an expiring token needs; remove that key",
+                extra.key
+            )));
+        }
+    }
     env.record(|it| it.secrets.extend(texts.iter().map(|(place, _)| place.clone()))).await?;
     let fill = |secret: &mut Value| {
         env.owner.mark(secret);
@@ -45,7 +55,7 @@ pub(super) async fn write(
     let mut body = json!({"type": "Opaque"});
     fill(&mut body);
     let object = DesiredObject::new(target.clone(), body);
-    if exists {
+    if present.is_some() {
         return env.applier.edit(cluster, &target, object.digest(), &fill).await.map(drop);
     }
     // The runtime cluster has the namespace, since the ManagedProvider is in it.

@@ -46,16 +46,19 @@ pub(super) fn refuse_unsupported<'a>(
     for (path, why) in go_operator::unsupported_keys(input.spec) {
         findings.error(path, why);
     }
-    let has_list = input.spec.kcp.as_ref().is_some_and(|kcp| {
-        !kcp.provider_connections.is_empty() || !kcp.extra_provider_connections.is_empty()
-    });
+    let lacks_kubeconfig = |name: &str| {
+        input.spec.kcp.as_ref().is_none_or(|kcp| {
+            let mut extra = kcp.extra_provider_connections.iter();
+            kcp.provider_connections.is_empty() && !extra.any(|it| it.secret.starts_with(name))
+        })
+    };
     if input.settings.enabled.provider_secret
-        && !has_list
-        && let Some(name) = releases.find(|name| go_operator::is_renamed_service(name))
+        && let Some(name) =
+            releases.find(|name| go_operator::is_renamed_service(name) && lacks_kubeconfig(name))
     {
         let why = format!(
-            "the default connections have no kubeconfig for the service {name}; list those that \
-             your services read"
+            "the default connections have no Secret {name}-kubeconfig; list all that your services \
+             read, or add it to extraProviderConnections"
         );
         findings.error(Path::of(["spec", "kcp", "providerConnections"]), why);
     }

@@ -425,6 +425,11 @@ fn what_only_newer_go_operators_have_is_refused_by_its_key() {
     let listed = json!([{"secret": "s", "path": "root", "adminAuth": true}]);
     let spec = json!({"services": [], "kcp": {"providerConnections": listed}});
     assert!(read(spec, &renamed, "").is_ok());
+    for (secret, is_enough) in [("s", false), ("pm-openfga-operator-kubeconfig", true)] {
+        let extra = json!([{"secret": secret, "path": "root", "adminAuth": true}]);
+        let spec = json!({"kcp": {"extraProviderConnections": extra}});
+        assert_eq!(read(spec, &renamed, "").is_ok(), is_enough, "{secret}");
+    }
 }
 
 #[test]

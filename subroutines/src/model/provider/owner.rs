@@ -56,7 +56,7 @@ impl ProviderOwner {
         }
         // The Go operator wrote the platform's kubeconfigs under the same field manager.
         let is_inherited = self.is_inherited
-            && live.managers.iter().any(|it| go_operator::is_its_provider_manager(it))
+            && go_operator::may_have_created(live)
             && (!is_secret || self.secret.as_ref() == Some(key));
         (!is_inherited && !live.has_adopt_annotation()).then(|| {
             format!("{kind} {key} was made by someone else; to take it over, annotate it with {ADOPT_ANNOTATION}=true")
@@ -71,7 +71,11 @@ mod tests {
     use super::*;
 
     fn live(name: &str, manager: &str, annotations: Value) -> Live {
-        let fields = json!({"f:metadata": {"f:finalizers": {}}});
+        let fields = json!({"f:metadata": {"f:finalizers": {}}, "f:spec": {".": {}}});
+        with_fields(name, manager, fields, annotations)
+    }
+
+    fn with_fields(name: &str, manager: &str, fields: Value, annotations: Value) -> Live {
         let managed = json!([{"manager": manager, "fieldsV1": fields}]);
         let metadata = json!({"namespace": "a", "name": name, "managedFields": managed, "annotations": annotations});
         Live::from_value(&json!({"metadata": metadata})).unwrap()
@@ -95,6 +99,13 @@ mod tests {
         assert!(!owns("kubectl", Kind::HELM_RELEASE, &unmarked("web")));
         assert!(owns("manager", Kind::SECRET, &unmarked("copy")));
         assert!(!owns("manager", Kind::SECRET, &unmarked("portal-kubeconfig")));
+    }
+
+    #[test]
+    fn an_object_that_ocms_controller_has_only_added_to_is_not_the_go_operators() {
+        let added = json!({"f:metadata": {"f:finalizers": {}}, "f:spec": {"f:interval": {}}});
+        let component = with_fields("web", "manager", added, json!({}));
+        assert!(!owns("manager", Kind::OCM_COMPONENT, &component));
     }
 
     #[test]

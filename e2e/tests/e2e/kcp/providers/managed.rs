@@ -1,5 +1,6 @@
 //! A ManagedProvider's Provider and the copy of its kubeconfig, under the chart's permissions.
 
+use platform_mesh_e2e::kcp::Trouble;
 use platform_mesh_e2e::kinds::NAMESPACE as NAMESPACES;
 use platform_mesh_e2e::{Credentials, Mark};
 
@@ -78,6 +79,27 @@ async fn it_gets_a_provider_and_a_copy_and_is_deleted_as_its_spec_says(
     chart::assert_nothing_was_refused(plane).await
 }
 
+#[tokio::test]
+async fn a_starting_shard_does_not_make_a_provider_count_as_gone() -> Result<()> {
+    let scene = with_providers(Flavour::StandIn).await?;
+    let mut spec = with_charts(json!([]));
+    spec["spec"]["cleanupOnDelete"] = true.into();
+    let toys = Handle::managed(&scene.platform, "toys").create(spec).await?;
+    let mut operator = scene.operator().start().await?;
+    toys.ready().await?;
+
+    operator.kill();
+    let kind = "root:providers:system/apis/providers.platform-mesh.io";
+    scene.kcp.stand_in()?.set_trouble(Some((kind, Trouble::NotFound)));
+    toys.delete().await?;
+    operator.restart().await?;
+    toys.shows("Deleting", "Stopped", "is not installed in root:providers:system").await?;
+    scene.kcp.stand_in()?.set_trouble(None);
+    toys.gone().await?;
+    assert!(enter(&scene, HOME).await?.list(PROVIDER, "").await?.is_empty());
+    Ok(())
+}
+
 async fn it_takes_nothing_that_is_someone_elses(
     scene: &Scene,
     toys: &Handle,
@@ -149,5 +171,15 @@ async fn the_copy_follows_the_target_cluster(
     toys.ready().await?;
     assert!(copy.exists().await? && !remote.exists().await?);
     assert!(release.get().await?["spec"]["kubeConfig"].is_null());
-    edge.admin.get(NAMESPACES, "", NAMESPACE).await.map(drop)
+    edge.admin.get(NAMESPACES, "", NAMESPACE).await?;
+
+    // A deletion does not wait for a cluster whose kubeconfig is gone.
+    let mut spec = with_charts(json!([]));
+    spec["spec"]["runtimeKubeconfigSecretName"] = "edge".into();
+    let far = Handle::managed(&scene.platform, "far").create(spec).await?;
+    far.ready().await?;
+    secret.delete().await?;
+    far.shows("CopyingKubeconfig", "Stopped", "edge does not exist").await?;
+    far.delete().await?;
+    far.gone().await
 }

@@ -87,6 +87,10 @@ async fn both_are_shown(scene: &Scene, operator: &Operator) -> Result<()> {
     Ok(())
 }
 
+fn expiring(value: Value) -> Value {
+    json!({"metadata": {"annotations": {"providers.platform-mesh.io/expiring-token": value}}})
+}
+
 async fn tokens_are_rotated_and_signed_again(
     scene: &Scene,
     provider: &Handle,
@@ -94,7 +98,6 @@ async fn tokens_are_rotated_and_signed_again(
     inside: &Cluster,
 ) -> Result<()> {
     let (mut kubeconfig, mut revoked) = (secret.kubeconfig().await?, Vec::new());
-    let expiring = |value: Value| json!({"metadata": {"annotations": {"providers.platform-mesh.io/expiring-token": value}}});
     for step in 0..4 {
         revoked.push(log_in(&kubeconfig).await?);
         match step {
@@ -155,6 +158,13 @@ async fn the_kubeconfig_moves_and_harms_no_other_secret(
         .await?;
     provider.ready().await?;
     assert!(shared.kubeconfig().await.is_ok() && !moved.exists().await?);
+
+    shared.patch(json!({"stringData": {"token": "x"}})).await?;
+    provider.patch(expiring("true".into())).await?;
+    provider.shows("ProvisioningKubeconfig", "Contested", "already has the key token").await?;
+    assert_eq!(shared.get().await?["data"]["token"], "eA==");
+    shared.patch(json!({"data": {"token": null}})).await?;
+    provider.ready().await?;
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! `helm upgrade` from the Go operator's chart, while that has a ManagedProvider running.
 
 use platform_mesh_e2e::ControlPlane;
+use platform_mesh_e2e::kcp::kinds::ENDPOINT_SLICE;
 use platform_mesh_e2e::kinds::{
     CLUSTER_ROLE_BINDING, NAMESPACE as NAMESPACES, OCI_REPOSITORY, SERVICE_ACCOUNT,
 };
@@ -58,6 +59,8 @@ async fn the_upgrade_moves_nothing(flavour: Flavour) -> Result<()> {
     let mut operator = chart::as_the_pod(plane, scene.operator()).await?.start().await?;
     let toys = Handle::managed(&scene.platform, "toys");
     toys.ready().await?;
+    let mesh = Handle::new(&scene.platform, PLATFORM_MESH, NAMESPACE, NAME);
+    mesh.until("has the status of the new CRD", |it| it["status"]["revision"] == 1).await?;
     scene.ready().await?;
     assert_eq!(state().await?, before);
     scene.assert_silent(&mut operator).await?;
@@ -76,6 +79,19 @@ async fn the_upgrade_moves_nothing(flavour: Flavour) -> Result<()> {
     Ok(())
 }
 
+/// `root:providers:system` as its controller for Providers reaches it, naming no field manager.
+async fn through_the_export(scene: &Scene) -> Result<Cluster> {
+    let system = scene.kcp.workspace(SYSTEM_WORKSPACE).await?;
+    let url = eventually("the export has an endpoint", || async {
+        let slice = system.get(ENDPOINT_SLICE, "", "providers.platform-mesh.io").await?;
+        slice["status"]["endpoints"][0]["url"].as_str().map(String::from).context("it has none")
+    });
+    let home = scene.kcp.workspace(PROVIDERS).await?.get(WORKSPACE, "", "system").await?;
+    let id = home["spec"]["cluster"].as_str().context("no id")?;
+    let server = format!("{}/clusters/{id}", url.await?);
+    Ok(connect_at(&scene.kcp.kubeconfig("root")?, &server).await?.as_manager(""))
+}
+
 /// Writes what it would, with its plain creates and its field manager.
 async fn as_the_go_operator(scene: &Scene) -> Result<Vec<Handle>> {
     let create = async |cluster: &Cluster, kind, namespace, name: &str, body| {
@@ -91,8 +107,15 @@ async fn as_the_go_operator(scene: &Scene) -> Result<Vec<Handle>> {
         .patch_object(&toys.get().await?, json!({"metadata": own}))
         .await?;
     let secret = json!({"namespace": NAMESPACE, "name": COPY, "key": "kubeconfig"});
-    let provider = json!({"metadata": finalizers(&["provider-workspace", "scoped-kubeconfig"]), "spec": {"providerKubeconfigSecret": secret}});
+    let provider = json!({"spec": {"providerKubeconfigSecret": secret}});
     let provider = create(&home, PROVIDER, "", "toys", provider).await?;
+    let endpoint = through_the_export(scene).await?;
+    let own = finalizers(&["provider-workspace", "scoped-kubeconfig"]);
+    let held = eventually("the endpoint has the Provider", || {
+        endpoint.patch(PROVIDER, "", "toys", json!({"metadata": own}))
+    });
+    let managers = held.await?["metadata"]["managedFields"].to_string();
+    assert!(managers.contains(r#""manager":"kcp""#), "{managers}");
 
     let Handle { cluster, name, .. } = workspace_of(scene, "system", "toys").await?;
     let workspace = create(
@@ -127,9 +150,10 @@ async fn as_the_go_operator(scene: &Scene) -> Result<Vec<Handle>> {
     });
     let mut objects = vec![workspace, account, binding, token];
     create(&home, NAMESPACES, "", NAMESPACE, json!({})).await?;
-    for owner in [&provider, &toys] {
-        let body = json!({"stringData": {"kubeconfig": kubeconfig.to_string()}});
-        objects.push(create(&owner.cluster, SECRET, NAMESPACE, COPY, body).await?);
+    for (owner, writer) in [(&provider, endpoint), (&toys, runtime.as_manager("manager"))] {
+        let body = json!({"data": {"kubeconfig": BASE64_STANDARD.encode(kubeconfig.to_string())}});
+        Handle::new(&writer, SECRET, NAMESPACE, COPY).create(body).await?;
+        objects.push(Handle::new(&owner.cluster, SECRET, NAMESPACE, COPY));
         let status = json!({"phase": "Ready", "providerKubeconfigSecretRef": {"namespace": NAMESPACE, "name": COPY}});
         owner.cluster.patch_status(owner.kind, &owner.namespace, "toys", status).await?;
     }

@@ -13,7 +13,7 @@ use crate::kcp::Secret;
 use crate::model::kcp::Address;
 use crate::model::kcp::kubeconfig::Kubeconfig;
 use crate::model::provider::{DesiredManagedProvider, SecretPlace};
-use crate::object::Kind;
+use crate::object::{Key, Kind};
 use crate::runtime::Blocked;
 use crate::runtime::chain::{Done, Needed, Outcome};
 use crate::runtime::cluster::{CachePolicy, Cluster, Failure, connect};
@@ -87,6 +87,13 @@ pub(super) async fn tear_down(
         places.extend(DesiredManagedProvider::read(env.live).map(|it| it.secret));
     }
     for place in places {
+        // Flux too gives up on a cluster whose kubeconfig is gone, as when a namespace is deleted.
+        if let Some(name) = &place.cluster
+            && env.kcp.find_secret(Key::new(env.live.key.namespace(), name)).await?.is_none()
+        {
+            tracing::warn!(secret = %place.secret, "the copy stays, since Secret {name} is gone");
+            continue;
+        }
         secret::remove(env, &clusters.of(env, &place).await?, &place).await?;
     }
     Ok(())

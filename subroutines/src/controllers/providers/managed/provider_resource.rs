@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::base::text::some_of;
 use crate::controllers::providers::env::ProviderEnv;
+use crate::controllers::providers::status;
 use crate::kcp::Admin;
 use crate::model::kcp::Address;
 use crate::model::provider::DesiredManagedProvider;
@@ -82,13 +83,17 @@ pub(super) async fn tear_down(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
     Ok(())
 }
 
-/// Without its workspace or its kind, a Provider is gone.
+/// A kcp that is starting serves no Providers. So where there was one, its kind is waited for.
 async fn find_own(
     env: &ProviderEnv<'_>,
     admin: &Admin<'_>,
     address: &Address,
 ) -> Result<Option<Arc<Live>>, Blocked> {
-    if admin.phase(&address.workspace).await?.is_none() || !admin.serves(address).await? {
+    let had_one = env.recorded().providers.contains(address)
+        || status::secret_in(&status::stored(env.live)).is_some();
+    if admin.phase(&address.workspace).await?.is_none()
+        || !(had_one || admin.serves(address).await?)
+    {
         return Ok(None);
     }
     // Two ManagedProviders of the Go operator's can have shared one, so its Secret must agree.
