@@ -3,7 +3,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 
-use crate::{ManagedProvider, PlatformMesh};
+use crate::{ManagedProvider, Module, PlatformMesh};
 
 /// The PlatformMesh CRD. It accepts whatever the Go operator's does.
 pub fn crd() -> CustomResourceDefinition {
@@ -16,7 +16,8 @@ pub fn crd() -> CustomResourceDefinition {
 
 /// Every CRD that the chart installs, the PlatformMesh's first.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![crd(), edit_schemas(ManagedProvider::crd(), forbid_nulls)]
+    let others = [ManagedProvider::crd(), Module::crd()].map(|it| edit_schemas(it, forbid_nulls));
+    [crd()].into_iter().chain(others).collect()
 }
 
 fn edit_schemas(

@@ -3,6 +3,7 @@
 mod condition;
 mod crd;
 mod kcp;
+mod module;
 mod pin;
 mod provider;
 mod rollout;
@@ -13,6 +14,10 @@ mod wait;
 pub use condition::{ConditionType, Reason};
 pub use crd::{crd, crds};
 pub use kcp::{DefaultApiBinding, ExtraWorkspace, Kcp, ProviderConnection, WorkspaceTypeRef};
+pub use module::{
+    LocalName, Module, ModuleApproval, ModuleInputRef, ModuleSourceKind, ModuleSourceRef,
+    ModuleSpec, ModuleStatus, StateMark,
+};
 pub use pin::{Pin, PinStatus};
 pub use provider::{
     FluxChart, KubeconfigSecret, ManagedProvider, ManagedProviderSpec, ManagedProviderStatus,
@@ -29,10 +34,10 @@ pub use status::{
 };
 pub use wait::{Wait, WaitTarget};
 
-/// On a PlatformMesh: approves the plan with this id, like `spec.approval.approvePlan`.
+/// On a PlatformMesh or a Module: approves the plan with this id, like `spec.approval.approvePlan`.
 pub const APPROVE_PLAN_ANNOTATION: &str = "core.platform-mesh.io/approve-plan";
 
-/// On a PlatformMesh: `<plan id>@<uid> <user>`, who has approved that plan for the object with that UID.
+/// On a PlatformMesh or a Module: `<plan id>@<uid> <user>`, who has approved that plan for the object with that UID.
 pub const APPROVED_BY_ANNOTATION: &str = "core.platform-mesh.io/approved-by";
 
 /// On a PlatformMesh: each new value asks for failed releases to be tried again. It is any word, such
@@ -70,3 +75,13 @@ pub const PROVIDER_OWNER_ANNOTATION: &str = "providers.platform-mesh.io/owner";
 
 /// With the value `true` on a Provider or a ManagedProvider: its token lasts 7 days, and is renewed.
 pub const EXPIRING_TOKEN_ANNOTATION: &str = "providers.platform-mesh.io/expiring-token";
+
+/// On a Module: accepts the state that `status.stateToAdopt` stands for.
+pub const ADOPT_STATE_ANNOTATION: &str = "core.platform-mesh.io/adopt-state";
+
+/// On a Module: the snapshot to bring back. Any word may follow after a space, so that the same
+/// snapshot can be restored again.
+pub const RESTORE_STATE_ANNOTATION: &str = "core.platform-mesh.io/restore-state";
+
+/// On a Module's Jobs and Secrets: its name.
+pub const MODULE_LABEL: &str = "core.platform-mesh.io/module";

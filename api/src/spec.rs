@@ -262,11 +262,11 @@ pub enum ApprovalMode {
     Manual,
 }
 
-/// What deleting the PlatformMesh does.
+/// What deleting the PlatformMesh or the Module does.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
 pub enum DeletionPolicy {
-    /// The platform keeps running.
+    /// What it has made stays.
     Orphan,
-    /// The platform is uninstalled, dependants first.
+    /// What it has made is uninstalled or destroyed, dependants first.
     Delete,
 }

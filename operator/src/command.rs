@@ -8,6 +8,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::model::profile::json_schema;
+use platform_mesh_subroutines::object::Key;
 
 use crate::flags::{OperatorFlags, subcommand_first};
 use crate::{cli, process};
@@ -29,6 +30,9 @@ enum Command {
     Cli(Box<cli::CliCommand>),
     /// Run the controller
     Operator(Box<OperatorFlags>),
+    /// Do one run of a Module. The operator's Jobs have this command
+    #[command(hide = true)]
+    RunModule { namespace: String, job: String },
     /// Print the CRDs
     Crds,
     /// Print the JSON Schema of the profile, for editors
@@ -71,6 +75,7 @@ fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command, clap:
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Operator(flags) => process::run(&flags)?,
+        Command::RunModule { namespace, job } => process::run_module(&Key::new(&namespace, &job))?,
         Command::Cli(command) => return command.run().map(ExitCode::from),
         Command::Crds => {
             let crds = platform_mesh_api::crds().into_iter().map(serde_json::to_value);

@@ -21,6 +21,8 @@ mod kcp;
 
 pub mod controllers;
 
+pub mod runner;
+
 mod released;
 
 #[doc(hidden)]

@@ -195,3 +195,15 @@ impl KcpSettings {
         format!("https://{name}-front-proxy.{namespace}:{port}")
     }
 }
+
+/// The flags of the Module controller.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ModuleSettings {
+    /// Whether Modules are reconciled.
+    pub enabled: bool,
+    /// The image of their Jobs, which has this program and `tofu`.
+    pub runner_image: String,
+    /// The requests and limits of those Jobs.
+    pub runner_resources: k8s_openapi::api::core::v1::ResourceRequirements,
+}

@@ -1,6 +1,7 @@
 //! The flags of `operator`. They are the Go operator's, so that its arguments keep working.
 
 mod ignored;
+mod modules;
 mod process;
 mod providers;
 mod subroutines;
@@ -14,6 +15,7 @@ use clap::Args;
 use platform_mesh_subroutines::settings::Settings;
 
 use ignored::IgnoredFlags;
+use modules::ModuleFlags;
 pub(crate) use process::{BindAddress, LogFlags, ProcessFlags, ServerFlags, TracingFlags};
 use providers::ProviderFlags;
 pub(crate) use subroutines::RenderFlags;
@@ -37,6 +39,8 @@ pub(crate) struct OperatorFlags {
     pub subroutines: SubroutineFlags,
     #[command(flatten, next_help_heading = "Providers")]
     pub providers: ProviderFlags,
+    #[command(flatten, next_help_heading = "Modules")]
+    pub modules: ModuleFlags,
     #[command(flatten)]
     ignored: IgnoredFlags,
 }

@@ -3,6 +3,7 @@
 mod clusters;
 mod election;
 mod endpoints;
+mod runner;
 mod server;
 mod signals;
 mod telemetry;
@@ -22,6 +23,7 @@ use clusters::Clusters;
 use election::Election;
 use platform_mesh_subroutines::controllers;
 use platform_mesh_subroutines::runtime::{Gauges, Workers};
+pub(crate) use runner::run_module;
 use signals::Signals;
 use telemetry::Telemetry;
 
@@ -48,7 +50,7 @@ pub(crate) fn run(flags: &OperatorFlags) -> Result<()> {
 }
 
 async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
-    let mut signals = Signals::listen()?;
+    let (mut signals, modules) = (Signals::listen()?, flags.modules.settings()?);
     let (shutdown, gauges) = (CancellationToken::new(), Gauges::default());
     let (Clusters { runtime, infra, own }, mut election, fence) =
         start(flags, threads, &gauges).instrument(info_span!("start")).await?;
@@ -62,7 +64,8 @@ async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
             controllers::Context::with_clients(runtime, infra, flags.settings(), fence.clone())
                 .with_verified_approvers(flags.subroutines.approval_policy_installed)
                 .with_user_claim(flags.subroutines.user_claim.clone())
-                .with_providers(flags.providers.settings());
+                .with_providers(flags.providers.settings())
+                .with_modules(modules);
         if let Some(own) = own {
             context = context.running_on(own);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use super::{Context, platform_mesh, providers, resource};
+use super::{Context, module, platform_mesh, providers, resource};
 use crate::runtime::Workers;
 
 /// Runs every controller. Returns after the shutdown, when running passes have finished.
@@ -15,6 +15,9 @@ pub async fn run(context: Arc<Context>, workers: Workers) {
     controllers.spawn(providers::run(context.clone(), workers.separate()));
     if context.providers.managed {
         controllers.spawn(providers::run_managed(context.clone(), workers.separate()));
+    }
+    if context.modules.enabled {
+        controllers.spawn(module::run(context.clone(), workers.separate()));
     }
     controllers.join_all().await;
 }

@@ -9,7 +9,7 @@ use crate::kcp::{KcpConnection, KcpMemory, KcpPass, Session};
 use crate::object::{Key, Kind, Live};
 use crate::runtime::apply::Applier;
 use crate::runtime::cluster::{Cluster, Fence, Signal};
-use crate::settings::{ProviderSettings, Settings, USER_CLAIM};
+use crate::settings::{ModuleSettings, ProviderSettings, Settings, USER_CLAIM};
 
 /// What all controllers share.
 pub struct Context {
@@ -26,6 +26,7 @@ pub struct Context {
     /// The template variable `userClaim`.
     pub(super) user_claim: String,
     pub(super) providers: ProviderSettings,
+    pub(super) modules: ModuleSettings,
     kcp: KcpConnection,
     pub(super) fence: Fence,
     pub(super) release_indexes: ReleaseIndexes,
@@ -76,6 +77,11 @@ impl Context {
         Self { providers, ..self }
     }
 
+    /// Sets the flags of the Module controller.
+    pub fn with_modules(self, modules: ModuleSettings) -> Self {
+        Self { modules, ..self }
+    }
+
     /// Pass the same cluster twice if there is only one.
     pub fn new(
         runtime: Arc<Cluster>,
@@ -93,6 +99,7 @@ impl Context {
             are_approvers_verified: false,
             user_claim: USER_CLAIM.into(),
             providers: ProviderSettings::default(),
+            modules: ModuleSettings::default(),
             kcp: KcpConnection::default(),
             fence,
             release_indexes,

@@ -6,6 +6,7 @@ mod release_indexes;
 
 mod context;
 
+pub(crate) mod module;
 pub(crate) mod platform_mesh;
 pub(crate) mod providers;
 pub(crate) mod resource;

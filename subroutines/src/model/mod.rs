@@ -28,6 +28,7 @@ pub(crate) mod controls;
 pub(crate) mod kcp;
 pub(crate) mod wait;
 
+pub mod module;
 pub(crate) mod provider;
 
 pub mod profile;

@@ -43,6 +43,7 @@ pub(crate) use kinds;
 kinds! {
     in BUILT_IN:
     PLATFORM_MESH = "core.platform-mesh.io/v1alpha1" "PlatformMesh" "platformmeshes" true;
+    MODULE = "core.platform-mesh.io/v1alpha1" "Module" "modules" true;
     MANAGED_PROVIDER = "providers.platform-mesh.io/v1alpha1" "ManagedProvider" "managedproviders" true;
     PROVIDER = "providers.platform-mesh.io/v1alpha1" "Provider" "providers" false;
     OCM_REPOSITORY = "delivery.ocm.software/v1alpha1" "Repository" "repositories" true;
@@ -58,6 +59,8 @@ kinds! {
     EVENT = "v1" "Event" "events" true;
     CRD = "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" false;
     POD = "v1" "Pod" "pods" true;
+    JOB = "batch/v1" "Job" "jobs" true;
+    LEASE = "coordination.k8s.io/v1" "Lease" "leases" true;
     NAMESPACE = "v1" "Namespace" "namespaces" false;
     SERVICE_ACCOUNT = "v1" "ServiceAccount" "serviceaccounts" true;
     TOKEN_REQUEST = "authentication.k8s.io/v1" "TokenRequest" "tokenrequests" true;

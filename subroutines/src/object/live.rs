@@ -130,6 +130,29 @@ impl Live {
         Ok(Self { key, ..Self::parse(self.json.clone())? })
     }
 
+    /// A copy with only what a watch of metadata has, less the field managers and annotations.
+    pub(crate) fn only_metadata(&self) -> Self {
+        let Self { key, uid, generation, deleting, version, created, labels, .. } = self;
+        Self {
+            key: key.clone(),
+            uid: uid.clone(),
+            generation: *generation,
+            deleting: *deleting,
+            created: created.clone(),
+            secret_type: None,
+            finalizers: self.finalizers.clone(),
+            version: *version,
+            managers: Vec::new(),
+            labels: labels.clone(),
+            annotations: Vec::new(),
+            has_annotations: self.has_annotations,
+            json: Box::default(),
+            satisfies: Mutex::new(None),
+            readiness: OnceLock::new(),
+            memos: Mutex::default(),
+        }
+    }
+
     /// The object as a `T`. The error gives a position and no content.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, String> {
         serde_json::from_str(self.json.get()).map_err(|error| {
@@ -177,7 +200,7 @@ impl Live {
     }
 
     pub(crate) fn has_same_text(&self, other: &Self) -> bool {
-        self.json.get() == other.json.get()
+        (self.version, &self.uid, self.json.get()) == (other.version, &other.uid, other.json.get())
     }
 
     pub(crate) fn finalizers(&self) -> &[String] {
@@ -203,12 +226,15 @@ impl Live {
 
     /// The `T` that `make` works out from this version, which is done only once.
     pub(crate) fn memo<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
-        let known = self.memos.lock().iter().find_map(|memo| memo.clone().downcast().ok());
-        known.unwrap_or_else(|| {
+        self.known_memo().unwrap_or_else(|| {
             let made = Arc::new(make());
             self.memos.lock().push(made.clone());
             made
         })
+    }
+
+    pub(crate) fn known_memo<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.memos.lock().iter().find_map(|memo| memo.clone().downcast().ok())
     }
 
     /// The conventional parts of its status, which is empty until its controller writes one.

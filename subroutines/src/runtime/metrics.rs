@@ -45,6 +45,11 @@ pub(super) fn count_skipped_writes(kind: Kind, count: u64) {
     counter!("platform_mesh_operator_writes_skipped_total", "kind" => kind.name()).increment(count);
 }
 
+/// `result` is a word of a fixed set.
+pub(crate) fn count_module_runs(result: &'static str, count: u64) {
+    counter!("platform_mesh_operator_module_runs_total", "result" => result).increment(count);
+}
+
 /// Counts one pass. A wait is a success.
 pub(crate) fn count_reconcile(controller: &'static str, failed: bool, took: Duration) {
     add_reconciles(controller, failed, 1);

@@ -23,13 +23,23 @@ impl Approver {
     /// The value of the annotation by which `name` signs for a plan of `mesh`. With the UID in it, it
     /// counts for no copy of the PlatformMesh, which anyone may have made.
     pub fn annotation(mesh: &PlatformMesh, plan: &str, name: &str) -> String {
-        format!("{plan}@{} {name}", mesh.metadata.uid.as_deref().unwrap_or_default())
+        Self::signature(mesh.metadata.uid.as_deref().unwrap_or_default(), plan, name)
+    }
+
+    /// The same for any object with this UID.
+    pub fn signature(uid: &str, plan: &str, name: &str) -> String {
+        format!("{plan}@{uid} {name}")
     }
 
     /// Whom the annotation of `mesh` names for this plan.
     pub(crate) fn of(mesh: &PlatformMesh, plan: &str, verified: bool) -> Option<Self> {
         let value = mesh.metadata.annotations.as_ref()?.get(APPROVED_BY_ANNOTATION)?;
-        let name = value.strip_prefix(&Self::annotation(mesh, plan, ""))?;
+        Self::named_in(value, mesh.metadata.uid.as_deref().unwrap_or_default(), plan, verified)
+    }
+
+    /// The same, from the annotation's value and the UID of its object.
+    pub(crate) fn named_in(value: &str, uid: &str, plan: &str, verified: bool) -> Option<Self> {
+        let name = value.strip_prefix(&Self::signature(uid, plan, ""))?;
         Some(Self { name: clipped(name.to_owned(), MAX_NAME), verified })
     }
 }

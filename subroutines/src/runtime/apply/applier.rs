@@ -93,6 +93,12 @@ impl Applier {
         }
     }
 
+    /// For a controller that is asked to write for ever, which must not look like a loop.
+    pub fn counting_as(mut self, verb: &'static str) -> Self {
+        self.writer.verb = Some(verb);
+        self
+    }
+
     pub fn manager(&self) -> &str {
         &self.writer.manager
     }

@@ -5,9 +5,9 @@ mod applier;
 mod breaker;
 mod delta;
 mod events;
-
 mod removal;
 mod request;
+mod secret;
 mod status;
 mod token;
 mod writer;

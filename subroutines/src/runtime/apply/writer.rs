@@ -19,6 +19,8 @@ type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 pub(super) struct Writer {
     pub manager: String,
+    /// Takes the place of `create`, `update` and `delete` in the metrics.
+    pub verb: Option<&'static str>,
     fence: Fence,
     /// Writes in a row that got no answer, in this pass.
     unanswered: AtomicUsize,
@@ -27,7 +29,13 @@ pub(super) struct Writer {
 
 impl Writer {
     pub fn new(manager: String, fence: Fence) -> Self {
-        Self { manager, fence, unanswered: AtomicUsize::new(0), pass_began: Instant::now() }
+        Self {
+            manager,
+            verb: None,
+            fence,
+            unanswered: AtomicUsize::new(0),
+            pass_began: Instant::now(),
+        }
     }
 
     pub fn begin_pass(&mut self) {
@@ -55,7 +63,7 @@ impl Writer {
         if verb != "status" && self.unanswered.load(Relaxed) >= WRITE_CONCURRENCY {
             return Err(Failure::new(Fault::NoAnswer, "the API server does not answer"));
         }
-        metrics::count_writes(kind, verb, 1);
+        metrics::count_writes(kind, self.verb.filter(|_| verb != "status").unwrap_or(verb), 1);
         let answer = cluster.send(request).await;
         match &answer {
             Err(Failure { fault: Fault::NoAnswer, .. }) => {
@@ -176,7 +184,10 @@ impl Writer {
         live: &Live,
     ) -> Result<bool, Failure> {
         let preconditions = Preconditions { uid: Some(live.uid.clone()), resource_version: None };
-        let parameters = DeleteParams::default().preconditions(preconditions);
+        // Unlike other kinds, a Job leaves its Pods running by default.
+        let parameters =
+            if kind == Kind::JOB { DeleteParams::background() } else { DeleteParams::default() };
+        let parameters = parameters.preconditions(preconditions);
         let request = Cluster::requests(&ObjectRef { kind, key: live.key.clone() })
             .delete(live.key.name(), &parameters);
         let held = match self.send(cluster, kind, "delete", request).await {

@@ -68,14 +68,16 @@ impl Cache {
         if !self.scope.admits(live) {
             return false;
         }
+        let keep = self.scope.filter != Filter::Metadata || self.is_worth_keeping(live);
+        let live = &self.to_keep(live);
         // A list that is coming in may be from before the request.
-        self.add_to_relist(live, true);
-        self.put(live, true)
+        self.add_to_relist(live, keep);
+        self.put(live, keep)
     }
 
     /// Takes in a watch event. Returns whether that changed anything.
     pub fn changed(&mut self, live: &Arc<Live>) -> bool {
-        self.put(live, self.is_worth_keeping(live))
+        self.put(&self.to_keep(live), self.is_worth_keeping(live))
     }
 
     pub fn deleted(&mut self, live: &Live) {
@@ -99,6 +101,7 @@ impl Cache {
     }
 
     pub fn listed(&mut self, live: &Arc<Live>) {
+        let live = &self.to_keep(live);
         // The old copy remembers what was worked out about it. An equal version is not enough:
         // after a CRD is upgraded, the same version has other fields.
         let old = self.current.objects.get(&live.key).filter(|old| old.has_same_text(live));
@@ -139,10 +142,20 @@ impl Cache {
     }
 
     fn is_worth_keeping(&self, live: &Live) -> bool {
-        self.scope.filter != Filter::All
-            || (self.policy.keeps)(self.scope.kind, live)
-            || self.current.objects.contains_key(&live.key)
-            || self.asked.contains(&live.key)
+        let is_wanted = match self.scope.filter {
+            Filter::All => (self.policy.keeps)(self.scope.kind, live),
+            Filter::Metadata => false,
+            _ => true,
+        };
+        is_wanted || self.current.objects.contains_key(&live.key) || self.asked.contains(&live.key)
+    }
+
+    fn to_keep(&self, live: &Arc<Live>) -> Arc<Live> {
+        if self.scope.filter == Filter::Metadata {
+            live.only_metadata().into()
+        } else {
+            live.clone()
+        }
     }
 
     fn is_deleted(&self, live: &Live) -> bool {

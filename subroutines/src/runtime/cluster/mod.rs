@@ -20,6 +20,7 @@ pub use failure::Failure;
 pub(crate) use failure::Fault;
 pub use fence::Fence;
 pub use reader::Reader;
+pub(crate) use reader::Summarised;
 pub(crate) use retry::Retry;
 pub(crate) use scope::CachePolicy;
 pub use scope::Scope;

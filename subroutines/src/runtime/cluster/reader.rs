@@ -1,6 +1,7 @@
 //! Reading through watches. Whatever a pass reads starts the next pass when it changes, so no
 //! list of watched kinds has to be kept in step with the subroutines.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -18,6 +19,12 @@ pub struct Reader {
     signal: Arc<Signal>,
     /// By the cluster's address and the scope.
     subscriptions: Mutex<HashMap<(usize, Scope), Subscription>>,
+}
+
+/// See [`Reader::summary`].
+pub(crate) struct Summarised<T> {
+    pub metadata: Arc<Live>,
+    pub content: Arc<T>,
 }
 
 struct Subscription {
@@ -56,6 +63,38 @@ impl Reader {
             Cached::Absent => Ok(None),
             Cached::NotKept => cluster.fetch(target).await,
         }
+    }
+
+    /// What `make` works out from an object, which is fetched only when it has changed. One watch of
+    /// metadata serves a whole namespace, and no content is kept. So this is for objects that are many
+    /// or large, and that seldom change.
+    pub(crate) async fn summary<T: Any + Send + Sync>(
+        &self,
+        cluster: &Arc<Cluster>,
+        target: &ObjectRef,
+        make: impl FnOnce(&Live) -> T,
+    ) -> Result<Option<Summarised<T>>, Failure> {
+        let scope = Scope::metadata(target.kind, target.key.namespace());
+        let store = self.subscribe(cluster, scope, |read| {
+            read.keys.insert(target.key.clone());
+        })?;
+        store.check().await?;
+        let cached = || store.cache.lock().get(&target.key);
+        match cached() {
+            Cached::Absent => return Ok(None),
+            Cached::Present(metadata) => {
+                if let Some(content) = metadata.known_memo() {
+                    return Ok(Some(Summarised { metadata, content }));
+                }
+            }
+            Cached::NotKept => {}
+        }
+        let Some(live) = cluster.fetch(target).await? else { return Ok(None) };
+        let metadata = match cached() {
+            Cached::Present(metadata) if metadata.version == live.version => metadata,
+            _ => live.only_metadata().into(),
+        };
+        Ok(Some(Summarised { content: metadata.memo(|| make(&live)), metadata }))
     }
 
     /// The objects of a scope, or those of them in one namespace, by key.

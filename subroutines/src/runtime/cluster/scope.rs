@@ -15,6 +15,8 @@ pub struct Scope {
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
 pub(super) enum Filter {
     All,
+    /// All objects, but only their metadata, and only those are kept that someone asks for.
+    Metadata,
     Name(String),
     SecretType(&'static str),
     Labels(String),
@@ -56,6 +58,10 @@ impl Scope {
         Self { kind: Kind::SECRET, namespace, filter }
     }
 
+    pub(super) fn metadata(kind: Kind, namespace: &str) -> Self {
+        Self { kind, namespace: Some(namespace.into()), filter: Filter::Metadata }
+    }
+
     /// `selector` must be made of valid label keys and values.
     pub(crate) fn labelled(kind: Kind, namespace: Option<&str>, selector: String) -> Self {
         Self { kind, namespace: namespace.map(Into::into), filter: Filter::Labels(selector) }
@@ -76,7 +82,7 @@ impl Scope {
         let key = &live.key;
         self.namespace.as_ref().is_none_or(|namespace| namespace == key.namespace())
             && match &self.filter {
-                Filter::All => true,
+                Filter::All | Filter::Metadata => true,
                 Filter::Name(name) => name == key.name(),
                 Filter::SecretType(type_) => live.secret_type.as_deref() == Some(type_),
                 Filter::Labels(_) => false,
@@ -85,7 +91,7 @@ impl Scope {
 
     pub(super) fn select(&self, config: watcher::Config) -> watcher::Config {
         match &self.filter {
-            Filter::All => config,
+            Filter::All | Filter::Metadata => config,
             Filter::Name(name) => {
                 let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
                 config.fields(&format!("metadata.name={name}"))

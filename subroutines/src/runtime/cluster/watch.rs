@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event};
@@ -14,6 +14,7 @@ use kube::{Api, Client, Resource};
 use serde::{Deserialize, Deserializer, de};
 use tokio::sync::{Notify, watch};
 
+use super::scope::Filter;
 use super::store::Store;
 use super::stores::Stores;
 use super::{CachePolicy, Failure, Fault, Retry, Scope};
@@ -45,8 +46,12 @@ impl Watch {
         loop {
             let client = clients.borrow_and_update().clone();
             let mut listed_at = None;
+            let following = match self.scope.filter {
+                Filter::Metadata => self.follow::<true>(client, &mut listed_at).boxed(),
+                _ => self.follow::<false>(client, &mut listed_at).boxed(),
+            };
             let failure = tokio::select! {
-                failure = self.follow(client, &mut listed_at) => failure,
+                failure = following => failure,
                 Ok(()) = clients.changed() => continue,
                 () = restart.notified() => continue,
             };
@@ -78,16 +83,20 @@ impl Watch {
         }
     }
 
-    fn keyed(&self, Watched { live, .. }: Watched) -> Arc<Live> {
+    fn keyed<const METADATA: bool>(&self, Watched { live, .. }: Watched<METADATA>) -> Arc<Live> {
         let keyed = self.policy.cluster_annotation.and_then(|it| live.keyed_by(it).ok());
         keyed.map_or(live, Arc::new)
     }
 
     /// Lists, then follows changes until something goes wrong. Starting again with a list after any
     /// fault is what tells the store that it is whole again.
-    async fn follow(&self, client: Client, listed_at: &mut Option<Instant>) -> Failure {
+    async fn follow<const METADATA: bool>(
+        &self,
+        client: Client,
+        listed_at: &mut Option<Instant>,
+    ) -> Failure {
         let resource = self.scope.kind.api_resource();
-        let api: Api<Watched> = match &self.scope.namespace {
+        let api: Api<Watched<METADATA>> = match &self.scope.namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         };
@@ -132,13 +141,13 @@ impl Watch {
 
 /// A [`Live`] in the form that kube's watcher needs.
 #[derive(Clone)]
-struct Watched {
+struct Watched<const METADATA: bool> {
     /// Only the resourceVersion.
     meta: ObjectMeta,
     live: Arc<Live>,
 }
 
-impl<'de> Deserialize<'de> for Watched {
+impl<'de, const METADATA: bool> Deserialize<'de> for Watched<METADATA> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let live =
             Live::parse(Deserialize::deserialize(deserializer)?).map_err(de::Error::custom)?;
@@ -148,13 +157,13 @@ impl<'de> Deserialize<'de> for Watched {
     }
 }
 
-impl fmt::Debug for Watched {
+impl<const METADATA: bool> fmt::Debug for Watched<METADATA> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.live.key.fmt(f)
     }
 }
 
-impl Resource for Watched {
+impl<const METADATA: bool> Resource for Watched<METADATA> {
     type DynamicType = ApiResource;
     type Scope = DynamicResourceScope;
 
@@ -172,6 +181,10 @@ impl Resource for Watched {
 
     fn plural(resource: &ApiResource) -> Cow<'_, str> {
         resource.plural.as_str().into()
+    }
+
+    fn metadata_api() -> bool {
+        METADATA
     }
 
     fn meta(&self) -> &ObjectMeta {

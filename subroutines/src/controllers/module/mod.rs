@@ -1,0 +1,13 @@
+//! The Module controller. It starts Jobs and reads their reports, and never runs a module's code.
+
+mod chain;
+mod env;
+mod outputs;
+mod plan;
+mod reconciler;
+mod runs;
+mod source;
+mod state;
+mod status;
+
+pub(crate) use reconciler::run;

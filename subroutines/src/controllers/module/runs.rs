@@ -1,0 +1,186 @@
+//! Starting a run, and taking in its report. No pass waits for one.
+//!
+//! The request is written first, then the record, then the Job. A runner begins by adding its report
+//! to the request's Secret, which only one can do. So whenever the operator crashes, and however
+//! many Pods come, a run happens once at most.
+
+use kube::api::ListParams;
+use platform_mesh_api::{APPROVED_BY_ANNOTATION, Reason};
+
+use super::env::{ModuleEnv, StoredRecord};
+use super::state::lock_released;
+use crate::model::content::Approver;
+use crate::model::module::{
+    DesiredModule, Hold, JobProgress, REPORT_KEY, RunInput, RunReport, RunResult, job, json_in,
+    pods_of,
+};
+use crate::object::{Kind, Live};
+use crate::runtime::apply::Event;
+use crate::runtime::cluster::Scope;
+use crate::runtime::{Blocked, metrics};
+
+pub(super) const RESULTS: [&str; 6] =
+    ["applied", "up_to_date", "planned", "failed", "refused", "killed"];
+
+/// A run that has not ended.
+pub(super) struct ActiveRun {
+    pub job: String,
+    /// The id of the plan that it applies.
+    pub applying: Option<String>,
+    /// What keeps its Pod from starting.
+    pub obstacle: Option<String>,
+}
+
+pub(super) async fn start(
+    env: &ModuleEnv<'_>,
+    desired: &DesiredModule,
+    input: &RunInput,
+    stored: &mut StoredRecord,
+) -> Result<ActiveRun, Blocked> {
+    let account = env.objects.named(Kind::SERVICE_ACCOUNT, &desired.service_account);
+    if env.applier.reader.get(env.cluster, &account).await?.is_none() {
+        return Err(Blocked::waiting(format!("{account} does not exist")));
+    }
+    let approver = |plan: &str| {
+        let signature = env.live.annotation(APPROVED_BY_ANNOTATION)?;
+        Approver::named_in(signature, &env.live.uid, plan, env.context.are_approvers_verified)
+    };
+    let mut record = stored.get().clone();
+    let (job, request) = record.start(desired, input, approver, env.now);
+    let target = env.objects.named(Kind::SECRET, &job);
+    // A crash can have left one.
+    let present = env.summary(&target, |_| ()).await?.map(|it| it.metadata);
+    let secret = request.secret(&desired.key, target);
+    env.applier.put_secret(env.cluster, &secret, present.as_deref()).await?;
+    stored.replace(env, record).await?;
+    create_job(env, desired, &job).await?;
+    // The next pass begins to watch the Job.
+    env.applier.reader.signal().trigger_debounced();
+    Ok(ActiveRun { job, applying: None, obstacle: None })
+}
+
+async fn create_job(
+    env: &ModuleEnv<'_>,
+    desired: &DesiredModule,
+    name: &str,
+) -> Result<(), Blocked> {
+    let job = job(desired, name, &env.context.modules);
+    env.applier.create(env.cluster, &job, job.target(), job.digest()).await?;
+    tracing::info!(job = name, "started a run");
+    Ok(())
+}
+
+/// Puts a run that has ended on record. `wanted` is what a run may still begin with.
+pub(super) async fn follow(
+    env: &ModuleEnv<'_>,
+    wanted: Option<(&DesiredModule, &RunInput)>,
+    stored: &mut StoredRecord,
+) -> Result<Option<ActiveRun>, Blocked> {
+    let Some(run) = stored.get().active.clone() else {
+        return tidy(env, stored).await.map(|()| None);
+    };
+    let [target, job_target] = [Kind::SECRET, Kind::JOB].map(|it| env.objects.named(it, &run.job));
+    let read = |secret: &Live| json_in::<RunReport>(secret, REPORT_KEY);
+    let secret = env.summary(&target, read).await?;
+    let report = secret.as_ref().map_or(Ok(None), |it| Result::clone(&it.content));
+    let report = report.map_err(|why| Blocked::new(Reason::Error, why))?;
+    if let Some(report) = report.as_ref().filter(|it| it.result.is_some()) {
+        return finish(env, stored, report, None).await.map(|()| None);
+    }
+
+    let reader = &env.applier.reader;
+    let job = reader.get(env.cluster, &job_target).await?;
+    let pods = Scope::labelled(Kind::POD, Some(target.key.namespace()), pods_of(&run.job));
+    let progress = JobProgress::of(job.as_deref(), &reader.list(env.cluster, pods, None).await?);
+    let applying = report.as_ref().and_then(|it| Some(it.applied.as_ref()?.id.clone()));
+    let active = |obstacle| Ok(Some(ActiveRun { job: run.job.clone(), applying, obstacle }));
+
+    if let (Some(secret), None) = (&secret, &report) {
+        let still_wanted = wanted.filter(|(desired, input)| {
+            !desired.is_suspended && input.digest == run.input && run.has_approvals_of(desired)
+        });
+        match still_wanted {
+            // A Pod that cannot start must not hold up the edit that corrects it.
+            None => {
+                let report = RunReport::ending_with(RunResult::Superseded);
+                let superseded = report.secret(&env.live.key, target);
+                env.applier.put_secret(env.cluster, &superseded, Some(&secret.metadata)).await?;
+                if let Some(job) = job {
+                    env.applier.delete_quietly(env.cluster, Kind::JOB, &job).await?;
+                }
+                return finish(env, stored, &report, None).await.map(|()| None);
+            }
+            Some((desired, _)) if job.is_none() => {
+                return create_job(env, desired, &run.job).await.and(active(None));
+            }
+            Some(_) => {}
+        }
+    }
+    if let JobProgress::Running(obstacle) = progress {
+        return active(obstacle);
+    }
+
+    // Its lock is about to be released, so no watch that may lag is trusted with this.
+    let selector = ListParams::default().labels(&pods_of(&run.job));
+    let pods =
+        env.cluster.list_uncached(Kind::POD, Some(target.key.namespace()), &selector).await?;
+    let JobProgress::Ended(cause) = JobProgress::of(job.as_deref(), &pods.unwrap_or_default())
+    else {
+        return active(None);
+    };
+    let (report, result) = match env.cluster.fetch(&target).await?.map(|it| read(&it)) {
+        Some(Ok(None)) => (None, RunResult::Failed(format!("the run could not begin: {cause}"))),
+        found => {
+            let report = found.and_then(|it| it.ok()?);
+            (report, RunResult::Killed(format!("the run was killed: {cause}")))
+        }
+    };
+    finish(env, stored, &report.unwrap_or_default(), Some(result)).await.map(|()| None)
+}
+
+/// `otherwise` is the result of a run that has reported none.
+async fn finish(
+    env: &ModuleEnv<'_>,
+    stored: &mut StoredRecord,
+    report: &RunReport,
+    otherwise: Option<RunResult>,
+) -> Result<(), Blocked> {
+    let Some(result) = report.result.clone().or(otherwise) else { return Ok(()) };
+    stored.change(env, |record| record.finish(report, result.clone(), env.now)).await?;
+    if let Some(job) = &report.unlocked {
+        env.tell(lock_released(job)).await;
+    }
+    match report.hold {
+        Some(it @ Hold::Restored) => env.tell(Event::normal("StateRestored", it.cause())).await,
+        Some(it @ Hold::Adopted) => env.tell(Event::normal("StateAdopted", it.cause())).await,
+        _ => {}
+    }
+    let [applied, up_to_date, planned, failed, refused, killed] = RESULTS;
+    let label = match (&result, &report.applied) {
+        (RunResult::UpToDate | RunResult::Planned(_), Some(plan)) => {
+            let message = format!("applied {}: {}", plan.id, super::plan::counts(plan));
+            env.tell(Event::normal("Applied", message)).await;
+            applied
+        }
+        (RunResult::UpToDate, _) => up_to_date,
+        (RunResult::Planned(_), _) => planned,
+        (RunResult::Failed(_), _) => failed,
+        (RunResult::Killed(_), _) => killed,
+        (RunResult::Superseded, _) => return tidy(env, stored).await,
+        _ => refused,
+    };
+    metrics::count_module_runs(label, 1);
+    tidy(env, stored).await
+}
+
+/// Deletes the latest run's Secret, and the snapshots past the limit.
+async fn tidy(env: &ModuleEnv<'_>, stored: &mut StoredRecord) -> Result<(), Blocked> {
+    let surplus = stored.get().surplus_snapshots().to_vec();
+    for name in stored.get().last_job.iter().chain(&surplus) {
+        env.delete_secret(name).await?;
+    }
+    if !surplus.is_empty() {
+        stored.change(env, |record| record.snapshots.retain(|it| !surplus.contains(it))).await?;
+    }
+    Ok(())
+}

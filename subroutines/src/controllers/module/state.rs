@@ -1,0 +1,120 @@
+//! `StateSubroutine`: makes sure that the state is the one on record, and that its lock is free.
+//!
+//! The operator can see only the default backend. Each run checks again, whatever the backend.
+
+use k8s_openapi::api::coordination::v1::Lease;
+use platform_mesh_api::{Reason, StateMark};
+use serde_json::json;
+
+use super::env::{ModuleEnv, StoredRecord};
+use crate::model::module::{
+    DesiredModule, LOCK_INFO, LockInfo, ModuleRecord, RunInput, RunResult, STATE_KEY,
+    StateMismatch, check_state, data_of, gunzip, is_ahead, mark_of,
+};
+use crate::object::{ControllerRequest, Kind, Live, test_operation};
+use crate::runtime::Blocked;
+use crate::runtime::apply::Event;
+use crate::runtime::chain::{Done, Finished};
+
+/// Gives what adopts a state that is not the one on record.
+pub(super) async fn run(
+    env: &ModuleEnv<'_>,
+    desired: &DesiredModule,
+    input: Option<&RunInput>,
+    stored: &mut StoredRecord,
+) -> Finished<Option<String>> {
+    let mut output = None;
+    let checked = async {
+        if stored.get().active.is_some() || stored.get().has_own_backend {
+            return Ok(());
+        }
+        if let Err(mismatch) = compare(env, stored).await? {
+            let is_adopted = mismatch.id.is_some() && mismatch.id == desired.adopt;
+            if !is_adopted && !stored.get().must_restore(desired) {
+                output = mismatch.id.clone();
+                return Err(refusal(env, &mismatch));
+            }
+        }
+        let record = stored.get();
+        let was_killed = record.last().is_some_and(|it| matches!(it.result, RunResult::Killed(_)));
+        if was_killed || input.is_some_and(|it| record.next_run(desired, it).is_due(env.now)) {
+            free_the_lock(env, record).await?;
+        }
+        Ok(())
+    };
+    let outcome = checked.await.map(|()| Done::default());
+    Finished { output, outcome }
+}
+
+pub(super) fn refusal(env: &ModuleEnv<'_>, mismatch: &StateMismatch) -> Blocked {
+    let name = env.live.key.name();
+    let mut message = format!(
+        "{}, so no plan is made; `state restore module/{name}` brings a snapshot back",
+        mismatch.message
+    );
+    if mismatch.id.is_some() {
+        message += &format!(", and `state adopt module/{name}` accepts it as it is");
+    }
+    Blocked::new(Reason::Contested, message)
+}
+
+async fn compare(
+    env: &ModuleEnv<'_>,
+    stored: &mut StoredRecord,
+) -> Result<Result<(), StateMismatch>, Blocked> {
+    let (target, recorded) = (env.objects.state(), stored.get().state.clone());
+    let check = |found: Result<Option<StateMark>, _>| {
+        found.and_then(|found| check_state(recorded.as_ref(), found.as_ref()).map(|()| found))
+    };
+    let cached = env.summary(&target, read).await?;
+    let mut found = check(cached.map_or(Ok(None), |it| Result::clone(&it.content)));
+    // The watch may not have caught up with a run that has just reported.
+    if found.is_err() {
+        found = check(env.cluster.fetch(&target).await?.map_or(Ok(None), |it| read(&it)));
+    }
+    Ok(match found {
+        Ok(found) if is_ahead(recorded.as_ref(), found.as_ref()) => {
+            Ok(stored.change(env, |record| record.follow(found)).await?)
+        }
+        found => found.map(drop),
+    })
+}
+
+fn read(secret: &Live) -> Result<Option<StateMark>, StateMismatch> {
+    data_of(secret).get(STATE_KEY).map(|packed| mark_of(gunzip(packed))).transpose()
+}
+
+async fn free_the_lock(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Result<(), Blocked> {
+    let target = env.objects.lock();
+    let held = async || {
+        let Some(live) = env.applier.reader.get(env.cluster, &target).await? else {
+            return Ok(None);
+        };
+        let lease: Lease = live.decode_named(&target)?;
+        Ok::<_, Blocked>(LockInfo::of_lease(&lease).map(|holder| (live, holder)))
+    };
+    let Some((lease, holder)) = held().await? else { return Ok(()) };
+    let jobs = record.ended_jobs();
+    let Some(job) = holder.job_among(&jobs) else {
+        return Err(Blocked::waiting(format!("{} ({target})", holder.message())));
+    };
+    let annotation = format!("/metadata/annotations/{}", LOCK_INFO.replace('/', "~1"));
+    let operations = vec![
+        test_operation("/spec/holderIdentity", holder.id.as_str()),
+        json!({"op": "remove", "path": "/spec/holderIdentity"}),
+        json!({"op": "remove", "path": annotation}),
+    ];
+    let request = ControllerRequest { field: "spec.holderIdentity".into(), operations };
+    env.applier.ask_controller(env.cluster, Kind::LEASE, &lease, request).await?;
+    match held().await? {
+        Some((_, holder)) => Err(Blocked::waiting(holder.message())),
+        None => {
+            env.tell(lock_released(job)).await;
+            Ok(())
+        }
+    }
+}
+
+pub(super) fn lock_released(job: &str) -> Event {
+    Event::warning("LockReleased", format!("released the lock of Job {job}, which has ended"))
+}

@@ -1,0 +1,198 @@
+//! A Module's spec and annotations, checked, and its source's artifact.
+
+use std::time::Duration;
+
+use platform_mesh_api::{
+    ADOPT_STATE_ANNOTATION, APPROVE_PLAN_ANNOTATION, ApprovalMode, DeletionPolicy, ModuleInputRef,
+    ModuleSourceKind, ModuleSpec, RESTORE_STATE_ANNOTATION,
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::base::digest::Digest;
+use crate::base::duration;
+use crate::base::names::{NAMESPACE, OBJECT_NAME};
+use crate::model::flux::REQUESTED_AT;
+use crate::object::{Key, Kind, Live, ObjectRef};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct DesiredModule {
+    pub key: Key,
+    uid: String,
+    pub source: ObjectRef,
+    /// Relative to the artifact's root, and empty for that.
+    pub path: String,
+    pub variables: Value,
+    pub variables_from: Vec<ObjectRef>,
+    pub env_from: Vec<ObjectRef>,
+    pub service_account: String,
+    pub is_automatic: bool,
+    /// The ids in the spec and in the annotation.
+    pub approved: Vec<String>,
+    pub drift_interval: Option<Duration>,
+    pub timeout: Duration,
+    pub is_suspended: bool,
+    /// Whether it is deleted, and its resources are to go with it.
+    pub destroys: bool,
+    pub requested_at: Option<String>,
+    pub adopt: Option<String>,
+    pub restore: Option<String>,
+}
+
+/// What Flux has fetched.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SourceArtifact {
+    pub url: String,
+    pub digest: String,
+    pub revision: String,
+    pub size: u64,
+}
+
+/// All that a run depends on, apart from the state and the approval.
+pub(crate) struct RunInput {
+    pub artifact: SourceArtifact,
+    /// Of the spec and the artifact.
+    pub code: Digest,
+    /// Of those, the content of the Secrets and ConfigMaps, and the annotations that ask for a run.
+    pub digest: Digest,
+}
+
+impl DesiredModule {
+    pub fn spec_of(live: &Live) -> Result<ModuleSpec, String> {
+        #[derive(Deserialize)]
+        struct WithModuleSpec {
+            spec: ModuleSpec,
+        }
+        let read = live.decode::<WithModuleSpec>();
+        read.map(|it| it.spec).map_err(|why| format!("the spec cannot be read: {why}"))
+    }
+
+    pub fn read(live: &Live) -> Result<Self, String> {
+        let (spec, namespace) = (Self::spec_of(live)?, live.key.namespace());
+        Self::check_name(live.key.name())?;
+        let named = |field: &str, kind, name: &str| match (OBJECT_NAME.allows)(name) {
+            true => Ok(ObjectRef::new(kind, namespace, name)),
+            false => Err(format!("spec.{field} must be {}", OBJECT_NAME.expected)),
+        };
+        let inputs = |field: &str, list: &[ModuleInputRef]| -> Result<Vec<_>, String> {
+            let read =
+                |(index, it): (_, &ModuleInputRef)| match (&it.secret_ref, &it.config_map_ref) {
+                    (Some(it), None) => {
+                        named(&format!("{field}[{index}].secretRef.name"), Kind::SECRET, &it.name)
+                    }
+                    (None, Some(it)) => named(
+                        &format!("{field}[{index}].configMapRef.name"),
+                        Kind::CONFIG_MAP,
+                        &it.name,
+                    ),
+                    _ => {
+                        Err(format!("spec.{field}[{index}]: give either secretRef or configMapRef"))
+                    }
+                };
+            list.iter().enumerate().map(read).collect()
+        };
+        let variables = spec.variables.unwrap_or_else(|| json!({}));
+        if !variables.is_object() {
+            return Err("spec.variables must be a map".into());
+        }
+        let source = match spec.source_ref.kind {
+            ModuleSourceKind::GitRepository => Kind::GIT_REPOSITORY,
+            _ => Kind::OCI_REPOSITORY,
+        };
+        let account = spec.service_account_name.filter(|it| !it.is_empty());
+        let account = account.unwrap_or("default".into());
+        named("serviceAccountName", Kind::SERVICE_ACCOUNT, &account)?;
+        let approval = spec.approval.unwrap_or_default();
+        let annotation =
+            |key| Some(live.annotation(key)?.trim().to_owned()).filter(|it| !it.is_empty());
+        let approved = approval.approve_plan.map(|it| it.trim().to_owned());
+        Ok(Self {
+            key: live.key.clone(),
+            uid: live.uid.clone(),
+            source: named("sourceRef.name", source, &spec.source_ref.name)?,
+            path: Self::relative_path(spec.path.as_deref().unwrap_or_default())
+                .map_err(|why| format!("spec.path {why}"))?,
+            variables,
+            variables_from: inputs("variablesFrom", &spec.variables_from)?,
+            env_from: inputs("envFrom", &spec.env_from)?,
+            service_account: account,
+            is_automatic: approval.mode != Some(ApprovalMode::Manual),
+            approved: approved.into_iter().chain(annotation(APPROVE_PLAN_ANNOTATION)).collect(),
+            drift_interval: interval("driftInterval", spec.drift_interval)?,
+            timeout: interval("timeout", spec.timeout)?.unwrap_or(DEFAULT_TIMEOUT),
+            is_suspended: spec.suspend,
+            destroys: live.deleting && spec.deletion_policy == Some(DeletionPolicy::Delete),
+            requested_at: live.annotation(REQUESTED_AT).map(String::from),
+            adopt: annotation(ADOPT_STATE_ANNOTATION),
+            restore: annotation(RESTORE_STATE_ANNOTATION),
+        })
+    }
+
+    /// It becomes a label's value, and part of a Pod's hostname.
+    pub fn check_name(name: &str) -> Result<(), String> {
+        match (NAMESPACE.allows)(name) {
+            true => Ok(()),
+            false => Err("a Module's name must have no dot and at most 63 characters".into()),
+        }
+    }
+
+    /// As with Flux, a leading slash means the artifact's root.
+    pub fn relative_path(path: &str) -> Result<String, &'static str> {
+        let mut parts = Vec::new();
+        for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
+            if part != ".." {
+                parts.push(part);
+            } else if parts.pop().is_none() {
+                return Err("leaves the source's artifact");
+            }
+        }
+        Ok(parts.join("/"))
+    }
+
+    /// `contents` are the digests of `variables_from` and `env_from`.
+    pub fn input(&self, salt: &str, artifact: SourceArtifact, contents: &[Digest]) -> RunInput {
+        let spec = json!([self.path, self.variables, self.variables_from, self.env_from]);
+        let code =
+            json!([salt, self.uid, artifact.digest, spec, self.service_account, self.destroys]);
+        let code = Digest::of(code.to_string());
+        let requests = [&self.requested_at, &self.adopt, &self.restore];
+        RunInput {
+            artifact,
+            code,
+            digest: Digest::of(json!([code, contents, requests]).to_string()),
+        }
+    }
+}
+
+/// Zero means none.
+fn interval(field: &str, text: Option<String>) -> Result<Option<Duration>, String> {
+    let parsed = text.map(|it| duration::parse(&it)).transpose();
+    match parsed.map_err(|why| format!("spec.{field}: {why}"))?.filter(|it| !it.is_zero()) {
+        Some(short) if short < SHORTEST_INTERVAL => Err(format!("spec.{field} must be 1s or more")),
+        interval => Ok(interval),
+    }
+}
+
+impl SourceArtifact {
+    pub const MAX_SIZE: u64 = 50 << 20;
+
+    pub fn too_large() -> String {
+        format!("the artifact is larger than the limit of {} MiB", Self::MAX_SIZE >> 20)
+    }
+}
+
+/// `None` if Flux has fetched nothing yet.
+pub(crate) fn artifact_of(source: &Live) -> Option<SourceArtifact> {
+    #[derive(Deserialize)]
+    struct WithArtifact {
+        status: ArtifactStatus,
+    }
+    #[derive(Deserialize)]
+    struct ArtifactStatus {
+        artifact: SourceArtifact,
+    }
+    source.decode::<WithArtifact>().ok().map(|it| it.status.artifact)
+}

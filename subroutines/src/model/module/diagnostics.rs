@@ -1,0 +1,24 @@
+//! What a status may say about OpenTofu's errors. Their details quote code and values, so it has
+//! only the first error's heading and place.
+
+use serde_json::{Value, json};
+
+use crate::object::Rules;
+use crate::object::redact::controller_message;
+
+const RULES: Rules = Rules { sensitive: &["/hidden"], ..Rules::DEFAULT };
+
+/// A provider can put anything into a heading, so that loses every value of `hidden`.
+pub(crate) fn summary_of(diagnostics: &str, hidden: &Value) -> String {
+    let mut lines = diagnostics.lines().skip_while(|line| !line.starts_with("Error: "));
+    let Some(heading) = lines.next().and_then(|line| line.strip_prefix("Error: ")) else {
+        return "it printed no error".into();
+    };
+    let heading = controller_message(heading, &RULES, &json!({"hidden": hidden}));
+    let place = lines.take(4).find_map(|line| {
+        let (file, rest) = line.strip_prefix("  on ")?.split_once(" line ")?;
+        let number: u32 = rest.split([':', ',']).next()?.parse().ok()?;
+        Some(format!(" ({file} line {number})"))
+    });
+    heading + &place.unwrap_or_default()
+}

@@ -1,0 +1,124 @@
+//! The Job of a run, and how far it is.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{ContainerState, Pod};
+use platform_mesh_api::MODULE_LABEL;
+use serde_json::json;
+
+use super::{DesiredModule, ModuleObjects};
+use crate::base::text::clipped;
+use crate::object::{DesiredObject, Kind, Live};
+use crate::settings::ModuleSettings;
+
+/// After SIGTERM, OpenTofu lets what it has begun finish, and then saves the state.
+const GRACE_SECONDS: u32 = 600;
+/// Long enough for someone to read the log of a run that has just failed.
+const KEPT_SECONDS: u32 = 900;
+
+/// The Pod meets the Pod Security Standard `restricted`.
+pub(crate) fn job(desired: &DesiredModule, name: &str, settings: &ModuleSettings) -> DesiredObject {
+    let labels =
+        json!({MODULE_LABEL: desired.key.name(), "app.kubernetes.io/component": "module-runner"});
+    let mut pod_labels = labels.clone();
+    // A sidecar would keep the Job from ending.
+    pod_labels["sidecar.istio.io/inject"] = "false".into();
+    let container = json!({
+        "name": "runner",
+        "image": settings.runner_image,
+        "command": ["platform-mesh-operator", "run-module", desired.key.namespace(), name],
+        "resources": settings.runner_resources,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": "work", "mountPath": "/tmp"}],
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    });
+    let pod = json!({
+        "serviceAccountName": desired.service_account,
+        "automountServiceAccountToken": true,
+        "enableServiceLinks": false,
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": GRACE_SECONDS,
+        "securityContext": {
+            "runAsNonRoot": true,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+        "volumes": [{"name": "work", "emptyDir": {}}],
+    });
+    let annotations = json!({
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+        "karpenter.sh/do-not-disrupt": "true",
+    });
+    let spec = json!({
+        // The operator decides what follows a failure.
+        "backoffLimit": 0,
+        "activeDeadlineSeconds": desired.timeout.as_secs(),
+        "ttlSecondsAfterFinished": KEPT_SECONDS,
+        "template": {"metadata": {"labels": pod_labels, "annotations": annotations}, "spec": pod},
+    });
+    // It has no owner, so that deleting the Module kills no apply.
+    let target = ModuleObjects(&desired.key).named(Kind::JOB, name);
+    DesiredObject::new(target, json!({"metadata": {"labels": labels}, "spec": spec}))
+}
+
+/// The label selector for a Job's Pods.
+pub(crate) fn pods_of(job: &str) -> String {
+    format!("batch.kubernetes.io/job-name={job}")
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum JobProgress {
+    /// With what keeps its Pod from starting, if that is more than a moment.
+    Running(Option<String>),
+    /// No Pod of it runs, and none will. With the cause.
+    Ended(String),
+}
+
+impl JobProgress {
+    pub fn of(job: Option<&Live>, pods: &[Arc<Live>]) -> Self {
+        let statuses: Vec<_> = pods
+            .iter()
+            .map(|it| it.decode::<Pod>().ok().and_then(|it| it.status).unwrap_or_default())
+            .collect();
+        let runner = statuses.iter().flat_map(|it| it.container_statuses.iter().flatten());
+        let runner = runner.filter(|it| it.name == "runner").find_map(|it| it.state.as_ref());
+        let status = job.and_then(|job| job.status(&job.key).ok()).unwrap_or_default();
+        let end = ["Failed", "Complete"].into_iter().find(|it| status.is_true(it));
+        let is_alive =
+            statuses.iter().any(|it| !matches!(it.phase.as_deref(), Some("Succeeded" | "Failed")));
+
+        if is_alive || (job.is_some() && end.is_none()) {
+            let conditions = statuses.iter().flat_map(|it| it.conditions.iter().flatten());
+            let mut unscheduled =
+                conditions.filter(|it| it.type_ == "PodScheduled" && it.status == "False");
+            let waiting = runner.and_then(|it| it.waiting.as_ref()?.reason.clone());
+            let waiting =
+                waiting.filter(|it| !matches!(&**it, "ContainerCreating" | "PodInitializing"));
+            return Self::Running(waiting.or_else(|| unscheduled.next()?.reason.clone()));
+        }
+        let reason = end.and_then(|it| status.condition(it)).map(|it| it.reason.as_str());
+        Self::Ended(match (reason, runner.and_then(exit_of)) {
+            (None, _) => "its Job was deleted".into(),
+            (Some("DeadlineExceeded"), _) => "it took longer than spec.timeout".into(),
+            (_, Some(exit)) => exit,
+            (_, None) => "its Pod is gone".into(),
+        })
+    }
+}
+
+/// The message is the end of the runner's log, which has no secrets.
+fn exit_of(runner: &ContainerState) -> Option<String> {
+    let ended = runner.terminated.as_ref()?;
+    let last_line = ended.message.as_deref().and_then(|log| log.lines().next_back());
+    Some(match last_line.and_then(|line| line.strip_prefix("error: ")) {
+        Some(error) => clipped(error.into(), 500),
+        None => {
+            let reason = ended.reason.as_deref().unwrap_or("Error");
+            format!("its Pod ended with {reason}, and the exit code {}", ended.exit_code)
+        }
+    })
+}

@@ -1,0 +1,54 @@
+//! Who holds the lock on a state.
+
+use k8s_openapi::api::coordination::v1::Lease;
+use serde::{Deserialize, Serialize};
+
+use crate::base::text::clipped;
+
+/// The annotation of the Lease in which OpenTofu describes the holder.
+pub(crate) const LOCK_INFO: &str = "app.terraform.io/lock-info";
+
+/// In OpenTofu's own form, so that its messages name a run of ours like any other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(crate) struct LockInfo {
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub operation: String,
+    /// `user@hostname`
+    pub who: String,
+    pub created: String,
+}
+
+impl LockInfo {
+    /// `None` if the lock is free.
+    pub fn of_lease(lease: &Lease) -> Option<Self> {
+        let id = lease.spec.as_ref()?.holder_identity.clone()?;
+        let info = lease.metadata.annotations.as_ref().and_then(|it| it.get(LOCK_INFO));
+        Some(Self { id, ..info.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default() })
+    }
+
+    /// The holder that OpenTofu names when it cannot get the lock of any backend.
+    pub fn in_diagnostics(text: &str) -> Option<Self> {
+        let (_, info) =
+            text.split_once("Error acquiring the state lock")?.1.split_once("Lock Info:")?;
+        let field = |name: &str| {
+            let value = info.lines().find_map(|line| line.trim().strip_prefix(name));
+            value.unwrap_or_default().trim().to_owned()
+        };
+        let [id, operation, who, created] = ["ID:", "Operation:", "Who:", "Created:"].map(field);
+        Some(Self { id, operation, who, created })
+    }
+
+    /// The Job whose Pod holds it, if that is one of `jobs`. A Pod's hostname is its name.
+    pub fn job_among<'a>(&self, jobs: &'a [String]) -> Option<&'a String> {
+        let (job, _suffix) = self.who.rsplit_once('@')?.1.rsplit_once('-')?;
+        jobs.iter().find(|it| *it == job)
+    }
+
+    pub fn message(&self) -> String {
+        let [id, who, created] = [&self.id, &self.who, &self.created]
+            .map(|it| if it.is_empty() { "(unknown)".into() } else { clipped(it.clone(), 100) });
+        format!("the state is locked by {who} since {created}, with the lock id {id}")
+    }
+}

@@ -1,0 +1,174 @@
+//! A plan, as `tofu show -json` prints it: its id, and what a status says about it.
+
+use std::collections::BTreeMap;
+
+use platform_mesh_api::{ImpactStatus, ImpactType, PlanStatus, StateMark};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
+
+use crate::base::digest::Digest;
+use crate::base::text::clipped;
+
+const MAX_LISTED: usize = 200;
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub(crate) struct TofuPlan {
+    variables: BTreeMap<String, IgnoredAny>,
+    resource_changes: Vec<ResourceChange>,
+    output_changes: BTreeMap<String, ValueChange>,
+    configuration: Value,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct ResourceChange {
+    address: String,
+    previous_address: Option<String>,
+    deposed: Option<String>,
+    #[serde(rename = "type")]
+    type_: String,
+    name: String,
+    change: ValueChange,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct ValueChange {
+    actions: Vec<String>,
+    before: Value,
+    after: Value,
+    after_unknown: Value,
+    importing: Value,
+}
+
+impl TofuPlan {
+    pub fn is_empty(&self) -> bool {
+        self.resources().next().is_none() && self.outputs().next().is_none()
+    }
+
+    pub fn declared_variables(&self) -> impl Iterator<Item = &str> + Clone {
+        self.variables.keys().map(String::as_str)
+    }
+
+    /// The values that the resources have or will have.
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.resource_changes.iter().flat_map(|it| [&it.change.before, &it.change.after])
+    }
+
+    /// `salt` keeps the id from revealing a value that can be guessed. `epoch` counts the applies that
+    /// were begun, so that no approval serves twice, even if an apply has left the state as it was.
+    pub fn id(
+        &self,
+        salt: &str,
+        epoch: u64,
+        state: Option<&StateMark>,
+        variables: &Value,
+    ) -> String {
+        let resources: Vec<_> = self.resources().map(|it| self.essence(it)).collect();
+        let outputs: Map<_, _> = self
+            .outputs()
+            .map(|(name, it)| (name.clone(), json!([it.actions, it.after, it.after_unknown])))
+            .collect();
+        // The same actions are others in another account or region.
+        let providers = self.configuration["provider_config"].as_object().into_iter().flatten();
+        let providers: Map<_, _> =
+            providers.map(|(name, it)| (name.clone(), it["expressions"].clone())).collect();
+        let all = json!([salt, epoch, state, variables, resources, outputs, providers]);
+        format!("plan-{}", Digest::of(all.to_string()).short())
+    }
+
+    /// It has an impact for each resource that is destroyed or replaced, or that leaves the state.
+    pub fn status(&self, id: String) -> PlanStatus {
+        let count = |actions: &[&str]| {
+            self.resources().filter(|it| actions.iter().any(|action| it.change.has(action))).count()
+        };
+        let impacts: Vec<_> = self.resources().filter_map(impact).take(MAX_LISTED).collect();
+        let removals = impacts.iter().filter(|it| it.type_ == ImpactType::Removal);
+        PlanStatus {
+            id,
+            add: count(&["create"]) as i64,
+            change: count(&["update"]) as i64,
+            remove: count(&["delete", "forget"]) as i64,
+            removals: removals.map(|it| it.object.clone()).collect(),
+            impacts,
+        }
+    }
+
+    fn resources(&self) -> impl Iterator<Item = &ResourceChange> {
+        self.resource_changes.iter().filter(|it| {
+            !it.change.has("no-op")
+                || it.previous_address.is_some()
+                || !it.change.importing.is_null()
+        })
+    }
+
+    fn outputs(&self) -> impl Iterator<Item = (&String, &ValueChange)> {
+        self.output_changes.iter().filter(|(_, it)| !it.has("no-op"))
+    }
+
+    /// Attributes that stay as they are do not count. Some differ at each refresh, as a disk's usage.
+    fn essence(&self, resource: &ResourceChange) -> Value {
+        let ResourceChange { address, previous_address, deposed, change, .. } = resource;
+        let after = change.after.as_object().into_iter().flatten();
+        let changed: Map<_, _> = after
+            .filter(|(key, value)| change.before[key.as_str()] != **value)
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+        // The plan shows neither what an unknown value is made of, nor what a provisioner runs.
+        let mut blocks = Vec::new();
+        find_blocks(&self.configuration["root_module"], resource, &mut blocks);
+        let code = blocks.iter().map(|block| {
+            let expressions = block["expressions"].as_object().into_iter().flatten();
+            let unknown =
+                expressions.filter(|(key, _)| has_true(&change.after_unknown[key.as_str()]));
+            json!([unknown.collect::<Vec<_>>(), block["provisioners"]])
+        });
+        json!([
+            [address, previous_address, deposed],
+            [change.actions, changed, change.after_unknown, change.importing],
+            code.collect::<Vec<_>>(),
+        ])
+    }
+}
+
+impl ValueChange {
+    fn has(&self, action: &str) -> bool {
+        self.actions.iter().any(|it| it == action)
+    }
+}
+
+fn impact(ResourceChange { address, type_, change, .. }: &ResourceChange) -> Option<ImpactStatus> {
+    let (impact, verb) = match (change.has("delete"), change.has("create")) {
+        (true, true) => (ImpactType::Reinstall, "replaces"),
+        (true, false) => (ImpactType::Removal, "destroys"),
+        _ if change.has("forget") => (ImpactType::Removal, "forgets"),
+        _ => return None,
+    };
+    let object = clipped(address.clone(), 200);
+    Some(ImpactStatus {
+        type_: impact,
+        kind: type_.clone(),
+        uninstalls: change.has("delete"),
+        message: format!("it {verb} {object}"),
+        object,
+    })
+}
+
+/// The blocks with a resource's type and name, in `module` and in those that it calls.
+fn find_blocks<'a>(module: &'a Value, resource: &ResourceChange, found: &mut Vec<&'a Value>) {
+    let blocks = module["resources"].as_array().into_iter().flatten();
+    found.extend(blocks.filter(|it| it["type"] == *resource.type_ && it["name"] == *resource.name));
+    for call in module["module_calls"].as_object().into_iter().flat_map(Map::values) {
+        find_blocks(&call["module"], resource, found);
+    }
+}
+
+fn has_true(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_true),
+        Value::Object(entries) => entries.values().any(has_true),
+        value => value == true,
+    }
+}

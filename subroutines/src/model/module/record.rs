@@ -1,0 +1,314 @@
+//! All that the operator remembers about a Module. Like the state, it outlives the Module.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use platform_mesh_api::{PlanStatus, StateMark};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    DesiredModule, Hold, ModuleObjects, PackedText, RunInput, RunReport, RunRequest, RunResult,
+    json_in, secret_with,
+};
+use crate::base::digest::Digest;
+use crate::model::content::Approver;
+use crate::object::{DesiredObject, Key, Live};
+
+const FORMAT: u32 = 1;
+const KEY: &str = "record.json";
+const SECRET_TYPE: &str = "core.platform-mesh.io/module";
+const HISTORY_LIMIT: usize = 20;
+const SNAPSHOT_LIMIT: usize = 10;
+const KILLED_JOBS_KEPT: usize = 5;
+
+/// After this many applies in a row, no other follows without approval.
+const MAX_APPLIES_IN_A_ROW: u32 = 3;
+/// An apply that begins this soon after the one before may have been caused by it.
+const IN_A_ROW: SignedDuration = SignedDuration::from_secs(30);
+
+/// This is a stored format: add only fields that have a default.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ModuleRecord {
+    format: u32,
+    /// Goes into every digest that others can see.
+    pub(crate) salt: String,
+    runs: u64,
+    /// See `TofuPlan::id`.
+    epoch: u64,
+    /// The run that is under way.
+    pub active: Option<StartedRun>,
+    /// Oldest first. Of runs in a row that applied nothing and ended alike, only the latest is kept.
+    pub history: Vec<FinishedRun>,
+    /// The Job of the latest run that has ended, whose Secret is to be deleted.
+    pub(crate) last_job: Option<String>,
+    killed_jobs: Vec<String>,
+
+    pub(crate) state: Option<StateMark>,
+    pub(crate) has_own_backend: bool,
+    pub(crate) snapshots: Vec<String>,
+    /// The value of the annotation that was last restored for.
+    restored: Option<String>,
+
+    pub(crate) hold: Option<Hold>,
+    /// Whether the state has changed since the latest run.
+    pub(super) is_outdated: bool,
+    pub(super) failures_in_a_row: u32,
+    applies_in_a_row: u32,
+
+    pub(crate) applied_revision: Option<String>,
+    pub(crate) outputs: Option<BTreeMap<String, String>>,
+    text: PackedText,
+}
+
+/// A run, as it was begun.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StartedRun {
+    /// Counts from 1.
+    pub number: u64,
+    /// The name of its Job.
+    pub job: String,
+    /// When it was asked for.
+    pub started: Timestamp,
+    /// The revision of the source.
+    pub revision: String,
+    /// Whether it is for the Module's deletion.
+    pub destroys: bool,
+    pub(crate) input: Digest,
+    code: Digest,
+    pub(crate) requested_at: Option<String>,
+    restore: Option<String>,
+    is_automatic: bool,
+    /// The approved ids, each with who has signed for it.
+    approvals: BTreeMap<String, Option<Approver>>,
+}
+
+/// A run that has ended.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FinishedRun {
+    /// How it was begun.
+    pub run: StartedRun,
+    /// When the operator saw its end.
+    pub finished: Timestamp,
+    /// The plan that it has applied, or begun to.
+    pub applied: Option<PlanStatus>,
+    /// How it has ended.
+    pub result: RunResult,
+}
+
+impl StartedRun {
+    /// Whether all that it may apply is still approved.
+    pub(crate) fn has_approvals_of(&self, desired: &DesiredModule) -> bool {
+        self.approvals.keys().all(|id| desired.approved.contains(id))
+            && (desired.is_automatic || !self.is_automatic)
+    }
+}
+
+impl FinishedRun {
+    /// `None` if it applied no approved plan, and `Some(None)` if nobody has signed the approval.
+    pub fn approval(&self) -> Option<Option<&Approver>> {
+        Some(self.run.approvals.get(&self.applied.as_ref()?.id)?.as_ref())
+    }
+}
+
+impl ModuleRecord {
+    /// `state` is what the status still knows, if an earlier record was lost. A request to restore that
+    /// is older than the record may have been met long ago, so it counts as met.
+    pub(crate) fn new(salt: String, state: Option<StateMark>, restore: Option<String>) -> Self {
+        Self { format: FORMAT, salt, state, restored: restore, ..Self::default() }
+    }
+
+    /// Reads it from its Secret.
+    pub fn read(secret: &Live) -> Result<Self, String> {
+        let key = &secret.key;
+        let record = json_in::<Self>(secret, KEY)?;
+        match record.filter(|_| secret.secret_type.as_deref() == Some(SECRET_TYPE)) {
+            Some(record) if record.format == FORMAT => Ok(record),
+            Some(Self { format, .. }) => {
+                Err(format!("Secret {key} has format {format}, and needs a newer operator"))
+            }
+            None => Err(format!("Secret {key} is someone else's, and the Module needs its name")),
+        }
+    }
+
+    pub(crate) fn secret(&self, module: &Key) -> DesiredObject {
+        let json = serde_json::to_vec(self).unwrap_or_default();
+        secret_with(module, ModuleObjects(module).record(), SECRET_TYPE, [(KEY, &json[..])])
+    }
+
+    /// The latest run that has ended.
+    pub fn last(&self) -> Option<&FinishedRun> {
+        self.history.last()
+    }
+
+    /// What OpenTofu has printed in that run: its diagnostics if it failed, and else its plan.
+    pub fn text(&self) -> String {
+        self.text.text()
+    }
+
+    /// Whether the annotation asks for a restore that has not happened yet.
+    pub(crate) fn must_restore(&self, desired: &DesiredModule) -> bool {
+        desired.restore.is_some() && desired.restore != self.restored
+    }
+
+    /// Whether applying has not led to an empty plan, several times over.
+    pub(crate) fn does_not_converge(&self) -> bool {
+        self.applies_in_a_row >= MAX_APPLIES_IN_A_ROW
+    }
+
+    /// Whether a plan that destroys nothing may be applied without approval.
+    pub(super) fn is_automatic(&self, desired: &DesiredModule) -> bool {
+        desired.is_automatic && self.hold.is_none() && !self.does_not_converge()
+    }
+
+    /// An encrypted state does not show that it is empty, so a run that has destroyed all counts too.
+    pub(crate) fn may_have_resources(&self) -> bool {
+        let is_destroyed = self.last().is_some_and(|last| {
+            last.run.destroys && last.result == RunResult::UpToDate && !self.is_outdated
+        });
+        let is_empty = self.state.as_ref().is_none_or(|it| it.empty);
+        // Of another backend's state, only a run can tell what a killed one has left in it.
+        let is_unknown = self.has_own_backend && self.hold == Some(Hold::Killed);
+        self.active.is_some() || is_unknown || !(is_empty || is_destroyed)
+    }
+
+    /// The Jobs that have ended, and may have left a lock.
+    pub(crate) fn ended_jobs(&self) -> Vec<String> {
+        self.killed_jobs.iter().chain(&self.last_job).cloned().collect()
+    }
+
+    /// For a state that someone else has changed.
+    pub(crate) fn follow(&mut self, state: Option<StateMark>) {
+        (self.state, self.is_outdated) = (state, true);
+        self.hold.get_or_insert(Hold::ChangedOutside);
+    }
+
+    /// Returns the name of the new run's Job, and what to tell it.
+    pub(crate) fn start(
+        &mut self,
+        desired: &DesiredModule,
+        input: &RunInput,
+        approver: impl Fn(&str) -> Option<Approver>,
+        now: Timestamp,
+    ) -> (String, RunRequest) {
+        if let Some(last) = self.history.last() {
+            let has_rested =
+                last.result == RunResult::UpToDate && now.duration_since(last.finished) > IN_A_ROW;
+            if has_rested || last.run.code != input.code {
+                self.applies_in_a_row = 0;
+            }
+            if last.run.input != input.digest {
+                self.failures_in_a_row = 0;
+            }
+        }
+        self.runs += 1;
+        let series = Digest::of(&self.salt).short();
+        let job = ModuleObjects(&desired.key).job_name(self.runs, &series[..4]);
+        let restore = desired.restore.clone().filter(|_| self.must_restore(desired));
+        let request = RunRequest {
+            module: desired.key.name().into(),
+            artifact: input.artifact.clone(),
+            path: desired.path.clone(),
+            variables: desired.variables.clone(),
+            variables_from: desired.variables_from.clone(),
+            env_from: desired.env_from.clone(),
+            destroys: desired.destroys,
+            salt: self.salt.clone(),
+            epoch: self.epoch,
+            approved: desired.approved.clone(),
+            is_automatic: self.is_automatic(desired),
+            state: self.state.clone(),
+            adopt: desired.adopt.clone(),
+            restore: restore.as_ref().and_then(|it| Some(it.split_whitespace().next()?.into())),
+            ended_jobs: self.ended_jobs(),
+        };
+        self.active = Some(StartedRun {
+            number: self.runs,
+            job: job.clone(),
+            started: now,
+            revision: input.artifact.revision.clone(),
+            destroys: desired.destroys,
+            input: input.digest,
+            code: input.code,
+            requested_at: desired.requested_at.clone(),
+            restore,
+            is_automatic: request.is_automatic,
+            approvals: desired.approved.iter().map(|id| (id.clone(), approver(id))).collect(),
+        });
+        (job, request)
+    }
+
+    /// Takes in the report of the active run, which has ended with `result`.
+    pub(crate) fn finish(&mut self, report: &RunReport, result: RunResult, now: Timestamp) {
+        let Some(run) = self.active.take() else { return };
+        self.last_job = Some(run.job.clone());
+        if result == RunResult::Superseded {
+            return;
+        }
+        self.take_in_state(&run, report);
+        if report.applied.is_some() {
+            (self.hold, self.epoch) = (None, self.epoch + 1);
+        }
+        match &result {
+            RunResult::UpToDate | RunResult::Planned(_) => {
+                self.failures_in_a_row = 0;
+                self.applies_in_a_row += u32::from(report.applied.is_some());
+            }
+            _ => self.failures_in_a_row += 1,
+        }
+        if result == RunResult::UpToDate {
+            (self.hold, self.applied_revision) = (None, Some(run.revision.clone()));
+            if report.applied.is_none() {
+                self.applies_in_a_row = 0;
+            }
+        }
+        if let RunResult::Killed(_) = result {
+            (self.hold, self.epoch) = (Some(Hold::Killed), self.epoch + 1);
+            self.killed_jobs.insert(0, run.job.clone());
+            self.killed_jobs.truncate(KILLED_JOBS_KEPT);
+        }
+        self.outputs = report.outputs.clone().or(self.outputs.take());
+        (self.text, self.is_outdated) = (report.text.clone(), false);
+        self.add_to_history(FinishedRun {
+            run,
+            finished: now,
+            applied: report.applied.clone(),
+            result,
+        });
+    }
+
+    fn take_in_state(&mut self, run: &StartedRun, report: &RunReport) {
+        if report.is_state_checked {
+            (self.state, self.has_own_backend) = (report.state.clone(), report.has_own_backend);
+        }
+        if report.hold == Some(Hold::Restored) {
+            self.restored = run.restore.clone();
+        }
+        self.hold =
+            report.hold.filter(|it| *it != Hold::ChangedOutside).or(self.hold).or(report.hold);
+        self.snapshots.retain(|name| !report.snapshots.contains(name));
+        self.snapshots.extend(report.snapshots.iter().cloned());
+    }
+
+    fn add_to_history(&mut self, mut finished: FinishedRun) {
+        let repeats = |it: &mut FinishedRun| it.applied.is_none() && it.result == finished.result;
+        self.history.pop_if(repeats);
+        // Only the plan that waits needs its lists.
+        let earlier = self.history.last_mut().and_then(|it| match &mut it.result {
+            RunResult::Planned(plan) => Some(plan),
+            _ => None,
+        });
+        for plan in earlier.into_iter().chain(&mut finished.applied) {
+            (plan.impacts, plan.removals) = Default::default();
+        }
+        self.history.push(finished);
+        self.history.drain(..self.history.len().saturating_sub(HISTORY_LIMIT));
+    }
+
+    /// The oldest snapshots, if there are too many.
+    pub(crate) fn surplus_snapshots(&self) -> &[String] {
+        &self.snapshots[..self.snapshots.len().saturating_sub(SNAPSHOT_LIMIT)]
+    }
+}

@@ -1,0 +1,127 @@
+//! What the operator tells a run, and what that reports. Both are kept in one Secret, which has the
+//! name of the Job.
+//!
+//! The operator may be upgraded while a run is under way. So add only fields that have a default.
+
+use std::collections::BTreeMap;
+
+use platform_mesh_api::{PlanStatus, StateMark};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{PackedText, SourceArtifact, StateMismatch, secret_with};
+use crate::object::{DesiredObject, Key, ObjectRef};
+
+pub(crate) const REQUEST_KEY: &str = "request.json";
+pub(crate) const REPORT_KEY: &str = "report.json";
+const SECRET_TYPE: &str = "core.platform-mesh.io/module-run";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct RunRequest {
+    pub module: String,
+    pub artifact: SourceArtifact,
+    pub path: String,
+    pub variables: Value,
+    pub variables_from: Vec<ObjectRef>,
+    pub env_from: Vec<ObjectRef>,
+    pub destroys: bool,
+
+    pub salt: String,
+    pub epoch: u64,
+    pub approved: Vec<String>,
+    /// Whether a plan that destroys nothing needs no approval.
+    pub is_automatic: bool,
+
+    /// The state on record.
+    pub state: Option<StateMark>,
+    pub adopt: Option<String>,
+    /// The name of a snapshot.
+    pub restore: Option<String>,
+    /// The Jobs that have ended, and may have left a lock.
+    pub ended_jobs: Vec<String>,
+}
+
+/// The runner saves it before each step that changes something, so it is true of a run that is killed.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct RunReport {
+    /// Whether `state` and `has_own_backend` are known.
+    pub is_state_checked: bool,
+    pub state: Option<StateMark>,
+    pub has_own_backend: bool,
+    /// What has become of the state since it was recorded.
+    pub hold: Option<Hold>,
+    pub snapshots: Vec<String>,
+    /// The Job whose lock this run has released.
+    pub unlocked: Option<String>,
+    /// The plan that it has begun to apply.
+    pub applied: Option<PlanStatus>,
+    pub outputs: Option<BTreeMap<String, String>>,
+    pub text: PackedText,
+    /// Saved last, when the lock is free again.
+    pub result: Option<RunResult>,
+}
+
+/// How a run has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum RunResult {
+    /// There is nothing to change, or nothing any more.
+    UpToDate,
+    /// This plan is not applied.
+    Planned(PlanStatus),
+    /// Another try may work.
+    Failed(String),
+    /// The input must be corrected.
+    Refused(String),
+    /// Someone else holds the lock.
+    Locked(String),
+    /// The state is not the one on record.
+    WrongState(StateMismatch),
+    /// It was stopped from outside.
+    Killed(String),
+    /// The input changed before it began.
+    Superseded,
+}
+
+/// Why the next plan waits for approval also in Automatic mode.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Hold {
+    Killed,
+    Restored,
+    Adopted,
+    ChangedOutside,
+}
+
+impl Hold {
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Killed => "a run was killed, and may have made what the state does not show",
+            Self::Restored => "the state was restored from a snapshot",
+            Self::Adopted => "the state was adopted",
+            Self::ChangedOutside => "someone else has changed the state",
+        }
+    }
+}
+
+impl RunRequest {
+    pub fn secret(&self, module: &Key, target: ObjectRef) -> DesiredObject {
+        let json = serde_json::to_vec(self).unwrap_or_default();
+        secret_with(module, target, SECRET_TYPE, [(REQUEST_KEY, &json[..])])
+    }
+}
+
+impl RunReport {
+    pub fn ending_with(result: RunResult) -> Self {
+        Self { result: Some(result), ..Self::default() }
+    }
+
+    /// Without the request, so that no runner can begin.
+    pub fn secret(&self, module: &Key, target: ObjectRef) -> DesiredObject {
+        let json = serde_json::to_vec(self).unwrap_or_default();
+        secret_with(module, target, SECRET_TYPE, [(REPORT_KEY, &json[..])])
+    }
+}

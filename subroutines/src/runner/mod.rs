@@ -1,0 +1,69 @@
+//! What a Module's Job does: it fetches the artifact, and drives `tofu`. It has only the rights of the
+//! Module's ServiceAccount.
+//!
+//! Its log names the steps, and has nothing of what OpenTofu prints.
+
+mod artifact;
+mod backend;
+mod guard;
+mod inputs;
+mod lock;
+mod namespace;
+mod steps;
+mod tofu;
+
+use std::path::PathBuf;
+
+use kube::Client;
+use tokio_util::sync::CancellationToken;
+
+use self::namespace::RunNamespace;
+use crate::model::module::{RunReport, RunResult};
+use crate::object::Key;
+
+/// Where a run takes place.
+pub struct RunnerPod {
+    client: Client,
+    name: String,
+    kubeconfig: Option<PathBuf>,
+    stop: CancellationToken,
+}
+
+impl RunnerPod {
+    /// `name` is the Pod's. `kubeconfig` is the file that `client` comes from, unless that has the
+    /// Pod's own token. `stop` asks OpenTofu to save its state and end.
+    pub fn new(
+        client: Client,
+        name: String,
+        kubeconfig: Option<PathBuf>,
+        stop: CancellationToken,
+    ) -> Self {
+        Self { client, name, kubeconfig, stop }
+    }
+
+    /// Does the run that the Secret `job` asks for. Whatever becomes of the module is in the report; an
+    /// error means that no report could be made.
+    pub async fn run(&self, job: &Key) -> Result<(), String> {
+        let (namespace, request) = RunNamespace::claim(self.client.clone(), job).await?;
+        let mut report = RunReport::default();
+        let (Ok(result) | Err(result)) =
+            Box::pin(steps::run(self, &namespace, &request, &mut report)).await;
+        match &result {
+            RunResult::Planned(plan) => tracing::info!("{} is not applied", plan.id),
+            RunResult::UpToDate => tracing::info!("there is nothing to change"),
+            RunResult::WrongState(mismatch) => tracing::warn!("{}", mismatch.message),
+            RunResult::Failed(why)
+            | RunResult::Refused(why)
+            | RunResult::Locked(why)
+            | RunResult::Killed(why) => {
+                tracing::warn!("{why}");
+            }
+            RunResult::Superseded => {}
+        }
+        report.result = Some(result);
+        namespace.save(&report).await
+    }
+}
+
+/// The result of a step. Its error is how the run ends.
+type RunStep<T> = Result<T, RunResult>;

@@ -1,0 +1,51 @@
+//! Writing a Secret that is read as a summary, and so is not in the cache to be compared with.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::json;
+
+use super::Applier;
+use super::applier::on_cluster;
+use crate::object::redact::redact;
+use crate::object::{DesiredObject, Kind, Live, Rules, test_operation};
+use crate::runtime::Blocked;
+use crate::runtime::cluster::{Cluster, Failure, Fault};
+
+impl Applier {
+    /// Creates the Secret, or gives `present` its data if nobody has written that since it was read.
+    pub async fn put_secret(
+        &self,
+        cluster: &Arc<Cluster>,
+        secret: &DesiredObject,
+        present: Option<&Live>,
+    ) -> Result<Arc<Live>, Blocked> {
+        let (target, digest) = (secret.target(), secret.digest());
+        let Some(present) = present else {
+            return self.create(cluster, secret, target, digest).await;
+        };
+        let (object_ref, body) = (on_cluster(cluster, target), secret.value());
+        self.check_write_allowed(&object_ref, digest, target, "its data differ", None)?;
+        let operations = vec![
+            test_operation("/metadata/resourceVersion", present.version.to_string()),
+            json!({"op": "add", "path": "/data", "value": body["data"]}),
+        ];
+        let failure =
+            match self.writer.json_patch(cluster, Kind::SECRET, present, None, operations).await {
+                Ok(written) => {
+                    self.breaker.lock().wrote(object_ref, digest, Instant::now());
+                    return Ok(written);
+                }
+                Err(failure) => failure,
+            };
+        if matches!(failure.fault, Fault::Status(404 | 409 | 422))
+            && cluster.fetch(target).await?.is_none_or(|fresh| fresh.version != present.version)
+        {
+            self.reader.signal().trigger_debounced();
+            return Err(Blocked::waiting(format!("{target} has just changed")));
+        }
+        let message = redact(&failure.message, &Rules::DEFAULT, &[&body]);
+        let failure = Failure { message, ..failure }.context(format_args!("cannot write {target}"));
+        Err(self.failed(object_ref, digest, failure))
+    }
+}
