@@ -1,5 +1,7 @@
 # An image that has the kcp manifests in /operator/manifests, such as the Go operator's.
 ARG MANIFESTS_FROM=no-manifests
+# An image that has /usr/local/bin/tofu.
+ARG OPENTOFU_FROM=ghcr.io/opentofu/opentofu:1.11.5-minimal
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
@@ -13,6 +15,19 @@ FROM build AS no-manifests
 RUN mkdir -p /operator/manifests
 
 FROM ${MANIFESTS_FROM} AS manifests
+
+FROM ${OPENTOFU_FROM} AS opentofu
+
+# `--target runner`: the image of Modules' Jobs. Provisioners need a shell, and module sources git.
+FROM debian:bookworm-slim AS runner
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 1001 --no-create-home --home-dir /tmp runner
+COPY --from=opentofu /usr/local/bin/tofu /usr/local/bin/tofu
+COPY --from=build /platform-mesh-operator /usr/local/bin/platform-mesh-operator
+USER 1001:1001
+ENTRYPOINT ["/usr/local/bin/platform-mesh-operator"]
 
 FROM gcr.io/distroless/cc-debian12
 COPY --from=manifests --chown=1001:1001 /operator/manifests /operator/manifests

@@ -21,6 +21,7 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - uses: Swatinem/rust-cache@v2
       - uses: azure/setup-helm@v4
+      - uses: mamba-org/setup-micromamba@v2
       - run: sudo apt-get update
       - run: .ci/run
 
@@ -32,6 +33,8 @@ jobs:
       - run: docker build --tag platform-mesh-operator .
       - name: Run it as the chart does
         run: docker run --rm --read-only --cap-drop ALL platform-mesh-operator --version
+      - run: docker build --target runner --tag platform-mesh-operator-runner .
+      - run: docker run --rm --read-only --cap-drop ALL --entrypoint tofu platform-mesh-operator-runner version
 
   chart:
     runs-on: ubuntu-24.04

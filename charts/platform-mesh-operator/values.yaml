@@ -79,9 +79,21 @@ rbac:
   # Further rules of the ClusterRole. Each kind in spec.wait needs get, list and watch.
   extraRules: []
 
+modules:
+  # Reconciles Modules, which run OpenTofu in Jobs, and gives the operator the rights for that.
+  enabled: false
+  # The image of those Jobs. Default: the operator's, with -runner after its repository.
+  runnerImage: ""
+  runnerResources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+    limits:
+      memory: 2Gi
+
 approvalPolicy:
   # A ValidatingAdmissionPolicy. Approving a plan, and weakening the gate, then need the verb `approve`
-  # on the PlatformMesh, and nobody can record another's name as the approver's.
+  # on the PlatformMesh or the Module, and nobody can record another's name as the approver's.
   enabled: false
 
 health:

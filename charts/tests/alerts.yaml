@@ -202,3 +202,43 @@ tests:
             exp_annotations:
               summary: The ManagedProvider a/shop has not been Ready for 30 minutes.
               runbook_url: docs/metrics.md#platformmeshprovidernotready
+
+  - name: a Module that fails, one whose plan waits and one that has lost its state each have their alert
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_module{module="a/failing", ready="False", reason="Error"}
+        values: 1x250
+      - series: platform_mesh_operator_module{module="a/waiting", ready="False", reason="AwaitingApproval"}
+        values: 1x250
+      - series: platform_mesh_operator_module_wrong_state{module="a/lost"}
+        values: 1x250
+      - series: platform_mesh_operator_module_wrong_state{module="a/waiting"}
+        values: 0x250
+      - series: platform_mesh_operator_writes_total{kind="Job", verb="module"}
+        values: 0+1x250
+    alert_rule_test:
+      - {alertname: PlatformMeshOperatorWritingWithoutEnd, eval_time: 4h}
+      - {alertname: PlatformMeshModuleNotReady, eval_time: 89m}
+      - alertname: PlatformMeshModuleNotReady
+        eval_time: 91m
+        exp_alerts:
+          - exp_labels: {module: a/failing, severity: warning}
+            exp_annotations:
+              summary: Module a/failing has not been Ready for 90 minutes.
+              runbook_url: docs/metrics.md#platformmeshmodulenotready
+      - {alertname: PlatformMeshModuleWrongState, eval_time: 4m}
+      - alertname: PlatformMeshModuleWrongState
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {module: a/lost, severity: critical}
+            exp_annotations:
+              summary: The state of Module a/lost is missing, or is not the one on record.
+              runbook_url: docs/metrics.md#platformmeshmodulewrongstate
+      - {alertname: PlatformMeshModulePlanWaiting, eval_time: 239m}
+      - alertname: PlatformMeshModulePlanWaiting
+        eval_time: 241m
+        exp_alerts:
+          - exp_labels: {module: a/waiting, severity: info}
+            exp_annotations:
+              summary: A plan for Module a/waiting has waited for approval for 4 hours.
+              runbook_url: docs/metrics.md#platformmeshmoduleplanwaiting

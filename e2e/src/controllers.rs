@@ -83,6 +83,8 @@ pub enum Content {
         /// The ConfigMap's namespace.
         namespace: String,
     },
+    /// An OpenTofu module in the registry, with this `main.tf`.
+    Module(String),
     /// An image.
     Image,
 }

@@ -28,6 +28,14 @@ pub async fn http_get(url: &str) -> Result<String> {
     Ok(text)
 }
 
+/// Sends a plain-HTTP request, and returns the headers of its answer. Any status but 2xx is an error.
+pub async fn send(request: http::request::Builder, body: Vec<u8>) -> Result<http::HeaderMap> {
+    let client = Client::builder(TokioExecutor::new()).build_http::<Full<Bytes>>();
+    let (head, _) = client.request(request.body(body.into())?).await?.into_parts();
+    ensure!(head.status.is_success(), "the answer is {}", head.status);
+    Ok(head.headers)
+}
+
 /// Listens on loopback. Dropping it closes every connection.
 pub struct Server {
     pub address: SocketAddr,

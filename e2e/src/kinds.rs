@@ -26,6 +26,7 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 pub const PLATFORM_MESH: Kind =
     Kind::new("core.platform-mesh.io/v1alpha1", "PlatformMesh", "platformmeshes");
+pub const MODULE: Kind = Kind::new("core.platform-mesh.io/v1alpha1", "Module", "modules");
 pub const MANAGED_PROVIDER: Kind =
     Kind::new("providers.platform-mesh.io/v1alpha1", "ManagedProvider", "managedproviders");
 pub const RESOURCE: Kind = Kind::new(OCM, "Resource", "resources");
@@ -56,6 +57,7 @@ pub const DELIVERED: [Kind; 8] = [
 
 pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
 pub const EVENT: Kind = Kind::new("v1", "Event", "events");
+pub const JOB: Kind = Kind::new("batch/v1", "Job", "jobs");
 pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces");
 pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");

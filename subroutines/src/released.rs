@@ -111,7 +111,9 @@ impl Live {
             match health.state {
                 State::Ready => Readiness::Ready,
                 State::Suspended { .. } => Readiness::Suspended,
-                State::Progressing => Readiness::Progressing(health.reason),
+                State::Progressing | State::AwaitingApproval => {
+                    Readiness::Progressing(health.reason)
+                }
                 State::Failed | State::Stalled => Readiness::Failed(health.reason),
             }
         })

@@ -1,9 +1,9 @@
 groups:
   - name: platform-mesh-operator
     rules:
-      # Status writes are left out: they follow the releases, which may flap by themselves.
+      # Status writes follow the releases, which may flap by themselves. A Module's follow its runs.
       - alert: PlatformMeshOperatorWritingWithoutEnd
-        expr: sum by (kind) (increase(platform_mesh_operator_writes_total{verb!="status"}[10m])) > 0
+        expr: sum by (kind) (increase(platform_mesh_operator_writes_total{verb!~"status|module"}[10m])) > 0
         for: 1h
         labels:
           severity: warning
@@ -89,6 +89,34 @@ groups:
         annotations:
           summary: The {{ $labels.kind }} {{ $labels.provider }} has not been Ready for 30 minutes.
           runbook_url: docs/metrics.md#platformmeshprovidernotready
+
+      # One run may take an hour.
+      - alert: PlatformMeshModuleNotReady
+        expr: max by (module) (platform_mesh_operator_module{ready!="True", reason!~"AwaitingApproval|Suspended"}) == 1
+        for: 90m
+        labels:
+          severity: warning
+        annotations:
+          summary: Module {{ $labels.module }} has not been Ready for 90 minutes.
+          runbook_url: docs/metrics.md#platformmeshmodulenotready
+
+      - alert: PlatformMeshModuleWrongState
+        expr: max by (module) (platform_mesh_operator_module_wrong_state) == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The state of Module {{ $labels.module }} is missing, or is not the one on record.
+          runbook_url: docs/metrics.md#platformmeshmodulewrongstate
+
+      - alert: PlatformMeshModulePlanWaiting
+        expr: max by (module) (platform_mesh_operator_module{reason="AwaitingApproval"}) == 1
+        for: 4h
+        labels:
+          severity: info
+        annotations:
+          summary: A plan for Module {{ $labels.module }} has waited for approval for 4 hours.
+          runbook_url: docs/metrics.md#platformmeshmoduleplanwaiting
 
       - alert: PlatformMeshOperatorNoLeader
         expr: absent(leader_election_master_status{name="81924e50.platform-mesh.org"} == 1)

@@ -98,7 +98,7 @@ spec:
                 description: Not supported, and makes the input invalid. Newer Go operators set up OIDC with it.
                 x-kubernetes-preserve-unknown-fields: true
               deletionPolicy:
-                description: What deleting the PlatformMesh does.
+                description: What deleting the PlatformMesh or the Module does.
                 enum:
                 - Orphan
                 - Delete
@@ -949,6 +949,298 @@ spec:
         required:
         - spec
         title: ManagedProvider
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: modules.core.platform-mesh.io
+spec:
+  group: core.platform-mesh.io
+  names:
+    kind: Module
+    plural: modules
+    singular: module
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.plan.id
+      name: Plan
+      type: string
+    - jsonPath: .status.lastAppliedRevision
+      name: Revision
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An OpenTofu module that the operator plans and applies, in Jobs.
+        properties:
+          spec:
+            description: An OpenTofu module that the operator plans and applies, in Jobs.
+            properties:
+              approval:
+                description: Which plans wait for approval, and the one that is approved.
+                properties:
+                  approvePlan:
+                    description: The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
+                    type: string
+                  mode:
+                    description: Whether ordinary changes wait for approval.
+                    enum:
+                    - Automatic
+                    - Manual
+                    type: string
+                type: object
+              deletionPolicy:
+                description: What deleting the PlatformMesh or the Module does.
+                enum:
+                - Orphan
+                - Delete
+                type: string
+              driftInterval:
+                description: "How often to plan although nothing has changed, such as `1h`. Default: never."
+                type: string
+              envFrom:
+                description: Secrets and ConfigMaps whose keys are environment variables of OpenTofu. Later ones win.
+                items:
+                  description: A Secret or a ConfigMap in the same namespace.
+                  properties:
+                    configMapRef:
+                      description: A ConfigMap.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    secretRef:
+                      description: A Secret.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                type: array
+              path:
+                description: "The module's folder in the source. Default: its root."
+                type: string
+              serviceAccountName:
+                description: "The ServiceAccount of the Jobs. Default: `default`."
+                type: string
+              sourceRef:
+                description: The Flux source with the module's files, in the same namespace.
+                properties:
+                  kind:
+                    description: Its kind.
+                    enum:
+                    - GitRepository
+                    - OCIRepository
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              suspend:
+                description: When true, no Job is started. One that runs is left to finish.
+                type: boolean
+              timeout:
+                description: "How long one Job may take. Default: `1h`."
+                type: string
+              variables:
+                description: Values for the module's variables. They win over `variablesFrom`.
+                x-kubernetes-preserve-unknown-fields: true
+              variablesFrom:
+                description: Secrets and ConfigMaps whose keys are variables. Later ones win.
+                items:
+                  description: A Secret or a ConfigMap in the same namespace.
+                  properties:
+                    configMapRef:
+                      description: A ConfigMap.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    secretRef:
+                      description: A Secret.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                type: array
+            required:
+            - sourceRef
+            type: object
+          status:
+            description: What was last observed of a Module.
+            properties:
+              conditions:
+                description: One condition for each subroutine, then `Ready`.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              lastAppliedRevision:
+                description: The revision of the source that the resources last agreed with.
+                type: string
+              lastAttemptedRevision:
+                description: The revision of the source that the latest run has.
+                type: string
+              lastHandledReconcileAt:
+                description: The value of the annotation `reconcile.fluxcd.io/requestedAt` that was last acted on.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              outputs:
+                description: The names of the module's outputs.
+                items:
+                  type: string
+                type: array
+              plan:
+                description: The plan that waits for approval.
+                properties:
+                  add:
+                    description: How many objects it creates.
+                    format: int64
+                    type: integer
+                  change:
+                    description: How many objects it changes.
+                    format: int64
+                    type: integer
+                  id:
+                    description: What to put in `spec.approval.approvePlan`.
+                    type: string
+                  impacts:
+                    description: Its changes that are more than an update, up to 200. The `plan` command shows all.
+                    items:
+                      description: A change that is more than an update.
+                      properties:
+                        kind:
+                          description: The kind of the release, or `Secret` for a kubeconfig.
+                          type: string
+                        message:
+                          description: The same in words, with the cause.
+                          type: string
+                        object:
+                          description: That object, as `namespace/name`.
+                          type: string
+                        type:
+                          description: What it does.
+                          enum:
+                          - update
+                          - reinstall
+                          - move
+                          - removal
+                          - revocation
+                          type: string
+                        uninstalls:
+                          description: Whether Flux or Argo CD deletes what the release has installed.
+                          type: boolean
+                      required:
+                      - kind
+                      - message
+                      - object
+                      - type
+                      - uninstalls
+                      type: object
+                    type: array
+                  removals:
+                    description: The releases that it uninstalls, as `namespace/name`.
+                    items:
+                      type: string
+                    type: array
+                  remove:
+                    description: How many objects it deletes.
+                    format: int64
+                    type: integer
+                required:
+                - add
+                - change
+                - id
+                - remove
+                type: object
+              state:
+                description: The state that is on record.
+                properties:
+                  empty:
+                    description: Whether it is known to have no resources.
+                    type: boolean
+                  lineage:
+                    description: The id that OpenTofu gave the state when it made it.
+                    type: string
+                  serial:
+                    description: A number that grows with each change.
+                    format: int64
+                    type: integer
+                required:
+                - lineage
+                - serial
+                type: object
+              stateToAdopt:
+                description: |-
+                  While the state is not the one on record: the value of the annotation
+                  `core.platform-mesh.io/adopt-state` that accepts it as it is.
+                type: string
+            type: object
+        required:
+        - spec
+        title: Module
         type: object
     served: true
     storage: true

@@ -23,6 +23,11 @@
 {{- if $v.approvalPolicy.enabled }}
 - --approval-policy-installed=true
 {{- end }}
+{{- if ($v.modules).enabled }}
+- --modules-enabled=true
+- {{ print "--module-runner-image=" (include "operator.runnerImage" .) | quote }}
+- {{ print "--module-runner-resources=" (include "operator.runnerResources" .) | quote }}
+{{- end }}
 {{- if $v.tracing.enabled }}
 - --tracing-enabled=true
 - --tracing-config-service-name={{ include "operator.name" . }}.{{ .Release.Namespace }}

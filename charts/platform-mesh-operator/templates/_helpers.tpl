@@ -44,6 +44,21 @@ subjects:
 {{- with .Values.image.digest }}@{{ . }}{{ else }}:{{ include "operator.imageTag" . }}{{ end }}
 {{- end }}
 
+{{- define "operator.runnerImage" -}}
+{{ .Values.modules.runnerImage | default (printf "%s-runner:%s" (include "operator.imageName" .) (include "operator.imageTag" .)) }}
+{{- end }}
+
+{{/* As JSON, in which a quantity must be text also where YAML has a number. */}}
+{{- define "operator.runnerResources" -}}
+{{- $all := dict }}
+{{- range $kind, $amounts := .Values.modules.runnerResources }}
+{{- $texts := dict }}
+{{- range $name, $amount := $amounts }}{{ $_ := set $texts $name (toString $amount) }}{{ end }}
+{{- $_ := set $all $kind $texts }}
+{{- end }}
+{{- toJson $all }}
+{{- end }}
+
 {{/* Switched on without entries, it has those of the Go chart, which local set-ups rely on. */}}
 {{- define "operator.hostAliases" -}}
 {{- $aliases := .Values.hostAliases }}

@@ -11,7 +11,7 @@ spec:
     resourceRules:
       - apiGroups: [core.platform-mesh.io]
         apiVersions: ["*"]
-        resources: [platformmeshes]
+        resources: [platformmeshes, modules]
         operations: [CREATE, UPDATE, DELETE]
   variables:
     # The fields that matter, with their defaults. A create has no old object, and a delete no new one.
@@ -24,6 +24,8 @@ spec:
           'plan': string(variables.{{ $name }}Object.?spec.approval.approvePlan.orValue('')),
           'annotatedPlan': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/approve-plan'].orValue('')),
           'approvedBy': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/approved-by'].orValue('')),
+          'adopt': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/adopt-state'].orValue('')),
+          'restore': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/restore-state'].orValue('')),
           'manual': variables.{{ $name }}Object.?spec.approval.mode.orValue('') == 'Manual' ? 'yes' : '',
           'autoPrune': variables.{{ $name }}Object.?spec.approval.autoPrune.orValue(false) == true ? 'yes' : '',
           'deletes': variables.{{ $name }}Object.?spec.deletionPolicy.orValue('') == 'Delete' ? 'yes' : '',
@@ -34,18 +36,21 @@ spec:
       expression: variables.new.filter(key, variables.new[key] != '' && variables.new[key] != variables.old[key])
     - name: mayApprove
       expression: >-
-        authorizer.group('core.platform-mesh.io').resource('platformmeshes')
+        authorizer.group('core.platform-mesh.io').resource(request.resource.resource)
         .namespace(request.namespace).name(object == null ? oldObject.metadata.name : object.metadata.name)
         .check('approve').allowed()
   validations:
     - expression: "!variables.set.exists(key, key in ['plan', 'annotatedPlan', 'approvedBy']) || variables.mayApprove"
-      message: approving a plan needs the verb `approve` on this PlatformMesh
+      messageExpression: "'approving a plan needs the verb `approve` on this ' + request.kind.kind"
+      reason: Forbidden
+    - expression: "!variables.set.exists(key, key in ['adopt', 'restore']) || variables.mayApprove"
+      message: restoring or adopting a state needs the verb `approve` on this Module
       reason: Forbidden
     - expression: "!variables.set.exists(key, key in ['autoPrune', 'deletes', 'rollbackTo']) || variables.mayApprove"
-      message: "setting autoPrune, rollbackTo or `deletionPolicy: Delete` needs the verb `approve` on this PlatformMesh"
+      messageExpression: "'setting autoPrune, rollbackTo or `deletionPolicy: Delete` needs the verb `approve` on this ' + request.kind.kind"
       reason: Forbidden
     - expression: object == null || variables.old.manual == '' || variables.new.manual != '' || variables.mayApprove
-      message: leaving the mode Manual needs the verb `approve` on this PlatformMesh
+      messageExpression: "'leaving the mode Manual needs the verb `approve` on this ' + request.kind.kind"
       reason: Forbidden
     # An approver has seen the steps of the rollout, and counts on the record being kept.
     - expression: >-
@@ -64,7 +69,7 @@ spec:
           'system:serviceaccount:kube-system:generic-garbage-collector'
         ]
         || variables.mayApprove
-      message: "deleting a PlatformMesh that is Manual or has `deletionPolicy: Delete` needs the verb `approve` on it"
+      messageExpression: "'deleting a ' + request.kind.kind + ' that is Manual or has `deletionPolicy: Delete` needs the verb `approve` on it'"
       reason: Forbidden
     # A restore brings other people's names. They carry the old UID, so the operator ignores them.
     - expression: >-

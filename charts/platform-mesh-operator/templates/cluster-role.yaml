@@ -71,6 +71,26 @@ rules:
       - certificates.cert-manager.io
       - issuers.cert-manager.io
     verbs: [get, list, watch]
+  {{- if (.Values.modules).enabled }}
+
+  # It makes Modules for profiles, and so passes on the approvals that those hold.
+  - apiGroups: [core.platform-mesh.io]
+    resources: [modules]
+    verbs: [get, list, watch, create, patch, delete, approve]
+  - apiGroups: [core.platform-mesh.io]
+    resources: [modules/status]
+    verbs: [patch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [pods, serviceaccounts]
+    verbs: [get, list, watch]
+  # A Lease is patched to release the lock of a run that was killed.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, patch]
+  {{- end }}
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

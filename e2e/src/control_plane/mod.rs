@@ -54,9 +54,18 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Starts etcd and an API server.
     pub async fn start() -> Result<Self> {
+        Self::with_flags(&[]).await
+    }
+
+    /// Like [`Self::start`], with the API that [`Jobs`](crate::Jobs) needs.
+    pub async fn with_jobs() -> Result<Self> {
+        Self::with_flags(&["--runtime-config=batch/v1=true"]).await
+    }
+
+    async fn with_flags(flags: &[&str]) -> Result<Self> {
         let sandbox = Sandbox::new()?;
         let etcd = Arc::new(Etcd::start(&sandbox).await?);
-        Self::on(sandbox, etcd, Arc::new(Authority::new("local control plane")?), &[]).await
+        Self::on(sandbox, etcd, Arc::new(Authority::new("local control plane")?), flags).await
     }
 
     /// Starts another, empty API server that shares this one's etcd and CA.
@@ -161,6 +170,10 @@ impl ControlPlane {
     /// The API server's URL.
     pub fn url(&self) -> String {
         format!("https://{}", self.port)
+    }
+
+    pub(crate) fn ca(&self) -> String {
+        self.authority.certificate()
     }
 
     /// Writes a kubeconfig, and returns its path.

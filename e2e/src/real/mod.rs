@@ -61,7 +61,7 @@ impl RealPlatform {
     async fn with_ocm() -> Result<Self> {
         let mut crds = programs::crds()?;
         crds.extend(crate::crds::own()?);
-        let plane = ControlPlane::start().await?;
+        let plane = ControlPlane::with_jobs().await?;
         plane.admin.install_crds(&crds).await?;
         let registry = Registry::start(&plane.sandbox).await?;
         let repositories = Repositories::start(&plane.sandbox).await?;
@@ -79,9 +79,15 @@ impl RealPlatform {
         ocm::add_version(&self.programs, &self.registry, component, version, &resources).await
     }
 
+    /// Commits files, given by path and content, to the git repository `name`. Returns its URL.
+    pub async fn commit(&self, name: &str, files: &[(&str, &str)]) -> Result<String> {
+        self.repositories.commit_files(name, files).await
+    }
+
     /// Returns the artifact's OCM access.
     async fn push_artifact(&self, artifact: &Artifact) -> Result<Value> {
-        match artifact.content {
+        match &artifact.content {
+            Content::Module(code) => self.registry.push_files(artifact, &[("main.tf", code)]).await,
             Content::Image | Content::Chart(Source::Oci) => self.registry.push(artifact).await,
             Content::Chart(Source::Helm) => self.repositories.add_chart(artifact).await,
             Content::Chart(Source::Git) | Content::Manifests { .. } => {

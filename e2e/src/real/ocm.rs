@@ -37,7 +37,7 @@ pub async fn add_version(
         }
         let type_ = match artifact.content {
             Content::Chart(_) => "helmChart",
-            Content::Manifests { .. } => "directoryTree",
+            Content::Manifests { .. } | Content::Module(_) => "directoryTree",
             Content::Image => "ociImage",
         };
         components.entry(name_at(&artifact.path)).or_default().resources.push(json!({

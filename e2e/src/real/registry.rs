@@ -5,11 +5,16 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use http::Request;
+use http::header::{CONTENT_TYPE, LOCATION};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::charts;
+use crate::http::send;
+use crate::stand_in::artifacts::archive;
 use crate::tools::run;
 use crate::{Artifact, Content, Port, Process, Sandbox, Tool, http_get};
 
@@ -90,6 +95,37 @@ impl Registry {
             self.overwrite(artifact, version).await?;
         }
         Ok(json!({"type": "ociArtifact", "imageReference": reference}))
+    }
+
+    /// Pushes files as one layer, as `flux push artifact` does. Returns their OCM access.
+    pub(super) async fn push_files(
+        &self,
+        artifact: &Artifact,
+        files: &[(&str, &str)],
+    ) -> Result<Value> {
+        let (Artifact { name, version, .. }, url) = (artifact, self.url());
+        let repository = format!("{url}/v2/modules/{name}");
+        let blob = async |type_: &str, content: Vec<u8>| {
+            let (digest, size) = (format!("sha256:{:x}", Sha256::digest(&content)), content.len());
+            let begun =
+                send(Request::post(format!("{repository}/blobs/uploads/")), Vec::new()).await?;
+            let upload = begun.get(LOCATION).context("the upload has no location")?.to_str()?;
+            send(Request::put(format!("{upload}&digest={digest}")), content).await?;
+            anyhow::Ok(json!({"mediaType": type_, "digest": digest, "size": size}))
+        };
+        let type_ = "application/vnd.oci.image.manifest.v1+json";
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": type_,
+            "config": blob("application/vnd.cncf.flux.config.v1+json", b"{}".into()).await?,
+            "layers": [blob("application/vnd.cncf.flux.content.v1.tar+gzip", archive(files)?).await?],
+        });
+        let request =
+            Request::put(format!("{repository}/manifests/{version}")).header(CONTENT_TYPE, type_);
+        send(request, manifest.to_string().into()).await?;
+        Ok(
+            json!({"type": "ociArtifact", "imageReference": format!("{url}/modules/{name}:{version}")}),
+        )
     }
 
     /// Pushes to the artifact's tag a chart that installs `label` as its version. Nothing pulls

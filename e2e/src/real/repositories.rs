@@ -74,17 +74,34 @@ impl Repositories {
             }
             _ => charts::write_chart(&folder.join("chart"), artifact, VERSION_IN_GIT, version)?,
         }
-        let run_git = |arguments: &[&str]| {
-            let mut command = git();
-            command.args(["-c", "user.name=Tests", "-c", "user.email=tests@example.com"]);
-            command.args(arguments).current_dir(&folder);
-            run(command)
-        };
-        run_git(&["init", "--initial-branch=main"]).await?;
-        run_git(&["add", "."]).await?;
-        run_git(&["commit", "--message", version]).await?;
-        Ok(run_git(&["rev-parse", "HEAD"]).await?.trim().to_owned())
+        commit_all(&folder, version).await
     }
+
+    /// Returns the repository's URL.
+    pub async fn commit_files(&self, name: &str, files: &[(&str, &str)]) -> Result<String> {
+        let folder = self.folder.join("git").join(name);
+        for (path, content) in files {
+            let path = folder.join(path);
+            fs::create_dir_all(path.parent().context("the file has no folder")?)?;
+            fs::write(path, content)?;
+        }
+        commit_all(&folder, "Change files").await?;
+        Ok(format!("http://{}/git/{name}", self.server.address))
+    }
+}
+
+/// Returns the commit.
+async fn commit_all(folder: &Path, message: &str) -> Result<String> {
+    let run_git = |arguments: &[&str]| {
+        let mut command = git();
+        command.args(["-c", "user.name=Tests", "-c", "user.email=tests@example.com"]);
+        command.args(arguments).current_dir(folder);
+        run(command)
+    };
+    run_git(&["init", "--initial-branch=main"]).await?;
+    run_git(&["add", "."]).await?;
+    run_git(&["commit", "--message", message]).await?;
+    Ok(run_git(&["rev-parse", "HEAD"]).await?.trim().to_owned())
 }
 
 /// git, without the user's configuration.

@@ -1,12 +1,14 @@
-//! Stand-ins for OCM, Flux and Argo CD.
+//! Stand-ins for OCM, Flux, Argo CD and the kubelet.
 //!
-//! They fetch and install nothing. They go through the statuses that the real controllers were
+//! The first three fetch and install nothing. They go through the statuses that the real controllers were
 //! seen to go through, and note what those would have installed.
 
 mod argocd;
+pub(crate) mod artifacts;
 mod catalog;
 mod flux;
 pub(crate) mod follow;
+pub(crate) mod kubelet;
 mod ocm;
 mod status;
 mod steering;
@@ -14,6 +16,7 @@ mod steering;
 use serde_json::Value;
 
 pub use self::argocd::ArgoCd;
+pub use self::artifacts::Artifacts;
 pub(crate) use self::catalog::Catalog;
 pub use self::flux::Flux;
 pub use self::ocm::Ocm;

@@ -22,6 +22,8 @@ pub enum Tool {
     KubeControllerManager,
     Redis,
     Registry,
+    /// With the providers `random`, `local` and `kubernetes` in `../plugins`.
+    Tofu,
 }
 
 impl Tool {
@@ -46,6 +48,7 @@ impl Tool {
             Self::KubeControllerManager => "kube-controller-manager",
             Self::Redis => "redis-server",
             Self::Registry => "docker-registry",
+            Self::Tofu => "tofu",
         }
     }
 
@@ -63,13 +66,18 @@ impl Tool {
             Self::KubeControllerManager => &[Conda("kubernetes-server=1.34")],
             Self::Redis => &[Conda("redis-server")],
             Self::Registry => &[Debian("docker-registry")],
+            Self::Tofu => &[Conda(
+                "opentofu=1.11 terraform-provider-random terraform-provider-local terraform-provider-kubernetes",
+            )],
         }
     }
 
     fn locate(self) -> Result<PathBuf> {
         let name = self.name();
         let assets = env::var_os("KUBEBUILDER_ASSETS").map(|dir| Path::new(&dir).join(name));
-        if let Some(path) = assets.filter(|path| path.is_file()).or_else(|| on_path(name)) {
+        let installed = assets.filter(|path| path.is_file()).or_else(|| on_path(name));
+        // One that is installed would come without the providers.
+        if let Some(path) = installed.filter(|_| self != Self::Tofu) {
             return Ok(path);
         }
 
@@ -111,7 +119,12 @@ enum Source {
 impl Source {
     fn folder(self) -> String {
         match self {
-            Self::Conda(package) => format!("conda-{}", package.replace('=', "-")),
+            Self::Conda(packages) => {
+                format!(
+                    "conda-{}",
+                    packages.split(' ').next().unwrap_or_default().replace('=', "-")
+                )
+            }
             Self::Envtest => format!("envtest-{}", envtest::VERSION),
             Self::Debian(package) => format!("debian-{package}"),
         }
@@ -138,11 +151,11 @@ impl Source {
     }
 }
 
-fn conda(package: &str, folder: &Path) -> Result<()> {
+fn conda(packages: &str, folder: &Path) -> Result<()> {
     let conda = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
     let mut create = Command::new(conda.context("none of micromamba, mamba and conda is on PATH")?);
     create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]);
-    output(create.arg("--prefix").arg(folder).arg(package)).map(drop)
+    output(create.arg("--prefix").arg(folder).args(packages.split(' '))).map(drop)
 }
 
 /// Unpacks the package without installing it, which needs no root and starts no service.

@@ -24,6 +24,7 @@ mod harness;
 mod install;
 mod kcp;
 mod lost_state;
+mod modules;
 mod monitoring;
 mod overlays;
 mod own_resources;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
+use platform_mesh_e2e::kinds::HELM_RELEASE;
 use platform_mesh_e2e::{Platform, Prometheus, Tool, eventually, output, parse_yaml, repository};
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ async fn every_alert_is_tested_both_ways_and_links_to_its_remedy() -> Result<()>
     let (alerts, tests) = (read(ALERTS)?, read(ALERT_TESTS)?);
     let manual = fs::read_to_string(repository().join("docs/metrics.md"))?;
     let rules = nested(&alerts, "groups", "rules");
-    assert_eq!(rules.len(), 11);
+    assert_eq!(rules.len(), 14);
     for rule in rules {
         let name = rule["alert"].as_str().context("no name")?;
         let cases = nested(&tests, "tests", "alert_rule_test").into_iter();
@@ -52,7 +53,8 @@ async fn every_alert_is_tested_both_ways_and_links_to_its_remedy() -> Result<()>
 #[tokio::test]
 async fn every_dashboard_query_returns_data_from_a_real_scrape() -> Result<()> {
     let platform = Platform::start().await?;
-    let operator = platform.operator().start().await?;
+    let modules = ["--modules-enabled", "--module-runner-image=runner"];
+    let operator = platform.operator().args(modules).start().await?;
     let prometheus =
         Prometheus::start(&platform.plane.sandbox, &operator.metrics_address()).await?;
     shop::install(&platform).await?;
@@ -66,11 +68,22 @@ async fn every_dashboard_query_returns_data_from_a_real_scrape() -> Result<()> {
     };
     expect(r#"platform_mesh_operator_condition{type="Ready", status="True"}"#).await?;
     let values = json!({"web": {"enabled": false}, "api": {"values": {"replicas": 3}}});
-    platform.flux.fail("api");
+    platform.flux.queue("api");
     let provider = "{apiVersion: providers.platform-mesh.io/v1alpha1, kind: ManagedProvider,
         metadata: {name: toys}, spec: {platformMeshRef: {name: shop}, runtimeDeployments: []}}";
     platform.apply(provider).await?;
+    let module = "{apiVersion: core.platform-mesh.io/v1alpha1, kind: Module, metadata: {name: db},
+        spec: {sourceRef: {kind: GitRepository, name: missing}}}";
+    platform.apply(module).await?;
     shop::edit(&platform, json!({"values": values, "rollout": {}})).await?;
+    // Only a failure of the new values halts the rollout.
+    let is_written = || async {
+        let release = platform.get(HELM_RELEASE, "default", "api").await?;
+        ensure!(release["spec"]["values"]["replicas"] == 3);
+        Ok(())
+    };
+    eventually("the release has the edit", is_written).await?;
+    platform.flux.fail("api");
 
     let dashboard: Value = serde_json::from_slice(&fs::read(repository().join(DASHBOARD))?)?;
     let targets = nested(&dashboard, "panels", "targets");
@@ -97,6 +110,8 @@ async fn every_dashboard_query_returns_data_from_a_real_scrape() -> Result<()> {
     expect(r#"ALERTS{alertname="PlatformMeshRolloutHalted"}"#).await?;
     expect(r#"ALERTS{alertname="PlatformMeshNotReady"}"#).await?;
     expect(r#"ALERTS{alertname="PlatformMeshProviderNotReady", provider="default/toys"}"#).await?;
+    expect(r#"ALERTS{alertname="PlatformMeshModuleNotReady", module="default/db"}"#).await?;
+    expect(r#"platform_mesh_operator_module_wrong_state{module="default/db"}"#).await?;
     let rules = prometheus.rules().await?;
     assert!(rules.iter().all(|rule| rule["health"] == "ok"), "{rules:#?}");
     let no_leader = rules.iter().find(|rule| rule["name"] == "PlatformMeshOperatorNoLeader");

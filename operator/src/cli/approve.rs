@@ -12,6 +12,7 @@ use serde_json::json;
 use super::cluster::{Api, ConnectionFlags, InfraFlag};
 use super::edit::EditFlags;
 use super::input::{Document, Files};
+use super::module::{self, ChosenModule};
 use super::plan_view::{OTHER_PLAN, PlanView};
 use super::preview::Preview;
 use super::show::{DiffFlags, print, remark};
@@ -24,7 +25,7 @@ use crate::flags::RenderFlags;
     ("Approve in a script, if that plan still waits", "approve plan-3f9c2a71d0b4 --yes"),
 ]))]
 pub(crate) struct Approve {
-    /// The PlatformMesh if there are several, and the id that the plan must have
+    /// The PlatformMesh if there are several or module/NAME, and the id that the plan must have
     #[arg(value_names = ["NAME", "ID"], num_args = 0..=2)]
     words: Vec<String>,
     #[command(flatten)]
@@ -46,6 +47,11 @@ impl Approve {
             is_id.then(|| word.to_owned())
         };
         let (name, given) = name_and(&self.words, as_id, "a plan's id")?;
+        if let Some(module) = module::name_in(name.as_deref()) {
+            let cluster = self.infra.beside(self.cluster.connect().await?).await?.infra;
+            let module = ChosenModule::find(cluster, self.cluster.namespace.as_deref(), module);
+            return module.await?.approve(&given, &self.edit).await;
+        }
         let (cluster, mesh) = self.cluster.open(name.as_deref()).await?;
         let mesh = once_observed(&cluster, mesh).await?;
         let key = mesh.key();

@@ -28,7 +28,7 @@ pub(super) const FIELD_MANAGER: &str = "platform-mesh-cli";
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub(super) struct ConnectionFlags {
-    /// The PlatformMesh's namespace. Default: the context's, or else wherever the only one is
+    /// The namespace. Default: the context's, or else wherever the only one is
     #[arg(short, long)]
     pub namespace: Option<String>,
     /// The kubeconfig. Default: $KUBECONFIG, then ~/.kube/config
@@ -152,9 +152,13 @@ impl Api {
 
     /// Sends a merge patch to a PlatformMesh, and returns what the server stored.
     pub async fn patch(&self, mesh: &Key, patch: Value) -> Result<Value> {
-        let target = target(Kind::PLATFORM_MESH, mesh)?;
+        self.patch_object(Kind::PLATFORM_MESH, mesh, patch).await
+    }
+
+    pub async fn patch_object(&self, kind: Kind, key: &Key, patch: Value) -> Result<Value> {
+        let target = target(kind, key)?;
         let stored = self.0.merge_patch(&target, FIELD_MANAGER, patch).await.map_err(explained)?;
-        Ok(document(&*stored.with_context(|| format!("PlatformMesh {mesh} is gone"))?)?.value)
+        Ok(document(&*stored.with_context(|| format!("{target} is gone"))?)?.value)
     }
 
     /// Whom the server takes this user for.
@@ -163,7 +167,7 @@ impl Api {
     }
 
     /// `None` if the cluster does not have the kind.
-    async fn list(
+    pub async fn list(
         &self,
         kind: Kind,
         namespace: Option<&str>,

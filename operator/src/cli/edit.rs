@@ -1,10 +1,10 @@
-//! What `approve`, `rollback` and `pin` do before they change a PlatformMesh.
+//! What `approve`, `rollback` and `pin` do before they change a PlatformMesh or a Module.
 
 use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use platform_mesh_api::PlatformMesh;
 
 use super::cluster::FIELD_MANAGER;
@@ -15,24 +15,25 @@ pub(super) struct EditFlags {
     /// Do not ask
     #[arg(short, long)]
     pub yes: bool,
-    /// Change the PlatformMesh although git manages it
+    /// Change the object although git manages it
     #[arg(long)]
     force: bool,
 }
 
 impl EditFlags {
     /// If the change belongs in git, prints `instruction` and `lines`, and returns true.
-    pub fn refers_to_git(
+    pub fn refers_to_git<K: kube::Resource<DynamicType = ()>>(
         &self,
-        mesh: &PlatformMesh,
+        object: &K,
         instruction: &str,
         lines: &[&str],
     ) -> Result<bool> {
-        let Some(tool) = git_tool(mesh).filter(|_| !self.force) else { return Ok(false) };
+        let Some(tool) = git_tool(object.meta()).filter(|_| !self.force) else { return Ok(false) };
         let mut page = Page::default();
         page.line();
         page.line().prose(format!(
-            "{tool} manages this PlatformMesh, so nothing was changed (--force would). {instruction}:"
+            "{tool} manages this {}, so nothing was changed (--force would). {instruction}:",
+            K::kind(&())
         ));
         page.line();
         for line in lines {
@@ -44,21 +45,23 @@ impl EditFlags {
 
     /// Fails unless the user says yes.
     pub fn confirm(&self, question: &str) -> Result<()> {
-        if self.yes {
-            return Ok(());
-        }
-        write!(io::stderr(), "{question} [y/N] ")?;
-        let mut answer = String::new();
-        if io::stdin().read_line(&mut answer)? == 0 {
-            writeln!(io::stderr())?;
-            bail!("no answer, so nothing was changed; --yes skips the question");
-        }
-        ensure!(
-            matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
-            "nothing was changed"
-        );
-        Ok(())
+        confirm(self.yes, question)
     }
+}
+
+/// Fails unless the user says yes, now or with `--yes`.
+pub(super) fn confirm(yes: bool, question: &str) -> Result<()> {
+    if yes {
+        return Ok(());
+    }
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    if io::stdin().read_line(&mut answer)? == 0 {
+        writeln!(io::stderr())?;
+        bail!("no answer, so nothing was changed; --yes skips the question");
+    }
+    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
+    Ok(())
 }
 
 /// Whether this program has set the field at `keys` below `spec`, and nobody else has.
@@ -71,9 +74,8 @@ pub(super) fn was_set_by_hand(mesh: &PlatformMesh, keys: &[&str]) -> bool {
     holders.peek().is_some() && holders.all(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER))
 }
 
-/// The tool that applies the PlatformMesh from git, by the marks that each leaves.
-fn git_tool(mesh: &PlatformMesh) -> Option<&'static str> {
-    let metadata = &mesh.metadata;
+/// The tool that applies an object from git, by the marks that each leaves.
+fn git_tool(metadata: &ObjectMeta) -> Option<&'static str> {
     let keys = metadata.labels.iter().chain(&metadata.annotations).flat_map(|map| map.keys());
     let managers =
         metadata.managed_fields.iter().flatten().filter_map(|entry| entry.manager.as_ref());

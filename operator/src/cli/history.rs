@@ -15,6 +15,7 @@ use platform_mesh_subroutines::settings::KcpSettings;
 use serde::Serialize;
 
 use super::cluster::{ConnectionFlags, StoredRevisions};
+use super::module::{self, ChosenModule};
 use super::show::{Diff, DiffFlags, Format, Page, Tone, short};
 use super::{Ending, examples, name_and};
 
@@ -27,7 +28,7 @@ const NAMED_COMPONENTS: usize = 4;
     ("Compare two revisions", "history 3 7"),
 ]))]
 pub(crate) struct HistoryCommand {
-    /// The PlatformMesh if there are several, and the revisions to compare
+    /// The PlatformMesh if there are several, and the revisions to compare; or module/NAME
     #[arg(value_names = ["NAME", "FROM", "TO"], num_args = 0..=3)]
     words: Vec<String>,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -42,6 +43,15 @@ impl HistoryCommand {
     pub async fn run(self) -> Result<Ending> {
         let (name, numbers) =
             name_and(&self.words, |word| word.parse::<i64>().ok(), "a revision's number")?;
+        if let Some(module) = module::name_in(name.as_deref()) {
+            anyhow::ensure!(numbers.is_empty(), "a Module has runs, and no revisions to compare");
+            let (cluster, namespace) =
+                (self.cluster.connect().await?, self.cluster.namespace.as_deref());
+            return ChosenModule::find(cluster, namespace, module)
+                .await?
+                .history(self.output)
+                .await;
+        }
         let (cluster, mesh) = self.cluster.open(name.as_deref()).await?;
         let revisions = cluster.revisions(&mesh.key()).await?;
         let (from, to) = match numbers[..] {
@@ -163,6 +173,10 @@ fn summary(before: Option<&Revision>, revision: &Revision) -> String {
     if names.is_empty() { cause } else { format!("{cause}: {}", names.join(", ")) }
 }
 
+pub(super) fn by(Approver { name, verified }: &Approver) -> String {
+    format!("by {name}{}", if *verified { "" } else { " (unverified)" })
+}
+
 fn table(entries: &[HistoryRow]) -> Page {
     let mut page = Page::default();
     if entries.is_empty() {
@@ -175,9 +189,7 @@ fn table(entries: &[HistoryRow]) -> Page {
         let counts = entry
             .counts
             .map(|Counts { add, change, remove }| format!("+{add} ~{change} -{remove}"));
-        let approver = entry.approver.as_ref().map(|Approver { name, verified }| {
-            format!("by {name}{}", if *verified { "" } else { " (unverified)" })
-        });
+        let approver = entry.approver.as_ref().map(by);
         // Flux puts the branch and the algorithm before it.
         let commit = entry
             .commit

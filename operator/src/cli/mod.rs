@@ -2,12 +2,12 @@
 
 mod approve;
 mod cluster;
-
 mod controls;
 mod edit;
 mod existing;
 mod history;
 mod input;
+mod module;
 mod pin;
 mod plan;
 mod plan_view;
@@ -64,6 +64,9 @@ pub(crate) enum CliCommand {
     Pin(pin::PinCommand),
     /// Let a component follow OCM again
     Unpin(pin::Unpin),
+    /// List the snapshots of a Module's state, restore one, or adopt a state
+    #[command(subcommand)]
+    State(module::StateCommand),
 }
 
 impl CliCommand {
@@ -80,6 +83,7 @@ impl CliCommand {
                 Self::Retry(command) => command.run().await,
                 Self::Pin(command) => command.run().await,
                 Self::Unpin(command) => command.run().await,
+                Self::State(command) => command.run().await,
             }
         })
     }

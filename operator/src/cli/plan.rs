@@ -7,6 +7,7 @@ use platform_mesh_subroutines::object::{Key, Kind};
 
 use super::cluster::{ConnectionFlags, InfraFlag};
 use super::input::{FileFlags, config_maps};
+use super::module::{self, ChosenModule};
 use super::plan_view::{OTHER_PLAN, PlanView};
 use super::preview::Preview;
 use super::show::{DiffFlags, Format, Page, print, remark};
@@ -18,9 +19,10 @@ use crate::flags::RenderFlags;
     ("See the plan that waits", "plan"),
     ("See what a commit would change, and get the id to add to it", "plan -f platform/"),
     ("Write a comment for a pull request", "plan -f platform/ -o markdown"),
+    ("See OpenTofu's plan for a Module", "plan module/database"),
 ])))]
 pub(crate) struct PlanCommand {
-    /// The PlatformMesh, if there are several
+    /// The PlatformMesh if there are several, or module/NAME
     name: Option<String>,
     #[command(flatten)]
     files: FileFlags,
@@ -37,7 +39,7 @@ pub(crate) struct PlanCommand {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum PlanFormat {
+pub(super) enum PlanFormat {
     Text,
     Markdown,
     Json,
@@ -48,6 +50,14 @@ impl PlanCommand {
     pub async fn run(self) -> Result<Ending> {
         let (name, namespace) = (self.name.as_deref(), self.cluster.namespace.as_deref());
         let cluster = self.cluster.connect().await?;
+        if let Some(module) = module::name_in(name) {
+            ensure!(
+                self.files.paths.is_empty(),
+                "-f is not for a Module, whose plan only a Job can make"
+            );
+            let cluster = self.infra.beside(cluster).await?.infra;
+            return ChosenModule::find(cluster, namespace, module).await?.plan(self.output).await;
+        }
         let mut files = self.files.read(namespace, &cluster.default_namespace())?;
         let is_live = self.files.paths.is_empty();
         let mesh = match files.platform_mesh(name, namespace)? {

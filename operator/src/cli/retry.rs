@@ -11,6 +11,7 @@ use platform_mesh_subroutines::object::{Key, Kind};
 use serde_json::json;
 
 use super::cluster::{Api, ConnectionFlags};
+use super::module::{self, ChosenModule};
 use super::show::{print, remark};
 use super::{Ending, choose_component, examples};
 
@@ -22,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
     ("Try one release again", "retry portal"),
 ]))]
 pub(crate) struct RetryCommand {
-    /// The PlatformMesh if there are several, and the component. Default: all that have failed
+    /// The PlatformMesh if there are several, and the component. Default: all that have failed. Or module/NAME
     #[arg(value_names = ["NAME", "COMPONENT"], num_args = 0..=2)]
     words: Vec<String>,
     #[command(flatten)]
@@ -34,6 +35,9 @@ impl RetryCommand {
         let (cluster, namespace) =
             (self.cluster.connect().await?, self.cluster.namespace.as_deref());
         let first = self.words.first().map(String::as_str);
+        if let Some(module) = module::name_in(first) {
+            return ChosenModule::find(cluster, namespace, module).await?.retry().await;
+        }
         let (mesh, component) = match cluster.choose(namespace, first).await {
             Err(_) if self.words.len() == 1 => (cluster.choose(namespace, None).await?, first),
             chosen => (chosen?, self.words.get(1).map(String::as_str)),

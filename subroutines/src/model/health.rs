@@ -7,7 +7,7 @@ use crate::object::{Kind, Live, ObjectRef};
 /// A release, and the live objects that its chart comes through.
 #[derive(Clone, Copy)]
 pub struct ReleaseObjects<'a> {
-    /// HelmRelease, Kustomization or Application.
+    /// HelmRelease, Kustomization, Application or Module.
     pub kind: Kind,
     /// The release.
     pub release: &'a Live,
@@ -30,6 +30,8 @@ pub enum State {
         /// Whether it applied the current chart before that.
         is_current: bool,
     },
+    /// It is a Module, and its plan waits for someone.
+    AwaitingApproval,
     /// Its controller has failed, and tries again.
     Failed,
     /// Its controller has failed, and has given up.

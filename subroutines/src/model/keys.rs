@@ -94,7 +94,50 @@ const REFERENCE_PATH: Shape = List(&Keys(&[&[("name", Text, "The reference's nam
 const COMPONENTS: &[ProfileKey] = &[
     ("timeout", Text, "The timeout of each HelmRelease. Default: `15m`."),
     ("services", Named(&Keys(&[COMPONENT, SERVICE], Misplaced)), "The services, by name."),
+    ("modules", Named(&MODULE), "The OpenTofu modules, by name."),
 ];
+
+#[rustfmt::skip]
+const MODULE: Shape = Keys(&[&[
+    ("enabled", Switch, "Whether it is applied."),
+    ("gitRepo", Switch, "The module is in git, and not in an OCI registry."),
+    ("path", Text, "Its folder in the artifact. Default: the root."),
+    ("resource", Text, "Its name among the OCM component's resources. Default: `module`."),
+    ("referencePath", REFERENCE_PATH, "Replaces the module's name in the reference path."),
+    ("absoluteReferencePath", REFERENCE_PATH, "Its whole reference path."),
+    ("ocm", Keys(&[OCM_NAMES], Mistakes), "Replaces the section's."),
+    ("variables", Map, "Values for its variables."),
+    ("templates", Switch, "With `false`, the variables are taken literally."),
+    ("variablesFrom", List(&MODULE_INPUT), "Secrets and ConfigMaps whose keys are variables."),
+    ("envFrom", List(&MODULE_INPUT), "Secrets and ConfigMaps whose keys are environment variables."),
+    ("serviceAccountName", Text, "The ServiceAccount of its Jobs. Default: `default`."),
+    ("approval", Keys(&[&[
+        ("mode", Choice(&["Automatic", "Manual"]), "Whether every plan waits, or only one that destroys."),
+        ("approvePlan", Text, "The id of the plan to apply."),
+    ]], Mistakes), "The approval of its own plans."),
+    ("driftInterval", Text, "How often to plan although nothing has changed. Default: never."),
+    ("timeout", Text, "How long one Job may take. Default: `1h`."),
+    ("suspend", Switch, "Keeps it from running."),
+    ("deletionPolicy", Choice(&["Orphan", "Delete"]), "Whether removing it destroys its resources."),
+    ("removal", Choice(&["Forbid"]), "Rules out removing it."),
+    ("dependsOn", List(&DEPENDENCY), "The components that must be ready before it is created."),
+    ("wave", Integer, "In an ordered rollout it moves after all lower waves."),
+    ("overlay", Overlay, "By kind, what to merge over its objects."),
+]], Mistakes);
+
+#[rustfmt::skip]
+const MODULE_INPUT: Shape = Keys(&[&[
+    ("secretRef", LOCAL_OBJECT, "A Secret beside the Module."),
+    ("configMapRef", LOCAL_OBJECT, "A ConfigMap beside the Module."),
+]], Mistakes);
+const LOCAL_OBJECT: Shape = Keys(&[&[("name", Text, "The object's name.")]], Mistakes);
+
+#[rustfmt::skip]
+const OUTPUT: Shape = Keys(&[&[
+    ("module", Text, "The name of a module of the profile."),
+    ("output", Text, "The name of one of its outputs."),
+    ("targetPath", Text, "Where in the values it goes, such as `database.password`."),
+]], Mistakes);
 
 #[rustfmt::skip]
 const INFRA: &[ProfileKey] = &[
@@ -154,6 +197,7 @@ const SERVICE: &[ProfileKey] = &[
     ]], Mistakes), "The chart's Resource."),
     ("imageResources", List(&IMAGE), "One Resource for each image."),
     ("dependsOn", List(&DEPENDENCY), "The releases that must be ready first."),
+    ("valuesFrom", List(&OUTPUT), "Flux: the outputs of modules that are Helm values."),
     ("suspend", Switch, "Flux: keeps the release suspended."),
     ("postRenderers", List(&Map), "Flux: copied into the HelmRelease."),
     ("install", HELM_ACTION, "Flux: how a failed install is retried."),

@@ -33,6 +33,8 @@ struct Script {
     unpullable: Steering<bool>,
     finalized: Steering<bool>,
     stuck: Steering<bool>,
+    /// For each source, a map from its tags to artifacts.
+    artifacts: Steering<Value>,
     loops: Loops,
 }
 
@@ -49,8 +51,8 @@ impl Flux {
     pub(crate) fn start(cluster: &Cluster, catalog: &Catalog) -> Self {
         let loops = Loops::new(cluster.as_manager("flux-stand-in"), catalog);
         let [unpullable, finalized, stuck] = [(); 3].map(|()| Steering::new(&loops.nudges));
-        let releases = Steering::new(&loops.nudges);
-        let script = Script { releases, unpullable, finalized, stuck, loops };
+        let (releases, artifacts) = (Steering::new(&loops.nudges), Steering::new(&loops.nudges));
+        let script = Script { releases, unpullable, finalized, stuck, artifacts, loops };
 
         type Step = fn(&Script, &Value, bool) -> Option<Change>;
         // A source, its release and the release's HelmChart are found by their names.
@@ -96,6 +98,12 @@ impl Flux {
     /// Makes every pull of a source fail. It keeps the artifact that it has.
     pub fn fail_source(&self, source: &str) {
         self.script.unpullable.set(source, true);
+    }
+
+    /// Gives a source artifacts of [`Artifacts`](crate::Artifacts), as a map from the tags that it may ask
+    /// for. The empty tag is for a source that asks for none.
+    pub fn serve(&self, source: &str, by_tag: Value) {
+        self.script.artifacts.set(source, by_tag);
     }
 
     /// Makes a release report that one of its dependencies is not Ready.

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Script, TOLD_TO_FAIL};
 use crate::cluster::text;
 use crate::stand_in::follow::Change;
+use crate::stand_in::includes;
 use crate::stand_in::ocm::hash;
 use crate::stand_in::status::{Status, current, is_observed, now};
 
@@ -23,7 +24,11 @@ pub fn step(script: &Script, source: &Value, _: bool) -> Option<Change> {
     }
     let request = &source["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"];
     let is_requested = request.is_string() && *request != status["lastHandledReconcileAt"];
-    if ready["status"] == "True" && !is_requested {
+    let served =
+        script.artifacts.get(source).map(|mut it| it[text(source, "/spec/ref/tag")].take());
+    let served = served.filter(Value::is_object);
+    let is_current = served.as_ref().is_none_or(|it| includes(&status["artifact"], it));
+    if ready["status"] == "True" && !is_requested && is_current {
         return None;
     }
     if ready["status"] != "Unknown" {
@@ -38,7 +43,8 @@ pub fn step(script: &Script, source: &Value, _: bool) -> Option<Change> {
         (_, Some(digest)) => digest.to_owned(),
         (_, None) => format!("{tag}@sha256:{}", hash(url.rsplit('/').next()?, tag)),
     };
-    status["artifact"] = artifact(&revision);
+    status["artifact"] = served.unwrap_or_else(|| artifact(&revision));
+    status["artifact"]["lastUpdateTime"] = json!(now());
     if is_requested {
         status["lastHandledReconcileAt"] = request.clone();
     }

@@ -21,7 +21,7 @@ pub(super) use versions::short;
 
 /// The choices of `-o`.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Format {
+pub(crate) enum Format {
     Text,
     Json,
     Yaml,

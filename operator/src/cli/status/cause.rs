@@ -56,7 +56,8 @@ pub(super) fn causes(report: &StatusReport) -> Vec<RootCause> {
     let failed_rollout = failed_rollout(report);
     let is_explained = !causes.is_empty() || failed_rollout.is_some();
     causes.splice(..0, failed_rollout);
-    if !is_explained || !ready.is(Reason::Stopped) || !is_about_components {
+    let waits_for_module = ready.is(Reason::AwaitingApproval) && report.plan_condition().is_none();
+    if !is_explained || !(ready.is(Reason::Stopped) || waits_for_module) || !is_about_components {
         causes.insert(0, platform_cause(&report.platform_mesh, ready));
     }
     if let Some(plan) = report.plan_condition().filter(|_| !ready.is(Reason::AwaitingApproval)) {
@@ -188,6 +189,15 @@ fn component_cause(
     let status = &component.status;
     let first_open = component.objects.iter().find(|part| part.is_open());
     let remedy = match (status.state, first_open) {
+        (ComponentState::AwaitingApproval, Some(part)) if part.kind == Kind::MODULE => {
+            let remedy = "Read the module's plan and approve it, or revert the edit.";
+            let what = format!("{} {}: {}", part.kind, part.object, part.message);
+            return Some(RootCause::new(
+                what,
+                remedy,
+                Some(module_command("approve", &part.object)),
+            ));
+        }
         (
             ComponentState::Resolving | ComponentState::Progressing | ComponentState::Failed,
             Some(part),
@@ -217,7 +227,16 @@ fn component_cause(
     ))
 }
 
+fn module_command(subcommand: &str, module: &Key) -> String {
+    format!("{} {subcommand} module/{} -n {}", program(), module.name(), module.namespace())
+}
+
 fn part_cause(part: &Part) -> RootCause {
+    let what = format!("{} {}: {}", part.kind, part.object, part.message);
+    if part.kind == Kind::MODULE {
+        let command = module_command("status", &part.object);
+        return RootCause::new(what, "The Module's own status says more.", Some(command));
+    }
     let remedy = match (part.kind, part.state) {
         (Kind::RESOURCE, PartState::Failed) => {
             "Check that the OCM component has this resource, and that its artifact exists."
@@ -245,9 +264,5 @@ fn part_cause(part: &Part) -> RootCause {
         resource.kind.to_lowercase()
     };
     let command = format!("kubectl describe {kind} {name} -n {namespace}");
-    RootCause::new(
-        format!("{} {}: {}", part.kind, part.object, part.message),
-        remedy,
-        Some(command),
-    )
+    RootCause::new(what, remedy, Some(command))
 }

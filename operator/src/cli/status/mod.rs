@@ -19,6 +19,7 @@ use self::providers::KcpLogin;
 use self::report::StatusReport;
 use self::view::Detail;
 use super::cluster::{Api, ConnectionFlags};
+use super::module::{self, ChosenModule};
 use super::show::Format;
 use super::{Ending, examples};
 use crate::cli::cluster::Apis;
@@ -34,7 +35,7 @@ use platform_mesh_subroutines::base::duration;
     ]),
 ))]
 pub(crate) struct StatusCommand {
-    /// The PlatformMesh, if there are several
+    /// The PlatformMesh if there are several, or module/NAME
     name: Option<String>,
     /// Keep the view up to date
     #[arg(short, long, conflicts_with = "wait")]
@@ -58,6 +59,16 @@ pub(crate) struct StatusCommand {
 
 impl StatusCommand {
     pub async fn run(self) -> Result<Ending> {
+        if let Some(module) = module::name_in(self.name.as_deref()) {
+            let cluster = self.infra.beside(self.cluster.connect().await?).await?.infra;
+            let module =
+                ChosenModule::find(cluster, self.cluster.namespace.as_deref(), module).await?;
+            return match (self.watch, self.wait) {
+                (true, _) => module.watch(self.output).await,
+                (_, true) => module.wait(self.output, self.timeout).await,
+                _ => module.status(self.output).await,
+            };
+        }
         let (runtime, mesh) = self.cluster.open(self.name.as_deref()).await?;
         let clusters = self.infra.beside(runtime).await?;
         let kcp = match &self.kcp_kubeconfig {

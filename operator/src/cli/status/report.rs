@@ -124,7 +124,8 @@ pub(super) enum PartState {
 impl StatusReport {
     /// A Resource that is not resolved comes earlier in the chain, so `Ready` may not say it.
     pub fn plan_condition(&self) -> Option<&ConditionRow> {
-        self.chain.iter().find(|step| step.is(Reason::AwaitingApproval))
+        let plan = ConditionType::Plan.as_str();
+        self.chain.iter().find(|step| step.type_ == plan && step.is(Reason::AwaitingApproval))
     }
 
     pub fn is_resolving(&self) -> bool {
@@ -173,7 +174,7 @@ impl StatusReport {
             match listed {
                 Ok(listed) => objects.extend(listed.into_iter().map(|live| (kind, live))),
                 // They only add a cause, so a role that lacks them is no fault.
-                Err(_) if kind == Kind::HELM_CHART => {}
+                Err(_) if matches!(kind, Kind::HELM_CHART | Kind::MODULE) => {}
                 Err(error) => {
                     unreadable.insert(error.to_string());
                 }

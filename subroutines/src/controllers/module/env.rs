@@ -24,7 +24,7 @@ pub(super) struct ModuleEnv<'a> {
 }
 
 impl ModuleEnv<'_> {
-    /// Every Module has several Secrets, some of them large. So none has a watch of its own.
+    /// Every Module has several objects, some of them large. So none has a watch of its own.
     pub async fn summary<T: Any + Send + Sync>(
         &self,
         target: &ObjectRef,

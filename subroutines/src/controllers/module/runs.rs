@@ -11,8 +11,8 @@ use super::env::{ModuleEnv, StoredRecord};
 use super::state::lock_released;
 use crate::model::content::Approver;
 use crate::model::module::{
-    DesiredModule, Hold, JobProgress, REPORT_KEY, RunInput, RunReport, RunResult, job, json_in,
-    pods_of,
+    DesiredModule, Hold, JobEnd, JobProgress, REPORT_KEY, RunInput, RunReport, RunResult, job,
+    json_in, runner_pods,
 };
 use crate::object::{Kind, Live};
 use crate::runtime::apply::Event;
@@ -38,7 +38,7 @@ pub(super) async fn start(
     stored: &mut StoredRecord,
 ) -> Result<ActiveRun, Blocked> {
     let account = env.objects.named(Kind::SERVICE_ACCOUNT, &desired.service_account);
-    if env.applier.reader.get(env.cluster, &account).await?.is_none() {
+    if env.summary(&account, |_| ()).await?.is_none() {
         return Err(Blocked::waiting(format!("{account} does not exist")));
     }
     let approver = |plan: &str| {
@@ -89,9 +89,11 @@ pub(super) async fn follow(
     }
 
     let reader = &env.applier.reader;
-    let job = reader.get(env.cluster, &job_target).await?;
-    let pods = Scope::labelled(Kind::POD, Some(target.key.namespace()), pods_of(&run.job));
-    let progress = JobProgress::of(job.as_deref(), &reader.list(env.cluster, pods, None).await?);
+    let job = env.summary(&job_target, JobEnd::of).await?;
+    let end = job.as_ref().map(|it| it.content.clone());
+    let pods = Scope::labelled(Kind::POD, Some(target.key.namespace()), runner_pods());
+    let progress =
+        JobProgress::of(&run.job, end.as_deref(), &reader.list(env.cluster, pods, None).await?);
     let applying = report.as_ref().and_then(|it| Some(it.applied.as_ref()?.id.clone()));
     let active = |obstacle| Ok(Some(ActiveRun { job: run.job.clone(), applying, obstacle }));
 
@@ -106,7 +108,7 @@ pub(super) async fn follow(
                 let superseded = report.secret(&env.live.key, target);
                 env.applier.put_secret(env.cluster, &superseded, Some(&secret.metadata)).await?;
                 if let Some(job) = job {
-                    env.applier.delete_quietly(env.cluster, Kind::JOB, &job).await?;
+                    env.applier.delete_quietly(env.cluster, Kind::JOB, &job.metadata).await?;
                 }
                 return finish(env, stored, &report, None).await.map(|()| None);
             }
@@ -121,10 +123,11 @@ pub(super) async fn follow(
     }
 
     // Its lock is about to be released, so no watch that may lag is trusted with this.
-    let selector = ListParams::default().labels(&pods_of(&run.job));
+    let selector = ListParams::default().labels(&runner_pods());
     let pods =
         env.cluster.list_uncached(Kind::POD, Some(target.key.namespace()), &selector).await?;
-    let JobProgress::Ended(cause) = JobProgress::of(job.as_deref(), &pods.unwrap_or_default())
+    let JobProgress::Ended(cause) =
+        JobProgress::of(&run.job, end.as_deref(), &pods.unwrap_or_default())
     else {
         return active(None);
     };

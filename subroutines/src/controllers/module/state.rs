@@ -2,7 +2,6 @@
 //!
 //! The operator can see only the default backend. Each run checks again, whatever the backend.
 
-use k8s_openapi::api::coordination::v1::Lease;
 use platform_mesh_api::{Reason, StateMark};
 use serde_json::json;
 
@@ -87,11 +86,9 @@ fn read(secret: &Live) -> Result<Option<StateMark>, StateMismatch> {
 async fn free_the_lock(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Result<(), Blocked> {
     let target = env.objects.lock();
     let held = async || {
-        let Some(live) = env.applier.reader.get(env.cluster, &target).await? else {
-            return Ok(None);
-        };
-        let lease: Lease = live.decode_named(&target)?;
-        Ok::<_, Blocked>(LockInfo::of_lease(&lease).map(|holder| (live, holder)))
+        let holder = |live: &Live| LockInfo::of_lease(&live.decode().ok()?);
+        let lease = env.summary(&target, holder).await?;
+        Ok::<_, Blocked>(lease.and_then(|it| Some((it.metadata, Option::clone(&it.content)?))))
     };
     let Some((lease, holder)) = held().await? else { return Ok(()) };
     let jobs = record.ended_jobs();

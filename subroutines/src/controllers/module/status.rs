@@ -7,6 +7,7 @@ use platform_mesh_api::{ModuleStatus, Reason};
 use serde::Deserialize;
 
 use super::chain::ModuleReport;
+use crate::model::flux::REQUESTED_AT;
 use crate::object::{Key, Live};
 use crate::runtime::apply::Event;
 use crate::runtime::conditions::Conditions;
@@ -50,7 +51,9 @@ pub(super) fn after(
     status.conditions = conditions.finish(cause, cause.filter(|_| is_stalled));
     let last = record.last().map(|last| &last.run);
     status.last_attempted_revision = record.active.as_ref().or(last).map(|it| it.revision.clone());
-    status.last_handled_reconcile_at = last.and_then(|run| run.requested_at.clone());
+    if record.active.is_none() {
+        status.last_handled_reconcile_at = live.annotation(REQUESTED_AT).map(String::from);
+    }
     status.last_applied_revision = record.applied_revision;
     status.outputs = record.outputs.into_iter().flatten().map(|(name, _)| name).collect();
     (status.plan, status.state, status.state_to_adopt) = (plan, record.state, state_to_adopt);

@@ -27,6 +27,7 @@ impl ComponentStates {
     pub fn report_blocked(&self, component: &Key, blocked: &Blocked) {
         let state = match blocked.reason {
             Reason::Suspended => ComponentState::Paused,
+            Reason::AwaitingApproval => ComponentState::AwaitingApproval,
             Reason::Contested => ComponentState::Contested,
             Reason::Error | Reason::InvalidInput => ComponentState::Failed,
             _ => ComponentState::Progressing,

@@ -3,10 +3,13 @@
 //! Flux does that itself between HelmReleases. Argo CD reads sync waves only on the objects inside
 //! an Application, and gives up for good on a sync that came too early.
 
+use platform_mesh_api::Reason;
+
 use super::env::Env;
 use super::observe;
 use super::revisions::InForce;
 use crate::model::content::{Component, Content, Wave};
+use crate::model::health::State;
 use crate::model::release::application;
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
@@ -56,10 +59,14 @@ impl<'a> InstallOrder<'a> {
         target: &ObjectRef,
     ) -> Result<(), Blocked> {
         for dependency in &component.install_after {
-            if !self.is_ready(env, dependency).await? {
-                return Err(Blocked::waiting(format!(
-                    "{target} waits until {dependency} is ready"
-                )));
+            let message = || format!("{target} waits until {dependency} is ready");
+            match self.state_of(env, dependency).await? {
+                Some(state) if state.is_applied() => {}
+                Some(State::AwaitingApproval) => {
+                    let message = message() + ", and that waits for approval";
+                    return Err(Blocked::new(Reason::AwaitingApproval, message));
+                }
+                _ => return Err(Blocked::waiting(message())),
             }
         }
         match (component.wave, &self.open_wave) {
@@ -70,14 +77,14 @@ impl<'a> InstallOrder<'a> {
         }
     }
 
-    async fn is_ready(&self, env: &Env<'_>, component: &Key) -> Result<bool, Blocked> {
+    async fn state_of(&self, env: &Env<'_>, component: &Key) -> Result<Option<State>, Blocked> {
         // The revision lacks a component that OCM has not resolved yet.
         let entry = self.content.components.get(component);
         let Some(release) = entry.and_then(|entry| entry.release.as_ref()) else {
-            return Ok(false);
+            return Ok(None);
         };
         let health = observe::health(env, release.target()).await?;
-        Ok(health.is_some_and(|health| health.state.is_applied()))
+        Ok(health.map(|health| health.state))
     }
 }
 

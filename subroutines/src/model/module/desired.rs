@@ -36,7 +36,7 @@ pub(crate) struct DesiredModule {
     pub is_suspended: bool,
     /// Whether it is deleted, and its resources are to go with it.
     pub destroys: bool,
-    pub requested_at: Option<String>,
+    requested_at: Option<String>,
     pub adopt: Option<String>,
     pub restore: Option<String>,
 }
@@ -56,7 +56,7 @@ pub(crate) struct RunInput {
     pub artifact: SourceArtifact,
     /// Of the spec and the artifact.
     pub code: Digest,
-    /// Of those, the content of the Secrets and ConfigMaps, and the annotations that ask for a run.
+    /// Of those, the revision, the Secrets and ConfigMaps, and the annotations that ask for a run.
     pub digest: Digest,
 }
 
@@ -158,7 +158,7 @@ impl DesiredModule {
         let code =
             json!([salt, self.uid, artifact.digest, spec, self.service_account, self.destroys]);
         let code = Digest::of(code.to_string());
-        let requests = [&self.requested_at, &self.adopt, &self.restore];
+        let requests = json!([artifact.revision, self.requested_at, self.adopt, self.restore]);
         RunInput {
             artifact,
             code,

@@ -11,6 +11,8 @@ use crate::base::text::clipped;
 use crate::object::{DesiredObject, Kind, Live};
 use crate::settings::ModuleSettings;
 
+const COMPONENT: (&str, &str) = ("app.kubernetes.io/component", "module-runner");
+
 /// After SIGTERM, OpenTofu lets what it has begun finish, and then saves the state.
 const GRACE_SECONDS: u32 = 600;
 /// Long enough for someone to read the log of a run that has just failed.
@@ -18,8 +20,7 @@ const KEPT_SECONDS: u32 = 900;
 
 /// The Pod meets the Pod Security Standard `restricted`.
 pub(crate) fn job(desired: &DesiredModule, name: &str, settings: &ModuleSettings) -> DesiredObject {
-    let labels =
-        json!({MODULE_LABEL: desired.key.name(), "app.kubernetes.io/component": "module-runner"});
+    let labels = json!({MODULE_LABEL: desired.key.name(), COMPONENT.0: COMPONENT.1});
     let mut pod_labels = labels.clone();
     // A sidecar would keep the Job from ending.
     pod_labels["sidecar.istio.io/inject"] = "false".into();
@@ -65,9 +66,20 @@ pub(crate) fn job(desired: &DesiredModule, name: &str, settings: &ModuleSettings
     DesiredObject::new(target, json!({"metadata": {"labels": labels}, "spec": spec}))
 }
 
-/// The label selector for a Job's Pods.
-pub(crate) fn pods_of(job: &str) -> String {
-    format!("batch.kubernetes.io/job-name={job}")
+/// The label selector for the Pods of all runs.
+pub(crate) fn runner_pods() -> String {
+    format!("{}={}", COMPONENT.0, COMPONENT.1)
+}
+
+/// The reason with which a Job has ended, if it has.
+pub(crate) struct JobEnd(Option<String>);
+
+impl JobEnd {
+    pub fn of(job: &Live) -> Self {
+        let status = job.status(&job.key).unwrap_or_default();
+        let end = ["Failed", "Complete"].into_iter().find(|it| status.is_true(it));
+        Self(end.and_then(|it| status.condition(it)).map(|it| it.reason.clone()))
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -79,15 +91,15 @@ pub(crate) enum JobProgress {
 }
 
 impl JobProgress {
-    pub fn of(job: Option<&Live>, pods: &[Arc<Live>]) -> Self {
-        let statuses: Vec<_> = pods
-            .iter()
+    /// `job` is `None` if it does not exist. `pods` may have those of other Jobs.
+    pub fn of(name: &str, job: Option<&JobEnd>, pods: &[Arc<Live>]) -> Self {
+        let own = pods.iter().filter(|it| it.label("batch.kubernetes.io/job-name") == Some(name));
+        let statuses: Vec<_> = own
             .map(|it| it.decode::<Pod>().ok().and_then(|it| it.status).unwrap_or_default())
             .collect();
         let runner = statuses.iter().flat_map(|it| it.container_statuses.iter().flatten());
         let runner = runner.filter(|it| it.name == "runner").find_map(|it| it.state.as_ref());
-        let status = job.and_then(|job| job.status(&job.key).ok()).unwrap_or_default();
-        let end = ["Failed", "Complete"].into_iter().find(|it| status.is_true(it));
+        let end = job.and_then(|job| job.0.as_deref());
         let is_alive =
             statuses.iter().any(|it| !matches!(it.phase.as_deref(), Some("Succeeded" | "Failed")));
 
@@ -100,8 +112,7 @@ impl JobProgress {
                 waiting.filter(|it| !matches!(&**it, "ContainerCreating" | "PodInitializing"));
             return Self::Running(waiting.or_else(|| unscheduled.next()?.reason.clone()));
         }
-        let reason = end.and_then(|it| status.condition(it)).map(|it| it.reason.as_str());
-        Self::Ended(match (reason, runner.and_then(exit_of)) {
+        Self::Ended(match (end, runner.and_then(exit_of)) {
             (None, _) => "its Job was deleted".into(),
             (Some("DeadlineExceeded"), _) => "it took longer than spec.timeout".into(),
             (_, Some(exit)) => exit,

@@ -18,7 +18,7 @@ mod tests;
 
 pub(crate) use desired::{DesiredModule, RunInput, SourceArtifact, artifact_of};
 pub(crate) use diagnostics::summary_of;
-pub(crate) use job::{JobProgress, job, pods_of};
+pub(crate) use job::{JobEnd, JobProgress, job, runner_pods};
 pub(crate) use lock::{LOCK_INFO, LockInfo};
 pub use names::ModuleObjects;
 pub(crate) use plan::TofuPlan;

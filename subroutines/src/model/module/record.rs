@@ -77,7 +77,6 @@ pub struct StartedRun {
     pub destroys: bool,
     pub(crate) input: Digest,
     code: Digest,
-    pub(crate) requested_at: Option<String>,
     restore: Option<String>,
     is_automatic: bool,
     /// The approved ids, each with who has signed for it.
@@ -232,7 +231,6 @@ impl ModuleRecord {
             destroys: desired.destroys,
             input: input.digest,
             code: input.code,
-            requested_at: desired.requested_at.clone(),
             restore,
             is_automatic: request.is_automatic,
             approvals: desired.approved.iter().map(|id| (id.clone(), approver(id))).collect(),

@@ -80,6 +80,7 @@ pub(crate) fn is_ahead(recorded: Option<&StateMark>, found: Option<&StateMark>) 
 }
 
 /// An immutable copy of a state.
+#[derive(Serialize)]
 pub struct Snapshot {
     /// The name of its Secret.
     pub name: String,

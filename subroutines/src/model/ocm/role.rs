@@ -76,6 +76,12 @@ impl Role {
                 source,
                 unsuspend: unsuspend && source == Some(SourceKind::Helm),
             }),
+            // It is fetched as a chart is.
+            Some("module") => Some(Self::Chart {
+                release: Target::parse(name.strip_suffix("-module").unwrap_or(name))?,
+                source,
+                unsuspend: false,
+            }),
             Some("image") => Some(Self::Image(ImageRole {
                 release: Target::parse(setting("for").unwrap_or(stem))?,
                 path: parse_path(setting("path").unwrap_or("image.tag"))?,

@@ -14,7 +14,7 @@ use super::release_index::IndexEntry;
 use super::section::Section;
 use super::{
     Input, Invalid, Problem, ReleaseIndex, ResourceBinding, Suppliers, dependencies, infra, lint,
-    pins, services,
+    modules, pins, services,
 };
 use crate::base::path::Path;
 use crate::model::ocm::{Pinned, Role, images};
@@ -85,12 +85,14 @@ impl Blueprint {
         let mut draft = Draft::default();
         infra::read(&infra_node, &infra, &mut draft);
         services::read(&services_node, &services, &mut draft);
+        modules::read(&services_node, &services, &mut draft);
         for (node, section) in [(&infra_node, &infra), (&services_node, &services)] {
             lint::unknown_keys(node, section.technology());
             warn_of_unused(node, &kinds_of(section.technology()));
         }
         let mut components = distinct(draft.components, findings);
         let without_release = draft.without_release.keys().cloned().collect();
+        modules::check_outputs(&components, findings);
         lint::unknown_names(&components, &without_release, findings);
         dependencies::settle(&mut components, &without_release, findings);
         let mut disabled = draft.without_release;
@@ -162,6 +164,11 @@ impl Blueprint {
         let enabled = self.components.iter().map(|(key, it)| (key, &it.removal));
         let named = enabled.chain(&self.disabled).filter(|(key, _)| key.name() == component.name());
         named.map(|(_, removal)| *removal).max().unwrap_or_default()
+    }
+
+    /// The key of one of its modules, if it has any.
+    pub(crate) fn first_module(&self) -> Option<&Path> {
+        self.components.values().find(|it| it.has_release_of(Kind::MODULE)).map(|it| &it.origin)
     }
 
     /// Whether it has a component of the technology that a kind belongs to.

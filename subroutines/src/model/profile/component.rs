@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::lookup::Lookup;
+use super::modules::OutputReference;
 use super::overlay::{Overlays, warn_of_unused};
 use super::{ReleaseIndex, ResourceBinding};
 use crate::base::path::Path;
@@ -15,18 +16,20 @@ use crate::model::release::{Dependency, ReleaseSpec};
 use crate::model::technology::Technology;
 use crate::object::{Key, Kind};
 
-/// An infra entry or service that is enabled.
+/// An infra entry, service or module that is enabled.
 pub(crate) struct ComponentSpec {
     /// The namespace and name of its release and source.
     pub key: Key,
     /// Its key in the merged profile.
     pub origin: Path,
-    /// It is an entry of `components.services`, and not of `infra`.
+    /// It is an entry of `components`, and not of `infra`.
     pub is_service: bool,
     pub technology: Technology,
     /// The chart, then the images.
     pub lookups: Vec<Lookup>,
     pub values: Option<Value>,
+    /// The outputs of modules that are values too.
+    pub outputs: Vec<OutputReference>,
     pub depends_on: Option<Vec<Dependency>>,
     /// The dependencies that the release's own controller cannot wait for.
     pub install_after: Vec<Key>,
@@ -65,7 +68,17 @@ impl ComponentSpec {
                 }
             }
         }
+        for OutputReference { module, .. } in &self.outputs {
+            let dependencies = self.depends_on.get_or_insert_default();
+            if dependencies.iter().all(|it| it.name != *module) {
+                dependencies.push(Dependency { name: module.clone(), namespace: None });
+            }
+        }
         self
+    }
+
+    pub fn has_release_of(&self, kind: Kind) -> bool {
+        self.release.as_ref().is_some_and(|release| release.kind().kind == kind)
     }
 
     /// The kinds that are written for it.

@@ -158,6 +158,7 @@ impl EntryReader<'_> {
             key: Key::new(self.section.release_namespace(), &self.name),
             origin: self.node.path(),
             is_service: false,
+            outputs: Vec::new(),
             technology: self.section.technology(),
             lookups: self
                 .lookups(if from_git { SourceKind::Git } else { SourceKind::Oci }, &overlays),

@@ -66,7 +66,7 @@ impl Layers<'_> {
         let release_namespace = section["deploymentNamespace"].as_str().filter(|ns| !ns.is_empty());
         let mut variables = self.variables(release_namespace.unwrap_or(namespace));
         variables.insert("releaseNamespace".into(), namespace.into());
-        let literal = &literal_values([&section]);
+        let literal = &literal_values([&section], "values");
         self.render(
             &mut section,
             TemplateLayer { root: Path::of(["infra"]), style: Style::Infra, literal },
@@ -80,8 +80,10 @@ impl Layers<'_> {
         let (values_path, values) = self.input.spec_services();
         let mut values = self.as_map(values.clone(), &values_path);
         let mut services = Value::from(lowest);
-        let literal =
-            json!({"services": literal_values([&services, &section["services"], &values])});
+        let literal = json!({
+            "services": literal_values([&services, &section["services"], &values], "values"),
+            "modules": literal_values([&section["modules"]], "variables"),
+        });
 
         let mut variables = self.variables(self.input.namespace);
         let (root, style) = (Path::of(["components"]), Style::Components);
@@ -187,14 +189,13 @@ impl Layers<'_> {
     }
 }
 
-/// Marks the `values` of the components that have `templates: false`. Of the `layers` of those
+/// Marks the map at `key` in the components that have `templates: false`. Of the `layers` of those
 /// components, the last one that says it counts for all.
-fn literal_values<const N: usize>(layers: [&Value; N]) -> Value {
+fn literal_values<const N: usize>(layers: [&Value; N], key: &str) -> Value {
     let mut literal = Map::new();
     for (name, entry) in layers.into_iter().filter_map(Value::as_object).flatten() {
         if let Some(templates) = entry.get("templates") {
-            literal
-                .insert(name.clone(), json!({"values": !templates.is_null() && !is_on(templates)}));
+            literal.insert(name.clone(), json!({key: !templates.is_null() && !is_on(templates)}));
         }
     }
     literal.into()

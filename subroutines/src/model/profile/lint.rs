@@ -13,7 +13,7 @@ use crate::model::node::{Findings, Node};
 use crate::model::ocm::{Role, USE_A_PIN, images};
 use crate::model::release::RELEASE_KINDS;
 use crate::model::technology::Technology;
-use crate::object::Key;
+use crate::object::{Key, Kind};
 
 /// Warns of the keys that nothing reads in a section of that technology.
 pub(super) fn unknown_keys(section: &Node<'_>, technology: Technology) {
@@ -91,7 +91,9 @@ fn remedy(parent: &Node<'_>, node: &Node<'_>, other_keys: OtherKeys, place: Plac
     }
     let inside = Path(node.path().0.split_off(place.entry_depth));
     let Some(Step::Key(first)) = inside.0.first() else { return String::new() };
-    let mut kinds = RELEASE_KINDS.iter().filter(|it| it.technology == place.technology);
+    let mut kinds = RELEASE_KINDS
+        .iter()
+        .filter(|it| it.technology == place.technology && it.kind != Kind::MODULE);
     match kinds.find(|it| it.rules.spec_keys().any(|key| key == first)) {
         Some(release) => format!("put it at overlay.{}.spec.{inside}", release.kind),
         None if first == "version" => USE_A_PIN.into(),

@@ -8,6 +8,7 @@ mod input;
 mod layers;
 mod lint;
 mod lookup;
+mod modules;
 mod overlay;
 #[cfg(test)]
 mod overlay_tests;

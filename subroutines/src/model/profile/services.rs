@@ -4,6 +4,7 @@ use super::blueprint::Draft;
 use super::component::{ComponentSpec, removal_policy};
 use super::lint;
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, chart_labels};
+use super::modules::OutputReference;
 use super::overlay::Overlays;
 use super::section::{Section, reference_path};
 use crate::base::duration::FLUX_DURATION;
@@ -58,6 +59,7 @@ impl Service<'_> {
             technology,
             lookups: std::iter::once(self.chart(&overlays)).chain(images).collect(),
             values: node.get("values").map(),
+            outputs: OutputReference::all_of(node, has_release && technology == Technology::Flux),
             depends_on: Some(dependencies).filter(|list| !list.is_empty()),
             install_after: Vec::new(),
             wave: None,
@@ -134,7 +136,7 @@ impl Service<'_> {
     }
 }
 
-fn dependency(node: &Node<'_>) -> Dependency {
+pub(super) fn dependency(node: &Node<'_>) -> Dependency {
     Dependency {
         name: node.get("name").required(Some(OBJECT_NAME)),
         namespace: node.get("namespace").checked(NAMESPACE),

@@ -106,6 +106,11 @@ pub(crate) trait ReleaseSpec: Any + Send + Sync {
 
     fn render(&self, input: ReleaseInput<'_>) -> DesiredObject;
 
+    /// Its source, given the one that a chart would have.
+    fn source(&self, for_a_chart: DesiredObject) -> DesiredObject {
+        for_a_chart
+    }
+
     /// Whether the input keeps the release suspended.
     fn is_suspended(&self) -> bool {
         false

@@ -10,6 +10,7 @@ pub(crate) mod helm_release;
 mod installation;
 mod kind;
 pub(crate) mod kustomization;
+pub(crate) mod module;
 
 use serde_json::Value;
 
@@ -24,7 +25,7 @@ use crate::object::{Key, Kind, Live, ObjectRef};
 
 /// A service gets the first kind that reads its entry.
 pub(crate) const RELEASE_KINDS: &[&ReleaseKind] =
-    &[&helm_release::KIND, &kustomization::KIND, &application::KIND];
+    &[&helm_release::KIND, &kustomization::KIND, &application::KIND, &module::KIND];
 
 /// `None` for a kind that is no release.
 pub(crate) fn find(kind: Kind) -> Option<&'static ReleaseKind> {

@@ -137,10 +137,14 @@ fn component(
         Some((binding.resource.clone(), artifacts.get(&binding.resource)?.clone()))
     };
     let source = flux::source(&spec.key, chart).filter(|_| spec.technology == Technology::Flux);
+    let source = source.map(|source| match &spec.release {
+        Some(release) => release.source(source),
+        None => source,
+    });
     Some(Component {
         version: chart.version().to_owned(),
         source: source.map(|source| spec.overlays.applied_to(source)),
-        release: release.map(|release| spec.overlays.applied_to(release)),
+        release: release.map(|release| with_outputs(spec.overlays.applied_to(release), spec)),
         suspended: is_suspended,
         depends_on: spec.dependency_keys().collect(),
         install_after: spec.install_after.clone(),
@@ -152,6 +156,16 @@ fn component(
         removal: spec.removal,
         is_disabled: false,
     })
+}
+
+/// After the overlays, since a list in one replaces the whole list.
+fn with_outputs(release: DesiredObject, spec: &ComponentSpec) -> DesiredObject {
+    if spec.outputs.is_empty() {
+        return release;
+    }
+    let mut all = release.value()["spec"]["valuesFrom"].as_array().cloned().unwrap_or_default();
+    all.extend(spec.outputs.iter().map(|it| it.values_reference(spec.key.namespace())));
+    release.with_field("/spec", "valuesFrom", Some(all.into()))
 }
 
 fn app_project(blueprint: &Blueprint) -> Option<DesiredObject> {

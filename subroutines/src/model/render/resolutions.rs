@@ -8,6 +8,7 @@ use platform_mesh_api::PinStatus;
 use crate::base::digest::Digest;
 use crate::base::path::Path;
 use crate::base::text::nearest;
+use crate::go_operator;
 use crate::model::content::Content;
 use crate::model::ocm::{
     Need, Pinned, RESOURCE_RULES, ResolvedArtifact, ResourceView, Unresolved, pin_name,
@@ -247,6 +248,8 @@ fn out_of_step(
 }
 
 fn asks_the_same(desired: &DesiredObject, live: &Live) -> bool {
+    let with_certificate = go_operator::keep_signing_config(desired, live);
+    let desired = with_certificate.as_ref().unwrap_or(desired);
     live.satisfies(desired.digest())
         || live.decode().is_ok_and(|live: serde_json::Value| {
             let desired = desired.value();

@@ -18,7 +18,9 @@ use crate::model::flux::SOURCE_KINDS;
 use crate::model::kinds::is_delivered;
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
-const FORMAT: u32 = 1;
+/// Format 2 differs from 1 only in that it may hold Modules. A revision without one is written as 1,
+/// so that an older operator can still take over.
+const FORMAT: u32 = 2;
 const FORMAT_KEY: &str = "format";
 const CHECKSUM_KEY: &str = "sha256";
 const PAYLOAD_KEY: &str = "revision.json.gz";
@@ -95,7 +97,7 @@ impl Revision {
             "type": REVISION_SECRET_TYPE,
             "immutable": true,
             "data": {
-                FORMAT_KEY: ByteString(FORMAT.to_string().into()),
+                FORMAT_KEY: ByteString(if self.has_a_module() { "2" } else { "1" }.into()),
                 CHECKSUM_KEY: ByteString(checksum(&payload).into()),
                 PAYLOAD_KEY: ByteString(payload),
             },
@@ -112,7 +114,7 @@ impl Revision {
         };
 
         match str::from_utf8(field(FORMAT_KEY)?).ok().and_then(|text| text.parse().ok()) {
-            Some(FORMAT) => {}
+            Some(1..=FORMAT) => {}
             Some(newer) if newer > FORMAT => return Err(Unreadable::NewerFormat(newer)),
             _ => return Err(Damaged("its format is not a known number")),
         }
@@ -138,6 +140,13 @@ impl Revision {
             return Err(Damaged("it holds something else than sources and releases"));
         }
         Ok(revision)
+    }
+
+    fn has_a_module(&self) -> bool {
+        let members = self.rollout.iter().flat_map(|rollout| rollout.members.values());
+        let kept = members.filter_map(|member| member.before.as_ref()).flat_map(|it| it.objects());
+        let targets = self.content.objects().chain(kept).map(DesiredObject::target);
+        targets.chain(self.retired.iter().map(|it| &it.object)).any(|it| it.kind == Kind::MODULE)
     }
 
     /// The operator writes and deletes what a revision names, with rights that whoever made the

@@ -105,6 +105,12 @@ async fn blueprint(
     });
     let made =
         made.await.map_err(|_| Blocked::new(Reason::Error, "reading the profile panicked"))?;
+    let made = made.and_then(|blueprint| match blueprint.first_module() {
+        Some(key) if !env.context.modules.enabled => {
+            Err(Blocked::invalid(format!("{key}: needs the operator's flag --modules-enabled")))
+        }
+        _ => Ok(blueprint),
+    });
     memory.cached = Some((versions, made.clone()));
     made
 }

@@ -115,6 +115,9 @@ fn verdict(health: &Health, is_suspended_by_profile: bool) -> Verdict {
         State::Progressing => {
             Verdict::Awaited(Blocked::waiting(format!("{object} is not ready: {reason}")))
         }
+        State::AwaitingApproval => {
+            Verdict::Awaited(Blocked::new(Reason::AwaitingApproval, format!("{object}: {reason}")))
+        }
         State::Failed => failed("failed"),
         State::Stalled => failed("failed and is not retried"),
     }

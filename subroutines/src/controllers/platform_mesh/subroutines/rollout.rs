@@ -215,6 +215,11 @@ async fn observe_release(env: &Env<'_>, component: &Component) -> Result<Observa
             seen.is_paused = !component.suspended;
             if component.suspended { Uptake::Up } else { Uptake::Progressing }
         }
+        // The timeout is not for people.
+        Some(health) if health.state == State::AwaitingApproval => {
+            seen.is_paused = true;
+            Uptake::Progressing
+        }
         _ => Uptake::Progressing,
     };
     Ok(seen)

@@ -1,0 +1,126 @@
+//! `plan` and `approve` for a Module.
+
+use anyhow::{Context, Result, bail, ensure};
+use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, APPROVED_BY_ANNOTATION, PlanStatus, Reason};
+use platform_mesh_subroutines::model::content::Approver;
+use platform_mesh_subroutines::model::module::RunResult;
+use serde_json::json;
+
+use super::{ChosenModule, add_text};
+use crate::cli::Ending;
+use crate::cli::edit::EditFlags;
+use crate::cli::plan::PlanFormat;
+use crate::cli::show::{Format, Page, escaped, print, remark};
+
+impl ChosenModule {
+    pub async fn plan(self, format: PlanFormat) -> Result<Ending> {
+        let this = self.once_observed().await?;
+        let ready = this.condition("Ready");
+        let cause = ready.map_or("the operator has not reported on it", |it| &it.message);
+        let (text, summary) = match &this.status.plan {
+            Some(plan) if ready.is_some() => (this.text_of(plan).await?, format!("{cause}.")),
+            _ if this.has_reason(Reason::Complete) => (String::new(), "No changes.".into()),
+            _ if ready.is_none()
+                || this.has_reason(Reason::Stopped)
+                || this.has_reason(Reason::Suspended) =>
+            {
+                remark(&format!("Module {} has no plan yet: {cause}", this.key));
+                return Ok(Ending::Pending);
+            }
+            _ => {
+                this.diagnostics().await?.lines().for_each(remark);
+                bail!("Module {} has no plan: {cause}", this.key);
+            }
+        };
+        let data = json!({"module": this.key, "plan": this.status.plan, "text": text});
+        match format {
+            PlanFormat::Text => page(&text, &summary).print()?,
+            PlanFormat::Markdown => print(&this.markdown(&text, &summary))?,
+            PlanFormat::Json => Format::Json.print(&data, Page::default)?,
+            PlanFormat::Yaml => Format::Yaml.print(&data, Page::default)?,
+        }
+        Ok(if this.status.plan.is_some() { Ending::Pending } else { Ending::Done })
+    }
+
+    /// `given` are the ids that the plan must have.
+    pub async fn approve(self, given: &[String], edit: &EditFlags) -> Result<Ending> {
+        let this = self.once_observed().await?;
+        let waiting = this.status.plan.as_ref().zip(this.condition("Ready"));
+        let (plan, ready) = waiting
+            .with_context(|| format!("no plan of Module {} waits for approval", this.key))?;
+        let id = &plan.id;
+        if let Some(other) = given.iter().find(|given| *given != id) {
+            bail!("the plan that waits is {id}, not {other}; nothing was changed");
+        }
+        page(&this.text_of(plan).await?, &format!("{}.", ready.message)).print()?;
+        // Git no longer has a Module that is being deleted.
+        let lines = ["spec:", "  approval:", &format!("    approvePlan: {id}")];
+        if this.module.metadata.deletion_timestamp.is_none()
+            && edit.refers_to_git(&this.module, "Commit this", &lines)?
+        {
+            return Ok(Ending::Pending);
+        }
+        edit.confirm("Approve it?")?;
+
+        let now = this.again().await?;
+        ensure!(
+            now.status.plan.is_some_and(|it| it.id == *id),
+            "{id} no longer waits; nothing was changed"
+        );
+        let (mut annotations, uid) =
+            (json!({APPROVE_PLAN_ANNOTATION: id}), this.module.metadata.uid.as_deref());
+        match this.cluster.user_name().await {
+            Ok(name) => {
+                annotations[APPROVED_BY_ANNOTATION] =
+                    Approver::signature(uid.unwrap_or_default(), id, &name).into()
+            }
+            Err(error) => remark(&format!("warning: the approval carries no name: {error:#}")),
+        }
+        this.annotate(annotations).await?;
+        print(&format!("Approved {id}.\n"))?;
+        Ok(Ending::Done)
+    }
+
+    async fn text_of(&self, plan: &PlanStatus) -> Result<String> {
+        let record = self.record().await?;
+        let is_it = record
+            .last()
+            .is_some_and(|last| matches!(&last.result, RunResult::Planned(it) if it.id == plan.id));
+        ensure!(is_it, "{} has just been replaced; try again", plan.id);
+        Ok(record.text())
+    }
+
+    /// What OpenTofu has printed, if the Module is not Ready because the latest run has failed.
+    pub(super) async fn diagnostics(&self) -> Result<String> {
+        if !self.has_reason(Reason::Error) {
+            return Ok(String::new());
+        }
+        let (record, message) =
+            (self.record().await?, self.condition("Ready").map(|it| &it.message));
+        Ok(match record.last().map(|last| &last.result) {
+            Some(RunResult::Failed(why) | RunResult::Killed(why)) if Some(why) == message => {
+                record.text()
+            }
+            _ => String::new(),
+        })
+    }
+
+    /// An indented block, which nothing in the text can end.
+    fn markdown(&self, text: &str, summary: &str) -> String {
+        let lines = text.trim_matches('\n').split(['\n', '\r']);
+        let block: String =
+            lines.map(|line| format!("    {line}").trim_end().to_owned() + "\n").collect();
+        let all = format!("### Module {}\n\n{}\n\n{block}", self.key, escaped(summary));
+        all.trim_end().to_owned() + "\n"
+    }
+}
+
+fn page(text: &str, summary: &str) -> Page {
+    let mut page = Page::default();
+    if !text.is_empty() {
+        add_text(&mut page, text);
+        page.line();
+    }
+    page.line().prose(summary);
+    page
+}

@@ -1,0 +1,146 @@
+//! `state`: the snapshots of a Module's state, and what to do when that is not the one on record.
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+use kube::api::ListParams;
+use platform_mesh_api::{ADOPT_STATE_ANNOTATION, RESTORE_STATE_ANNOTATION, StateMark};
+use platform_mesh_subroutines::model::module::{ModuleObjects, Snapshot};
+use platform_mesh_subroutines::object::Kind;
+use serde_json::json;
+
+use super::{ChosenModule, name_in};
+use crate::cli::cluster::ConnectionFlags;
+use crate::cli::edit::confirm;
+use crate::cli::show::{Format, Page, Tone};
+use crate::cli::{Ending, examples};
+
+#[derive(Subcommand)]
+pub(crate) enum StateCommand {
+    /// List the snapshots
+    List {
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output: Format,
+        #[command(flatten)]
+        module: ModuleArgument,
+    },
+    /// Replace the state with a snapshot
+    #[command(after_help = examples(&[("Bring back a state that was deleted", "state restore module/database")]))]
+    Restore {
+        #[command(flatten)]
+        module: ModuleArgument,
+        /// The snapshot. Default: the newest of the state on record
+        #[arg(help_heading = None)]
+        snapshot: Option<String>,
+        /// Do not ask
+        #[arg(short, long, help_heading = None)]
+        yes: bool,
+    },
+    /// Accept the state as it is, although it is not the one on record
+    Adopt {
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+        #[command(flatten)]
+        module: ModuleArgument,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct ModuleArgument {
+    /// The Module
+    #[arg(value_name = "module/NAME")]
+    name: String,
+    #[command(flatten)]
+    cluster: ConnectionFlags,
+}
+
+impl StateCommand {
+    pub async fn run(self) -> Result<Ending> {
+        let (Self::List { module, .. } | Self::Restore { module, .. } | Self::Adopt { module, .. }) =
+            &self;
+        let name = name_in(Some(&module.name)).unwrap_or(&module.name);
+        let (cluster, namespace) =
+            (module.cluster.connect().await?, module.cluster.namespace.as_deref());
+        let module = ChosenModule::find(cluster, namespace, name).await?;
+        match self {
+            Self::List { output, .. } => module.list_snapshots(output).await,
+            Self::Restore { snapshot, yes, .. } => module.restore(snapshot.as_deref(), yes).await,
+            Self::Adopt { yes, .. } => module.adopt(yes).await,
+        }
+    }
+}
+
+impl ChosenModule {
+    async fn snapshots(&self) -> Result<Vec<Snapshot>> {
+        let its_own = ListParams::default().labels(&ModuleObjects(&self.key).selector());
+        let secrets = self.cluster.list(Kind::SECRET, Some(self.key.namespace()), &its_own).await?;
+        Ok(Snapshot::all_in(secrets.iter().flatten().map(|it| &**it)))
+    }
+
+    async fn list_snapshots(self, format: Format) -> Result<Ending> {
+        let (snapshots, mut page) = (self.snapshots().await?, Page::default());
+        let row = |it: &Snapshot| {
+            let (serial, lineage) =
+                it.state.clone().map(|it| (it.serial.to_string(), it.lineage)).unwrap_or_default();
+            [it.name.clone(), it.created.replace('T', " ").replace('Z', ""), serial, lineage]
+        };
+        let heading = ["SNAPSHOT", "TIME (UTC)", "SERIAL", "LINEAGE"].map(String::from);
+        let rows = [heading].into_iter().chain(snapshots.iter().map(row));
+        match &snapshots[..] {
+            [] => page.line().prose("There is no snapshot."),
+            _ => page
+                .table(&Vec::from_iter(rows.map(|row| row.map(|cell| (Tone::Plain, cell)))), &[]),
+        }
+        format.print(&snapshots, || page)?;
+        Ok(Ending::Done)
+    }
+
+    async fn restore(self, name: Option<&str>, yes: bool) -> Result<Ending> {
+        let (snapshots, recorded) = (self.snapshots().await?, self.status.state.as_ref());
+        let is_recorded =
+            |it: &StateMark| recorded.is_none_or(|own| own.empty || own.lineage == it.lineage);
+        let readable = snapshots.iter().filter_map(|it| Some((&it.name, it.state.as_ref()?)));
+        let fits = readable.filter(|(own, state)| name.map_or(is_recorded(state), |it| *own == it));
+        let (snapshot, state) = fits.max_by_key(|(_, state)| state.serial).with_context(|| {
+            format!(
+                "Module {} has no such snapshot; `{}` shows which there are",
+                self.key,
+                self.command("state list")
+            )
+        })?;
+
+        let mut page = Page::default();
+        page.line().prose(format!("The snapshot {snapshot} has the serial {}.", state.serial));
+        if let Some(newer) =
+            recorded.filter(|it| it.lineage == state.lineage && it.serial > state.serial)
+        {
+            page.line().prose(format!(
+                "The state on record has the serial {}. OpenTofu will not know of what was made in between.",
+                newer.serial
+            ));
+        }
+        page.print()?;
+        confirm(yes, "Replace the state with it?")?;
+        let request = json!({RESTORE_STATE_ANNOTATION: format!("{snapshot} {}", Timestamp::now())});
+        self.request_run(request, "The next run restores it").await
+    }
+
+    async fn adopt(self, yes: bool) -> Result<Ending> {
+        let this = self.once_observed().await?;
+        let id = this.status.state_to_adopt.as_ref();
+        let id =
+            id.with_context(|| format!("the state of Module {} needs no adoption", this.key))?;
+        let mut refusals =
+            this.status.conditions.iter().filter_map(|it| it.message.split_once(", so no plan"));
+        let mut page = Page::default();
+        page.line().prose(format!(
+            "Module {}: {}. If you adopt that, OpenTofu plans to make again whatever the state lacks.",
+            this.key,
+            refusals.next().unwrap_or_default().0
+        ));
+        page.print()?;
+        confirm(yes, "Adopt it?")?;
+        this.request_run(json!({ADOPT_STATE_ANNOTATION: id}), "The next run adopts it").await
+    }
+}
