@@ -48,7 +48,7 @@ impl Jobs {
         fs::write(programs.join("tofu"), TOFU)?;
         fs::set_permissions(programs.join("tofu"), fs::Permissions::from_mode(0o755))?;
         let mirror = sandbox.directory("providers")?;
-        symlink(providers_beside(&tofu)?, mirror.join(PROVIDER_HOST))?;
+        link_folders(&providers_beside(&tofu)?, &mirror.join(PROVIDER_HOST), 4)?;
         // With no other way to install one, OpenTofu asks no registry.
         let config =
             format!("provider_installation {{\n  filesystem_mirror {{ path = {mirror:?} }}\n}}\n");
@@ -140,4 +140,17 @@ impl Jobs {
 fn providers_beside(tofu: &Path) -> Result<PathBuf> {
     let plugins = tofu.ancestors().nth(2).context("tofu has no prefix")?.join("plugins");
     Ok(fs::read_dir(plugins)?.next().context("there are no providers")??.path())
+}
+
+/// OpenTofu follows a link only below the folders for publisher, name and version.
+fn link_folders(from: &Path, to: &Path, depth: u8) -> Result<()> {
+    if depth == 0 {
+        return Ok(symlink(from, to)?);
+    }
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        link_folders(&entry.path(), &to.join(entry.file_name()), depth - 1)?;
+    }
+    Ok(())
 }

@@ -21,7 +21,8 @@ pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
     },
     // On a shared cluster, most releases are other people's.
     keeps: |kind, live| {
-        !is_delivered(kind) || is_from_a_platform(live) || live.has_manager_of_this_program()
+        let is_all_ours = !is_delivered(kind) || kind == Kind::MODULE;
+        is_all_ours || is_from_a_platform(live) || live.has_manager_of_this_program()
     },
     is_input: |kind| kind == Kind::CONFIG_MAP,
     ..CachePolicy::DEFAULT
