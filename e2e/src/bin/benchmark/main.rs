@@ -3,6 +3,7 @@
 mod crowds;
 mod floor;
 mod measure;
+mod modules;
 mod observe;
 mod report;
 mod rollout;
@@ -21,8 +22,8 @@ use self::workload::Workload;
 #[derive(Parser)]
 #[command(name = "cargo benchmark")]
 struct Options {
-    /// Sizes of platform. With REFERENCE_DATA, 24 is the real profile on the real CRDs.
-    #[arg(long, value_delimiter = ',', default_value = "24,100,1000")]
+    /// Sizes of platform, or none. With REFERENCE_DATA, 24 is the real profile on the real CRDs.
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "24,100,1000")]
     services: Vec<usize>,
 
     /// Bootstraps of each size, each on a new control plane.
@@ -36,6 +37,10 @@ struct Options {
     /// Leave out the runs with unrelated objects and with 100 PlatformMeshes.
     #[arg(long)]
     no_crowds: bool,
+
+    /// Leave out the run with 100 Modules.
+    #[arg(long)]
+    no_modules: bool,
 
     /// Where the JSON goes.
     #[arg(long, default_value = "target/benchmark.json")]
@@ -62,6 +67,10 @@ async fn main() -> Result<()> {
         report.unrelated = Some(crowds::unrelated_objects().await?);
         eprintln!("100 PlatformMeshes");
         report.neighbours = Some(crowds::neighbours().await?);
+    }
+    if !options.no_modules {
+        eprintln!("100 Modules");
+        report.modules = Some(modules::settled_modules().await?);
     }
     println!("{report}");
     std::fs::write(&options.json, serde_json::to_string_pretty(&report)?)?;

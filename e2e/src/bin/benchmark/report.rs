@@ -7,12 +7,14 @@ use serde_json::json;
 
 use crate::crowds::{Neighbours, Unrelated};
 use crate::measure::Comparison;
+use crate::modules::SettledModules;
 
 #[derive(Default, Serialize)]
 pub struct Report {
     pub sizes: Vec<Comparison>,
     pub unrelated: Option<Unrelated>,
     pub neighbours: Option<Neighbours>,
+    pub modules: Option<SettledModules>,
 }
 
 #[derive(Default)]
@@ -121,6 +123,17 @@ impl fmt::Display for Report {
             writeln!(
                 f,
                 "  While another bootstraps 1,000 services it takes {busy} ms. Peak memory is {peak_mib:.1} MiB."
+            )?;
+        }
+        if let Some(it) = &self.modules {
+            let (applied, restarted) = (it.peak_mib_after_applying, it.peak_mib_after_a_restart);
+            writeln!(
+                f,
+                "- 100 settled Modules cause {} Jobs and {} writes. They add {:.1} MiB, or {:.1} MiB to the process that has applied them all at once.",
+                it.jobs,
+                it.writes,
+                restarted - it.peak_mib_without,
+                applied - it.peak_mib_without
             )?;
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 mod input;
 mod kcp;
+mod modules;
 mod real;
 mod tour;
 
@@ -13,7 +14,8 @@ use anyhow::Result;
 use clap::Parser;
 use platform_mesh_e2e::kcp::Kcp;
 use platform_mesh_e2e::{
-    Controllers, Credentials, Operator, Platform, Prometheus, RealPlatform, Tool,
+    Build, ControlPlane, Controllers, Crds, Credentials, Jobs, Operator, Platform, Prometheus,
+    RealPlatform, Tool,
 };
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -36,6 +38,11 @@ struct Options {
     /// stand-in.
     #[arg(long)]
     kcp: bool,
+
+    /// In place of a platform, plan, approve and apply an OpenTofu module. It needs conda or
+    /// micromamba.
+    #[arg(long, conflicts_with_all = ["files", "real", "kcp"])]
+    modules: bool,
 
     /// Also start a Prometheus that scrapes the operator and has its alerts.
     #[arg(long)]
@@ -71,7 +78,25 @@ async fn interrupted() -> Result<()> {
 }
 
 async fn set_up(options: Options) -> Result<()> {
-    if options.real { on_real_controllers(options).await } else { on_stand_ins(options).await }
+    match options {
+        Options { modules: true, .. } => with_a_module(options).await,
+        Options { real: true, .. } => on_real_controllers(options).await,
+        _ => on_stand_ins(options).await,
+    }
+}
+
+async fn with_a_module(mut options: Options) -> Result<()> {
+    println!("Real:      etcd, kube-apiserver, the job controller, the operator and OpenTofu.");
+    println!("Stand-ins: Flux, and the kubelet, which runs each Job's command as a process.");
+    println!("\nStarting the control plane and the operator...");
+    let platform = Platform::installed_on(ControlPlane::with_jobs().await?, Crds::Small).await?;
+    options.operator_flags.splice(..0, Jobs::FLAGS.map(String::from));
+    let (_, operator) = start_operator(&options, &platform).await?;
+    let _prometheus = prometheus(&options, &platform, &operator).await?;
+
+    let _running = modules::show(&platform).await?;
+    tour::silence(&platform).await?;
+    stay(&platform, &operator, None, modules::to_try(Build::Debug.binary().await?)).await
 }
 
 async fn on_real_controllers(options: Options) -> Result<()> {

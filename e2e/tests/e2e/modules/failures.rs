@@ -21,7 +21,12 @@ async fn no_failure_takes_a_resource_from_the_state_or_shows_a_secret() -> Resul
     db.edit(json!({"variables": {"size": "large"}})).await?;
     db.shows("Error", "`tofu plan` has failed: Invalid value for input variable (main.tf line 9)")
         .await?;
-    assert!(lab.run("status module/db --wait", 1).await?.stdout.contains("number is required"));
+    assert!(
+        lab.run("status module/db --wait --timeout 2m", 1)
+            .await?
+            .stdout
+            .contains("number is required")
+    );
     db.edit(json!({"variables": {"size": 20, "lenght": 8}})).await?;
     db.shows(
         "InvalidInput",
@@ -56,7 +61,7 @@ async fn no_failure_takes_a_resource_from_the_state_or_shows_a_secret() -> Resul
         .await?;
     assert_eq!(condition(&module, "ApplySubroutine")["reason"], "Error");
     let shown = lab.run("status module/db", 0).await?.stdout;
-    assert!(shown.contains("exit status 1") && !shown.contains(TOKEN), "{shown}");
+    assert!(shown.contains("Output: Error: <value>") && !shown.contains(TOKEN), "{shown}");
     assert_eq!(db.resources().await?, [RESOURCES[0], "terraform_data.cache", RESOURCES[1]]);
 
     // OpenTofu replaces a resource whose provisioner has failed.

@@ -33,11 +33,11 @@ async fn a_plan_keeps_its_id_across_commits_and_is_applied_once() -> Result<()> 
         plan.contains("+ input  = 30") && plan.contains(&format!("{id} waits for approval")),
         "{plan}"
     );
-    lab.run("status module/db --wait", 2).await?;
+    lab.run("status module/db --wait --timeout 2m", 2).await?;
     lab.cli.assert_refused("approve module/db plan-0 --yes", "not plan-0").await?;
     only_an_approver_approves(&lab, &id).await?;
     lab.run(&format!("approve module/db {id} --yes"), 0).await?;
-    let status = lab.run("status module/db --wait", 0).await?.stdout;
+    let status = lab.run("status module/db --wait --timeout 2m", 0).await?.stdout;
     assert!(status.contains("password, size, in Secret infra/db-outputs"), "{status}");
     assert_eq!((db.made(), db.output("size").await?), ("database".into(), "30".into()));
     let history = lab.run("history module/db", 0).await?.stdout;

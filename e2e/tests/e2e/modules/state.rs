@@ -64,7 +64,7 @@ async fn a_state_that_is_not_the_one_on_record_stops_every_plan_until_it_is_mend
     replace(&latest).await?;
     db.shows("Contested", "there is a state that this Module has not made").await?;
     lab.run("state adopt module/db --yes", 0).await?;
-    lab.run("status module/db --wait", 0).await?;
+    lab.run("status module/db --wait --timeout 2m", 0).await?;
     assert_eq!(db.made(), "database");
     Ok(())
 }
@@ -79,10 +79,10 @@ async fn a_backend_of_the_modules_own_is_used_and_guarded_alike() -> Result<()> 
 
     db.delete(SECRET, "tfstate-default-own").await?;
     lab.run("retry module/db", 0).await?;
-    let refused = lab.run("status module/db --wait", 1).await?.stdout;
+    let refused = lab.run("status module/db --wait --timeout 2m", 1).await?.stdout;
     assert!(refused.contains("the state is of another lineage"), "{refused}");
     lab.run("state restore module/db --yes", 0).await?;
-    lab.run("status module/db --wait", 0).await?;
+    lab.run("status module/db --wait --timeout 2m", 0).await?;
 
     db.set_lock("own", Some("someone@laptop")).await?;
     db.edit(json!({"variables": {"size": 30}})).await?;

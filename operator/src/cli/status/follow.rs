@@ -117,7 +117,8 @@ impl<'a> Follow<'a> {
         let ready = report.ready.as_ref()?;
         // While OCM is at work the plan is still growing. A failed Resource may stay as it is.
         let waits_for_approval = ready.is(Reason::AwaitingApproval)
-            || (report.plan_condition().is_some() && !report.is_resolving());
+            || (report.chain.iter().any(|it| it.is(Reason::AwaitingApproval))
+                && !report.is_resolving());
         if ready.is_done() && !report.held_by_rollback {
             Some(WaitResult::Ready)
         } else if ready.is_done() || ready.is(Reason::Suspended) || waits_for_approval {

@@ -9,6 +9,8 @@ mod layers;
 mod lint;
 mod lookup;
 mod modules;
+#[cfg(test)]
+mod modules_tests;
 mod overlay;
 #[cfg(test)]
 mod overlay_tests;

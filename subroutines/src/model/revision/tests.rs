@@ -71,15 +71,32 @@ fn a_revision_of_format_1_opens_whole() {
     assert!(matches!(opened.cause, Cause::Approval { .. }));
     assert_eq!(opened.retired.len(), 3);
 
-    // Whole: writing it again loses no field.
+    assert_is_written_the_same(&opened, &key, &secret);
+    // An approval that is committed somewhere must still fit after an upgrade.
+    assert_eq!(Plan::new(Some(&opened), &Content::default()).id, "plan-88cb46b52507");
+}
+
+/// Written by a running operator, for a platform with a module and a service.
+#[test]
+fn a_revision_of_format_2_opens_whole() {
+    let secret: Value =
+        serde_json::from_str(include_str!("../../../fixtures/revision-format-2.json")).unwrap();
+    let key = Key::new("team-1", "mesh");
+    let opened = history(&key, [secret.clone()]).open(1).unwrap().unwrap();
+    assert!(opened.content.objects().any(|it| it.target().kind == crate::object::Kind::MODULE));
+    assert_is_written_the_same(&opened, &key, &secret);
+}
+
+/// Writing it again loses no field, and gives the same format.
+fn assert_is_written_the_same(opened: &Revision, mesh: &Key, secret: &Value) {
     let payload = |secret: &Value| {
         let packed: k8s_openapi::ByteString =
             serde_json::from_value(secret["data"]["revision.json.gz"].clone()).unwrap();
-        serde_json::from_reader::<_, Value>(flate2::read::GzDecoder::new(&packed.0[..])).unwrap()
+        let json: Value =
+            serde_json::from_reader(flate2::read::GzDecoder::new(&packed.0[..])).unwrap();
+        (secret["data"]["format"].clone(), json)
     };
-    assert_eq!(payload(&opened.to_secret(&key).unwrap().value()), payload(&secret));
-    // An approval that is committed somewhere must still fit after an upgrade.
-    assert_eq!(Plan::new(Some(&opened), &Content::default()).id, "plan-88cb46b52507");
+    assert_eq!(payload(&opened.to_secret(mesh).unwrap().value()), payload(secret));
 }
 
 #[test]
