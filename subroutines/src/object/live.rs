@@ -178,6 +178,10 @@ impl Live {
         find(&self.annotations, key)
     }
 
+    pub(crate) fn labels(&self) -> BTreeMap<String, String> {
+        self.labels.iter().cloned().collect()
+    }
+
     pub(crate) fn annotations(&self) -> BTreeMap<String, String> {
         self.annotations.iter().cloned().collect()
     }

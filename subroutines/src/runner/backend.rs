@@ -18,6 +18,9 @@ use crate::object::{DesiredObject, Key};
 const UNUSED_SETTINGS: &str = "host token username password client_certificate client_key \
     cluster_ca_certificate config_context config_context_auth_info config_context_cluster";
 
+/// OpenTofu leaves this file when its backend has failed it.
+pub(super) const UNSAVED_STATE: &str = "errored.tfstate";
+
 pub(super) struct StateBackend<'a> {
     module: &'a Key,
     namespace: &'a RunNamespace,
@@ -34,6 +37,11 @@ impl<'a> StateBackend<'a> {
         namespace: &'a RunNamespace,
         module: &'a Key,
     ) -> RunStep<Self> {
+        if tofu.folder.join(UNSAVED_STATE).exists() {
+            return Err(RunResult::Refused(format!(
+                "the module has a file {UNSAVED_STATE}, which would be taken for this run's state; remove it from the source"
+            )));
+        }
         tofu.run("init", &[]).await?;
         let declared = fs::read(tofu.scratch.join("data/terraform.tfstate")).unwrap_or_default();
         let declared: Value = serde_json::from_slice(&declared).unwrap_or_default();

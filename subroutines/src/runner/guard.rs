@@ -6,7 +6,7 @@ use platform_mesh_api::{MODULE_LABEL, StateMark};
 use serde_json::Value;
 
 use super::RunStep;
-use super::backend::StateBackend;
+use super::backend::{StateBackend, UNSAVED_STATE};
 use super::namespace::RunNamespace;
 use super::tofu::Tofu;
 use crate::base::names::is_object_name;
@@ -85,7 +85,7 @@ impl StateGuard<'_> {
 
     /// After an apply, however that has ended.
     pub async fn keep(&self, report: &mut RunReport) -> RunStep<()> {
-        let unsaved = self.tofu.folder.join("errored.tfstate");
+        let unsaved = self.tofu.folder.join(UNSAVED_STATE);
         if let Ok(state) = std::fs::read(&unsaved) {
             self.save_errored(&state, report).await?;
         }
@@ -95,7 +95,7 @@ impl StateGuard<'_> {
         self.snapshot(&packed, report).await
     }
 
-    /// OpenTofu leaves this file when its backend has failed it. It is the only record of what was made.
+    /// `state` is the only record of what was made.
     async fn save_errored(&self, state: &[u8], report: &mut RunReport) -> RunStep<()> {
         tracing::warn!("OpenTofu could not save the state, so the runner tries");
         let packed = gzip(state);

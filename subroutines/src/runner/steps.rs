@@ -18,6 +18,8 @@ use crate::object::Key;
 
 /// They share a Secret with the plan's text, and the report has them as JSON.
 const MAX_OUTPUTS: usize = 256 << 10;
+/// Every command reads a file of such a name. A backend or a module's `source` may use a variable.
+const VARIABLES_FILE: &str = "zz_spec.auto.tfvars.json";
 
 pub(super) async fn run(
     pod: &RunnerPod,
@@ -33,6 +35,7 @@ pub(super) async fn run(
     let stopped = || RunResult::Killed("the run was stopped while it fetched the artifact".into());
     let folder = pod.stop.run_until_cancelled(fetched).await.ok_or_else(stopped)??;
     let inputs = ModuleInputs::read(namespace, request).await?;
+    write_file(&folder.join(VARIABLES_FILE), inputs.variables.to_string().as_bytes())?;
     let mut tofu = Tofu::new(folder, scratch.path(), &inputs, pod.stop.clone());
     let module = &Key::new(namespace.name(), &request.module);
 
@@ -65,7 +68,7 @@ impl Planner<'_> {
             self.read_outputs().await?;
             return Ok(RunResult::UpToDate);
         };
-        let is_automatic = request.is_automatic && self.report.hold.is_none() && !request.destroys;
+        let is_automatic = request.is_automatic && self.report.hold.is_none();
         if !(request.approved.contains(&plan.id) || (is_automatic && plan.remove == 0)) {
             return Ok(RunResult::Planned(plan));
         }
@@ -89,11 +92,11 @@ impl Planner<'_> {
     /// `None` if the plan is empty. Otherwise its text goes into the report.
     async fn plan(&mut self, epoch: u64) -> RunStep<Option<PlanStatus>> {
         let StateGuard { tofu, backend, request, .. } = self.guard;
-        let (plan_file, variables_file) = (self.file("plan"), self.file("variables.tfvars.json"));
-        write_file(variables_file.as_ref(), self.variables.to_string().as_bytes())?;
+        let plan_file = self.file("plan");
         let destroy = format!("-destroy={}", request.destroys);
+        // Naming the file makes it win over the module's own.
         let arguments =
-            [backend.lock_flag(), &destroy, "-var-file", &variables_file, "-out", &plan_file];
+            [backend.lock_flag(), &destroy, "-var-file", VARIABLES_FILE, "-out", &plan_file];
 
         let mut planned = tofu.attempt("plan", &arguments).await;
         if let Some(holder) = planned.as_ref().err().and_then(|it| it.lock_holder())

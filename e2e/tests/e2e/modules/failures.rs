@@ -97,7 +97,25 @@ async fn a_module_that_never_converges_is_applied_three_times() -> Result<()> {
     assert_eq!(condition(&module, "Stalled")["status"], "True");
     lab.assert_silent(&mut operator, 1).await?;
     assert_eq!((db.jobs().await?, db.events("Applied").await?), (3, 3));
-    lab.after_commit(&db, &code.replace("timestamp()", "1"), "Complete", "").await.map(drop)
+
+    // These two are in every plan, and change nothing.
+    let harmless = r#"
+        ephemeral "random_password" "once" { length = 8 }
+        check "state" {
+          data "terraform_remote_state" "none" { backend = "local" }
+          assert {
+            condition     = data.terraform_remote_state.none.outputs != null
+            error_message = "There is no other state."
+          }
+        }
+        terraform {
+          required_providers {
+            random = { source = "providers.example.com/hashicorp/random" }
+          }
+        }
+    "#;
+    let code = code.replace("timestamp()", "1") + harmless;
+    lab.after_commit(&db, &code, "Complete", "").await.map(drop)
 }
 
 #[tokio::test]
@@ -138,6 +156,9 @@ async fn what_cannot_run_is_refused_by_name() -> Result<()> {
     db.edit(db.spec(json!({}))).await?;
     db.shows("InvalidInput", "the module has the backend `local`").await?;
     let artifact = lab.artifacts.add(&[("database/main.tf", DATABASE)])?;
+    let left_over = [("database/main.tf", DATABASE), ("database/errored.tfstate", "{}")];
+    lab.platform.flux.serve("db", json!({"": lab.artifacts.add(&left_over)?}));
+    db.shows("InvalidInput", "the module has a file errored.tfstate").await?;
     for (key, value, reason, text) in [
         (
             "digest",

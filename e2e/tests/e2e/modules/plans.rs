@@ -87,8 +87,13 @@ async fn only_an_approver_approves(lab: &Lab, id: &str) -> Result<()> {
 #[tokio::test]
 async fn automatic_mode_holds_what_destroys_and_the_state_outlives_the_module() -> Result<()> {
     let (lab, _operator) = Lab::start().await?;
-    let db = lab.module("db", DATABASE, json!({})).await?;
+    let db = lab.module("db", DATABASE, json!({"suspend": true})).await?;
+    let adopt = json!({"metadata": {"annotations": {"core.platform-mesh.io/adopt": "true"}}});
+    db.create(SECRET, "db-outputs", adopt).await?;
+    db.edit(json!({"suspend": false})).await?;
     db.ready().await?;
+    let labels = db.get(SECRET, "db-outputs").await?["metadata"]["labels"].take();
+    assert_eq!(labels["reconcile.fluxcd.io/watch"], "Enabled");
     let password = db.output("password").await?;
     db.edit(json!({"variables": {"size": 30}, "suspend": true})).await?;
     db.shows("Suspended", "a run is due").await?;

@@ -44,7 +44,8 @@ async fn a_state_that_is_not_the_one_on_record_stops_every_plan_until_it_is_mend
     replace(&first).await?;
     db.shows("Contested", "older than the one on record: its serial is 2, and was 4").await?;
     replace(&json!({"tfstate": "AAAA"})).await?;
-    db.shows("Contested", "the state cannot be read").await?;
+    let module = db.shows("Contested", "the state cannot be read").await?;
+    assert_eq!(condition(&module, "Stalled")["status"], "True");
     replace(&latest).await?;
     db.ready().await?;
 
@@ -72,8 +73,9 @@ async fn a_state_that_is_not_the_one_on_record_stops_every_plan_until_it_is_mend
 #[tokio::test]
 async fn a_backend_of_the_modules_own_is_used_and_guarded_alike() -> Result<()> {
     let (lab, _operator) = Lab::start().await?;
-    let backend = "terraform {\n backend \"kubernetes\" {\n namespace = \"infra\"\n secret_suffix = \"own\"\n }\n}";
-    let db = lab.module("db", &format!("{DATABASE}{backend}"), json!({})).await?;
+    let backend = "terraform {\n backend \"kubernetes\" {\n namespace = \"infra\"\n secret_suffix = var.suffix\n }\n}";
+    let code = format!("{DATABASE}{backend}\nvariable \"suffix\" {{}}");
+    let db = lab.module("db", &code, json!({"variables": {"suffix": "own"}})).await?;
     db.ready().await?;
     assert!(db.get(SECRET, &db.state_name()).await.is_err());
 

@@ -102,7 +102,9 @@ impl ChosenModule {
             |it: &StateMark| recorded.is_none_or(|own| own.empty || own.lineage == it.lineage);
         let readable = snapshots.iter().filter_map(|it| Some((&it.name, it.state.as_ref()?)));
         let fits = readable.filter(|(own, state)| name.map_or(is_recorded(state), |it| *own == it));
-        let (snapshot, state) = fits.max_by_key(|(_, state)| state.serial).with_context(|| {
+        // Of equals, this takes the newest. A higher serial may be from before an earlier restore.
+        let chosen = fits.max_by_key(|(_, state)| recorded == Some(state));
+        let (snapshot, state) = chosen.with_context(|| {
             format!(
                 "Module {} has no such snapshot; `{}` shows which there are",
                 self.key,
@@ -112,12 +114,10 @@ impl ChosenModule {
 
         let mut page = Page::default();
         page.line().prose(format!("The snapshot {snapshot} has the serial {}.", state.serial));
-        if let Some(newer) =
-            recorded.filter(|it| it.lineage == state.lineage && it.serial > state.serial)
-        {
+        if let Some(other) = recorded.filter(|it| !it.empty && *it != state) {
             page.line().prose(format!(
-                "The state on record has the serial {}. OpenTofu will not know of what was made in between.",
-                newer.serial
+                "The state on record is another, with the serial {}. OpenTofu will not know of what only that one has.",
+                other.serial
             ));
         }
         page.print()?;

@@ -75,7 +75,7 @@ pub(super) async fn run(env: &ModuleEnv<'_>, status: &ModuleStatus) -> Result<Op
         record: stored.get().clone(),
         is_stalled: plan.is_stalled || wrong_state.is_some(),
         plan: plan.waiting,
-        state_to_adopt: wrong_state.or(plan.state_to_adopt),
+        state_to_adopt: wrong_state.and_then(|it| it.id).or(plan.state_to_adopt),
     }))
 }
 

@@ -47,7 +47,9 @@ pub(super) async fn write(
                 "{target} was made by someone else; to take it over, annotate it with {ADOPT_ANNOTATION}=true"
             )));
         }
-        Some(present) if present.content.data == digest(data()) => {}
+        Some(present)
+            if present.content.data == digest(data())
+                && present.metadata.label(MODULE_LABEL) == Some(module.name()) => {}
         present => {
             let secret = secret_with(module, target, "Opaque", data());
             let secret =

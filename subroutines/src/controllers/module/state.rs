@@ -15,13 +15,13 @@ use crate::runtime::Blocked;
 use crate::runtime::apply::Event;
 use crate::runtime::chain::{Done, Finished};
 
-/// Gives what adopts a state that is not the one on record.
+/// Gives what is wrong with a state that is not the one on record.
 pub(super) async fn run(
     env: &ModuleEnv<'_>,
     desired: &DesiredModule,
     input: Option<&RunInput>,
     stored: &mut StoredRecord,
-) -> Finished<Option<String>> {
+) -> Finished<Option<StateMismatch>> {
     let mut output = None;
     let checked = async {
         if stored.get().active.is_some() || stored.get().has_own_backend {
@@ -30,8 +30,7 @@ pub(super) async fn run(
         if let Err(mismatch) = compare(env, stored).await? {
             let is_adopted = mismatch.id.is_some() && mismatch.id == desired.adopt;
             if !is_adopted && !stored.get().must_restore(desired) {
-                output = mismatch.id.clone();
-                return Err(refusal(env, &mismatch));
+                return Err(refusal(env, output.insert(mismatch)));
             }
         }
         let record = stored.get();

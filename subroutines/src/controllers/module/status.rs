@@ -82,7 +82,10 @@ pub(super) fn samples(module: &Key, status: &ModuleStatus) -> Vec<Sample> {
     let (holds, reason) = ready(status).map_or(("Unknown", ""), |it| (&it.status, &it.reason));
     let labels =
         [("ready", holds), ("reason", reason)].map(|(key, it)| Label::new(key, it.to_owned()));
-    let is_wrong = status.state_to_adopt.is_some();
+    // Nothing but a wrong state is both.
+    let is_wrong = has_reason(status, Reason::Contested)
+        && status.conditions.iter().any(|it| it.type_ == "Stalled" && it.status == "True");
+    let is_wrong = is_wrong || status.state_to_adopt.is_some();
     vec![
         Sample {
             family: MODULE,

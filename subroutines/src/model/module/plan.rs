@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use platform_mesh_api::{ImpactStatus, ImpactType, PlanStatus, StateMark};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use crate::base::digest::Digest;
@@ -15,7 +14,7 @@ const MAX_LISTED: usize = 200;
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub(crate) struct TofuPlan {
-    variables: BTreeMap<String, IgnoredAny>,
+    variables: BTreeMap<String, Value>,
     resource_changes: Vec<ResourceChange>,
     output_changes: BTreeMap<String, ValueChange>,
     configuration: Value,
@@ -44,8 +43,9 @@ struct ValueChange {
 }
 
 impl TofuPlan {
+    /// Every plan reads the data source of a `check` block, and that changes nothing.
     pub fn is_empty(&self) -> bool {
-        self.resources().next().is_none() && self.outputs().next().is_none()
+        self.resources().all(|it| it.change.has("read")) && self.outputs().next().is_none()
     }
 
     pub fn declared_variables(&self) -> impl Iterator<Item = &str> + Clone {
@@ -75,6 +75,8 @@ impl TofuPlan {
         let providers = self.configuration["provider_config"].as_object().into_iter().flatten();
         let providers: Map<_, _> =
             providers.map(|(name, it)| (name.clone(), it["expressions"].clone())).collect();
+        // The plan also has those from defaults, files and the environment.
+        let variables = json!([variables, self.variables]);
         let all = json!([salt, epoch, state, variables, resources, outputs, providers]);
         format!("plan-{}", Digest::of(all.to_string()).short())
     }
@@ -98,7 +100,8 @@ impl TofuPlan {
 
     fn resources(&self) -> impl Iterator<Item = &ResourceChange> {
         self.resource_changes.iter().filter(|it| {
-            !it.change.has("no-op")
+            // Every plan opens the ephemeral resources.
+            !(it.change.has("no-op") || it.change.has("open"))
                 || it.previous_address.is_some()
                 || !it.change.importing.is_null()
         })

@@ -25,6 +25,8 @@ const KILLED_JOBS_KEPT: usize = 5;
 const MAX_APPLIES_IN_A_ROW: u32 = 3;
 /// An apply that begins this soon after the one before may have been caused by it.
 const IN_A_ROW: SignedDuration = SignedDuration::from_secs(30);
+/// The same if a Secret or ConfigMap has changed, which may have taken another Module's run.
+const IN_A_ROW_THROUGH_AN_INPUT: SignedDuration = SignedDuration::from_mins(10);
 
 /// This is a stored format: add only fields that have a default.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -159,7 +161,10 @@ impl ModuleRecord {
 
     /// Whether a plan that destroys nothing may be applied without approval.
     pub(super) fn is_automatic(&self, desired: &DesiredModule) -> bool {
-        desired.is_automatic && self.hold.is_none() && !self.does_not_converge()
+        desired.is_automatic
+            && !desired.destroys
+            && self.hold.is_none()
+            && !self.does_not_converge()
     }
 
     /// An encrypted state does not show that it is empty, so a run that has destroyed all counts too.
@@ -193,8 +198,10 @@ impl ModuleRecord {
         now: Timestamp,
     ) -> (String, RunRequest) {
         if let Some(last) = self.history.last() {
+            let rest =
+                if last.run.input == input.digest { IN_A_ROW } else { IN_A_ROW_THROUGH_AN_INPUT };
             let has_rested =
-                last.result == RunResult::UpToDate && now.duration_since(last.finished) > IN_A_ROW;
+                last.result == RunResult::UpToDate && now.duration_since(last.finished) > rest;
             if has_rested || last.run.code != input.code {
                 self.applies_in_a_row = 0;
             }

@@ -3,6 +3,7 @@ use platform_mesh_api::StateMark;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::base::digest::Digest;
 use crate::base::json::merge;
 use crate::object::{Key, Live};
 
@@ -79,13 +80,24 @@ fn a_plans_id_follows_what_it_would_do_and_nothing_else() {
 }
 
 #[test]
+fn a_variable_counts_wherever_its_value_comes_from() {
+    let id = |region| {
+        let plan = json!({"variables": {"region": {"value": region}}});
+        serde_json::from_value::<TofuPlan>(plan).unwrap().id("salt", 0, None, &json!({}))
+    };
+    assert_ne!(id("north"), id("south"));
+}
+
+#[test]
 fn whatever_takes_a_resource_from_the_state_counts_as_destroying() {
     let with = |edit| plan(edit, json!({}));
     for actions in [json!(["delete"]), json!(["create", "delete"]), json!(["forget"])] {
         let status = with(json!({"actions": actions})).status(String::new());
         assert_eq!((status.remove, status.impacts.len()), (1, 1), "{actions}");
     }
-    assert!(with(json!({"actions": ["no-op"]})).is_empty());
+    for action in ["no-op", "open", "read"] {
+        assert!(with(json!({"actions": [action]})).is_empty(), "{action}");
+    }
     assert!(!with(json!({"actions": ["no-op"], "importing": {"id": "x"}})).is_empty());
 }
 
@@ -111,7 +123,7 @@ fn a_lock_is_a_jobs_only_if_the_host_is_one_of_its_pods() {
 
 #[test]
 fn a_text_that_is_too_long_says_so() {
-    let noise = |n: u32| crate::base::digest::Digest::of(n.to_string()).to_string() + "\n";
+    let noise = |n: u32| Digest::of(n.to_string()).to_string() + "\n";
     let text = PackedText::of(&(0..40_000).map(noise).collect::<String>()).text();
     assert!(text.starts_with(&noise(0)) && text.ends_with("more lines are too long to store]\n"));
 }
@@ -121,6 +133,7 @@ struct Runs {
     desired: DesiredModule,
     record: ModuleRecord,
     now: Timestamp,
+    inputs: Vec<Digest>,
 }
 
 impl Runs {
@@ -132,11 +145,12 @@ impl Runs {
             desired,
             record: ModuleRecord::new("salt".into(), None, None),
             now: Timestamp::UNIX_EPOCH,
+            inputs: Vec::new(),
         }
     }
 
     fn input(&self) -> RunInput {
-        self.desired.input("salt", SourceArtifact::default(), &[])
+        self.desired.input("salt", SourceArtifact::default(), &self.inputs)
     }
 
     fn run(&mut self, report: RunReport, result: RunResult) -> RunRequest {
@@ -183,6 +197,25 @@ fn applies_that_cause_each_other_end_and_hourly_repairs_do_not() {
         });
         assert_eq!((is_automatic, runs.pause()), (expected, Some(3600)));
     }
+}
+
+#[test]
+fn slow_modules_that_feed_each_other_end_too() {
+    let mut runs = Runs::new(json!({}));
+    let is_automatic = ["1", "2", "3", "4"].map(|output| {
+        runs.now += SignedDuration::from_mins(3);
+        runs.inputs = vec![Digest::of(output)];
+        runs.run(applying(), RunResult::UpToDate).is_automatic
+    });
+    assert_eq!(is_automatic, [true, true, true, false]);
+}
+
+#[test]
+fn a_deletion_waits_also_if_it_removes_only_outputs() {
+    let mut runs = Runs::new(json!({}));
+    runs.desired.destroys = true;
+    let request = runs.run(RunReport::default(), RunResult::Planned(Default::default()));
+    assert_eq!((request.is_automatic, runs.pause()), (false, None));
 }
 
 #[test]

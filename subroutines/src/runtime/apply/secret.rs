@@ -7,13 +7,14 @@ use serde_json::json;
 
 use super::Applier;
 use super::applier::on_cluster;
+use crate::base::json::merge;
 use crate::object::redact::redact;
 use crate::object::{DesiredObject, Kind, Live, Rules, test_operation};
 use crate::runtime::Blocked;
 use crate::runtime::cluster::{Cluster, Failure, Fault};
 
 impl Applier {
-    /// Creates the Secret, or gives `present` its data if nobody has written that since it was read.
+    /// Creates the Secret, or gives `present` its data and labels if nobody has written it since it was read.
     pub async fn put_secret(
         &self,
         cluster: &Arc<Cluster>,
@@ -26,8 +27,11 @@ impl Applier {
         };
         let (object_ref, body) = (on_cluster(cluster, target), secret.value());
         self.check_write_allowed(&object_ref, digest, target, "its data differ", None)?;
+        let mut labels = json!(present.labels());
+        merge(&mut labels, body["metadata"]["labels"].clone());
         let operations = vec![
             test_operation("/metadata/resourceVersion", present.version.to_string()),
+            json!({"op": "add", "path": "/metadata/labels", "value": labels}),
             json!({"op": "add", "path": "/data", "value": body["data"]}),
         ];
         let failure =
