@@ -25,6 +25,8 @@ pub(crate) struct Observation {
     pub is_written: bool,
     /// Someone has paused one of them.
     pub is_paused: bool,
+    /// A Module's own plan waits. Unlike a pause, that keeps no new spec from being written.
+    pub awaits_approval: bool,
     /// The server has refused the latest write to one of them.
     pub is_refused: bool,
 }
@@ -192,7 +194,7 @@ impl<'a> Look<'a> {
             return None;
         }
         clock.ready_since = None;
-        let is_held = seen.is_paused || is_queued;
+        let is_held = seen.is_paused || seen.awaits_approval || is_queued;
         if std::mem::replace(&mut clock.was_held, is_held) || is_held {
             clock.since = now;
         }

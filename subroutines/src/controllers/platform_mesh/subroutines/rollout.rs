@@ -143,6 +143,7 @@ async fn look(
             uptake: Uptake::Progressing,
             is_written: false,
             is_paused: false,
+            awaits_approval: false,
             is_refused: false,
         };
         let mut seen = observe_component(env, key, component, before).await.unwrap_or(unknown);
@@ -202,7 +203,7 @@ async fn has_ever_been_written(env: &Env<'_>, component: &Component) -> Result<b
 
 async fn observe_release(env: &Env<'_>, component: &Component) -> Result<Observation, Blocked> {
     let mut seen =
-        Observation { uptake: Uptake::Up, is_written: true, is_paused: false, is_refused: false };
+        Observation { uptake: Uptake::Up, is_written: true, is_paused: false, awaits_approval: false, is_refused: false };
     let Some(release) = &component.release else { return Ok(seen) };
     seen.is_paused =
         env.get(release.target()).await?.is_some_and(|live| live.has_pause_annotation());
@@ -217,7 +218,7 @@ async fn observe_release(env: &Env<'_>, component: &Component) -> Result<Observa
         }
         // The timeout is not for people.
         Some(health) if health.state == State::AwaitingApproval => {
-            seen.is_paused = true;
+            seen.awaits_approval = true;
             Uptake::Progressing
         }
         _ => Uptake::Progressing,
