@@ -5,15 +5,31 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use platform_mesh_subroutines::runtime::cluster::connect;
+use platform_mesh_subroutines::runtime::cluster::{connect, connect_with};
 
 /// A client for `file`, or else for `$KUBECONFIG`, the Pod's cluster or `~/.kube/config`.
 pub(crate) async fn client(file: Option<&Path>, context: Option<&str>) -> Result<Client> {
     Ok(open(file, context).await?.1)
 }
 
-/// The same, with its configuration.
+/// The same, for a client that calls `on_unauthorized` whenever the server answers with 401.
+pub(crate) async fn client_with(
+    file: Option<&Path>,
+    on_unauthorized: impl Fn() + Clone + Send + Sync + 'static,
+) -> Result<Client> {
+    Ok(load(file, None, |config| connect_with(config, on_unauthorized)).await?.1)
+}
+
+/// Like [`client`], with its configuration.
 pub(crate) async fn open(file: Option<&Path>, context: Option<&str>) -> Result<(Config, Client)> {
+    load(file, context, connect).await
+}
+
+async fn load(
+    file: Option<&Path>,
+    context: Option<&str>,
+    connect: impl FnOnce(Config) -> kube::Result<Client>,
+) -> Result<(Config, Client)> {
     let variable = std::env::var("KUBECONFIG").ok().filter(|paths| !paths.is_empty());
     let (origin, kubeconfig) = match (file, variable) {
         (Some(file), _) => (file.display().to_string(), Kubeconfig::read_from(file)),

@@ -1,7 +1,9 @@
 //! The clients for the runtime and the infra cluster.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kube::Client;
@@ -14,6 +16,8 @@ use crate::kubeconfig;
 
 /// The kubelet replaces a mounted Secret by swapping a link, which file notifications miss.
 const POLL_PERIOD: Duration = Duration::from_secs(2);
+/// Each may run a plugin, and makes every watch list again.
+const BETWEEN_LOGINS: Duration = Duration::from_secs(10);
 
 pub(super) struct Clusters {
     pub runtime: watch::Receiver<Client>,
@@ -51,32 +55,55 @@ pub(super) async fn own(flags: &ClusterFlags) -> Result<Client> {
 }
 
 async fn open(remote: Option<PathBuf>, own: Option<PathBuf>) -> Result<watch::Receiver<Client>> {
+    let login = Login { file: remote.clone().or(own), is_refused: Arc::default() };
     // Read before the client is built, so that a replacement in between counts as a change.
-    let content = remote.as_ref().and_then(|file| std::fs::read(file).ok());
-    let client = kubeconfig::client(remote.as_deref().or(own.as_deref()), None).await?;
-    let (sender, receiver) = watch::channel(client);
-    tokio::spawn(async move {
-        match remote {
-            Some(file) => follow(&file, content, &sender).await,
-            None => sender.closed().await,
-        }
-    });
+    let content = read(remote.as_deref());
+    let (sender, receiver) = watch::channel(login.client().await?);
+    tokio::spawn(async move { follow(&login, remote.as_deref(), content, &sender).await });
     Ok(receiver)
 }
 
-/// Sends a new client whenever the file has new content. A broken file leaves the old one in use.
-async fn follow(file: &Path, mut in_use: Option<Vec<u8>>, clients: &watch::Sender<Client>) {
-    let mut last_fault = None;
+struct Login {
+    file: Option<PathBuf>,
+    /// Whether the server has answered the latest client with 401.
+    is_refused: Arc<AtomicBool>,
+}
+
+impl Login {
+    async fn client(&self) -> Result<Client> {
+        let is_refused = self.is_refused.clone();
+        kubeconfig::client_with(self.file.as_deref(), move || is_refused.store(true, Relaxed)).await
+    }
+}
+
+fn read(file: Option<&Path>) -> Option<Vec<u8>> {
+    std::fs::read(file?).ok()
+}
+
+/// Sends a new client whenever the `followed` file has new content. It does so after a 401 too, since
+/// certificates from files or from a plugin are read only when a client is built. A broken file leaves
+/// the old client in use.
+async fn follow(
+    login: &Login,
+    followed: Option<&Path>,
+    mut in_use: Option<Vec<u8>>,
+    clients: &watch::Sender<Client>,
+) {
+    let (mut last_fault, mut last_built) = (None, Instant::now());
     while !clients.is_closed() {
         tokio::time::sleep(POLL_PERIOD).await;
-        let content = std::fs::read(file).ok();
-        if content == in_use {
+        let content = read(followed);
+        let is_refused =
+            last_built.elapsed() > BETWEEN_LOGINS && login.is_refused.swap(false, Relaxed);
+        if content == in_use && !is_refused {
             last_fault = None;
             continue;
         }
-        match kubeconfig::client(Some(file), None).await {
+        last_built = Instant::now();
+        match login.client().await {
             Ok(client) => {
-                info!(file = %file.display(), "the kubeconfig was replaced");
+                let cause = if is_refused { "refused" } else { "replaced" };
+                info!("the kubeconfig was {cause}, and has been read again");
                 clients.send_replace(client);
                 (in_use, last_fault) = (content, None);
             }

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use platform_mesh_api::{ADOPT_ANNOTATION, RECONCILE_ANNOTATION};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::{Key, Observed, Readiness};
 use crate::base::digest::Digest;
@@ -151,6 +151,21 @@ impl Live {
             readiness: OnceLock::new(),
             memos: Mutex::default(),
         }
+    }
+
+    /// Like [`only_metadata`](Self::only_metadata), and with what [`status`](Self::status) reads.
+    pub(crate) fn only_conditions(&self) -> Self {
+        let kept = match self.status("") {
+            Ok(Observed { observed_generation, conditions, .. }) => {
+                let gist = conditions.iter().flatten().map(|it| {
+                    json!({"type": it.type_, "status": it.status, "observedGeneration": it.observed_generation})
+                });
+                json!({"observedGeneration": observed_generation, "conditions": Value::from_iter(gist)})
+            }
+            Err(_) => "unreadable".into(),
+        };
+        let json = serde_json::value::to_raw_value(&json!({"status": kept})).unwrap_or_default();
+        Self { json, labels: Vec::new(), ..self.only_metadata() }
     }
 
     /// The object as a `T`. The error gives a position and no content.

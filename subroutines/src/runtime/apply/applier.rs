@@ -99,6 +99,13 @@ impl Applier {
         self
     }
 
+    /// With a namespace, it reads and writes nowhere else, whatever it is asked to.
+    pub fn confined_to(mut self, namespace: Option<&str>) -> Self {
+        self.reader.namespace = namespace.map(Into::into);
+        self.writer.namespace = namespace.map(Into::into);
+        self
+    }
+
     pub fn manager(&self) -> &str {
         &self.writer.manager
     }

@@ -21,6 +21,8 @@ pub(super) struct Writer {
     pub manager: String,
     /// Takes the place of `create`, `update` and `delete` in the metrics.
     pub verb: Option<&'static str>,
+    /// Set if it may write nowhere else.
+    pub namespace: Option<String>,
     fence: Fence,
     /// Writes in a row that got no answer, in this pass.
     unanswered: AtomicUsize,
@@ -32,6 +34,7 @@ impl Writer {
         Self {
             manager,
             verb: None,
+            namespace: None,
             fence,
             unanswered: AtomicUsize::new(0),
             pass_began: Instant::now(),
@@ -50,8 +53,15 @@ impl Writer {
         verb: &'static str,
         request: Request,
     ) -> Result<String, Failure> {
+        let deposed = || Failure::new(Fault::NoAnswer, "this replica is no longer the leader");
         if !self.fence.is_open() {
-            return Err(Failure::new(Fault::NoAnswer, "this replica is no longer the leader"));
+            return Err(deposed());
+        }
+        if let Some((own, Ok(request))) = self.namespace.as_ref().zip(Some(&request)) {
+            let path = request.uri().path().split_once("/namespaces/").map(|(_, rest)| rest);
+            if path.and_then(|it| it.split_once('/')).is_none_or(|(it, _)| it != own) {
+                return Err(Failure::outside(own));
+            }
         }
         if cluster.has_had_outage_since(self.pass_began) {
             return Err(Failure::new(
@@ -64,7 +74,12 @@ impl Writer {
             return Err(Failure::new(Fault::NoAnswer, "the API server does not answer"));
         }
         metrics::count_writes(kind, self.verb.filter(|_| verb != "status").unwrap_or(verb), 1);
-        let answer = cluster.send(request).await;
+        // Closing its connection cancels a write, so that it does not land under the next leader.
+        let answer = tokio::select! {
+            biased;
+            () = self.fence.until_closed() => Err(deposed()),
+            answer = cluster.send(request) => answer,
+        };
         match &answer {
             Err(Failure { fault: Fault::NoAnswer, .. }) => {
                 self.unanswered.fetch_add(1, Relaxed);

@@ -82,7 +82,7 @@ impl Cache {
 
     pub fn deleted(&mut self, live: &Live) {
         // Under a label selector an object also "goes" when it stops matching, and may come back.
-        if !matches!(self.scope.filter, Filter::Labels(_)) {
+        if !matches!(self.scope.filter, Filter::Labels(_) | Filter::Conditions(_)) {
             self.deleted.push_front(self.hasher.hash_one(&live.uid));
             self.deleted.truncate(DELETIONS_REMEMBERED);
         }
@@ -151,10 +151,10 @@ impl Cache {
     }
 
     fn to_keep(&self, live: &Arc<Live>) -> Arc<Live> {
-        if self.scope.filter == Filter::Metadata {
-            live.only_metadata().into()
-        } else {
-            live.clone()
+        match self.scope.filter {
+            Filter::Metadata => live.only_metadata().into(),
+            Filter::Conditions(_) => live.only_conditions().into(),
+            _ => live.clone(),
         }
     }
 
@@ -165,7 +165,9 @@ impl Cache {
 
 impl Contents {
     fn keep_if_newer(&mut self, live: &Arc<Live>) -> bool {
-        let is_newer = self.objects.get(&live.key).is_none_or(|kept| kept.version < live.version);
+        // Versions that are no numbers cannot be compared, so the later arrival counts.
+        let is_newer = live.version == 0
+            || self.objects.get(&live.key).is_none_or(|kept| kept.version < live.version);
         if is_newer {
             self.objects.insert(live.key.clone(), live.clone());
         }

@@ -1,16 +1,137 @@
-//! The one place that builds clients, and the deadline of their requests.
+//! The one place that builds clients.
+//!
+//! kube's own client speaks only HTTP/1.1, on which a watch that has gone silent looks like one with
+//! nothing to say. Here watches use HTTP/2, whose pings tell the two apart. Other requests stay on
+//! HTTP/1.1, where one that gets no answer takes its connection with it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use kube::{Client, Config};
+use http::{Request, Response, StatusCode, Uri};
+use http_body_util::BodyExt;
+use hyper::rt::{Read, Write};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::legacy::connect::{Connection, HttpConnector};
+use hyper_util::client::legacy::{self, Builder};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::{Body, ConfigExt};
+use kube::{Client, Config, Error};
+use parking_lot::Mutex;
+use tower::{BoxError, Service, ServiceBuilder};
+
+use super::proxy::proxy_for;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const PING_INTERVAL: Duration = Duration::from_secs(15);
+const PING_DEADLINE: Duration = Duration::from_secs(10);
+/// An API server allows 100 by default, and a further one would wait until another ends.
+const WATCHES_PER_CONNECTION: usize = 64;
 
 /// Builds a client that leaves retrying to its caller.
 ///
 /// kube's own retries would hold one request for minutes, and the pass with it.
-pub fn connect(mut config: Config) -> Result<Client, kube::Error> {
-    config.default_retry = false;
-    config.connect_timeout = Some(CONNECT_DEADLINE);
-    Client::try_from(config)
+pub fn connect(config: Config) -> Result<Client, Error> {
+    connect_with(config, || {})
+}
+
+/// Like [`connect`]. The client calls `on_unauthorized` whenever the server answers with 401.
+pub fn connect_with(
+    config: Config,
+    on_unauthorized: impl Fn() + Clone + Send + Sync + 'static,
+) -> Result<Client, Error> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_DEADLINE));
+    let Some(proxy) = proxy_for(&config).map_err(other)? else {
+        return build(config, tcp, on_unauthorized);
+    };
+    if proxy.uri().scheme_str().is_some_and(|it| it.starts_with("socks")) {
+        let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
+        if let Some((user, password)) = proxy.raw_auth() {
+            socks = socks.with_auth(user.into(), password.into());
+        }
+        return build(config, socks, on_unauthorized);
+    }
+    let to_proxy = HttpsConnectorBuilder::new().with_native_roots().map_err(other)?;
+    let to_proxy = to_proxy.https_or_http().enable_http1().wrap_connector(tcp);
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
+    if let Some(login) = proxy.basic_auth() {
+        tunnel = tunnel.with_auth(login.clone());
+    }
+    build(config, tunnel, on_unauthorized)
+}
+
+fn build<C>(
+    config: Config,
+    connector: C,
+    on_unauthorized: impl Fn() + Clone + Send + Sync + 'static,
+) -> Result<Client, Error>
+where
+    C: Service<Uri> + Clone + Send + Sync + 'static,
+    C::Response: Connection + Read + Write + Send + Unpin + 'static,
+    C::Future: Send + 'static,
+    C::Error: Into<BoxError>,
+{
+    let tls = config.rustls_client_config()?;
+    let name = config.tls_server_name.clone().map(TryInto::try_into).transpose();
+    let name = name.map_err(|_| other("its tls-server-name is no host name"))?;
+    let https = || {
+        let https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+        match name.clone() {
+            Some(name) => https.with_server_name_resolver(FixedServerNameResolver::new(name)),
+            None => https,
+        }
+    };
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.timer(TokioTimer::new()).pool_timer(TokioTimer::new());
+    let requests = builder.build(https().enable_http1().wrap_connector(connector.clone()));
+    builder.http2_keep_alive_interval(PING_INTERVAL).http2_keep_alive_timeout(PING_DEADLINE);
+    let for_watches = https().enable_all_versions().wrap_connector(connector);
+    let watches = Arc::new(WatchConnections { builder, connector: for_watches, open: Mutex::default() });
+
+    let transport = tower::service_fn(move |request: Request<Body>| {
+        let query = request.uri().query().unwrap_or_default();
+        let shared = query.split('&').any(|it| it == "watch=true").then(|| watches.take());
+        let answer = shared.as_deref().unwrap_or(&requests).request(request);
+        let on_unauthorized = on_unauthorized.clone();
+        async move {
+            let response: Response<_> = answer.await?;
+            if response.status() == StatusCode::UNAUTHORIZED {
+                on_unauthorized();
+            }
+            // A watch keeps its place on the connection for as long as its body is read.
+            Ok::<_, BoxError>(response.map(|body| body.map_frame(move |frame| (frame, &shared).0)))
+        }
+    });
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .service(transport);
+    Ok(Client::new(service, config.default_namespace))
+}
+
+struct WatchConnections<C> {
+    builder: Builder,
+    connector: C,
+    /// Each has one HTTP/2 connection, and as many further owners as watches.
+    open: Mutex<Vec<Arc<legacy::Client<C, Body>>>>,
+}
+
+impl<C: legacy::connect::Connect + Clone> WatchConnections<C> {
+    fn take(&self) -> Arc<legacy::Client<C, Body>> {
+        let mut open = self.open.lock();
+        let with_room = open.iter().find(|it| Arc::strong_count(it) <= WATCHES_PER_CONNECTION);
+        with_room.cloned().unwrap_or_else(|| {
+            let another = Arc::new(self.builder.build(self.connector.clone()));
+            open.push(another.clone());
+            another
+        })
+    }
+}
+
+fn other(error: impl Into<BoxError>) -> Error {
+    Error::Service(error.into())
 }

@@ -1,6 +1,7 @@
 //! Why a request or a watch gave no result.
 
 use std::error::Error;
+use std::time::Duration;
 
 use crate::base::text::clipped;
 use crate::object::Kind;
@@ -11,6 +12,8 @@ use crate::object::Kind;
 pub struct Failure {
     pub(crate) fault: Fault,
     pub(crate) message: String,
+    /// How long the server has asked to be left alone.
+    pub(crate) retry_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +32,7 @@ pub(crate) enum Fault {
 
 impl Failure {
     pub(crate) fn new(fault: Fault, message: impl Into<String>) -> Self {
-        Self { fault, message: message.into() }
+        Self { fault, message: message.into(), retry_after: None }
     }
 
     pub(crate) fn not_installed(
@@ -39,6 +42,11 @@ impl Failure {
     ) -> Self {
         let message = format!("the CRD of {kind} ({api_version}) is not installed in {cluster}");
         Self::new(Fault::NotInstalled, message)
+    }
+
+    /// For a reconciler that is confined to `namespace`.
+    pub(crate) fn outside(namespace: &str) -> Self {
+        Self::new(Fault::Status(403), format!("a tenant may reach only its namespace, {namespace}"))
     }
 
     pub(super) fn of_watch(self, kind: Kind, cluster: &str) -> Self {

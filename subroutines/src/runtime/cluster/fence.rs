@@ -38,6 +38,18 @@ impl Fence {
         *self.0.lock() = FenceState::Closed;
     }
 
+    /// Returns when the permission has run out.
+    pub(crate) async fn until_closed(&self) {
+        while self.is_open() {
+            let state = *self.0.lock();
+            match state {
+                FenceState::OpenUntil(deadline) => tokio::time::sleep_until(deadline.into()).await,
+                FenceState::Open => std::future::pending().await,
+                FenceState::Closed => {}
+            }
+        }
+    }
+
     /// Whether a write may start now.
     pub fn is_open(&self) -> bool {
         match *self.0.lock() {

@@ -4,9 +4,12 @@ mod cache;
 #[cfg(test)]
 mod cache_tests;
 mod client;
+mod collection;
 mod failure;
 mod fence;
+mod proxy;
 mod reader;
+mod response;
 mod retry;
 mod scope;
 mod server;
@@ -15,7 +18,7 @@ mod store;
 mod stores;
 mod watch;
 
-pub use client::connect;
+pub use client::{connect, connect_with};
 pub use failure::Failure;
 pub(crate) use failure::Fault;
 pub use fence::Fence;

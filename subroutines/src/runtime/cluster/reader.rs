@@ -11,12 +11,14 @@ use super::cache::Cached;
 use super::store::{Interest, Read, Store};
 use super::{Cluster, Failure, Fault, Scope, Signal};
 use crate::base::names::NAMESPACE;
-use crate::object::{Live, ObjectRef};
+use crate::object::{Kind, Live, ObjectRef};
 
 /// One reconciler's view of the clusters.
 #[derive(Default)]
 pub struct Reader {
     signal: Arc<Signal>,
+    /// Set if it may read nowhere else.
+    pub(crate) namespace: Option<String>,
     /// By the cluster's address and the scope.
     subscriptions: Mutex<HashMap<(usize, Scope), Subscription>>,
 }
@@ -38,7 +40,7 @@ struct Subscription {
 impl Reader {
     /// Raises `signal` when something that was read changes.
     pub fn new(signal: Arc<Signal>) -> Self {
-        Self { signal, subscriptions: Mutex::default() }
+        Self { signal, namespace: None, subscriptions: Mutex::default() }
     }
 
     /// The signal that it raises.
@@ -52,7 +54,11 @@ impl Reader {
         cluster: &Arc<Cluster>,
         target: &ObjectRef,
     ) -> Result<Option<Arc<Live>>, Failure> {
-        let scope = Scope::covering(target, cluster.policy);
+        self.check_reach(target.kind, target.key.namespace())?;
+        let mut scope = Scope::covering(target, cluster.policy);
+        if scope.namespace.is_none() && target.kind.is_namespaced() && !cluster.is_cluster_wide() {
+            scope = scope.in_namespace(watched(cluster, target.key.namespace())?);
+        }
         let store = self.subscribe(cluster, scope, |read| {
             read.keys.insert(target.key.clone());
         })?;
@@ -74,6 +80,7 @@ impl Reader {
         target: &ObjectRef,
         make: impl FnOnce(&Live) -> T,
     ) -> Result<Option<Summarised<T>>, Failure> {
+        self.check_reach(target.kind, target.key.namespace())?;
         let scope = Scope::metadata(target.kind, target.key.namespace());
         let store = self.subscribe(cluster, scope, |read| {
             read.keys.insert(target.key.clone());
@@ -104,15 +111,38 @@ impl Reader {
         scope: Scope,
         namespace: Option<&str>,
     ) -> Result<Vec<Arc<Live>>, Failure> {
-        let store =
-            self.subscribe(cluster, scope, |read| read.namespaces.push(namespace.map(Into::into)))?;
-        store.check().await?;
-        Ok(store.cache.lock().list(namespace))
+        let namespace = namespace.or(scope.namespace.as_deref()).or(self.namespace.as_deref());
+        self.check_reach(scope.kind, namespace.unwrap_or_default())?;
+        let is_everywhere = scope.namespace.is_none() && scope.kind.is_namespaced();
+        let scopes = match (cluster.namespaces.get().filter(|_| is_everywhere), namespace) {
+            (None, _) => vec![scope.clone()],
+            (Some(_), Some(one)) => vec![scope.in_namespace(watched(cluster, one)?)],
+            (Some(all), None) => all.iter().map(|it| scope.in_namespace(it)).collect(),
+        };
+        let note = |read: &mut Read| read.namespaces.push(namespace.map(Into::into));
+        let stores = scopes.into_iter().map(|scope| self.subscribe(cluster, scope, note));
+        let mut objects = Vec::new();
+        for store in stores.collect::<Result<Vec<_>, _>>()? {
+            store.check().await?;
+            objects.append(&mut store.cache.lock().list(namespace));
+        }
+        Ok(objects)
+    }
+
+    fn check_reach(&self, kind: Kind, namespace: &str) -> Result<(), Failure> {
+        match &self.namespace {
+            // The CRD says which status the server can store, and nothing of it is shown.
+            Some(_) if kind == Kind::CRD => Ok(()),
+            Some(own) if own != namespace || !kind.is_namespaced() => Err(Failure::outside(own)),
+            _ => Ok(()),
+        }
     }
 
     /// Stops waiting for a kind whose absence has turned out not to matter.
     pub(crate) fn forget(&self, cluster: &Arc<Cluster>, scope: Scope) {
-        self.subscriptions.lock().remove(&(Arc::as_ptr(cluster).addr(), scope));
+        self.subscriptions.lock().retain(|(address, it), _| {
+            (*address, it.kind, &it.filter) != (Arc::as_ptr(cluster).addr(), scope.kind, &scope.filter)
+        });
     }
 
     fn subscribe(
@@ -152,5 +182,15 @@ impl Reader {
     /// Lets go of the watches that the pass did not read.
     pub fn end_pass(&self) {
         self.subscriptions.lock().retain(|_, subscription| std::mem::take(&mut subscription.used));
+    }
+}
+
+fn watched<'a>(cluster: &Cluster, namespace: &'a str) -> Result<&'a str, Failure> {
+    match cluster.namespaces.get() {
+        Some(all) if all.iter().all(|it| it != namespace) => Err(Failure::new(
+            Fault::Status(403),
+            format!("the namespace {namespace} is not among the operator's --watch-namespaces"),
+        )),
+        _ => Ok(namespace),
     }
 }

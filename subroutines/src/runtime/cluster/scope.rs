@@ -1,7 +1,5 @@
 //! What one watch covers.
 
-use kube::runtime::watcher;
-
 use crate::object::{Kind, Live, ObjectRef};
 
 /// Some objects of one kind. Readers with equal scopes share a watch.
@@ -20,6 +18,8 @@ pub(super) enum Filter {
     Name(String),
     SecretType(&'static str),
     Labels(String),
+    /// Like `Labels`, and only the metadata and the conditions are kept.
+    Conditions(String),
 }
 
 /// What a controller tells the cache about kinds.
@@ -67,6 +67,15 @@ impl Scope {
         Self { kind, namespace: namespace.map(Into::into), filter: Filter::Labels(selector) }
     }
 
+    /// Like [`labelled`](Self::labelled), for objects that may be many or large.
+    pub(crate) fn conditions(kind: Kind, namespace: Option<&str>, selector: String) -> Self {
+        Self { kind, namespace: namespace.map(Into::into), filter: Filter::Conditions(selector) }
+    }
+
+    pub(super) fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.into()), ..self.clone() }
+    }
+
     /// The watch that a single object is read through.
     pub(super) fn covering(target: &ObjectRef, policy: &CachePolicy) -> Self {
         let ObjectRef { kind, key } = target;
@@ -85,19 +94,20 @@ impl Scope {
                 Filter::All | Filter::Metadata => true,
                 Filter::Name(name) => name == key.name(),
                 Filter::SecretType(type_) => live.secret_type.as_deref() == Some(type_),
-                Filter::Labels(_) => false,
+                Filter::Labels(_) | Filter::Conditions(_) => false,
             }
     }
 
-    pub(super) fn select(&self, config: watcher::Config) -> watcher::Config {
-        match &self.filter {
-            Filter::All | Filter::Metadata => config,
+    /// As a parameter of a request.
+    pub(super) fn selector(&self) -> Option<(&'static str, String)> {
+        Some(match &self.filter {
+            Filter::All | Filter::Metadata => return None,
             Filter::Name(name) => {
                 let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-                config.fields(&format!("metadata.name={name}"))
+                ("fieldSelector", format!("metadata.name={name}"))
             }
-            Filter::SecretType(type_) => config.fields(&format!("type={type_}")),
-            Filter::Labels(selector) => config.labels(selector),
-        }
+            Filter::SecretType(type_) => ("fieldSelector", format!("type={type_}")),
+            Filter::Labels(labels) | Filter::Conditions(labels) => ("labelSelector", labels.clone()),
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! One API server.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
@@ -14,6 +14,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
+use super::response::{self, within};
 use super::store::Store;
 use super::stores::Stores;
 use super::{CachePolicy, Failure, Fault, Scope};
@@ -32,6 +33,10 @@ pub struct Cluster {
     pub(super) deadline: Duration,
     pub(super) stores: Arc<Stores>,
     discovered: Mutex<Vec<Kind>>,
+    /// Set if no watch may cover more than one of these.
+    pub(super) namespaces: OnceLock<Vec<String>>,
+    /// The end of the latest `Retry-After`. Watches go by their own, since one kind can fail alone.
+    busy_until: Mutex<Option<Instant>>,
 }
 
 impl Cluster {
@@ -41,9 +46,9 @@ impl Cluster {
         client: watch::Receiver<Client>,
         policy: &'static CachePolicy,
     ) -> Self {
-        let (stores, discovered) = Default::default();
+        let (stores, discovered, namespaces, busy_until) = Default::default();
         let (id, deadline) = (Digest::of(&name), REQUEST_DEADLINE);
-        Self { id, name, client, policy, deadline, stores, discovered }
+        Self { id, name, client, policy, deadline, stores, discovered, namespaces, busy_until }
     }
 
     /// For a command that makes single requests, and waits up to `deadline` for each.
@@ -55,6 +60,16 @@ impl Cluster {
     /// With another deadline for each request, and for each page of a list.
     pub(crate) fn waiting(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
+    }
+
+    /// From now on it needs no right beyond these namespaces. Call it before anything is read.
+    pub(crate) fn limit_to(&self, namespaces: &[String]) {
+        self.namespaces.get_or_init(|| namespaces.into());
+    }
+
+    /// Whether it may read what has no namespace.
+    pub(crate) fn is_cluster_wide(&self) -> bool {
+        self.namespaces.get().is_none()
     }
 
     /// The namespace of the kubeconfig's context, or in a Pod the Pod's.
@@ -100,14 +115,23 @@ impl Cluster {
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<String, Failure> {
-        let client = self.client.borrow().clone();
-        let answer = client.request_text(request.map_err(kube::Error::BuildRequest)?);
-        match tokio::time::timeout(self.deadline, answer).await {
-            Ok(answer) => Ok(answer?),
-            Err(_) => {
-                Err(Failure::new(Fault::NoAnswer, format!("no answer in {:?}", self.deadline)))
+        let (client, busy_until) = (self.client.borrow().clone(), *self.busy_until.lock());
+        if let Some(until) = busy_until.filter(|until| *until > Instant::now()) {
+            if until > Instant::now() + self.deadline {
+                return Err(Failure::new(Fault::Status(429), "the server has asked for a pause"));
             }
+            tokio::time::sleep_until(until.into()).await;
         }
+        let answer = within(self.deadline, async {
+            let response = response::send(&client, request.map_err(kube::Error::BuildRequest)?).await?;
+            let bytes = response.into_body().collect_bytes().await?;
+            Ok(String::from_utf8(bytes.into()).map_err(kube::Error::FromUtf8)?)
+        });
+        let answer = answer.await;
+        if let Err(Failure { retry_after: Some(pause), .. }) = &answer {
+            *self.busy_until.lock() = Some(Instant::now() + *pause);
+        }
+        answer
     }
 
     /// Puts the object in an answer into the cache, so that a watch that lags behind our own
@@ -116,14 +140,15 @@ impl Cluster {
         let live =
             RawValue::from_string(answer).and_then(Live::parse).map_err(kube::Error::SerdeError)?;
         let live = Arc::new(live);
-        for store in self.stores.of_kind(kind) {
+        self.stores.saw_number(live.version);
+        for store in self.stores.covering(kind, &live) {
             store.answered(&live);
         }
         Ok(live)
     }
 
     pub(crate) fn remember_gone(&self, kind: Kind, live: &Live) {
-        for store in self.stores.of_kind(kind) {
+        for store in self.stores.covering(kind, live) {
             store.deleted(live);
         }
     }

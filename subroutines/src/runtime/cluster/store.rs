@@ -1,6 +1,7 @@
 //! One watch: its cache, whether that can be trusted, and who is to hear of its changes.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -23,7 +24,8 @@ pub(super) struct Store {
     /// Since when they have had to.
     awaited_since: Mutex<Instant>,
     deadline: Duration,
-
+    /// Set when the cache may be from before a restore of etcd.
+    is_outdated: AtomicBool,
     /// Makes the watch start again at once.
     pub restart: Arc<Notify>,
     interests: Mutex<Vec<Weak<Interest>>>,
@@ -52,6 +54,7 @@ impl Store {
             health: watch::Sender::new(None),
             awaited_since: Mutex::new(Instant::now()),
             deadline: cluster.deadline,
+            is_outdated: AtomicBool::new(false),
             restart: Arc::default(),
             interests: Mutex::default(),
             task: OnceLock::new(),
@@ -107,17 +110,30 @@ impl Store {
 
     pub fn finish_list(&self) {
         self.cache.lock().finish_list();
-
         self.set_health(Ok(()));
     }
 
     /// Readers wait for the new list, if they could read the old one.
     pub fn list_again(&self) {
+        self.is_outdated.store(true, SeqCst);
         if self.is_synced() {
             *self.awaited_since.lock() = Instant::now();
             self.health.send_replace(None);
         }
         self.restart.notify_one();
+    }
+
+    /// Whether [`list_again`](Self::list_again) was called since this was last asked.
+    pub fn must_list(&self) -> bool {
+        self.is_outdated.swap(false, SeqCst)
+    }
+
+    /// The watch goes on from where it had failed.
+    pub fn resumed(&self) {
+        let has_failed = matches!(*self.health.borrow(), Some(Err(_)));
+        if has_failed && !self.is_outdated.load(SeqCst) {
+            self.set_health(Ok(()));
+        }
     }
 
     pub fn is_synced(&self) -> bool {

@@ -1,28 +1,30 @@
-//! The one place that builds watches. Each has its own task and its own backoff, so one that
-//! fails slows no other.
+//! Keeps one cache in step with the server. Each watch has its own task and its own backoff, so one
+//! that fails slows no other.
 
-use std::borrow::Cow;
-use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use futures::{FutureExt, StreamExt};
-use kube::api::{ApiResource, ObjectMeta};
-use kube::core::DynamicResourceScope;
-use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Resource};
-use serde::{Deserialize, Deserializer, de};
-use tokio::sync::{Notify, watch};
+use futures::StreamExt;
+use kube::Client;
+use tokio::sync::{Notify, OwnedMutexGuard, watch};
 
-use super::scope::Filter;
+use super::collection::{Collection, ListPage, WatchEvent, WatchStream};
+use super::response::within;
 use super::store::Store;
 use super::stores::Stores;
 use super::{CachePolicy, Failure, Fault, Retry, Scope};
 use crate::object::Live;
 
-/// A connection that has gone silent is replaced this long, and 5 s, after its last event.
-const WATCH_SECONDS: u32 = 20;
+/// On a connection without pings, only the end of a watch shows that it was still alive.
+const SHORT_WATCH: Duration = Duration::from_secs(30);
+const LONG_WATCH_SECONDS: std::ops::Range<u64> = 300..600;
+/// A watch that has not ended this long after its time has gone silent.
+const OVERDUE: Duration = Duration::from_secs(5);
+
 const PAGE_SIZE: u32 = 200;
+/// A page that was too slow is halved down to this, and gets more time.
+const SLOW_PAGE_SIZE: u32 = 10;
+const LONGEST_PAGE_DEADLINE: Duration = Duration::from_secs(60);
 
 /// A cache that was whole stays in use through a fault this short, so that a blip changes no
 /// condition. Its writes have preconditions.
@@ -32,166 +34,203 @@ pub(super) struct Watch {
     /// The cluster's name.
     pub cluster: String,
     pub scope: Scope,
-    /// For each page of a list.
+    /// For each request.
     pub deadline: Duration,
     pub policy: &'static CachePolicy,
     pub store: Weak<Store>,
     pub stores: Arc<Stores>,
 }
 
+/// What a watch keeps from one attempt to the next.
+#[derive(Default)]
+struct WatchProgress {
+    /// Where to resume. Without it, the next attempt begins with a list.
+    version: Option<String>,
+    /// How many pages have been too slow since the last whole list.
+    slow_pages: u32,
+    /// When the server first answered in this attempt.
+    answered_at: Option<Instant>,
+    is_streaming: bool,
+    is_unpinged: bool,
+    /// See [`Stores::sentinel`].
+    sentinel: Option<OwnedMutexGuard<()>>,
+}
+
 impl Watch {
     pub async fn run(self, mut clients: watch::Receiver<Client>, restart: Arc<Notify>) {
-        let mut retry = Retry::quick();
+        let (mut retry, mut progress) = (Retry::quick(), WatchProgress::default());
         let mut failing_since = None;
         loop {
-            let client = clients.borrow_and_update().clone();
-            let mut listed_at = None;
-            let following = match self.scope.filter {
-                Filter::Metadata => self.follow::<true>(client, &mut listed_at).boxed(),
-                _ => self.follow::<false>(client, &mut listed_at).boxed(),
-            };
+            let (client, began) = (clients.borrow_and_update().clone(), Instant::now());
+            (progress.answered_at, progress.is_streaming) = (None, false);
             let failure = tokio::select! {
-                failure = following => failure,
-                Ok(()) = clients.changed() => continue,
-                () = restart.notified() => continue,
+                Err(failure) = self.follow(&client, &mut progress) => failure,
+                // It may be for another server.
+                Ok(()) = clients.changed() => {
+                    progress.version = None;
+                    continue;
+                }
+                () = restart.notified() => {
+                    failing_since = failing_since.filter(|_| progress.answered_at.is_none());
+                    continue;
+                }
             };
             let Some(store) = self.store.upgrade() else { return };
             let failure = failure.of_watch(self.scope.kind, &self.cluster);
-            // A list that works and a watch that fails at once must not be repeated at full speed.
-            if listed_at.is_some_and(|at: Instant| at.elapsed() > GRACE) {
+            progress.sentinel = None;
+            // A watch that starts and fails at once must not be repeated at full speed.
+            if progress.answered_at.is_some_and(|at| at.elapsed() > GRACE) {
                 retry = Retry::quick();
             }
-            if listed_at.is_some() || failing_since.is_none() {
-                failing_since = Some(Instant::now());
+            if progress.answered_at.is_some() || failing_since.is_none() {
+                failing_since = Some(progress.answered_at.map_or(began, |_| Instant::now()));
                 tracing::info!(%failure, "a watch is interrupted, and will start again");
             }
             let is_outage = matches!(failure.fault, Fault::Status(_) | Fault::NoAnswer)
                 && failure.is_transient();
+            if !is_outage || failure.fault == Fault::Status(410) {
+                progress.version = None;
+            }
             // Any other code comes from a server that is there.
             let has_lost_server = matches!(failure.fault, Fault::NoAnswer | Fault::Status(500..));
-            if has_lost_server && listed_at.is_some() {
+            if has_lost_server && progress.answered_at.is_some() {
                 self.stores.begin_outage(&store);
+            }
+            if failure.fault == Fault::NoAnswer && !progress.is_streaming {
+                self.stores.note_unreachable();
             }
             let is_blip = store.is_synced()
                 && is_outage
                 && failing_since.is_some_and(|since| since.elapsed() < GRACE);
+            let asked_for = failure.retry_after.unwrap_or_default();
             if !is_blip {
                 store.set_health(Err(failure));
             }
             drop(store);
-            let _ = tokio::time::timeout(retry.next_delay(), restart.notified()).await;
+            tokio::time::sleep(asked_for).await;
+            let rest = retry.next_delay().saturating_sub(asked_for);
+            let _ = tokio::time::timeout(rest, restart.notified()).await;
         }
     }
 
-    fn keyed<const METADATA: bool>(&self, Watched { live, .. }: Watched<METADATA>) -> Arc<Live> {
-        let keyed = self.policy.cluster_annotation.and_then(|it| live.keyed_by(it).ok());
-        keyed.map_or(live, Arc::new)
+    /// Resumes, or else lists, and then follows changes until something goes wrong.
+    async fn follow(
+        &self,
+        client: &Client,
+        progress: &mut WatchProgress,
+    ) -> Result<std::convert::Infallible, Failure> {
+        let collection = Collection { client, scope: &self.scope };
+        if progress.version.is_some() {
+            let current = async { Ok(collection.page(1, "").await?.map(|it| it.version)) };
+            if !within(self.deadline, self.stores.may_resume(current)).await? {
+                progress.version = None;
+            }
+        }
+        loop {
+            if self.store()?.must_list() {
+                progress.version = None;
+            }
+            let version = match progress.version.clone() {
+                Some(version) => version,
+                None => self.list(&collection, progress).await?,
+            };
+            self.stream(&collection, version, progress).await?;
+        }
     }
 
-    /// Lists, then follows changes until something goes wrong. Starting again with a list after any
-    /// fault is what tells the store that it is whole again.
-    async fn follow<const METADATA: bool>(
+    /// Returns the version of the list.
+    async fn list(
         &self,
-        client: Client,
-        listed_at: &mut Option<Instant>,
-    ) -> Failure {
-        let resource = self.scope.kind.api_resource();
-        let api: Api<Watched<METADATA>> = match &self.scope.namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-            None => Api::all_with(client, &resource),
-        };
-        let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
-        let mut events = watcher::watcher(api, self.scope.select(config)).boxed();
-        let silence = || Failure::new(Fault::NoAnswer, format!("no answer in {:?}", self.deadline));
-        let mut is_listing = true;
+        collection: &Collection<'_>,
+        progress: &mut WatchProgress,
+    ) -> Result<String, Failure> {
+        let slow = progress.slow_pages.min(5);
+        let mut size = (PAGE_SIZE >> slow).max(SLOW_PAGE_SIZE);
+        let deadline = (self.deadline * (slow + 1)).min(LONGEST_PAGE_DEADLINE);
+        let mut token = String::new();
+        self.store()?.cache.lock().begin_list();
         loop {
-            let event = if is_listing {
-                tokio::time::timeout(self.deadline, events.next()).await.ok().flatten()
-            } else {
-                events.next().await
-            };
-            let (Some(event), Some(store)) = (event, self.store.upgrade()) else {
-                return silence();
-            };
-            match event {
-                Ok(Event::Init) => {
-                    is_listing = true;
-                    store.cache.lock().begin_list();
+            let began = Instant::now();
+            let page = within(deadline, collection.page(size, &token)).await;
+            progress.slow_pages += u32::from(began.elapsed() >= deadline);
+            let Some(ListPage { objects, version, next }) = page? else {
+                if size == 1 {
+                    return Err(Failure::new(Fault::Status(413), "the list is too large to hold"));
                 }
-                Ok(Event::InitApply(object)) => store.cache.lock().listed(&self.keyed(object)),
-                Ok(Event::InitDone) => {
-                    is_listing = false;
-                    *listed_at = Some(Instant::now());
-                    self.stores.end_any_outage(&store);
-                    store.finish_list();
+                size = (size / 4).max(1);
+                continue;
+            };
+            let store = self.store()?;
+            for live in objects {
+                store.cache.lock().listed(&self.keyed(live));
+            }
+            if next.is_empty() {
+                (progress.slow_pages, progress.version) = (0, Some(version.clone()));
+                progress.answered_at.get_or_insert_with(Instant::now);
+                self.stores.listed(&store, &version);
+                store.finish_list();
+                return Ok(version);
+            }
+            token = next;
+        }
+    }
+
+    /// One watch request, until it ends in good order.
+    async fn stream(
+        &self,
+        collection: &Collection<'_>,
+        version: String,
+        progress: &mut WatchProgress,
+    ) -> Result<(), Failure> {
+        if progress.sentinel.is_none() {
+            progress.sentinel = self.stores.sentinel.clone().try_lock_owned().ok();
+        }
+        let is_short = progress.is_unpinged || progress.sentinel.is_some();
+        let length =
+            if is_short { SHORT_WATCH } else { Duration::from_secs(fastrand::u64(LONG_WATCH_SECONDS)) };
+        progress.is_streaming = false;
+        let WatchStream { is_pinged, mut events } =
+            within(self.deadline, collection.watch(&version, length)).await?;
+        let began = Instant::now();
+        (progress.is_streaming, progress.is_unpinged) = (true, !is_pinged);
+        progress.answered_at.get_or_insert(began);
+        self.store()?.resumed();
+        if !is_short && !is_pinged {
+            return Ok(());
+        }
+
+        let follow = within(length + OVERDUE, async {
+            while let Some(event) = events.next().await {
+                let ((event, version), store) = (event?, self.store()?);
+                self.stores.saw(&version);
+                progress.version = Some(version).filter(|it| !it.is_empty());
+                match event {
+                    WatchEvent::Changed(live) => store.changed(&self.keyed(live)),
+                    WatchEvent::Deleted(live) => store.deleted(&self.keyed(live)),
+                    WatchEvent::Bookmark => {}
+                    WatchEvent::Ended(failure) => return Err(failure),
                 }
-                Ok(Event::Apply(object)) => store.changed(&self.keyed(object)),
-                Ok(Event::Delete(object)) => store.deleted(&self.keyed(object)),
-                Err(watcher::Error::WatchError(status)) => return (*status).into(),
-                Err(
-                    watcher::Error::InitialListFailed(error)
-                    | watcher::Error::WatchStartFailed(error)
-                    | watcher::Error::WatchFailed(error),
-                ) => return error.into(),
-                Err(error) => return Failure::new(Fault::NoAnswer, error.to_string()),
+            }
+            // A server that ends every watch at once must not be asked again at full speed.
+            tokio::time::sleep_until((began + Duration::from_millis(250)).into()).await;
+            Ok(())
+        });
+        tokio::select! {
+            ended = follow => ended,
+            guard = self.stores.sentinel.clone().lock_owned(), if !is_short => {
+                progress.sentinel = Some(guard);
+                Ok(())
             }
         }
     }
-}
 
-/// A [`Live`] in the form that kube's watcher needs.
-#[derive(Clone)]
-struct Watched<const METADATA: bool> {
-    /// Only the resourceVersion.
-    meta: ObjectMeta,
-    live: Arc<Live>,
-}
-
-impl<'de, const METADATA: bool> Deserialize<'de> for Watched<METADATA> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let live =
-            Live::parse(Deserialize::deserialize(deserializer)?).map_err(de::Error::custom)?;
-        let meta =
-            ObjectMeta { resource_version: Some(live.version.to_string()), ..Default::default() };
-        Ok(Self { meta, live: Arc::new(live) })
-    }
-}
-
-impl<const METADATA: bool> fmt::Debug for Watched<METADATA> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.live.key.fmt(f)
-    }
-}
-
-impl<const METADATA: bool> Resource for Watched<METADATA> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
+    /// The task is about to be aborted if this fails.
+    fn store(&self) -> Result<Arc<Store>, Failure> {
+        self.store.upgrade().ok_or_else(|| Failure::new(Fault::NotSynced, "nobody reads it"))
     }
 
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn metadata_api() -> bool {
-        METADATA
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
+    fn keyed(&self, live: Live) -> Arc<Live> {
+        let keyed = self.policy.cluster_annotation.and_then(|it| live.keyed_by(it).ok());
+        keyed.unwrap_or(live).into()
     }
 }
