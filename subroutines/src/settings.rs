@@ -1,5 +1,6 @@
 //! What the operator's flags tell the subroutines.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -49,6 +50,57 @@ impl Settings {
     /// Whether an object's debug label gives it to this operator.
     pub fn handles(&self, live: &Live) -> bool {
         live.label(DEBUG_LABEL).unwrap_or_default() == self.debug_label_value
+    }
+}
+
+/// Whose input may use the operator's rights. By default, everyone's.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tenancy(Option<(BTreeSet<String>, String)>);
+
+/// A namespace that is not trusted.
+#[derive(Clone, Copy)]
+pub(crate) struct Tenant<'a> {
+    pub namespace: &'a str,
+    /// The one of that namespace as which its releases run.
+    pub service_account: &'a str,
+}
+
+impl Tenancy {
+    /// Every other namespace is a tenant's, whose releases run as its `service_account`.
+    pub fn trusting(namespaces: impl IntoIterator<Item = String>, service_account: String) -> Self {
+        Self(Some((namespaces.into_iter().collect(), service_account)))
+    }
+
+    pub(crate) fn tenant<'a>(&'a self, namespace: &'a str) -> Option<Tenant<'a>> {
+        let (trusted, service_account) = self.0.as_ref()?;
+        (!trusted.contains(namespace)).then_some(Tenant { namespace, service_account })
+    }
+
+    /// Whether an object in the namespace `from` may have a say about one in `to`.
+    pub fn may_reach(&self, from: &str, to: &str) -> bool {
+        from == to || self.tenant(from).is_none()
+    }
+
+    /// The flags as they count for a PlatformMesh in `namespace`.
+    pub(crate) fn settings_in(&self, namespace: &str, settings: &Settings) -> Settings {
+        let is_trusted = self.tenant(namespace).is_none();
+        Settings {
+            enabled: self.switches_in(namespace, settings.enabled),
+            allow_cross_namespace_resources: settings.allow_cross_namespace_resources && is_trusted,
+            ..settings.clone()
+        }
+    }
+
+    pub(crate) fn switches_in(&self, namespace: &str, switches: Switches) -> Switches {
+        match self.tenant(namespace) {
+            Some(_) => Switches {
+                kcp_setup: false,
+                provider_secret: false,
+                feature_toggles: false,
+                ..switches
+            },
+            None => switches,
+        }
     }
 }
 

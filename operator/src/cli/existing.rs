@@ -8,6 +8,7 @@ use anyhow::Result;
 use platform_mesh_subroutines::model::owner::{Claimant, ExistingObjects};
 use platform_mesh_subroutines::model::revision::{Assessment, History};
 use platform_mesh_subroutines::object::{Key, Kind, Live, ObjectRef, Peers};
+use platform_mesh_subroutines::settings::Tenancy;
 
 use super::cluster::Apis;
 use super::show::remark;
@@ -18,15 +19,22 @@ pub(super) async fn find(
     mesh: &Key,
     history: &History,
     change: &Assessment,
+    tenancy: &Tenancy,
 ) -> ExistingObjects {
     let found = async {
         let (objects, mut existing) = (read(clusters, change).await?, ExistingObjects::default());
         if objects.is_empty() {
             return anyhow::Ok(existing);
         }
+        // As for the operator, a tenant's revisions count only inside its namespace.
         let all = clusters.runtime.all(Kind::PLATFORM_MESH, None).await?;
+        let counts = |other: &Key| {
+            other != mesh
+                && tenancy.may_reach(mesh.namespace(), other.namespace())
+                && objects.iter().any(|(it, _)| tenancy.may_reach(other.namespace(), it.key.namespace()))
+        };
         let mut others = Vec::new();
-        for other in all.iter().filter(|other| other.key != *mesh) {
+        for other in all.iter().filter(|other| counts(&other.key)) {
             others.push((other.key.clone(), clusters.runtime.revisions(&other.key).await?.0));
         }
         let peers = Peers::new(Kind::PLATFORM_MESH, all.into());

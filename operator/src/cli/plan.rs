@@ -81,7 +81,7 @@ impl PlanCommand {
             }
         };
         let clusters = self.infra.beside(cluster).await?;
-        let preview = Preview::new(&clusters, mesh, &files, self.operator.settings()).await?;
+        let preview = Preview::new(&clusters, mesh, &files, &self.operator).await?;
         if let Some(waiting) =
             preview.waiting_id.as_ref().filter(|id| is_live && **id != preview.change.plan.id)
         {

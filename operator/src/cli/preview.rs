@@ -15,12 +15,12 @@ use platform_mesh_subroutines::model::render::Resolutions;
 use platform_mesh_subroutines::model::revision::{Assessment, History};
 use platform_mesh_subroutines::model::rollout::{self, RolloutSteps};
 use platform_mesh_subroutines::object::{Key, Kind, ObjectRef};
-use platform_mesh_subroutines::settings::Settings;
 use serde_json::Value;
 
 use super::cluster::{Api, Apis};
 use super::input::{Description, Document, Files, config_maps};
 use super::{controls, existing};
+use crate::flags::RenderFlags;
 
 /// A proposal, with what a person needs to know about it.
 pub(super) struct Preview {
@@ -55,7 +55,7 @@ impl Preview {
         clusters: &Apis,
         mesh: Document,
         files: &Files,
-        settings: Settings,
+        operator: &RenderFlags,
     ) -> Result<Self> {
         let (key, cluster) = (mesh.key(), &clusters.runtime);
         let live = cluster
@@ -66,13 +66,13 @@ impl Preview {
         let parsed = mesh.platform_mesh()?;
         let controls = live.as_ref().and_then(|live| controls::changed(&live.spec, &parsed.spec));
         let status = live.and_then(|live| live.status).unwrap_or_default();
-        let flags = settings.kcp.clone();
+        let flags = operator.settings().kcp;
         let mut from_cluster = Vec::new();
         for key in config_maps(&parsed) {
             from_cluster.extend(cluster.get(Kind::CONFIG_MAP, &key).await?);
         }
 
-        let description = Description::new(mesh, parsed, files, &from_cluster, settings)?;
+        let description = Description::new(mesh, parsed, files, &from_cluster, operator)?;
         let revisions = cluster.revisions(&key).await?;
         let base = revisions.in_force()?;
         let (mesh, in_force) = (&description.mesh, base.as_ref());
@@ -98,7 +98,7 @@ impl Preview {
             )
         };
         let whole = propose_with(&ExistingObjects::default())?;
-        let existing = existing::find(clusters, &key, history, &whole.change).await;
+        let existing = existing::find(clusters, &key, history, &whole.change, &description.tenancy).await;
         let proposal = if existing.is_empty() { whole } else { propose_with(&existing)? };
 
         let failures: BTreeMap<&Key, Option<&str>> =

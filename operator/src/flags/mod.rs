@@ -6,6 +6,7 @@ mod process;
 mod providers;
 mod subroutines;
 mod syntax;
+mod tenancy;
 #[cfg(test)]
 mod tests;
 
@@ -82,11 +83,19 @@ pub(crate) struct ClusterFlags {
     /// The cluster with Flux or Argo CD. Default: the own
     #[arg(long, value_name = "FILE")]
     remote_infra_kubeconfig: Option<String>,
+    /// Look only at these namespaces, which needs no ClusterRole. Default: all
+    #[arg(long, value_name = "A,B", value_parser = tenancy::namespaces)]
+    watch_namespaces: Option<tenancy::Namespaces>,
 }
 
 impl ClusterFlags {
     pub fn own(&self) -> Option<&Path> {
         given(&self.kubeconfig).map(Path::new)
+    }
+
+    /// Empty for all.
+    pub fn watched(&self) -> &[String] {
+        self.watch_namespaces.as_ref().map_or(&[], |it| &it.0)
     }
 
     pub fn remote_runtime(&self) -> Option<&Path> {

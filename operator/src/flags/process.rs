@@ -13,6 +13,9 @@ pub(crate) struct ProcessFlags {
     /// Work only while holding the Lease, so that several replicas can run
     #[arg(long)]
     pub leader_elect: bool,
+    /// The name of that Lease, in the operator's own namespace
+    #[arg(long, value_name = "NAME", default_value = "81924e50.platform-mesh.org", value_parser = super::tenancy::object_name)]
+    pub leader_election_id: String,
     /// How many passes run at once
     #[arg(long, value_name = "N", default_value = "10")]
     pub max_concurrent_reconciles: NonZeroUsize,

@@ -10,6 +10,7 @@ use platform_mesh_subroutines::settings::{
 
 use super::given;
 use super::syntax::go_style;
+use super::tenancy::TenancyFlags;
 use platform_mesh_subroutines::base::duration;
 
 static DEFAULT: LazyLock<Settings> = LazyLock::new(Settings::default);
@@ -42,6 +43,8 @@ pub(crate) struct RenderFlags {
     /// The port of the front proxy's Service
     #[arg(long, value_name = "PORT", default_value = DEFAULT.kcp.front_proxy_port.as_str())]
     kcp_front_proxy_port: String,
+    #[command(flatten)]
+    pub tenancy: TenancyFlags,
 }
 
 impl RenderFlags {
@@ -92,7 +95,7 @@ pub(crate) struct SubroutineFlags {
     #[arg(long, value_name = "CLAIM", default_value = USER_CLAIM)]
     pub user_claim: String,
     #[command(flatten)]
-    render: RenderFlags,
+    pub render: RenderFlags,
     #[command(flatten, next_help_heading = "kcp")]
     kcp: KcpFlags,
 }

@@ -1,4 +1,4 @@
-//! Leader election, on the Go operator's Lease and with its timing, so the two exclude each other.
+//! Leader election, by default on the Go operator's Lease and with its timing, so the two exclude each other.
 //!
 //! No clock of another machine is trusted. A candidate takes over when it has itself seen the
 //! Lease unchanged for its whole duration; the leader stops writing well before that, counted
@@ -16,7 +16,6 @@ use platform_mesh_subroutines::runtime::cluster::Fence;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
-const LEASE_NAME: &str = "81924e50.platform-mesh.org";
 const LEASE_SECONDS: i32 = 15;
 /// The rest of the lease's duration is the margin for writes that are in flight.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
@@ -25,25 +24,26 @@ const RETRY_PERIOD: Duration = Duration::from_secs(2);
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(4);
 
 pub(super) enum Election {
-    /// Without `--leader-elect`.
-    Unopposed,
+    /// Without `--leader-elect`. The Lease's name is only the label of a metric.
+    Unopposed(String),
     Contested(Box<Candidate>),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum LeaseLost {
-    #[error("lost the Lease {LEASE_NAME}: it was not renewed within {RENEW_DEADLINE:?}")]
-    NotRenewed,
-    #[error("lost the Lease {LEASE_NAME}: {0} holds it")]
-    Taken(String),
+    #[error("lost the Lease {0}: it was not renewed within {RENEW_DEADLINE:?}")]
+    NotRenewed(String),
+    #[error("lost the Lease {0}: {1} holds it")]
+    Taken(String, String),
 }
 
 impl Election {
     /// Competes for the Lease in the client's namespace, and opens `fence` while it is ours.
-    pub fn among_replicas(client: Client, fence: Fence) -> Self {
+    pub fn among_replicas(client: Client, name: String, fence: Fence) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| env!("CARGO_PKG_NAME").into());
         Self::Contested(Box::new(Candidate {
             leases: Api::default_namespaced(client),
+            name,
             identity: format!("{host}_{:016x}", RandomState::new().hash_one(std::process::id())),
             fence,
             ours: None,
@@ -54,11 +54,11 @@ impl Election {
 
     /// Returns when this replica leads.
     pub async fn win(&mut self) {
-        report_leading(false);
+        self.report_leading(false);
         if let Self::Contested(candidate) = self {
             candidate.acquire().await;
         }
-        report_leading(true);
+        self.report_leading(true);
     }
 
     /// Returns when it no longer does.
@@ -66,7 +66,7 @@ impl Election {
         let Self::Contested(candidate) = self else { return std::future::pending().await };
         let lost = candidate.renew_until_lost().await;
         candidate.fence.close();
-        report_leading(false);
+        self.report_leading(false);
         lost
     }
 
@@ -79,14 +79,19 @@ impl Election {
             Err(error) => warn!(%error, "cannot release the lease; it will run out"),
         }
     }
-}
 
-fn report_leading(leading: bool) {
-    metrics::gauge!("leader_election_master_status", "name" => LEASE_NAME).set(u8::from(leading));
+    fn report_leading(&self, leading: bool) {
+        let name = match self {
+            Self::Unopposed(name) => name.clone(),
+            Self::Contested(candidate) => candidate.name.clone(),
+        };
+        metrics::gauge!("leader_election_master_status", "name" => name).set(u8::from(leading));
+    }
 }
 
 pub(super) struct Candidate {
     leases: Api<Lease>,
+    name: String,
     identity: String,
     fence: Fence,
     /// The Lease as we last wrote it, which saves a read before each renewal.
@@ -105,11 +110,11 @@ enum LeaseAttempt {
 
 impl Candidate {
     async fn acquire(&mut self) {
-        info!(lease = LEASE_NAME, identity = self.identity, "waiting for the lease");
+        info!(lease = self.name, identity = self.identity, "waiting for the lease");
         while !matches!(self.attempt().await, LeaseAttempt::Leading) {
             sleep(RETRY_PERIOD).await;
         }
-        info!(lease = LEASE_NAME, identity = self.identity, "leading");
+        info!(lease = self.name, identity = self.identity, "leading");
     }
 
     async fn renew_until_lost(&mut self) -> LeaseLost {
@@ -117,12 +122,12 @@ impl Candidate {
             sleep_until(self.deadline.min(Instant::now() + RETRY_PERIOD)).await;
             // A process that was frozen wakes up here, and must not even try.
             if Instant::now() >= self.deadline {
-                return LeaseLost::NotRenewed;
+                return LeaseLost::NotRenewed(self.name.clone());
             }
             match timeout_at(self.deadline, self.attempt()).await {
                 Ok(LeaseAttempt::Leading | LeaseAttempt::Failed) => {}
-                Ok(LeaseAttempt::HeldBy(rival)) => return LeaseLost::Taken(rival),
-                Err(_) => return LeaseLost::NotRenewed,
+                Ok(LeaseAttempt::HeldBy(rival)) => return LeaseLost::Taken(self.name.clone(), rival),
+                Err(_) => return LeaseLost::NotRenewed(self.name.clone()),
             }
         }
     }
@@ -136,21 +141,21 @@ impl Candidate {
             Ok(Err(error)) => error.to_string(),
             Err(elapsed) => elapsed.to_string(),
         };
-        warn!(lease = LEASE_NAME, error = fault, "cannot claim the lease");
+        warn!(lease = self.name, error = fault, "cannot claim the lease");
         LeaseAttempt::Failed
     }
 
     async fn claim(&mut self) -> kube::Result<LeaseAttempt> {
         let current = match self.ours.take() {
             Some(lease) => Some(lease),
-            None => self.leases.get_opt(LEASE_NAME).await?,
+            None => self.leases.get_opt(&self.name).await?,
         };
         if let Some(rival) = self.live_rival(current.as_ref()) {
             return Ok(LeaseAttempt::HeldBy(rival));
         }
         let exists = current.is_some();
         let mut lease = current.unwrap_or_default();
-        lease.metadata.name = Some(LEASE_NAME.into());
+        lease.metadata.name = Some(self.name.clone());
         let now = Some(MicroTime(Timestamp::now()));
         let spec = lease.spec.get_or_insert_default();
         if holder(spec) != Some(&self.identity) {
@@ -165,7 +170,7 @@ impl Candidate {
         // Both carry what we read, so the server lets only one of two candidates through.
         let sent = Instant::now();
         self.ours = Some(if exists {
-            self.leases.replace(LEASE_NAME, &PostParams::default(), &lease).await?
+            self.leases.replace(&self.name, &PostParams::default(), &lease).await?
         } else {
             self.leases.create(&PostParams::default(), &lease).await?
         });
@@ -194,14 +199,14 @@ impl Candidate {
     async fn release(&self) -> kube::Result<()> {
         loop {
             // Read afresh: a claim that was cut short by the shutdown may have gone through.
-            let Some(mut lease) = self.leases.get_opt(LEASE_NAME).await? else { return Ok(()) };
+            let Some(mut lease) = self.leases.get_opt(&self.name).await? else { return Ok(()) };
             let spec = lease.spec.get_or_insert_default();
             if holder(spec) != Some(&self.identity) {
                 return Ok(());
             }
             spec.holder_identity = Some(String::new());
             spec.lease_duration_seconds = Some(1);
-            match self.leases.replace(LEASE_NAME, &PostParams::default(), &lease).await {
+            match self.leases.replace(&self.name, &PostParams::default(), &lease).await {
                 Err(kube::Error::Api(status)) if status.code == 409 => {}
                 outcome => return outcome.map(drop),
             }

@@ -65,7 +65,9 @@ async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
                 .with_verified_approvers(flags.subroutines.approval_policy_installed)
                 .with_user_claim(flags.subroutines.user_claim.clone())
                 .with_providers(flags.providers.settings())
-                .with_modules(modules);
+                .with_modules(modules)
+                .with_tenancy(flags.subroutines.render.tenancy.tenancy())
+                .watching(flags.clusters.watched());
         if let Some(own) = own {
             context = context.running_on(own);
         }
@@ -114,11 +116,12 @@ async fn start(
     let kcp = flags.settings().kcp;
     let clusters = Clusters::connect(&flags.clusters, kcp.istio && !kcp.is_local, threads).await?;
     endpoints::serve(&flags.servers, gauges.clone()).await?;
+    let lease = process.leader_election_id.clone();
     let (election, fence) = if process.leader_elect {
         let fence = Fence::closed();
-        (Election::among_replicas(clusters::own(&flags.clusters).await?, fence.clone()), fence)
+        (Election::among_replicas(clusters::own(&flags.clusters).await?, lease, fence.clone()), fence)
     } else {
-        (Election::Unopposed, Fence::open())
+        (Election::Unopposed(lease), Fence::open())
     };
     Ok((clusters, election, fence))
 }

@@ -9,7 +9,7 @@ use crate::kcp::{KcpConnection, KcpMemory, KcpPass, Session};
 use crate::object::{Key, Kind, Live};
 use crate::runtime::apply::Applier;
 use crate::runtime::cluster::{Cluster, Fence, Signal};
-use crate::settings::{ModuleSettings, ProviderSettings, Settings, USER_CLAIM};
+use crate::settings::{ModuleSettings, ProviderSettings, Settings, Tenancy, USER_CLAIM};
 
 /// What all controllers share.
 pub struct Context {
@@ -27,6 +27,7 @@ pub struct Context {
     pub(super) user_claim: String,
     pub(super) providers: ProviderSettings,
     pub(super) modules: ModuleSettings,
+    pub(super) tenancy: Tenancy,
     kcp: KcpConnection,
     pub(super) fence: Fence,
     pub(super) release_indexes: ReleaseIndexes,
@@ -82,6 +83,20 @@ impl Context {
         Self { modules, ..self }
     }
 
+    /// Sets which namespaces are trusted.
+    pub fn with_tenancy(self, tenancy: Tenancy) -> Self {
+        Self { tenancy, ..self }
+    }
+
+    /// Has it look only at these namespaces, so that it needs no ClusterRole. None means all.
+    pub fn watching(self, namespaces: &[String]) -> Self {
+        if !namespaces.is_empty() {
+            self.runtime.limit_to(namespaces);
+            self.infra.limit_to(namespaces);
+        }
+        self
+    }
+
     /// Pass the same cluster twice if there is only one.
     pub fn new(
         runtime: Arc<Cluster>,
@@ -100,6 +115,7 @@ impl Context {
             user_claim: USER_CLAIM.into(),
             providers: ProviderSettings::default(),
             modules: ModuleSettings::default(),
+            tenancy: Tenancy::default(),
             kcp: KcpConnection::default(),
             fence,
             release_indexes,
@@ -110,6 +126,11 @@ impl Context {
     /// Whether an object's debug label gives it to this operator.
     pub fn handles(&self, live: &Live) -> bool {
         self.settings.handles(live)
+    }
+
+    /// An applier for an object in `namespace`. A tenant's can reach nothing outside it.
+    pub(super) fn confine(&self, applier: Applier, namespace: &str) -> Applier {
+        applier.confined_to(self.tenancy.tenant(namespace).map(|it| it.namespace))
     }
 
     /// The access to kcp for one pass over `owner`.

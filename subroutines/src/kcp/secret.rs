@@ -68,7 +68,12 @@ impl Secret {
         let parsed =
             kube::config::Kubeconfig::from_yaml(&kubeconfig.to_yaml()).map_err(|_| unusable())?;
         let config = kube::Config::from_custom_kubeconfig(parsed, &Default::default()).await;
-        config.ok().filter(|config| connect(config.clone()).is_ok()).ok_or_else(unusable)
+        let config = config.map_err(|_| unusable())?;
+        match connect(config.clone()) {
+            Ok(_) => Ok(config),
+            Err(kube::Error::Service(why)) => Err(self.invalid(&format!("cannot be used: {why}"))),
+            Err(_) => Err(unusable()),
+        }
     }
 
     /// Whether it has any key but this one.

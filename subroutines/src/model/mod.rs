@@ -26,6 +26,7 @@ pub mod content;
 pub(crate) mod controls;
 
 pub(crate) mod kcp;
+pub(crate) mod tenant;
 pub(crate) mod wait;
 
 pub mod module;

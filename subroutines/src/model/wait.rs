@@ -6,6 +6,7 @@ use platform_mesh_api::WaitTarget;
 
 use crate::base::names::{LABEL_VALUE, METADATA_KEY, NAMESPACE};
 use crate::object::Kind;
+use crate::settings::Tenant;
 
 /// What can be checked without asking a cluster about the kind.
 pub(crate) fn check(target: &WaitTarget) -> Result<(), String> {
@@ -15,12 +16,23 @@ pub(crate) fn check(target: &WaitTarget) -> Result<(), String> {
     if target.condition_type.is_empty() || target.condition_status.is_empty() {
         return Err("conditionType and conditionStatus are required".into());
     }
+    if target.group.is_empty() && matches!(target.kind.as_str(), "Secret" | "ConfigMap") {
+        return Err(format!("a {} has no conditions, so this could never be met", target.kind));
+    }
     match Kind::known(&api_version(target), &target.kind) {
         Some(kind) => namespace(target, kind).map(drop)?,
         None if target.namespace.is_empty() || (NAMESPACE.allows)(&target.namespace) => {}
         None => return Err(invalid_namespace()),
     }
     if target.name.is_empty() { selector(target).map(drop) } else { Ok(()) }
+}
+
+/// Without a namespace, an entry would look in all.
+pub(crate) fn check_for(tenant: Tenant<'_>, target: &WaitTarget) -> Result<(), String> {
+    if target.namespace.is_empty() {
+        return Err(format!("a tenant must name its own namespace, {}", tenant.namespace));
+    }
+    tenant.check_namespace(&target.namespace)
 }
 
 pub(crate) fn api_version(target: &WaitTarget) -> String {

@@ -22,7 +22,7 @@ pub enum Readiness {
 pub struct Observed {
     /// The generation that the status describes.
     pub observed_generation: Option<i64>,
-    conditions: Option<Vec<ObservedCondition>>,
+    pub(super) conditions: Option<Vec<ObservedCondition>>,
 }
 
 /// A condition of any object.

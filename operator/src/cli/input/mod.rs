@@ -16,14 +16,14 @@ use platform_mesh_subroutines::model::profile::{
 };
 use platform_mesh_subroutines::model::render::Resolutions;
 use platform_mesh_subroutines::object::{Key, Kind, Live};
-
-use platform_mesh_subroutines::settings::Settings;
+use platform_mesh_subroutines::settings::{Settings, Tenancy};
 
 pub(super) use self::document::Document;
 use self::document::Text;
 pub(super) use self::files::{FileFlags, Files};
 pub(super) use self::findings::has_warned;
 use self::findings::report;
+use crate::flags::RenderFlags;
 
 const KUSTOMIZE_HASH_LENGTH: usize = 10;
 
@@ -43,6 +43,7 @@ pub(super) struct Description {
     profile: Text,
     ocm_configuration: Option<Text>,
     settings: Settings,
+    pub tenancy: Tenancy,
 }
 
 impl Description {
@@ -52,9 +53,16 @@ impl Description {
         mesh: PlatformMesh,
         files: &Files,
         from_cluster: &[Document],
-        settings: Settings,
+        operator: &RenderFlags,
     ) -> Result<Self> {
         let [profile_key, lowest_key] = config_maps(&mesh);
+        let home = document.key();
+        if !operator.tenancy.tenancy().may_reach(home.namespace(), profile_key.namespace()) {
+            let path = Path::of(["spec", "profileConfigMap", "namespace"]);
+            let why = format!("a tenant may name only its own namespace, {}", home.namespace());
+            report(&document.place(&path), true, &path, &why);
+            bail!("the input of {home} is invalid");
+        }
         let live = |key: &Key| from_cluster.iter().find(|document| document.key() == *key);
         let profile = match (
             files.find(Kind::CONFIG_MAP, &profile_key),
@@ -78,7 +86,8 @@ impl Description {
         let lowest = files.find(Kind::CONFIG_MAP, &lowest_key).or(live(&lowest_key));
         let ocm_configuration =
             lowest.map(|it| it.data(OCM_CONFIGURATION_KEY)).transpose()?.flatten();
-        Ok(Self { mesh, key: document.key(), document, profile, ocm_configuration, settings })
+        let (settings, tenancy) = (operator.settings(), operator.tenancy.tenancy());
+        Ok(Self { mesh, key: document.key(), document, profile, ocm_configuration, settings, tenancy })
     }
 
     pub fn input(&self) -> Input<'_> {
@@ -98,7 +107,7 @@ impl Description {
                 report(&self.place(problem), is_error, &problem.path, &problem.message);
             }
         };
-        match Blueprint::new(self.input()) {
+        match Blueprint::with_tenancy(self.input(), &self.tenancy) {
             Ok(blueprint) => {
                 report(false, blueprint.warnings());
                 Ok(blueprint)

@@ -12,7 +12,7 @@ use super::env::ModuleEnv;
 use super::{runs, status};
 use crate::controllers::Context;
 use crate::model::module::ModuleObjects;
-use crate::object::{Kind, Live, Peers, Rules, manager_of};
+use crate::object::{Key, Kind, Live, Peers, Rules, manager_of};
 use crate::runtime::apply::{Applier, Mode, WritePolicy};
 use crate::runtime::cluster::Retry;
 use crate::runtime::dispatcher::{self, Reconcile};
@@ -32,9 +32,10 @@ pub(crate) async fn run(context: Arc<Context>, workers: Workers) {
         metrics::count_module_runs(result, 0);
     }
     let handles = |live: &Live| context.handles(live);
-    let make = |key, signal| {
+    let make = |key: Key, signal| {
         let (manager, fence) = (manager_of(Kind::MODULE, &key), context.fence.clone());
         let applier = Applier::new(manager, &WRITE_POLICY, fence, signal).counting_as("module");
+        let applier = context.confine(applier, key.namespace());
         let (status_writer, retry) = Default::default();
         ModuleReconciler { context: context.clone(), applier, status_writer, retry }
     };

@@ -8,10 +8,12 @@ use platform_mesh_api::PlatformMesh;
 use super::components::ComponentStates;
 use crate::controllers::Context;
 use crate::kcp::{KcpMemory, KcpPass, Session, TemplateFlags};
+use crate::model::content::Revision;
 use crate::object::{DesiredObject, Key, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::apply::{Applier, PendingWrite};
 use crate::runtime::cluster::{Failure, Fault};
+use crate::settings::{Switches, Tenant};
 
 pub(crate) struct Env<'a> {
     pub context: &'a Context,
@@ -28,6 +30,21 @@ pub(crate) struct Env<'a> {
 impl<'a> Env<'a> {
     pub fn key(&self) -> &'a Key {
         &self.live.key
+    }
+
+    pub fn tenant(&self) -> Option<Tenant<'a>> {
+        self.context.tenancy.tenant(self.key().namespace())
+    }
+
+    /// Which subroutines run for this PlatformMesh.
+    pub fn switches(&self) -> Switches {
+        self.context.tenancy.switches_in(self.key().namespace(), self.context.settings.enabled)
+    }
+
+    /// Why a tenant's revision may not be delivered.
+    pub fn objection_to(&self, revision: &Revision) -> Option<String> {
+        let has_remote_runtime = self.context.settings.remote_runtime_secret.is_some();
+        self.tenant()?.objection_to_revision(revision, has_remote_runtime)
     }
 
     /// Reads a Resource, source or release. The next pass starts when it changes.

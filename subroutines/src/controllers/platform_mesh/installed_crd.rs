@@ -22,7 +22,8 @@ impl InstalledCrd {
     /// Stays as it is while the CRD cannot be read, which RBAC may forbid.
     pub async fn refresh(&mut self, applier: &Applier, cluster: &Arc<Cluster>) {
         let target = ObjectRef::new(Kind::CRD, "", "platformmeshes.core.platform-mesh.io");
-        if let Ok(Some(live)) = applier.reader.get(cluster, &target).await {
+        if cluster.is_cluster_wide()
+            && let Ok(Some(live)) = applier.reader.get(cluster, &target).await {
             self.0 = live.memo(|| StatusSchema::of(&live));
         }
     }

@@ -32,7 +32,14 @@ pub(super) async fn owner_of(env: &Env<'_>, kind: Kind, live: &Live) -> Result<O
         return Ok(owner_of_listed(env, kind, live));
     }
     let (mesh, peers, mut others) = (env.key(), env.applier.peers(), Vec::new());
-    for other in peers.all().iter().filter(|other| other.key != *mesh) {
+    // A tenant reads no revision of another namespace, and its own claim nothing there.
+    let counts = |other: &Key| {
+        let tenancy = &env.context.tenancy;
+        other != mesh
+            && tenancy.may_reach(mesh.namespace(), other.namespace())
+            && tenancy.may_reach(other.namespace(), live.key.namespace())
+    };
+    for other in peers.all().iter().filter(|other| counts(&other.key)) {
         others.push((other.key.clone(), history(env, &other.key).await?));
     }
     Ok(Claimant { mesh, peers, others: &others }.owner_of(kind, live, false))

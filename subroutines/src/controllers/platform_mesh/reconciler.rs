@@ -92,6 +92,7 @@ impl Reconciler {
     pub fn new(context: Arc<Context>, key: Key, signal: Arc<Signal>) -> Self {
         let manager = manager_of(Self::KIND, &key);
         let applier = Applier::new(manager, &WRITE_POLICY, context.fence.clone(), signal);
+        let applier = context.confine(applier, key.namespace());
         let (memory, crd, status_writer, retry, last_outage, is_rollout_active) =
             Default::default();
         Self {

@@ -87,7 +87,7 @@ async fn settings_from_spec(
         return Ok((live, None));
     }
     let mut lost = LostSettings::default();
-    if env.context.settings.enabled.provider_secret {
+    if env.switches().provider_secret {
         for (secret, objects) in kcp.inventory().await?.connections {
             let account = objects.iter().find(|it| it.kind == Kind::SERVICE_ACCOUNT.name());
             lost.connections.insert(secret, account.map(|it| it.workspace.to_string()));

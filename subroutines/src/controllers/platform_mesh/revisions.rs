@@ -86,6 +86,8 @@ pub(crate) struct RevisionMemory {
     newest: Option<(String, Arc<Revision>)>,
     /// Whether the live objects are known to be no newer than that revision.
     pub is_verified: bool,
+    /// Why that revision may not be delivered for a tenant, once it has been checked.
+    objection: Option<Option<String>>,
     /// Whether this process has added a revision.
     pub has_recorded: bool,
 }
@@ -135,6 +137,7 @@ impl<'a> Revisions<'a> {
             }
             (Some(secret), _) => match Revision::from_secret(secret, highest) {
                 Ok(revision) => {
+                    memory.objection = None;
                     let (_, revision) = memory.newest.insert((secret.uid.clone(), revision.into()));
                     in_force = Some(revision.clone());
                 }
@@ -152,6 +155,20 @@ impl<'a> Revisions<'a> {
     /// Of the revision in force, if it has a rollout.
     pub fn progress(&self) -> Option<RolloutProgress> {
         RolloutProgress::of(self.in_force.as_ref()?, &self.history)
+    }
+
+    /// Why the revision in force may not be delivered. A tenant may have written its Secret, or its
+    /// namespace may have been trusted then.
+    pub fn objection(&mut self, env: &Env<'_>) -> Option<Blocked> {
+        let revision = self.in_force.as_ref()?;
+        let why = self.memory.objection.get_or_insert_with(|| env.objection_to(revision));
+        Some(Blocked::invalid(format!("revision {} is not delivered: {}", revision.number, why.as_ref()?)))
+    }
+
+    /// The revision in force, less what a tenant's has outside its namespace.
+    pub fn own_part(&mut self, env: &Env<'_>) -> Option<Arc<Revision>> {
+        let (tenant, revision) = (self.objection(env).and(env.tenant()), self.in_force.as_ref()?);
+        Some(tenant.map_or_else(|| revision.clone(), |it| it.own_part(revision).into()))
     }
 
     pub fn next_number(&self) -> i64 {
@@ -180,7 +197,8 @@ impl<'a> Revisions<'a> {
             let message = format!("a change waits for spec.suspend to end: {counts}");
             return Err(Blocked::new(Reason::Suspended, message));
         }
-        let old = self.in_force.as_deref();
+        let (is_old_refused, old) = (self.objection(env).is_some(), self.own_part(env));
+        let old = old.as_deref();
         // Undoing a rollout must not retire a release that it has never touched.
         let running = old.filter(|_| failed.is_some()).and_then(|it| self.progress()?.running(it));
         let Leftovers { retired, reclaimed, reclaimed_from_sources, resumed } =
@@ -198,6 +216,8 @@ impl<'a> Revisions<'a> {
         let (settings, status) = (&env.context.settings, env.mesh.status.as_ref());
         let rollout = match cause {
             Cause::Rebuild | Cause::Takeover => None,
+            // Those that wait for their turn would keep what is refused.
+            _ if is_old_refused => None,
             _ => {
                 let is_reversed = matches!(cause, Cause::Rollback { .. });
                 rollout::begin(env.mesh, (old, &self.history), &content, is_reversed, &settings.kcp)
@@ -248,7 +268,7 @@ impl<'a> Revisions<'a> {
 
         let revision = Arc::new(revision);
         self.memory.newest = Some((secret.uid.clone(), revision.clone()));
-        self.memory.has_recorded = true;
+        (self.memory.has_recorded, self.memory.objection) = (true, None);
         self.in_force = Some(revision);
         self.highest = number;
         self.history.add(number, secret);

@@ -18,7 +18,8 @@ pub(super) async fn find(env: &Env<'_>) -> Option<String> {
         None => {
             let (applier, pointers) = applied_by(env.live)?;
             let is_valid = (NAMESPACE.allows)(applier.key.namespace())
-                && (OBJECT_NAME.allows)(applier.key.name());
+                && (OBJECT_NAME.allows)(applier.key.name())
+                && env.context.tenancy.may_reach(env.key().namespace(), applier.key.namespace());
             // It is someone else's object, which the cache does not keep.
             let live =
                 env.context.infra.get_uncached(is_valid.then_some(&applier)?).await.ok()??;

@@ -15,7 +15,7 @@ use crate::settings::Switches;
 pub(crate) const CONTROLLER: &str = "PlatformMeshReconciler";
 
 pub(super) fn enabled_chain(env: &Env<'_>) -> Chain {
-    let switches = env.context.settings.enabled;
+    let switches = env.switches();
     Chain::new(CONTROLLER, move |subroutine| is_enabled(subroutine, switches))
 }
 

@@ -87,7 +87,7 @@ impl ResourceReconciler {
         let resources =
             applier.reader.list(&context.runtime, Scope::all(Kind::RESOURCE), None).await?;
         let meshes = applier.peers().all().iter().filter(|mesh| context.handles(mesh));
-        let platforms = Platforms::new(meshes.map(|mesh| &mesh.key), context.release_indexes.all());
+        let platforms = Platforms::new(meshes.map(|mesh| &mesh.key), context.release_indexes.all(), context.tenancy.clone());
         let Targets { mut releases, mut warnings } =
             platforms.targets(resources, &context.settings);
         let recorded = Recorded::read(context, applier, releases.values().flatten()).await?;
@@ -102,7 +102,7 @@ impl ResourceReconciler {
             let written =
                 match self.missing.may_be_a_platforms(context, applier, release, inputs).await {
                     Ok(true) => continue,
-                    Ok(false) => versions::apply(applier, &context.infra, release, inputs).await,
+                    Ok(false) => versions::apply(context, applier, release, inputs).await,
                     Err(failure) => Err(failure.into()),
                 };
             let Err(blocked) = written else { continue };

@@ -15,13 +15,18 @@ use crate::model::revision::History;
 use crate::object::{Kind, ObjectRef};
 use crate::runtime::apply::Applier;
 use crate::runtime::cluster::{Failure, Fault, Scope};
+use crate::settings::Tenancy;
 
 /// The revisions of every platform that a Resource could belong to or aim at.
-pub(super) struct Recorded(Vec<History>);
+pub(super) struct Recorded<'c> {
+    /// Each with its namespace.
+    histories: Vec<(String, History)>,
+    tenancy: &'c Tenancy,
+}
 
-impl Recorded {
+impl<'c> Recorded<'c> {
     pub async fn read<'a>(
-        context: &Context,
+        context: &'c Context,
         applier: &'a Applier,
         inputs: impl Iterator<Item = &'a UserResource>,
     ) -> Result<Self, Failure> {
@@ -29,18 +34,22 @@ impl Recorded {
         if !namespaces.is_empty() {
             namespaces.extend(applier.peers().all().iter().map(|mesh| mesh.key.namespace()));
         }
-        let mut secrets = Vec::new();
+        let mut histories = Vec::new();
         for namespace in namespaces {
             let scope = Scope::secrets_of_type(namespace, REVISION_SECRET_TYPE);
-            secrets.extend(applier.reader.list(&context.runtime, scope, None).await?);
+            let secrets = applier.reader.list(&context.runtime, scope, None).await?;
+            histories.extend(History::all_in(secrets).into_iter().map(|it| (namespace.into(), it)));
         }
-        Ok(Self(History::all_in(secrets)))
+        Ok(Self { histories, tenancy: &context.tenancy })
     }
 
     /// Whether a revision in force has the Resource, or what it would write for `release`.
     pub fn has(&self, input: &UserResource, release: &ObjectRef) -> bool {
-        let lists =
-            |target: ObjectRef, uid| self.0.iter().any(|history| history.lists(&target, uid));
+        let lists = |target: ObjectRef, uid| {
+            self.histories.iter().any(|(home, history)| {
+                self.tenancy.may_reach(home, target.key.namespace()) && history.lists(&target, uid)
+            })
+        };
         let named = |kind| ObjectRef { kind, key: release.key.clone() };
         let resource = ObjectRef { kind: Kind::RESOURCE, key: input.resource.key.clone() };
         lists(release.clone(), None)

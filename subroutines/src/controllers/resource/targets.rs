@@ -12,7 +12,7 @@ use crate::model::profile::ReleaseIndex;
 use crate::model::release;
 use crate::object::{Key, Live, ObjectRef};
 use crate::runtime::apply::Event;
-use crate::settings::Settings;
+use crate::settings::{Settings, Tenancy};
 
 /// A Resource that names a release.
 pub(super) struct UserResource {
@@ -40,12 +40,14 @@ pub(super) struct Platforms {
     /// The index of each PlatformMesh in a namespace. It is `None` until its profile has been read.
     by_namespace: BTreeMap<String, Vec<Option<Arc<ReleaseIndex>>>>,
     indexes: BTreeMap<Key, Arc<ReleaseIndex>>,
+    tenancy: Tenancy,
 }
 
 impl Platforms {
     pub fn new<'a>(
         meshes: impl Iterator<Item = &'a Key>,
         indexes: BTreeMap<Key, Arc<ReleaseIndex>>,
+        tenancy: Tenancy,
     ) -> Self {
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
         for mesh in meshes {
@@ -54,7 +56,7 @@ impl Platforms {
                 .or_default()
                 .push(indexes.get(mesh).cloned());
         }
-        Self { by_namespace, indexes }
+        Self { by_namespace, indexes, tenancy }
     }
 
     pub fn targets(&self, resources: Vec<Arc<Live>>, settings: &Settings) -> Targets {
@@ -111,6 +113,10 @@ impl Platforms {
         }
 
         let name = target.release;
+        let tenant = self.tenancy.tenant(key.namespace());
+        if let Some(Err(why)) = tenant.map(|it| it.check_namespace(name.namespace())) {
+            return Err(Event::warning("Refused", format!("it names {name}, and {why}")));
+        }
         if !target.allowed_by_default && !settings.allow_cross_namespace_resources {
             return Err(Event::warning(
                 "Refused",
@@ -119,7 +125,11 @@ impl Platforms {
                 ),
             ));
         }
-        if self.indexes.values().any(|index| index.resolve_target(key, role).is_platform) {
+        let has_it = |index: &&Arc<ReleaseIndex>| index.resolve_target(key, role).is_platform;
+        if let Some(platform) = self.indexes.values().find(has_it) {
+            if !self.tenancy.may_reach(key.namespace(), &platform.home) {
+                return Err(Event::warning("Refused", format!("{name} is not the tenant's")));
+            }
             let Role::Chart { .. } = role else { return Ok(None) };
             return Err(Event::warning(
                 "Refused",
@@ -158,7 +168,7 @@ mod tests {
         let name = if artifact == "chart" { release } else { "own" };
         let metadata = json!({"namespace": "home", "name": name, "annotations": annotations});
         let resource = Arc::new(Live::from_value(&json!({"metadata": metadata})).unwrap());
-        let platforms = Platforms::new([&mesh].into_iter(), index.into_iter().collect());
+        let platforms = Platforms::new([&mesh].into_iter(), index.into_iter().collect(), Tenancy::default());
         match platforms.target(&resource, &Settings::default()) {
             Ok(Some((release, _))) => release.to_string(),
             Ok(None) => "nothing".into(),

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::targets::UserResource;
 use crate::base::digest::Digest;
+use crate::controllers::Context;
 use crate::model::flux;
 use crate::model::managers::is_operator;
 use crate::model::ocm::{Artifact, Role};
@@ -20,11 +21,21 @@ use crate::runtime::cluster::Cluster;
 
 /// Writes the source of the release's chart, and then the versions in the release.
 pub(super) async fn apply(
+    context: &Context,
     applier: &Applier,
-    infra: &Arc<Cluster>,
     target: &ObjectRef,
     inputs: &[UserResource],
 ) -> Result<(), Blocked> {
+    let infra = &context.infra;
+    // Through a release with more rights, a tenant's chart or values would have them too.
+    let tenant = inputs.iter().find_map(|it| context.tenancy.tenant(it.resource.key.namespace()));
+    if let Some(tenant) = tenant
+        && let Some(live) = applier.reader.get(infra, target).await?
+        && let has_remote_runtime = context.settings.remote_runtime_secret.is_some()
+        && let Some(why) = tenant.objection_to(target, live.decode_named(target)?, has_remote_runtime)
+    {
+        return Err(Blocked::invalid(why));
+    }
     let Some(kind) = release::find(target.kind) else { return Ok(()) };
     let Some(edit) = version_edit(target, inputs)? else { return Ok(()) };
     // A new chart must not meet its old image, so the images are checked before the source moves.

@@ -14,6 +14,7 @@ use crate::base::duration;
 use crate::base::names::{NAMESPACE, OBJECT_NAME};
 use crate::model::flux::REQUESTED_AT;
 use crate::object::{Key, Kind, Live, ObjectRef};
+use crate::settings::Tenant;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
@@ -70,7 +71,7 @@ impl DesiredModule {
         read.map(|it| it.spec).map_err(|why| format!("the spec cannot be read: {why}"))
     }
 
-    pub fn read(live: &Live) -> Result<Self, String> {
+    pub fn read(live: &Live, tenant: Option<Tenant<'_>>) -> Result<Self, String> {
         let (spec, namespace) = (Self::spec_of(live)?, live.key.namespace());
         Self::check_name(live.key.name())?;
         let named = |field: &str, kind, name: &str| match (OBJECT_NAME.allows)(name) {
@@ -103,7 +104,10 @@ impl DesiredModule {
             _ => Kind::OCI_REPOSITORY,
         };
         let account = spec.service_account_name.filter(|it| !it.is_empty());
-        let account = account.unwrap_or("default".into());
+        let account = account.unwrap_or(tenant.map_or("default", |it| it.service_account).into());
+        if let Some(tenant) = tenant.filter(|it| it.service_account != account) {
+            return Err(format!("spec.serviceAccountName: {}", tenant.wrong_identity(Kind::MODULE)));
+        }
         named("serviceAccountName", Kind::SERVICE_ACCOUNT, &account)?;
         let approval = spec.approval.unwrap_or_default();
         let annotation =

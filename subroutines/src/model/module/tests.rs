@@ -140,7 +140,7 @@ impl Runs {
     fn new(mut spec: Value) -> Self {
         spec["sourceRef"] = json!({"kind": "GitRepository", "name": "infra"});
         let module = json!({"metadata": {"namespace": "a", "name": "db"}, "spec": spec});
-        let desired = DesiredModule::read(&Live::from_value(&module).unwrap()).unwrap();
+        let desired = DesiredModule::read(&Live::from_value(&module).unwrap(), None).unwrap();
         Self {
             desired,
             record: ModuleRecord::new("salt".into(), None, None),

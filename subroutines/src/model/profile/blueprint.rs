@@ -14,7 +14,7 @@ use super::release_index::IndexEntry;
 use super::section::Section;
 use super::{
     Input, Invalid, Problem, ReleaseIndex, ResourceBinding, Suppliers, dependencies, infra, lint,
-    modules, pins, services,
+    modules, pins, services, tenant,
 };
 use crate::base::path::Path;
 use crate::model::ocm::{Pinned, Role, images};
@@ -27,7 +27,7 @@ use crate::model::node::Node;
 use crate::model::release;
 use crate::model::technology::Technology;
 use crate::object::{DesiredObject, Key, Kind, Live};
-use crate::settings::Settings;
+use crate::settings::{Settings, Tenancy, Tenant};
 
 /// What a valid input describes.
 pub struct Blueprint {
@@ -45,6 +45,7 @@ pub struct Blueprint {
     ocm_component: Key,
     /// The operator's flags.
     pub(crate) flags: Settings,
+    tenancy: Tenancy,
     warnings: Vec<Problem>,
 }
 
@@ -59,9 +60,19 @@ pub(super) struct Draft {
 impl Blueprint {
     /// Reads, templates, merges and checks the input.
     pub fn new(input: Input<'_>) -> Result<Self, Invalid> {
-        let findings = Findings::default();
+        Self::with_tenancy(input, &Tenancy::default())
+    }
+
+    /// Like [`new`](Self::new), for an operator that may not trust the input's namespace.
+    pub fn with_tenancy(input: Input<'_>, tenancy: &Tenancy) -> Result<Self, Invalid> {
+        let settings = &tenancy.settings_in(input.namespace, input.settings);
+        let (input, findings) = (Input { settings, ..input }, Findings::default());
+        let tenant = tenancy.tenant(input.namespace);
+        for (path, why) in tenant.into_iter().flat_map(|it| tenant::spec_objections(it, input.spec)) {
+            findings.error(path, why);
+        }
         let (profile, mut about_texts) = merged_profile(input, &findings)?;
-        let blueprint = Self::from_merged(&profile, input, &findings);
+        let blueprint = Self::from_merged(&profile, input, tenancy, &findings);
 
         let (errors, warnings) = (findings.errors.take(), findings.warnings.take());
         if !errors.is_empty() || !warnings.is_empty() {
@@ -75,7 +86,7 @@ impl Blueprint {
         Ok(Self { warnings: about_texts, ..blueprint })
     }
 
-    fn from_merged(profile: &Value, input: Input<'_>, findings: &Findings) -> Self {
+    fn from_merged(profile: &Value, input: Input<'_>, tenancy: &Tenancy, findings: &Findings) -> Self {
         let root = Node::root(profile, findings);
         lint::misspelt_keys(&root);
         let (infra_node, services_node) = (root.get("infra"), root.get("components"));
@@ -91,6 +102,10 @@ impl Blueprint {
             warn_of_unused(node, &kinds_of(section.technology()));
         }
         let mut components = distinct(draft.components, findings);
+        let tenant = tenancy.tenant(input.namespace);
+        if let Some(tenant) = tenant {
+            tenant::check_profile(tenant, profile, &components, findings);
+        }
         let without_release = draft.without_release.keys().cloned().collect();
         modules::check_outputs(&components, findings);
         lint::unknown_names(&components, &without_release, findings);
@@ -117,15 +132,21 @@ impl Blueprint {
         Self {
             pins: pins::read(input, &bindings, findings),
             ocm_component: Key::new(input.namespace, &ocm.component),
-            project: project(&components, &infra, &services),
+            project: project(&components, &infra, &services).filter(|_| tenant.is_none()),
             components,
             release_index: Arc::new(release_index),
             bindings,
             disabled,
             settings,
             flags: input.settings.clone(),
+            tenancy: tenancy.clone(),
             warnings: Vec::new(),
         }
+    }
+
+    /// Whose it is, unless its namespace is trusted.
+    pub(crate) fn tenant(&self) -> Option<Tenant<'_>> {
+        self.tenancy.tenant(&self.release_index.home)
     }
 
     /// What looks like a mistake, but is valid.
@@ -191,6 +212,7 @@ impl Blueprint {
             || is_from_a_profile(resource)
             || self.release_index.has_resource(&resource.key)
             || !self.flags.handles(resource)
+            || !self.tenancy.may_reach(resource.key.namespace(), &self.release_index.home)
         {
             return None;
         }

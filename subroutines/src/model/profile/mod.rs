@@ -25,6 +25,9 @@ mod settings;
 mod templating;
 #[cfg(test)]
 mod templating_tests;
+mod tenant;
+#[cfg(test)]
+mod tenant_tests;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -39,3 +42,4 @@ pub(crate) use release_index::{ReleaseIndex, ResourceBinding};
 
 pub use problem::{Invalid, Origin, Problem};
 pub use schema::json_schema;
+pub(crate) use tenant::spec_objections;

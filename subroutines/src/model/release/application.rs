@@ -29,7 +29,11 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     waits_for_own_kind: false,
     health: |objects| observe(objects.release).health.clone(),
     installation,
-    looks_rendered: |application| application["spec"]["project"] == project::NAME,
+    looks_rendered: |application| {
+        // A tenant's is in the project that is named as its namespace.
+        let project = &application["spec"]["project"];
+        project == project::NAME || *project == application["metadata"]["namespace"]
+    },
     storage_key: None,
     order_field: Some(("/metadata/annotations", WAVE_ANNOTATION)),
     is_unseen: |_| false,

@@ -77,7 +77,7 @@ pub(crate) fn render_with(
         components.iter().filter(|(key, _)| is_held(key)).filter_map(|(_, it)| it.release.as_ref());
     let needs_old_project = kept.any(|release| release.target().kind == Kind::APPLICATION);
     let old_project =
-        in_force.and_then(|content| content.project.as_ref()).filter(|_| needs_old_project);
+        in_force.and_then(|content| content.project.as_ref()).filter(|_| needs_old_project && blueprint.tenant().is_none());
     let project = project::widened_project(app_project(blueprint).as_ref(), old_project);
     let settings = blueprint.settings.clone();
     Rendered { content: Content { components, project, settings }, held }
@@ -124,14 +124,15 @@ fn component(
         overlaid.map_or(release.is_suspended() && !unsuspend, |it| it == true)
     });
     let release = spec.release.as_ref().map(|release| {
-        release.render(ReleaseInput {
+        let release = release.render(ReleaseInput {
             key: &spec.key,
             chart,
             values,
             depends_on: spec.controller_dependencies(),
             unsuspend,
             remote_runtime: blueprint.flags.remote_runtime_secret.as_ref(),
-        })
+        });
+        blueprint.tenant().into_iter().fold(release, |release, tenant| tenant.confine(release))
     });
     let resolved = |binding: &&ResourceBinding| {
         Some((binding.resource.clone(), artifacts.get(&binding.resource)?.clone()))

@@ -8,10 +8,13 @@ use crate::runtime::chain::{Done, Outcome};
 use crate::settings::Switches;
 
 pub(crate) async fn run(env: &Env<'_>, kcp: Session<'_>) -> Outcome {
-    if !uses_kcp(env.context.settings.enabled) {
+    if !uses_kcp(env.switches()) {
         return Ok(Done::default());
     }
-    wait_for_cert_manager(env).await?;
+    // Otherwise it is the first write of a Certificate that tells.
+    if env.context.runtime.is_cluster_wide() {
+        wait_for_cert_manager(env).await?;
+    }
     // kcp cannot start without this, so it must come before the wait for kcp.
     webhook::configure(kcp).await?;
     if kcp.flags.istio {

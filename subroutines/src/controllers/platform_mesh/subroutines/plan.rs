@@ -81,7 +81,12 @@ pub(crate) async fn run(
         Planner { env, revisions, progress, debouncer, cache, found: PlanFindings::default() };
     let outcome = planner.decide(kcp, blueprint, resolutions).await;
 
-    let Planner { revisions, found, .. } = planner;
+    let Planner { mut revisions, found, .. } = planner;
+    if let Some(objection) = revisions.objection(env) {
+        let outcome = outcome.and(Err(objection.clone()));
+        let output = PlanOutput { in_force: Err(objection), report: found.report };
+        return Finished { output, outcome };
+    }
     let PlanFindings { report, rendered, is_withheld, changing, contested } = found;
     let secret = revisions.in_force.as_ref().and_then(|it| revisions.history.secret(it.number));
     let rollout = revisions.progress().zip(secret.cloned());

@@ -11,11 +11,12 @@ use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
 use crate::model::profile::{
     Blueprint, Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY, profile_digest,
+    spec_objections,
 };
 use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::{Done, Finished};
-use crate::settings::Settings;
+use crate::settings::{Settings, Tenancy};
 
 /// `kubectl apply` may create a PlatformMesh just before its profile, and `Stalled` would make
 /// whoever waits for it give up.
@@ -56,6 +57,9 @@ struct ConfigMaps {
 
 impl ConfigMaps {
     async fn read(env: &Env<'_>) -> Result<Self, Blocked> {
+        let objections = env.tenant().map(|tenant| spec_objections(tenant, &env.mesh.spec));
+        let refusal = |(path, why)| Blocked::invalid(format!("{path}: {why}"));
+        Blocked::any_of(objections.into_iter().flatten().map(refusal))?;
         let (namespace, name) = env.mesh.profile_location();
         for (field, text, rule) in
             [("namespace", &namespace, NAMESPACE), ("name", &name, OBJECT_NAME)]
@@ -98,10 +102,10 @@ async fn blueprint(
         return made.clone();
     }
     let (spec, settings) = (env.mesh.spec.clone(), env.context.settings.clone());
-    let namespace = env.key().namespace().to_owned();
+    let (namespace, tenancy) = (env.key().namespace().to_owned(), env.context.tenancy.clone());
     // Templates may take seconds, which must not stall the lease or other PlatformMeshes.
     let made = tokio::task::spawn_blocking(move || {
-        make(&namespace, &spec, &profile, ocm_configuration.as_deref(), &settings).map(Arc::new)
+        make(&namespace, &spec, &profile, ocm_configuration.as_deref(), &settings, &tenancy).map(Arc::new)
     });
     let made =
         made.await.map_err(|_| Blocked::new(Reason::Error, "reading the profile panicked"))?;
@@ -132,13 +136,14 @@ fn make(
     profile: &Live,
     ocm_configuration: Option<&Live>,
     settings: &Settings,
+    tenancy: &Tenancy,
 ) -> Result<Blueprint, Blocked> {
     let no_key = || Blocked::invalid(format!("ConfigMap {} has no key {PROFILE_KEY}", profile.key));
     let profile = &text(profile, PROFILE_KEY)?.ok_or_else(no_key)?;
     let optional = ocm_configuration.map(|it| text(it, OCM_CONFIGURATION_KEY)).transpose()?;
     let ocm_configuration = &optional.flatten().unwrap_or_default();
     let input = Input { namespace, spec, profile, ocm_configuration, settings };
-    Blueprint::new(input).map_err(|invalid| Blocked::invalid(invalid.to_string()))
+    Blueprint::with_tenancy(input, tenancy).map_err(|invalid| Blocked::invalid(invalid.to_string()))
 }
 
 fn text(config_map: &Live, key: &str) -> Result<Option<String>, Blocked> {
@@ -168,8 +173,8 @@ mod tests {
             let [profile, optional] = [profile, optional].map(|data| {
                 Live::from_value(&json!({"metadata": {"name": "a"}, "data": data})).unwrap()
             });
-            let (spec, settings) = Default::default();
-            make("home", &spec, &profile, Some(&optional), &settings).err().map(|it| it.reason)
+            let (spec, settings, tenancy) = Default::default();
+            make("home", &spec, &profile, Some(&optional), &settings, &tenancy).err().map(|it| it.reason)
         };
         let profile = json!({PROFILE_KEY: "components: {services: {a: {enabled: true}}}"});
         assert_eq!(error(profile.clone(), json!({})), None);

@@ -134,14 +134,14 @@ pub(crate) async fn tear_down(
     memory: &mut RevisionMemory,
 ) -> Result<(), Blocked> {
     let (nothing, manager) = (Content::default(), env.applier.manager());
-    let revisions = Revisions::open(env, memory).await?;
+    let mut revisions = Revisions::open(env, memory).await?;
     let known = last_known(&revisions);
     let deletion = |release: &ObjectRef| match policy(&release.key, known.as_deref(), blueprint) {
         RemovalPolicy::Uninstall => Deletion::Uninstall,
         RemovalPolicy::Keep | RemovalPolicy::Forbid => Deletion::Orphan,
     };
     let (mut retired, mut time) = (Vec::new(), Timestamp::MIN);
-    if let Some(revision) = &revisions.in_force {
+    if let Some(revision) = revisions.own_part(env) {
         retired.extend(with_uids(env, revision.content.retired_by(&nothing, deletion)).await?);
         retired.extend(revision.retired.iter().cloned());
         time = revision.created;

@@ -9,7 +9,7 @@ use crate::object::Key;
 /// An expired token stops a service, so this goes on whatever the conditions or `spec.suspend` say.
 /// It must come last, since it lifts the suspension. Gives when each Secret's token expires.
 pub(crate) async fn run(env: &Env<'_>, kcp: Session<'_>) -> Vec<(Key, Timestamp)> {
-    if !env.context.settings.enabled.provider_secret {
+    if !env.switches().provider_secret {
         return Vec::new();
     }
     env.applier.lift_suspension();

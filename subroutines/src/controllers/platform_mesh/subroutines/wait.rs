@@ -35,7 +35,7 @@ pub(crate) async fn run(
         }
     }
     let mut in_kcp = Vec::from_iter(deferred.cloned());
-    if env.context.settings.enabled.kcp_setup
+    if env.switches().kcp_setup
         && let Err(blocked) = async { kcp.admin().await?.has_audiences().await }.await
     {
         in_kcp.push(blocked);
@@ -52,13 +52,17 @@ async fn wait_for(env: &Env<'_>, index: usize, target: &WaitTarget) -> Result<()
     let invalid = |why| Blocked::invalid(format!("spec.wait.resourceTypes[{index}]: {why}"));
     // Profile has checked it, unless that is switched off or the revision is an old one.
     wait::check(target).map_err(invalid)?;
+    env.tenant().map_or(Ok(()), |tenant| wait::check_for(tenant, target)).map_err(invalid)?;
     let kind = discover(env, target).await?;
+    if env.tenant().is_some() && !kind.is_namespaced() {
+        return Err(invalid(format!("a tenant cannot wait for a {kind}, which has no namespace")));
+    }
     let namespace = wait::namespace(target, kind).map_err(invalid)?;
 
     let (reader, cluster) = (&env.applier.reader, &env.context.infra);
     let objects: Vec<Arc<Live>> = if target.name.is_empty() {
         let selector = wait::selector(target).map_err(invalid)?;
-        reader.list(cluster, Scope::labelled(kind, namespace, selector), None).await?
+        reader.list(cluster, Scope::conditions(kind, namespace, selector), None).await?
     } else {
         let named = ObjectRef::new(kind, namespace.unwrap_or_default(), &target.name);
         let found = reader.get(cluster, &named).await?;

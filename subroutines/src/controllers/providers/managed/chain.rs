@@ -49,6 +49,9 @@ pub(super) async fn run(
 
 #[rustfmt::skip]
 async fn converge(env: &ProviderEnv<'_>, memory: &mut ManagedMemory) -> Result<ChainReport, Unfinished> {
+    if is_a_tenants(env) {
+        return Err(Unfinished::Stopped(Blocked::invalid("metadata.namespace: a tenant may have no ManagedProvider")));
+    }
     let desired = &DesiredManagedProvider::read(env.live).map_err(|why| Unfinished::Stopped(Blocked::invalid(why)))?;
     let (flags, mut chain) = (&env.context.providers, enabled_chain(env));
     finalizers::add(env, &[
@@ -104,5 +107,11 @@ fn enabled_chain(env: &ProviderEnv<'_>) -> Chain {
         (KUBECONFIG_COPY, flags.kubeconfig_copy),
         (DEPLOY, flags.deploy),
     ];
-    Chain::new(CONTROLLER, move |subroutine| switches.contains(&(subroutine, true)))
+    // What a tenant's asks to have deleted may be anyone's, so it goes without a teardown.
+    let is_trusted = !is_a_tenants(env);
+    Chain::new(CONTROLLER, move |subroutine| is_trusted && switches.contains(&(subroutine, true)))
+}
+
+fn is_a_tenants(env: &ProviderEnv<'_>) -> bool {
+    env.context.tenancy.tenant(env.live.key.namespace()).is_some()
 }

@@ -1,0 +1,87 @@
+//! Refuses each key of a tenant's input that reaches outside its namespace.
+
+use std::collections::BTreeMap;
+
+use platform_mesh_api::{Kcp, PlatformMeshSpec};
+use serde_json::Value;
+
+use super::component::ComponentSpec;
+use super::overlay;
+use crate::base::path::{Path, Step};
+use crate::model::node::Findings;
+use crate::model::wait;
+use crate::object::{Key, Kind};
+use crate::settings::Tenant;
+
+/// It needs no profile, so the controller calls it before it reads one.
+pub(crate) fn spec_objections(tenant: Tenant<'_>, spec: &PlatformMeshSpec) -> Vec<(Path, String)> {
+    let mut found = Vec::new();
+    let mut check = |path: Path, checked: Result<(), String>| found.extend(checked.err().map(|why| (path, why)));
+    let profile = spec.profile_config_map.as_ref().and_then(|it| it.namespace.as_deref());
+    check(
+        Path::of(["spec", "profileConfigMap", "namespace"]),
+        tenant.check_namespace(profile.unwrap_or_default()),
+    );
+    let has_kcp = spec.kcp.as_ref().is_some_and(|it| *it != Kcp::default());
+    for (key, is_set) in [("kcp", has_kcp), ("featureToggles", !spec.feature_toggles.is_empty())] {
+        check(Path::of(["spec", key]), if is_set { Err("a tenant has no kcp".into()) } else { Ok(()) });
+    }
+    for (index, target) in spec.wait.iter().flat_map(|it| &it.resource_types).enumerate() {
+        let steps = [Step::Index(index), Step::Key("namespace".into())];
+        check(Path::of(["spec", "wait", "resourceTypes"]).join(&steps), wait::check_for(tenant, target));
+    }
+    for name in spec.pins.keys() {
+        let namespace = name.split_once('/').map_or("", |(namespace, _)| namespace);
+        check(Path::of(["spec", "pins", name]), tenant.check_namespace(namespace));
+    }
+    found
+}
+
+pub(super) fn check_profile(
+    tenant: Tenant<'_>,
+    profile: &Value,
+    components: &BTreeMap<Key, ComponentSpec>,
+    findings: &Findings,
+) {
+    let check = |path: Path| {
+        // A number is read as text, too.
+        let value = path.find(profile).filter(|it| !it.is_null());
+        let text = value.map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
+        if let Err(why) = tenant.check_namespace(&text.unwrap_or_default()) {
+            findings.error(path, why);
+        }
+    };
+    let check_overlay = |holder: &Path| {
+        for kind in overlay::kinds() {
+            let path = holder.join(&Path::of(["overlay", kind.name()]).0);
+            let spec = path.find(profile).map_or(&Value::Null, |it| &it["spec"]);
+            for (inner, why) in tenant.objections_to_part(kind, spec) {
+                findings.error(path.join(&inner.0), why);
+            }
+        }
+    };
+    for section in ["infra", "components"] {
+        check(Path::of([section, "deploymentNamespace"]));
+        check(Path::of([section, "argocdNamespace"]));
+        check_overlay(&Path::of([section]));
+    }
+    for component in components.values() {
+        let at = |key: &str| component.origin.join(&[Step::Key(key.into())]);
+        check(at("targetNamespace"));
+        check_overlay(&component.origin);
+        let dependencies = at("dependsOn").find(profile).and_then(Value::as_array);
+        for index in 0..dependencies.map_or(0, Vec::len) {
+            check(at("dependsOn").join(&[Step::Index(index), Step::Key("namespace".into())]));
+        }
+        let account = at("serviceAccountName").find(profile).filter(|it| !it.is_null());
+        if component.has_release_of(Kind::MODULE) && account.is_some_and(|it| it != tenant.service_account) {
+            findings.error(at("serviceAccountName"), tenant.wrong_identity(Kind::MODULE));
+        }
+        for lookup in &component.lookups {
+            let named = lookup.role.as_ref().and_then(|role| role.release().namespace.as_deref());
+            if let Err(why) = tenant.check_namespace(named.unwrap_or_default()) {
+                findings.error(lookup.origin.clone(), format!("its `for`: {why}"));
+            }
+        }
+    }
+}

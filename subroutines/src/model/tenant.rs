@@ -1,0 +1,161 @@
+//! What the objects that are written for a tenant may say.
+//!
+//! The same rules judge an overlay, a stored revision, and a release that a Resource names.
+
+use serde_json::Value;
+
+use super::content::{Component, Revision};
+use crate::base::path::{Path, Step};
+use crate::object::{DesiredObject, Key, Kind, ObjectRef};
+use crate::settings::Tenant;
+
+/// Keys of a spec that hold a chart's or a module's own data. What that does is done as the tenant.
+const OWN_DATA: [&str; 8] = [
+    "commonMetadata",
+    "driftDetection",
+    "ignoreDifferences",
+    "patches",
+    "postBuild",
+    "postRenderers",
+    "values",
+    "variables",
+];
+
+/// A field that a tenant may not have as it is, from the object's root, and the reason.
+pub(crate) type Objection = (Path, String);
+
+impl Tenant<'_> {
+    /// The reason to refuse `namespace`, if it names another.
+    pub fn check_namespace(&self, namespace: &str) -> Result<(), String> {
+        if namespace.is_empty() || namespace == self.namespace {
+            return Ok(());
+        }
+        Err(format!("a tenant may name only its own namespace, {}", self.namespace))
+    }
+
+    /// The key of a release's spec that says with whose rights it is installed, and its value.
+    fn identity(&self, kind: Kind) -> Option<(&'static str, &str)> {
+        match kind {
+            Kind::APPLICATION => Some(("project", self.namespace)),
+            _ => kind.is_release().then_some(("serviceAccountName", self.service_account)),
+        }
+    }
+
+    /// The reason to refuse a release of this kind that has another identity.
+    pub fn wrong_identity(&self, kind: Kind) -> String {
+        match kind {
+            Kind::APPLICATION => format!("a tenant's must be in the project {}", self.namespace),
+            _ => format!("a tenant's must run as the ServiceAccount {}", self.service_account),
+        }
+    }
+
+    /// The release, to be installed with the tenant's rights.
+    pub fn confine(&self, release: DesiredObject) -> DesiredObject {
+        match self.identity(release.target().kind) {
+            Some((key, value)) => release.with_field("/spec", key, Some(value.into())),
+            None => release,
+        }
+    }
+
+    /// For a part of a spec, such as an overlay.
+    pub fn objections_to_part(&self, kind: Kind, spec: &Value) -> Vec<Objection> {
+        let mut found = Vec::new();
+        self.find_other_namespaces(spec, &mut Path::of(["spec"]), &mut found);
+        let mut refuse = |key: &str, why: String| found.push((Path::of(["spec", key]), why));
+        if let Some((key, own)) = self.identity(kind)
+            && spec.get(key).is_some_and(|it| it != own)
+        {
+            refuse(key, self.wrong_identity(kind));
+        }
+        if !spec["kubeConfig"].is_null() {
+            refuse("kubeConfig", "a tenant may not choose the cluster".into());
+        }
+        let is_cloud = spec["provider"].as_str().is_some_and(|it| !matches!(it, "generic" | "github"));
+        if is_cloud && spec["serviceAccountName"] != self.service_account {
+            let account = self.service_account;
+            refuse("provider", format!("it would log in as Flux; set serviceAccountName to {account}"));
+        }
+        found
+    }
+
+    /// For a whole object. With `has_remote_runtime` the operator itself sets `kubeConfig.secretRef`.
+    pub fn objection_to(
+        &self,
+        target: &ObjectRef,
+        mut object: Value,
+        has_remote_runtime: bool,
+    ) -> Option<String> {
+        if let Err(why) = self.check_namespace(target.key.namespace()) {
+            return Some(format!("{target}: {why}"));
+        }
+        let mut spec = object.get_mut("spec").map(Value::take).filter(Value::is_object);
+        let spec = spec.get_or_insert_with(|| serde_json::json!({}));
+        if let Some((key, _)) = self.identity(target.kind) {
+            // Leaving it out is no better than a wrong one.
+            spec[key] = spec[key].take();
+        }
+        if has_remote_runtime && spec["kubeConfig"]["configMapRef"].is_null() {
+            spec["kubeConfig"] = Value::Null;
+        }
+        let (path, why) = self.objections_to_part(target.kind, spec).into_iter().next()?;
+        Some(format!("{target}: {path}: {why}"))
+    }
+
+    /// The first thing that a revision would write or delete, and may not.
+    pub fn objection_to_revision(
+        &self,
+        revision: &Revision,
+        has_remote_runtime: bool,
+    ) -> Option<String> {
+        let rollout = revision.rollout.as_ref();
+        let kept = rollout.iter().flat_map(|it| it.members.values()).flat_map(|it| &it.before);
+        let components = Vec::from_iter(revision.content.components.values().chain(kept));
+        if let Some(project) = revision.content.project.as_ref().or(rollout.and_then(|it| it.project.as_ref())) {
+            return Some(format!("{}: a tenant may not write its project", project.target()));
+        }
+        let mut objects = components.iter().flat_map(|it| it.objects());
+        let resources = components.iter().flat_map(|it| &it.resources);
+        let resources = resources.map(|key| ObjectRef { kind: Kind::RESOURCE, key: key.clone() });
+        let mut others = resources.chain(revision.retired.iter().map(|it| it.object.clone()));
+        objects.find_map(|it| self.objection_to(it.target(), it.value(), has_remote_runtime)).or_else(|| {
+            others.find_map(|it| Some(format!("{it}: {}", self.check_namespace(it.key.namespace()).err()?)))
+        })
+    }
+
+    /// The revision without what it has elsewhere. That is neither read nor deleted, but left as it is.
+    pub fn own_part(&self, revision: &Revision) -> Revision {
+        let is_own = |key: &Key| key.namespace() == self.namespace;
+        let mut own = Revision { rollout: None, ..revision.clone() };
+        own.content.project = None;
+        own.content.components.retain(|key, _| is_own(key));
+        for component in own.content.components.values_mut() {
+            let Component { resources, .. } = std::sync::Arc::make_mut(component);
+            resources.retain(is_own);
+        }
+        own.retired.retain(|it| is_own(&it.object.key) && it.object.kind != Kind::APP_PROJECT);
+        own
+    }
+
+    /// It goes by the keys' names, so that it also finds fields that are newer than this code.
+    fn find_other_namespaces(&self, value: &Value, path: &mut Path, found: &mut Vec<Objection>) {
+        let mut visit = |step: Step, inner: &Value| {
+            let is_namespace = matches!(&step, Step::Key(key) if key == "namespace" || key.ends_with("Namespace"));
+            path.0.push(step);
+            match inner.as_str().filter(|_| is_namespace).map(|it| self.check_namespace(it)) {
+                Some(Err(why)) => found.push((path.clone(), why)),
+                _ => self.find_other_namespaces(inner, path, found),
+            }
+            path.0.pop();
+        };
+        match value {
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(index, it)| visit(Step::Index(index), it));
+            }
+            Value::Object(entries) => {
+                let own = entries.iter().filter(|(key, _)| !OWN_DATA.contains(&key.as_str()));
+                own.for_each(|(key, it)| visit(Step::Key(key.clone()), it));
+            }
+            _ => {}
+        }
+    }
+}
