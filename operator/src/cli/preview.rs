@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use platform_mesh_api::{ConditionType, PlatformMeshStatus};
 use platform_mesh_subroutines::go_operator;
 use platform_mesh_subroutines::model::owner::{ExistingObjects, is_dropped_resource};
@@ -100,6 +100,10 @@ impl Preview {
         let whole = propose_with(&ExistingObjects::default())?;
         let existing = existing::find(clusters, &key, history, &whole.change, &description.tenancy).await;
         let proposal = if existing.is_empty() { whole } else { propose_with(&existing)? };
+
+        if !proposal.change.is_empty() {
+            proposal.change.check_size().context("the operator could not store this change")?;
+        }
 
         let failures: BTreeMap<&Key, Option<&str>> =
             input.iter().flat_map(|(_, resolutions)| resolutions.unresolved()).collect();

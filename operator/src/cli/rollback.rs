@@ -129,7 +129,7 @@ impl Rollback {
 
     async fn show_return_to_input(&self, cluster: &Api, mesh: Document) -> Result<()> {
         let clusters = self.infra.beside(cluster.clone()).await?;
-        match Preview::new(&clusters, mesh, &Files::default(), self.operator.settings()).await {
+        match Preview::new(&clusters, mesh, &Files::default(), &self.operator).await {
             Ok(preview) => PlanView::new(&Preview { controls: None, ..preview }, &self.diff)
                 .changes()
                 .print()?,

@@ -7,6 +7,7 @@ pub(crate) mod generators;
 pub(crate) mod json;
 pub mod names;
 pub mod path;
+pub(crate) mod size;
 pub(crate) mod template;
 pub(crate) mod text;
 pub mod yaml;

@@ -14,6 +14,11 @@ pub fn is_object_name(name: &str) -> bool {
     (OBJECT_NAME.allows)(name)
 }
 
+/// Whether Kubernetes allows this name for a namespace.
+pub fn is_namespace(name: &str) -> bool {
+    (NAMESPACE.allows)(name)
+}
+
 pub(crate) const OBJECT_NAME: Rule = Rule {
     allows: is_subdomain,
     expected: "a Kubernetes name (lower-case letters, digits, '-' and '.', at most 253)",

@@ -190,7 +190,7 @@ pub(crate) struct Findings {
 
 impl Findings {
     /// More would be the same mistake in every service.
-    const LIMIT: usize = 20;
+    pub const LIMIT: usize = 20;
 
     pub fn error(&self, path: Path, message: impl Display) {
         Self::add(&self.errors, path, message);

@@ -281,8 +281,7 @@ impl RenderCache {
     ) -> &mut CachedRendering {
         let user_bindings = &input.resolutions.user_bindings;
         let id = in_force.map(|revision| (revision.number, revision.created));
-        // An outdated one is dropped first, so that two are never in memory at once.
-        self.0.take_if(|cached| {
+        let mut outdated = self.0.take_if(|cached| {
             let is_current = Arc::ptr_eq(&cached.blueprint, input.blueprint)
                 // Only a held component is taken from the revision in force.
                 && (cached.in_force == id || cached.rendered.held.is_empty())
@@ -290,14 +289,19 @@ impl RenderCache {
                 && cached.user_bindings == *user_bindings;
             !is_current
         });
+        // One that is of no use is dropped first, so that two are never in memory at once.
+        outdated.take_if(|it| {
+            !it.blueprint.has_components_of(input.blueprint) || it.user_bindings != *user_bindings
+        });
         let cached = self.0.get_or_insert_with(|| {
+            let earlier = outdated.as_ref().map(|it| (&*it.blueprint, &*it.rendered));
             let content = in_force.map(|revision| &revision.content);
             CachedRendering {
                 blueprint: input.blueprint.clone(),
                 user_bindings: user_bindings.clone(),
                 artifacts: input.artifacts.clone(),
                 in_force: id,
-                rendered: render_with(input.blueprint, user_bindings, &input.artifacts, content)
+                rendered: render_with(input.blueprint, user_bindings, &input.artifacts, content, earlier)
                     .into(),
                 change: None,
                 held_by_rollback: None,

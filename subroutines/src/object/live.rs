@@ -222,6 +222,11 @@ impl Live {
         (self.version, &self.uid, self.json.get()) == (other.version, &other.uid, other.json.get())
     }
 
+    /// In bytes, as JSON.
+    pub(crate) fn size(&self) -> usize {
+        self.json.get().len()
+    }
+
     pub(crate) fn finalizers(&self) -> &[String] {
         &self.finalizers
     }

@@ -12,7 +12,7 @@ mod tests;
 
 pub(crate) use flow::to_flow_bytes;
 pub use locate::{Lines, line_of};
-pub(crate) use read::MAX_DEPTH;
+pub(crate) use read::{MAX_DEPTH, documents_within};
 pub use read::{Error, RepeatedKey, documents, documents_and_repeats};
 use serde_json::Value;
 

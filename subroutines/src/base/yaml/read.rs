@@ -7,13 +7,12 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 use serde_json::{Map, Value};
 
 use super::scalar;
+use crate::base::size::{MAP_WEIGHT, NODE_WEIGHT};
 
 pub(crate) const MAX_DEPTH: usize = 64;
 
 /// What a text of up to 1 MiB may grow to in memory, aliases expanded.
 const MAX_WEIGHT: usize = 64 << 20;
-const MAP_WEIGHT: usize = 640;
-const NODE_WEIGHT: usize = 48;
 
 const MAX_REPEATS: usize = 10;
 
@@ -42,7 +41,14 @@ pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
 
 /// Like [`documents`], with the first few keys that are repeated.
 pub fn documents_and_repeats(text: &str) -> Result<(Vec<Value>, Vec<RepeatedKey>), Error> {
-    let budget = MAX_WEIGHT.saturating_mul(text.len().div_ceil(1 << 20).max(1));
+    documents_within(text, MAX_WEIGHT.saturating_mul(text.len().div_ceil(1 << 20).max(1)))
+}
+
+/// Like [`documents_and_repeats`], in at most `budget` bytes of memory.
+pub(crate) fn documents_within(
+    text: &str,
+    budget: usize,
+) -> Result<(Vec<Value>, Vec<RepeatedKey>), Error> {
     let (events, anchors, repeats) = (Events::new(text), HashMap::new(), Vec::new());
     let mut reader = Composer { events, anchors, repeats, spent: 0, budget };
     let mut documents = Vec::new();

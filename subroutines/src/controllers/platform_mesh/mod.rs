@@ -39,6 +39,7 @@ mod events;
 mod gauges;
 mod installed_crd;
 mod status;
+mod status_size;
 #[cfg(test)]
 mod status_tests;
 

@@ -14,7 +14,7 @@ use super::ending::ChainResult;
 use super::env::Env;
 use super::installed_crd::InstalledCrd;
 use super::switches::{CONTROLLER, register_subroutines};
-use super::{events, gauges, status};
+use super::{events, gauges, status, status_size};
 use crate::base::text::some_of;
 use crate::controllers::Context;
 use crate::controllers::policy::WRITE_POLICY;
@@ -163,7 +163,9 @@ impl Reconciler {
     ) -> Result<(), Failure> {
         let (applier, cluster) = (&self.applier, &self.context.runtime);
         self.crd.refresh(applier, cluster).await;
-        let status = &self.crd.storable(status);
+        let mut status = self.crd.storable(status);
+        status_size::fit(&mut status, live);
+        let status = &status;
         let update = StatusUpdate {
             before,
             status,

@@ -11,6 +11,7 @@ use super::env::Env;
 use super::leftovers::Leftovers;
 use super::owners::{ContestedObjects, history};
 use super::source_commit;
+use crate::base::digest::Digest;
 use crate::base::json::merge;
 use crate::go_operator;
 use crate::model::content::{Approver, Cause, Revision, RevisionOutcome};
@@ -88,6 +89,8 @@ pub(crate) struct RevisionMemory {
     pub is_verified: bool,
     /// Why that revision may not be delivered for a tenant, once it has been checked.
     objection: Option<Option<String>>,
+    /// The number and the content of one that did not fit. Packing it in each pass would take seconds.
+    too_large: Option<((i64, Digest), Blocked)>,
     /// Whether this process has added a revision.
     pub has_recorded: bool,
 }
@@ -257,9 +260,14 @@ impl<'a> Revisions<'a> {
             previous_outcome,
         };
         let mesh = env.key();
-        let secret = revision
-            .to_secret(mesh)
-            .map_err(|too_large| Blocked::invalid(too_large.to_string()))?;
+        if let Some((_, refusal)) = self.memory.too_large.as_ref().filter(|it| it.0 == (number, digest)) {
+            return Err(refusal.clone());
+        }
+        let secret = revision.to_secret(mesh).map_err(|too_large| {
+            let refusal = Blocked::invalid(too_large.to_string());
+            self.memory.too_large = Some(((number, digest), refusal.clone()));
+            refusal
+        })?;
         // Each has a new name, and someone who keeps deleting them must meet the loop breaker too.
         let series =
             ObjectRef::new(Kind::SECRET, mesh.namespace(), &format!("{}-revision-*", mesh.name()));

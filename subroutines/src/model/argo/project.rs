@@ -12,6 +12,7 @@ pub(crate) const NAME: &str = "platform-mesh-runtime";
 const ALLOW_LISTS: [&str; 2] = ["destinations", "sourceNamespaces"];
 
 /// What the input says about the AppProject.
+#[derive(Clone)]
 pub(crate) struct ProjectSpec {
     /// Where Argo CD runs.
     pub namespace: String,

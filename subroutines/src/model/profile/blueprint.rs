@@ -4,20 +4,21 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use platform_mesh_api::Pin;
+use platform_mesh_api::{Pin, PlatformMeshSpec};
 use serde_json::Value;
 
 use super::component::ComponentSpec;
-use super::layers::merged_profile;
+use super::layers::{MergedInput, merged_profile};
 use super::overlay::{self, warn_of_unused};
 use super::release_index::IndexEntry;
 use super::section::Section;
+use super::values::{HelmValues, misfit_images, warn_of_replaced_tags};
 use super::{
     Input, Invalid, Problem, ReleaseIndex, ResourceBinding, Suppliers, dependencies, infra, lint,
-    modules, pins, services, tenant,
+    modules, pins, services, size, tenant,
 };
 use crate::base::path::Path;
-use crate::model::ocm::{Pinned, Role, images};
+use crate::model::ocm::Pinned;
 
 use crate::model::argo::project::ProjectSpec;
 use crate::model::content::{PlatformSettings, RemovalPolicy};
@@ -30,11 +31,12 @@ use crate::object::{DesiredObject, Key, Kind, Live};
 use crate::settings::{Settings, Tenancy, Tenant};
 
 /// What a valid input describes.
+#[derive(Clone)]
 pub struct Blueprint {
-    pub(crate) components: BTreeMap<Key, ComponentSpec>,
+    pub(crate) components: Arc<BTreeMap<Key, ComponentSpec>>,
     pub(crate) release_index: Arc<ReleaseIndex>,
     /// The profile's Resources that are inputs to its components.
-    pub(crate) bindings: Vec<ResourceBinding>,
+    pub(crate) bindings: Arc<[ResourceBinding]>,
     pub(crate) project: Option<ProjectSpec>,
     /// The entries that are disabled and have a `removal`, so that one edit can set both.
     pub(crate) disabled: BTreeMap<Key, RemovalPolicy>,
@@ -47,6 +49,14 @@ pub struct Blueprint {
     pub(crate) flags: Settings,
     tenancy: Tenancy,
     warnings: Vec<Problem>,
+
+    // For `edit.rs`.
+    pub(super) spec: Arc<PlatformMeshSpec>,
+    pub(super) below_spec: BTreeMap<String, HelmValues>,
+    /// They take the place of the components' own.
+    pub(super) edited_values: BTreeMap<Key, HelmValues>,
+    /// As its limit counts it.
+    pub(super) size: usize,
 }
 
 /// What the two sections yield, before it is checked as a whole.
@@ -71,8 +81,13 @@ impl Blueprint {
         for (path, why) in tenant.into_iter().flat_map(|it| tenant::spec_objections(it, input.spec)) {
             findings.error(path, why);
         }
-        let (profile, mut about_texts) = merged_profile(input, &findings)?;
+        let MergedInput { mut profile, warnings: mut about_texts, below_spec } =
+            merged_profile(input, &findings)?;
+        let size = size::check(&profile, &findings);
+        profile = size.map_or(Value::Null, |_| profile);
         let blueprint = Self::from_merged(&profile, input, tenancy, &findings);
+        // Locating a finding reads the texts again, and two trees need not be in memory at once.
+        drop(profile);
 
         let (errors, warnings) = (findings.errors.take(), findings.warnings.take());
         if !errors.is_empty() || !warnings.is_empty() {
@@ -83,7 +98,7 @@ impl Blueprint {
             }
             about_texts.extend(warnings.into_iter().map(locate));
         }
-        Ok(Self { warnings: about_texts, ..blueprint })
+        Ok(Self { warnings: about_texts, below_spec, size: size.unwrap_or_default(), ..blueprint })
     }
 
     fn from_merged(profile: &Value, input: Input<'_>, tenancy: &Tenancy, findings: &Findings) -> Self {
@@ -125,23 +140,35 @@ impl Blueprint {
                 binding.need = binding.need.with_digest();
             }
         }
-        check_image_paths(&components, &bindings, findings);
-        lint::overridden_tags(&components, &bindings, findings);
+        check_images(profile, &components, &bindings, findings);
         let has_services = components.values().any(|it| it.is_service);
         let ocm = if has_services { &services.ocm } else { &infra.ocm };
         Self {
             pins: pins::read(input, &bindings, findings),
             ocm_component: Key::new(input.namespace, &ocm.component),
             project: project(&components, &infra, &services).filter(|_| tenant.is_none()),
-            components,
+            components: components.into(),
             release_index: Arc::new(release_index),
-            bindings,
+            bindings: bindings.into(),
             disabled,
             settings,
             flags: input.settings.clone(),
             tenancy: tenancy.clone(),
             warnings: Vec::new(),
+            spec: input.spec.clone().into(),
+            below_spec: BTreeMap::new(),
+            edited_values: BTreeMap::new(),
+            size: 0,
         }
+    }
+
+    pub(crate) fn values_of<'a>(&'a self, component: &'a ComponentSpec) -> &'a HelmValues {
+        self.edited_values.get(&component.key).unwrap_or(&component.values)
+    }
+
+    /// Whether the two differ at most in Helm values.
+    pub(crate) fn has_components_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.components, &other.components)
     }
 
     /// Whose it is, unless its namespace is trusted.
@@ -237,35 +264,28 @@ fn kinds_of(technology: Technology) -> Vec<Kind> {
     overlay::kinds().filter(|kind| is_for(*kind, technology)).collect()
 }
 
-fn check_image_paths(
+fn check_images(
+    profile: &Value,
     components: &BTreeMap<Key, ComponentSpec>,
     bindings: &[ResourceBinding],
     findings: &Findings,
 ) {
-    for (resource, why) in misfit_images(components, bindings.iter()) {
-        let mut lookups = components.values().flat_map(|component| &component.lookups);
-        if let Some(lookup) = lookups.find(|lookup| lookup.object.target().key == *resource) {
-            findings.error(lookup.origin.clone(), format!("Resource {}: {why}", resource.name()));
-        }
-    }
-}
-
-/// The image Resources whose `path` does not fit the values of their release, each with the reason.
-pub(crate) fn misfit_images<'a>(
-    components: &BTreeMap<Key, ComponentSpec>,
-    bindings: impl Iterator<Item = &'a ResourceBinding>,
-) -> Vec<(&'a Key, String)> {
     let mut by_release = BTreeMap::<_, Vec<_>>::new();
     for binding in bindings {
-        if let Role::Image(role) = &binding.role {
-            by_release.entry(&binding.release).or_default().push((&binding.resource, role));
-        }
+        by_release.entry(&binding.release).or_default().push(binding);
     }
-    let misfits = |(release, roles): (_, Vec<_>)| {
-        let values = components.get(release).and_then(|component| component.values.as_ref());
-        images::misfits(values.unwrap_or(&Value::Null), roles.into_iter())
-    };
-    by_release.into_iter().flat_map(misfits).collect()
+    for (release, bindings) in by_release {
+        let Some(ComponentSpec { origin, .. }) = components.get(release) else { continue };
+        let values = origin.find(profile).map(|it| &it["values"]).filter(|it| it.is_object());
+        let values = values.unwrap_or(&Value::Null);
+        for (resource, why) in misfit_images(values, bindings.iter().copied()) {
+            let mut lookups = components.values().flat_map(|component| &component.lookups);
+            if let Some(lookup) = lookups.find(|lookup| lookup.object.target().key == *resource) {
+                findings.error(lookup.origin.clone(), format!("Resource {}: {why}", resource.name()));
+            }
+        }
+        warn_of_replaced_tags((origin, values), bindings, findings);
+    }
 }
 
 /// Reports two entries that make the same object, and keeps the first.

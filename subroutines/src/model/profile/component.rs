@@ -1,11 +1,11 @@
 //! One infra entry or service, as the input describes it.
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::lookup::Lookup;
 use super::modules::OutputReference;
 use super::overlay::{Overlays, warn_of_unused};
+use super::values::HelmValues;
 use super::{ReleaseIndex, ResourceBinding};
 use crate::base::path::Path;
 use crate::model::content::{RemovalPolicy, Wave};
@@ -27,7 +27,8 @@ pub(crate) struct ComponentSpec {
     pub technology: Technology,
     /// The chart, then the images.
     pub lookups: Vec<Lookup>,
-    pub values: Option<Value>,
+    /// Read them through `Blueprint::values_of`, which knows of later edits.
+    pub(super) values: HelmValues,
     /// The outputs of modules that are values too.
     pub outputs: Vec<OutputReference>,
     pub depends_on: Option<Vec<Dependency>>,

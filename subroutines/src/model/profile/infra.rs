@@ -5,6 +5,7 @@ use super::component::{ComponentSpec, removal_policy};
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, WITHOUT_DIGEST, chart_labels, pairs};
 use super::overlay::Overlays;
 use super::section::Section;
+use super::values::HelmValues;
 use crate::base::duration::FLUX_DURATION;
 use crate::base::names::{HELM_RELEASE_NAME, NAMESPACE};
 use crate::model::argo::project::Destination;
@@ -162,7 +163,7 @@ impl EntryReader<'_> {
             technology: self.section.technology(),
             lookups: self
                 .lookups(if from_git { SourceKind::Git } else { SourceKind::Oci }, &overlays),
-            values: self.node.get("values").map().filter(|_| !from_git),
+            values: Some(HelmValues::read(&self.node.get("values"))).filter(|_| !from_git).unwrap_or_default(),
             depends_on: self.dependencies(),
             install_after: Vec::new(),
             wave: None,

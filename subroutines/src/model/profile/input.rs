@@ -25,6 +25,11 @@ pub const OCM_CONFIGURATION_KEY: &str = "ocm-configuration.yaml";
 /// No ConfigMap holds more.
 const MAX_BYTES: usize = 1 << 20;
 
+/// What a text may grow to in memory. Helm values take about 13 times their size as JSON.
+fn budget(origin: Origin) -> usize {
+    if origin == Origin::Profile { 144 << 20 } else { 64 << 20 }
+}
+
 /// `status.observedProfile`: a digest of the profile's ConfigMap and of the optional one, each as
 /// far as it exists. Editing them does not move the PlatformMesh's generation.
 pub fn profile_digest(config_maps: [Option<&Live>; 2]) -> String {
@@ -80,7 +85,7 @@ impl<'a> Input<'a> {
             return Err(problem(None, "it is larger than 1 MiB".into()));
         }
         let (documents, repeated) =
-            yaml::documents_and_repeats(text).map_err(|e| problem(Some(e.line), e.message))?;
+            yaml::documents_within(text, budget(origin)).map_err(|e| problem(Some(e.line), e.message))?;
         warnings.extend(repeated.into_iter().map(|it| problem(Some(it.line), it.message)));
         let as_map = |document| match document {
             Value::Object(map) => Ok(map),
@@ -90,7 +95,7 @@ impl<'a> Input<'a> {
     }
 
     pub(crate) fn merged(self) -> Result<Value, Problem> {
-        Ok(super::layers::merged_profile(self, &Default::default())?.0)
+        Ok(super::layers::merged_profile(self, &Default::default())?.profile)
     }
 
     /// The overlay that `spec.values` has for all services, and where it stands. Its keys are kinds,
@@ -101,13 +106,17 @@ impl<'a> Input<'a> {
         has_kind.then(|| (Path::of(["spec", "values", "overlay"]), overlay))
     }
 
-    /// The services of `spec.values`, and where they stand in the PlatformMesh.
     pub(super) fn spec_services(&self) -> (Path, &'a Value) {
-        let values = self.spec.values.as_ref().unwrap_or(&Value::Null);
-        match values.get("services").filter(|services| services.is_object()) {
-            Some(services) => (Path::of(["spec", "values", "services"]), services),
-            None => (Path::of(["spec", "values"]), values),
-        }
+        services_in(self.spec)
+    }
+}
+
+/// The services of `spec.values`, and where they stand in the PlatformMesh.
+pub(super) fn services_in(spec: &PlatformMeshSpec) -> (Path, &Value) {
+    let values = spec.values.as_ref().unwrap_or(&Value::Null);
+    match values.get("services").filter(|services| services.is_object()) {
+        Some(services) => (Path::of(["spec", "values", "services"]), services),
+        None => (Path::of(["spec", "values"]), values),
     }
 }
 
@@ -143,7 +152,8 @@ impl<'a> Suppliers<'a> {
         };
         let from_text = |origin, merged_root| {
             // A text that does not parse has its own error, and supplies no key.
-            let documents = yaml::documents(input.text(origin)).into_iter().flatten();
+            let documents = yaml::documents_within(input.text(origin), budget(origin));
+            let documents = documents.into_iter().flat_map(|(documents, _)| documents);
             let first = documents.enumerate().find(|(_, content)| !content.is_null());
             let (document, content) = first.unwrap_or_default();
             Layer { origin, document, own_root: Path::default(), merged_root, content }

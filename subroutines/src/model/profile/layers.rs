@@ -1,8 +1,11 @@
 //! From the input's documents to one merged profile.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use super::templating::{Style, TemplateLayer, VALUES, render_all};
+use super::values::HelmValues;
 use super::{Input, Origin, Problem};
 use crate::base::path::{Path, Step};
 use crate::base::template::Templates;
@@ -12,13 +15,16 @@ use crate::model::node::Findings;
 
 use crate::base::json::{is_on, merge};
 
-/// The profile with every template rendered and every layer merged in, and the warnings about the
-/// texts as such.
-pub(crate) fn merged_profile(
-    input: Input<'_>,
+pub(super) struct MergedInput {
+    /// With every template rendered and every layer merged in.
+    pub profile: Value,
+    /// Those about the texts as such.
+    pub warnings: Vec<Problem>,
+    /// For each service that has Helm values in the spec: those of the layers below.
+    pub below_spec: BTreeMap<String, HelmValues>,
+}
 
-    findings: &Findings,
-) -> Result<(Value, Vec<Problem>), Problem> {
+pub(super) fn merged_profile(input: Input<'_>, findings: &Findings) -> Result<MergedInput, Problem> {
     let mut warnings = Vec::new();
     let mut documents = input.documents(Origin::Profile, &mut warnings)?.into_iter();
     let whole = |message: &str| Problem {
@@ -40,20 +46,21 @@ pub(crate) fn merged_profile(
         .next()
         .unwrap_or_default();
 
-    let mut layers = Layers { input, findings, templates: Templates::default() };
+    let mut layers = Layers { input, findings, templates: Templates::default(), below_spec: BTreeMap::new() };
     let infra = layers.infra(profile["infra"].take());
     let components = layers.components(profile["components"].take(), lowest);
     for (name, mut section) in [("infra", infra), ("components", components)] {
         layers.override_ocm(&mut section);
         profile[name] = section;
     }
-    Ok((profile, warnings))
+    Ok(MergedInput { profile, warnings, below_spec: layers.below_spec })
 }
 
 struct Layers<'a> {
     input: Input<'a>,
     findings: &'a Findings,
     templates: Templates,
+    below_spec: BTreeMap<String, HelmValues>,
 }
 
 impl Layers<'_> {
@@ -110,6 +117,9 @@ impl Layers<'_> {
         merge(&mut services, self.as_map(written, &Path::of(["components", "services"])));
         if let Value::Object(entries) = &mut values {
             entries.retain(|name, entry| self.is_service(&values_path, (name, entry), &services));
+            for (name, _) in entries.iter().filter(|(_, entry)| entry.get("values").is_some()) {
+                self.below_spec.insert(name.clone(), HelmValues::of(&services[name]["values"]));
+            }
         }
         merge(&mut services, values);
         section["services"] = services;

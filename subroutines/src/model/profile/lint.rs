@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{ComponentSpec, ResourceBinding};
+use super::ComponentSpec;
 use crate::base::json::is_on;
 use crate::base::path::{Path, Step};
 use crate::base::text::nearest;
 use crate::model::keys::{OtherKeys, Shape};
 use crate::model::node::{Findings, Node};
-use crate::model::ocm::{Role, USE_A_PIN, images};
+use crate::model::ocm::{Role, USE_A_PIN};
 use crate::model::release::RELEASE_KINDS;
 use crate::model::technology::Technology;
 use crate::object::{Key, Kind};
@@ -133,28 +133,6 @@ pub(super) fn unknown_names(
                     (lookup.origin.clone(), "no release of the platform gets this image");
                 check(path, &image.release.name, effect, "write `for: <namespace>/<name>`");
             }
-        }
-    }
-}
-
-/// Warns of the tags in the values that an image Resource replaces.
-pub(super) fn overridden_tags(
-    components: &BTreeMap<Key, ComponentSpec>,
-    bindings: &[ResourceBinding],
-    findings: &Findings,
-) {
-    for ResourceBinding { resource, release, role, .. } in bindings {
-        if let Role::Image(image) = role
-            && let Some(ComponentSpec { values: Some(values), origin, .. }) =
-                components.get(release)
-            && let Ok(path) = images::place(values, &image.path)
-            && path.find(values).is_some_and(is_on)
-        {
-            let name = resource.name();
-            findings.warning(
-                origin.join(&[Step::Key("values".into())]).join(&path.0),
-                format!("is replaced by the image of Resource {name}; remove it, or set spec.pins.{name}.version"),
-            );
         }
     }
 }

@@ -3,6 +3,7 @@
 mod blueprint;
 mod component;
 mod dependencies;
+mod edit;
 mod infra;
 mod input;
 mod layers;
@@ -22,6 +23,7 @@ mod schema;
 mod section;
 mod services;
 mod settings;
+mod size;
 mod templating;
 #[cfg(test)]
 mod templating_tests;
@@ -30,9 +32,9 @@ mod tenant;
 mod tenant_tests;
 #[cfg(test)]
 pub(crate) mod tests;
+mod values;
 
 pub use blueprint::Blueprint;
-pub(crate) use blueprint::misfit_images;
 pub(crate) use component::ComponentSpec;
 pub use input::{
     Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY, Suppliers, profile_digest,
@@ -43,3 +45,4 @@ pub(crate) use release_index::{ReleaseIndex, ResourceBinding};
 pub use problem::{Invalid, Origin, Problem};
 pub use schema::json_schema;
 pub(crate) use tenant::spec_objections;
+pub(crate) use values::misfit_images;

@@ -63,7 +63,7 @@ fn component(key: Key, node: &Node<'_>, section: &Section<'_>) -> ComponentSpec 
         is_service: true,
         technology: Technology::Flux,
         lookups: vec![lookup(key.name(), node, section, &overlays)],
-        values: None,
+        values: Default::default(),
         outputs: Vec::new(),
         depends_on: Some(dependencies).filter(|list| !list.is_empty()),
         install_after: Vec::new(),

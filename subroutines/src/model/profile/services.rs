@@ -7,6 +7,7 @@ use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, chart_labels};
 use super::modules::OutputReference;
 use super::overlay::Overlays;
 use super::section::{Section, reference_path};
+use super::values::HelmValues;
 use crate::base::duration::FLUX_DURATION;
 use crate::base::names::{HELM_RELEASE_NAME, LABEL_VALUE, NAMESPACE, OBJECT_NAME};
 use crate::model::node::Node;
@@ -58,7 +59,7 @@ impl Service<'_> {
             is_service: true,
             technology,
             lookups: std::iter::once(self.chart(&overlays)).chain(images).collect(),
-            values: node.get("values").map(),
+            values: HelmValues::read(&node.get("values")),
             outputs: OutputReference::all_of(node, has_release && technology == Technology::Flux),
             depends_on: Some(dependencies).filter(|list| !list.is_empty()),
             install_after: Vec::new(),

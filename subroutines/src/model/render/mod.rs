@@ -40,15 +40,18 @@ pub fn render(
     resolved: &Resolutions,
     in_force: Option<&Content>,
 ) -> Rendered {
-    render_with(blueprint, &resolved.user_bindings, &resolved.latest_artifacts(in_force), in_force)
+    let artifacts = resolved.latest_artifacts(in_force);
+    render_with(blueprint, &resolved.user_bindings, &artifacts, in_force, None)
 }
 
-/// Like [`render`], on chosen versions.
+/// Like [`render`], on chosen versions. `earlier` is a rendering with the same components and
+/// `user_bindings`. What has the same values and versions as then is not rendered again.
 pub(crate) fn render_with(
     blueprint: &Blueprint,
     user_bindings: &[ResourceBinding],
     artifacts: &ResolvedArtifacts,
     in_force: Option<&Content>,
+    earlier: Option<(&Blueprint, &Rendered)>,
 ) -> Rendered {
     let mut inputs = BTreeMap::<&Key, Vec<&ResourceBinding>>::new();
     for binding in blueprint.bindings.iter().chain(user_bindings) {
@@ -56,12 +59,20 @@ pub(crate) fn render_with(
     }
 
     let (mut components, mut held) = (BTreeMap::<Key, Arc<Component>>::new(), BTreeMap::new());
-    for (key, spec) in &blueprint.components {
+    for (key, spec) in blueprint.components.iter() {
         let bindings = inputs.remove(key).unwrap_or_default();
         let resources = bindings.iter().map(|binding| &binding.resource);
         let awaited: Vec<Key> = resources.filter(|r| !artifacts.contains_key(r)).cloned().collect();
         let entry = if awaited.is_empty() {
-            component(blueprint, spec, &bindings, artifacts).map(|it| (key.clone(), Arc::new(it)))
+            let known = earlier.and_then(|(before, rendered)| {
+                let entry = rendered.content.components.get(key)?;
+                let is_current = before.values_of(spec).is(blueprint.values_of(spec))
+                    && !rendered.held.contains_key(key)
+                    && entry.artifacts.iter().all(|(key, it)| artifacts.get(key) == Some(it));
+                is_current.then(|| entry.clone())
+            });
+            let made = || component(blueprint, spec, &bindings, artifacts).map(Arc::new);
+            known.or_else(made).map(|it| (key.clone(), it))
         } else {
             held.insert(key.clone(), awaited);
             in_force.and_then(|content| entry_to_keep(key, blueprint, content))
@@ -105,7 +116,7 @@ fn component(
     artifacts: &ResolvedArtifacts,
 ) -> Option<Component> {
     let (mut chart, mut unsuspend) = (None, false);
-    let mut values = spec.values.clone().unwrap_or_default();
+    let mut values = blueprint.values_of(spec).tree();
     for binding in bindings {
         let artifact = &artifacts.get(&binding.resource)?.artifact;
         unsuspend |= binding.role.unsuspends();

@@ -69,8 +69,10 @@ impl Resolutions {
         // The profile's own Resources have been checked with the input.
         let bindings = || blueprint.bindings.iter().chain(&user_bindings);
         let mut refused = BTreeMap::new();
-        if !user_bindings.is_empty() {
-            refused.extend(misfit_images(&blueprint.components, bindings()));
+        for release in BTreeSet::from_iter(user_bindings.iter().map(|it| &it.release)) {
+            let values = blueprint.components.get(release).map(|it| blueprint.values_of(it).tree());
+            let own = bindings().filter(|it| it.release == *release);
+            refused.extend(misfit_images(&values.unwrap_or_default(), own));
         }
         let (mut found, mut needs) = (Self::default(), BTreeMap::new());
         for ResourceBinding { resource, release, need, .. } in bindings() {

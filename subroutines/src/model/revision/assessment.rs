@@ -6,6 +6,7 @@ use std::sync::Arc;
 use platform_mesh_api::{ImpactType, PlanStatus};
 
 use super::Plan;
+use super::format::{self, TooLarge};
 use super::helm_storage::keep_storage_namespaces;
 use super::impact::{Impact, impacts, revocations};
 use super::versions::{VersionChange, version_changes};
@@ -80,6 +81,11 @@ impl Assessment {
     /// Whether it changes nothing.
     pub fn is_empty(&self) -> bool {
         self.plan.is_empty() && self.policies.is_empty()
+    }
+
+    /// Whether a revision can hold what would be in force afterwards.
+    pub fn check_size(&self) -> Result<(), TooLarge> {
+        format::pack(&self.content).map(drop)
     }
 
     /// The impacts that `removal: Forbid` rules out. While there is one, no approval counts.

@@ -9,27 +9,34 @@ use flate2::write::GzEncoder;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use platform_mesh_api::REVISION_SECRET_TYPE;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::base::names::{NAMESPACE, OBJECT_NAME, shortened};
+use crate::base::size::memory_for;
 use crate::model::content::{Component, Revision};
 use crate::model::flux::SOURCE_KINDS;
 use crate::model::kinds::is_delivered;
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
-/// Format 2 differs from 1 only in that it may hold Modules. A revision without one is written as 1,
-/// so that an older operator can still take over.
-const FORMAT: u32 = 2;
+/// Format 2 differs from 1 in that it may hold Modules, and 3 from 2 in that it is packed with zstd.
+/// A revision gets the lowest that suits it, so that an older operator can still take over.
+const FORMAT: u32 = 3;
 const FORMAT_KEY: &str = "format";
 const CHECKSUM_KEY: &str = "sha256";
-const PAYLOAD_KEY: &str = "revision.json.gz";
+const GZIP_KEY: &str = "revision.json.gz";
+const ZSTD_KEY: &str = "revision.json.zst";
 const PLATFORM_LABEL: &str = "core.platform-mesh.io/platform-mesh";
 
 /// The API server's limit for a Secret, less room for the other keys.
 const MAX_PAYLOAD: usize = (1 << 20) - 1024;
 /// A little more than the largest input. Opening a revision takes twice its size in memory.
 const MAX_UNPACKED: u64 = 80 << 20;
+/// More than any input gives. A tenant can write a revision, and its objects are read as trees.
+const MAX_OBJECT_IN_MEMORY: usize = 80 << 20;
+/// Above this, gzip makes each edit wait, and misses what services have in common.
+const MAX_FOR_GZIP: usize = 768 << 10;
 
 /// Why a revision Secret cannot be opened.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -44,9 +51,12 @@ pub enum Unreadable {
 
 /// A revision that does not fit in a Secret.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum TooLarge {
+#[non_exhaustive]
+pub enum TooLarge {
+    /// Its size then.
     #[error("the revision takes {0} bytes when compressed, and a Secret holds 1 MiB")]
     Compressed(usize),
+    /// Its size as JSON.
     #[error("the revision takes {0} bytes, and the limit is 80 MiB")]
     Unpacked(usize),
 }
@@ -71,35 +81,68 @@ fn checksum(payload: &[u8]) -> String {
     format!("{:x}", Sha256::digest(payload))
 }
 
+/// 32 MiB, so that values which many services share are stored once.
+const ZSTD_WINDOW_LOG: u32 = 25;
+
+/// The key of the payload, and the payload.
+pub(super) fn pack(content: &impl Serialize) -> Result<(&'static str, Vec<u8>), TooLarge> {
+    let json = serde_json::to_vec(content).unwrap_or_default();
+    if json.len() as u64 > MAX_UNPACKED {
+        return Err(TooLarge::Unpacked(json.len()));
+    }
+    if json.len() <= MAX_FOR_GZIP {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        return Ok((GZIP_KEY, encoder.write_all(&json).and_then(|()| encoder.finish()).unwrap_or_default()));
+    }
+    let zstd = |level, is_long: bool| {
+        let mut compressor = zstd::bulk::Compressor::new(level)?;
+        compressor.window_log(ZSTD_WINDOW_LOG)?;
+        compressor.long_distance_matching(is_long)?;
+        compressor.compress(&json)
+    };
+    // Every edit waits for this, so time is spent only when space is short.
+    let mut size = 0;
+    for (level, is_long) in [(1, false), (3, true), (12, true)] {
+        match zstd(level, is_long) {
+            Ok(payload) if payload.len() <= MAX_PAYLOAD => return Ok((ZSTD_KEY, payload)),
+            packed => size = packed.map_or(json.len(), |it| it.len()),
+        }
+    }
+    Err(TooLarge::Compressed(size))
+}
+
+/// Whether a later release has written it. That takes no unpacking.
+pub(super) fn has_newer_format(secret: &Live) -> bool {
+    #[derive(Deserialize)]
+    struct WithData {
+        data: FormatOnly,
+    }
+    #[derive(Deserialize)]
+    struct FormatOnly {
+        format: ByteString,
+    }
+    let format = secret.decode().ok().and_then(|it: WithData| String::from_utf8(it.data.format.0).ok());
+    format.and_then(|it| it.parse().ok()).is_some_and(|it: u32| it > FORMAT)
+}
+
 impl Revision {
     /// The Secret has no owner reference: it must outlive a deleted PlatformMesh, as the platform does.
     pub(crate) fn to_secret(&self, mesh: &Key) -> Result<DesiredObject, TooLarge> {
-        let json = serde_json::to_vec(self).unwrap_or_default();
-        if json.len() as u64 > MAX_UNPACKED {
-            return Err(TooLarge::Unpacked(json.len()));
-        }
-        let pack = |level| {
-            let mut encoder = GzEncoder::new(Vec::new(), level);
-            encoder.write_all(&json).and_then(|()| encoder.finish()).unwrap_or_default()
+        let (key, payload) = pack(self)?;
+        let format = match key {
+            ZSTD_KEY => "3",
+            _ if self.has_a_module() => "2",
+            _ => "1",
         };
-        // Every edit waits for this, so time is spent only when space is short.
-        let mut payload = pack(Compression::fast());
-        if payload.len() > MAX_PAYLOAD {
-            payload = pack(Compression::best());
-        }
-        if payload.len() > MAX_PAYLOAD {
-            return Err(TooLarge::Compressed(payload.len()));
-        }
-
         let name = format!("{}{}", name_prefix(mesh), self.number);
         let body = json!({
             "metadata": {"labels": {PLATFORM_LABEL: shortened(mesh.name(), 63)}},
             "type": REVISION_SECRET_TYPE,
             "immutable": true,
             "data": {
-                FORMAT_KEY: ByteString(if self.has_a_module() { "2" } else { "1" }.into()),
+                FORMAT_KEY: ByteString(format.into()),
                 CHECKSUM_KEY: ByteString(checksum(&payload).into()),
-                PAYLOAD_KEY: ByteString(payload),
+                key: ByteString(payload),
             },
         });
         Ok(DesiredObject::new(ObjectRef::new(Kind::SECRET, mesh.namespace(), &name), body))
@@ -113,26 +156,34 @@ impl Revision {
             bytes.map(|bytes| &bytes.0[..]).ok_or(Damaged("a key is missing"))
         };
 
-        match str::from_utf8(field(FORMAT_KEY)?).ok().and_then(|text| text.parse().ok()) {
-            Some(1..=FORMAT) => {}
+        let is_zstd = match str::from_utf8(field(FORMAT_KEY)?).ok().and_then(|text| text.parse().ok()) {
+            Some(format @ 1..=FORMAT) => format == 3,
             Some(newer) if newer > FORMAT => return Err(Unreadable::NewerFormat(newer)),
             _ => return Err(Damaged("its format is not a known number")),
-        }
-        let payload = field(PAYLOAD_KEY)?;
+        };
+        let payload = field(if is_zstd { ZSTD_KEY } else { GZIP_KEY })?;
         if field(CHECKSUM_KEY)? != checksum(payload).as_bytes() {
             return Err(Damaged("its checksum does not match"));
         }
         // It is measured first, so that one past the limit takes no memory.
-        let unpack = || GzDecoder::new(payload).take(MAX_UNPACKED + 1);
+        let unpack = |to: &mut dyn Write| match is_zstd {
+            true => {
+                let mut decoder = zstd::Decoder::with_buffer(payload)?;
+                decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+                io::copy(&mut decoder.take(MAX_UNPACKED + 1), to)
+            }
+            false => io::copy(&mut GzDecoder::new(payload).take(MAX_UNPACKED + 1), to),
+        };
         let not_packed = |_| Damaged("it does not unpack");
-        let size = io::copy(&mut unpack(), &mut io::sink()).map_err(not_packed)?;
+        let size = unpack(&mut io::sink()).map_err(not_packed)?;
         if size > MAX_UNPACKED {
             return Err(Damaged("it unpacks to more than 80 MiB"));
         }
         let mut json = Vec::with_capacity(size as usize);
-        unpack().read_to_end(&mut json).map_err(not_packed)?;
+        unpack(&mut json).map_err(not_packed)?;
         let revision: Self =
             serde_json::from_slice(&json).map_err(|_| Damaged("it does not parse"))?;
+        drop(json);
         if revision.number != number {
             return Err(Damaged("it holds another revision than its name says"));
         }
@@ -156,7 +207,9 @@ impl Revision {
             |key: &Key| (NAMESPACE.allows)(key.namespace()) && (OBJECT_NAME.allows)(key.name());
         let is_sound = |object: &DesiredObject, key: &Key, is_its_kind: fn(Kind) -> bool| {
             let target = object.target();
-            is_its_kind(target.kind) && target.key == *key && object.value().is_object()
+            is_its_kind(target.kind) && target.key == *key
+                && object.json().starts_with('{')
+                && memory_for(object.json()) <= MAX_OBJECT_IN_MEMORY
         };
         let is_component = |(key, it): (&Key, &Arc<Component>)| {
             (it.is_disabled && it.objects().next().is_none() || is_named(key))

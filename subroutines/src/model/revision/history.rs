@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Unreadable;
-use super::format::{mesh_of, number_in};
+use super::format::{has_newer_format, mesh_of, number_in};
 use crate::model::content::Revision;
 use crate::object::{Key, Kind, Live, ObjectRef};
 
@@ -73,8 +73,7 @@ impl History {
         protected: &[Option<i64>],
     ) -> impl Iterator<Item = &Arc<Live>> {
         let old = self.0.iter().rev().skip(kept).filter(|(n, _)| !protected.contains(&Some(**n)));
-        old.filter(|(n, _)| !matches!(self.open(**n), Some(Err(Unreadable::NewerFormat(_)))))
-            .map(|(_, secret)| secret)
+        old.map(|(_, secret)| secret).filter(|secret| !has_newer_format(secret))
     }
 }
 

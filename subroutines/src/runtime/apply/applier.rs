@@ -9,12 +9,14 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use platform_mesh_api::Reason;
 use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::WRITE_CONCURRENCY;
 use super::breaker::{Breaker, ClusterObjectRef, Permission};
 use super::delta::{Delta, DesiredChange, PendingWrite};
 use super::writer::Writer;
 use crate::base::digest::Digest;
+use crate::base::size::memory_for;
 use crate::object::redact::redact;
 use crate::object::{DesiredObject, Difference, Kind, Live, ObjectRef, Peers, Rules};
 use crate::runtime::cluster::{Cluster, Failure, Fault, Fence, Reader, Signal};
@@ -245,6 +247,7 @@ impl Applier {
                     return self.unchanged(&object_ref, digest);
                 }
             }
+            let _room = room_for(change).await;
             let delta = self.delta(target, change, live.as_deref())?;
             if let Some(live) =
                 live.as_ref().filter(|_| self.is_settled(&object_ref, digest, &delta))
@@ -447,6 +450,16 @@ impl Applier {
         self.journal.lock().conflicts += 1;
         Blocked::new(Reason::Contested, message)
     }
+}
+
+/// A write holds several trees of its object until the answer comes, so large objects take turns.
+async fn room_for(change: DesiredChange<'_>) -> Option<SemaphorePermit<'static>> {
+    const KIB: usize = 16 << 10;
+    const SMALL_KIB: usize = 256;
+    static ROOM: Semaphore = Semaphore::const_new(KIB);
+    let DesiredChange::Whole(object) = change else { return None };
+    let needed = Some(memory_for(object.json()) >> 10).filter(|it| *it > SMALL_KIB)?;
+    ROOM.acquire_many(needed.min(KIB) as u32).await.ok()
 }
 
 pub(super) fn on_cluster(cluster: &Cluster, target: &ObjectRef) -> ClusterObjectRef {

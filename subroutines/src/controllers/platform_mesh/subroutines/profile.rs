@@ -22,6 +22,9 @@ use crate::settings::{Settings, Tenancy};
 /// whoever waits for it give up.
 const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
+/// Reading one input may take half of the Pod's memory, so PlatformMeshes take turns.
+static READING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 pub(crate) struct ProfileOutput {
     /// `None` while the input is invalid.
     pub blueprint: Option<Arc<Blueprint>>,
@@ -97,14 +100,21 @@ async fn blueprint(
     };
     let versions =
         (env.live.generation, profile.version, ocm_configuration.as_ref().map(|it| it.version));
-    memory.cached.take_if(|(known, _)| *known != versions);
+    let outdated = memory.cached.take_if(|(known, _)| *known != versions);
+    if let Some(((_, profile, optional), Ok(before))) = outdated
+        && (profile, optional) == (versions.1, versions.2)
+    {
+        memory.cached = before.after_edit(&env.mesh.spec).map(|it| (versions, Ok(it)));
+    }
     if let Some((_, made)) = &memory.cached {
         return made.clone();
     }
+    let turn = READING.lock().await;
     let (spec, settings) = (env.mesh.spec.clone(), env.context.settings.clone());
     let (namespace, tenancy) = (env.key().namespace().to_owned(), env.context.tenancy.clone());
     // Templates may take seconds, which must not stall the lease or other PlatformMeshes.
     let made = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
         make(&namespace, &spec, &profile, ocm_configuration.as_deref(), &settings, &tenancy).map(Arc::new)
     });
     let made =

@@ -1,0 +1,73 @@
+//! Estimates of what JSON takes, as text and as a tree in memory.
+
+use serde_json::Value;
+
+/// A map allocates room for eleven entries at once.
+pub(crate) const MAP_WEIGHT: usize = 640;
+pub(crate) const NODE_WEIGHT: usize = 48;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Size {
+    /// Bytes as text.
+    pub text: usize,
+    /// Bytes as a tree.
+    pub memory: usize,
+    pub depth: usize,
+}
+
+impl Size {
+    pub fn of(value: &Value) -> Self {
+        match value {
+            Value::String(text) => Self::of_string(text),
+            Value::Array(items) => Self::around(NODE_WEIGHT, items.iter().map(Self::of)),
+            Value::Object(map) => {
+                let parts = map.iter().flat_map(|(key, it)| [Self::of_string(key), Self::of(it)]);
+                Self::around(NODE_WEIGHT + MAP_WEIGHT, parts)
+            }
+            _ => Self { text: 5, memory: NODE_WEIGHT, depth: 0 },
+        }
+    }
+
+    fn of_string(text: &str) -> Self {
+        let escaped = text.bytes().filter(|byte| *byte < b' ').count();
+        Self { text: text.len() + 5 * escaped + 3, memory: NODE_WEIGHT + text.len(), depth: 0 }
+    }
+
+    fn around(memory: usize, parts: impl Iterator<Item = Self>) -> Self {
+        parts.fold(Self { text: 2, memory, depth: 0 }, |all, part| Self {
+            text: all.text + part.text,
+            memory: all.memory + part.memory,
+            depth: all.depth.max(part.depth + 1),
+        })
+    }
+}
+
+/// What `json` would take as a tree, found without making one.
+pub(crate) fn memory_for(json: &str) -> usize {
+    let (mut memory, mut is_in_string, mut is_escaped) = (json.len(), false, false);
+    for byte in json.bytes() {
+        match byte {
+            _ if std::mem::take(&mut is_escaped) => {}
+            b'\\' => is_escaped = true,
+            b'"' => is_in_string = !is_in_string,
+            _ if is_in_string => {}
+            b'{' => memory += MAP_WEIGHT + NODE_WEIGHT,
+            b',' | b':' | b'[' => memory += NODE_WEIGHT,
+            _ => {}
+        }
+    }
+    memory
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn braces_in_a_string_are_no_maps() {
+        let [text, maps] = [json!(["\"{}{}\\", 1]), json!([{}, {}])].map(|it| memory_for(&it.to_string()));
+        assert!(text < MAP_WEIGHT && maps > 2 * MAP_WEIGHT, "{text} {maps}");
+    }
+}
