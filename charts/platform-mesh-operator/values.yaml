@@ -17,9 +17,21 @@ crds:
 
 operator:
   leaderElect: true
+  # The name of the Lease. Default: the Go operator's, so that the two never work at once.
+  leaderElectionId: ""
   maxConcurrentReconciles: 10
   # Keep it below deployment.terminationGracePeriodSeconds.
   shutdownTimeout: 1m
+
+# Look only at these namespaces, with a Role in each and no ClusterRole. Empty: all.
+watchNamespaces: []
+
+tenancy:
+  # Every other namespace is a tenant's, which can reach only itself. Empty: all are trusted, and
+  # whoever may create a PlatformMesh has the operator's rights.
+  trustedNamespaces: []
+  # The ServiceAccount of its own namespace as which a tenant's releases run.
+  serviceAccount: default
 
 # Further flags. They come last, so they win. Setting this replaces the item below.
 extraArgs:
@@ -133,6 +145,10 @@ deployment:
   template:
     annotations: {}
     labels: {}
+
+podDisruptionBudget:
+  # With more than one replica, lets only one be evicted at a time.
+  enabled: true
 
 extraEnvs: []
 extraVolumes: []

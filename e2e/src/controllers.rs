@@ -78,6 +78,8 @@ pub struct Artifact {
 pub enum Content {
     /// A chart with one ConfigMap, which is named after the release. In git it is at `chart`.
     Chart(Source),
+    /// A chart in the registry that also makes its ServiceAccounts admins of the cluster.
+    ClusterRoleBinding,
     /// That ConfigMap as a plain manifest in git, at `manifests`.
     Manifests {
         /// The ConfigMap's namespace.

@@ -32,6 +32,7 @@ mod reference;
 mod sandbox;
 mod stand_in;
 mod tools;
+mod tunnel;
 mod wait;
 mod webhook;
 
@@ -53,6 +54,7 @@ pub use reference::{Case, annotations, reference_data};
 pub use sandbox::{Process, Sandbox};
 pub use stand_in::{ArgoCd, Artifacts, Flux, Ocm};
 pub use tools::{Tool, output};
+pub use tunnel::Tunnel;
 pub use wait::{condition, eventually, eventually_within};
 pub use webhook::Webhook;
 

@@ -20,6 +20,16 @@
 - {{ print "--user-claim=" . | quote }}
 {{- end }}
 - {{ print "--kcp-namespace=" (include "operator.kcpNamespace" .) | quote }}
+{{- with $v.operator.leaderElectionId }}
+- {{ print "--leader-election-id=" . | quote }}
+{{- end }}
+{{- with $v.watchNamespaces }}
+- {{ print "--watch-namespaces=" (join "," .) | quote }}
+{{- end }}
+{{- with ($v.tenancy).trustedNamespaces }}
+- {{ print "--trusted-namespaces=" (join "," .) | quote }}
+- {{ print "--tenant-service-account=" ($v.tenancy.serviceAccount | default "default") | quote }}
+{{- end }}
 {{- if $v.approvalPolicy.enabled }}
 - --approval-policy-installed=true
 {{- end }}

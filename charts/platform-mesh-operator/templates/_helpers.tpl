@@ -23,6 +23,36 @@ labels:
 {{ .Values.rbac.kcpNamespace | default "platform-mesh-system" }}
 {{- end }}
 
+{{- define "operator.lease" -}}
+{{ .Values.operator.leaderElectionId | default "81924e50.platform-mesh.org" }}
+{{- end }}
+
+{{/* As JSON: the namespaces that get Roles, or one empty name for a ClusterRole. */}}
+{{- define "operator.roleNamespaces" -}}
+{{ .Values.watchNamespaces | default (list "") | uniq | toJson }}
+{{- end }}
+
+{{/* A ClusterRole, or a Role in each watched namespace. Takes the root context, a name and rules. */}}
+{{- define "operator.role" }}
+{{- $root := index . 0 }}
+{{- $name := index . 1 }}
+{{- $rules := index . 2 }}
+{{- range $namespace := include "operator.roleNamespaces" $root | fromJsonArray }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ ternary "ClusterRole" "Role" (empty $namespace) }}
+metadata:
+  name: {{ $name }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "operator.labels" $root | nindent 4 }}
+rules:
+{{- $rules }}
+{{- end }}
+{{- end }}
+
 {{- define "operator.subjects" -}}
 subjects:
   - kind: ServiceAccount

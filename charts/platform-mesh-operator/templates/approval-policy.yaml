@@ -1,13 +1,21 @@
 {{- if .Values.approvalPolicy.enabled }}
+{{- $name := print (include "operator.name" .) "-approval" }}
+{{- /* It has no namespace, and each installation needs its own. */}}
+{{- if .Values.watchNamespaces }}{{ $name = print $name "-" .Release.Namespace }}{{ end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: {{ include "operator.name" . }}-approval
+  name: {{ $name }}
   labels:
     {{- include "operator.labels" . | nindent 4 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
+    {{- with .Values.watchNamespaces }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }} }
+    {{- end }}
     resourceRules:
       - apiGroups: [core.platform-mesh.io]
         apiVersions: ["*"]
@@ -82,10 +90,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: {{ include "operator.name" . }}-approval
+  name: {{ $name }}
   labels:
     {{- include "operator.labels" . | nindent 4 }}
 spec:
-  policyName: {{ include "operator.name" . }}-approval
+  policyName: {{ $name }}
   validationActions: [Deny]
 {{- end }}

@@ -1,12 +1,4 @@
-{{- if (.Values.modules).enabled }}
-# What a Module's ServiceAccount needs. Bind it with a RoleBinding in the Module's namespace.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: platform-mesh-module-runner
-  labels:
-    {{- include "operator.labels" . | nindent 4 }}
-rules:
+{{- define "operator.runnerRules" }}
   # Without delete, a module's code cannot remove the snapshots of its state.
   - apiGroups: [""]
     resources: [secrets]
@@ -17,4 +9,8 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update, patch]
+{{- end }}
+{{- /* What a Module's ServiceAccount needs. Bind it with a RoleBinding in the Module's namespace. */}}
+{{- if (.Values.modules).enabled }}
+{{- include "operator.role" (list . "platform-mesh-module-runner" (include "operator.runnerRules" .)) }}
 {{- end }}

@@ -1,7 +1,9 @@
 {{- $namespaces := list .Release.Namespace }}
 {{- $kcp := include "operator.kcpNamespace" . }}
 {{- /* A platform without kcp need not have the default namespace. */}}
-{{- if and (ne $kcp .Release.Namespace) (or .Values.rbac.kcpNamespace (lookup "v1" "Namespace" "" $kcp)) }}
+{{- /* Nor is it another installation's business. */}}
+{{- $isWatched := or (not .Values.watchNamespaces) (has $kcp .Values.watchNamespaces) }}
+{{- if and $isWatched (ne $kcp .Release.Namespace) (or .Values.rbac.kcpNamespace .Values.watchNamespaces (lookup "v1" "Namespace" "" $kcp)) }}
 {{- $namespaces = append $namespaces $kcp }}
 {{- end }}
 {{- range $namespace := $namespaces }}
@@ -25,7 +27,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [81924e50.platform-mesh.org]
+    resourceNames: [{{ include "operator.lease" $ | quote }}]
     verbs: [get, update]
   {{- end }}
 ---

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::tools::run;
-use crate::{Artifact, Sandbox, Tool};
+use crate::{Artifact, Content, Sandbox, Tool};
 
 /// A key with a space in it, which the API server refuses.
 const REFUSED: &str = "  not allowed: \"\"\n";
@@ -24,6 +24,16 @@ data:
 {{ end }}
 ";
 
+const BINDING: &str = "apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ .Release.Name }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects:
+  - kind: Group
+    name: system:serviceaccounts:{{ .Release.Namespace }}
+";
+
 /// Writes the chart into `folder`. `label` is what its ConfigMap has under `chart`.
 pub fn write_chart(folder: &Path, artifact: &Artifact, version: &str, label: &str) -> Result<()> {
     let head = format!("apiVersion: v2\nname: {}\nversion: {version}\n", artifact.name);
@@ -35,6 +45,9 @@ pub fn write_chart(folder: &Path, artifact: &Artifact, version: &str, label: &st
     fs::write(folder.join("Chart.yaml"), head)?;
     fs::write(folder.join("values.yaml"), "image: {tag: ''}\ngreeting: ''\n")?;
     fs::write(folder.join("templates/hook.yaml"), HOOK)?;
+    if artifact.content == Content::ClusterRoleBinding {
+        fs::write(folder.join("templates/binding.yaml"), BINDING)?;
+    }
     Ok(fs::write(folder.join("templates/config-map.yaml"), template)?)
 }
 

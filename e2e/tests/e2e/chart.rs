@@ -42,22 +42,31 @@ async fn helm_on(plane: &ControlPlane, arguments: &[&str]) -> Result<Command> {
 }
 
 pub async fn install(plane: &ControlPlane, chart: &Path, values: Value) -> Result<()> {
+    install_in(plane, NAMESPACE, chart, values).await
+}
+
+pub async fn install_in(plane: &ControlPlane, namespace: &str, chart: &Path, values: Value) -> Result<()> {
     let mut helm = helm_on(plane, &["upgrade", "--install", "--create-namespace", NAME]).await?;
+    helm.args(["--namespace", namespace]);
     let values = plane.sandbox.write("values.json", values.to_string())?;
     output(helm.arg(chart).arg("--values").arg(values)).map(drop)
 }
 
 /// Gives the operator the installed Deployment's arguments and its ServiceAccount's token.
 pub async fn as_the_pod(plane: &ControlPlane, launch: Launch) -> Result<Launch> {
-    let deployment = plane.admin.get(DEPLOYMENT, NAMESPACE, NAME).await?;
+    as_the_pod_in(plane, NAMESPACE, launch).await
+}
+
+pub async fn as_the_pod_in(plane: &ControlPlane, namespace: &str, launch: Launch) -> Result<Launch> {
+    let deployment = plane.admin.get(DEPLOYMENT, namespace, NAME).await?;
     let pod = &deployment["spec"]["template"]["spec"];
     let arguments: Vec<String> = serde_json::from_value(pod["containers"][0]["args"].clone())?;
     assert_eq!(arguments[0], "operator");
     let account = pod["serviceAccountName"].as_str().context("no ServiceAccount")?;
-    let token = plane.admin.service_account_token(NAMESPACE, account).await?;
+    let token = plane.admin.service_account_token(namespace, account).await?;
     let path = plane.kubeconfig(Credentials::Token(&token))?;
     let mut kubeconfig = parse_yaml(&fs::read_to_string(&path)?)?.remove(0);
-    kubeconfig["contexts"][0]["context"]["namespace"] = NAMESPACE.into();
+    kubeconfig["contexts"][0]["context"]["namespace"] = namespace.into();
     fs::write(&path, kubeconfig.to_string())?;
     Ok(launch.kubeconfig(path).args(&arguments[1..]))
 }

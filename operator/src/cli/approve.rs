@@ -62,8 +62,7 @@ impl Approve {
         }
 
         let clusters = self.infra.beside(cluster.clone()).await?;
-        let preview =
-            Preview::new(&clusters, mesh, &Files::default(), &self.operator).await?;
+        let preview = Preview::new(&clusters, mesh, &Files::default(), &self.operator).await?;
         ensure!(
             preview.change.plan.id == id,
             "cannot show {id}, with which the operator waits. {OTHER_PLAN}"

@@ -31,7 +31,9 @@ pub(super) async fn find(
         let counts = |other: &Key| {
             other != mesh
                 && tenancy.may_reach(mesh.namespace(), other.namespace())
-                && objects.iter().any(|(it, _)| tenancy.may_reach(other.namespace(), it.key.namespace()))
+                && objects
+                    .iter()
+                    .any(|(it, _)| tenancy.may_reach(other.namespace(), it.key.namespace()))
         };
         let mut others = Vec::new();
         for other in all.iter().filter(|other| counts(&other.key)) {

@@ -240,8 +240,7 @@ impl PinFlags {
     ) -> Result<Option<Gate>> {
         let clusters = self.infra.beside(cluster.clone()).await?;
         let files = Files::default();
-        let preview =
-            |mesh| Box::pin(Preview::new(&clusters, mesh, &files, &self.operator));
+        let preview = |mesh| Box::pin(Preview::new(&clusters, mesh, &files, &self.operator));
         match preview(after).await {
             Ok(preview) => {
                 PlanView::new(&preview, &self.diff).changes().print()?;

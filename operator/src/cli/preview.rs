@@ -98,7 +98,8 @@ impl Preview {
             )
         };
         let whole = propose_with(&ExistingObjects::default())?;
-        let existing = existing::find(clusters, &key, history, &whole.change, &description.tenancy).await;
+        let existing =
+            existing::find(clusters, &key, history, &whole.change, &description.tenancy).await;
         let proposal = if existing.is_empty() { whole } else { propose_with(&existing)? };
 
         if !proposal.change.is_empty() {

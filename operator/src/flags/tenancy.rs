@@ -17,7 +17,9 @@ pub(crate) struct TenancyFlags {
 impl TenancyFlags {
     pub fn tenancy(&self) -> Tenancy {
         match &self.trusted_namespaces {
-            Some(Namespaces(all)) => Tenancy::trusting(all.clone(), self.tenant_service_account.clone()),
+            Some(Namespaces(all)) => {
+                Tenancy::trusting(all.clone(), self.tenant_service_account.clone())
+            }
             None => Tenancy::default(),
         }
     }
@@ -38,5 +40,7 @@ pub(super) fn namespaces(list: &str) -> Result<Namespaces, String> {
 }
 
 pub(super) fn object_name(name: &str) -> Result<String, &'static str> {
-    is_object_name(name).then(|| name.into()).ok_or("expected lower-case letters, digits, `-` and `.`")
+    is_object_name(name)
+        .then(|| name.into())
+        .ok_or("expected lower-case letters, digits, `-` and `.`")
 }

@@ -126,7 +126,9 @@ impl Candidate {
             }
             match timeout_at(self.deadline, self.attempt()).await {
                 Ok(LeaseAttempt::Leading | LeaseAttempt::Failed) => {}
-                Ok(LeaseAttempt::HeldBy(rival)) => return LeaseLost::Taken(self.name.clone(), rival),
+                Ok(LeaseAttempt::HeldBy(rival)) => {
+                    return LeaseLost::Taken(self.name.clone(), rival);
+                }
                 Err(_) => return LeaseLost::NotRenewed(self.name.clone()),
             }
         }

@@ -119,7 +119,10 @@ async fn start(
     let lease = process.leader_election_id.clone();
     let (election, fence) = if process.leader_elect {
         let fence = Fence::closed();
-        (Election::among_replicas(clusters::own(&flags.clusters).await?, lease, fence.clone()), fence)
+        (
+            Election::among_replicas(clusters::own(&flags.clusters).await?, lease, fence.clone()),
+            fence,
+        )
     } else {
         (Election::Unopposed(lease), Fence::open())
     };

@@ -67,7 +67,8 @@ mod tests {
 
     #[test]
     fn braces_in_a_string_are_no_maps() {
-        let [text, maps] = [json!(["\"{}{}\\", 1]), json!([{}, {}])].map(|it| memory_for(&it.to_string()));
+        let [text, maps] =
+            [json!(["\"{}{}\\", 1]), json!([{}, {}])].map(|it| memory_for(&it.to_string()));
         assert!(text < MAP_WEIGHT && maps > 2 * MAP_WEIGHT, "{text} {maps}");
     }
 }

@@ -301,8 +301,14 @@ impl RenderCache {
                 user_bindings: user_bindings.clone(),
                 artifacts: input.artifacts.clone(),
                 in_force: id,
-                rendered: render_with(input.blueprint, user_bindings, &input.artifacts, content, earlier)
-                    .into(),
+                rendered: render_with(
+                    input.blueprint,
+                    user_bindings,
+                    &input.artifacts,
+                    content,
+                    earlier,
+                )
+                .into(),
                 change: None,
                 held_by_rollback: None,
             }

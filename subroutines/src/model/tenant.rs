@@ -70,10 +70,14 @@ impl Tenant<'_> {
         if !spec["kubeConfig"].is_null() {
             refuse("kubeConfig", "a tenant may not choose the cluster".into());
         }
-        let is_cloud = spec["provider"].as_str().is_some_and(|it| !matches!(it, "generic" | "github"));
+        let is_cloud =
+            spec["provider"].as_str().is_some_and(|it| !matches!(it, "generic" | "github"));
         if is_cloud && spec["serviceAccountName"] != self.service_account {
             let account = self.service_account;
-            refuse("provider", format!("it would log in as Flux; set serviceAccountName to {account}"));
+            refuse(
+                "provider",
+                format!("it would log in as Flux; set serviceAccountName to {account}"),
+            );
         }
         found
     }
@@ -110,16 +114,22 @@ impl Tenant<'_> {
         let rollout = revision.rollout.as_ref();
         let kept = rollout.iter().flat_map(|it| it.members.values()).flat_map(|it| &it.before);
         let components = Vec::from_iter(revision.content.components.values().chain(kept));
-        if let Some(project) = revision.content.project.as_ref().or(rollout.and_then(|it| it.project.as_ref())) {
+        if let Some(project) =
+            revision.content.project.as_ref().or(rollout.and_then(|it| it.project.as_ref()))
+        {
             return Some(format!("{}: a tenant may not write its project", project.target()));
         }
         let mut objects = components.iter().flat_map(|it| it.objects());
         let resources = components.iter().flat_map(|it| &it.resources);
         let resources = resources.map(|key| ObjectRef { kind: Kind::RESOURCE, key: key.clone() });
         let mut others = resources.chain(revision.retired.iter().map(|it| it.object.clone()));
-        objects.find_map(|it| self.objection_to(it.target(), it.value(), has_remote_runtime)).or_else(|| {
-            others.find_map(|it| Some(format!("{it}: {}", self.check_namespace(it.key.namespace()).err()?)))
-        })
+        objects
+            .find_map(|it| self.objection_to(it.target(), it.value(), has_remote_runtime))
+            .or_else(|| {
+                others.find_map(|it| {
+                    Some(format!("{it}: {}", self.check_namespace(it.key.namespace()).err()?))
+                })
+            })
     }
 
     /// The revision without what it has elsewhere. That is neither read nor deleted, but left as it is.
@@ -139,7 +149,8 @@ impl Tenant<'_> {
     /// It goes by the keys' names, so that it also finds fields that are newer than this code.
     fn find_other_namespaces(&self, value: &Value, path: &mut Path, found: &mut Vec<Objection>) {
         let mut visit = |step: Step, inner: &Value| {
-            let is_namespace = matches!(&step, Step::Key(key) if key == "namespace" || key.ends_with("Namespace"));
+            let is_namespace =
+                matches!(&step, Step::Key(key) if key == "namespace" || key.ends_with("Namespace"));
             path.0.push(step);
             match inner.as_str().filter(|_| is_namespace).map(|it| self.check_namespace(it)) {
                 Some(Err(why)) => found.push((path.clone(), why)),

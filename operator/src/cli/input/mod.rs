@@ -87,7 +87,15 @@ impl Description {
         let ocm_configuration =
             lowest.map(|it| it.data(OCM_CONFIGURATION_KEY)).transpose()?.flatten();
         let (settings, tenancy) = (operator.settings(), operator.tenancy.tenancy());
-        Ok(Self { mesh, key: document.key(), document, profile, ocm_configuration, settings, tenancy })
+        Ok(Self {
+            mesh,
+            key: document.key(),
+            document,
+            profile,
+            ocm_configuration,
+            settings,
+            tenancy,
+        })
     }
 
     pub fn input(&self) -> Input<'_> {

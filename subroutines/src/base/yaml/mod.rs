@@ -12,8 +12,8 @@ mod tests;
 
 pub(crate) use flow::to_flow_bytes;
 pub use locate::{Lines, line_of};
-pub(crate) use read::{MAX_DEPTH, documents_within};
 pub use read::{Error, RepeatedKey, documents, documents_and_repeats};
+pub(crate) use read::{MAX_DEPTH, documents_within};
 use serde_json::Value;
 
 /// The first document that is not empty, or null.

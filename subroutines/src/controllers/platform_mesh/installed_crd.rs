@@ -23,7 +23,8 @@ impl InstalledCrd {
     pub async fn refresh(&mut self, applier: &Applier, cluster: &Arc<Cluster>) {
         let target = ObjectRef::new(Kind::CRD, "", "platformmeshes.core.platform-mesh.io");
         if cluster.is_cluster_wide()
-            && let Ok(Some(live)) = applier.reader.get(cluster, &target).await {
+            && let Ok(Some(live)) = applier.reader.get(cluster, &target).await
+        {
             self.0 = live.memo(|| StatusSchema::of(&live));
         }
     }

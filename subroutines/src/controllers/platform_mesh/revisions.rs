@@ -165,7 +165,11 @@ impl<'a> Revisions<'a> {
     pub fn objection(&mut self, env: &Env<'_>) -> Option<Blocked> {
         let revision = self.in_force.as_ref()?;
         let why = self.memory.objection.get_or_insert_with(|| env.objection_to(revision));
-        Some(Blocked::invalid(format!("revision {} is not delivered: {}", revision.number, why.as_ref()?)))
+        Some(Blocked::invalid(format!(
+            "revision {} is not delivered: {}",
+            revision.number,
+            why.as_ref()?
+        )))
     }
 
     /// The revision in force, less what a tenant's has outside its namespace.
@@ -260,7 +264,9 @@ impl<'a> Revisions<'a> {
             previous_outcome,
         };
         let mesh = env.key();
-        if let Some((_, refusal)) = self.memory.too_large.as_ref().filter(|it| it.0 == (number, digest)) {
+        if let Some((_, refusal)) =
+            self.memory.too_large.as_ref().filter(|it| it.0 == (number, digest))
+        {
             return Err(refusal.clone());
         }
         let secret = revision.to_secret(mesh).map_err(|too_large| {

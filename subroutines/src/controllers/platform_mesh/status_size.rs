@@ -22,7 +22,8 @@ pub(super) fn fit(status: &mut PlatformMeshStatus, mesh: &Live) {
     struct WithRawStatus {
         status: Box<RawValue>,
     }
-    let is_small = mesh.size() < STEP * 16 && status.components.len() < 500 && status.plan.is_none();
+    let is_small =
+        mesh.size() < STEP * 16 && status.components.len() < 500 && status.plan.is_none();
     if !is_small {
         let stored = mesh.decode().map_or(0, |it: WithRawStatus| it.status.get().len());
         let room = MAX_OBJECT.saturating_sub(mesh.size() - stored);
@@ -31,7 +32,8 @@ pub(super) fn fit(status: &mut PlatformMeshStatus, mesh: &Live) {
 }
 
 fn shorten(status: &mut PlatformMeshStatus, room: usize) {
-    let fits = |status: &PlatformMeshStatus| serde_json::to_vec(status).is_ok_and(|it| it.len() <= room);
+    let fits =
+        |status: &PlatformMeshStatus| serde_json::to_vec(status).is_ok_and(|it| it.len() <= room);
     for length in [100, 0] {
         if fits(status) {
             return;
@@ -43,7 +45,9 @@ fn shorten(status: &mut PlatformMeshStatus, room: usize) {
     }
     if !fits(status) {
         // `readyComponents` still counts them.
-        status.components.retain(|it| it.state != ComponentState::Ready || it.failing_since.is_some());
+        status
+            .components
+            .retain(|it| it.state != ComponentState::Ready || it.failing_since.is_some());
     }
     let mut most = 4096;
     while !fits(status) && most > 0 {
@@ -68,11 +72,10 @@ mod tests {
     use super::*;
 
     fn fitted(components: usize, spec_bytes: usize) -> PlatformMeshStatus {
-        let component = |n| {
-            json!({"name": format!("service-{n}"), "namespace": "a", "state": "Failed", "message": "x".repeat(400)})
-        };
+        let component = |n| json!({"name": format!("service-{n}"), "namespace": "a", "state": "Failed", "message": "x".repeat(400)});
         let whole = json!({"components": Vec::from_iter((0..components).map(component))});
-        let mesh = json!({"metadata": {}, "spec": {"values": "x".repeat(spec_bytes)}, "status": whole});
+        let mesh =
+            json!({"metadata": {}, "spec": {"values": "x".repeat(spec_bytes)}, "status": whole});
         let mut status = serde_json::from_value(whole).unwrap();
         fit(&mut status, &Live::from_value(&mesh).unwrap());
         assert!(json!(status).to_string().len() + spec_bytes < MAX_OBJECT);

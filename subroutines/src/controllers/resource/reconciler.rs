@@ -87,7 +87,11 @@ impl ResourceReconciler {
         let resources =
             applier.reader.list(&context.runtime, Scope::all(Kind::RESOURCE), None).await?;
         let meshes = applier.peers().all().iter().filter(|mesh| context.handles(mesh));
-        let platforms = Platforms::new(meshes.map(|mesh| &mesh.key), context.release_indexes.all(), context.tenancy.clone());
+        let platforms = Platforms::new(
+            meshes.map(|mesh| &mesh.key),
+            context.release_indexes.all(),
+            context.tenancy.clone(),
+        );
         let Targets { mut releases, mut warnings } =
             platforms.targets(resources, &context.settings);
         let recorded = Recorded::read(context, applier, releases.values().flatten()).await?;

@@ -168,7 +168,8 @@ mod tests {
         let name = if artifact == "chart" { release } else { "own" };
         let metadata = json!({"namespace": "home", "name": name, "annotations": annotations});
         let resource = Arc::new(Live::from_value(&json!({"metadata": metadata})).unwrap());
-        let platforms = Platforms::new([&mesh].into_iter(), index.into_iter().collect(), Tenancy::default());
+        let platforms =
+            Platforms::new([&mesh].into_iter(), index.into_iter().collect(), Tenancy::default());
         match platforms.target(&resource, &Settings::default()) {
             Ok(Some((release, _))) => release.to_string(),
             Ok(None) => "nothing".into(),

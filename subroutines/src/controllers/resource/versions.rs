@@ -32,7 +32,8 @@ pub(super) async fn apply(
     if let Some(tenant) = tenant
         && let Some(live) = applier.reader.get(infra, target).await?
         && let has_remote_runtime = context.settings.remote_runtime_secret.is_some()
-        && let Some(why) = tenant.objection_to(target, live.decode_named(target)?, has_remote_runtime)
+        && let Some(why) =
+            tenant.objection_to(target, live.decode_named(target)?, has_remote_runtime)
     {
         return Err(Blocked::invalid(why));
     }

@@ -106,7 +106,10 @@ impl DesiredModule {
         let account = spec.service_account_name.filter(|it| !it.is_empty());
         let account = account.unwrap_or(tenant.map_or("default", |it| it.service_account).into());
         if let Some(tenant) = tenant.filter(|it| it.service_account != account) {
-            return Err(format!("spec.serviceAccountName: {}", tenant.wrong_identity(Kind::MODULE)));
+            return Err(format!(
+                "spec.serviceAccountName: {}",
+                tenant.wrong_identity(Kind::MODULE)
+            ));
         }
         named("serviceAccountName", Kind::SERVICE_ACCOUNT, &account)?;
         let approval = spec.approval.unwrap_or_default();

@@ -78,7 +78,8 @@ impl Blueprint {
         let settings = &tenancy.settings_in(input.namespace, input.settings);
         let (input, findings) = (Input { settings, ..input }, Findings::default());
         let tenant = tenancy.tenant(input.namespace);
-        for (path, why) in tenant.into_iter().flat_map(|it| tenant::spec_objections(it, input.spec)) {
+        for (path, why) in tenant.into_iter().flat_map(|it| tenant::spec_objections(it, input.spec))
+        {
             findings.error(path, why);
         }
         let MergedInput { mut profile, warnings: mut about_texts, below_spec } =
@@ -101,7 +102,12 @@ impl Blueprint {
         Ok(Self { warnings: about_texts, below_spec, size: size.unwrap_or_default(), ..blueprint })
     }
 
-    fn from_merged(profile: &Value, input: Input<'_>, tenancy: &Tenancy, findings: &Findings) -> Self {
+    fn from_merged(
+        profile: &Value,
+        input: Input<'_>,
+        tenancy: &Tenancy,
+        findings: &Findings,
+    ) -> Self {
         let root = Node::root(profile, findings);
         lint::misspelt_keys(&root);
         let (infra_node, services_node) = (root.get("infra"), root.get("components"));
@@ -281,7 +287,8 @@ fn check_images(
         for (resource, why) in misfit_images(values, bindings.iter().copied()) {
             let mut lookups = components.values().flat_map(|component| &component.lookups);
             if let Some(lookup) = lookups.find(|lookup| lookup.object.target().key == *resource) {
-                findings.error(lookup.origin.clone(), format!("Resource {}: {why}", resource.name()));
+                findings
+                    .error(lookup.origin.clone(), format!("Resource {}: {why}", resource.name()));
             }
         }
         warn_of_replaced_tags((origin, values), bindings, findings);

@@ -104,7 +104,7 @@ mod tests {
 
     use super::super::tests::{read, rendered};
     use super::*;
-    use crate::base::generators::{any_value, config};
+    use crate::base::generators::any_value;
 
     const PROFILE: &str = "components: {services: {
         a: {enabled: true, values: {a: {b: '{{ .port }}'}, list: [1]}},
@@ -122,7 +122,9 @@ mod tests {
         assert!(Arc::ptr_eq(&approved.unwrap(), &first));
         let edit = json!({"values": {"a": {"values": {"x": 1}}}});
         assert!(after(&after(&first, &edit).unwrap(), &json!({})).is_some());
-        for other in [json!({"values": {"a": {"enabled": false}}}), json!({"exposure": {"port": 1}})] {
+        for other in
+            [json!({"values": {"a": {"enabled": false}}}), json!({"exposure": {"port": 1}})]
+        {
             assert!(after(&first, &other).is_none());
         }
     }
@@ -134,15 +136,17 @@ mod tests {
             any_value().prop_map(|it| json!({"a": {"b": it}})),
         ];
         let entry = (prop::sample::select(&["a", "a", "b", "b", "c", "d"][..]), values);
-        (prop::collection::vec(entry, 0..3), prop::bool::weighted(0.1)).prop_map(|(entries, is_nested)| {
-            let all = Value::from_iter(entries.into_iter().map(|(name, it)| (name, json!({"values": it}))));
-            json!({"values": if is_nested { json!({"services": all}) } else { all }})
-        })
+        (prop::collection::vec(entry, 0..3), prop::bool::weighted(0.1)).prop_map(
+            |(entries, is_nested)| {
+                let all = Value::from_iter(
+                    entries.into_iter().map(|(name, it)| (name, json!({"values": it}))),
+                );
+                json!({"values": if is_nested { json!({"services": all}) } else { all }})
+            },
+        )
     }
 
     proptest! {
-        #![proptest_config(config())]
-
         #[test]
         fn it_gives_what_a_whole_reading_gives(specs in prop::collection::vec(any_spec(), 1..6)) {
             let mut latest = Arc::new(read(json!({}), PROFILE, "").unwrap());

@@ -163,7 +163,9 @@ impl EntryReader<'_> {
             technology: self.section.technology(),
             lookups: self
                 .lookups(if from_git { SourceKind::Git } else { SourceKind::Oci }, &overlays),
-            values: Some(HelmValues::read(&self.node.get("values"))).filter(|_| !from_git).unwrap_or_default(),
+            values: Some(HelmValues::read(&self.node.get("values")))
+                .filter(|_| !from_git)
+                .unwrap_or_default(),
             depends_on: self.dependencies(),
             install_after: Vec::new(),
             wave: None,

@@ -84,8 +84,8 @@ impl<'a> Input<'a> {
         if text.len() > MAX_BYTES {
             return Err(problem(None, "it is larger than 1 MiB".into()));
         }
-        let (documents, repeated) =
-            yaml::documents_within(text, budget(origin)).map_err(|e| problem(Some(e.line), e.message))?;
+        let (documents, repeated) = yaml::documents_within(text, budget(origin))
+            .map_err(|e| problem(Some(e.line), e.message))?;
         warnings.extend(repeated.into_iter().map(|it| problem(Some(it.line), it.message)));
         let as_map = |document| match document {
             Value::Object(map) => Ok(map),

@@ -24,7 +24,10 @@ pub(super) struct MergedInput {
     pub below_spec: BTreeMap<String, HelmValues>,
 }
 
-pub(super) fn merged_profile(input: Input<'_>, findings: &Findings) -> Result<MergedInput, Problem> {
+pub(super) fn merged_profile(
+    input: Input<'_>,
+    findings: &Findings,
+) -> Result<MergedInput, Problem> {
     let mut warnings = Vec::new();
     let mut documents = input.documents(Origin::Profile, &mut warnings)?.into_iter();
     let whole = |message: &str| Problem {
@@ -46,7 +49,8 @@ pub(super) fn merged_profile(input: Input<'_>, findings: &Findings) -> Result<Me
         .next()
         .unwrap_or_default();
 
-    let mut layers = Layers { input, findings, templates: Templates::default(), below_spec: BTreeMap::new() };
+    let mut layers =
+        Layers { input, findings, templates: Templates::default(), below_spec: BTreeMap::new() };
     let infra = layers.infra(profile["infra"].take());
     let components = layers.components(profile["components"].take(), lowest);
     for (name, mut section) in [("infra", infra), ("components", components)] {

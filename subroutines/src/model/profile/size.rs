@@ -22,8 +22,10 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
         let entries = group.find(profile).and_then(Value::as_object).into_iter().flatten();
         let shared = Size::of(&section["overlay"]).text + Size::of(&section["ocm"]).text;
         for (name, entry) in entries.filter(|(_, entry)| is_on(&entry["enabled"])) {
-            let (values, path) = (Size::of(&entry["values"]), || group.join(&[Step::Key(name.clone())]));
-            let others = entry.as_object().into_iter().flatten().filter(|(key, _)| *key != "values");
+            let (values, path) =
+                (Size::of(&entry["values"]), || group.join(&[Step::Key(name.clone())]));
+            let others =
+                entry.as_object().into_iter().flatten().filter(|(key, _)| *key != "values");
             let others: usize = others.map(|(_, it)| Size::of(it).memory).sum();
             if values.memory + others > MAX_VALUES_IN_MEMORY {
                 let limit = MAX_VALUES_IN_MEMORY >> 20;
@@ -31,8 +33,12 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
                 return None;
             }
             let resources = 1 + entry["imageResources"].as_array().map_or(0, Vec::len);
-            let copied = [&entry["overlay"]["Resource"], &entry["referencePath"]].map(|it| Size::of(it).text);
-            total += values.text + others + PER_OBJECT + resources * (PER_OBJECT + shared + copied[0] + copied[1]);
+            let copied = [&entry["overlay"]["Resource"], &entry["referencePath"]]
+                .map(|it| Size::of(it).text);
+            total += values.text
+                + others
+                + PER_OBJECT
+                + resources * (PER_OBJECT + shared + copied[0] + copied[1]);
             if total > MAX_PLATFORM {
                 let limit = MAX_PLATFORM >> 20;
                 findings.error(path(), format!("takes the platform past its limit of {limit} MiB, with aliases expanded; split it into several PlatformMeshes"));

@@ -16,7 +16,9 @@ use crate::settings::Tenant;
 /// It needs no profile, so the controller calls it before it reads one.
 pub(crate) fn spec_objections(tenant: Tenant<'_>, spec: &PlatformMeshSpec) -> Vec<(Path, String)> {
     let mut found = Vec::new();
-    let mut check = |path: Path, checked: Result<(), String>| found.extend(checked.err().map(|why| (path, why)));
+    let mut check = |path: Path, checked: Result<(), String>| {
+        found.extend(checked.err().map(|why| (path, why)))
+    };
     let profile = spec.profile_config_map.as_ref().and_then(|it| it.namespace.as_deref());
     check(
         Path::of(["spec", "profileConfigMap", "namespace"]),
@@ -24,11 +26,17 @@ pub(crate) fn spec_objections(tenant: Tenant<'_>, spec: &PlatformMeshSpec) -> Ve
     );
     let has_kcp = spec.kcp.as_ref().is_some_and(|it| *it != Kcp::default());
     for (key, is_set) in [("kcp", has_kcp), ("featureToggles", !spec.feature_toggles.is_empty())] {
-        check(Path::of(["spec", key]), if is_set { Err("a tenant has no kcp".into()) } else { Ok(()) });
+        check(
+            Path::of(["spec", key]),
+            if is_set { Err("a tenant has no kcp".into()) } else { Ok(()) },
+        );
     }
     for (index, target) in spec.wait.iter().flat_map(|it| &it.resource_types).enumerate() {
         let steps = [Step::Index(index), Step::Key("namespace".into())];
-        check(Path::of(["spec", "wait", "resourceTypes"]).join(&steps), wait::check_for(tenant, target));
+        check(
+            Path::of(["spec", "wait", "resourceTypes"]).join(&steps),
+            wait::check_for(tenant, target),
+        );
     }
     for name in spec.pins.keys() {
         let namespace = name.split_once('/').map_or("", |(namespace, _)| namespace);
@@ -74,7 +82,9 @@ pub(super) fn check_profile(
             check(at("dependsOn").join(&[Step::Index(index), Step::Key("namespace".into())]));
         }
         let account = at("serviceAccountName").find(profile).filter(|it| !it.is_null());
-        if component.has_release_of(Kind::MODULE) && account.is_some_and(|it| it != tenant.service_account) {
+        if component.has_release_of(Kind::MODULE)
+            && account.is_some_and(|it| it != tenant.service_account)
+        {
             findings.error(at("serviceAccountName"), tenant.wrong_identity(Kind::MODULE));
         }
         for lookup in &component.lookups {

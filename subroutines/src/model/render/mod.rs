@@ -87,8 +87,9 @@ pub(crate) fn render_with(
     let mut kept =
         components.iter().filter(|(key, _)| is_held(key)).filter_map(|(_, it)| it.release.as_ref());
     let needs_old_project = kept.any(|release| release.target().kind == Kind::APPLICATION);
-    let old_project =
-        in_force.and_then(|content| content.project.as_ref()).filter(|_| needs_old_project && blueprint.tenant().is_none());
+    let old_project = in_force
+        .and_then(|content| content.project.as_ref())
+        .filter(|_| needs_old_project && blueprint.tenant().is_none());
     let project = project::widened_project(app_project(blueprint).as_ref(), old_project);
     let settings = blueprint.settings.clone();
     Rendered { content: Content { components, project, settings }, held }

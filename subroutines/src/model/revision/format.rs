@@ -92,7 +92,10 @@ pub(super) fn pack(content: &impl Serialize) -> Result<(&'static str, Vec<u8>), 
     }
     if json.len() <= MAX_FOR_GZIP {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        return Ok((GZIP_KEY, encoder.write_all(&json).and_then(|()| encoder.finish()).unwrap_or_default()));
+        return Ok((
+            GZIP_KEY,
+            encoder.write_all(&json).and_then(|()| encoder.finish()).unwrap_or_default(),
+        ));
     }
     let zstd = |level, is_long: bool| {
         let mut compressor = zstd::bulk::Compressor::new(level)?;
@@ -121,7 +124,8 @@ pub(super) fn has_newer_format(secret: &Live) -> bool {
     struct FormatOnly {
         format: ByteString,
     }
-    let format = secret.decode().ok().and_then(|it: WithData| String::from_utf8(it.data.format.0).ok());
+    let format =
+        secret.decode().ok().and_then(|it: WithData| String::from_utf8(it.data.format.0).ok());
     format.and_then(|it| it.parse().ok()).is_some_and(|it: u32| it > FORMAT)
 }
 
@@ -156,11 +160,12 @@ impl Revision {
             bytes.map(|bytes| &bytes.0[..]).ok_or(Damaged("a key is missing"))
         };
 
-        let is_zstd = match str::from_utf8(field(FORMAT_KEY)?).ok().and_then(|text| text.parse().ok()) {
-            Some(format @ 1..=FORMAT) => format == 3,
-            Some(newer) if newer > FORMAT => return Err(Unreadable::NewerFormat(newer)),
-            _ => return Err(Damaged("its format is not a known number")),
-        };
+        let is_zstd =
+            match str::from_utf8(field(FORMAT_KEY)?).ok().and_then(|text| text.parse().ok()) {
+                Some(format @ 1..=FORMAT) => format == 3,
+                Some(newer) if newer > FORMAT => return Err(Unreadable::NewerFormat(newer)),
+                _ => return Err(Damaged("its format is not a known number")),
+            };
         let payload = field(if is_zstd { ZSTD_KEY } else { GZIP_KEY })?;
         if field(CHECKSUM_KEY)? != checksum(payload).as_bytes() {
             return Err(Damaged("its checksum does not match"));
@@ -207,7 +212,8 @@ impl Revision {
             |key: &Key| (NAMESPACE.allows)(key.namespace()) && (OBJECT_NAME.allows)(key.name());
         let is_sound = |object: &DesiredObject, key: &Key, is_its_kind: fn(Kind) -> bool| {
             let target = object.target();
-            is_its_kind(target.kind) && target.key == *key
+            is_its_kind(target.kind)
+                && target.key == *key
                 && object.json().starts_with('{')
                 && memory_for(object.json()) <= MAX_OBJECT_IN_MEMORY
         };

@@ -100,7 +100,7 @@ impl Run {
                     uptake,
                     is_written,
                     is_paused: self.paused.contains(key),
-awaits_approval: false,
+                    awaits_approval: false,
                     is_refused: false,
                 },
             )

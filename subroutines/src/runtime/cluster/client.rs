@@ -18,6 +18,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config, Error};
 use parking_lot::Mutex;
+use rustls::crypto::ring;
 use tower::{BoxError, Service, ServiceBuilder};
 
 use super::proxy::proxy_for;
@@ -54,7 +55,7 @@ pub fn connect_with(
         }
         return build(config, socks, on_unauthorized);
     }
-    let to_proxy = HttpsConnectorBuilder::new().with_native_roots().map_err(other)?;
+    let to_proxy = HttpsConnectorBuilder::new().with_provider_and_native_roots(ring::default_provider()).map_err(other)?;
     let to_proxy = to_proxy.https_or_http().enable_http1().wrap_connector(tcp);
     let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
     if let Some(login) = proxy.basic_auth() {
@@ -89,7 +90,8 @@ where
     let requests = builder.build(https().enable_http1().wrap_connector(connector.clone()));
     builder.http2_keep_alive_interval(PING_INTERVAL).http2_keep_alive_timeout(PING_DEADLINE);
     let for_watches = https().enable_all_versions().wrap_connector(connector);
-    let watches = Arc::new(WatchConnections { builder, connector: for_watches, open: Mutex::default() });
+    let watches =
+        Arc::new(WatchConnections { builder, connector: for_watches, open: Mutex::default() });
 
     let transport = tower::service_fn(move |request: Request<Body>| {
         let query = request.uri().query().unwrap_or_default();

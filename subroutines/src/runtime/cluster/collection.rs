@@ -71,7 +71,8 @@ impl Collection<'_> {
         }
         let request = self.request("List", &[("limit", &size.to_string()), ("continue", token)]);
         let request = request.header(ACCEPT_ENCODING, "gzip").body(Vec::new());
-        let (head, body) = send(self.client, request.map_err(kube::Error::HttpError)?).await?.into_parts();
+        let (head, body) =
+            send(self.client, request.map_err(kube::Error::HttpError)?).await?.into_parts();
         let mut bytes = match Limited::new(body, MAX_PAGE_BYTES).collect().await {
             Ok(body) => Vec::from(body.to_bytes()),
             Err(error) if error.is::<LengthLimitError>() => return Ok(None),
@@ -105,8 +106,10 @@ impl Collection<'_> {
         let is_pinged = response.version() == Version::HTTP_2;
         let bytes = response.into_body().into_data_stream().map_err(std::io::Error::other);
         let events = bytes.into_async_read().lines().map(|line| {
-            let unreadable = |error| (WatchEvent::Ended(kube::Error::SerdeError(error).into()), "".into());
-            let broken = |error| Failure::new(Fault::NoAnswer, format!("the connection broke: {error}"));
+            let unreadable =
+                |error| (WatchEvent::Ended(kube::Error::SerdeError(error).into()), "".into());
+            let broken =
+                |error| Failure::new(Fault::NoAnswer, format!("the connection broke: {error}"));
             Ok(event(&line.map_err(broken)?).unwrap_or_else(unreadable))
         });
         Ok(WatchStream { is_pinged, events: events.boxed() })

@@ -53,7 +53,9 @@ mod tests {
     #[test]
     fn no_proxy_reads_as_it_does_for_kubectl() {
         let (named, numbered) = ("https://api.example.com:6443", "https://10.1.2.3");
-        for entries in ["*", "example.com", ".example.com", "*.example.com", "a, api.example.com:6443,"] {
+        for entries in
+            ["*", "example.com", ".example.com", "*.example.com", "a, api.example.com:6443,"]
+        {
             assert!(!is_proxied(named, Some(entries)), "{entries}");
         }
         for entries in ["*", "10.0.0.0/8", "10.1.2.3:443"] {
@@ -74,6 +76,9 @@ mod tests {
     #[test]
     fn a_proxy_of_another_sort_is_an_error_and_no_direct_connection() {
         let [server, proxy] = ["https://api", "ftp://me:hunter2@proxy"].map(Uri::from_static);
-        assert_eq!(choose(&server, &proxy, None).err(), Some("its proxy is no http, https or socks5 URL"));
+        assert_eq!(
+            choose(&server, &proxy, None).err(),
+            Some("its proxy is no http, https or socks5 URL")
+        );
     }
 }

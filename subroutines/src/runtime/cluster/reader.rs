@@ -141,7 +141,8 @@ impl Reader {
     /// Stops waiting for a kind whose absence has turned out not to matter.
     pub(crate) fn forget(&self, cluster: &Arc<Cluster>, scope: Scope) {
         self.subscriptions.lock().retain(|(address, it), _| {
-            (*address, it.kind, &it.filter) != (Arc::as_ptr(cluster).addr(), scope.kind, &scope.filter)
+            (*address, it.kind, &it.filter)
+                != (Arc::as_ptr(cluster).addr(), scope.kind, &scope.filter)
         });
     }
 

@@ -107,7 +107,9 @@ impl Scope {
                 ("fieldSelector", format!("metadata.name={name}"))
             }
             Filter::SecretType(type_) => ("fieldSelector", format!("type={type_}")),
-            Filter::Labels(labels) | Filter::Conditions(labels) => ("labelSelector", labels.clone()),
+            Filter::Labels(labels) | Filter::Conditions(labels) => {
+                ("labelSelector", labels.clone())
+            }
         })
     }
 }

@@ -123,7 +123,8 @@ impl Cluster {
             tokio::time::sleep_until(until.into()).await;
         }
         let answer = within(self.deadline, async {
-            let response = response::send(&client, request.map_err(kube::Error::BuildRequest)?).await?;
+            let response =
+                response::send(&client, request.map_err(kube::Error::BuildRequest)?).await?;
             let bytes = response.into_body().collect_bytes().await?;
             Ok(String::from_utf8(bytes.into()).map_err(kube::Error::FromUtf8)?)
         });

@@ -14,10 +14,12 @@ use crate::object::{Kind, Live};
 /// After a longer outage, a restored etcd could have counted past the versions that we know.
 const LONGEST_BLIP: Duration = Duration::from_secs(10);
 
+type ScopedStores = Vec<(Scope, Weak<Store>)>;
+
 #[derive(Default)]
 pub(super) struct Stores {
     /// By kind and namespace, so that a write need not look at every watch.
-    by_place: Mutex<HashMap<(Kind, Option<String>), Vec<(Scope, Weak<Store>)>>>,
+    by_place: Mutex<HashMap<(Kind, Option<String>), ScopedStores>>,
     outages: Mutex<Outages>,
     highest_version: AtomicU64,
     /// Held by the watch that asks whether the others may resume.
@@ -38,15 +40,16 @@ struct Outages {
 impl Stores {
     pub fn get_or_start(&self, scope: &Scope, start: impl FnOnce() -> Arc<Store>) -> Arc<Store> {
         let mut stores = self.by_place.lock();
-        let here = stores.entry((scope.kind, scope.namespace.clone())).or_default();
-        let known = here.iter().filter(|(it, _)| it == scope).find_map(|(_, it)| it.upgrade());
+        let place = (scope.kind, scope.namespace.clone());
+        let here = stores.get(&place).into_iter().flatten();
+        let known = here.filter(|(it, _)| it == scope).find_map(|(_, it)| it.upgrade());
         known.unwrap_or_else(|| {
-            let store = start();
-            here.push((scope.clone(), Arc::downgrade(&store)));
             stores.retain(|_, here| {
                 here.retain(|(_, store)| store.strong_count() > 0);
                 !here.is_empty()
             });
+            let store = start();
+            stores.entry(place).or_default().push((scope.clone(), Arc::downgrade(&store)));
             store
         })
     }

@@ -186,8 +186,11 @@ impl Watch {
             progress.sentinel = self.stores.sentinel.clone().try_lock_owned().ok();
         }
         let is_short = progress.is_unpinged || progress.sentinel.is_some();
-        let length =
-            if is_short { SHORT_WATCH } else { Duration::from_secs(fastrand::u64(LONG_WATCH_SECONDS)) };
+        let length = if is_short {
+            SHORT_WATCH
+        } else {
+            Duration::from_secs(fastrand::u64(LONG_WATCH_SECONDS))
+        };
         progress.is_streaming = false;
         let WatchStream { is_pinged, mut events } =
             within(self.deadline, collection.watch(&version, length)).await?;

@@ -115,7 +115,8 @@ async fn blueprint(
     // Templates may take seconds, which must not stall the lease or other PlatformMeshes.
     let made = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        make(&namespace, &spec, &profile, ocm_configuration.as_deref(), &settings, &tenancy).map(Arc::new)
+        make(&namespace, &spec, &profile, ocm_configuration.as_deref(), &settings, &tenancy)
+            .map(Arc::new)
     });
     let made =
         made.await.map_err(|_| Blocked::new(Reason::Error, "reading the profile panicked"))?;
@@ -184,7 +185,9 @@ mod tests {
                 Live::from_value(&json!({"metadata": {"name": "a"}, "data": data})).unwrap()
             });
             let (spec, settings, tenancy) = Default::default();
-            make("home", &spec, &profile, Some(&optional), &settings, &tenancy).err().map(|it| it.reason)
+            make("home", &spec, &profile, Some(&optional), &settings, &tenancy)
+                .err()
+                .map(|it| it.reason)
         };
         let profile = json!({PROFILE_KEY: "components: {services: {a: {enabled: true}}}"});
         assert_eq!(error(profile.clone(), json!({})), None);

@@ -98,7 +98,7 @@ pub(crate) async fn check_teardown(
     let recorded =
         known.iter().flat_map(|it| &it.content.components).filter(|(_, it)| it.release.is_some());
     let asked =
-        blueprint.iter().flat_map(|it| &it.components).filter(|(_, it)| it.release.is_some());
+        blueprint.iter().flat_map(|it| it.components.iter()).filter(|(_, it)| it.release.is_some());
     let keys: BTreeSet<&Key> =
         recorded.map(|(key, _)| key).chain(asked.map(|(key, _)| key)).collect();
     let is_protected =

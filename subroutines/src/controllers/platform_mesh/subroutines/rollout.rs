@@ -202,8 +202,13 @@ async fn has_ever_been_written(env: &Env<'_>, component: &Component) -> Result<b
 }
 
 async fn observe_release(env: &Env<'_>, component: &Component) -> Result<Observation, Blocked> {
-    let mut seen =
-        Observation { uptake: Uptake::Up, is_written: true, is_paused: false, awaits_approval: false, is_refused: false };
+    let mut seen = Observation {
+        uptake: Uptake::Up,
+        is_written: true,
+        is_paused: false,
+        awaits_approval: false,
+        is_refused: false,
+    };
     let Some(release) = &component.release else { return Ok(seen) };
     seen.is_paused =
         env.get(release.target()).await?.is_some_and(|live| live.has_pause_annotation());
