@@ -88,7 +88,9 @@ impl RealPlatform {
     async fn push_artifact(&self, artifact: &Artifact) -> Result<Value> {
         match &artifact.content {
             Content::Module(code) => self.registry.push_files(artifact, &[("main.tf", code)]).await,
-            Content::Image | Content::Chart(Source::Oci) | Content::ClusterRoleBinding => self.registry.push(artifact).await,
+            Content::Image | Content::Chart(Source::Oci) | Content::ClusterRoleBinding => {
+                self.registry.push(artifact).await
+            }
             Content::Chart(Source::Helm) => self.repositories.add_chart(artifact).await,
             Content::Chart(Source::Git) | Content::Manifests { .. } => {
                 self.repositories.commit(artifact).await

@@ -45,7 +45,12 @@ pub async fn install(plane: &ControlPlane, chart: &Path, values: Value) -> Resul
     install_in(plane, NAMESPACE, chart, values).await
 }
 
-pub async fn install_in(plane: &ControlPlane, namespace: &str, chart: &Path, values: Value) -> Result<()> {
+pub async fn install_in(
+    plane: &ControlPlane,
+    namespace: &str,
+    chart: &Path,
+    values: Value,
+) -> Result<()> {
     let mut helm = helm_on(plane, &["upgrade", "--install", "--create-namespace", NAME]).await?;
     helm.args(["--namespace", namespace]);
     let values = plane.sandbox.write("values.json", values.to_string())?;
@@ -57,7 +62,11 @@ pub async fn as_the_pod(plane: &ControlPlane, launch: Launch) -> Result<Launch> 
     as_the_pod_in(plane, NAMESPACE, launch).await
 }
 
-pub async fn as_the_pod_in(plane: &ControlPlane, namespace: &str, launch: Launch) -> Result<Launch> {
+pub async fn as_the_pod_in(
+    plane: &ControlPlane,
+    namespace: &str,
+    launch: Launch,
+) -> Result<Launch> {
     let deployment = plane.admin.get(DEPLOYMENT, namespace, NAME).await?;
     let pod = &deployment["spec"]["template"]["spec"];
     let arguments: Vec<String> = serde_json::from_value(pod["containers"][0]["args"].clone())?;

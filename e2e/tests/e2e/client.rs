@@ -43,7 +43,9 @@ async fn it_takes_the_proxy_that_kubectl_would_and_notices_a_silent_connection()
     let mesh = Mesh::install(&platform, services(&["api"])).await?;
     let head = tunnel.requests().remove(0);
     assert!(head.starts_with("CONNECT api.cluster.invalid:6443 "), "{head}");
-    assert!(head.contains(&BASE64_STANDARD.encode("me:p@ss")) && !operator.log().contains("p%40ss"));
+    assert!(
+        head.contains(&BASE64_STANDARD.encode("me:p@ss")) && !operator.log().contains("p%40ss")
+    );
 
     let (mark, frozen) = (platform.audit.mark(), Instant::now());
     tunnel.freeze();
@@ -65,9 +67,11 @@ async fn it_takes_the_proxy_that_kubectl_would_and_notices_a_silent_connection()
     };
     let before = uses_the_proxy(&cli, "example.com").await??;
     assert_eq!(tunnel.requests().len(), before, "loopback needs no proxy");
-    cli.kubeconfig = edited(cli.kubeconfig, |it| it["clusters"][0]["cluster"]["proxy-url"] = json!(with_login))?;
+    cli.kubeconfig =
+        edited(cli.kubeconfig, |it| it["clusters"][0]["cluster"]["proxy-url"] = json!(with_login))?;
     assert!(uses_the_proxy(&cli, "*").await?? < tunnel.requests().len());
-    cli.kubeconfig = edited(cli.kubeconfig, |it| it["clusters"][0]["cluster"]["proxy-url"] = json!("ftp://a"))?;
+    cli.kubeconfig =
+        edited(cli.kubeconfig, |it| it["clusters"][0]["cluster"]["proxy-url"] = json!("ftp://a"))?;
     cli.assert_refused("status", "its proxy is no http, https or socks5 URL").await
 }
 
@@ -84,7 +88,9 @@ async fn watches_are_long_but_one_and_more_than_a_connection_holds_get_another()
     let wait = json!({"wait": {"resourceTypes": Vec::from_iter((0..150).map(entry))}});
     Mesh::create(&platform, services(&["api"]), wait).await?.ready().await?;
     let watches = requests(&platform, Mark::START, "watch").await?;
-    let is_short = |it: &&Request| it.uri.contains("timeoutSeconds=30&") || it.uri.ends_with("timeoutSeconds=30");
+    let is_short = |it: &&Request| {
+        it.uri.contains("timeoutSeconds=30&") || it.uri.ends_with("timeoutSeconds=30")
+    };
     let mut short = Vec::from_iter(watches.iter().filter(is_short).map(|it| &it.resource));
     short.dedup();
     assert!(watches.len() > 150 && short.len() == 1, "{} {short:?}", watches.len());
@@ -122,7 +128,10 @@ async fn a_broken_or_refused_watch_resumes_and_only_an_expired_one_lists_again()
     mesh.value("api", "replicas", 4).await?;
     assert!(whole_lists(mark).await? > 0);
 
-    let (refusal, began) = (proxy.inject(Requests::writes().of(HELM_RELEASE).times(1), Fault::Status(429)), Instant::now());
+    let (refusal, began) = (
+        proxy.inject(Requests::writes().of(HELM_RELEASE).times(1), Fault::Status(429)),
+        Instant::now(),
+    );
     mesh.patch_spec(values("api", json!({"replicas": 5}))).await?;
     mesh.value("api", "replicas", 5).await?;
     assert!(refusal.hits() == 1 && began.elapsed() > Duration::from_secs(1));
@@ -132,17 +141,23 @@ async fn a_broken_or_refused_watch_resumes_and_only_an_expired_one_lists_again()
 #[tokio::test]
 async fn a_page_that_is_too_slow_or_too_large_is_asked_for_in_parts() -> Result<()> {
     let platform = Platform::start().await?;
-    let (proxy, mesh) = (platform.proxy().await?, Mesh::prepare(&platform, services(&["api"])).await?);
+    let (proxy, mesh) =
+        (platform.proxy().await?, Mesh::prepare(&platform, services(&["api"])).await?);
     for n in 0..20 {
-        let spec = json!({"interval": "5m", "suspend": true, "values": {"text": "x".repeat(1 << 20)}});
-        platform.create(&mesh.object(HELM_RELEASE, &format!("large-{n}"), json!({"spec": spec}))).await?;
+        let spec =
+            json!({"interval": "5m", "suspend": true, "values": {"text": "x".repeat(1 << 20)}});
+        platform
+            .create(&mesh.object(HELM_RELEASE, &format!("large-{n}"), json!({"spec": spec})))
+            .await?;
     }
     proxy.inject(Requests::reads().of(RESOURCE).times(1), Fault::Silence);
     let _operator = proxy.operator().start().await?;
     mesh.set_spec(json!({})).await?;
     mesh.ready().await?;
     let lists = requests(&platform, Mark::START, "list").await?;
-    let has = |kind: Kind, limit| lists.iter().any(|it| it.resource == kind.plural && it.uri.contains(limit));
+    let has = |kind: Kind, limit| {
+        lists.iter().any(|it| it.resource == kind.plural && it.uri.contains(limit))
+    };
     assert!(has(RESOURCE, "limit=100") && has(HELM_RELEASE, "limit=12&continue="), "{lists:#?}");
     Ok(())
 }
@@ -152,7 +167,11 @@ async fn credentials_that_are_refused_are_read_again() -> Result<()> {
     let platform = Platform::start().await?;
     let kubeconfig = platform.plane.kubeconfig(Credentials::Token("expired"))?;
     let operator = platform.operator().kubeconfig(&kubeconfig).start().await?;
-    operator.wait_until("it is refused", || async { operator.log().contains("HTTP 401").then_some(()).context("it is not") }).await?;
+    operator
+        .wait_until("it is refused", || async {
+            operator.log().contains("HTTP 401").then_some(()).context("it is not")
+        })
+        .await?;
     fs::copy(platform.plane.kubeconfig(Credentials::Operator)?, kubeconfig)?;
     Mesh::install(&platform, services(&["api"])).await.map(drop)
 }

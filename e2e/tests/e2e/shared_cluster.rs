@@ -36,7 +36,8 @@ async fn two_installations_share_a_cluster_with_roles_only() -> Result<()> {
             "operator": {"leaderElectionId": home}, "deployment": {"replicas": 2},
         });
         chart::install_in(plane, home, &chart::folder(), values).await?;
-        operators.push(chart::as_the_pod_in(plane, home, platform.operator()).await?.start().await?);
+        operators
+            .push(chart::as_the_pod_in(plane, home, platform.operator()).await?.start().await?);
         eventually("it has its Lease", || platform.get(LEASE, home, home)).await?;
         let budgets = Kind::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
         assert_eq!(platform.list(budgets, home).await?[0]["spec"]["maxUnavailable"], 1);
@@ -60,7 +61,10 @@ async fn two_installations_share_a_cluster_with_roles_only() -> Result<()> {
     meshes[1].write_profile(&outside.to_string()).await?;
     eventually("it names the namespace", || async {
         let status = meshes[1].get(PLATFORM_MESH, NAME).await?["status"].to_string();
-        anyhow::ensure!(status.contains("is not among the operator's --watch-namespaces"), "{status}");
+        anyhow::ensure!(
+            status.contains("is not among the operator's --watch-namespaces"),
+            "{status}"
+        );
         Ok(())
     })
     .await
@@ -78,7 +82,8 @@ async fn a_viewer_an_editor_and_an_approver_can_each_do_their_part() -> Result<(
         bind(&platform, &mesh.namespace, &user, &role).await?;
     }
     let editor = platform.plane.connect(Credentials::User("editor")).await?;
-    let object = mesh.object(PLATFORM_MESH, NAME, json!({"spec": {"approval": {"mode": "Manual"}}}));
+    let object =
+        mesh.object(PLATFORM_MESH, NAME, json!({"spec": {"approval": {"mode": "Manual"}}}));
     eventually("the editor may create it", || editor.create(&object)).await?;
     mesh.plan("").await?;
     for (user, command, code) in [

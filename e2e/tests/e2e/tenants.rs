@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use platform_mesh_e2e::kinds::*;
 use platform_mesh_e2e::{
-    Artifact, Cluster, Content, Controllers, Credentials, Operator, Platform, RealPlatform,
-    Source, eventually, parse_yaml,
+    Artifact, Cluster, Content, Controllers, Credentials, Operator, Platform, RealPlatform, Source,
+    eventually, parse_yaml,
 };
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -38,14 +38,24 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
         for subject in ["User/tenant", "ServiceAccount/deployer"] {
             bind(controllers, &own.namespace, subject, "ClusterRole/cluster-admin").await?;
         }
-        let flags = [format!("--trusted-namespaces={}", platform.namespace), "--tenant-service-account=deployer".into()];
+        let flags = [
+            format!("--trusted-namespaces={}", platform.namespace),
+            "--tenant-service-account=deployer".into(),
+        ];
         // kcp's subroutines are on, and there is no kcp. A tenant needs none.
         let more = ["--allow-cross-namespace-resources", "--subroutines-kcp-setup-enabled=true"];
-        let operator = controllers.plane().operator().args(&flags).args(more).args(QUICK).start().await?;
+        let operator =
+            controllers.plane().operator().args(&flags).args(more).args(QUICK).start().await?;
         let artifacts = [
             Artifact::chart("api", Source::Oci, "1.0.0"),
             Artifact::image("api", "1.0.0"),
-            Artifact::new(&["grab", "chart"], "chart", "grab", "1.0.0", Content::ClusterRoleBinding),
+            Artifact::new(
+                &["grab", "chart"],
+                "chart",
+                "grab",
+                "1.0.0",
+                Content::ClusterRoleBinding,
+            ),
         ];
         for mesh in [&platform, &own] {
             controllers.publish(&mesh.namespace, "0.1.0", &artifacts).await?;
@@ -79,7 +89,8 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
     async fn forge_revision(&self, edit: impl FnOnce(&mut Value)) -> Result<u32> {
         let newest = *self.own.revisions().await?.last().context("it has none")?;
         let secret = self.own.get(SECRET, &format!("mesh-revision-{newest}")).await?;
-        let packed = BASE64_STANDARD.decode(secret["data"]["revision.json.gz"].as_str().unwrap_or_default())?;
+        let packed = BASE64_STANDARD
+            .decode(secret["data"]["revision.json.gz"].as_str().unwrap_or_default())?;
         let mut text = String::new();
         GzDecoder::new(&packed[..]).read_to_string(&mut text)?;
         let mut revision: Value = serde_json::from_str(&text)?;
@@ -104,22 +115,35 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
         };
         let entry = |entry| json!({"values": {"api": entry}});
         let release = |spec| entry(json!({"overlay": {"HelmRelease": {"spec": spec}}}));
-        let connection = json!({"path": "root", "secret": "admin", "namespace": other, "adminAuth": true});
+        let connection =
+            json!({"path": "root", "secret": "admin", "namespace": other, "adminAuth": true});
         for (spec, key) in [
-            (json!({"profileConfigMap": {"name": "mesh-profile", "namespace": other}}), "spec.profileConfigMap.namespace"),
+            (
+                json!({"profileConfigMap": {"name": "mesh-profile", "namespace": other}}),
+                "spec.profileConfigMap.namespace",
+            ),
             (wait("Secret", ""), "spec.wait.resourceTypes[0]"),
             (wait("Deployment", "apps"), "spec.wait.resourceTypes[0].namespace"),
             (json!({"kcp": {"extraProviderConnections": [connection]}}), "spec.kcp"),
-            (json!({"infraValues": {"deploymentNamespace": other}, "deletionPolicy": "Delete"}), "deploymentNamespace"),
+            (
+                json!({"infraValues": {"deploymentNamespace": other}, "deletionPolicy": "Delete"}),
+                "deploymentNamespace",
+            ),
             (entry(json!({"targetNamespace": other})), "spec.values.api.targetNamespace"),
             (release(json!({"serviceAccountName": ""})), "spec.serviceAccountName"),
         ] {
             self.set_spec(spec).await?;
             self.own.condition("Ready", "InvalidInput", key).await?;
         }
-        let (cli, namespace) = (CommandLine::on(self.own.platform, Credentials::User("tenant")).await?, &self.own.namespace);
+        let (cli, namespace) = (
+            CommandLine::on(self.own.platform, Credentials::User("tenant")).await?,
+            &self.own.namespace,
+        );
         let plan = cli.run(&format!("plan -n {namespace} {}", self.flags.join(" "))).await?;
-        assert!(plan.code == 1 && plan.stderr.contains("spec.serviceAccountName: a tenant"), "{plan:#?}");
+        assert!(
+            plan.code == 1 && plan.stderr.contains("spec.serviceAccountName: a tenant"),
+            "{plan:#?}"
+        );
         self.set_spec(json!({})).await?;
         self.own.ready().await.map(drop)
     }
@@ -127,23 +151,39 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
     async fn tries_resources_and_a_provider(&self) -> Result<()> {
         // An admin has put a release with Flux's own rights into the tenant's namespace.
         let spec = json!({"interval": "5m", "suspend": true, "chartRef": {"kind": "OCIRepository", "name": "api"}});
-        self.own.platform.create(&self.own.object(HELM_RELEASE, "agent", json!({"spec": spec}))).await?;
+        self.own
+            .platform
+            .create(&self.own.object(HELM_RELEASE, "agent", json!({"spec": spec})))
+            .await?;
         let spec = self.own.get(RESOURCE, "api-image").await?["spec"].take();
         let theirs = format!("{}/api", self.platform.namespace);
         for (name, release, reason, text) in [
             ("afar", &*theirs, "Refused", "a tenant may name only its own namespace"),
             ("near", "agent", "InvalidInput", "must run as the ServiceAccount deployer"),
         ] {
-            let annotations = json!({"artifact": "image", "repo": "oci", "for": release, "path": "greeting"});
-            self.create(RESOURCE, name, json!({"metadata": {"annotations": annotations}, "spec": spec})).await?;
+            let annotations =
+                json!({"artifact": "image", "repo": "oci", "for": release, "path": "greeting"});
+            self.create(
+                RESOURCE,
+                name,
+                json!({"metadata": {"annotations": annotations}, "spec": spec}),
+            )
+            .await?;
             self.is_refused(reason, text).await?;
         }
         assert!(self.own.get(HELM_RELEASE, "agent").await?["spec"]["values"].is_null());
 
-        self.create(MANAGED_PROVIDER, "shop", parse_yaml(include_str!("managed-provider.yaml"))?.remove(0)).await?;
+        self.create(
+            MANAGED_PROVIDER,
+            "shop",
+            parse_yaml(include_str!("managed-provider.yaml"))?.remove(0),
+        )
+        .await?;
         eventually("the ManagedProvider is refused", || async {
             let provider = self.own.get(MANAGED_PROVIDER, "shop").await?;
-            ensure!(provider["status"].to_string().contains("a tenant may have no ManagedProvider"));
+            ensure!(
+                provider["status"].to_string().contains("a tenant may have no ManagedProvider")
+            );
             Ok(())
         })
         .await
@@ -153,11 +193,20 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
         let [own, theirs] = [&self.own, &self.platform].map(|it| format!("{}/api", it.namespace));
         let victim = self.platform.get(HELM_RELEASE, "api").await?;
         let forgeries: [(&dyn Fn(&mut Value), &str); 3] = [
-            (&|it| it["content"]["components"][&own]["release"]["spec"]["serviceAccountName"] = "".into(), "spec.serviceAccountName"),
             (
                 &|it| {
-                    let text = it["content"]["components"][&own].to_string().replace(&self.own.namespace, &self.platform.namespace);
-                    it["content"]["components"][&theirs] = serde_json::from_str(&text).unwrap_or_default();
+                    it["content"]["components"][&own]["release"]["spec"]["serviceAccountName"] =
+                        "".into()
+                },
+                "spec.serviceAccountName",
+            ),
+            (
+                &|it| {
+                    let text = it["content"]["components"][&own]
+                        .to_string()
+                        .replace(&self.own.namespace, &self.platform.namespace);
+                    it["content"]["components"][&theirs] =
+                        serde_json::from_str(&text).unwrap_or_default();
                 },
                 &theirs,
             ),
@@ -173,8 +222,10 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
         for (forge, key) in forgeries {
             self.set_spec(json!({"approval": {"mode": "Manual"}})).await?;
             self.own.ready().await?;
-            let refusal = format!("revision {} is not delivered", self.forge_revision(forge).await?);
-            let mesh = self.own.condition("HelmReleaseSubroutine", "InvalidInput", &refusal).await?;
+            let refusal =
+                format!("revision {} is not delivered", self.forge_revision(forge).await?);
+            let mesh =
+                self.own.condition("HelmReleaseSubroutine", "InvalidInput", &refusal).await?;
             assert!(mesh["status"]["conditions"].to_string().contains(key));
             // The input takes its place, and deletes nothing that it has named elsewhere.
             self.set_spec(json!({"approval": {"autoPrune": true}})).await?;
@@ -184,11 +235,16 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
     }
 }
 
-async fn a_tenant_reaches_nothing_outside_its_namespace<C: Controllers>(controllers: &C) -> Result<()> {
+async fn a_tenant_reaches_nothing_outside_its_namespace<C: Controllers>(
+    controllers: &C,
+) -> Result<()> {
     let it = Neighbours::install(controllers).await?;
     let (own, audit) = (&it.own, &controllers.plane().audit);
     assert_eq!(own.get(HELM_RELEASE, "api").await?["spec"]["serviceAccountName"], "deployer");
-    assert_eq!(controllers.installed(&own.namespace, "api").await?.context("it is not")?.greeting, "hello");
+    assert_eq!(
+        controllers.installed(&own.namespace, "api").await?.context("it is not")?.greeting,
+        "hello"
+    );
     let (mark, release) = (audit.mark(), it.platform.get(HELM_RELEASE, "api").await?);
 
     it.tries_its_input().await?;
@@ -197,18 +253,35 @@ async fn a_tenant_reaches_nothing_outside_its_namespace<C: Controllers>(controll
     if C::ARE_REAL {
         it.set_spec(json!({"values": {"grab": {"enabled": true}}})).await?;
         let message = own.state("grab", "Failed").await?["message"].to_string();
-        assert!(message.contains("forbidden") && message.contains("clusterrolebindings"), "{message}");
+        assert!(
+            message.contains("forbidden") && message.contains("clusterrolebindings"),
+            "{message}"
+        );
         assert_eq!(controllers.find(CLUSTER_ROLE_BINDING, "", "grab").await?, None);
     }
-    let seen = json!([own.stored().await?, own.get(PLATFORM_MESH, NAME).await?, controllers.list(EVENT, &own.namespace).await?]);
+    let seen = json!([
+        own.stored().await?,
+        own.get(PLATFORM_MESH, NAME).await?,
+        controllers.list(EVENT, &own.namespace).await?
+    ]);
     assert!(!seen.to_string().contains(PASSWORD) && !it.operator.log().contains(PASSWORD));
 
     it.set_spec(json!({"deletionPolicy": "Delete"})).await?;
-    own.until(PLATFORM_MESH, NAME, "/metadata/finalizers/0", Some(platform_mesh_api::FINALIZER.into())).await?;
+    own.until(
+        PLATFORM_MESH,
+        NAME,
+        "/metadata/finalizers/0",
+        Some(platform_mesh_api::FINALIZER.into()),
+    )
+    .await?;
     it.tenant.delete(PLATFORM_MESH, &own.namespace, NAME).await?;
     own.gone(PLATFORM_MESH, NAME).await?;
     let mut requests = audit.requests_since(mark).await?;
-    requests.retain(|it| it.user == "operator" && it.namespace != own.namespace && (it.is_write() || it.verb == "get"));
+    requests.retain(|it| {
+        it.user == "operator"
+            && it.namespace != own.namespace
+            && (it.is_write() || it.verb == "get")
+    });
     assert_eq!(requests, []);
     assert_eq!(it.platform.get(HELM_RELEASE, "api").await?["spec"], release["spec"]);
     Ok(())
@@ -229,7 +302,9 @@ async fn on_real_flux() -> Result<()> {
 async fn a_platform_whose_namespace_loses_trust_is_left_running_until_it_complies() -> Result<()> {
     let platform = Platform::start().await?;
     let operator = platform.operator().start().await?;
-    let mesh = Mesh::create(&platform, services(&["api"]), json!({"rollout": {"strategy": "Ordered"}})).await?;
+    let mesh =
+        Mesh::create(&platform, services(&["api"]), json!({"rollout": {"strategy": "Ordered"}}))
+            .await?;
     mesh.ready().await?;
     mesh.patch_spec(json!({"approval": {"mode": "Manual"}})).await?;
     drop(operator);

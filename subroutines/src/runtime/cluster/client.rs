@@ -55,7 +55,9 @@ pub fn connect_with(
         }
         return build(config, socks, on_unauthorized);
     }
-    let to_proxy = HttpsConnectorBuilder::new().with_provider_and_native_roots(ring::default_provider()).map_err(other)?;
+    let to_proxy = HttpsConnectorBuilder::new()
+        .with_provider_and_native_roots(ring::default_provider())
+        .map_err(other)?;
     let to_proxy = to_proxy.https_or_http().enable_http1().wrap_connector(tcp);
     let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
     if let Some(login) = proxy.basic_auth() {
