@@ -17,6 +17,7 @@ mod cluster;
 mod control_plane;
 mod controllers;
 mod crds;
+mod go_operator;
 mod http;
 mod jobs;
 pub mod kcp;

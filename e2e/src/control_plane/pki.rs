@@ -48,8 +48,7 @@ impl Authority {
     pub fn acceptor(&self) -> Result<TlsAcceptor> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone())?;
-        #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but kube uses it")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = platform_mesh_subroutines::runtime::cluster::crypto_provider();
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
         let Identity { certificate, key } = self.issue("server", "servers")?;
         let config = ServerConfig::builder_with_provider(provider)

@@ -3,7 +3,7 @@
 pub mod kinds;
 mod real;
 mod stand_in;
-mod surroundings;
+pub(crate) mod surroundings;
 mod webhooks;
 
 use std::path::{Path, PathBuf};

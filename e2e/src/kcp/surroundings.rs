@@ -47,23 +47,8 @@ impl Surroundings {
         let ca = authority.certificate();
         let client = json!({"ca.crt": ca, "tls.crt": admin.certificate, "tls.key": admin.key});
         let issuer = json!({"name": "self-signed"});
-        let shard = json!({
-            "cache": {},
-            "certificates": {"issuerRef": issuer},
-            "etcd": {"endpoints": ["https://etcd.example.com"]},
-            "external": {"hostname": "kcp.example.com", "port": 443},
-        });
-        let mut objects = vec![
-            object(kinds::NAMESPACE, "", NAMESPACE, Value::Null),
-            secret("kcp-cluster-admin-client-cert", client),
-            object(ROOT_SHARD, NAMESPACE, "root", shard),
-            object(
-                FRONT_PROXY,
-                NAMESPACE,
-                "frontproxy",
-                json!({"rootShard": {"ref": {"name": "root"}}}),
-            ),
-        ];
+        let mut objects = Vec::from(kcp_objects());
+        objects.push(secret("kcp-cluster-admin-client-cert", client));
         objects.extend(CHART_CERTIFICATES.map(|name| {
             object(CERTIFICATE, NAMESPACE, name, json!({"secretName": name, "issuerRef": issuer}))
         }));
@@ -189,7 +174,23 @@ async fn register_clients(system: &Cluster) -> Result<()> {
     report(system, IDENTITY_PROVIDER, &provider, json!({"managedClients": clients})).await
 }
 
-fn secret(name: &str, data: Value) -> Value {
+/// kcp's namespace, its RootShard and its FrontProxy.
+pub fn kcp_objects() -> [Value; 3] {
+    let shard = json!({
+        "cache": {},
+        "certificates": {"issuerRef": {"name": "self-signed"}},
+        "etcd": {"endpoints": ["https://etcd.example.com"]},
+        "external": {"hostname": "kcp.example.com", "port": 443},
+    });
+    let proxy = json!({"rootShard": {"ref": {"name": "root"}}});
+    [
+        object(kinds::NAMESPACE, "", NAMESPACE, Value::Null),
+        object(ROOT_SHARD, NAMESPACE, "root", shard),
+        object(FRONT_PROXY, NAMESPACE, "frontproxy", proxy),
+    ]
+}
+
+pub fn secret(name: &str, data: Value) -> Value {
     let mut secret = object(SECRET, NAMESPACE, name, Value::Null);
     secret["stringData"] = data;
     secret

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,9 +9,9 @@ use axum::Router;
 use axum_server::Server;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use hyper_util::rt::TokioTimer;
+use platform_mesh_subroutines::runtime::cluster::crypto_provider;
 use rcgen::{CertifiedKey, KeyPair};
 use rustls::ServerConfig;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivateKeyDer;
 use tokio::net::TcpListener;
 use tracing::info;
@@ -67,18 +66,13 @@ pub(super) fn self_signed_tls(offer_http2: bool) -> Result<ServerConfig> {
 
 fn tls(issued: &CertifiedKey<KeyPair>, offer_http2: bool) -> Result<ServerConfig> {
     let key = PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into());
-    let mut config = ServerConfig::builder_with_provider(provider())
+    let mut config = ServerConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(vec![issued.cert.der().clone()], key)?;
     let protocols = offer_http2.then_some(HTTP2).into_iter().chain([b"http/1.1".as_slice()]);
     config.alpn_protocols = protocols.map(Vec::from).collect();
     Ok(config)
-}
-
-#[expect(deprecated, reason = "kube uses ring, and cannot choose between two providers")]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 #[cfg(test)]
@@ -102,7 +96,7 @@ mod tests {
 
         let mut roots = RootCertStore::empty();
         roots.add(issued.cert.der().clone())?;
-        let mut config = ClientConfig::builder_with_provider(provider())
+        let mut config = ClientConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();

@@ -1,18 +1,21 @@
 //! `cargo benchmark`: the release binary against a bare client, on the real API server.
 
+mod costs;
 mod crowds;
 mod floor;
 mod measure;
 mod modules;
 mod observe;
+mod peer;
 mod report;
 mod rollout;
 mod workload;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use platform_mesh_e2e::reference_data;
 
 use self::measure::Comparison;
 use self::report::Report;
@@ -42,6 +45,18 @@ struct Options {
     #[arg(long)]
     no_modules: bool,
 
+    /// Leave out the runs with large values, with PlatformMeshes that start together, and at rest.
+    #[arg(long)]
+    no_costs: bool,
+
+    /// Also run this binary of the Go operator. It needs REFERENCE_DATA.
+    #[arg(long, value_name = "PATH")]
+    peer: Option<PathBuf>,
+
+    /// Sizes of platform for that.
+    #[arg(long, value_delimiter = ',', default_value = "24,240")]
+    peer_services: Vec<usize>,
+
     /// Where the JSON goes.
     #[arg(long, default_value = "target/benchmark.json")]
     json: PathBuf,
@@ -50,6 +65,10 @@ struct Options {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(binary) = &options.peer {
+        ensure!(binary.is_file(), "--peer: {} is no file", binary.display());
+        reference_data().context("--peer needs the Go operator's CRDs")?;
+    }
     let mut report = Report::default();
     for services in options.services {
         let workload = Workload::of_size(services)?;
@@ -61,6 +80,16 @@ async fn main() -> Result<()> {
         eprintln!("{}, an ordered rollout", workload.name);
         comparison.step_ms.0 = rollout::step_times(services).await?;
         report.sizes.push(comparison);
+    }
+    if let Some(binary) = &options.peer {
+        for services in options.peer_services {
+            eprintln!("{services} services, beside the Go operator");
+            report.beside_the_peer.push(peer::side_by_side(binary, services).await?);
+        }
+    }
+    if !options.no_costs {
+        eprintln!("large values, PlatformMeshes that start together, and rest");
+        report.costs = Some(costs::measure().await?);
     }
     if !options.no_crowds {
         eprintln!("unrelated objects");

@@ -8,12 +8,14 @@ use futures::stream::BoxStream;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::watcher::{self, Event};
 use platform_mesh_e2e::kinds::{HELM_RELEASE, Kind, PLATFORM_MESH};
-use platform_mesh_e2e::{Cluster, condition};
+use platform_mesh_e2e::{Cluster, Platform, condition};
 use serde_json::Value;
 
 use crate::workload::Workload;
 
 const PATIENCE: Duration = Duration::from_secs(900);
+
+const QUIET: Duration = Duration::from_secs(2);
 
 /// Lets the server and the stand-ins finish with one edit before the next is timed.
 const BETWEEN_EDITS: Duration = Duration::from_millis(300);
@@ -21,7 +23,7 @@ const BETWEEN_EDITS: Duration = Duration::from_millis(300);
 pub struct Watch(BoxStream<'static, watcher::Result<Event<DynamicObject>>>);
 
 impl Watch {
-    /// Watches one object, or all in the namespace. Returns once the first list is in.
+    /// Watches one object, or all in the namespace, which may be empty for all. Returns once the first list is in.
     pub async fn open(
         cluster: &Cluster,
         kind: Kind,
@@ -33,7 +35,10 @@ impl Watch {
             &GroupVersionKind::gvk(group, version, kind.kind),
             kind.plural,
         );
-        let api = Api::namespaced_with(cluster.client(), namespace, &resource);
+        let api = match namespace {
+            "" => Api::all_with(cluster.client(), &resource),
+            _ => Api::namespaced_with(cluster.client(), namespace, &resource),
+        };
         let config = watcher::Config {
             field_selector: name.map(|name| format!("metadata.name={name}")),
             ..Default::default()
@@ -117,6 +122,20 @@ pub async fn edits_by_operator(
     let ready =
         async || cluster.wait_ready(workload.namespace(), workload.mesh_name()).await.map(drop);
     edits(cluster, workload, numbers, async |_| Ok(()), ready).await
+}
+
+/// Returns when the operator has written nothing for longer than it holds a status back.
+pub async fn until_quiet(platform: &Platform) -> Result<()> {
+    let wait = async {
+        loop {
+            let mark = platform.audit.mark();
+            tokio::time::sleep(QUIET).await;
+            if platform.audit.writes_since(mark).await?.is_empty() {
+                return Ok(());
+            }
+        }
+    };
+    tokio::time::timeout(PATIENCE, wait).await.context("the operator keeps writing")?
 }
 
 pub fn milliseconds(since: Instant) -> f64 {

@@ -5,13 +5,18 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use crate::costs::Costs;
 use crate::crowds::{Neighbours, Unrelated};
 use crate::measure::Comparison;
 use crate::modules::SettledModules;
+use crate::peer::{Delivery, SideBySide};
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
     pub sizes: Vec<Comparison>,
+    pub beside_the_peer: Vec<SideBySide>,
+    pub costs: Option<Costs>,
     pub unrelated: Option<Unrelated>,
     pub neighbours: Option<Neighbours>,
     pub modules: Option<SettledModules>,
@@ -58,9 +63,11 @@ impl Serialize for Samples {
     }
 }
 
-type Row = (&'static str, fn(&Comparison) -> String);
+type Row<T> = (&'static str, fn(&T) -> String);
 
-const ROWS: [Row; 14] = [
+const ROWS: [Row<Comparison>; 16] = [
+    ("Median (95th percentile)", |c| c.name.clone()),
+    ("---", |_| "---".into()),
     ("Objects", |c| c.objects.to_string()),
     ("Bootstrap to Ready, ms", |c| c.bootstrap_ms.to_string()),
     ("Its floor, ms", |c| c.bootstrap_floor_ms.to_string()),
@@ -83,18 +90,60 @@ const ROWS: [Row; 14] = [
     ("Peak memory, MiB, most", |c| format!("{:.1}", c.peak_mib.highest())),
 ];
 
+const PEER_ROWS: [Row<SideBySide>; 9] = [
+    ("Ours / the Go operator", |it| it.name.clone()),
+    ("---", |_| "---".into()),
+    ("Until every release has its image, s", |it| {
+        both(it, |it| format!("{:.1}", it.until_images_ms / 1000.0))
+    }),
+    ("One edit of the PlatformMesh, ms", |it| both(it, |it| format!("{:.0}", it.edit_ms.median()))),
+    ("Ours is faster by", |it| {
+        format!("**{:.0}×**", it.peer.edit_ms.median() / it.ours.edit_ms.median())
+    }),
+    ("Writes for that edit", |it| both(it, |it| format!("{:.0}", it.writes_per_edit))),
+    ("CPU time for that edit, ms", |it| both(it, |it| format!("{:.0}", it.cpu_ms_per_edit))),
+    ("Peak memory, MiB", |it| both(it, |it| format!("{:.0}", it.peak_mib))),
+    ("One edit of the profile, ms", |it| {
+        both(it, |it| it.profile_edit_ms.map_or("not within 20 s".into(), |it| format!("{it:.0}")))
+    }),
+];
+
+fn both(runs: &SideBySide, cell: fn(&Delivery) -> String) -> String {
+    format!("{} / {}", cell(&runs.ours), cell(&runs.peer))
+}
+
+fn table<T>(f: &mut fmt::Formatter<'_>, rows: &[Row<T>], columns: &[T]) -> fmt::Result {
+    if columns.is_empty() {
+        return Ok(());
+    }
+    for (label, cell) in rows {
+        writeln!(f, "| {label} | {} |", Vec::from_iter(columns.iter().map(cell)).join(" | "))?;
+    }
+    writeln!(f)
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let heading: [Row; 2] =
-            [("Median (95th percentile)", |c| c.name.clone()), ("---", |_| "---".into())];
-        for (label, cell) in heading.into_iter().chain(ROWS) {
+        table(f, &PEER_ROWS, &self.beside_the_peer)?;
+        table(f, &ROWS, &self.sizes)?;
+        if let Some(it) = &self.costs {
+            let (cpu, peak) = (it.cpu_ms_per_edit_with_large_values, it.peak_mib_with_large_values);
+            let (few, many) = (it.cpu_ms_to_start_50, it.cpu_ms_to_start_200);
             writeln!(
                 f,
-                "| {label} | {} |",
-                self.sizes.iter().map(cell).collect::<Vec<_>>().join(" | ")
+                "- With 240 services and 2.6 MB of values, an edit takes {cpu:.0} ms of CPU time. Peak memory is {peak:.1} MiB."
+            )?;
+            writeln!(
+                f,
+                "- Starting with 50 PlatformMeshes takes {few:.0} ms of CPU time, and with 200 it takes {many:.0} ms: {:.1} times as much.",
+                many / few
+            )?;
+            writeln!(
+                f,
+                "- At rest, 24 services cause {} requests in 2 minutes, watches included.",
+                it.requests_at_rest
             )?;
         }
-        writeln!(f)?;
         if let [.., smaller, larger] = &self.sizes[..] {
             let growth = larger.bootstrap_cpu_ms.median() / smaller.bootstrap_cpu_ms.median();
             writeln!(

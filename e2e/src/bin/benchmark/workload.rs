@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use platform_mesh_e2e::{Case, Crds, Platform, reference_data};
 use platform_mesh_subroutines::base::yaml;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 pub struct Workload {
     pub name: String,
@@ -51,8 +52,12 @@ impl Workload {
                 json!({"enabled": true, "imageResources": [image], "values": values}),
             )
         };
-        let profile =
-            json!({"components": {"services": (0..services).map(service).collect::<Value>()}});
+        // The Go operator has no defaults for these.
+        let ocm =
+            json!({"repo": {"name": "platform-mesh"}, "component": {"name": "platform-mesh"}});
+        let components =
+            json!({"ocm": ocm, "services": Value::from_iter((0..services).map(service))});
+        let profile = json!({"infra": {"ocm": ocm}, "components": components});
         let metadata = |name| json!({"name": name, "namespace": namespace});
         Self {
             name: format!("{services} services"),
@@ -70,6 +75,44 @@ impl Workload {
             service: "service-0".into(),
             case: None,
         }
+    }
+
+    /// 240 services with 2.6 MB of values. A ConfigMap holds 1 MiB, so each set of values is shared
+    /// by four services, through a YAML alias.
+    pub fn with_large_values() -> Self {
+        let entry = |set: usize, n: usize| {
+            let text = format!("{:x}", Sha256::digest(format!("{set} {n}")));
+            format!("key{n}: {{name: {}, port: {n}, enabled: true}}", &text[..24])
+        };
+        let service = |n: usize| {
+            let values = match (n / 4, n % 4) {
+                (set, 0) => {
+                    format!(
+                        "&set{set} {{{}}}",
+                        Vec::from_iter((0..155).map(|n| entry(set, n))).join(", ")
+                    )
+                }
+                (set, _) => format!("*set{set}"),
+            };
+            let image = "[{annotations: {artifact: image, repo: oci}}]";
+            format!(
+                "    service-{n}: {{enabled: true, imageResources: {image}, values: {values}}}\n"
+            )
+        };
+        let mut workload = Self::generated("platform", 240);
+        workload.surroundings[1]["data"]["profile.yaml"] =
+            format!("components:\n  services:\n{}", String::from_iter((0..240).map(service)))
+                .into();
+        workload
+    }
+
+    /// The ConfigMap of a generated profile, with other `replicas` for the service that is edited.
+    pub fn profile_with_replicas(&self, replicas: usize) -> Value {
+        let mut config_map = self.surroundings[1].clone();
+        let text = &mut config_map["data"]["profile.yaml"];
+        let edited = format!("replicas: {replicas}");
+        *text = text.as_str().unwrap_or_default().replacen("replicas: 2", &edited, 1).into();
+        config_map
     }
 
     pub fn namespace(&self) -> &str {

@@ -44,11 +44,11 @@ pub struct Blueprint {
     /// `spec.pins`, by Resource.
     pub(crate) pins: BTreeMap<Key, Pin>,
     /// The OCM Component whose version is the platform's.
-    ocm_component: Key,
+    pub(super) ocm_component: Key,
     /// The operator's flags.
     pub(crate) flags: Settings,
-    tenancy: Tenancy,
-    warnings: Vec<Problem>,
+    pub(super) tenancy: Tenancy,
+    pub(super) warnings: Vec<Problem>,
 
     // For `edit.rs`.
     pub(super) spec: Arc<PlatformMeshSpec>,

@@ -18,7 +18,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config, Error};
 use parking_lot::Mutex;
-use rustls::crypto::ring;
+use rustls::crypto::CryptoProvider;
 use tower::{BoxError, Service, ServiceBuilder};
 
 use super::proxy::proxy_for;
@@ -55,15 +55,20 @@ pub fn connect_with(
         }
         return build(config, socks, on_unauthorized);
     }
-    let to_proxy = HttpsConnectorBuilder::new()
-        .with_provider_and_native_roots(ring::default_provider())
-        .map_err(other)?;
+    let to_proxy = HttpsConnectorBuilder::new().with_provider_and_native_roots(crypto_provider());
+    let to_proxy = to_proxy.map_err(other)?;
     let to_proxy = to_proxy.https_or_http().enable_http1().wrap_connector(tcp);
     let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
     if let Some(login) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(login.clone());
     }
     build(config, tunnel, on_unauthorized)
+}
+
+/// The cryptography of every TLS connection.
+#[expect(deprecated, reason = "kube uses ring, and cannot choose between two providers")]
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn build<C>(

@@ -18,7 +18,7 @@ mod store;
 mod stores;
 mod watch;
 
-pub use client::{connect, connect_with};
+pub use client::{connect, connect_with, crypto_provider};
 pub use failure::Failure;
 pub(crate) use failure::Fault;
 pub use fence::Fence;

@@ -1,0 +1,92 @@
+//! Our operator and the Go operator on the same work, each on a new control plane.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use platform_mesh_e2e::kcp::NAMESPACE;
+use platform_mesh_e2e::kinds::HELM_RELEASE;
+use platform_mesh_e2e::{Operator, Platform};
+use serde::Serialize;
+
+use crate::measure::start_operator;
+use crate::observe::{self, Watch, milliseconds, until_quiet, usage};
+use crate::report::Samples;
+use crate::workload::Workload;
+
+const EDITS: u16 = 7;
+const PROFILE_PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Serialize)]
+pub struct SideBySide {
+    pub name: String,
+    pub ours: Delivery,
+    pub peer: Delivery,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Delivery {
+    pub until_images_ms: f64,
+    pub edit_ms: Samples,
+    pub writes_per_edit: f64,
+    pub cpu_ms_per_edit: f64,
+    pub peak_mib: f64,
+    /// `None` if it has not arrived in time.
+    pub profile_edit_ms: Option<f64>,
+}
+
+pub async fn side_by_side(binary: &Path, services: usize) -> Result<SideBySide> {
+    let workload = Workload::generated(NAMESPACE, services);
+    let platform = workload.platform().await?;
+    let ours = deliver(&platform, start_operator(&platform).await?, &workload, services).await?;
+    drop(platform);
+
+    let platform = workload.platform().await?;
+    let operator = platform.go_operator(binary).await?.quiet().start().await?;
+    let peer = deliver(&platform, operator, &workload, services).await?;
+    Ok(SideBySide { name: workload.name, ours, peer })
+}
+
+/// The Go operator is Ready before anything is installed, so this goes by the releases alone.
+async fn deliver(
+    platform: &Platform,
+    operator: Operator,
+    workload: &Workload,
+    services: usize,
+) -> Result<Delivery> {
+    let mut releases = Watch::open(platform, HELM_RELEASE, NAMESPACE, None).await?;
+    let (started, mut complete) = (Instant::now(), HashSet::new());
+    platform.apply_object(&workload.mesh).await?;
+    let all_have_images = releases.until(|release| {
+        let has_image = release.data["spec"]["values"]["image"]["tag"].is_string();
+        complete.extend(release.metadata.name.clone().filter(|_| has_image));
+        complete.len() == services
+    });
+    all_have_images.await.with_context(|| operator.log_tail(20))?;
+    let until_images_ms = milliseconds(started);
+    drop(releases);
+    until_quiet(platform).await?;
+
+    let (mark, cpu_before) = (platform.audit.mark(), usage(operator.pid())?.0);
+    let settle = async || until_quiet(platform).await;
+    let times = observe::edits(platform, workload, 0..EDITS, async |_| Ok(()), settle).await?;
+    let writes = platform.audit.writes_since(mark).await?.len() as f64;
+    let (cpu, peak_mib) = usage(operator.pid())?;
+
+    let mut release =
+        Watch::open(platform, HELM_RELEASE, NAMESPACE, Some(&workload.service)).await?;
+    let started = Instant::now();
+    platform.apply_object(&workload.profile_with_replicas(3)).await?;
+    let arrival = release.until(|it| it.data["spec"]["values"]["replicas"] == 3);
+    let arrived = tokio::time::timeout(PROFILE_PATIENCE, arrival).await.ok().transpose()?;
+    Ok(Delivery {
+        until_images_ms,
+        edit_ms: Samples(times),
+        writes_per_edit: writes / f64::from(EDITS),
+        cpu_ms_per_edit: (cpu - cpu_before) / f64::from(EDITS),
+        peak_mib,
+        profile_edit_ms: arrived.map(|_| milliseconds(started)),
+    })
+}
