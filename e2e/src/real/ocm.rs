@@ -36,7 +36,7 @@ pub async fn add_version(
             parent.references.insert(step.clone(), reference);
         }
         let type_ = match artifact.content {
-            Content::Chart(_) => "helmChart",
+            Content::Chart(_) | Content::ClusterRoleBinding => "helmChart",
             Content::Manifests { .. } | Content::Module(_) => "directoryTree",
             Content::Image => "ociImage",
         };

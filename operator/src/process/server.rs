@@ -77,6 +77,8 @@ fn tls(issued: &CertifiedKey<KeyPair>, offer_http2: bool) -> Result<ServerConfig
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use axum::body::Body;
     use axum::http::{Request, Version};
     use hyper::client::conn as client;
