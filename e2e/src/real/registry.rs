@@ -34,7 +34,8 @@ impl Registry {
     /// The user and the password after [`Self::require_login`].
     pub const LOGIN: (&str, &str) = ("puller", "registry-password");
 
-    pub(super) async fn start(sandbox: &Arc<Sandbox>) -> Result<Self> {
+    /// Starts an empty one.
+    pub async fn start(sandbox: &Arc<Sandbox>) -> Result<Self> {
         let port = Port::claim()?;
         let config = json!({
             "version": "0.1",

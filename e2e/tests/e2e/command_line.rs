@@ -104,7 +104,7 @@ impl Run {
 }
 
 /// Without times and plan ids.
-fn steady(text: &str) -> String {
+pub fn steady(text: &str) -> String {
     let word = |word: &str| {
         let shape: String =
             word.chars().map(|c| if c.is_ascii_hexdigit() { '0' } else { c }).collect();

@@ -42,5 +42,6 @@ mod shared_cluster;
 mod shop;
 mod takeover;
 mod tenants;
+mod tutorial;
 mod two_clusters;
 mod values;

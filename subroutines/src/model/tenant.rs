@@ -76,7 +76,7 @@ impl Tenant<'_> {
             let account = self.service_account;
             refuse(
                 "provider",
-                format!("it would log in as Flux; set serviceAccountName to {account}"),
+                format!("a tenant may not log in as Flux; set serviceAccountName to {account}"),
             );
         }
         found

@@ -11,7 +11,7 @@ use super::namespace::RunNamespace;
 use super::tofu::Tofu;
 use crate::base::names::is_object_name;
 use crate::model::module::{
-    Hold, ModuleObjects, RunReport, RunRequest, RunResult, STATE_KEY, Snapshot, check_state,
+    ApprovalReason, ModuleObjects, RunReport, RunRequest, RunResult, STATE_KEY, Snapshot, check_state,
     data_of, gunzip, gzip, is_ahead, mark_of,
 };
 use crate::object::{Key, Kind};
@@ -44,9 +44,9 @@ impl StateGuard<'_> {
             let recorded = self.recorded(found.as_ref()).await?;
             report.hold = match check_state(recorded.as_ref(), found.as_ref()) {
                 Ok(()) => {
-                    is_ahead(recorded.as_ref(), found.as_ref()).then_some(Hold::ChangedOutside)
+                    is_ahead(recorded.as_ref(), found.as_ref()).then_some(ApprovalReason::ChangedOutside)
                 }
-                Err(mismatch) if mismatch.id == self.request.adopt => Some(Hold::Adopted),
+                Err(mismatch) if mismatch.id == self.request.adopt => Some(ApprovalReason::Adopted),
                 Err(mismatch) => return Err(RunResult::WrongState(mismatch)),
             };
         }
@@ -62,7 +62,7 @@ impl StateGuard<'_> {
         let found = mark(packed.as_deref())?;
         check_state(report.state.as_ref(), found.as_ref()).map_err(RunResult::WrongState)?;
         if is_ahead(report.state.as_ref(), found.as_ref()) {
-            report.hold.get_or_insert(Hold::ChangedOutside);
+            report.hold.get_or_insert(ApprovalReason::ChangedOutside);
         }
         report.state = found;
         let Some(packed) = packed else { return Ok(0) };
@@ -144,7 +144,7 @@ impl StateGuard<'_> {
         }
         tracing::info!(snapshot = name, "restoring the state");
         self.backend.write(self.tofu, &packed).await?;
-        report.hold = Some(Hold::Restored);
+        report.hold = Some(ApprovalReason::Restored);
         Ok(())
     }
 

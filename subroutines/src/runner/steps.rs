@@ -45,7 +45,7 @@ pub(super) async fn run(
         let guard = StateGuard { tofu, backend, namespace, module, request };
         backend.locked(guard.check_or_restore(report)).await?;
         backend.initialise(tofu).await?;
-        backend.locked(Planner { guard, variables, report }.plan_and_apply()).await
+        backend.locked(OpenRun { guard, variables, report }.plan_and_apply()).await
     };
     let result = Box::pin(result).await;
     if result.is_err() {
@@ -54,13 +54,13 @@ pub(super) async fn run(
     result
 }
 
-struct Planner<'a> {
+struct OpenRun<'a> {
     guard: StateGuard<'a>,
     variables: &'a Value,
     report: &'a mut RunReport,
 }
 
-impl Planner<'_> {
+impl OpenRun<'_> {
     async fn plan_and_apply(mut self) -> RunStep<RunResult> {
         let StateGuard { tofu, backend, namespace, request, .. } = self.guard;
         let size = self.guard.check_again(self.report).await?;

@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use platform_mesh_e2e::Cluster;
+use platform_mesh_e2e::{Cluster, repository};
 use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::object::Key;
 use serde_json::{Value, json};
-
-const EXAMPLE: &str = include_str!("../../../../examples/platform.yaml");
 
 pub struct Input {
     objects: Vec<Value>,
@@ -19,8 +17,8 @@ pub struct Input {
 
 impl Input {
     pub fn read(files: &[PathBuf]) -> Result<Self> {
-        let mut objects = if files.is_empty() { yaml::documents(EXAMPLE)? } else { Vec::new() };
-        for file in files {
+        let (example, mut objects) = ([repository().join("examples/platform.yaml")], Vec::new());
+        for file in if files.is_empty() { &example } else { files } {
             let read = || anyhow::Ok(yaml::documents(&std::fs::read_to_string(file)?)?);
             objects.extend(read().with_context(|| format!("cannot read {}", file.display()))?);
         }

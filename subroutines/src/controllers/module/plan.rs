@@ -15,7 +15,7 @@ use crate::runtime::chain::{Done, Finished, Outcome};
 
 /// What the present input has come to, besides the plan's condition.
 #[derive(Default)]
-pub(super) struct PlanOutput {
+pub(super) struct PlannedModule {
     /// Why the plan is not applied yet, though it may be.
     unapplied: Option<Blocked>,
     pub waiting: Option<PlanStatus>,
@@ -30,8 +30,8 @@ pub(super) async fn run(
     input: &RunInput,
     mut active: Option<ActiveRun>,
     stored: &mut StoredRecord,
-) -> Finished<PlanOutput> {
-    let blocked = |blocked| Finished { output: PlanOutput::default(), outcome: Err(blocked) };
+) -> Finished<PlannedModule> {
+    let blocked = |blocked| Finished { output: PlannedModule::default(), outcome: Err(blocked) };
     let next = stored.get().next_run(desired, input);
     if active.is_none() && !desired.is_suspended {
         if next.is_due(env.now) {
@@ -65,12 +65,12 @@ pub(super) async fn run(
     }
 }
 
-pub(super) async fn apply(plan: &PlanOutput) -> Outcome {
+pub(super) async fn apply(plan: &PlannedModule) -> Outcome {
     plan.unapplied.clone().map_or(Ok(Done::default()), Err)
 }
 
-fn applying(cause: Blocked) -> Finished<PlanOutput> {
-    let output = PlanOutput { unapplied: Some(cause), ..PlanOutput::default() };
+fn applying(cause: Blocked) -> Finished<PlannedModule> {
+    let output = PlannedModule { unapplied: Some(cause), ..PlannedModule::default() };
     Finished { output, outcome: Ok(Done::default()) }
 }
 
@@ -78,8 +78,8 @@ fn latest_result(
     env: &ModuleEnv<'_>,
     desired: &DesiredModule,
     record: &ModuleRecord,
-) -> Finished<PlanOutput> {
-    let mut output = PlanOutput::default();
+) -> Finished<PlannedModule> {
+    let mut output = PlannedModule::default();
     let outcome = match record.last().map(|last| (&last.result, &last.applied)) {
         None | Some((RunResult::Superseded, _)) => Err(Blocked::waiting("no run has ended yet")),
         Some((RunResult::UpToDate, _)) => Ok(Done::default()),

@@ -24,7 +24,7 @@ pub use names::ModuleObjects;
 pub(crate) use plan::TofuPlan;
 pub use record::{FinishedRun, ModuleRecord, StartedRun};
 pub use run::RunResult;
-pub(crate) use run::{Hold, REPORT_KEY, REQUEST_KEY, RunReport, RunRequest};
+pub(crate) use run::{ApprovalReason, REPORT_KEY, REQUEST_KEY, RunReport, RunRequest};
 pub(crate) use schedule::NextRun;
 pub(crate) use secret::{PackedText, data_of, gunzip, gzip, json_in, secret_with};
 pub(crate) use state::{STATE_KEY, check_state, is_ahead, mark_of};

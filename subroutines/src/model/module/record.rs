@@ -7,7 +7,7 @@ use platform_mesh_api::{PlanStatus, StateMark};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DesiredModule, Hold, ModuleObjects, PackedText, RunInput, RunReport, RunRequest, RunResult,
+    DesiredModule, ApprovalReason, ModuleObjects, PackedText, RunInput, RunReport, RunRequest, RunResult,
     json_in, secret_with,
 };
 use crate::base::digest::Digest;
@@ -52,7 +52,7 @@ pub struct ModuleRecord {
     /// The value of the annotation that was last restored for.
     restored: Option<String>,
 
-    pub(crate) hold: Option<Hold>,
+    pub(crate) hold: Option<ApprovalReason>,
     /// Whether the state has changed since the latest run.
     pub(super) is_outdated: bool,
     pub(super) failures_in_a_row: u32,
@@ -174,7 +174,7 @@ impl ModuleRecord {
         });
         let is_empty = self.state.as_ref().is_none_or(|it| it.empty);
         // Of another backend's state, only a run can tell what a killed one has left in it.
-        let is_unknown = self.has_own_backend && self.hold == Some(Hold::Killed);
+        let is_unknown = self.has_own_backend && self.hold == Some(ApprovalReason::Killed);
         self.active.is_some() || is_unknown || !(is_empty || is_destroyed)
     }
 
@@ -186,7 +186,7 @@ impl ModuleRecord {
     /// For a state that someone else has changed.
     pub(crate) fn follow(&mut self, state: Option<StateMark>) {
         (self.state, self.is_outdated) = (state, true);
-        self.hold.get_or_insert(Hold::ChangedOutside);
+        self.hold.get_or_insert(ApprovalReason::ChangedOutside);
     }
 
     /// Returns the name of the new run's Job, and what to tell it.
@@ -270,7 +270,7 @@ impl ModuleRecord {
             }
         }
         if let RunResult::Killed(_) = result {
-            (self.hold, self.epoch) = (Some(Hold::Killed), self.epoch + 1);
+            (self.hold, self.epoch) = (Some(ApprovalReason::Killed), self.epoch + 1);
             self.killed_jobs.insert(0, run.job.clone());
             self.killed_jobs.truncate(KILLED_JOBS_KEPT);
         }
@@ -288,11 +288,11 @@ impl ModuleRecord {
         if report.is_state_checked {
             (self.state, self.has_own_backend) = (report.state.clone(), report.has_own_backend);
         }
-        if report.hold == Some(Hold::Restored) {
+        if report.hold == Some(ApprovalReason::Restored) {
             self.restored = run.restore.clone();
         }
         self.hold =
-            report.hold.filter(|it| *it != Hold::ChangedOutside).or(self.hold).or(report.hold);
+            report.hold.filter(|it| *it != ApprovalReason::ChangedOutside).or(self.hold).or(report.hold);
         self.snapshots.retain(|name| !report.snapshots.contains(name));
         self.snapshots.extend(report.snapshots.iter().cloned());
     }

@@ -51,7 +51,7 @@ pub(crate) struct RunReport {
     pub state: Option<StateMark>,
     pub has_own_backend: bool,
     /// What has become of the state since it was recorded.
-    pub hold: Option<Hold>,
+    pub hold: Option<ApprovalReason>,
     pub snapshots: Vec<String>,
     /// The Job whose lock this run has released.
     pub unlocked: Option<String>,
@@ -89,14 +89,14 @@ pub enum RunResult {
 /// Why the next plan waits for approval also in Automatic mode.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Hold {
+pub(crate) enum ApprovalReason {
     Killed,
     Restored,
     Adopted,
     ChangedOutside,
 }
 
-impl Hold {
+impl ApprovalReason {
     pub fn cause(self) -> &'static str {
         match self {
             Self::Killed => "a run was killed, and may have made what the state does not show",

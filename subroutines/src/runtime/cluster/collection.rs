@@ -55,7 +55,7 @@ pub(super) struct WatchStream {
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
-struct Position {
+struct ListMetadata {
     resource_version: String,
     #[serde(rename = "continue")]
     next: String,
@@ -66,7 +66,7 @@ impl Collection<'_> {
     pub async fn page(&self, size: u32, token: &str) -> Result<Option<ListPage>, Failure> {
         #[derive(Deserialize)]
         struct ListBody {
-            metadata: Position,
+            metadata: ListMetadata,
             items: Option<Vec<Box<RawValue>>>,
         }
         let request = self.request("List", &[("limit", &size.to_string()), ("continue", token)]);
@@ -142,7 +142,7 @@ fn event(line: &str) -> serde_json::Result<(WatchEvent, String)> {
     }
     #[derive(Deserialize)]
     struct WithPosition {
-        metadata: Position,
+        metadata: ListMetadata,
     }
     let EventBody { type_, object } = serde_json::from_str(line)?;
     if type_ == "ERROR" {
