@@ -80,7 +80,7 @@ impl Jobs {
     pub async fn prepare(&self, namespace: &str) -> Result<()> {
         let template = fs::read_to_string(repository().join(RUNNER_ROLE))?;
         let plain: Vec<_> = template.lines().filter(|line| !line.contains("{{")).collect();
-        let rules = parse_yaml(&plain.join("\n"))?.pop().context("no role")?["rules"].take();
+        let rules = parse_yaml(&plain.join("\n"))?.pop().context("no rules")?;
         let (group, name) = ("rbac.authorization.k8s.io", "provisioner");
         let (rbac, metadata) =
             (format!("{group}/v1"), json!({"namespace": namespace, "name": name}));

@@ -8,7 +8,7 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use platform_mesh_e2e::kinds::*;
 use platform_mesh_e2e::{
     Artifact, Cluster, Content, Controllers, Credentials, Operator, Platform, RealPlatform, Source,
-    eventually, parse_yaml,
+    eventually, in_own_network, parse_yaml, repository,
 };
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -18,6 +18,12 @@ use crate::scene::*;
 use crate::shared_cluster::bind;
 
 const PASSWORD: &str = "the-platforms-password";
+
+fn artifacts() -> [Artifact; 3] {
+    let grab =
+        Artifact::new(&["grab", "chart"], "chart", "grab", "1.0.0", Content::ClusterRoleBinding);
+    [Artifact::chart("api", Source::Oci, "1.0.0"), Artifact::image("api", "1.0.0"), grab]
+}
 
 /// A trusted platform, and a tenant's beside it. Both have the service `api`.
 struct Neighbours<'a, C: Controllers> {
@@ -46,19 +52,8 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
         let more = ["--allow-cross-namespace-resources", "--subroutines-kcp-setup-enabled=true"];
         let operator =
             controllers.plane().operator().args(&flags).args(more).args(QUICK).start().await?;
-        let artifacts = [
-            Artifact::chart("api", Source::Oci, "1.0.0"),
-            Artifact::image("api", "1.0.0"),
-            Artifact::new(
-                &["grab", "chart"],
-                "chart",
-                "grab",
-                "1.0.0",
-                Content::ClusterRoleBinding,
-            ),
-        ];
         for mesh in [&platform, &own] {
-            controllers.publish(&mesh.namespace, "0.1.0", &artifacts).await?;
+            controllers.publish(&mesh.namespace, "0.1.0", &artifacts()).await?;
             mesh.set_spec(json!({})).await?;
             mesh.state("api", "Ready").await?;
         }
@@ -296,6 +291,37 @@ async fn on_the_flux_stand_in() -> Result<()> {
 #[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
 async fn on_real_flux() -> Result<()> {
     a_tenant_reaches_nothing_outside_its_namespace(&RealPlatform::with_flux().await?).await
+}
+
+/// With the AppProject of `docs/security.md`.
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_argocd_a_tenant_is_held_by_its_project() -> Result<()> {
+    in_own_network(async || {
+        let controllers = RealPlatform::with_argocd("team-*").await?;
+        let mut profile = profile(json!({"api": service(json!({"greeting": "hello"}))}));
+        profile["components"]["deploymentTechnology"] = "argocd".into();
+        let mesh = Mesh::prepare(&controllers, profile).await?;
+        let page = std::fs::read_to_string(repository().join("docs/security.md"))?;
+        let project =
+            page.split("```").find(|it| it.contains("kind: AppProject")).context("none")?;
+        controllers
+            .apply(&project.trim_start_matches("yaml").replace("team-a", &mesh.namespace))
+            .await?;
+        let operator = controllers.plane.operator().args(["--trusted-namespaces="]).args(QUICK);
+        let _operator = operator.start().await?;
+        controllers.publish(&mesh.namespace, "0.1.0", &artifacts()).await?;
+        mesh.set_spec(json!({})).await?;
+        mesh.ready().await?;
+        assert!(controllers.installed(&mesh.namespace, "api").await?.is_some());
+
+        mesh.patch_spec(json!({"values": {"grab": {"enabled": true}}})).await?;
+        let message = mesh.state("grab", "Failed").await?["message"].to_string();
+        assert!(message.contains("ClusterRoleBinding"), "{message}");
+        assert_eq!(controllers.find(CLUSTER_ROLE_BINDING, "", "grab").await?, None);
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]

@@ -45,7 +45,8 @@ async fn follow(plane: &ControlPlane, registry: &Registry) -> Result<()> {
     };
     // No kubelet runs the chart's Pod.
     let operator = async {
-        eventually("the PlatformMesh exists", || plane.admin.get(PLATFORM_MESH, NAMESPACE, "shop")).await?;
+        eventually("the PlatformMesh exists", || plane.admin.get(PLATFORM_MESH, NAMESPACE, "shop"))
+            .await?;
         chart::as_the_pod(plane, plane.operator()).await?.start().await
     };
     let (printed, _operator) = tokio::try_join!(commands, operator)?;
@@ -57,7 +58,10 @@ async fn follow(plane: &ControlPlane, registry: &Registry) -> Result<()> {
 
     let mut writes = plane.audit.writes_since(Mark::START).await?;
     writes.retain(|write| write.resource == OCI_REPOSITORY.plural);
-    assert_eq!(Vec::from_iter(writes.iter().map(|it| &it.name)), ["database", "api", "database", "api"]);
+    assert_eq!(
+        Vec::from_iter(writes.iter().map(|it| &it.name)),
+        ["database", "api", "database", "api"]
+    );
     chart::assert_nothing_was_refused(plane).await
 }
 

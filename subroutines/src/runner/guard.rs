@@ -11,8 +11,8 @@ use super::namespace::RunNamespace;
 use super::tofu::Tofu;
 use crate::base::names::is_object_name;
 use crate::model::module::{
-    ApprovalReason, ModuleObjects, RunReport, RunRequest, RunResult, STATE_KEY, Snapshot, check_state,
-    data_of, gunzip, gzip, is_ahead, mark_of,
+    ApprovalReason, ModuleObjects, RunReport, RunRequest, RunResult, STATE_KEY, Snapshot,
+    check_state, data_of, gunzip, gzip, is_ahead, mark_of,
 };
 use crate::object::{Key, Kind};
 
@@ -43,9 +43,8 @@ impl StateGuard<'_> {
         if report.hold.is_none() {
             let recorded = self.recorded(found.as_ref()).await?;
             report.hold = match check_state(recorded.as_ref(), found.as_ref()) {
-                Ok(()) => {
-                    is_ahead(recorded.as_ref(), found.as_ref()).then_some(ApprovalReason::ChangedOutside)
-                }
+                Ok(()) => is_ahead(recorded.as_ref(), found.as_ref())
+                    .then_some(ApprovalReason::ChangedOutside),
                 Err(mismatch) if mismatch.id == self.request.adopt => Some(ApprovalReason::Adopted),
                 Err(mismatch) => return Err(RunResult::WrongState(mismatch)),
             };

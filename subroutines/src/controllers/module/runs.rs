@@ -11,8 +11,8 @@ use super::env::{ModuleEnv, StoredRecord};
 use super::state::lock_released;
 use crate::model::content::Approver;
 use crate::model::module::{
-    DesiredModule, ApprovalReason, JobEnd, JobProgress, REPORT_KEY, RunInput, RunReport, RunResult, job,
-    json_in, runner_pods,
+    ApprovalReason, DesiredModule, JobEnd, JobProgress, REPORT_KEY, RunInput, RunReport, RunResult,
+    job, json_in, runner_pods,
 };
 use crate::object::{Kind, Live};
 use crate::runtime::apply::Event;
@@ -154,8 +154,12 @@ async fn finish(
         env.tell(lock_released(job)).await;
     }
     match report.hold {
-        Some(it @ ApprovalReason::Restored) => env.tell(Event::normal("StateRestored", it.cause())).await,
-        Some(it @ ApprovalReason::Adopted) => env.tell(Event::normal("StateAdopted", it.cause())).await,
+        Some(it @ ApprovalReason::Restored) => {
+            env.tell(Event::normal("StateRestored", it.cause())).await
+        }
+        Some(it @ ApprovalReason::Adopted) => {
+            env.tell(Event::normal("StateAdopted", it.cause())).await
+        }
         _ => {}
     }
     let [applied, up_to_date, planned, failed, refused, killed] = RESULTS;

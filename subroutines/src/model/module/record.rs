@@ -7,8 +7,8 @@ use platform_mesh_api::{PlanStatus, StateMark};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DesiredModule, ApprovalReason, ModuleObjects, PackedText, RunInput, RunReport, RunRequest, RunResult,
-    json_in, secret_with,
+    ApprovalReason, DesiredModule, ModuleObjects, PackedText, RunInput, RunReport, RunRequest,
+    RunResult, json_in, secret_with,
 };
 use crate::base::digest::Digest;
 use crate::model::content::Approver;
@@ -291,8 +291,11 @@ impl ModuleRecord {
         if report.hold == Some(ApprovalReason::Restored) {
             self.restored = run.restore.clone();
         }
-        self.hold =
-            report.hold.filter(|it| *it != ApprovalReason::ChangedOutside).or(self.hold).or(report.hold);
+        self.hold = report
+            .hold
+            .filter(|it| *it != ApprovalReason::ChangedOutside)
+            .or(self.hold)
+            .or(report.hold);
         self.snapshots.retain(|name| !report.snapshots.contains(name));
         self.snapshots.extend(report.snapshots.iter().cloned());
     }

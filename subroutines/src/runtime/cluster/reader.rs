@@ -57,7 +57,7 @@ impl Reader {
         self.check_reach(target.kind, target.key.namespace())?;
         let mut scope = Scope::covering(target, cluster.policy);
         if scope.namespace.is_none() && target.kind.is_namespaced() && !cluster.is_cluster_wide() {
-            scope = scope.in_namespace(watched(cluster, target.key.namespace())?);
+            scope = scope.in_namespace(target.key.namespace());
         }
         let store = self.subscribe(cluster, scope, |read| {
             read.keys.insert(target.key.clone());
@@ -116,7 +116,7 @@ impl Reader {
         let is_everywhere = scope.namespace.is_none() && scope.kind.is_namespaced();
         let scopes = match (cluster.namespaces.get().filter(|_| is_everywhere), namespace) {
             (None, _) => vec![scope.clone()],
-            (Some(_), Some(one)) => vec![scope.in_namespace(watched(cluster, one)?)],
+            (Some(_), Some(one)) => vec![scope.in_namespace(one)],
             (Some(all), None) => all.iter().map(|it| scope.in_namespace(it)).collect(),
         };
         let note = |read: &mut Read| read.namespaces.push(namespace.map(Into::into));
@@ -157,6 +157,9 @@ impl Reader {
             let message = format!("{namespace:?} is not {}", NAMESPACE.expected);
             return Err(Failure::new(Fault::Status(400), message));
         }
+        if let Some(namespace) = &scope.namespace {
+            check_watched(cluster, namespace)?;
+        }
         let mut subscriptions = self.subscriptions.lock();
         let entry = subscriptions.entry((Arc::as_ptr(cluster).addr(), scope));
         let subscription = entry.or_insert_with_key(|(_, scope)| {
@@ -186,12 +189,12 @@ impl Reader {
     }
 }
 
-fn watched<'a>(cluster: &Cluster, namespace: &'a str) -> Result<&'a str, Failure> {
+fn check_watched(cluster: &Cluster, namespace: &str) -> Result<(), Failure> {
     match cluster.namespaces.get() {
         Some(all) if all.iter().all(|it| it != namespace) => Err(Failure::new(
             Fault::Status(403),
             format!("the namespace {namespace} is not among the operator's --watch-namespaces"),
         )),
-        _ => Ok(namespace),
+        _ => Ok(()),
     }
 }
