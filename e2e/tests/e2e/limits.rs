@@ -70,15 +70,3 @@ async fn a_wait_for_secrets_is_refused_before_any_is_read() -> Result<()> {
     assert!(requests.iter().all(|it| it.resource != SECRET.plural || !it.namespace.is_empty()));
     Ok(())
 }
-
-#[tokio::test] // TEMP
-async fn temp_fixture() -> Result<()> {
-    let platform = Platform::start().await?;
-    let _operator = platform.operator().start().await?;
-    let mesh = Mesh::prepare(&platform, json!({})).await?;
-    mesh.write_profile(&aliased(&format!("{{text: {}}}", "x".repeat(300_000)), 3)).await?;
-    mesh.set_spec(json!({})).await?;
-    mesh.ready().await?;
-    std::fs::write("/tmp/r/format-3.json", mesh.get(SECRET, "mesh-revision-1").await?.to_string())?;
-    Ok(())
-}

@@ -54,7 +54,6 @@ async fn follow(plane: &ControlPlane, registry: &Registry) -> Result<()> {
     for line in shown.lines().filter(|line| *line != "...") {
         ensure!(printed.contains(line), "the page has {line:?}, but this was printed:\n{printed}");
     }
-    eprintln!("{printed}"); // TEMP
 
     let mut writes = plane.audit.writes_since(Mark::START).await?;
     writes.retain(|write| write.resource == OCI_REPOSITORY.plural);

@@ -61,9 +61,6 @@ async fn a_module_comes_before_its_service_and_is_part_of_rollouts_and_pruning()
     // The service waits for its turn while the module's plan waits for approval.
     lab.platform.ocm.set_version("db-module", "2.0.0");
     db.plan("1 to add").await?;
-    for n in ["db-module", "mesh-revision-1"] {
-        std::fs::write(format!("/tmp/r/{n}.json"), db.get(SECRET, n).await?.to_string())?;
-    } // TEMP
     mesh.patch_spec(json!({"values": {"api": {"values": {"replicas": 2}}}})).await?;
     mesh.until(PLATFORM_MESH, NAME, "/status/components/0/rollout", Some("Waiting".into())).await?;
     assert!(mesh.get(HELM_RELEASE, "api").await?["spec"]["values"].is_null());

@@ -81,19 +81,32 @@ fn a_revision_of_format_1_opens_whole() {
 fn a_revision_of_format_2_opens_whole() {
     let secret: Value =
         serde_json::from_str(include_str!("../../../fixtures/revision-format-2.json")).unwrap();
-    let key = Key::new("team-1", "mesh");
+    let key = Key::new("team-2", "mesh");
     let opened = history(&key, [secret.clone()]).open(1).unwrap().unwrap();
     assert!(opened.content.objects().any(|it| it.target().kind == crate::object::Kind::MODULE));
+    assert_is_written_the_same(&opened, &key, &secret);
+}
+
+/// Written by a running operator, for three services with 300 kB of values each.
+#[test]
+fn a_revision_of_format_3_opens_whole() {
+    let secret: Value =
+        serde_json::from_str(include_str!("../../../fixtures/revision-format-3.json")).unwrap();
+    let key = Key::new("team-1", "mesh");
+    let opened = history(&key, [secret.clone()]).open(1).unwrap().unwrap();
+    assert_eq!(opened.content.objects().filter(|it| it.json().len() > 300_000).count(), 3);
     assert_is_written_the_same(&opened, &key, &secret);
 }
 
 /// Writing it again loses no field, and gives the same format.
 fn assert_is_written_the_same(opened: &Revision, mesh: &Key, secret: &Value) {
     let payload = |secret: &Value| {
-        let packed: k8s_openapi::ByteString =
-            serde_json::from_value(secret["data"]["revision.json.gz"].clone()).unwrap();
-        let json: Value =
-            serde_json::from_reader(flate2::read::GzDecoder::new(&packed.0[..])).unwrap();
+        let bytes = |key: &str| serde_json::from_value::<k8s_openapi::ByteString>(secret["data"][key].clone());
+        let json: Value = match (bytes("revision.json.gz"), bytes("revision.json.zst")) {
+            (Ok(it), _) => serde_json::from_reader(flate2::read::GzDecoder::new(&it.0[..])),
+            (_, it) => serde_json::from_slice(&zstd::decode_all(&it.unwrap().0[..]).unwrap()),
+        }
+        .unwrap();
         (secret["data"]["format"].clone(), json)
     };
     assert_eq!(payload(&opened.to_secret(mesh).unwrap().value()), payload(secret));

@@ -59,3 +59,25 @@ impl Fence {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_under_way_outlasts_a_renewal_but_not_the_last_deadline() {
+        let (fence, step) = (Fence::closed(), Duration::from_secs(1));
+        assert!(fence.until_closed().now_or_never().is_some());
+        fence.open_until(Instant::now() + Duration::from_secs(3600));
+        assert!(fence.until_closed().now_or_never().is_none());
+
+        let (first, renewed) = (Instant::now() + step, Instant::now() + 2 * step);
+        fence.open_until(first);
+        tokio::join!(biased; fence.until_closed(), async { fence.open_until(renewed) });
+        assert!(Instant::now() >= renewed);
+    }
+}
