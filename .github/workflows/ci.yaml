@@ -48,6 +48,7 @@ jobs:
       - uses: helm/kind-action@v1
         with: {install_only: true}
       - uses: fluxcd/flux2/action@v2.9.0
+        with: {version: 2.9.0}
       - name: Follow the tutorial
         run: |
           awk '/^```/ { is_command = $0 == "```sh"; next } is_command' docs/tutorial.md > "$RUNNER_TEMP/tutorial.sh"
@@ -65,6 +66,15 @@ jobs:
       - name: Check the dependencies for advisories, licences and sources
         uses: EmbarkStudios/cargo-deny-action@v2
       - run: cargo package --workspace --locked
+
+  macos:
+    name: Check that the command line builds on macOS
+    runs-on: macos-15
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: cargo check --locked --package platform-mesh-operator
 
   chart:
     runs-on: ubuntu-24.04

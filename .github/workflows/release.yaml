@@ -120,6 +120,9 @@ jobs:
       - name: Publish the chart, with those images as its default
         run: |
           yq --inplace '.image.registry = strenv(REGISTRY)' charts/platform-mesh-operator/values.yaml
+          readme=charts/platform-mesh-operator/README.md
+          sed -i "s|\.\./\.\./docs|$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs|g" $readme
+          sed -i "s| charts/platform-mesh-operator| oci://$REGISTRY/charts/platform-mesh-operator|" $readme
           helm package charts/platform-mesh-operator --destination dist
           helm push "dist/platform-mesh-operator-$VERSION.tgz" "oci://$REGISTRY/charts"
       - name: Publish the binaries

@@ -37,6 +37,10 @@
   - apiGroups: [providers.platform-mesh.io]
     resources: [managedproviders]
     verbs: [create, update, patch, delete]
+  # They choose the platform's version.
+  - apiGroups: [delivery.ocm.software]
+    resources: [components, repositories]
+    verbs: [create, update, patch, delete]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, update, patch, delete]
