@@ -55,7 +55,11 @@ impl Settings {
 
 /// Whose input may use the operator's rights. By default, everyone's.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tenancy(Option<(BTreeSet<String>, String)>);
+pub struct Tenancy {
+    /// `None` stands for all namespaces.
+    trusted: Option<BTreeSet<String>>,
+    service_account: String,
+}
 
 /// A namespace that is not trusted.
 #[derive(Clone, Copy)]
@@ -68,11 +72,11 @@ pub(crate) struct Tenant<'a> {
 impl Tenancy {
     /// Every other namespace is a tenant's, whose releases run as its `service_account`.
     pub fn trusting(namespaces: impl IntoIterator<Item = String>, service_account: String) -> Self {
-        Self(Some((namespaces.into_iter().collect(), service_account)))
+        Self { trusted: Some(namespaces.into_iter().collect()), service_account }
     }
 
     pub(crate) fn tenant<'a>(&'a self, namespace: &'a str) -> Option<Tenant<'a>> {
-        let (trusted, service_account) = self.0.as_ref()?;
+        let (trusted, service_account) = (self.trusted.as_ref()?, &self.service_account);
         (!trusted.contains(namespace)).then_some(Tenant { namespace, service_account })
     }
 

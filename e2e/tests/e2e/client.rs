@@ -85,7 +85,7 @@ async fn watches_are_long_but_one_and_more_than_a_connection_holds_get_another()
             "conditionType": "Ready", "conditionStatus": "True",
         })
     };
-    let wait = json!({"wait": {"resourceTypes": Vec::from_iter((0..150).map(entry))}});
+    let wait = json!({"wait": {"resourceTypes": Vec::from_iter((0..100).map(entry))}});
     Mesh::create(&platform, services(&["api"]), wait).await?.ready().await?;
     let watches = requests(&platform, Mark::START, "watch").await?;
     let is_short = |it: &&Request| {
@@ -93,7 +93,7 @@ async fn watches_are_long_but_one_and_more_than_a_connection_holds_get_another()
     };
     let mut short = Vec::from_iter(watches.iter().filter(is_short).map(|it| &it.resource));
     short.dedup();
-    assert!(watches.len() > 150 && short.len() == 1, "{} {short:?}", watches.len());
+    assert!(watches.len() > 100 && short.len() == 1, "{} {short:?}", watches.len());
     Ok(())
 }
 

@@ -53,7 +53,7 @@ async fn ten_megabytes_of_values_fit_and_plan_foresees_what_does_not() -> Result
 }
 
 #[tokio::test]
-async fn a_wait_for_secrets_is_refused_before_any_is_read() -> Result<()> {
+async fn a_wait_for_secrets_or_with_too_many_entries_is_refused_before_any_is_read() -> Result<()> {
     let platform = Platform::start().await?;
     let _operator = platform.operator().start().await?;
     let entry = json!({"group": "", "version": "v1", "kind": "Secret", "conditionType": "A", "conditionStatus": "True"});
@@ -66,6 +66,9 @@ async fn a_wait_for_secrets_is_refused_before_any_is_read() -> Result<()> {
         "spec.wait.resourceTypes[0]: a Secret has no conditions",
     )
     .await?;
+    let entry = json!({"group": "", "version": "v1", "kind": "Pod", "conditionType": "A", "conditionStatus": "True"});
+    mesh.patch_spec(json!({"wait": {"resourceTypes": vec![entry; 101]}})).await?;
+    mesh.condition("Ready", "InvalidInput", "resourceTypes[100]: there may be at most 100").await?;
     let requests = platform.audit.requests_since(Mark::START).await?;
     assert!(requests.iter().all(|it| it.resource != SECRET.plural || !it.namespace.is_empty()));
     Ok(())

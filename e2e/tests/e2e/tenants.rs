@@ -342,3 +342,28 @@ async fn a_platform_whose_namespace_loses_trust_is_left_running_until_it_complie
     mesh.until(HELM_RELEASE, "api", "/spec/serviceAccountName", Some("default".into())).await?;
     mesh.assert_converged(&mut operator).await
 }
+
+#[tokio::test]
+async fn a_release_with_fluxs_rights_is_neither_fed_nor_deleted_for_a_tenant() -> Result<()> {
+    let platform = Platform::start().await?;
+    let it = Neighbours::install(&platform).await?;
+    let (own, key) = (&it.own, format!("{}/api", it.own.namespace));
+    it.set_spec(json!({"approval": {"mode": "Manual"}})).await?;
+    own.ready().await?;
+    it.forge_revision(|it| it["content"]["components"][&key]["release"] = Value::Null).await?;
+    own.plan("1 to add").await?;
+    own.patch(HELM_RELEASE, "api", json!({"spec": {"serviceAccountName": null}})).await?;
+
+    let (mark, url) = (platform.audit.mark(), json!("oci://tenant.example.com/api"));
+    it.forge_revision(|it| it["content"]["components"][&key]["source"]["spec"]["url"] = url).await?;
+    own.condition("OciChartSubroutine", "InvalidInput", "is the source of HelmRelease").await?;
+
+    it.set_spec(json!({"approval": {"mode": "Manual"}, "deletionPolicy": "Delete"})).await?;
+    let finalizer = Some(platform_mesh_api::FINALIZER.into());
+    own.until(PLATFORM_MESH, NAME, "/metadata/finalizers/0", finalizer).await?;
+    it.tenant.delete(PLATFORM_MESH, &own.namespace, NAME).await?;
+    own.condition("Ready", "InvalidInput", "only an admin may delete HelmRelease").await?;
+    assert_eq!(own.writes_since(mark).await?, [""; 0]);
+    own.delete(HELM_RELEASE, "api").await?;
+    own.gone(PLATFORM_MESH, NAME).await
+}

@@ -90,20 +90,15 @@ impl Preview {
             .as_ref()
             .map(|(it, resolutions)| ResolvedInput::latest(it, resolutions, in_force));
         let mut cache = RenderCache::default();
-        let mut propose_with = |existing: &ExistingObjects| {
-            let resolved = resolved.as_ref();
-            propose(
-                ProposalInput { mesh, resolved, in_force, history, existing, flags: &flags },
-                &mut cache,
-            )
-        };
-        let whole = propose_with(&ExistingObjects::default())?;
+        let (resolved, existing) = (resolved.as_ref(), &ExistingObjects::default());
+        let asked = ProposalInput { mesh, resolved, in_force, history, existing, flags: &flags };
+        let whole = propose(asked, &mut cache)?;
         let existing =
             existing::find(clusters, &key, history, &whole.change, &description.tenancy).await;
-        let proposal = if existing.is_empty() { whole } else { propose_with(&existing)? };
+        let proposal = if existing.is_empty() { whole } else { propose(ProposalInput { existing: &existing, ..asked }, &mut cache)? };
 
         if !proposal.change.is_empty() {
-            proposal.change.check_size().context("the operator could not store this change")?;
+            proposal.change.check_size(asked).context("the operator could not store this change")?;
         }
 
         let failures: BTreeMap<&Key, Option<&str>> =

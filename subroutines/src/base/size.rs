@@ -13,6 +13,9 @@ pub(crate) struct Size {
     /// Bytes as a tree.
     pub memory: usize,
     pub depth: usize,
+    /// What YAML would add to the text, and for how many lines.
+    pub indentation: usize,
+    lines: usize,
 }
 
 impl Size {
@@ -24,20 +27,28 @@ impl Size {
                 let parts = map.iter().flat_map(|(key, it)| [Self::of_string(key), Self::of(it)]);
                 Self::around(NODE_WEIGHT + MAP_WEIGHT, parts)
             }
-            _ => Self { text: 5, memory: NODE_WEIGHT, depth: 0 },
+            Value::Number(number) => Self::scalar(number.to_string().len() + 1, 0),
+            _ => Self::scalar(6, 0),
         }
     }
 
     fn of_string(text: &str) -> Self {
-        let escaped = text.bytes().filter(|byte| *byte < b' ').count();
-        Self { text: text.len() + 5 * escaped + 3, memory: NODE_WEIGHT + text.len(), depth: 0 }
+        let count = |is_it: fn(&u8) -> bool| text.bytes().filter(is_it).count();
+        let escapes = 5 * count(|it| *it < b' ') + count(|it| matches!(it, b'"' | b'\\'));
+        Self { lines: 1 + count(|it| *it == b'\n'), ..Self::scalar(text.len() + escapes + 3, text.len()) }
+    }
+
+    fn scalar(text: usize, memory: usize) -> Self {
+        Self { text, memory: NODE_WEIGHT + memory, lines: 1, ..Self::default() }
     }
 
     fn around(memory: usize, parts: impl Iterator<Item = Self>) -> Self {
-        parts.fold(Self { text: 2, memory, depth: 0 }, |all, part| Self {
+        parts.fold(Self { text: 2, memory, lines: 1, ..Self::default() }, |all, part| Self {
             text: all.text + part.text,
             memory: all.memory + part.memory,
             depth: all.depth.max(part.depth + 1),
+            indentation: all.indentation + part.indentation + 2 * part.lines,
+            lines: all.lines + part.lines,
         })
     }
 }

@@ -72,8 +72,11 @@ impl Tenant<'_> {
         }
         let is_cloud =
             spec["provider"].as_str().is_some_and(|it| !matches!(it, "generic" | "github"));
-        if is_cloud && spec["serviceAccountName"] != self.service_account {
-            let account = self.service_account;
+        let account = self.service_account;
+        if !spec["decryption"].is_null() && spec["decryption"]["serviceAccountName"] != account {
+            refuse("decryption", format!("a tenant may not decrypt as Flux; set its serviceAccountName to {account}"));
+        }
+        if is_cloud && spec["serviceAccountName"] != account {
             refuse(
                 "provider",
                 format!("a tenant may not log in as Flux; set serviceAccountName to {account}"),
@@ -94,9 +97,9 @@ impl Tenant<'_> {
         }
         let mut spec = object.get_mut("spec").map(Value::take).filter(Value::is_object);
         let spec = spec.get_or_insert_with(|| serde_json::json!({}));
-        if let Some((key, _)) = self.identity(target.kind) {
+        if let Some((key, _)) = self.identity(target.kind).filter(|(key, _)| spec.get(key).is_none()) {
             // Leaving it out is no better than a wrong one.
-            spec[key] = spec[key].take();
+            spec[key] = Value::Null;
         }
         if has_remote_runtime && spec["kubeConfig"]["configMapRef"].is_null() {
             spec["kubeConfig"] = Value::Null;

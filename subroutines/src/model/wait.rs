@@ -8,6 +8,14 @@ use crate::base::names::{LABEL_VALUE, METADATA_KEY, NAMESPACE};
 use crate::object::Kind;
 use crate::settings::Tenant;
 
+/// Each entry has a watch and a cache of its own.
+const MAX_ENTRIES: usize = 100;
+
+/// For the entry at `index`.
+pub(crate) fn check_count(index: usize) -> Result<(), String> {
+    if index < MAX_ENTRIES { Ok(()) } else { Err(format!("there may be at most {MAX_ENTRIES} entries")) }
+}
+
 /// What can be checked without asking a cluster about the kind.
 pub(crate) fn check(target: &WaitTarget) -> Result<(), String> {
     if target.kind.is_empty() || target.version.is_empty() {
@@ -29,10 +37,20 @@ pub(crate) fn check(target: &WaitTarget) -> Result<(), String> {
 
 /// Without a namespace, an entry would look in all.
 pub(crate) fn check_for(tenant: Tenant<'_>, target: &WaitTarget) -> Result<(), String> {
+    if let Some(kind) = Kind::known(&api_version(target), &target.kind) {
+        check_kind_for_tenant(kind)?;
+    }
     if target.namespace.is_empty() {
         return Err(format!("a tenant must name its own namespace, {}", tenant.namespace));
     }
     tenant.check_namespace(&target.namespace)
+}
+
+pub(crate) fn check_kind_for_tenant(kind: Kind) -> Result<(), String> {
+    if kind.is_namespaced() {
+        return Ok(());
+    }
+    Err(format!("a tenant cannot wait for a {kind}, which has no namespace"))
 }
 
 pub(crate) fn api_version(target: &WaitTarget) -> String {

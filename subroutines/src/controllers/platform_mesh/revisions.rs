@@ -89,8 +89,9 @@ pub(crate) struct RevisionMemory {
     pub is_verified: bool,
     /// Why that revision may not be delivered for a tenant, once it has been checked.
     objection: Option<Option<String>>,
-    /// The number and the content of one that did not fit. Packing it in each pass would take seconds.
-    too_large: Option<((i64, Digest), Blocked)>,
+    /// One that did not fit, by its number, its content and the PlatformMesh's generation. Packing it
+    /// in each pass would take seconds.
+    too_large: Option<((i64, Digest, i64), Blocked)>,
     /// Whether this process has added a revision.
     pub has_recorded: bool,
 }
@@ -174,8 +175,11 @@ impl<'a> Revisions<'a> {
 
     /// The revision in force, less what a tenant's has outside its namespace.
     pub fn own_part(&mut self, env: &Env<'_>) -> Option<Arc<Revision>> {
-        let (tenant, revision) = (self.objection(env).and(env.tenant()), self.in_force.as_ref()?);
-        Some(tenant.map_or_else(|| revision.clone(), |it| it.own_part(revision).into()))
+        let (is_refused, revision) = (self.objection(env).is_some(), self.in_force.as_ref()?);
+        match env.tenant() {
+            Some(tenant) if is_refused => Some(tenant.own_part(revision).into()),
+            _ => Some(revision.clone()),
+        }
     }
 
     pub fn next_number(&self) -> i64 {
@@ -263,15 +267,13 @@ impl<'a> Revisions<'a> {
             commit,
             previous_outcome,
         };
-        let mesh = env.key();
-        if let Some((_, refusal)) =
-            self.memory.too_large.as_ref().filter(|it| it.0 == (number, digest))
-        {
+        let (mesh, attempt) = (env.key(), (number, digest, env.live.generation));
+        if let Some((_, refusal)) = self.memory.too_large.as_ref().filter(|it| it.0 == attempt) {
             return Err(refusal.clone());
         }
         let secret = revision.to_secret(mesh).map_err(|too_large| {
             let refusal = Blocked::invalid(too_large.to_string());
-            self.memory.too_large = Some(((number, digest), refusal.clone()));
+            self.memory.too_large = Some((attempt, refusal.clone()));
             refusal
         })?;
         // Each has a new name, and someone who keeps deleting them must meet the loop breaker too.

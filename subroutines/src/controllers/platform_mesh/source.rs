@@ -8,10 +8,12 @@ use platform_mesh_api::Reason;
 use super::delivery::Delivery;
 use super::env::Env;
 use super::new_chart;
+use super::owners::owner_of_listed;
 use super::revisions::InForce;
 use crate::model::content::{Component, Content};
+use crate::model::owner::Owner;
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
-use crate::runtime::WRITE_CONCURRENCY;
+use crate::runtime::{Blocked, WRITE_CONCURRENCY};
 
 pub(crate) struct WrittenSources {
     pub delivery: Delivery,
@@ -23,8 +25,13 @@ pub(super) async fn write(env: &Env<'_>, in_force: &InForce, kind: Kind) -> Writ
     let (revision, mut delivery, mut due) = (&in_force.revision, Delivery::default(), Vec::new());
     delivery.report_contested(env, &in_force.contested, |other| other == kind);
     let (all, mut missing) = (Vec::from_iter(of_kind(&revision.content, kind)), BTreeSet::new());
-    let prepare =
-        |index: usize| new_chart::prepare_for_source(env, in_force, all[index].1, all[index].2);
+    let prepare = |index: usize| {
+        let (_, component, source) = all[index];
+        async move {
+            check_its_users(env, component, source).await?;
+            new_chart::prepare_for_source(env, in_force, component, source).await
+        }
+    };
     let prepared: Vec<_> =
         stream::iter(0..all.len()).map(prepare).buffered(WRITE_CONCURRENCY).collect().await;
     for (&(key, _, source), prepared) in all.iter().zip(prepared) {
@@ -51,6 +58,33 @@ pub(super) async fn write(env: &Env<'_>, in_force: &InForce, kind: Kind) -> Writ
         }
     }
     WrittenSources { delivery, missing }
+}
+
+/// A tenant's chart must not reach a release that has other rights than the tenant's. The component's
+/// own release is safe: it is suspended before its source moves, and resumed with the tenant's.
+async fn check_its_users(
+    env: &Env<'_>,
+    component: &Component,
+    source: &DesiredObject,
+) -> Result<(), Blocked> {
+    if env.tenant().is_none() {
+        return Ok(());
+    }
+    let Some(live) = env.get(source.target()).await? else { return Ok(()) };
+    if env.pending_change(source, &live).await?.is_none() {
+        return Ok(());
+    }
+    let is_served = |kind: &Kind| *kind != Kind::MODULE || env.context.modules.enabled;
+    for kind in [Kind::HELM_RELEASE, Kind::KUSTOMIZATION, Kind::MODULE].into_iter().filter(is_served) {
+        let target = ObjectRef { kind, key: source.target().key.clone() };
+        let Some(live) = env.get_if_installed(&target).await? else { continue };
+        let is_rewritten = component.release.as_ref().is_some_and(|it| *it.target() == target)
+            && owner_of_listed(env, kind, &live) == Owner::Us;
+        if let Some(why) = env.objection_to_release(&target, &live)?.filter(|_| !is_rewritten) {
+            return Err(Blocked::invalid(format!("{} is the source of {why}", source.target())));
+        }
+    }
+    Ok(())
 }
 
 /// The components that have a source of that kind, each with it.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Blueprint;
 use super::input::services_in;
-use super::size::{MAX_PLATFORM, MAX_VALUES_IN_MEMORY};
+use super::size::{MAX_PLATFORM, MAX_VALUES, MAX_VALUES_IN_MEMORY, in_platform, in_release};
 use super::values::{HelmValues, misfit_images, warn_of_replaced_tags};
 use crate::base::json::merge;
 use crate::base::path::{Path, Step};
@@ -63,11 +63,13 @@ impl Blueprint {
         warn_of_replaced_tags((&origin, &merged), bindings(), &findings);
         // The size is rounded up, so that only a whole reading decides near a limit.
         let before = Size::of(&self.values_of(component).tree());
-        let total = (self.size + size.text + 64).saturating_sub(before.text);
+        let [added, removed] = [size, before].map(|it| in_platform(it, component.technology));
+        let total = (self.size + added + 64).saturating_sub(removed);
         let is_sound = (merged.is_object() || merged.is_null())
             && size.depth + origin.0.len() < MAX_DEPTH
             && (size.memory <= before.memory || size.memory + self.size < MAX_VALUES_IN_MEMORY)
             && total < MAX_PLATFORM
+            && in_release(size, component.technology) < MAX_VALUES
             && misfit_images(&merged, bindings()).is_empty()
             && findings.warnings.borrow().is_empty();
         is_sound.then(|| {

@@ -6,16 +6,36 @@ use crate::base::json::is_on;
 use crate::base::path::{Path, Step};
 use crate::base::size::Size;
 use crate::model::node::Findings;
+use crate::model::technology::Technology;
 
 /// The operator needs up to eight times this: for the input, two revisions and the live objects.
 pub(super) const MAX_PLATFORM: usize = 32 << 20;
 /// Comparing a release takes several trees of its values.
 pub(super) const MAX_VALUES_IN_MEMORY: usize = 24 << 20;
+/// What etcd stores of one object, by default.
+pub(super) const MAX_VALUES: usize = 1536 << 10;
 /// What a component or a Resource counts for as such.
 const PER_OBJECT: usize = 2 << 10;
 
+/// The bytes that Helm values take in a release.
+pub(super) fn in_release(values: Size, technology: Technology) -> usize {
+    match technology {
+        Technology::Flux => values.text,
+        Technology::Argo => values.text + values.indentation,
+    }
+}
+
+/// What they count for in the platform's size. Argo CD repeats them in an Application's status.
+pub(super) fn in_platform(values: Size, technology: Technology) -> usize {
+    in_release(values, technology) * if technology == Technology::Argo { 2 } else { 1 }
+}
+
 /// The size of the enabled entries of a merged profile. `None` if that is past a limit.
 pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
+    let is_argo = |section: &str| {
+        profile[section]["deploymentTechnology"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("argocd"))
+    };
+    let technology = if is_argo("infra") || is_argo("components") { Technology::Argo } else { Technology::Flux };
     let mut total = 0;
     for group in [&["infra"][..], &["components", "services"], &["components", "modules"]] {
         let (section, group) = (&profile[group[0]], Path::of(group.iter().copied()));
@@ -32,10 +52,14 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
                 findings.error(path(), format!("needs more than {limit} MiB in memory, which is the limit for one component"));
                 return None;
             }
+            if in_release(values, technology) > MAX_VALUES {
+                findings.error(path(), "its values take more than 1.5 MiB, which is all that the API server stores of a release");
+                return None;
+            }
             let resources = 1 + entry["imageResources"].as_array().map_or(0, Vec::len);
             let copied = [&entry["overlay"]["Resource"], &entry["referencePath"]]
                 .map(|it| Size::of(it).text);
-            total += values.text
+            total += in_platform(values, technology)
                 + others
                 + PER_OBJECT
                 + resources * (PER_OBJECT + shared + copied[0] + copied[1]);
@@ -47,4 +71,28 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
         }
     }
     Some(total)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn fits(technology: &str, services: usize, values: &Value) -> bool {
+        let entry = |n| (format!("s{n}"), json!({"enabled": true, "values": values}));
+        let services = Value::from_iter((0..services).map(entry));
+        let section = json!({"deploymentTechnology": technology, "services": services});
+        check(&json!({"components": section}), &Findings::default()).is_some()
+    }
+
+    #[test]
+    fn values_count_as_the_release_holds_them() {
+        let text = |letter: &str, count| json!({"text": letter.repeat(count)});
+        assert!(fits("fluxcd", 20, &text("x", 1 << 20)) && !fits("argocd", 20, &text("x", 1 << 20)));
+        assert!(fits("argocd", 10, &text("x", 1 << 20)));
+        assert!(!fits("fluxcd", 1, &text("x", 2 << 20)) && !fits("fluxcd", 1, &text("\"", 1 << 20)));
+        let deep = (0..50).fold(json!(vec![0; 20_000]), |inner, _| json!({"a": inner}));
+        assert!(fits("fluxcd", 1, &deep) && !fits("argocd", 1, &deep));
+    }
 }

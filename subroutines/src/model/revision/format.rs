@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::size::fits_in_memory;
 use crate::base::names::{NAMESPACE, OBJECT_NAME, shortened};
 use crate::base::size::memory_for;
 use crate::model::content::{Component, Revision};
@@ -186,8 +187,12 @@ impl Revision {
         }
         let mut json = Vec::with_capacity(size as usize);
         unpack(&mut json).map_err(not_packed)?;
+        let json = String::from_utf8(json).map_err(|_| Damaged("it does not parse"))?;
+        if !fits_in_memory(&json) {
+            return Err(Damaged("it has too many entries to hold in memory"));
+        }
         let revision: Self =
-            serde_json::from_slice(&json).map_err(|_| Damaged("it does not parse"))?;
+            serde_json::from_str(&json).map_err(|_| Damaged("it does not parse"))?;
         drop(json);
         if revision.number != number {
             return Err(Damaged("it holds another revision than its name says"));

@@ -16,6 +16,7 @@ mod plan;
 pub(crate) mod prune;
 mod reclaim;
 mod rollback;
+mod size;
 #[cfg(test)]
 pub(crate) mod tests;
 mod versions;

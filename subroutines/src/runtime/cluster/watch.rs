@@ -86,9 +86,9 @@ impl Watch {
                 failing_since = Some(progress.answered_at.map_or(began, |_| Instant::now()));
                 tracing::info!(%failure, "a watch is interrupted, and will start again");
             }
-            let is_outage = matches!(failure.fault, Fault::Status(_) | Fault::NoAnswer)
+            let may_pass = matches!(failure.fault, Fault::Status(_) | Fault::NoAnswer)
                 && failure.is_transient();
-            if !is_outage || failure.fault == Fault::Status(410) {
+            if !may_pass || failure.fault == Fault::Status(410) {
                 progress.version = None;
             }
             // Any other code comes from a server that is there.
@@ -99,11 +99,11 @@ impl Watch {
             if failure.fault == Fault::NoAnswer && !progress.is_streaming {
                 self.stores.note_unreachable();
             }
-            let is_blip = store.is_synced()
-                && is_outage
-                && failing_since.is_some_and(|since| since.elapsed() < GRACE);
             let asked_for = failure.retry_after.unwrap_or_default();
-            if !is_blip {
+            let stays_in_use = store.is_synced()
+                && may_pass
+                && failing_since.is_some_and(|since| since.elapsed() + asked_for < GRACE);
+            if !stays_in_use {
                 store.set_health(Err(failure));
             }
             drop(store);

@@ -1,0 +1,111 @@
+//! What opening a revision would take in memory, found before it is parsed. A tenant can write a
+//! revision, and a few kilobytes can unpack to millions of empty maps.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::base::size::memory_for;
+
+/// More than the largest platform takes during a rollout.
+const MAX_IN_MEMORY: usize = 128 << 20;
+
+/// Sources and releases stay text, so only the rest counts.
+pub(super) fn fits_in_memory(json: &str) -> bool {
+    let whole = memory_for(json);
+    let objects = || serde_json::from_str(json).map_or(0, |it: RevisionOutline| it.objects());
+    whole <= MAX_IN_MEMORY || whole.saturating_sub(objects()) <= MAX_IN_MEMORY
+}
+
+trait HoldsObjects {
+    /// What its sources and releases would take as trees.
+    fn objects(&self) -> usize;
+}
+
+#[derive(Deserialize)]
+struct RevisionOutline {
+    content: ContentOutline,
+    rollout: Option<RolloutOutline>,
+}
+
+#[derive(Deserialize)]
+struct ContentOutline {
+    components: MapTotal<ComponentOutline>,
+}
+
+#[derive(Deserialize)]
+struct RolloutOutline {
+    members: MapTotal<MemberOutline>,
+}
+
+#[derive(Deserialize)]
+struct MemberOutline {
+    before: Option<ComponentOutline>,
+}
+
+#[derive(Deserialize)]
+struct ComponentOutline {
+    source: Option<Box<RawValue>>,
+    release: Option<Box<RawValue>>,
+}
+
+impl HoldsObjects for RevisionOutline {
+    fn objects(&self) -> usize {
+        self.content.components.0 + self.rollout.as_ref().map_or(0, |it| it.members.0)
+    }
+}
+
+impl HoldsObjects for MemberOutline {
+    fn objects(&self) -> usize {
+        self.before.as_ref().map_or(0, HoldsObjects::objects)
+    }
+}
+
+impl HoldsObjects for ComponentOutline {
+    fn objects(&self) -> usize {
+        self.source.iter().chain(&self.release).map(|it| memory_for(it.get())).sum()
+    }
+}
+
+/// Adds up the entries of a map, and keeps none.
+struct MapTotal<T>(usize, PhantomData<T>);
+
+impl<'de, T: Deserialize<'de> + HoldsObjects> Deserialize<'de> for MapTotal<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(0, PhantomData))
+    }
+}
+
+impl<'de, T: Deserialize<'de> + HoldsObjects> Visitor<'de> for MapTotal<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((IgnoredAny, entry)) = map.next_entry::<_, T>()? {
+            self.0 += entry.objects();
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_maps_may_be_in_a_release_and_nowhere_else() {
+        let many = format!(r#"{{"release":[{}{{}}]}}"#, "{},".repeat(200_000));
+        let fits = |component: &str, rest: &str| {
+            fits_in_memory(&format!(r#"{{"content":{{"components":{{"a/b":{component}}}}}{rest}}}"#))
+        };
+        assert!(fits(&many, &format!(r#","rollout":{{"members":{{"a/b":{{"before":{many}}}}}}}"#)));
+        assert!(!fits("{}", &format!(r#","reclaimed":{{"a/b":{many}}}"#)));
+        assert!(!fits(&many.replace("release", "dependsOn"), ""));
+    }
+}
