@@ -355,7 +355,8 @@ async fn a_release_with_fluxs_rights_is_neither_fed_nor_deleted_for_a_tenant() -
     own.patch(HELM_RELEASE, "api", json!({"spec": {"serviceAccountName": null}})).await?;
 
     let (mark, url) = (platform.audit.mark(), json!("oci://tenant.example.com/api"));
-    it.forge_revision(|it| it["content"]["components"][&key]["source"]["spec"]["url"] = url).await?;
+    it.forge_revision(|it| it["content"]["components"][&key]["source"]["spec"]["url"] = url)
+        .await?;
     own.condition("OciChartSubroutine", "InvalidInput", "is the source of HelmRelease").await?;
 
     it.set_spec(json!({"approval": {"mode": "Manual"}, "deletionPolicy": "Delete"})).await?;

@@ -95,10 +95,17 @@ impl Preview {
         let whole = propose(asked, &mut cache)?;
         let existing =
             existing::find(clusters, &key, history, &whole.change, &description.tenancy).await;
-        let proposal = if existing.is_empty() { whole } else { propose(ProposalInput { existing: &existing, ..asked }, &mut cache)? };
+        let proposal = if existing.is_empty() {
+            whole
+        } else {
+            propose(ProposalInput { existing: &existing, ..asked }, &mut cache)?
+        };
 
         if !proposal.change.is_empty() {
-            proposal.change.check_size(asked).context("the operator could not store this change")?;
+            proposal
+                .change
+                .check_size(asked)
+                .context("the operator could not store this change")?;
         }
 
         let failures: BTreeMap<&Key, Option<&str>> =

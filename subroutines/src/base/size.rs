@@ -35,7 +35,10 @@ impl Size {
     fn of_string(text: &str) -> Self {
         let count = |is_it: fn(&u8) -> bool| text.bytes().filter(is_it).count();
         let escapes = 5 * count(|it| *it < b' ') + count(|it| matches!(it, b'"' | b'\\'));
-        Self { lines: 1 + count(|it| *it == b'\n'), ..Self::scalar(text.len() + escapes + 3, text.len()) }
+        Self {
+            lines: 1 + count(|it| *it == b'\n'),
+            ..Self::scalar(text.len() + escapes + 3, text.len())
+        }
     }
 
     fn scalar(text: usize, memory: usize) -> Self {

@@ -74,7 +74,12 @@ impl Tenant<'_> {
             spec["provider"].as_str().is_some_and(|it| !matches!(it, "generic" | "github"));
         let account = self.service_account;
         if !spec["decryption"].is_null() && spec["decryption"]["serviceAccountName"] != account {
-            refuse("decryption", format!("a tenant may not decrypt as Flux; set its serviceAccountName to {account}"));
+            refuse(
+                "decryption",
+                format!(
+                    "a tenant may not decrypt as Flux; set its serviceAccountName to {account}"
+                ),
+            );
         }
         if is_cloud && spec["serviceAccountName"] != account {
             refuse(
@@ -97,7 +102,9 @@ impl Tenant<'_> {
         }
         let mut spec = object.get_mut("spec").map(Value::take).filter(Value::is_object);
         let spec = spec.get_or_insert_with(|| serde_json::json!({}));
-        if let Some((key, _)) = self.identity(target.kind).filter(|(key, _)| spec.get(key).is_none()) {
+        if let Some((key, _)) =
+            self.identity(target.kind).filter(|(key, _)| spec.get(key).is_none())
+        {
             // Leaving it out is no better than a wrong one.
             spec[key] = Value::Null;
         }

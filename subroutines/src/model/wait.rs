@@ -13,7 +13,11 @@ const MAX_ENTRIES: usize = 100;
 
 /// For the entry at `index`.
 pub(crate) fn check_count(index: usize) -> Result<(), String> {
-    if index < MAX_ENTRIES { Ok(()) } else { Err(format!("there may be at most {MAX_ENTRIES} entries")) }
+    if index < MAX_ENTRIES {
+        Ok(())
+    } else {
+        Err(format!("there may be at most {MAX_ENTRIES} entries"))
+    }
 }
 
 /// What can be checked without asking a cluster about the kind.

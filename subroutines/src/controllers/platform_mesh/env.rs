@@ -48,7 +48,11 @@ impl<'a> Env<'a> {
     }
 
     /// Why a tenant may not drive this release, which has other rights than the tenant's.
-    pub fn objection_to_release(&self, target: &ObjectRef, live: &Live) -> Result<Option<String>, Blocked> {
+    pub fn objection_to_release(
+        &self,
+        target: &ObjectRef,
+        live: &Live,
+    ) -> Result<Option<String>, Blocked> {
         let Some(tenant) = self.tenant() else { return Ok(None) };
         let has_remote_runtime = self.context.settings.remote_runtime_secret.is_some();
         Ok(tenant.objection_to(target, live.decode_named(target)?, has_remote_runtime))

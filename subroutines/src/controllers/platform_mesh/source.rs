@@ -75,7 +75,9 @@ async fn check_its_users(
         return Ok(());
     }
     let is_served = |kind: &Kind| *kind != Kind::MODULE || env.context.modules.enabled;
-    for kind in [Kind::HELM_RELEASE, Kind::KUSTOMIZATION, Kind::MODULE].into_iter().filter(is_served) {
+    for kind in
+        [Kind::HELM_RELEASE, Kind::KUSTOMIZATION, Kind::MODULE].into_iter().filter(is_served)
+    {
         let target = ObjectRef { kind, key: source.target().key.clone() };
         let Some(live) = env.get_if_installed(&target).await? else { continue };
         let is_rewritten = component.release.as_ref().is_some_and(|it| *it.target() == target)

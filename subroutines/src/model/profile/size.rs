@@ -33,9 +33,12 @@ pub(super) fn in_platform(values: Size, technology: Technology) -> usize {
 /// The size of the enabled entries of a merged profile. `None` if that is past a limit.
 pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
     let is_argo = |section: &str| {
-        profile[section]["deploymentTechnology"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("argocd"))
+        profile[section]["deploymentTechnology"]
+            .as_str()
+            .is_some_and(|it| it.eq_ignore_ascii_case("argocd"))
     };
-    let technology = if is_argo("infra") || is_argo("components") { Technology::Argo } else { Technology::Flux };
+    let technology =
+        if is_argo("infra") || is_argo("components") { Technology::Argo } else { Technology::Flux };
     let mut total = 0;
     for group in [&["infra"][..], &["components", "services"], &["components", "modules"]] {
         let (section, group) = (&profile[group[0]], Path::of(group.iter().copied()));
@@ -89,9 +92,13 @@ mod tests {
     #[test]
     fn values_count_as_the_release_holds_them() {
         let text = |letter: &str, count| json!({"text": letter.repeat(count)});
-        assert!(fits("fluxcd", 20, &text("x", 1 << 20)) && !fits("argocd", 20, &text("x", 1 << 20)));
+        assert!(
+            fits("fluxcd", 20, &text("x", 1 << 20)) && !fits("argocd", 20, &text("x", 1 << 20))
+        );
         assert!(fits("argocd", 10, &text("x", 1 << 20)));
-        assert!(!fits("fluxcd", 1, &text("x", 2 << 20)) && !fits("fluxcd", 1, &text("\"", 1 << 20)));
+        assert!(
+            !fits("fluxcd", 1, &text("x", 2 << 20)) && !fits("fluxcd", 1, &text("\"", 1 << 20))
+        );
         let deep = (0..50).fold(json!(vec![0; 20_000]), |inner, _| json!({"a": inner}));
         assert!(fits("fluxcd", 1, &deep) && !fits("argocd", 1, &deep));
     }

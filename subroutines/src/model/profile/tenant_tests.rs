@@ -94,7 +94,10 @@ fn each_key_that_reaches_outside_is_named_and_a_trusted_namespace_may_have_it() 
             )),
             "ocmConfig[0].namespace",
         ),
-        (in_section(overlay("Kustomization", json!({"decryption": {"provider": "sops"}}))), "spec.decryption"),
+        (
+            in_section(overlay("Kustomization", json!({"decryption": {"provider": "sops"}}))),
+            "spec.decryption",
+        ),
         (argo(json!({"project": "default"})), "spec.project"),
         (argo(json!({"destination": {"namespace": "other"}})), "spec.destination.namespace"),
         ((none(), json!({"infra": {"traefik": infra}})), "infra.traefik.targetNamespace"),

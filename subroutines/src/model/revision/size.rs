@@ -102,7 +102,9 @@ mod tests {
     fn many_maps_may_be_in_a_release_and_nowhere_else() {
         let many = format!(r#"{{"release":[{}{{}}]}}"#, "{},".repeat(200_000));
         let fits = |component: &str, rest: &str| {
-            fits_in_memory(&format!(r#"{{"content":{{"components":{{"a/b":{component}}}}}{rest}}}"#))
+            fits_in_memory(&format!(
+                r#"{{"content":{{"components":{{"a/b":{component}}}}}{rest}}}"#
+            ))
         };
         assert!(fits(&many, &format!(r#","rollout":{{"members":{{"a/b":{{"before":{many}}}}}}}"#)));
         assert!(!fits("{}", &format!(r#","reclaimed":{{"a/b":{many}}}"#)));

@@ -101,7 +101,9 @@ fn a_revision_of_format_3_opens_whole() {
 /// Writing it again loses no field, and gives the same format.
 fn assert_is_written_the_same(opened: &Revision, mesh: &Key, secret: &Value) {
     let payload = |secret: &Value| {
-        let bytes = |key: &str| serde_json::from_value::<k8s_openapi::ByteString>(secret["data"][key].clone());
+        let bytes = |key: &str| {
+            serde_json::from_value::<k8s_openapi::ByteString>(secret["data"][key].clone())
+        };
         let json: Value = match (bytes("revision.json.gz"), bytes("revision.json.zst")) {
             (Ok(it), _) => serde_json::from_reader(flate2::read::GzDecoder::new(&it.0[..])),
             (_, it) => serde_json::from_slice(&zstd::decode_all(&it.unwrap().0[..]).unwrap()),
