@@ -359,12 +359,12 @@ async fn a_release_with_fluxs_rights_is_neither_fed_nor_deleted_for_a_tenant() -
         .await?;
     own.condition("OciChartSubroutine", "InvalidInput", "is the source of HelmRelease").await?;
 
-    it.set_spec(json!({"approval": {"mode": "Manual"}, "deletionPolicy": "Delete"})).await?;
-    let finalizer = Some(platform_mesh_api::FINALIZER.into());
-    own.until(PLATFORM_MESH, NAME, "/metadata/finalizers/0", finalizer).await?;
-    it.tenant.delete(PLATFORM_MESH, &own.namespace, NAME).await?;
-    own.condition("Ready", "InvalidInput", "only an admin may delete HelmRelease").await?;
+    let uid = own.get(HELM_RELEASE, "api").await?["metadata"]["uid"].take();
+    let retired =
+        json!([{"object": {"kind": HELM_RELEASE.kind, "key": key}, "component": key, "uid": uid}]);
+    it.forge_revision(|it| it["retired"] = retired).await?;
+    own.condition("PruneSubroutine", "InvalidInput", "only an admin may delete HelmRelease")
+        .await?;
     assert_eq!(own.writes_since(mark).await?, [""; 0]);
-    own.delete(HELM_RELEASE, "api").await?;
-    own.gone(PLATFORM_MESH, NAME).await
+    Ok(())
 }
