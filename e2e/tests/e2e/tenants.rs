@@ -360,8 +360,7 @@ async fn a_release_with_fluxs_rights_is_neither_fed_nor_deleted_for_a_tenant() -
     own.condition("OciChartSubroutine", "InvalidInput", "is the source of HelmRelease").await?;
 
     let uid = own.get(HELM_RELEASE, "api").await?["metadata"]["uid"].take();
-    let retired =
-        json!([{"object": {"kind": HELM_RELEASE.kind, "key": key}, "component": key, "uid": uid}]);
+    let retired = json!([{"object": {"kind": format!("{}/HelmRelease", HELM_RELEASE.api_version), "key": key}, "component": key, "uid": uid}]);
     it.forge_revision(|it| it["retired"] = retired).await?;
     own.condition("PruneSubroutine", "InvalidInput", "only an admin may delete HelmRelease")
         .await?;
