@@ -41,7 +41,7 @@ pub struct ProposalInput<'a> {
 pub struct ResolvedInput<'a> {
     pub(crate) blueprint: &'a Arc<Blueprint>,
     pub(crate) resolutions: &'a Resolutions,
-    pub(crate) artifacts: ResolvedArtifacts,
+    pub(crate) artifacts: Arc<ResolvedArtifacts>,
     /// The version of the platform's own OCM component that goes with them.
     pub(crate) version: Option<String>,
     /// The components for which OCM has a newer version than that. Their edits wait for it.
@@ -56,7 +56,7 @@ impl<'a> ResolvedInput<'a> {
         resolutions: &'a Resolutions,
         in_force: Option<&Revision>,
     ) -> Self {
-        let artifacts = resolutions.latest_artifacts(in_force.map(|revision| &revision.content));
+        let artifacts = resolutions.latest_artifacts(in_force.map(|revision| &revision.content)).into();
         let version = resolutions.platform_version.clone();
         Self { blueprint, resolutions, artifacts, version, settling: BTreeSet::new() }
     }
@@ -262,7 +262,7 @@ pub struct RenderCache(Option<CachedRendering>);
 struct CachedRendering {
     blueprint: Arc<Blueprint>,
     user_bindings: Vec<ResourceBinding>,
-    artifacts: ResolvedArtifacts,
+    artifacts: Arc<ResolvedArtifacts>,
     in_force: RevisionId,
     rendered: Arc<Rendered>,
     /// These two are worked out when they are first needed for that revision.
@@ -285,7 +285,7 @@ impl RenderCache {
             let is_current = Arc::ptr_eq(&cached.blueprint, input.blueprint)
                 // Only a held component is taken from the revision in force.
                 && (cached.in_force == id || cached.rendered.held.is_empty())
-                && cached.artifacts == input.artifacts
+                && (Arc::ptr_eq(&cached.artifacts, &input.artifacts) || cached.artifacts == input.artifacts)
                 && cached.user_bindings == *user_bindings;
             !is_current
         });

@@ -16,7 +16,6 @@ use super::revisions::RevisionProgress;
 use super::subroutines::*;
 use super::switches::enabled_chain;
 use crate::kcp::{KcpMemory, KcpPass};
-use crate::model::ocm;
 use crate::runtime::chain::{Needs, outputs};
 
 #[rustfmt::skip]
@@ -113,7 +112,7 @@ pub(super) async fn run(env: &Env<'_>, memory: &mut ChainMemory) -> Option<Chain
 #[derive(Default)]
 pub(super) struct ChainMemory {
     profile: profile::ProfileMemory,
-    ocm: ocm::Failures,
+    ocm: ocm_resource::OcmMemory,
     plan: plan::PlanMemory,
     progress: RevisionProgress,
     handled_retry: Option<String>,

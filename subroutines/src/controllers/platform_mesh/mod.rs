@@ -6,6 +6,7 @@ mod decode;
 mod env;
 
 // What several subroutines share, or one is too long for.
+mod ocm_inputs;
 mod owners;
 
 mod app_project;

@@ -4,6 +4,7 @@
 //! the timing lives here: after a restart it starts again from the revision in force.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use crate::model::content::{Content, FailedRollout};
@@ -30,6 +31,8 @@ pub(crate) struct VersionDebouncer {
     /// taken in with their versions.
     platform_taken: Option<String>,
     platform_seen: Option<String>,
+    /// An offer of which all has been taken in, and the artifacts that it gave.
+    exhausted: Option<(Weak<Resolutions>, Arc<ResolvedArtifacts>)>,
 }
 
 #[derive(Default)]
@@ -74,6 +77,19 @@ impl VersionDebouncer {
             self.platform_taken.clone_from(&failed.version);
         }
         self
+    }
+
+    /// Like [`update`](Self::update), without going through an offer that has nothing new.
+    pub fn follow(&mut self, offered: &Arc<Resolutions>, settle_time: Duration, now: Instant) -> Arc<ResolvedArtifacts> {
+        self.exhausted.take_if(|(known, _)| known.as_ptr() != Arc::as_ptr(offered));
+        if let Some((_, artifacts)) = &self.exhausted {
+            return artifacts.clone();
+        }
+        let artifacts = Arc::new(self.update(offered, settle_time, now));
+        if self.due.is_none() && self.seen.is_empty() {
+            self.exhausted = Some((Arc::downgrade(offered), artifacts.clone()));
+        }
+        artifacts
     }
 
     /// Takes in what is due, and returns the artifacts to render with.

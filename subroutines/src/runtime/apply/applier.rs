@@ -375,8 +375,13 @@ impl Applier {
         Err(blocked)
     }
 
+    /// For objects that are known to be as desired.
+    pub fn count_unchanged(&self, kind: Kind, count: usize) {
+        *self.journal.lock().skipped.entry(kind).or_default() += count as u64;
+    }
+
     fn unchanged(&self, object_ref: &ClusterObjectRef, digest: Digest) -> Result<Applied, Blocked> {
-        *self.journal.lock().skipped.entry(object_ref.1.kind).or_default() += 1;
+        self.count_unchanged(object_ref.1.kind, 1);
         self.check_conflict_ended(object_ref, digest).map(|()| Applied::Unchanged)
     }
 

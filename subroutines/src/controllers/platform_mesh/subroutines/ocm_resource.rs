@@ -11,19 +11,52 @@ use platform_mesh_api::ComponentState;
 
 use crate::controllers::platform_mesh::delivery::Delivery;
 use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::ocm_inputs::{OcmInputs, candidates, ocm_component};
 use crate::controllers::platform_mesh::owners::{history, owner_of};
 use crate::go_operator;
 use crate::model::ocm::{Failures, Unresolved};
 use crate::model::owner::is_dropped_resource;
 use crate::model::profile::{Blueprint, Lookup};
 use crate::model::render::Resolutions;
-use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
+use crate::object::{DesiredObject, Key, Kind, Live};
 use crate::runtime::Blocked;
-use crate::runtime::chain::Finished;
-use crate::runtime::cluster::{Failure, Fault, Scope};
+use crate::runtime::chain::{Done, Finished};
+use crate::runtime::cluster::{Failure, Fault};
+
+#[derive(Default)]
+pub(crate) struct OcmMemory {
+    failures: Failures,
+    /// The latest run, if it had nothing to write, to wait for or to say.
+    settled: Option<(OcmInputs, Arc<Resolutions>)>,
+}
 
 /// Gives the resolutions, unless the Resources cannot be read.
 pub(crate) async fn run(
+    env: &Env<'_>,
+    blueprint: &Blueprint,
+    OcmMemory { failures, settled }: &mut OcmMemory,
+) -> Finished<Option<Arc<Resolutions>>> {
+    let inputs = OcmInputs::read(env, blueprint).await;
+    settled.take_if(|(known, _)| inputs.as_ref() != Some(known));
+    if let Some((_, resolutions)) = settled {
+        env.applier.count_unchanged(Kind::RESOURCE, blueprint.resources().count());
+        return Finished { output: Some(resolutions.clone()), outcome: Ok(Done::default()) };
+    }
+    let Finished { output, outcome } = write_and_collect(env, blueprint, failures).await;
+    let output = output.map(Arc::new);
+    if let Some((inputs, resolutions)) = inputs.zip(output.as_ref())
+        && outcome.as_ref().is_ok_and(|it| it.0.is_empty())
+        && resolutions.unresolved.is_empty()
+        && inputs.are_all_that_counts(blueprint)
+        // Otherwise it may have seen some Resources before a change, and some after.
+        && OcmInputs::read(env, blueprint).await.as_ref() == Some(&inputs)
+    {
+        *settled = Some((inputs, resolutions.clone()));
+    }
+    Finished { output, outcome }
+}
+
+async fn write_and_collect(
     env: &Env<'_>,
     blueprint: &Blueprint,
     failures: &mut Failures,
@@ -102,12 +135,6 @@ async fn write_resources<'a>(
     (delivery, contested)
 }
 
-/// It only gives the platform's version, so RBAC may leave it out.
-async fn ocm_component(env: &Env<'_>, blueprint: &Blueprint) -> Option<Arc<Live>> {
-    let target = ObjectRef { kind: Kind::OCM_COMPONENT, key: blueprint.ocm_component()?.clone() };
-    env.applier.reader.get(&env.context.runtime, &target).await.ok()?
-}
-
 /// What to write for a Resource, if it is ours. One that already asks what the profile asks is not
 /// written, so it need not be.
 async fn to_write<'a>(
@@ -132,10 +159,7 @@ async fn to_write<'a>(
 
 /// The profile's Resources, and those of users that may set versions of its releases.
 async fn list_resources(env: &Env<'_>, blueprint: &Blueprint) -> Result<Vec<Arc<Live>>, Failure> {
-    let (reader, runtime, mut found) = (&env.applier.reader, &env.context.runtime, Vec::new());
-    for namespace in blueprint.resource_namespaces() {
-        found.extend(reader.list(runtime, Scope::all(Kind::RESOURCE), namespace).await?);
-    }
+    let mut found = candidates(env, blueprint).await?;
     if found.iter().any(|live| blueprint.user_binding(live).is_some()) {
         let history = history(env, env.key()).await?;
         found.retain(|live| !is_dropped_resource(live, blueprint, &history));

@@ -65,7 +65,7 @@ pub(crate) async fn run(
     env: &Env<'_>,
     kcp: Session<'_>,
     blueprint: Needed<'_, &Arc<Blueprint>>,
-    resolutions: Needed<'_, &Resolutions>,
+    resolutions: Needed<'_, &Arc<Resolutions>>,
     progress: RevisionProgress,
     PlanMemory { revisions, debouncer, cache }: &mut PlanMemory,
 ) -> Finished<PlanOutput> {
@@ -171,11 +171,11 @@ impl Planner<'_> {
         &mut self,
         kcp: Session<'_>,
         blueprint: Needed<'_, &Arc<Blueprint>>,
-        resolutions: Needed<'_, &Resolutions>,
+        resolutions: Needed<'_, &Arc<Resolutions>>,
     ) -> Outcome {
         let valid = blueprint.ok().map(Arc::as_ref);
         self.found.report.recovery =
-            recover(self.env, kcp, &mut self.revisions, valid, resolutions.ok(), self.progress)
+            recover(self.env, kcp, &mut self.revisions, valid, resolutions.ok().map(Arc::as_ref), self.progress)
                 .await?;
         if self.found.report.recovery.is_some() {
             *self.debouncer = None;
@@ -193,7 +193,7 @@ impl Planner<'_> {
 
     async fn follow_input(
         &mut self,
-        input: Needed<'_, (&Arc<Blueprint>, &Resolutions)>,
+        input: Needed<'_, (&Arc<Blueprint>, &Arc<Resolutions>)>,
     ) -> Outcome {
         if let Some(number) = self.env.mesh.spec.rollback_to {
             // Versions keep coming in meanwhile, so that removing the field makes one revision.
@@ -218,7 +218,7 @@ impl Planner<'_> {
     fn take_versions<'b>(
         &mut self,
         blueprint: &'b Arc<Blueprint>,
-        resolutions: &'b Resolutions,
+        resolutions: &'b Arc<Resolutions>,
     ) -> ResolvedInput<'b> {
         // A plan that waited before a restart already had its versions, and must keep its id.
         let resumes = self.debouncer.is_none() && was_awaiting_approval(self.env.mesh);
@@ -231,7 +231,7 @@ impl Planner<'_> {
             VersionDebouncer::new(in_force.map(|revision| &revision.content), version)
                 .after(in_force.and_then(|revision| revision.failed.as_ref()))
         });
-        let artifacts = debouncer.update(resolutions, settle_time, Instant::now());
+        let artifacts = debouncer.follow(resolutions, settle_time, Instant::now());
         if let Some(due) = debouncer.due() {
             self.env.wake_at(due);
         }
