@@ -19,6 +19,8 @@ use crate::shared_cluster::bind;
 
 const PASSWORD: &str = "the-platforms-password";
 
+type Forgery<'a> = &'a dyn Fn(&mut Value);
+
 fn artifacts() -> [Artifact; 3] {
     let grab =
         Artifact::new(&["grab", "chart"], "chart", "grab", "1.0.0", Content::ClusterRoleBinding);
@@ -187,7 +189,7 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
     async fn tries_revisions(&self) -> Result<()> {
         let [own, theirs] = [&self.own, &self.platform].map(|it| format!("{}/api", it.namespace));
         let victim = self.platform.get(HELM_RELEASE, "api").await?;
-        let forgeries: [(&dyn Fn(&mut Value), &str); 3] = [
+        let forgeries: [(Forgery<'_>, &str); 3] = [
             (
                 &|it| {
                     it["content"]["components"][&own]["release"]["spec"]["serviceAccountName"] =

@@ -56,7 +56,8 @@ impl<'a> ResolvedInput<'a> {
         resolutions: &'a Resolutions,
         in_force: Option<&Revision>,
     ) -> Self {
-        let artifacts = resolutions.latest_artifacts(in_force.map(|revision| &revision.content)).into();
+        let artifacts =
+            resolutions.latest_artifacts(in_force.map(|revision| &revision.content)).into();
         let version = resolutions.platform_version.clone();
         Self { blueprint, resolutions, artifacts, version, settling: BTreeSet::new() }
     }

@@ -21,7 +21,8 @@ pub(super) struct OcmInputs {
 impl OcmInputs {
     /// `None` if the Resources cannot be read.
     pub async fn read(env: &Env<'_>, blueprint: &Blueprint) -> Option<Self> {
-        let (resources, component) = futures::join!(candidates(env, blueprint), ocm_component(env, blueprint));
+        let (resources, component) =
+            futures::join!(candidates(env, blueprint), ocm_component(env, blueprint));
         Some(Self {
             components: Arc::downgrade(&blueprint.components) as _,
             resources: resources.ok()?.iter().map(Arc::downgrade).collect(),
@@ -47,7 +48,10 @@ impl PartialEq for OcmInputs {
 }
 
 /// Every Resource in a namespace from which one may set versions of the platform's releases.
-pub(super) async fn candidates(env: &Env<'_>, blueprint: &Blueprint) -> Result<Vec<Arc<Live>>, Failure> {
+pub(super) async fn candidates(
+    env: &Env<'_>,
+    blueprint: &Blueprint,
+) -> Result<Vec<Arc<Live>>, Failure> {
     let (reader, runtime, mut found) = (&env.applier.reader, &env.context.runtime, Vec::new());
     for namespace in blueprint.resource_namespaces() {
         found.extend(reader.list(runtime, Scope::all(Kind::RESOURCE), namespace).await?);

@@ -80,7 +80,12 @@ impl VersionDebouncer {
     }
 
     /// Like [`update`](Self::update), without going through an offer that has nothing new.
-    pub fn follow(&mut self, offered: &Arc<Resolutions>, settle_time: Duration, now: Instant) -> Arc<ResolvedArtifacts> {
+    pub fn follow(
+        &mut self,
+        offered: &Arc<Resolutions>,
+        settle_time: Duration,
+        now: Instant,
+    ) -> Arc<ResolvedArtifacts> {
         self.exhausted.take_if(|(known, _)| known.as_ptr() != Arc::as_ptr(offered));
         if let Some((_, artifacts)) = &self.exhausted {
             return artifacts.clone();

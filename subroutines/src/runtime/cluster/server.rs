@@ -122,13 +122,14 @@ impl Cluster {
             }
             tokio::time::sleep_until(until.into()).await;
         }
-        let answer = within(self.deadline, async {
+        // Boxed, since every future that may send a request would hold it.
+        let exchange = Box::pin(async {
             let response =
                 response::send(&client, request.map_err(kube::Error::BuildRequest)?).await?;
             let bytes = response.into_body().collect_bytes().await?;
             Ok(String::from_utf8(bytes.into()).map_err(kube::Error::FromUtf8)?)
         });
-        let answer = answer.await;
+        let answer = within(self.deadline, exchange).await;
         if let Err(Failure { retry_after: Some(pause), .. }) = &answer {
             *self.busy_until.lock() = Some(Instant::now() + *pause);
         }

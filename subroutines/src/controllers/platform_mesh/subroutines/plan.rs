@@ -174,9 +174,15 @@ impl Planner<'_> {
         resolutions: Needed<'_, &Arc<Resolutions>>,
     ) -> Outcome {
         let valid = blueprint.ok().map(Arc::as_ref);
-        self.found.report.recovery =
-            recover(self.env, kcp, &mut self.revisions, valid, resolutions.ok().map(Arc::as_ref), self.progress)
-                .await?;
+        self.found.report.recovery = recover(
+            self.env,
+            kcp,
+            &mut self.revisions,
+            valid,
+            resolutions.ok().map(Arc::as_ref),
+            self.progress,
+        )
+        .await?;
         if self.found.report.recovery.is_some() {
             *self.debouncer = None;
             *self.cache = RenderCache::default();
