@@ -218,10 +218,13 @@ async fn a_resource_keeps_the_signing_certificate_of_a_newer_go_operator() -> Re
     let (go, patch) =
         (platform.as_manager("platform-mesh-deployment"), json!({"spec": {"ocmConfig": entries}}));
     let written = go.patch(RESOURCE, &mesh.namespace, "api-chart", patch).await?;
+    let generation = Some(written["metadata"]["generation"].clone());
+    mesh.until(RESOURCE, "api-chart", "/status/observedGeneration", generation).await?;
     mesh.edit_profile(|services| services["api"]["values"]["replicas"] = json!(2)).await?;
     mesh.value("api", "replicas", 2).await?;
     mesh.until(PLATFORM_MESH, crate::scene::NAME, "/status/lastReadyRevision", Some(2.into()))
         .await?;
+    mesh.ready().await?;
     assert_quiet(&platform, &mut operator).await?;
     assert_eq!(config().await?, written["spec"]["ocmConfig"]);
     Ok(())

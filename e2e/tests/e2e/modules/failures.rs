@@ -152,7 +152,7 @@ async fn what_cannot_run_is_refused_by_name() -> Result<()> {
     db.edit(db.spec(json!({"path": "dns"}))).await?;
     db.shows("InvalidInput", "spec.path ./dns is no folder of the artifact").await?;
     let local = format!("{DATABASE}terraform {{\n backend \"local\" {{}}\n}}");
-    lab.commit(&db, &local)?;
+    lab.after_commit(&db, &local, "InvalidInput", "spec.path ./dns is no folder").await?;
     db.edit(db.spec(json!({}))).await?;
     db.shows("InvalidInput", "the module has the backend `local`").await?;
     let artifact = lab.artifacts.add(&[("database/main.tf", DATABASE)])?;
