@@ -87,7 +87,10 @@ async fn real_flux_installs_them_and_their_deletion_follows_cleanup_on_delete() 
     Handle::new(&inside, PROVIDER, "", "inner").create(json!({"spec": {}})).await?.ready().await?;
     let inner = workspace_of(&scene, &workspace.name, "inner").await?;
     wildwest.delete().await?;
-    wildwest.gone().await?;
+    inner.gone().await?;
+    if let Err(error) = wildwest.gone().await {
+        return Err(error.context(format!("kcp has its workspace as {:?}", workspace.get().await)));
+    }
     assert!(installed().await?.is_empty() && !workspace.exists().await?);
-    inner.gone().await
+    Ok(())
 }
