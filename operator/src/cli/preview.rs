@@ -102,10 +102,7 @@ impl Preview {
         };
 
         if !proposal.change.is_empty() {
-            proposal
-                .change
-                .check_size(asked)
-                .context("the operator could not store this change")?;
+            proposal.check_size(asked).context("the operator could not store this change")?;
         }
 
         let failures: BTreeMap<&Key, Option<&str>> =

@@ -97,6 +97,14 @@ impl Admin<'_> {
         Ok(Some(phase))
     }
 
+    /// Whether kcp is deleting the workspace with this id. A shard that does not know it says no.
+    pub async fn is_being_deleted(&self, id: &str) -> Result<bool, Blocked> {
+        let kind = Kind::new("core.kcp.io/v1alpha1", "LogicalCluster", "logicalclusters", false);
+        let cluster = self.cluster(&WorkspacePath::parse(id).map_err(Blocked::invalid)?)?;
+        let found = cluster.fetch(&ObjectRef::new(kind, "", "cluster")).await?;
+        Ok(found.is_some_and(|it| it.deleting))
+    }
+
     /// A workspace, once it is Ready. Before that kcp would refuse every request.
     pub async fn enter(&self, path: &WorkspacePath) -> Result<Arc<Cluster>, Blocked> {
         match self.phase(path).await?.as_deref() {

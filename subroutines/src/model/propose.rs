@@ -13,10 +13,10 @@ use super::owner::ExistingObjects;
 use super::profile::{Blueprint, ResourceBinding};
 use super::render::{Rendered, Resolutions, ResolvedArtifacts, render_with};
 use super::revision::{
-    Assessment, Decision, History, Hold, LeftOut, Unreadable, Waiting, approval_of, decide_on,
-    roll_back,
+    Assessment, Decision, History, Hold, LeftOut, TooLarge, Unreadable, Waiting, approval_of,
+    decide_on, pack, roll_back,
 };
-use super::rollout::{RetryRequest, RolloutProgress, still_asks_for};
+use super::rollout::{RetryRequest, RolloutProgress, begin, still_asks_for};
 use crate::object::Key;
 use crate::settings::KcpSettings;
 
@@ -79,6 +79,16 @@ pub struct Proposal {
     pub held_by_rollback: Option<Arc<Assessment>>,
     /// The components whose edit is not in the change, because it is to go with their next version.
     pub(crate) settling: BTreeSet<Key>,
+}
+
+impl Proposal {
+    /// Whether a revision can hold what would be in force afterwards, and what the components keep
+    /// until their turn in a rollout.
+    pub fn check_size(&self, input: ProposalInput<'_>) -> Result<(), TooLarge> {
+        let (ProposalInput { mesh, in_force, history, flags, .. }, content) =
+            (input, &self.change.content);
+        pack(&(content, begin(mesh, (in_force, history), content, false, flags))).map(drop)
+    }
 }
 
 /// What stands between a plan and the cluster.

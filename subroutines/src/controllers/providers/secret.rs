@@ -61,10 +61,23 @@ pub(super) async fn write(
     // The runtime cluster has the namespace, since the ManagedProvider is in it.
     let namespace = ObjectRef::new(Kind::NAMESPACE, "", place.secret.namespace());
     if !Arc::ptr_eq(cluster, &env.context.runtime) && cluster.fetch(&namespace).await?.is_none() {
+        check_workspace_stays(env).await?;
         let namespace = DesiredObject::new(namespace, json!({}));
         env.applier.create(cluster, &namespace, namespace.target(), namespace.digest()).await?;
     }
     env.applier.create(cluster, &object, &target, object.digest()).await.map(drop)
+}
+
+/// kcp deletes a workspace's Providers only when it has no namespace left. Making one again would
+/// hold up that deletion for ever.
+async fn check_workspace_stays(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
+    let id = env.live.annotation("kcp.io/cluster").filter(|_| env.kind == Kind::PROVIDER);
+    match id {
+        Some(id) if env.kcp.admin_unchecked().await?.is_being_deleted(id).await? => {
+            Err(Blocked::waiting("the workspace that holds it is being deleted"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The places on record that `texts` no longer has.

@@ -6,15 +6,13 @@ use std::sync::Arc;
 use platform_mesh_api::{ImpactType, PlanStatus};
 
 use super::Plan;
-use super::format::{self, TooLarge};
 use super::helm_storage::keep_storage_namespaces;
 use super::impact::{Impact, impacts, revocations};
 use super::versions::{VersionChange, version_changes};
 use crate::base::digest::Digest;
 use crate::model::argo::project::widened_project;
 use crate::model::content::{Component, Content, Counts, RemovalPolicy, Revision};
-use crate::model::propose::ProposalInput;
-use crate::model::{release, rollout};
+use crate::model::release;
 use crate::object::{Key, Kind, ObjectRef};
 use crate::settings::KcpSettings;
 
@@ -82,14 +80,6 @@ impl Assessment {
     /// Whether it changes nothing.
     pub fn is_empty(&self) -> bool {
         self.plan.is_empty() && self.policies.is_empty()
-    }
-
-    /// Whether a revision can hold what would be in force afterwards, and what the components keep
-    /// until their turn in a rollout.
-    pub fn check_size(&self, input: ProposalInput<'_>) -> Result<(), TooLarge> {
-        let ProposalInput { mesh, in_force, history, flags, .. } = input;
-        let rollout = rollout::begin(mesh, (in_force, history), &self.content, false, flags);
-        format::pack(&(&self.content, rollout)).map(drop)
     }
 
     /// The impacts that `removal: Forbid` rules out. While there is one, no approval counts.

@@ -86,7 +86,7 @@ fn checksum(payload: &[u8]) -> String {
 const ZSTD_WINDOW_LOG: u32 = 25;
 
 /// The key of the payload, and the payload.
-pub(super) fn pack(content: &impl Serialize) -> Result<(&'static str, Vec<u8>), TooLarge> {
+pub(crate) fn pack(content: &impl Serialize) -> Result<(&'static str, Vec<u8>), TooLarge> {
     let json = serde_json::to_vec(content).unwrap_or_default();
     if json.len() as u64 > MAX_UNPACKED {
         return Err(TooLarge::Unpacked(json.len()));

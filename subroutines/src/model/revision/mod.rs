@@ -26,6 +26,7 @@ pub(crate) use baseline::baseline;
 pub(crate) use debounce::VersionDebouncer;
 pub use decide::{Decision, Hold, MAX_ROUTINE_IMPACTS, Next, Waiting, decide};
 pub(crate) use decide::{LeftOut, approval_of, decide_on};
+pub(crate) use format::pack;
 pub use format::{TooLarge, Unreadable};
 pub use history::History;
 pub use impact::Impact;

@@ -105,7 +105,9 @@ fn assert_is_written_the_same(opened: &Revision, mesh: &Key, secret: &Value) {
             serde_json::from_value::<k8s_openapi::ByteString>(secret["data"][key].clone())
         };
         let json: Value = match (bytes("revision.json.gz"), bytes("revision.json.zst")) {
-            (Ok(it), _) => serde_json::from_reader(flate2::read::GzDecoder::new(&it.0[..])),
+            (Ok(it), _) if !it.0.is_empty() => {
+                serde_json::from_reader(flate2::read::GzDecoder::new(&it.0[..]))
+            }
             (_, it) => serde_json::from_slice(&zstd::decode_all(&it.unwrap().0[..]).unwrap()),
         }
         .unwrap();

@@ -84,9 +84,15 @@ async fn real_flux_installs_them_and_their_deletion_follows_cleanup_on_delete() 
 
     // A Provider in that workspace goes with it.
     let inside = enter(&scene, &format!("{PROVIDERS}:{}", workspace.name)).await?;
-    Handle::new(&inside, PROVIDER, "", "inner").create(json!({"spec": {}})).await?.ready().await?;
+    let held = Handle::new(&inside, PROVIDER, "", "inner").create(json!({"spec": {}})).await?;
+    held.ready().await?;
+    // It makes the deletion last until the operator has missed the Secret's namespace.
+    let latch = Handle::new(&inside, platform_mesh_e2e::kinds::NAMESPACE, "", "latch");
+    let latch = latch.create(json!({"metadata": {"finalizers": ["example.com/latch"]}})).await?;
     let inner = workspace_of(&scene, &workspace.name, "inner").await?;
     wildwest.delete().await?;
+    held.shows("ProvisioningKubeconfig", "Stopped", "that holds it is being deleted").await?;
+    latch.patch(json!({"metadata": {"finalizers": null}})).await?;
     inner.gone().await?;
     if let Err(error) = wildwest.gone().await {
         return Err(error.context(format!("kcp has its workspace as {:?}", workspace.get().await)));
