@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::env::ProviderEnv;
 use crate::base::digest::Digest;
 use crate::kcp::Secret;
+use crate::model::kcp::CLUSTER_ANNOTATION;
 use crate::model::provider::SecretPlace;
 use crate::object::{DesiredObject, Kind, ObjectRef};
 use crate::runtime::Blocked;
@@ -71,7 +72,7 @@ pub(super) async fn write(
 /// kcp deletes a workspace's Providers only when it has no namespace left. Making one again would
 /// hold up that deletion for ever.
 async fn check_workspace_stays(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
-    let id = env.live.annotation("kcp.io/cluster").filter(|_| env.kind == Kind::PROVIDER);
+    let id = env.live.annotation(CLUSTER_ANNOTATION).filter(|_| env.kind == Kind::PROVIDER);
     match id {
         Some(id) if env.kcp.admin_unchecked().await?.is_being_deleted(id).await? => {
             Err(Blocked::waiting("the workspace that holds it is being deleted"))
