@@ -19,10 +19,6 @@ pub async fn start(programs: &mut Programs) -> Result<()> {
         let (metrics, health) = (programs.address()?, programs.address()?);
         let mut command = programs.command(name)?;
         command.args(flags).arg("--requeue-dependency=1s");
-        if name == "helm-controller" {
-            // On a busy machine its cache lags, and it would pair new values with the old chart.
-            command.arg("--feature-gates=DirectSourceFetch=true");
-        }
         command.args([format!("--metrics-addr={metrics}"), format!("--health-addr={health}")]);
         programs.start(name, &mut command, Some(&format!("http://{health}/readyz"))).await?;
     }
