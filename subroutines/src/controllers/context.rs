@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use super::policy::CACHE_POLICY;
 use super::release_indexes::ReleaseIndexes;
 use crate::kcp::{KcpConnection, KcpMemory, KcpPass, Session};
-use crate::object::{Key, Kind, Live};
+use crate::object::{Key, Kind, Live, ObjectRef, Undecodable};
 use crate::runtime::apply::Applier;
 use crate::runtime::cluster::{Cluster, Fence, Signal};
 use crate::settings::{ModuleSettings, ProviderSettings, Settings, Tenancy, USER_CLAIM};
@@ -131,6 +131,24 @@ impl Context {
     /// An applier for an object in `namespace`. A tenant's can reach nothing outside it.
     pub(super) fn confine(&self, applier: Applier, namespace: &str) -> Applier {
         applier.confined_to(self.tenancy.tenant(namespace).map(|it| it.namespace))
+    }
+
+    /// Why this release may not be driven from `namespace`: that is a tenant's, and the release has
+    /// other rights.
+    pub(super) fn objection_to_release(
+        &self,
+        namespace: &str,
+        target: &ObjectRef,
+        live: &Live,
+    ) -> Result<Option<String>, Undecodable> {
+        let Some(tenant) = self.tenancy.tenant(namespace) else { return Ok(None) };
+        let has_remote_runtime = self.settings.remote_runtime_secret.is_some();
+        Ok(tenant.objection_to(target, live.decode_named(target)?, has_remote_runtime))
+    }
+
+    /// Modules are read only if they are switched on, since RBAC leaves them out otherwise.
+    pub(super) fn reads(&self, kind: Kind) -> bool {
+        kind != Kind::MODULE || self.modules.enabled
     }
 
     /// The access to kcp for one pass over `owner`.

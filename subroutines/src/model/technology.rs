@@ -5,3 +5,14 @@ pub(crate) enum Technology {
     Flux,
     Argo,
 }
+
+impl Technology {
+    /// By its name in a profile, in any case.
+    pub fn named(name: &str) -> Option<Self> {
+        match name.to_lowercase().as_str() {
+            "fluxcd" => Some(Self::Flux),
+            "argocd" => Some(Self::Argo),
+            _ => None,
+        }
+    }
+}

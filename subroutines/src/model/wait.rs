@@ -11,17 +11,11 @@ use crate::settings::Tenant;
 /// Each entry has a watch and a cache of its own.
 const MAX_ENTRIES: usize = 100;
 
-/// For the entry at `index`.
-pub(crate) fn check_count(index: usize) -> Result<(), String> {
-    if index < MAX_ENTRIES {
-        Ok(())
-    } else {
-        Err(format!("there may be at most {MAX_ENTRIES} entries"))
+/// What can be checked of the entry at `index` without asking a cluster about the kind.
+pub(crate) fn check(index: usize, target: &WaitTarget) -> Result<(), String> {
+    if index >= MAX_ENTRIES {
+        return Err(format!("there may be at most {MAX_ENTRIES} entries"));
     }
-}
-
-/// What can be checked without asking a cluster about the kind.
-pub(crate) fn check(target: &WaitTarget) -> Result<(), String> {
     if target.kind.is_empty() || target.version.is_empty() {
         return Err("kind and version are required".into());
     }

@@ -1,6 +1,5 @@
 //! What large values, many PlatformMeshes and rest cost.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -57,14 +56,9 @@ async fn cpu_to_start(count: usize) -> Result<f64> {
         workload.prepare(&platform).await?;
         platform.apply_object(&workload.mesh).await?;
     }
-    let (mut meshes, mut ready) =
-        (Watch::open(&platform, PLATFORM_MESH, "", None).await?, HashSet::new());
+    let mut meshes = Watch::open(&platform, PLATFORM_MESH, "", None).await?;
     let operator = start_operator(&platform).await?;
-    let all_ready = meshes.until(|mesh| {
-        ready.extend(mesh.metadata.namespace.clone().filter(|_| is_ready(mesh)));
-        ready.len() == count
-    });
-    all_ready.await?;
+    meshes.until_all(count, is_ready).await?;
     Ok(usage(operator.pid())?.0)
 }
 

@@ -1,6 +1,5 @@
 //! The floor: a bare client that knows every object in advance, and only writes.
 
-use std::collections::HashSet;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -27,7 +26,7 @@ pub async fn measure(
     let client = platform.plane.connect(Credentials::Operator).await?;
     let mut releases = Watch::open(&platform, HELM_RELEASE, namespace, None).await?;
     let is_release = |object: &&Value| object["kind"] == HELM_RELEASE.kind;
-    let (count, mut ready) = (objects.iter().filter(is_release).count(), HashSet::new());
+    let count = objects.iter().filter(is_release).count();
     let mut ordered: Vec<&Value> = objects.iter().collect();
     ordered.sort_by_key(|object| (object["kind"] != "Resource", is_release(object)));
 
@@ -37,11 +36,7 @@ pub async fn measure(
         let writes = futures::stream::iter(ordered).map(|object| client.apply_object(object));
         writes.buffer_unordered(WRITE_CONCURRENCY).try_for_each(async |_| Ok(())).await
     };
-    let all_ready = releases.until(|release| {
-        ready.extend(release.metadata.name.clone().filter(|_| is_ready(release)));
-        ready.len() == count
-    });
-    futures::try_join!(write, all_ready)?;
+    futures::try_join!(write, releases.until_all(count, is_ready))?;
     let bootstrap = milliseconds(started);
     drop(releases);
 

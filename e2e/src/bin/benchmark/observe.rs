@@ -1,5 +1,6 @@
 //! Seeing the moment at which something happens. Polling would add delay, and load the server.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -65,6 +66,20 @@ impl Watch {
             }
         };
         tokio::time::timeout(PATIENCE, wait).await?
+    }
+
+    /// Returns when `count` different objects have passed `test`.
+    pub async fn until_all(
+        &mut self,
+        count: usize,
+        test: fn(&DynamicObject) -> bool,
+    ) -> Result<()> {
+        let mut passed = HashSet::new();
+        let is_the_last = |object: &DynamicObject| {
+            passed.extend(object.metadata.uid.clone().filter(|_| test(object)));
+            passed.len() == count
+        };
+        self.until(is_the_last).await.map(drop)
     }
 }
 

@@ -1,6 +1,5 @@
 //! Our operator and the Go operator on the same work, each on a new control plane.
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -57,13 +56,10 @@ async fn deliver(
     services: usize,
 ) -> Result<Delivery> {
     let mut releases = Watch::open(platform, HELM_RELEASE, NAMESPACE, None).await?;
-    let (started, mut complete) = (Instant::now(), HashSet::new());
+    let started = Instant::now();
     platform.apply_object(&workload.mesh).await?;
-    let all_have_images = releases.until(|release| {
-        let has_image = release.data["spec"]["values"]["image"]["tag"].is_string();
-        complete.extend(release.metadata.name.clone().filter(|_| has_image));
-        complete.len() == services
-    });
+    let all_have_images =
+        releases.until_all(services, |it| it.data["spec"]["values"]["image"]["tag"].is_string());
     all_have_images.await.with_context(|| operator.log_tail(20))?;
     let until_images_ms = milliseconds(started);
     drop(releases);

@@ -47,17 +47,6 @@ impl<'a> Env<'a> {
         self.tenant()?.objection_to_revision(revision, has_remote_runtime)
     }
 
-    /// Why a tenant may not drive this release, which has other rights than the tenant's.
-    pub fn objection_to_release(
-        &self,
-        target: &ObjectRef,
-        live: &Live,
-    ) -> Result<Option<String>, Blocked> {
-        let Some(tenant) = self.tenant() else { return Ok(None) };
-        let has_remote_runtime = self.context.settings.remote_runtime_secret.is_some();
-        Ok(tenant.objection_to(target, live.decode_named(target)?, has_remote_runtime))
-    }
-
     /// Reads a Resource, source or release. The next pass starts when it changes.
     pub async fn get(&self, target: &ObjectRef) -> Result<Option<Arc<Live>>, Failure> {
         self.applier.reader.get(self.context.home_of(target.kind), target).await

@@ -27,8 +27,7 @@ pub(super) async fn own_objects(
     env: &Env<'_>,
     blueprint: Option<&Blueprint>,
 ) -> Result<Vec<(Kind, Arc<Live>)>, Failure> {
-    let is_served = |kind: &Kind| *kind != Kind::MODULE || env.context.modules.enabled;
-    let kinds = kinds::delivered().filter(is_served).chain([Kind::RESOURCE]);
+    let kinds = kinds::delivered().filter(|kind| env.context.reads(*kind)).chain([Kind::RESOURCE]);
     let lists = kinds.map(|kind| async move { (kind, list_if_installed(env, kind).await) });
     let mut candidates = Vec::new();
     for (kind, listed) in join_all(lists).await {

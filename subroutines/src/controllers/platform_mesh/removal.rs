@@ -114,7 +114,7 @@ async fn delete(env: &Env<'_>, entry: &Retired) -> Result<(), Blocked> {
 
     if let Some(release) = release::find(kind).filter(|_| !live.deleting) {
         // Its uninstall would have its rights.
-        if let Some(why) = env.objection_to_release(target, &live)? {
+        if let Some(why) = env.context.objection_to_release(env.key().namespace(), target, &live)? {
             return Err(Blocked::invalid(format!("only an admin may delete {why}")));
         }
         let was_restored = !is_from_a_profile(&live) || live.label(VELERO_LABEL).is_some();

@@ -74,15 +74,14 @@ async fn check_its_users(
     if env.pending_change(source, &live).await?.is_none() {
         return Ok(());
     }
-    let is_served = |kind: &Kind| *kind != Kind::MODULE || env.context.modules.enabled;
-    for kind in
-        [Kind::HELM_RELEASE, Kind::KUSTOMIZATION, Kind::MODULE].into_iter().filter(is_served)
-    {
+    let users = [Kind::HELM_RELEASE, Kind::KUSTOMIZATION, Kind::MODULE];
+    for kind in users.into_iter().filter(|kind| env.context.reads(*kind)) {
         let target = ObjectRef { kind, key: source.target().key.clone() };
         let Some(live) = env.get_if_installed(&target).await? else { continue };
         let is_rewritten = component.release.as_ref().is_some_and(|it| *it.target() == target)
             && owner_of_listed(env, kind, &live) == Owner::Us;
-        if let Some(why) = env.objection_to_release(&target, &live)?.filter(|_| !is_rewritten) {
+        let objection = env.context.objection_to_release(env.key().namespace(), &target, &live)?;
+        if let Some(why) = objection.filter(|_| !is_rewritten) {
             return Err(Blocked::invalid(format!("{} is the source of {why}", source.target())));
         }
     }

@@ -28,12 +28,10 @@ pub(super) async fn apply(
 ) -> Result<(), Blocked> {
     let infra = &context.infra;
     // Through a release with more rights, a tenant's chart or values would have them too.
-    let tenant = inputs.iter().find_map(|it| context.tenancy.tenant(it.resource.key.namespace()));
-    if let Some(tenant) = tenant
+    let mut namespaces = inputs.iter().map(|it| it.resource.key.namespace());
+    if let Some(namespace) = namespaces.find(|it| context.tenancy.tenant(it).is_some())
         && let Some(live) = applier.reader.get(infra, target).await?
-        && let has_remote_runtime = context.settings.remote_runtime_secret.is_some()
-        && let Some(why) =
-            tenant.objection_to(target, live.decode_named(target)?, has_remote_runtime)
+        && let Some(why) = context.objection_to_release(namespace, target, &live)?
     {
         return Err(Blocked::invalid(why));
     }

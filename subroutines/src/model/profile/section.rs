@@ -64,11 +64,11 @@ impl<'a> Section<'a> {
 }
 
 fn technology(node: &Node<'_>) -> Option<Technology> {
-    let name = node.text()?.to_lowercase();
-    if name != "argocd" && name != "fluxcd" {
+    let named = Technology::named(&node.text()?);
+    if named.is_none() {
         node.warn("is neither `fluxcd` nor `argocd`, so Flux is used");
     }
-    Some(if name == "argocd" { Technology::Argo } else { Technology::Flux })
+    Some(named.unwrap_or_default())
 }
 
 impl OcmRoot {

@@ -31,7 +31,7 @@ pub(super) fn check(settings: &PlatformSettings, flags: &KcpSettings, findings: 
         }
     }
     for (index, target) in settings.wait.resource_types.iter().enumerate() {
-        if let Err(why) = wait::check_count(index).and(wait::check(target)) {
+        if let Err(why) = wait::check(index, target) {
             findings.error(entry("wait", "resourceTypes", index), why);
         }
     }

@@ -33,9 +33,8 @@ pub(super) fn in_platform(values: Size, technology: Technology) -> usize {
 /// The size of the enabled entries of a merged profile. `None` if that is past a limit.
 pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
     let is_argo = |section: &str| {
-        profile[section]["deploymentTechnology"]
-            .as_str()
-            .is_some_and(|it| it.eq_ignore_ascii_case("argocd"))
+        let name = profile[section]["deploymentTechnology"].as_str();
+        name.and_then(Technology::named) == Some(Technology::Argo)
     };
     let technology =
         if is_argo("infra") || is_argo("components") { Technology::Argo } else { Technology::Flux };

@@ -51,7 +51,7 @@ pub(crate) async fn run(
 async fn wait_for(env: &Env<'_>, index: usize, target: &WaitTarget) -> Result<(), Blocked> {
     let invalid = |why| Blocked::invalid(format!("spec.wait.resourceTypes[{index}]: {why}"));
     // Profile has checked it, unless that is switched off or the revision is an old one.
-    wait::check_count(index).and(wait::check(target)).map_err(invalid)?;
+    wait::check(index, target).map_err(invalid)?;
     env.tenant().map_or(Ok(()), |tenant| wait::check_for(tenant, target)).map_err(invalid)?;
     let kind = discover(env, target).await?;
     env.tenant().map_or(Ok(()), |_| wait::check_kind_for_tenant(kind)).map_err(invalid)?;
