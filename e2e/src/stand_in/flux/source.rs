@@ -31,9 +31,6 @@ pub fn step(script: &Script, source: &Value, _: bool) -> Option<Change> {
     if ready["status"] == "True" && !is_requested && is_current {
         return None;
     }
-    if ready["status"] != "Unknown" {
-        return status.progressing().write();
-    }
 
     let (url, reference) = (text(source, "/spec/url"), &source["spec"]["ref"]);
     let tag = text(reference, "/tag");
@@ -43,6 +40,12 @@ pub fn step(script: &Script, source: &Value, _: bool) -> Option<Change> {
         (_, Some(digest)) => digest.to_owned(),
         (_, None) => format!("{tag}@sha256:{}", hash(url.rsplit('/').next()?, tag)),
     };
+    let is_same_index = ready["status"] == "True"
+        && source["kind"] == "HelmRepository"
+        && status["artifact"]["revision"] == revision;
+    if ready["status"] != "Unknown" && !is_same_index {
+        return status.progressing().write();
+    }
     status["artifact"] = served.unwrap_or_else(|| artifact(&revision));
     status["artifact"]["lastUpdateTime"] = json!(now());
     if is_requested {
@@ -73,6 +76,10 @@ pub fn chart_step(script: &Script, chart: &Value, _: bool) -> Option<Change> {
         let message = format!("no '{name}' chart with version matching '{version}' found");
         status.set("Ready", "False", "InvalidChartReference", &message);
         return status.stalled("InvalidChartReference", &message).write();
+    }
+    let has_it = status["artifact"]["revision"] == version && is_observed(chart);
+    if algorithm == "index" && has_it && current(chart, "Ready")["status"] == "True" {
+        return status.write();
     }
     if is_new_source || current(chart, "Ready")["status"] != "Unknown" {
         return status.progressing().write();

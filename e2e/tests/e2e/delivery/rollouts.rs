@@ -1,9 +1,11 @@
 //! Ordered rollouts, judged by what Helm has on record.
 
-use anyhow::{Context, Result};
-use platform_mesh_e2e::kinds::{CONFIG_MAP, PLATFORM_MESH};
+use anyhow::{Context, Result, ensure};
+use platform_mesh_api::RECONCILE_ANNOTATION;
+use platform_mesh_e2e::kinds::{CONFIG_MAP, HELM_CHART, HELM_REPOSITORY, PLATFORM_MESH};
 use platform_mesh_e2e::{
-    Artifact, Content, Controllers, Installed, RealPlatform, Source, in_own_network,
+    Artifact, Content, Controllers, Installed, RealPlatform, Recorder, Source, condition,
+    eventually, in_own_network,
 };
 use serde_json::{Value, json};
 
@@ -14,6 +16,7 @@ on_both! {
     upgrades_go_in_the_order_of_the_dependencies: Flux, ArgoCd;
     a_bad_chart_halts_and_then_goes_back: Flux, ArgoCd;
     a_chart_and_its_values_make_one_helm_release: Flux;
+    an_index_that_lacks_the_version_is_fetched_again: Flux;
 }
 
 /// Twelve services over four levels, with one of each kind of source in a level. Each depends on two of
@@ -138,6 +141,7 @@ async fn a_chart_and_its_values_make_one_helm_release(
     stage: &mut Stage<'_, impl Controllers>,
 ) -> Result<()> {
     stage.install().await?;
+    let charts = Recorder::start(stage.controllers, &[HELM_CHART]).await;
     for revision in 2..=5 {
         let version = format!("{revision}.0.0");
         stage.publish(&stage.artifacts(&version, &version)).await?;
@@ -146,6 +150,32 @@ async fn a_chart_and_its_values_make_one_helm_release(
         stage.assert_runs(&version, &version, "hello").await?;
         stage.assert_helm_revision(revision).await?;
     }
+    // One that stalls on an old index is what helm-controller may pair with the new values.
+    for chart in charts.versions().await? {
+        assert!(condition(&chart, "Stalled").is_null(), "{chart:#}");
+    }
+    stage.assert_settled().await
+}
+
+/// A paused HelmRepository is asked for nothing, so the release gets its version before the index does.
+async fn an_index_that_lacks_the_version_is_fetched_again(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let pause = |value: Value| json!({"metadata": {"annotations": {RECONCILE_ANNOTATION: value}}});
+    stage.install().await?;
+    stage.mesh.patch(HELM_REPOSITORY, "helm", pause("disabled".into())).await?;
+    stage.publish(&stage.artifacts("2.0.0", "1.0.0")).await?;
+    let chart = format!("{}-helm", stage.mesh.namespace);
+    eventually("the HelmChart has stalled", || async {
+        let chart = stage.mesh.get(HELM_CHART, &chart).await?;
+        ensure!(condition(&chart, "Stalled")["status"] == "True", "{chart:#}");
+        Ok(())
+    })
+    .await?;
+
+    stage.mesh.patch(HELM_REPOSITORY, "helm", pause(Value::Null)).await?;
+    stage.ready_at(2).await?;
+    stage.assert_runs("2.0.0", "1.0.0", "hello").await?;
     stage.assert_settled().await
 }
 

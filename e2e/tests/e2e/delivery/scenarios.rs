@@ -63,7 +63,6 @@ async fn chart_upgrade(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
     stage.assert_runs("2.0.0", "1.0.0", "hello").await?;
     stage.assert_helm_revision(2).await?;
     assert_eq!(mesh["status"]["lastReadyRevision"], 2);
-    // The Helm repository's index lacks the new version at first. That is no failure.
     for mesh in statuses.versions().await? {
         assert!(
             COMPONENTS.iter().all(|name| component(&mesh, name)["state"] != "Failed"),

@@ -26,8 +26,14 @@ const FLUX: [Kind; 7] = [
 ];
 
 /// Whether an object reports one of these depends on which controller is quicker.
-const RACES: [&str; 4] =
-    ["SourceNotReady", "ArtifactFailed", "NoSourceArtifact", "ResourceIsNotAvailable"];
+const RACES: [&str; 5] = [
+    "SourceNotReady",
+    "ArtifactFailed",
+    "NoSourceArtifact",
+    "ResourceIsNotAvailable",
+    // A HelmChart has seen the new index before it is given the new version.
+    "ChartPullSucceeded; observedGeneration=current artifact.revision=old",
+];
 
 /// By kind and name: each status that an object has had, in the order of their first appearance.
 type Statuses = BTreeMap<String, Vec<String>>;

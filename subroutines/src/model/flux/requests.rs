@@ -2,14 +2,22 @@
 
 use serde_json::json;
 
-use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT};
+use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT, RULES, status};
 use crate::base::path::Path;
-use crate::object::{ControllerRequest, Live, annotate_operations};
+use crate::object::{ControllerRequest, Kind, Live, annotate_operations};
 
 /// Makes Flux fetch a HelmRepository's index again, unless `token` has asked for that already.
 pub(crate) fn index_request(repository: &Live, token: &str) -> Option<ControllerRequest> {
-    (repository.annotation(REQUESTED_AT) != Some(token))
+    (awaits_index(repository, token) && repository.annotation(REQUESTED_AT) != Some(token))
         .then(|| annotating(repository, REQUESTED_AT, token))
+}
+
+/// Whether the request with `token` can be made, and Flux has yet to answer it.
+pub(crate) fn awaits_index(repository: &Live, token: &str) -> bool {
+    let status = status::of(Kind::HELM_REPOSITORY, &RULES, repository);
+    let is_out_of_reach =
+        status.is_static || status.is_suspended || repository.has_pause_annotation();
+    !is_out_of_reach && status.last_handled_request != token
 }
 
 /// Does what `flux reconcile --reset` does, unless `token` has asked for that already.
@@ -49,5 +57,19 @@ mod tests {
         assert_eq!(request(json!({REQUESTED_AT: "1.2.0-3"})), None);
         assert_eq!(request(json!({REQUESTED_AT: "1.1.0-2"})).unwrap(), ["add"]);
         assert_eq!(request(Value::Null).unwrap(), ["test", "add"]);
+    }
+
+    #[test]
+    fn no_index_is_awaited_that_flux_has_fetched_or_would_never_fetch() {
+        let awaits = |mut repository: Value| {
+            repository["metadata"]["name"] = "a".into();
+            awaits_index(&Live::from_value(&repository).unwrap(), "new")
+        };
+        assert!(awaits(json!({"status": {"lastHandledReconcileAt": "old"}})));
+        assert!(!awaits(json!({"status": {"lastHandledReconcileAt": "new"}})));
+        assert!(!awaits(json!({"spec": {"type": "oci"}})));
+        assert!(!awaits(json!({"spec": {"suspend": true}})));
+        let paused = json!({platform_mesh_api::RECONCILE_ANNOTATION: "disabled"});
+        assert!(!awaits(json!({"metadata": {"annotations": paused}})));
     }
 }
