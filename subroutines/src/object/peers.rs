@@ -1,22 +1,27 @@
 //! Which of a controller's objects holds something that two of them ask for.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use super::{Kind, Live, ObjectRef, manager_of};
 
 /// Every object of a controller's kind.
 #[derive(Clone, Default)]
-pub struct Peers(Option<(Kind, Arc<[Arc<Live>]>)>);
+pub struct Peers {
+    objects: Option<(Kind, Arc<[Arc<Live>]>)>,
+    /// Made when it is first needed. Most passes meet no object that a peer has written.
+    by_manager: OnceLock<HashMap<String, Arc<Live>>>,
+}
 
 impl Peers {
     /// `all` are the objects of `kind`.
     pub fn new(kind: Kind, all: Arc<[Arc<Live>]>) -> Self {
-        Self(Some((kind, all)))
+        Self { objects: Some((kind, all)), by_manager: OnceLock::new() }
     }
 
     /// Those objects.
     pub fn all(&self) -> &[Arc<Live>] {
-        self.0.as_ref().map_or(&[], |(_, all)| all)
+        self.objects.as_ref().map_or(&[], |(_, all)| all)
     }
 
     /// The peer that holds `live`, if that is not the one whose field manager is `own`.
@@ -24,12 +29,14 @@ impl Peers {
     /// The first to write an object holds it for as long as it exists. Both can have written it
     /// only after one was deleted and made again, and then the older one holds it.
     pub(crate) fn other_holder(&self, live: &Live, own: &str) -> Option<ObjectRef> {
-        let (kind, all) = self.0.as_ref()?;
-        live.managers_for(*kind).find(|manager| *manager != own)?;
-        let writers = all.iter().filter(|peer| live.has_manager(&manager_of(*kind, &peer.key)));
-        let holder = writers.min_by_key(|peer| (&peer.created, &peer.key))?;
-        let is_other = manager_of(*kind, &holder.key) != own;
-        is_other.then(|| ObjectRef { kind: *kind, key: holder.key.clone() })
+        let (kind, all) = self.objects.as_ref()?;
+        live.managers.iter().find(|manager| *manager != own && kind.has_manager(manager))?;
+        let by_manager = self.by_manager.get_or_init(|| {
+            all.iter().map(|peer| (manager_of(*kind, &peer.key), peer.clone())).collect()
+        });
+        let writers = live.managers.iter().filter_map(|manager| by_manager.get_key_value(manager));
+        let (manager, holder) = writers.min_by_key(|(_, peer)| (&peer.created, &peer.key))?;
+        (manager != own).then(|| ObjectRef { kind: *kind, key: holder.key.clone() })
     }
 }
 

@@ -39,7 +39,7 @@ pub(super) async fn own_objects(
         }
     }
     candidates
-        .retain(|(_, live)| !live.deleting && is_from_a_platform(live) && env.applier.owns(live));
+        .retain(|(_, live)| !live.deleting && env.applier.owns(live) && is_from_a_platform(live));
 
     let may_compete =
         |it: &&Arc<Live>| env.context.tenancy.may_reach(it.key.namespace(), env.key().namespace());

@@ -12,7 +12,7 @@ use crate::kcp::Session;
 use crate::model::content::{Cause, Content, Counts, LostSettings, PlatformSettings, Revision};
 
 use crate::model::profile::Blueprint;
-use crate::model::render::{Resolutions, render};
+use crate::model::render::{Rendered, Resolutions, render};
 use crate::model::revision::{Next, Plan, baseline};
 use crate::object::Kind;
 use crate::runtime::Blocked;
@@ -37,6 +37,12 @@ pub(super) async fn recover(
     if desired.is_none() && revisions.loss.is_none() {
         return Ok(None);
     }
+    // It looks through the objects of every platform. Until there is something to record, once is enough.
+    let is_waiting = desired.as_ref().is_some_and(Rendered::has_only_unresolved_components);
+    if revisions.memory.is_first_install && revisions.loss.is_none() && is_waiting {
+        env.applier.reader.keep_watches();
+        return Ok(None);
+    }
     let objects = own_objects(env, blueprint).await?;
     let delivered = objects.iter().filter(|(kind, _)| *kind != Kind::RESOURCE);
     let delivered: Vec<_> = delivered.map(|(_, live)| &**live).collect();
@@ -48,7 +54,9 @@ pub(super) async fn recover(
         Some(lost) => (lost.content.settings.clone(), lost.lost_settings.clone()),
         None => settings_from_spec(env, kcp, earlier.as_deref(), is_takeover).await?,
     };
-    if delivered.is_empty() && revisions.loss.is_none() && lost_settings.is_none() {
+    revisions.memory.is_first_install =
+        delivered.is_empty() && revisions.loss.is_none() && lost_settings.is_none();
+    if revisions.memory.is_first_install {
         return Ok(None);
     }
     let mut content = baseline(&objects, desired.as_ref().map(|it| &it.content), settings)?;

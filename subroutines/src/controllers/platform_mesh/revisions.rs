@@ -87,6 +87,8 @@ pub(crate) struct RevisionMemory {
     newest: Option<(String, Arc<Revision>)>,
     /// Whether the live objects are known to be no newer than that revision.
     pub is_verified: bool,
+    /// Whether the cluster was found to have nothing of this PlatformMesh.
+    pub is_first_install: bool,
     /// Why that revision may not be delivered for a tenant, once it has been checked.
     objection: Option<Option<String>>,
     /// One that did not fit, by its number, its content and the PlatformMesh's generation. Packing it

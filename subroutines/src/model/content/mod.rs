@@ -3,7 +3,7 @@
 mod audit;
 mod rollout;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -377,6 +377,19 @@ impl Content {
         self.components.values().flat_map(|component| component.objects()).chain(&self.project)
     }
 
+    /// The components that may differ in `other`. A new rendering shares the rest with the one
+    /// before, so that comparing the two costs what has changed.
+    pub(crate) fn not_shared_with<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (&'a Key, &'a Arc<Component>)> {
+        let mut theirs = other.components.iter().peekable();
+        self.components.iter().filter(move |(key, own)| {
+            while theirs.next_if(|(it, _)| it < key).is_some() {}
+            theirs.next_if(|(it, _)| it == key).is_none_or(|(_, it)| !Arc::ptr_eq(it, own))
+        })
+    }
+
     /// The object of that kind and name.
     pub fn object(&self, target: &ObjectRef) -> Option<&DesiredObject> {
         let own = self.components.get(&target.key).into_iter().flat_map(|c| c.objects());
@@ -429,10 +442,9 @@ impl Content {
         deletion: impl Fn(&ObjectRef) -> Deletion,
     ) -> Vec<Retired> {
         let is_dropped = |object: &&DesiredObject| next.object(object.target()).is_none();
-        let still_used: BTreeSet<&Key> =
-            next.components.values().flat_map(|it| &it.resources).collect();
+        let used: HashSet<&Key> = next.components.values().flat_map(|it| &it.resources).collect();
         let mut retired = Vec::new();
-        for (key, component) in &self.components {
+        for (key, component) in self.not_shared_with(next) {
             if let Some(release) = component.release.as_ref().filter(is_dropped) {
                 retired.push(Retired {
                     depends_on: component.depends_on.clone(),
@@ -445,7 +457,7 @@ impl Content {
                 });
             }
             let source = component.source.iter().filter(is_dropped).map(|it| it.target().clone());
-            let resources = component.resources.iter().filter(|it| !still_used.contains(it));
+            let resources = component.resources.iter().filter(|it| !used.contains(it));
             let resources = resources.map(|it| ObjectRef { kind: Kind::RESOURCE, key: it.clone() });
             retired.extend(source.chain(resources).map(|object| Retired::new(object, key)));
         }

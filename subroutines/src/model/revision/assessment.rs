@@ -64,7 +64,7 @@ impl Assessment {
             versions: version_changes(&plan, Some(&base.content), &content),
             plan,
             impacts: impacts(base, &content, flags),
-            policies: content.components.iter().filter_map(policy).collect(),
+            policies: content.not_shared_with(&base.content).filter_map(policy).collect(),
             content,
             end,
         }

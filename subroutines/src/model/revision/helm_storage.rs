@@ -11,7 +11,7 @@ use crate::object::{DesiredObject, Key};
 /// `desired`, in which each release has the storage namespace of the one that it follows in `before`.
 pub(super) fn keep_storage_namespaces(before: &Content, mut desired: Content) -> Content {
     let (mut leaving, mut kept) = (Vec::new(), Vec::<(Key, String)>::new());
-    for (key, old) in &before.components {
+    for (key, old) in before.not_shared_with(&desired) {
         let Some((release, field)) = old.release.as_ref().and_then(with_storage_key) else {
             continue;
         };

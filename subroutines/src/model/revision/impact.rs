@@ -116,7 +116,7 @@ impl fmt::Display for Impact {
 /// The impacts of putting `desired` in force after `base`.
 pub(crate) fn impacts(base: &Revision, desired: &Content, flags: &KcpSettings) -> Vec<Impact> {
     let (before, mut found, mut leaving) = (&base.content, Vec::new(), Vec::new());
-    for (key, old) in &before.components {
+    for (key, old) in before.not_shared_with(desired) {
         let Some(release) = &old.release else { continue };
         match desired.components.get(key).filter(|_| desired.object(release.target()).is_some()) {
             Some(new) => found.extend(reinstall(release.target(), old, new)),

@@ -52,10 +52,11 @@ impl Plan {
     }
 
     fn between(number: i64, before: &Content, desired: &Content, end: Digest) -> Self {
-        let removed = before.objects().filter(|old| desired.object(old.target()).is_none());
+        let removed = objects_to_compare(before, desired)
+            .filter(|old| desired.object(old.target()).is_none());
         let removed = removed.map(|old| (old.target(), Some(old), None));
-        let others =
-            desired.objects().map(|new| (new.target(), before.object(new.target()), Some(new)));
+        let others = objects_to_compare(desired, before)
+            .map(|new| (new.target(), before.object(new.target()), Some(new)));
         let mut changes: Vec<Change> = (removed.chain(others))
             .filter(|(_, old, new)| !old.zip(*new).is_some_and(|(old, new)| equivalent(old, new)))
             .map(|(target, old, new)| Change {
@@ -85,6 +86,13 @@ impl Plan {
         let remove = self.changes.iter().filter(|change| change.after.is_none()).count();
         Counts { add, change: self.changes.len() - add - remove, remove }
     }
+}
+
+fn objects_to_compare<'a>(
+    content: &'a Content,
+    other: &'a Content,
+) -> impl Iterator<Item = &'a DesiredObject> {
+    content.not_shared_with(other).flat_map(|(_, it)| it.objects()).chain(&content.project)
 }
 
 impl Start {

@@ -18,7 +18,7 @@ use crate::runtime::cluster::{Cluster, Failure};
 impl Applier {
     /// Whether the controller has written the object, and no peer holds it.
     pub fn owns(&self, live: &Live) -> bool {
-        (self.policy.has_written)(live) && self.peers.other_holder(live, self.manager()).is_none()
+        self.peers.other_holder(live, self.manager()).is_none() && (self.policy.has_written)(live)
     }
 
     /// Deletes an object that is on record, if it is ours and not paused. It is a wait until the
