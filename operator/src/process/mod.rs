@@ -1,5 +1,6 @@
 //! The life of the operator's process: start, lead, stop.
 
+mod allocator;
 mod clusters;
 mod election;
 mod endpoints;
@@ -35,6 +36,7 @@ const WORKER_THREADS: usize = 2;
 /// Passes have their own threads. Probes, signals and the lease stay on this one, where a long
 /// computation cannot delay them: one missed liveness probe restarts the Pod.
 pub(crate) fn run(flags: &OperatorFlags) -> Result<()> {
+    allocator::configure();
     let supervisor = Builder::new_current_thread().enable_all().build()?;
     let workers =
         Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
