@@ -3,6 +3,7 @@
 mod costs;
 mod crowds;
 mod floor;
+mod limits;
 mod measure;
 mod modules;
 mod observe;
@@ -26,7 +27,7 @@ use self::workload::Workload;
 #[command(name = "cargo benchmark")]
 struct Options {
     /// Sizes of platform, or none. With REFERENCE_DATA, 24 is the real profile on the real CRDs.
-    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "24,100,1000")]
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "24,240,1000")]
     services: Vec<usize>,
 
     /// Bootstraps of each size, each on a new control plane.
@@ -48,6 +49,10 @@ struct Options {
     /// Leave out the runs with large values, with PlatformMeshes that start together, and at rest.
     #[arg(long)]
     no_costs: bool,
+
+    /// Leave out the runs with inputs close to the limits.
+    #[arg(long)]
+    no_limits: bool,
 
     /// Also run this binary of the Go operator. It needs REFERENCE_DATA.
     #[arg(long, value_name = "PATH")]
@@ -90,6 +95,10 @@ async fn main() -> Result<()> {
     if !options.no_costs {
         eprintln!("large values, PlatformMeshes that start together, and rest");
         report.costs = Some(costs::measure().await?);
+    }
+    if !options.no_limits {
+        eprintln!("inputs close to the limits");
+        report.near_the_limits = limits::peaks().await?;
     }
     if !options.no_crowds {
         eprintln!("unrelated objects");

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::costs::Costs;
 use crate::crowds::{Neighbours, Unrelated};
+use crate::limits::Peak;
 use crate::measure::Comparison;
 use crate::modules::SettledModules;
 use crate::peer::{Delivery, SideBySide};
@@ -17,6 +18,7 @@ pub struct Report {
     pub sizes: Vec<Comparison>,
     pub beside_the_peer: Vec<SideBySide>,
     pub costs: Option<Costs>,
+    pub near_the_limits: Vec<Peak>,
     pub unrelated: Option<Unrelated>,
     pub neighbours: Option<Neighbours>,
     pub modules: Option<SettledModules>,
@@ -143,6 +145,9 @@ impl fmt::Display for Report {
                 "- At rest, 24 services cause {} requests in 2 minutes, watches included.",
                 it.requests_at_rest
             )?;
+        }
+        for Peak { input, mib } in &self.near_the_limits {
+            writeln!(f, "- With {input}, peak memory is {mib:.0} MiB.")?;
         }
         if let [.., smaller, larger] = &self.sizes[..] {
             let growth = larger.bootstrap_cpu_ms.median() / smaller.bootstrap_cpu_ms.median();

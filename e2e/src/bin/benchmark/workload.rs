@@ -99,10 +99,13 @@ impl Workload {
                 "    service-{n}: {{enabled: true, imageResources: {image}, values: {values}}}\n"
             )
         };
-        let mut workload = Self::generated("platform", 240);
-        workload.surroundings[1]["data"]["profile.yaml"] =
-            format!("components:\n  services:\n{}", String::from_iter((0..240).map(service)))
-                .into();
+        let services = String::from_iter((0..240).map(service));
+        Self::with_profile(format!("components:\n  services:\n{services}"))
+    }
+
+    pub fn with_profile(text: String) -> Self {
+        let mut workload = Self::generated("platform", 0);
+        workload.surroundings[1]["data"]["profile.yaml"] = text.into();
         workload
     }
 
