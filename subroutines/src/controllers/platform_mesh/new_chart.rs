@@ -4,9 +4,6 @@
 //! when both change, the release is suspended, the source is written, and once Flux has the chart one
 //! write brings the values and resumes the release. Each step follows from the live objects, so a
 //! crash loses none.
-//!
-//! A chart from a Helm repository has its version in the release. That is written once Flux has
-//! fetched the repository's index again.
 
 use platform_mesh_api::Reason;
 
@@ -100,9 +97,6 @@ pub(super) async fn check_has_arrived(
         };
         is_early = flux::health::may_get_old_chart(kind, &live_source, chart.as_deref(), release);
     }
-    if !is_early && let Some(token) = index_token(env, component, release, live).await? {
-        is_early = flux::awaits_index(&live_source, &token);
-    }
     if is_early {
         return Err(Blocked::waiting(format!(
             "{target} is written once Flux has its chart from {}",
@@ -110,25 +104,6 @@ pub(super) async fn check_has_arrived(
         )));
     }
     Ok(())
-}
-
-/// What to ask for the index with, if `release` is about to get another version from a Helm repository.
-///
-/// With an index that lacks the version, the HelmChart fails and keeps its old chart. When a new index
-/// makes it try again, helm-controller takes it for ready, and pairs that chart with the new values.
-pub(super) async fn index_token(
-    env: &Env<'_>,
-    component: &Component,
-    release: &DesiredObject,
-    live: &Live,
-) -> Result<Option<String>, Blocked> {
-    let has_index = |it: &DesiredObject| it.target().kind == Kind::HELM_REPOSITORY;
-    if !component.source.as_ref().is_some_and(has_index) {
-        return Ok(None);
-    }
-    let pending = env.pending_change(release, live).await?;
-    let moves = pending.is_some_and(|it| it.touches(&["spec", "chart", "spec", "version"]));
-    Ok(moves.then(|| format!("{}-after-{}", component.version, live.generation)))
 }
 
 /// Whether `source` has yet to be written, and changes where the chart comes from. Drift does not count.
