@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::measure::start_operator;
 use crate::observe::{Watch, bootstrap, edits_by_operator, is_ready, until_quiet, usage};
+use crate::report::Samples;
 use crate::workload::Workload;
 
 const EDITS: u16 = 20;
@@ -18,18 +19,23 @@ const AT_REST: Duration = Duration::from_secs(120);
 pub struct Costs {
     pub cpu_ms_per_edit_with_large_values: f64,
     pub peak_mib_with_large_values: f64,
-    pub cpu_ms_to_start_50: f64,
-    pub cpu_ms_to_start_200: f64,
+    pub cpu_ms_to_start_50: Samples,
+    pub cpu_ms_to_start_200: Samples,
     pub requests_at_rest: usize,
 }
 
-pub async fn measure() -> Result<Costs> {
+pub async fn measure(runs: u16) -> Result<Costs> {
     let (cpu_ms_per_edit_with_large_values, peak_mib_with_large_values) = large_values().await?;
+    let (mut few, mut many) = (Samples::default(), Samples::default());
+    for _ in 0..runs {
+        few.0.push(cpu_to_start(50).await?);
+        many.0.push(cpu_to_start(200).await?);
+    }
     Ok(Costs {
         cpu_ms_per_edit_with_large_values,
         peak_mib_with_large_values,
-        cpu_ms_to_start_50: cpu_to_start(50).await?,
-        cpu_ms_to_start_200: cpu_to_start(200).await?,
+        cpu_ms_to_start_50: few,
+        cpu_ms_to_start_200: many,
         requests_at_rest: requests_at_rest().await?,
     })
 }

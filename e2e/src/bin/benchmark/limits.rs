@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use platform_mesh_e2e::kinds::PLATFORM_MESH;
-use platform_mesh_e2e::{Platform, condition};
+use platform_mesh_e2e::{condition, eventually};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::measure::start_operator;
-use crate::observe::{Watch, is_ready, until_quiet, usage};
+use crate::observe::{Watch, is_ready, usage};
 use crate::workload::Workload;
 
 #[derive(Serialize)]
@@ -81,7 +81,7 @@ impl Shape {
         let peak = usage(operator.pid())?.1;
 
         operator.restart().await?;
-        until_idle(&platform, operator.pid()).await?;
+        until_idle(operator.pid()).await?;
         Ok(peak.max(usage(operator.pid())?.1))
     }
 }
@@ -108,13 +108,12 @@ async fn until_ready(mesh: &mut Watch, is_awaited: impl Fn(i64) -> bool) -> Resu
 }
 
 /// After a restart it writes nothing, so only its CPU time tells that it has read everything.
-async fn until_idle(platform: &Platform, pid: u32) -> Result<()> {
-    loop {
+async fn until_idle(pid: u32) -> Result<()> {
+    eventually("the operator is idle", || async {
         let before = usage(pid)?.0;
-        until_quiet(platform).await?;
-        tokio::time::sleep(Duration::from_secs(3)).await;
-        if usage(pid)?.0 - before <= 10.0 {
-            return Ok(());
-        }
-    }
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        ensure!(usage(pid)?.0 - before <= 10.0);
+        Ok(())
+    })
+    .await
 }

@@ -30,7 +30,7 @@ struct Options {
     #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "24,240,1000")]
     services: Vec<usize>,
 
-    /// Bootstraps of each size, each on a new control plane.
+    /// Bootstraps of each size, also beside the Go operator, each on a new control plane.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
 
@@ -89,12 +89,12 @@ async fn main() -> Result<()> {
     if let Some(binary) = &options.peer {
         for services in options.peer_services {
             eprintln!("{services} services, beside the Go operator");
-            report.beside_the_peer.push(peer::side_by_side(binary, services).await?);
+            report.beside_the_peer.push(peer::side_by_side(binary, services, options.runs).await?);
         }
     }
     if !options.no_costs {
         eprintln!("large values, PlatformMeshes that start together, and rest");
-        report.costs = Some(costs::measure().await?);
+        report.costs = Some(costs::measure(options.runs).await?);
     }
     if !options.no_limits {
         eprintln!("inputs close to the limits");

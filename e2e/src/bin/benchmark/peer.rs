@@ -24,27 +24,32 @@ pub struct SideBySide {
     pub peer: Delivery,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Delivery {
-    pub until_images_ms: f64,
+    pub until_images_ms: Samples,
     pub edit_ms: Samples,
-    pub writes_per_edit: f64,
-    pub cpu_ms_per_edit: f64,
-    pub peak_mib: f64,
-    /// `None` if it has not arrived in time.
-    pub profile_edit_ms: Option<f64>,
+    pub writes_per_edit: Samples,
+    pub cpu_ms_per_edit: Samples,
+    pub peak_mib: Samples,
+    /// It is infinite if the edit has not arrived in time.
+    pub profile_edit_ms: Samples,
 }
 
-pub async fn side_by_side(binary: &Path, services: usize) -> Result<SideBySide> {
+/// The two take turns, because the speed of a shared machine changes from minute to minute.
+pub async fn side_by_side(binary: &Path, services: usize, runs: u16) -> Result<SideBySide> {
     let workload = Workload::generated(NAMESPACE, services);
-    let platform = workload.platform().await?;
-    let ours = deliver(&platform, start_operator(&platform).await?, &workload, services).await?;
-    drop(platform);
+    let (mut ours, mut peer) = Default::default();
+    for _ in 0..runs {
+        let platform = workload.platform().await?;
+        deliver(&platform, start_operator(&platform).await?, &workload, services, &mut ours)
+            .await?;
+        drop(platform);
 
-    let platform = workload.platform().await?;
-    let operator = platform.go_operator(binary).await?.quiet().start().await?;
-    let peer = deliver(&platform, operator, &workload, services).await?;
+        let platform = workload.platform().await?;
+        let operator = platform.go_operator(binary).await?.quiet().start().await?;
+        deliver(&platform, operator, &workload, services, &mut peer).await?;
+    }
     Ok(SideBySide { name: workload.name, ours, peer })
 }
 
@@ -54,14 +59,15 @@ async fn deliver(
     operator: Operator,
     workload: &Workload,
     services: usize,
-) -> Result<Delivery> {
+    figures: &mut Delivery,
+) -> Result<()> {
     let mut releases = Watch::open(platform, HELM_RELEASE, NAMESPACE, None).await?;
     let started = Instant::now();
     platform.apply_object(&workload.mesh).await?;
     let all_have_images =
         releases.until_all(services, |it| it.data["spec"]["values"]["image"]["tag"].is_string());
     all_have_images.await.with_context(|| operator.log_tail(20))?;
-    let until_images_ms = milliseconds(started);
+    figures.until_images_ms.0.push(milliseconds(started));
     drop(releases);
     until_quiet(platform).await?;
 
@@ -70,6 +76,10 @@ async fn deliver(
     let times = observe::edits(platform, workload, 0..EDITS, async |_| Ok(()), settle).await?;
     let writes = platform.audit.writes_since(mark).await?.len() as f64;
     let (cpu, peak_mib) = usage(operator.pid())?;
+    figures.edit_ms.0.extend(times);
+    figures.writes_per_edit.0.push(writes / f64::from(EDITS));
+    figures.cpu_ms_per_edit.0.push((cpu - cpu_before) / f64::from(EDITS));
+    figures.peak_mib.0.push(peak_mib);
 
     let mut release =
         Watch::open(platform, HELM_RELEASE, NAMESPACE, Some(&workload.service)).await?;
@@ -77,12 +87,6 @@ async fn deliver(
     platform.apply_object(&workload.profile_with_replicas(3)).await?;
     let arrival = release.until(|it| it.data["spec"]["values"]["replicas"] == 3);
     let arrived = tokio::time::timeout(PROFILE_PATIENCE, arrival).await.ok().transpose()?;
-    Ok(Delivery {
-        until_images_ms,
-        edit_ms: Samples(times),
-        writes_per_edit: writes / f64::from(EDITS),
-        cpu_ms_per_edit: (cpu - cpu_before) / f64::from(EDITS),
-        peak_mib,
-        profile_edit_ms: arrived.map(|_| milliseconds(started)),
-    })
+    figures.profile_edit_ms.0.push(arrived.map_or(f64::INFINITY, |_| milliseconds(started)));
+    Ok(())
 }

@@ -96,17 +96,22 @@ const PEER_ROWS: [Row<SideBySide>; 9] = [
     ("Ours / the Go operator", |it| it.name.clone()),
     ("---", |_| "---".into()),
     ("Until every release has its image, s", |it| {
-        both(it, |it| format!("{:.1}", it.until_images_ms / 1000.0))
+        both(it, |it| format!("{:.1}", it.until_images_ms.median() / 1000.0))
     }),
     ("One edit of the PlatformMesh, ms", |it| both(it, |it| format!("{:.0}", it.edit_ms.median()))),
     ("Ours is faster by", |it| {
         format!("**{:.0}×**", it.peer.edit_ms.median() / it.ours.edit_ms.median())
     }),
-    ("Writes for that edit", |it| both(it, |it| format!("{:.0}", it.writes_per_edit))),
-    ("CPU time for that edit, ms", |it| both(it, |it| format!("{:.0}", it.cpu_ms_per_edit))),
-    ("Peak memory, MiB", |it| both(it, |it| format!("{:.0}", it.peak_mib))),
+    ("Writes for that edit", |it| both(it, |it| format!("{:.0}", it.writes_per_edit.median()))),
+    ("CPU time for that edit, ms", |it| {
+        both(it, |it| format!("{:.0}", it.cpu_ms_per_edit.median()))
+    }),
+    ("Peak memory, MiB", |it| both(it, |it| format!("{:.0}", it.peak_mib.highest()))),
     ("One edit of the profile, ms", |it| {
-        both(it, |it| it.profile_edit_ms.map_or("not within 20 s".into(), |it| format!("{it:.0}")))
+        both(it, |it| match it.profile_edit_ms.median() {
+            f64::INFINITY => "not within 20 s".into(),
+            time => format!("{time:.0}"),
+        })
     }),
 ];
 
@@ -130,7 +135,7 @@ impl fmt::Display for Report {
         table(f, &ROWS, &self.sizes)?;
         if let Some(it) = &self.costs {
             let (cpu, peak) = (it.cpu_ms_per_edit_with_large_values, it.peak_mib_with_large_values);
-            let (few, many) = (it.cpu_ms_to_start_50, it.cpu_ms_to_start_200);
+            let (few, many) = (it.cpu_ms_to_start_50.median(), it.cpu_ms_to_start_200.median());
             writeln!(
                 f,
                 "- With 240 services and 2.6 MB of values, an edit takes {cpu:.0} ms of CPU time. Peak memory is {peak:.1} MiB."
