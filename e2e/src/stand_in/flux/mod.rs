@@ -31,6 +31,7 @@ pub struct Flux {
 struct Script {
     releases: Steering<Behaviour>,
     unpullable: Steering<bool>,
+    queued_sources: Steering<bool>,
     finalized: Steering<bool>,
     stuck: Steering<bool>,
     /// For each source, a map from its tags to artifacts.
@@ -50,9 +51,11 @@ enum Behaviour {
 impl Flux {
     pub(crate) fn start(cluster: &Cluster, catalog: &Catalog) -> Self {
         let loops = Loops::new(cluster.as_manager("flux-stand-in"), catalog);
-        let [unpullable, finalized, stuck] = [(); 3].map(|()| Steering::new(&loops.nudges));
+        let [unpullable, queued_sources, finalized, stuck] =
+            [(); 4].map(|()| Steering::new(&loops.nudges));
         let (releases, artifacts) = (Steering::new(&loops.nudges), Steering::new(&loops.nudges));
-        let script = Script { releases, unpullable, finalized, stuck, artifacts, loops };
+        let script =
+            Script { releases, unpullable, queued_sources, finalized, stuck, artifacts, loops };
 
         type Step = fn(&Script, &Value, bool) -> Option<Change>;
         // A source, its release and the release's HelmChart are found by their names.
@@ -116,6 +119,11 @@ impl Flux {
         self.script.releases.set(release, Behaviour::Queued);
     }
 
+    /// The same for a source.
+    pub fn queue_source(&self, source: &str) {
+        self.script.queued_sources.set(source, true);
+    }
+
     /// Puts Flux's finalizer on every release.
     pub fn use_finalizer(&self) {
         self.script.finalized.set(ALL, true);
@@ -132,6 +140,7 @@ impl Flux {
     pub fn release(&self, release: &str) {
         self.script.releases.set(release, Behaviour::Normal);
         self.script.unpullable.set(release, false);
+        self.script.queued_sources.set(release, false);
         self.script.stuck.set(release, false);
     }
 }

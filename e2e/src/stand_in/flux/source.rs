@@ -14,7 +14,8 @@ const VERSION_IN_GIT: &str = "0.1.0";
 
 /// An OCIRepository, HelmRepository or GitRepository.
 pub fn step(script: &Script, source: &Value, _: bool) -> Option<Change> {
-    if source["spec"]["suspend"] == true || source["spec"]["type"] == "oci" {
+    let is_queued = script.queued_sources.get(source) == Some(true);
+    if is_queued || source["spec"]["suspend"] == true || source["spec"]["type"] == "oci" {
         return None;
     }
     let (mut status, ready) = (Status::of_flux(source), current(source, "Ready"));

@@ -1,5 +1,6 @@
 //! A chart, its images and its values move together, also without `spec.rollout`.
 
+use platform_mesh_e2e::condition;
 use platform_mesh_e2e::kinds::*;
 
 use super::*;
@@ -66,5 +67,34 @@ async fn an_edit_goes_with_a_version_that_is_settling_and_other_edits_do_not_wai
     let of_api =
         history.iter().filter(|(name, _)| name == "api").map(|(_, it)| [&*it.chart, &it.greeting]);
     assert_eq!(Vec::from_iter(of_api), [["1.0.0", ""], ["2.0.0", "new"]]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_platform_is_not_stalled_while_the_fix_waits_for_its_index() -> Result<()> {
+    let platform = Platform::start().await?;
+    let _operator = platform.operator().args(QUICK).start().await?;
+    let mut profile = services(&["api"]);
+    profile["components"]["services"]["api"]["helmRepo"] = true.into();
+    let mesh = Mesh::prepare(&platform, profile).await?;
+    let publish = async |version, is_broken| {
+        let chart = Artifact { is_broken, ..Artifact::chart("api", Source::Helm, version) };
+        platform.publish(&mesh.namespace, version, &[chart, Artifact::image("api", version)]).await
+    };
+    publish("1.0.0", false).await?;
+    mesh.set_spec(json!({})).await?;
+    mesh.ready().await?;
+    publish("2.0.0", true).await?;
+    mesh.condition("Stalled", "Stopped", "failed and is not retried").await?;
+
+    platform.flux.queue_source("api");
+    mesh.patch_spec(json!({"rollbackTo": 1})).await?;
+    mesh.condition("HelmReleaseSubroutine", "Stopped", "once Flux has fetched the index").await?;
+    assert!(condition(&mesh.get(PLATFORM_MESH, NAME).await?, "Stalled").is_null());
+    assert_eq!(image_of(&mesh, "api").await?, "2.0.0");
+
+    platform.flux.release("api");
+    mesh.ready().await?;
+    assert_eq!(image_of(&mesh, "api").await?, "1.0.0");
     Ok(())
 }

@@ -22,8 +22,7 @@ use super::cluster::{Api, ConnectionFlags};
 use super::module::{self, ChosenModule};
 use super::show::Format;
 use super::{Ending, examples};
-use crate::cli::cluster::Apis;
-use crate::cli::cluster::InfraFlag;
+use crate::cli::cluster::{Apis, InfraFlag};
 use platform_mesh_subroutines::base::duration;
 
 #[derive(Args)]

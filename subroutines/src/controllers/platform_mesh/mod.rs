@@ -21,6 +21,7 @@ mod source_commit;
 mod revisions;
 
 mod automatic_rollback;
+mod helm_index;
 mod new_chart;
 mod slow_kcp;
 mod source;

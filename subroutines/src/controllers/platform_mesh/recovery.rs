@@ -10,7 +10,6 @@ use super::revisions::{RevisionProgress, Revisions};
 use crate::go_operator;
 use crate::kcp::Session;
 use crate::model::content::{Cause, Content, Counts, LostSettings, PlatformSettings, Revision};
-
 use crate::model::profile::Blueprint;
 use crate::model::render::{Rendered, Resolutions, render};
 use crate::model::revision::{Next, Plan, baseline};
@@ -37,9 +36,12 @@ pub(super) async fn recover(
     if desired.is_none() && revisions.loss.is_none() {
         return Ok(None);
     }
-    // It looks through the objects of every platform. Until there is something to record, once is enough.
-    let is_waiting = desired.as_ref().is_some_and(Rendered::has_only_unresolved_components);
-    if revisions.memory.is_first_install && revisions.loss.is_none() && is_waiting {
+    // `own_objects` looks through the objects of every platform, so it is not repeated while a first
+    // install waits for OCM. Its watches are needed again after that.
+    let is_waiting = !is_superseded
+        && revisions.loss.is_none()
+        && desired.as_ref().is_some_and(Rendered::has_only_unresolved_components);
+    if is_waiting && revisions.memory.has_nothing_yet == Some(true) {
         env.applier.reader.keep_watches();
         return Ok(None);
     }
@@ -54,9 +56,10 @@ pub(super) async fn recover(
         Some(lost) => (lost.content.settings.clone(), lost.lost_settings.clone()),
         None => settings_from_spec(env, kcp, earlier.as_deref(), is_takeover).await?,
     };
-    revisions.memory.is_first_install =
+    let is_first_install =
         delivered.is_empty() && revisions.loss.is_none() && lost_settings.is_none();
-    if revisions.memory.is_first_install {
+    *revisions.memory.has_nothing_yet.get_or_insert(true) &= is_first_install && is_waiting;
+    if is_first_install {
         return Ok(None);
     }
     let mut content = baseline(&objects, desired.as_ref().map(|it| &it.content), settings)?;

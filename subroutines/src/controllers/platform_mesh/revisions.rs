@@ -87,8 +87,9 @@ pub(crate) struct RevisionMemory {
     newest: Option<(String, Arc<Revision>)>,
     /// Whether the live objects are known to be no newer than that revision.
     pub is_verified: bool,
-    /// Whether the cluster was found to have nothing of this PlatformMesh.
-    pub is_first_install: bool,
+    /// Whether every look so far has found no object of this PlatformMesh, and no resolved component.
+    /// `None` before the first.
+    pub has_nothing_yet: Option<bool>,
     /// Why that revision may not be delivered for a tenant, once it has been checked.
     objection: Option<Option<String>>,
     /// One that did not fit, by its number, its content and the PlatformMesh's generation. Packing it

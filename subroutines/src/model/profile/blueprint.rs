@@ -18,13 +18,11 @@ use super::{
     modules, pins, services, size, tenant,
 };
 use crate::base::path::Path;
-use crate::model::ocm::Pinned;
-
 use crate::model::argo::project::ProjectSpec;
 use crate::model::content::{PlatformSettings, RemovalPolicy};
 use crate::model::managers::is_from_a_profile;
-use crate::model::node::Findings;
-use crate::model::node::Node;
+use crate::model::node::{Findings, Node};
+use crate::model::ocm::Pinned;
 use crate::model::release;
 use crate::model::technology::Technology;
 use crate::object::{DesiredObject, Key, Kind, Live};

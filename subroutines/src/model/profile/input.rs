@@ -10,7 +10,6 @@ use serde_json::{Map, Value, json};
 use super::{Origin, Problem};
 use crate::base::digest::Digest;
 use crate::base::path::{Path, Step};
-
 use crate::base::yaml::{self, Lines};
 use crate::object::Live;
 use crate::settings::Settings;

@@ -7,13 +7,12 @@ use serde_json::{Map, Value, json};
 use super::templating::{Style, TemplateLayer, VALUES, render_all};
 use super::values::HelmValues;
 use super::{Input, Origin, Problem};
+use crate::base::json::{is_on, merge};
 use crate::base::path::{Path, Step};
 use crate::base::template::Templates;
 use crate::base::text::nearest;
 use crate::model::kcp::variables::addresses;
 use crate::model::node::Findings;
-
-use crate::base::json::{is_on, merge};
 
 pub(super) struct MergedInput {
     /// With every template rendered and every layer merged in.

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::*;
 use crate::base::generators::any_value;
 use crate::base::json::merge;
-
 use crate::base::yaml;
 use crate::model::render::{Rendered, Resolutions, render};
 use crate::object::{Key, Live};

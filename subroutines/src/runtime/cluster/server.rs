@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::Client;
-use kube::api::PostParams;
-use kube::api::{DynamicObject, GetParams, ListParams, Patch, PatchParams};
+use kube::api::{DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams};
 use kube::core::{Request, Resource};
 use parking_lot::Mutex;
 use serde::Deserialize;

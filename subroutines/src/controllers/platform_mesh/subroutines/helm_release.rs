@@ -11,6 +11,7 @@ use crate::base::text::some_of;
 use crate::controllers::platform_mesh::app_project;
 use crate::controllers::platform_mesh::delivery::Delivery;
 use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::helm_index;
 use crate::controllers::platform_mesh::install_order::{self, InstallOrder};
 use crate::controllers::platform_mesh::new_chart;
 use crate::controllers::platform_mesh::owners::owner_of_listed;
@@ -70,6 +71,10 @@ pub(crate) async fn run(
             && let Err(blocked) = new_chart::check_has_arrived(env, component, &release, live).await
         {
             wait(blocked);
+        } else if let Some(repository) = helm_index::awaited(env, component).await {
+            let message =
+                format!("{target} is written once Flux has fetched the index of {repository}");
+            wait(Blocked::waiting(message));
         } else if is_new
             && let Some(old) = retired
                 .get_or_init(|| leaving(env, revision))

@@ -362,7 +362,6 @@ mod tests {
     use super::*;
     use crate::model::profile::tests::blueprint;
     use crate::model::render::render;
-
     use crate::model::revision::tests::{desired, profile, revision};
 
     #[test]

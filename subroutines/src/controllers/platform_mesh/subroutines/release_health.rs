@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use platform_mesh_api::{ComponentState, Reason};
 
 use crate::controllers::platform_mesh::env::Env;
-use crate::controllers::platform_mesh::observe;
 use crate::controllers::platform_mesh::revisions::InForce;
+use crate::controllers::platform_mesh::{helm_index, observe};
 use crate::model::health::{Health, State};
 use crate::object::{Key, ObjectRef};
 use crate::runtime::Blocked;
@@ -71,8 +71,11 @@ pub(crate) async fn check(
             }
             Verdict::Failed(blocked) => {
                 env.components.report(key, ComponentState::Failed, &blocked.message);
-                // What OCM is about to bring may be the fix.
-                if is_stalled && !in_force.changing.contains(key) {
+                // What OCM is about to bring may be the fix, and so may a version that waits for its index.
+                if is_stalled
+                    && !in_force.changing.contains(key)
+                    && helm_index::awaited(env, component).await.is_none()
+                {
                     platform.stalled.push(blocked.clone());
                 }
                 platform.blockers.push(blocked);

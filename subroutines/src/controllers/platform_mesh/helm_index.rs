@@ -1,0 +1,53 @@
+//! Having Flux fetch a Helm repository's index when it is needed, and not at its next interval.
+//!
+//! A release gets another version only after that. With an index that lacks the version, its HelmChart
+//! fails and keeps the old chart. When a new index makes it try again, helm-controller takes it for
+//! ready, and pairs that chart with the new values.
+
+use super::env::Env;
+use super::observe;
+use crate::model::content::Component;
+use crate::model::flux;
+use crate::object::{Kind, ObjectRef};
+use crate::runtime::Blocked;
+
+/// Asks for the index if the release is about to get another version, or has one that the index lacks.
+pub(super) async fn refresh(env: &Env<'_>, component: &Component) -> Result<(), Blocked> {
+    let Some(repository) = repository_of(component) else { return Ok(()) };
+    let token = match token_for_new_version(env, component).await {
+        Some(token) => Some(token),
+        None => token_for_missing_version(env, component).await,
+    };
+    if let Some(token) = token
+        && let Some(live) = env.get(repository).await?
+        && let Some(request) = flux::index_request(&live, &token)
+    {
+        env.applier.ask_controller(&env.context.infra, repository.kind, &live, request).await?;
+    }
+    Ok(())
+}
+
+/// The HelmRepository whose index the component's release waits for, if it does.
+pub(super) async fn awaited<'a>(env: &Env<'_>, component: &'a Component) -> Option<&'a ObjectRef> {
+    let repository = repository_of(component)?;
+    let token = token_for_new_version(env, component).await?;
+    flux::awaits_index(&*env.get(repository).await.ok()??, &token).then_some(repository)
+}
+
+fn repository_of(component: &Component) -> Option<&ObjectRef> {
+    let source = component.source.as_ref().filter(|_| !component.suspended)?.target();
+    (source.kind == Kind::HELM_REPOSITORY).then_some(source)
+}
+
+/// Writing a release that cannot be read gives the error.
+async fn token_for_new_version(env: &Env<'_>, component: &Component) -> Option<String> {
+    let release = component.release.as_ref()?;
+    let live = env.get(release.target()).await.ok()??;
+    let pending = env.pending_change(release, &live).await.ok()??;
+    let is_due = pending.pause.is_none() && pending.touches(&["spec", "chart", "spec", "version"]);
+    is_due.then(|| format!("{}-after-{}", component.version, live.generation))
+}
+
+async fn token_for_missing_version(env: &Env<'_>, component: &Component) -> Option<String> {
+    observe::health(env, component.release.as_ref()?.target()).await.ok()??.index_request
+}
