@@ -11,6 +11,8 @@ pub(super) fn configure() {
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
         libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);
+        // Otherwise each revision's buffers would go back to the kernel, and be paged in again.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
     }
 }
 

@@ -31,12 +31,6 @@ pub struct Rendered {
     pub held: BTreeMap<Key, Vec<Key>>,
 }
 
-impl Rendered {
-    pub(crate) fn has_only_unresolved_components(&self) -> bool {
-        !self.held.is_empty() && self.content.components.values().all(|it| it.is_disabled)
-    }
-}
-
 /// The desired state, with everything that is resolved taken in.
 ///
 /// A component with an unresolved Resource stays on its versions of `in_force`. If those answer
