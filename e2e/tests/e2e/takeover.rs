@@ -6,7 +6,7 @@ use platform_mesh_e2e::{Case, Mark, Platform, condition, eventually, parse_yaml,
 use serde_json::{Value, json};
 
 use crate::corrections::corrected;
-use crate::scene::{Mesh, assert_quiet, restart, services};
+use crate::scene::{Mesh, NAME, assert_quiet, restart, services};
 
 const SYSTEM: &str = "platform-mesh-system";
 const MESH: &str = "platform-mesh";
@@ -177,6 +177,27 @@ async fn a_correction_waits_for_approval_like_any_other_difference() -> Result<(
     let only_the_commit = "0 to add, 1 to change, 0 to remove";
     platform.wait_condition(SYSTEM, MESH, "Ready", "AwaitingApproval", only_the_commit).await?;
     Case::load("argocd")?.check(&platform).await
+}
+
+#[tokio::test]
+async fn a_release_that_appears_while_the_first_install_waits_is_taken_over() -> Result<()> {
+    let platform = Platform::start().await?;
+    let _operator = platform.operator().start().await?;
+    platform.ocm.hold("*");
+    let mesh = Mesh::create(&platform, services(&["api"]), json!({})).await?;
+    mesh.condition("PlanSubroutine", "Stopped", "the first revision waits").await?;
+
+    let release = json!({
+        "apiVersion": HELM_RELEASE.api_version, "kind": HELM_RELEASE.kind,
+        "metadata": {"namespace": mesh.namespace, "name": "api"},
+        "spec": {"interval": "1m", "releaseName": "api", "values": {"replicas": 7}},
+    });
+    platform.as_manager("platform-mesh-deployment").apply_object(&release).await?;
+    mesh.until(PLATFORM_MESH, NAME, "/status/revision", Some(1.into())).await?;
+    platform.ocm.release("*");
+    mesh.plan("it changes what the Go operator left").await?;
+    assert_eq!(mesh.get(HELM_RELEASE, "api").await?["spec"]["values"], release["spec"]["values"]);
+    Ok(())
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Keeps one worker for each object of a kind.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -72,17 +72,19 @@ impl Dispatcher {
         handled: impl Iterator<Item = &'a Arc<Live>>,
         make: impl Fn(Key, Arc<Signal>) -> R,
     ) {
-        let handled: BTreeMap<&Key, &Arc<Live>> = handled.map(|live| (&live.key, live)).collect();
+        let mut new: HashMap<&Key, &Arc<Live>> = handled.map(|live| (&live.key, live)).collect();
         let mut is_one_gone = false;
         for (key, (worker, seen)) in &mut self.running {
-            match handled.get(key).filter(|live| live.uid == seen.uid) {
-                // Its own status write is no reason for a pass.
-                Some(live) if live.asks_the_same_as(seen) => {}
-                Some(live) => {
+            match new.remove(key) {
+                Some(live) if Arc::ptr_eq(live, seen) => {}
+                Some(live) if live.uid == seen.uid => {
+                    // Its own status write is no reason for a pass.
+                    if !live.asks_the_same_as(seen) {
+                        worker.signal.trigger_now();
+                    }
                     *seen = Arc::clone(live);
-                    worker.signal.trigger_now();
                 }
-                None => {
+                _ => {
                     is_one_gone |= !worker.stop.is_cancelled();
                     worker.stop.cancel();
                 }
@@ -94,11 +96,9 @@ impl Dispatcher {
                 worker.signal.trigger_debounced();
             }
         }
-        for (key, live) in handled {
-            if !self.running.contains_key(key) {
-                let signal = Arc::new(Signal::default());
-                self.start(live, signal.clone(), make(key.clone(), signal));
-            }
+        for (key, live) in BTreeMap::from_iter(new) {
+            let signal = Arc::new(Signal::default());
+            self.start(live, signal.clone(), make(key.clone(), signal));
         }
     }
 

@@ -8,6 +8,7 @@ use super::env::Env;
 use super::owners::owner_of;
 use crate::controllers::health::read_health;
 use crate::go_operator::Claims;
+use crate::model::content::Content;
 use crate::model::health::Health;
 use crate::model::kinds;
 use crate::model::managers::{is_from_a_platform, is_from_a_profile};
@@ -62,6 +63,26 @@ pub(super) async fn own_objects(
         }
     }
     Ok(own)
+}
+
+/// Whether no source or release has the name of a component, and the AppProject does not exist either.
+pub(super) async fn are_names_free(
+    env: &Env<'_>,
+    blueprint: &Blueprint,
+    desired: &Content,
+) -> bool {
+    let is_in_use = |kind: &Kind| env.context.reads(*kind) && blueprint.may_use(*kind);
+    let named =
+        |kind| blueprint.components.keys().map(move |key| ObjectRef { kind, key: key.clone() });
+    let project = desired.project.iter().map(|it| it.target().clone());
+    for target in
+        Vec::from_iter(kinds::delivered().filter(is_in_use).flat_map(named).chain(project))
+    {
+        if !matches!(env.get_if_installed(&target).await, Ok(None)) {
+            return false;
+        }
+    }
+    true
 }
 
 /// The operator's objects of a kind whose CRD need not be installed.

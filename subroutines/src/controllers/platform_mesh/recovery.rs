@@ -5,13 +5,13 @@ use std::sync::Arc;
 use platform_mesh_api::{ApprovalMode, ConditionType, PlatformMesh};
 
 use super::env::Env;
-use super::observe::own_objects;
+use super::observe::{are_names_free, own_objects};
 use super::revisions::{RevisionProgress, Revisions};
 use crate::go_operator;
 use crate::kcp::Session;
 use crate::model::content::{Cause, Content, Counts, LostSettings, PlatformSettings, Revision};
 use crate::model::profile::Blueprint;
-use crate::model::render::{Rendered, Resolutions, render};
+use crate::model::render::{Resolutions, render};
 use crate::model::revision::{Next, Plan, baseline};
 use crate::object::Kind;
 use crate::runtime::Blocked;
@@ -36,16 +36,18 @@ pub(super) async fn recover(
     if desired.is_none() && revisions.loss.is_none() {
         return Ok(None);
     }
-    // `own_objects` looks through the objects of every platform, so it is not repeated while a first
-    // install waits for OCM. Its watches are needed again after that.
-    let is_waiting = !is_superseded
-        && revisions.loss.is_none()
-        && desired.as_ref().is_some_and(Rendered::has_only_unresolved_components);
-    if is_waiting && revisions.memory.has_nothing_yet == Some(true) {
-        env.applier.reader.keep_watches();
-        return Ok(None);
-    }
-    let objects = own_objects(env, blueprint).await?;
+    // `own_objects` goes through the objects of every platform. A first install does that once, and
+    // then only looks where it is about to write.
+    let is_still_empty =
+        revisions.memory.had_no_objects && !is_superseded && revisions.loss.is_none();
+    let objects = match blueprint.zip(desired.as_ref()) {
+        Some((blueprint, desired))
+            if is_still_empty && are_names_free(env, blueprint, &desired.content).await =>
+        {
+            Vec::new()
+        }
+        _ => own_objects(env, blueprint).await?,
+    };
     let delivered = objects.iter().filter(|(kind, _)| *kind != Kind::RESOURCE);
     let delivered: Vec<_> = delivered.map(|(_, live)| &**live).collect();
     let is_takeover = is_superseded
@@ -56,10 +58,8 @@ pub(super) async fn recover(
         Some(lost) => (lost.content.settings.clone(), lost.lost_settings.clone()),
         None => settings_from_spec(env, kcp, earlier.as_deref(), is_takeover).await?,
     };
-    let is_first_install =
-        delivered.is_empty() && revisions.loss.is_none() && lost_settings.is_none();
-    *revisions.memory.has_nothing_yet.get_or_insert(true) &= is_first_install && is_waiting;
-    if is_first_install {
+    revisions.memory.had_no_objects = delivered.is_empty();
+    if delivered.is_empty() && revisions.loss.is_none() && lost_settings.is_none() {
         return Ok(None);
     }
     let mut content = baseline(&objects, desired.as_ref().map(|it| &it.content), settings)?;

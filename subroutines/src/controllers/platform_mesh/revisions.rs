@@ -87,9 +87,8 @@ pub(crate) struct RevisionMemory {
     newest: Option<(String, Arc<Revision>)>,
     /// Whether the live objects are known to be no newer than that revision.
     pub is_verified: bool,
-    /// Whether every look so far has found no object of this PlatformMesh, and no resolved component.
-    /// `None` before the first.
-    pub has_nothing_yet: Option<bool>,
+    /// Whether the cluster had no source or release of this PlatformMesh, when that was last checked.
+    pub had_no_objects: bool,
     /// Why that revision may not be delivered for a tenant, once it has been checked.
     objection: Option<Option<String>>,
     /// One that did not fit, by its number, its content and the PlatformMesh's generation. Packing it

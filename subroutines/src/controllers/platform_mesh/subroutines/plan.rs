@@ -336,7 +336,8 @@ fn was_awaiting_approval(mesh: &PlatformMesh) -> bool {
 
 /// A first revision with nothing in it is not worth recording.
 fn check_first_revision(in_force: Option<&Revision>, rendered: &Rendered) -> Result<(), Blocked> {
-    if in_force.is_some() || !rendered.has_only_unresolved_components() {
+    let has_component = rendered.content.components.values().any(|it| !it.is_disabled);
+    if in_force.is_some() || has_component || rendered.held.is_empty() {
         return Ok(());
     }
     let awaited = some_of(rendered.held.values().flatten(), ", ");
