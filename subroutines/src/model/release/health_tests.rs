@@ -208,6 +208,8 @@ fn application(changes: Value) -> Live {
 fn an_application_is_judged_by_its_conditions_and_its_operation() {
     let operation = |state: Value| json!({"status": {"operationState": state}});
     let error = |type_: &str| json!({"status": {"conditions": [{"type": type_}]}});
+    let sync_error =
+        |text: &str| json!({"status": {"conditions": [{"type": "SyncError", "message": text}]}});
     let mut never_synced = error("ComparisonError");
     never_synced["status"]["operationState"] = Value::Null;
     let of_another =
@@ -229,6 +231,9 @@ fn an_application_is_judged_by_its_conditions_and_its_operation() {
         (operation(of_another), State::Progressing),
         (json!({"status": {"health": {"status": "Degraded"}}}), State::Failed),
         (error("InvalidSpecError"), State::Failed),
+        (sync_error("Skipping sync attempt to [2]: auto-sync will wipe out all"), State::Failed),
+        // A retry has succeeded since.
+        (sync_error("Failed last sync attempt to [2]: forbidden"), State::Ready),
         (error("OrphanedResourceWarning"), State::Ready),
         (error("ComparisonError"), State::Ready),
         (never_synced, State::Failed),
