@@ -30,11 +30,12 @@ impl Peers {
     /// only after one was deleted and made again, and then the older one holds it.
     pub(crate) fn other_holder(&self, live: &Live, own: &str) -> Option<ObjectRef> {
         let (kind, all) = self.objects.as_ref()?;
-        live.managers.iter().find(|manager| *manager != own && kind.has_manager(manager))?;
+        live.managers_for(*kind).find(|manager| *manager != own)?;
         let by_manager = self.by_manager.get_or_init(|| {
             all.iter().map(|peer| (manager_of(*kind, &peer.key), peer.clone())).collect()
         });
-        let writers = live.managers.iter().filter_map(|manager| by_manager.get_key_value(manager));
+        let writers =
+            live.managers_for(*kind).filter_map(|manager| by_manager.get_key_value(manager));
         let (manager, holder) = writers.min_by_key(|(_, peer)| (&peer.created, &peer.key))?;
         (manager != own).then(|| ObjectRef { kind: *kind, key: holder.key.clone() })
     }

@@ -60,7 +60,7 @@ async fn converge(env: &Env<'_>, memory: &mut ChainMemory) -> Result<Completed, 
     chain.run(FeatureToggle, gated.map(|it| feature_toggle::run(env, kcp, it))).await;
 
     // Whether it has all come up.
-    let health = release_health::check(env, in_force.ok(), &mut memory.health).await;
+    let health = release_health::check(env, in_force.ok(), helm.output.as_ref(), &mut memory.health).await;
     let deferred = setup.output.as_ref().and_then(|it| it.deferred.as_ref());
     chain.run(Wait, settings.map(|it| wait::run(env, kcp, it, &health, deferred))).await;
     last_ready::note(in_force.ok(), &health, chain.is_done_after(Plan), &mut memory.progress.last_ready);

@@ -11,27 +11,32 @@ use crate::model::flux;
 use crate::object::{Kind, ObjectRef};
 use crate::runtime::Blocked;
 
-/// Asks for the index if the release is about to get another version, or has one that the index lacks.
-pub(super) async fn refresh(env: &Env<'_>, component: &Component) -> Result<(), Blocked> {
-    let Some(repository) = repository_of(component) else { return Ok(()) };
-    let token = match token_for_new_version(env, component).await {
-        Some(token) => Some(token),
-        None => token_for_missing_version(env, component).await,
-    };
-    if let Some(token) = token
-        && let Some(live) = env.get(repository).await?
-        && let Some(request) = flux::index_request(&live, &token)
-    {
-        env.applier.ask_controller(&env.context.infra, repository.kind, &live, request).await?;
-    }
-    Ok(())
+/// Where a component stands after [`refresh`].
+pub(super) struct Refresh {
+    /// Whether its release must wait for the index, also if the request has failed.
+    pub is_awaited: bool,
+    pub request: Result<(), Blocked>,
 }
 
-/// The HelmRepository whose index the component's release waits for, if it does.
-pub(super) async fn awaited<'a>(env: &Env<'_>, component: &'a Component) -> Option<&'a ObjectRef> {
-    let repository = repository_of(component)?;
-    let token = token_for_new_version(env, component).await?;
-    flux::awaits_index(&*env.get(repository).await.ok()??, &token).then_some(repository)
+/// Asks for the index if the release is about to get another version, or has one that the index lacks.
+pub(super) async fn refresh(env: &Env<'_>, component: &Component) -> Refresh {
+    let mut refresh = Refresh { is_awaited: false, request: Ok(()) };
+    let Some(repository) = repository_of(component) else { return refresh };
+    // Writing a repository that cannot be read has given the error.
+    let Ok(Some(live)) = env.get(repository).await else { return refresh };
+    let token = match token_for_new_version(env, component).await {
+        Some(token) => {
+            refresh.is_awaited = flux::awaits_index(&live, &token);
+            Some(token)
+        }
+        None => token_for_missing_version(env, component).await,
+    };
+    if let Some(request) = token.and_then(|token| flux::index_request(&live, &token)) {
+        let infra = &env.context.infra;
+        refresh.request =
+            env.applier.ask_controller(infra, repository.kind, &live, request).await.map(drop);
+    }
+    refresh
 }
 
 fn repository_of(component: &Component) -> Option<&ObjectRef> {
@@ -45,7 +50,7 @@ async fn token_for_new_version(env: &Env<'_>, component: &Component) -> Option<S
     let live = env.get(release.target()).await.ok()??;
     let pending = env.pending_change(release, &live).await.ok()??;
     let is_due = pending.pause.is_none() && pending.touches(&["spec", "chart", "spec", "version"]);
-    is_due.then(|| format!("{}-after-{}", component.version, live.generation))
+    is_due.then(|| flux::index_token(&component.version, &live))
 }
 
 async fn token_for_missing_version(env: &Env<'_>, component: &Component) -> Option<String> {

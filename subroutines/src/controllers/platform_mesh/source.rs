@@ -15,10 +15,13 @@ use crate::model::owner::Owner;
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::runtime::{Blocked, WRITE_CONCURRENCY};
 
+#[derive(Default)]
 pub(crate) struct WrittenSources {
     pub delivery: Delivery,
     /// The components whose release must not be written, since it would lack its source.
     pub missing: BTreeSet<Key>,
+    /// Those whose release gets its new version once Flux has fetched a Helm repository's index.
+    pub awaiting_index: BTreeSet<Key>,
 }
 
 pub(super) async fn write(env: &Env<'_>, in_force: &InForce, kind: Kind) -> WrittenSources {
@@ -57,7 +60,7 @@ pub(super) async fn write(env: &Env<'_>, in_force: &InForce, kind: Kind) -> Writ
             missing.insert(key.clone());
         }
     }
-    WrittenSources { delivery, missing }
+    WrittenSources { delivery, missing, ..WrittenSources::default() }
 }
 
 /// A tenant's chart must not reach a release that has other rights than the tenant's. The component's

@@ -142,6 +142,19 @@ impl Application<'_> {
         conditions.iter().find(|condition| types.contains(&text(&condition["type"])))
     }
 
+    /// The SyncError condition, unless it is about an earlier sync. Argo CD removes it only when it
+    /// next compares, which is after a new sync has ended.
+    pub fn current_sync_error(&self) -> Option<&Value> {
+        let error = self.condition(&["SyncError"])?;
+        let is_outdated = if self.has_operation_failed() {
+            !self.is_operation_current()
+        } else {
+            // Its other SyncErrors say why it starts no sync, and only the wording tells them apart.
+            text(&error["message"]).starts_with("Failed last sync")
+        };
+        (!is_outdated && self.0["operation"].is_null()).then_some(error)
+    }
+
     /// Whether the sync status and the health are about the current spec.
     pub fn is_compared(&self) -> bool {
         let (compared, spec) = (&self.0["status"]["sync"]["comparedTo"], &self.0["spec"]);

@@ -4,6 +4,7 @@
 //! generation until a worker of Flux gets to it, so its conditions alone prove nothing.
 
 use super::RULES;
+use super::requests::token_for_lacking_index;
 use super::status::{self, Chart, FluxCondition, FluxStatus};
 use crate::base::digest::Digest;
 use crate::model::health::{Health, ReleaseObjects, State};
@@ -68,11 +69,11 @@ pub(crate) fn release_health(objects: ReleaseObjects<'_>, judge: &Judge) -> Heal
     } else {
         unless_retried((judge.health)(own, &attempt), &status)
     };
-    match (health.state, helm_chart, &source_status) {
+    match (health.state, helm_chart, source) {
         // It may carry a warning.
         (State::Ready, ..) if source_health.has_trouble() => source_health,
         (State::Progressing, Some(chart), Some(source)) => {
-            chart_failure(chart, &status, source_ref.kind, source).unwrap_or(health)
+            chart_failure(chart, (release, &status), source_ref.kind, source).unwrap_or(health)
         }
         _ => health,
     }
@@ -190,13 +191,13 @@ pub(crate) fn may_get_old_chart(
 /// Why Flux cannot make the chart that the release asks for now, if it cannot.
 fn chart_failure(
     chart: &Live,
-    release: &FluxStatus,
+    (release, release_status): (&Live, &FluxStatus),
     source_kind: Kind,
-    source: &FluxStatus,
+    source: &Live,
 ) -> Option<Health> {
     let status = status::of(Kind::HELM_CHART, &RULES, chart);
-    if status.chart != release.chart || status.observed_source_revision != source.artifact_revision
-    {
+    let revision = &status::of(source_kind, &RULES, source).artifact_revision;
+    if status.chart != release_status.chart || status.observed_source_revision != *revision {
         return None;
     }
     let mut health = by_ready_condition(Kind::HELM_CHART, &RULES, chart);
@@ -207,11 +208,9 @@ fn chart_failure(
         // Flux says "no chart name found" without saying which name it looked for.
         let Chart { name, version, .. } = &status.chart;
         health.detail = format!("chart {name} {version}: {}", health.detail);
-    }
-    let request = format!("{}-{}", status.chart.version, chart.generation);
-    let has_index = source_kind == Kind::HELM_REPOSITORY && !source.is_static;
-    if has_index && source.last_handled_request != request {
-        return Some(Health { state: State::Progressing, index_request: Some(request), ..health });
+        if let Some(token) = token_for_lacking_index(source, release, version) {
+            (health.state, health.index_request) = (State::Progressing, Some(token));
+        }
     }
     Some(health)
 }

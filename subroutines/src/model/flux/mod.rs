@@ -5,7 +5,9 @@ mod requests;
 mod source;
 pub(crate) mod status;
 
-pub(crate) use requests::{awaits_index, index_request, retry_request, suspension_request};
+pub(crate) use requests::{
+    awaits_index, index_request, index_token, retry_request, suspension_request,
+};
 pub(crate) use source::{SOURCE_KINDS, SOURCE_VERSION, source};
 
 use crate::model::ocm::USE_A_PIN;

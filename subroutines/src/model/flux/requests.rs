@@ -6,6 +6,24 @@ use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT, RULES, status};
 use crate::base::path::Path;
 use crate::object::{ControllerRequest, Kind, Live, annotate_operations};
 
+/// Names the request for an index that should have `version`, made for `release` as it is now.
+pub(crate) fn index_token(version: &str, release: &Live) -> String {
+    format!("{version} for {}/{}", release.uid, release.generation)
+}
+
+/// The token with which to ask for an index, since the one that Flux has lacks the release's `version`.
+/// `None` if a request cannot be made, or if Flux has answered one since the release last changed.
+pub(super) fn token_for_lacking_index(
+    repository: &Live,
+    release: &Live,
+    version: &str,
+) -> Option<String> {
+    let status = status::of(Kind::HELM_REPOSITORY, &RULES, repository);
+    let is_fresh = status.last_handled_request.ends_with(&index_token("", release));
+    let token = index_token(version, release);
+    (!is_fresh && awaits_index(repository, &token)).then_some(token)
+}
+
 /// Makes Flux fetch a HelmRepository's index again, unless `token` has asked for that already.
 pub(crate) fn index_request(repository: &Live, token: &str) -> Option<ControllerRequest> {
     (awaits_index(repository, token) && repository.annotation(REQUESTED_AT) != Some(token))

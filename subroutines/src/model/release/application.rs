@@ -339,16 +339,7 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
         }
         _ => {}
     }
-    // With a failed sync of another spec on record, or a new sync asked for, it is about an earlier one.
-    let is_about_another =
-        (phase.is_empty() && application.has_operation_failed()) || !object["operation"].is_null();
-    // Argo CD removes this one only when it next compares, which is after a new sync has ended.
-    let is_outdated = |error: &Value| {
-        text(&error["message"]).starts_with("Failed last sync")
-            && !application.has_operation_failed()
-    };
-    let sync_error = application.condition(&["SyncError"]);
-    if let Some(error) = sync_error.filter(|it| !is_about_another && !is_outdated(it)) {
+    if let Some(error) = application.current_sync_error() {
         return with(State::Failed, "SyncError", &error["message"]);
     }
 

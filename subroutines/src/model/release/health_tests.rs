@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::base::json::merge;
 use crate::model::argo::status::StaleSync;
+use crate::model::flux;
 use crate::model::health::State;
 
 /// An object at generation 2. A condition is `Type=Status/Reason`, with `@1` for an old one.
@@ -143,9 +144,9 @@ fn a_missing_chart_has_failed_only_once_the_index_has_been_fetched_again() {
     let release = from_template(&template, "1.0.0");
     let conditions = "Ready=False/InvalidChartReference Stalled=True/InvalidChartReference";
     let chart = live(template, conditions, json!({"observedSourceArtifactRevision": "first"}));
-    let judged = |index: &str, handled: &str| {
+    let judged_with = |spec: Value, index: &str, handled: &str| {
         let status = json!({"observedGeneration": 2, "artifact": {"revision": index}, "lastHandledReconcileAt": handled});
-        let source = live(json!({}), "Ready=True/Succeeded", status);
+        let source = live(spec, "Ready=True/Succeeded", status);
         health(ReleaseObjects {
             kind: Kind::HELM_RELEASE,
             release: &release,
@@ -153,11 +154,17 @@ fn a_missing_chart_has_failed_only_once_the_index_has_been_fetched_again() {
             helm_chart: Some(&chart),
         })
     };
+    let judged = |index: &str, handled: &str| judged_with(json!({}), index, handled);
     let waiting = judged("first", "");
     assert_eq!(waiting.state, State::Progressing);
     let request = waiting.index_request.unwrap();
     assert_eq!(verdict(&judged("second", &request)), NOT_YET);
-    assert_eq!(verdict(&judged("first", &request)), "Stalled HelmChart InvalidChartReference");
+
+    let stalled = "Stalled HelmChart InvalidChartReference";
+    assert_eq!(verdict(&judged("first", &request)), stalled);
+    let for_an_unwritten_version = flux::index_token("3.0.0", &release);
+    assert_eq!(verdict(&judged("first", &for_an_unwritten_version)), stalled);
+    assert_eq!(verdict(&judged_with(json!({"suspend": true}), "first", "")), stalled);
 }
 
 #[test]

@@ -11,7 +11,6 @@ use crate::base::text::some_of;
 use crate::controllers::platform_mesh::app_project;
 use crate::controllers::platform_mesh::delivery::Delivery;
 use crate::controllers::platform_mesh::env::Env;
-use crate::controllers::platform_mesh::helm_index;
 use crate::controllers::platform_mesh::install_order::{self, InstallOrder};
 use crate::controllers::platform_mesh::new_chart;
 use crate::controllers::platform_mesh::owners::owner_of_listed;
@@ -71,7 +70,10 @@ pub(crate) async fn run(
             && let Err(blocked) = new_chart::check_has_arrived(env, component, &release, live).await
         {
             wait(blocked);
-        } else if let Some(repository) = helm_index::awaited(env, component).await {
+        } else if let Some(source) = &component.source
+            && sources.iter().any(|written| written.awaiting_index.contains(key))
+        {
+            let repository = source.target();
             let message =
                 format!("{target} is written once Flux has fetched the index of {repository}");
             wait(Blocked::waiting(message));
@@ -175,8 +177,11 @@ mod tests {
     fn only_a_missing_source_stops_its_release_but_any_unwritten_object_holds_the_old_source() {
         let [missing, paused, refused, fine] = ["a", "b", "c", "d"].map(|it| Key::new("home", it));
         let holding = |key: &Key| Delivery { held: [key.clone()].into(), ..Delivery::default() };
-        let sources =
-            WrittenSources { delivery: holding(&paused), missing: [missing.clone()].into() };
+        let sources = WrittenSources {
+            delivery: holding(&paused),
+            missing: [missing.clone()].into(),
+            ..Default::default()
+        };
 
         let stopped = [&missing, &paused, &refused, &fine].map(|it| lacks_source(it, &[&sources]));
         assert_eq!(stopped, [true, false, false, false]);

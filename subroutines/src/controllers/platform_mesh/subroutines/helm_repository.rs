@@ -11,10 +11,12 @@ use crate::runtime::WRITE_CONCURRENCY;
 use crate::runtime::chain::Finished;
 
 pub(crate) async fn run(env: &Env<'_>, in_force: &InForce) -> Finished<WrittenSources> {
-    let written = source::write(env, in_force, Kind::HELM_REPOSITORY).await;
+    let mut written = source::write(env, in_force, Kind::HELM_REPOSITORY).await;
     let all = Vec::from_iter(source::of_kind(&in_force.revision.content, Kind::HELM_REPOSITORY));
     let requests = stream::iter(0..all.len()).map(|index| helm_index::refresh(env, all[index].1));
-    let results: Vec<_> = requests.buffered(WRITE_CONCURRENCY).collect().await;
-    let outcome = written.delivery.outcome(results.into_iter().filter_map(Result::err));
+    let refreshed: Vec<_> = requests.buffered(WRITE_CONCURRENCY).collect().await;
+    let waiting = all.iter().zip(&refreshed).filter(|(_, it)| it.is_awaited);
+    written.awaiting_index = waiting.map(|((key, ..), _)| (*key).clone()).collect();
+    let outcome = written.delivery.outcome(refreshed.into_iter().filter_map(|it| it.request.err()));
     Finished { outcome, output: written }
 }

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use platform_mesh_api::{ComponentState, Reason};
 
 use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::observe;
 use crate::controllers::platform_mesh::revisions::InForce;
-use crate::controllers::platform_mesh::{helm_index, observe};
+use crate::controllers::platform_mesh::source::WrittenSources;
 use crate::model::health::{Health, State};
 use crate::object::{Key, ObjectRef};
 use crate::runtime::Blocked;
@@ -43,6 +44,7 @@ enum Verdict {
 pub(crate) async fn check(
     env: &Env<'_>,
     in_force: Option<&InForce>,
+    helm_repositories: Option<&WrittenSources>,
     HealthMemory(reported): &mut HealthMemory,
 ) -> PlatformHealth {
     let Some(in_force) = in_force else { return PlatformHealth::default() };
@@ -72,10 +74,9 @@ pub(crate) async fn check(
             Verdict::Failed(blocked) => {
                 env.components.report(key, ComponentState::Failed, &blocked.message);
                 // What OCM is about to bring may be the fix, and so may a version that waits for its index.
-                if is_stalled
-                    && !in_force.changing.contains(key)
-                    && helm_index::awaited(env, component).await.is_none()
-                {
+                let may_be_fixed = in_force.changing.contains(key)
+                    || helm_repositories.is_some_and(|it| it.awaiting_index.contains(key));
+                if is_stalled && !may_be_fixed {
                     platform.stalled.push(blocked.clone());
                 }
                 platform.blockers.push(blocked);
