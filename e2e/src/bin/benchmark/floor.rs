@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
-use platform_mesh_e2e::Credentials;
 use platform_mesh_e2e::kinds::{HELM_RELEASE, PLATFORM_MESH};
+use platform_mesh_e2e::{Cluster, Credentials};
 use platform_mesh_subroutines::runtime::WRITE_CONCURRENCY;
 use serde_json::{Value, json};
 
@@ -42,9 +42,12 @@ pub async fn measure(
 
     // The same PlatformMesh as the operator's, status included, costs the same to edit.
     platform.patch_status(PLATFORM_MESH, namespace, name, status).await?;
-    let relay = async |number| {
-        let patch = json!({"spec": {"values": {"edit": number}}});
-        client.patch(HELM_RELEASE, namespace, &workload.service, patch).await.map(drop)
-    };
+    let relay = async |number| relay(&client, workload, number).await;
     Ok((bootstrap, observe::edits(&platform, workload, 0..edits, relay, async || Ok(())).await?))
+}
+
+/// Writes an edit of the PlatformMesh to its release.
+pub async fn relay(client: &Cluster, workload: &Workload, number: u16) -> Result<()> {
+    let patch = json!({"spec": {"values": {"edit": number}}});
+    client.patch(HELM_RELEASE, workload.namespace(), &workload.service, patch).await.map(drop)
 }

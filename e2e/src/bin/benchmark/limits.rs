@@ -69,15 +69,16 @@ impl Shape {
         let mut mesh = Watch::open(&platform, PLATFORM_MESH, namespace, None).await?;
 
         platform.apply_object(&workload.mesh).await?;
-        let first = until_ready(&mut mesh, |_| true).await?;
-        let mut revisions = [first; 2];
+        let mut latest = until_ready(&mut mesh, |_| true).await?;
+        let mut previous = latest;
         for round in 2..=4 {
             Workload::with_profile(self.profile(round)).prepare(&platform).await?;
-            revisions = [revisions[1], until_ready(&mut mesh, |it| it > revisions[1]).await?];
+            previous = latest;
+            latest = until_ready(&mut mesh, |revision| revision > previous).await?;
         }
-        let rollback = json!({"spec": {"rollbackTo": revisions[0]}});
+        let rollback = json!({"spec": {"rollbackTo": previous}});
         platform.patch(PLATFORM_MESH, namespace, name, rollback).await?;
-        until_ready(&mut mesh, |revision| revision == revisions[0]).await?;
+        until_ready(&mut mesh, |revision| revision == previous).await?;
         let peak = usage(operator.pid())?.1;
 
         operator.restart().await?;

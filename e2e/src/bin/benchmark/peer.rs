@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use platform_mesh_e2e::kcp::NAMESPACE;
 use platform_mesh_e2e::kinds::HELM_RELEASE;
-use platform_mesh_e2e::{Operator, Platform};
+use platform_mesh_e2e::{Credentials, Operator, Platform};
 use serde::Serialize;
 
+use crate::floor;
 use crate::measure::start_operator;
 use crate::observe::{self, Watch, milliseconds, until_quiet, usage};
 use crate::report::Samples;
@@ -22,6 +23,7 @@ pub struct SideBySide {
     pub name: String,
     pub ours: Delivery,
     pub peer: Delivery,
+    pub edit_floor_ms: Samples,
 }
 
 #[derive(Default, Serialize)]
@@ -39,18 +41,27 @@ pub struct Delivery {
 /// The two take turns, because the speed of a shared machine changes from minute to minute.
 pub async fn side_by_side(binary: &Path, services: usize, runs: u16) -> Result<SideBySide> {
     let workload = Workload::generated(NAMESPACE, services);
-    let (mut ours, mut peer) = Default::default();
+    let (mut ours, mut peer, mut edit_floor_ms) = <(_, _, Samples)>::default();
     for _ in 0..runs {
         let platform = workload.platform().await?;
         deliver(&platform, start_operator(&platform).await?, &workload, services, &mut ours)
             .await?;
+        edit_floor_ms.0.extend(edit_floor(&platform, &workload).await?);
         drop(platform);
 
         let platform = workload.platform().await?;
         let operator = platform.go_operator(binary).await?.quiet().start().await?;
         deliver(&platform, operator, &workload, services, &mut peer).await?;
     }
-    Ok(SideBySide { name: workload.name, ours, peer })
+    Ok(SideBySide { name: workload.name, ours, peer, edit_floor_ms })
+}
+
+/// With the same pauses as the operators' edits, on a platform whose operator has stopped.
+async fn edit_floor(platform: &Platform, workload: &Workload) -> Result<Vec<f64>> {
+    let client = platform.plane.connect(Credentials::Operator).await?;
+    let relay = async |number| floor::relay(&client, workload, number).await;
+    let settle = async || until_quiet(platform).await;
+    observe::edits(platform, workload, EDITS..2 * EDITS, relay, settle).await
 }
 
 /// The Go operator is Ready before anything is installed, so this goes by the releases alone.

@@ -92,7 +92,7 @@ const ROWS: [Row<Comparison>; 16] = [
     ("Peak memory, MiB, most", |c| format!("{:.1}", c.peak_mib.highest())),
 ];
 
-const PEER_ROWS: [Row<SideBySide>; 9] = [
+const PEER_ROWS: [Row<SideBySide>; 10] = [
     ("Ours / the Go operator", |it| it.name.clone()),
     ("---", |_| "---".into()),
     ("Until every release has its image, s", |it| {
@@ -102,6 +102,7 @@ const PEER_ROWS: [Row<SideBySide>; 9] = [
     ("Ours is faster by", |it| {
         format!("**{:.0}×**", it.peer.edit_ms.median() / it.ours.edit_ms.median())
     }),
+    ("Its floor, ms", |it| format!("{:.0}", it.edit_floor_ms.median())),
     ("Writes for that edit", |it| both(it, |it| format!("{:.0}", it.writes_per_edit.median()))),
     ("CPU time for that edit, ms", |it| {
         both(it, |it| format!("{:.0}", it.cpu_ms_per_edit.median()))
