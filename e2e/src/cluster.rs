@@ -163,13 +163,18 @@ impl Cluster {
     /// Requests a token for a ServiceAccount.
     pub async fn service_account_token(&self, namespace: &str, name: &str) -> Result<String> {
         let url = format!("{}/token", url(SERVICE_ACCOUNT, namespace, name));
-        let answer = self.send(Method::POST, &url, JSON, &json!({"spec": {}})).await?;
+        let answer = self.post(&url, &json!({"spec": {}})).await?;
         Ok(text(&answer, "/status/token").into())
     }
 
     /// Reads any path that answers with JSON.
     pub async fn get_path(&self, path: &str) -> Result<Value> {
         self.send(Method::GET, path, JSON, &Value::Null).await
+    }
+
+    /// Posts JSON to any path.
+    pub(crate) async fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        self.send(Method::POST, path, JSON, body).await
     }
 
     /// The HTTP status with which the server refused a request, if that is what the error is.

@@ -37,6 +37,11 @@ impl Crds {
             }
         }
     }
+
+    /// Those, and the operator's own.
+    pub(crate) fn with_own(self) -> Result<Vec<Value>> {
+        Ok([self.objects()?, own()?].concat())
+    }
 }
 
 /// The operator's own.
@@ -143,15 +148,27 @@ impl Cluster {
 
     async fn install_crd(&self, crd: &Value) -> Result<()> {
         self.apply_object(crd).await?;
-        let stored = items(crd, "/spec/versions").iter().find(|version| version["storage"] == true);
-        let version = text(stored.context("the CRD stores no version")?, "/name");
-        let path = format!("/apis/{}/{version}", text(crd, "/spec/group"));
-        let plural = text(crd, "/spec/names/plural");
+        let collection = format!("{}/{}", group_path(crd)?, text(crd, "/spec/names/plural"));
         let served = || async {
-            let list = self.get_path(&path).await?;
-            ensure!(items(&list, "/resources").iter().any(|it| it["name"] == plural), "not listed");
-            self.get_path(&format!("{path}/{plural}")).await.map(drop)
+            ensure!(self.discovers(crd).await?, "not listed");
+            self.get_path(&collection).await.map(drop)
         };
-        eventually(&format!("{path}/{plural} is served"), served).await
+        eventually(&format!("{collection} is served"), served).await
     }
+
+    /// Whether discovery shows the CRD's kind.
+    pub(crate) async fn discovers(&self, crd: &Value) -> Result<bool> {
+        let list = match self.get_path(&group_path(crd)?).await {
+            Err(error) if Self::refusal(&error) == Some(404) => return Ok(false),
+            list => list?,
+        };
+        Ok(items(&list, "/resources").iter().any(|it| it["name"] == crd["spec"]["names"]["plural"]))
+    }
+}
+
+/// Of the version that the CRD stores.
+fn group_path(crd: &Value) -> Result<String> {
+    let stored = items(crd, "/spec/versions").iter().find(|version| version["storage"] == true);
+    let version = text(stored.context("the CRD stores no version")?, "/name");
+    Ok(format!("/apis/{}/{version}", text(crd, "/spec/group")))
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use anyhow::{Result, ensure};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Empty, Full};
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -19,21 +19,25 @@ pub type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 /// An error closes the connection without an answer.
 pub type Reply = Result<Response<Body>>;
 
-/// Fetches a plain-HTTP URL. Any status but 200 is an error.
+/// Fetches a plain-HTTP URL. Any status but 2xx is an error.
 pub async fn http_get(url: &str) -> Result<String> {
-    let client = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
-    let (head, body) = client.get(url.parse()?).await?.into_parts();
-    let text = String::from_utf8(body.collect().await?.to_bytes().into())?;
-    ensure!(head.status == StatusCode::OK, "{url} answered {}: {text}", head.status);
-    Ok(text)
+    Ok(send(Request::get(url), Vec::new()).await?.into_body())
 }
 
-/// Sends a plain-HTTP request, and returns the headers of its answer. Any status but 2xx is an error.
-pub async fn send(request: http::request::Builder, body: Vec<u8>) -> Result<http::HeaderMap> {
+/// Posts JSON to a plain-HTTP URL that answers with JSON.
+pub async fn post_json(url: &str, body: &Value) -> Result<Value> {
+    Ok(serde_json::from_str(send(Request::post(url), body.to_string().into()).await?.body())?)
+}
+
+/// Sends a plain-HTTP request. Any status but 2xx is an error.
+pub async fn send(request: http::request::Builder, body: Vec<u8>) -> Result<Response<String>> {
     let client = Client::builder(TokioExecutor::new()).build_http::<Full<Bytes>>();
-    let (head, _) = client.request(request.body(body.into())?).await?.into_parts();
-    ensure!(head.status.is_success(), "the answer is {}", head.status);
-    Ok(head.headers)
+    let request = request.body(body.into())?;
+    let url = request.uri().clone();
+    let (head, body) = client.request(request).await?.into_parts();
+    let text = String::from_utf8(body.collect().await?.to_bytes().into())?;
+    ensure!(head.status.is_success(), "{url} answered {}: {text}", head.status);
+    Ok(Response::from_parts(head, text))
 }
 
 /// Listens on loopback. Dropping it closes every connection.

@@ -34,14 +34,12 @@ impl Platform {
 
     /// Starts a platform with these CRDs and the operator's own.
     pub async fn with_crds(crds: Crds) -> Result<Self> {
-        Self::installed_on(ControlPlane::start().await?, crds).await
+        Ok(Self::on(ControlPlane::with_crds(&crds.with_own()?).await?))
     }
 
     /// Installs these CRDs and the operator's own on a control plane, and starts the stand-ins.
     pub async fn installed_on(plane: ControlPlane, crds: Crds) -> Result<Self> {
-        let mut crds = crds.objects()?;
-        crds.extend(crate::crds::own()?);
-        plane.admin.install_crds(&crds).await?;
+        plane.admin.install_crds(&crds.with_own()?).await?;
         Ok(Self::on(plane))
     }
 

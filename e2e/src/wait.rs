@@ -39,8 +39,9 @@ where
             Ok(Err(error)) => complaint = error,
             Err(_) => break,
         }
-        let pause = start.elapsed() / 10;
-        tokio::time::sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(200)))
+        // Most checks are requests, which take CPU time from what is waited for.
+        let pause = start.elapsed() / 3;
+        tokio::time::sleep(pause.clamp(Duration::from_millis(25), Duration::from_millis(250)))
             .await;
     }
     Err(complaint.context(format!("waited {limit:?} until {what}")))

@@ -99,6 +99,11 @@ impl Audit {
         [path, "--audit-log-mode=blocking".into(), "--audit-log-maxsize=100000".into()]
     }
 
+    /// The server appends, so it goes on at the start.
+    pub(crate) fn clear(&self) -> Result<()> {
+        Ok(fs::write(&self.0, "")?)
+    }
+
     /// Now.
     pub fn mark(&self) -> Mark {
         Mark(fs::metadata(&self.0).map_or(0, |file| file.len()))

@@ -3,177 +3,121 @@
 mod audit;
 mod etcd;
 pub(crate) mod pki;
+mod pool;
+mod server;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use parking_lot::Mutex;
-use serde_json::json;
+use anyhow::Result;
+use serde_json::{Value, json};
 
 pub use self::audit::{Audit, Mark, Request};
-use self::etcd::Etcd;
 pub use self::pki::Credentials;
-use self::pki::{Authority, Login};
+use self::pki::Login;
+use self::server::ApiServer;
 use crate::kinds::CLUSTER_ROLE_BINDING;
-use crate::{Cluster, Launch, Port, Process, Sandbox, Tool};
+use crate::{Cluster, Launch, Sandbox};
 
 /// The operator's user. The ClusterRoleBinding of the same name makes it `cluster-admin`, and a
 /// test may replace that binding.
 pub const OPERATOR_USER: &str = "operator";
 
-/// Each API that is served costs start-up time, and nothing here uses these.
-const UNUSED_APIS: &str = "--runtime-config=autoscaling/v1=false,autoscaling/v2=false,\
-    batch/v1=false,certificates.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false,\
-    node.k8s.io/v1=false,resource.k8s.io/v1=false,storage.k8s.io/v1=false";
-
-/// These wait for controllers that do not run here, or watch the APIs above.
-const UNUSED_ADMISSION: &str = "--disable-admission-plugins=ServiceAccount,DefaultStorageClass,\
-    PersistentVolumeClaimResize,RuntimeClass,ResourceQuota,LimitRanger,DefaultIngressClass,\
-    Priority,StorageObjectInUseProtection,TaintNodesByCondition";
-
 /// An API server with RBAC and an audit log. It has no controllers: nothing collects garbage,
 /// and a deleted namespace stays.
 pub struct ControlPlane {
-    process: Mutex<Option<Process>>,
-    flags: Vec<String>,
-    port: Port,
-    authority: Arc<Authority>,
-    pub(crate) operator_token: String,
-    etcd: Arc<Etcd>,
+    server: Arc<ApiServer>,
+    origin: Origin,
     /// The admin's view.
     pub admin: Cluster,
     /// The operator's requests.
     pub audit: Audit,
-    /// Holds the files and processes, and takes more.
+    /// Takes the files and processes that go with it.
     pub sandbox: Arc<Sandbox>,
 }
 
+#[derive(Clone, Copy)]
+enum Origin {
+    /// It may have served an earlier test.
+    Pool,
+    /// It ends with its `ControlPlane`.
+    New,
+}
+
 impl ControlPlane {
-    /// Starts etcd and an API server.
+    /// An empty control plane. Its servers may be those of a test that has ended.
     pub async fn start() -> Result<Self> {
-        Self::with_flags(&[]).await
+        Self::with_crds(&[]).await
     }
 
-    /// Like [`Self::start`], with the API that [`Jobs`](crate::Jobs) needs.
+    /// Like [`Self::start`], with these CRDs.
+    pub(crate) async fn with_crds(crds: &[Value]) -> Result<Self> {
+        Self::of(Origin::Pool, Sandbox::new()?, &[], crds).await
+    }
+
+    /// Starts servers that nothing else has used or will use, as a measurement needs them.
+    pub async fn start_new() -> Result<Self> {
+        Self::of(Origin::New, Sandbox::new()?, &[], &[]).await
+    }
+
+    /// Like [`Self::start_new`], with the API that [`Jobs`](crate::Jobs) needs.
     pub async fn with_jobs() -> Result<Self> {
-        Self::with_flags(&["--runtime-config=batch/v1=true"]).await
+        Self::of(Origin::New, Sandbox::new()?, &["--runtime-config=batch/v1=true"], &[]).await
     }
 
-    async fn with_flags(flags: &[&str]) -> Result<Self> {
-        let sandbox = Sandbox::new()?;
-        let etcd = Arc::new(Etcd::start(&sandbox).await?);
-        Self::on(sandbox, etcd, Arc::new(Authority::new("local control plane")?), flags).await
-    }
-
-    /// Starts another, empty API server that shares this one's etcd and CA.
+    /// Another, empty control plane that shares this one's sandbox.
     pub async fn another(&self, flags: &[&str]) -> Result<Self> {
-        Self::on(self.sandbox.clone(), self.etcd.clone(), self.authority.clone(), flags).await
+        Self::of(self.origin, self.sandbox.clone(), flags, &[]).await
     }
 
-    async fn on(
+    async fn of(
+        origin: Origin,
         sandbox: Arc<Sandbox>,
-        etcd: Arc<Etcd>,
-        authority: Arc<Authority>,
-        extra_flags: &[&str],
+        flags: &[&str],
+        crds: &[Value],
     ) -> Result<Self> {
-        let port = Port::claim()?;
-        let serving = authority.issue("kube-apiserver", "servers")?;
-        let signing_key = pki::key()?;
-        let operator_token = random_hex()?;
-        let audit = Audit::in_file(sandbox.write("audit.log", "")?);
-
-        let mut flags = vec![
-            format!("--etcd-servers={}", etcd.url()),
-            format!("--etcd-prefix=/{}", random_hex()?),
-            format!("--secure-port={}", port.number()),
-        ];
-        flags.extend(audit.flags());
-        for (flag, content) in [
-            ("tls-cert-file", serving.certificate),
-            ("tls-private-key-file", serving.key),
-            ("client-ca-file", authority.certificate()),
-            ("service-account-key-file", signing_key.public_key_pem()),
-            ("service-account-signing-key-file", signing_key.serialize_pem()),
-            ("token-auth-file", format!("{operator_token},{OPERATOR_USER},{OPERATOR_USER}\n")),
-            ("audit-policy-file", audit::POLICY.into()),
-        ] {
-            flags.push(format!("--{flag}={}", sandbox.write(flag, content)?.display()));
-        }
-        let fixed = [
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/16",
-            "--service-account-issuer=https://kubernetes.default.svc",
-            "--authorization-mode=RBAC",
-            "--enable-priority-and-fairness=false",
-            "--profiling=false",
-            // On etcd 3.4 this feature fails every watch that starts at version 0.
-            "--feature-gates=WatchList=false",
-            UNUSED_APIS,
-            UNUSED_ADMISSION,
-        ];
-        flags.extend(fixed.iter().chain(extra_flags).map(|&flag| flag.to_owned()));
-
-        let admin = Cluster::connect(&admin_kubeconfig(&authority, &port)?).await?;
-        let process = Mutex::default();
-        let plane =
-            Self { process, flags, port, authority, operator_token, etcd, admin, audit, sandbox };
-        plane.resume().await?;
-        plane.admin.apply_object(&cluster_admin_binding(OPERATOR_USER)).await?;
-        Ok(plane)
+        let server = match origin {
+            Origin::Pool => pool::take(flags, crds, &sandbox).await?,
+            Origin::New => ApiServer::start(flags, crds).await?,
+        };
+        let (admin, audit) = (server.admin().await?, server.audit.clone());
+        admin.apply_object(&cluster_admin_binding(OPERATOR_USER)).await?;
+        Ok(Self { server, origin, admin, audit, sandbox })
     }
 
     /// Kills the API server. Its port and its data stay.
     pub fn stop(&self) {
-        self.process.lock().take();
+        self.server.stop();
     }
 
     /// Starts the API server again, and waits until it is ready.
     pub async fn resume(&self) -> Result<()> {
-        self.stop();
-        let mut command = Tool::KubeApiserver.command().await?;
-        // Collecting less often saves a good part of the start-up's CPU time.
-        command.args(&self.flags).env("GOGC", "200");
-        let process = self.sandbox.spawn("kube-apiserver", &mut command)?;
-        let ready = || async {
-            let request = http::Request::get("/readyz").body(Vec::new())?;
-            Ok(self.admin.client().request_text(request).await.map(drop)?)
-        };
-        process.wait_until("the API server is ready", ready).await?;
-        *self.process.lock() = Some(process);
-        Ok(())
+        self.server.resume().await
     }
 
     /// Copies etcd's data during a short outage, and returns the copy.
     pub async fn snapshot(&self) -> Result<PathBuf> {
-        self.stop();
-        let snapshot = self.etcd.snapshot(&self.sandbox).await?;
-        self.resume().await.map(|()| snapshot)
+        self.server.snapshot().await
     }
 
     /// Takes etcd back to a snapshot, resource versions included, during a short outage.
     pub async fn restore(&self, snapshot: &Path) -> Result<()> {
-        self.stop();
-        self.etcd.run_on(&self.sandbox, snapshot).await?;
-        self.resume().await
-    }
-
-    /// The API server's process id.
-    pub fn pid(&self) -> Result<u32> {
-        self.process.lock().as_ref().map(Process::pid).context("the API server is stopped")
+        self.server.restore(snapshot).await
     }
 
     /// The API server's URL.
     pub fn url(&self) -> String {
-        format!("https://{}", self.port)
+        self.server.url()
     }
 
     pub(crate) fn ca(&self) -> String {
-        self.authority.certificate()
+        self.server.authority.certificate()
+    }
+
+    pub(crate) fn operator_token(&self) -> &str {
+        &self.server.operator_token
     }
 
     /// Writes a kubeconfig, and returns its path.
@@ -193,37 +137,28 @@ impl ControlPlane {
 
     /// The operator's kubeconfig for a server that forwards to this one.
     pub(crate) fn kubeconfig_via(&self, server: &str) -> String {
-        pki::kubeconfig(server, &self.authority.certificate(), Login::Token(&self.operator_token))
+        pki::kubeconfig(server, &self.ca(), Login::Token(self.operator_token()))
     }
 
     /// A client without credentials, for passing on those of others.
     pub(crate) async fn upstream(&self) -> Result<kube::Client> {
-        Ok(Cluster::connect(&self.login(Login::Anonymous)).await?.client())
+        Ok(Cluster::connect(&self.server.kubeconfig(Login::Anonymous)).await?.client())
     }
 
     fn kubeconfig_text(&self, credentials: Credentials<'_>) -> Result<String> {
+        let server = &self.server;
         Ok(match credentials {
-            Credentials::Admin => admin_kubeconfig(&self.authority, &self.port)?,
-            Credentials::Operator => self.login(Login::Token(&self.operator_token)),
-            Credentials::Token(token) => self.login(Login::Token(token)),
+            Credentials::Admin => server.admin_kubeconfig()?,
+            Credentials::Operator => server.kubeconfig(Login::Token(self.operator_token())),
+            Credentials::Token(token) => server.kubeconfig(Login::Token(token)),
             Credentials::User(name) => {
-                self.login(Login::Certificate(&self.authority.issue(name, "users")?))
+                server.kubeconfig(Login::Certificate(&server.authority.issue(name, "users")?))
             }
         })
     }
-
-    fn login(&self, login: Login<'_>) -> String {
-        pki::kubeconfig(&self.url(), &self.authority.certificate(), login)
-    }
 }
 
-fn admin_kubeconfig(authority: &Authority, port: &Port) -> Result<String> {
-    let admin = authority.issue("admin", "system:masters")?;
-    let server = format!("https://{port}");
-    Ok(pki::kubeconfig(&server, &authority.certificate(), Login::Certificate(&admin)))
-}
-
-fn cluster_admin_binding(user: &str) -> serde_json::Value {
+fn cluster_admin_binding(user: &str) -> Value {
     let group = "rbac.authorization.k8s.io";
     json!({
         "apiVersion": CLUSTER_ROLE_BINDING.api_version,

@@ -110,7 +110,8 @@ impl Registry {
             let (digest, size) = (format!("sha256:{:x}", Sha256::digest(&content)), content.len());
             let begun =
                 send(Request::post(format!("{repository}/blobs/uploads/")), Vec::new()).await?;
-            let upload = begun.get(LOCATION).context("the upload has no location")?.to_str()?;
+            let upload =
+                begun.headers().get(LOCATION).context("the upload has no location")?.to_str()?;
             send(Request::put(format!("{upload}&digest={digest}")), content).await?;
             anyhow::Ok(json!({"mediaType": type_, "digest": digest, "size": size}))
         };

@@ -7,10 +7,12 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, WatchEvent};
-use platform_mesh_e2e::kinds::{CLUSTER_ROLE_BINDING, CONFIG_MAP, HELM_RELEASE, RESOURCE};
+use platform_mesh_e2e::kinds::{
+    CLUSTER_ROLE_BINDING, CONFIG_MAP, HELM_RELEASE, NAMESPACE, RESOURCE,
+};
 use platform_mesh_e2e::{
-    Case, Cluster, ControlPlane, Credentials, Fault, OPERATOR_USER, Platform, Requests, Sandbox,
-    Signal, condition, eventually,
+    Case, Cluster, ControlPlane, Crds, Credentials, Fault, Mark, OPERATOR_USER, Platform, Requests,
+    Sandbox, Signal, condition, eventually,
 };
 use serde_json::{Value, json};
 use tokio::signal::unix::SignalKind;
@@ -53,6 +55,32 @@ async fn the_audit_log_is_exact_and_the_server_survives_a_restart() -> Result<()
     plane.admin.get(CONFIG_MAP, "default", "map-0").await?;
     assert_eq!(refusal(operator.delete(CONFIG_MAP, "default", "map-0").await), Some(403));
     assert!(plane.audit.assert_silent_since(mark).await.is_err());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_server_that_is_used_again_has_nothing_of_the_test_before() -> Result<()> {
+    // No other test asks for this flag, so none can take the server in between.
+    let next = async || ControlPlane::start().await?.another(&["--event-ttl=2h"]).await;
+    let first = next().await?;
+    first.admin.install_crds(&Crds::Only(&[HELM_RELEASE]).objects()?).await?;
+    let mut held = config_map("held");
+    held["metadata"]["finalizers"] = json!(["example.com/hold"]);
+    first.connect(Credentials::Operator).await?.apply_object(&held).await?;
+    let url = first.url();
+    drop(first);
+
+    let second = next().await?;
+    assert_eq!(second.url(), url);
+    assert_eq!(second.admin.find(CONFIG_MAP, "default", "held").await?, None);
+    assert_eq!(refusal(second.admin.list(HELM_RELEASE, "").await), Some(404));
+    assert_eq!(second.audit.writes_since(Mark::START).await?, []);
+
+    let label = json!({"metadata": {"labels": {"changed": "yes"}}});
+    second.admin.patch(NAMESPACE, "", "default", label).await?;
+    drop(second);
+    let namespace = next().await?.admin.get(NAMESPACE, "", "default").await?;
+    assert!(namespace["metadata"]["labels"]["changed"].is_null());
     Ok(())
 }
 

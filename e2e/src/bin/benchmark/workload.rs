@@ -1,7 +1,7 @@
 //! The platforms that are measured.
 
 use anyhow::{Context, Result};
-use platform_mesh_e2e::{Case, Crds, Platform, reference_data};
+use platform_mesh_e2e::{Case, ControlPlane, Crds, Platform, reference_data};
 use platform_mesh_subroutines::base::yaml;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -128,11 +128,11 @@ impl Workload {
 
     /// A new control plane with everything but the PlatformMesh.
     pub async fn platform(&self) -> Result<Platform> {
-        let platform = match &self.case {
-            Some(case) => Platform::for_case(case).await?,
-            None if reference_data().is_ok() => Platform::with_crds(Crds::Real).await?,
-            None => Platform::start().await?,
-        };
+        let crds = if reference_data().is_ok() { Crds::Real } else { Crds::Small };
+        let platform = Platform::installed_on(ControlPlane::start_new().await?, crds).await?;
+        if let Some(case) = &self.case {
+            platform.ocm.resolve_as(case.resolved.clone());
+        }
         platform.skip_steps();
         self.prepare(&platform).await?;
         Ok(platform)

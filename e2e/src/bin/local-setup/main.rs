@@ -170,7 +170,7 @@ async fn on_stand_ins(options: Options) -> Result<()> {
     }
 
     println!("\nStarting the control plane and the operator...");
-    let platform = Platform::start().await?;
+    let platform = Platform::installed_on(ControlPlane::start_new().await?, Crds::Small).await?;
     let (kcp, operator) = start_operator(&options, &platform).await?;
     let _prometheus = prometheus(&options, &platform, &operator).await?;
 

@@ -153,7 +153,7 @@ impl Front {
             }
             workspace.plane.admin.client()
         } else {
-            let operator = format!("Bearer {}", workspace.plane.operator_token);
+            let operator = format!("Bearer {}", workspace.plane.operator_token());
             request.headers_mut().insert(AUTHORIZATION, operator.parse()?);
             workspace.upstream.clone()
         };
