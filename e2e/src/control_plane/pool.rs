@@ -24,6 +24,9 @@ const CRDS: &str = "/registry/apiextensions.k8s.io/customresourcedefinitions/";
 /// The server itself keeps writing these.
 const OWN_KEYS: [&str; 2] = ["/registry/leases/kube-system/", "/registry/apiregistration.k8s.io/"];
 
+/// The server goes on enforcing a deleted policy for a moment, and nothing tells when it has stopped.
+const ADMISSION_POLICIES: &str = "/registry/validatingadmissionpolic";
+
 /// It is never dropped. Each server's sandbox ends it when this process exits.
 static POOL: Mutex<Vec<Pooled>> = Mutex::new(Vec::new());
 
@@ -82,14 +85,16 @@ impl Pooled {
     }
 
     /// Deletes what the last test has added. Returns false, and leaves it at that, if the test has
-    /// stopped the server or changed something that it started with.
+    /// left the server stopped, changed something that it started with, or left an admission policy.
     async fn empty(&self) -> Result<bool> {
         if !self.server.is_running() {
             return Ok(false);
         }
         let (admin, now) = (self.server.admin().await?, self.server.etcd.revisions().await?);
         let is_own = |key: &str| OWN_KEYS.iter().any(|prefix| key.starts_with(prefix));
-        if self.initial.iter().any(|(key, it)| !is_own(key) && now.get(key) != Some(it)) {
+        if self.initial.iter().any(|(key, it)| !is_own(key) && now.get(key) != Some(it))
+            || now.keys().any(|key| key.starts_with(ADMISSION_POLICIES))
+        {
             return Ok(false);
         }
         let mut added_crds = Vec::new();

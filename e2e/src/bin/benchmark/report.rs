@@ -99,10 +99,10 @@ const PEER_ROWS: [Row<SideBySide>; 10] = [
         both(it, |it| format!("{:.1}", it.until_images_ms.median() / 1000.0))
     }),
     ("One edit of the PlatformMesh, ms", |it| both(it, |it| format!("{:.0}", it.edit_ms.median()))),
+    ("Its floor, ms", |it| format!("{:.0}", it.edit_floor_ms.median())),
     ("Ours is faster by", |it| {
         format!("**{:.0}×**", it.peer.edit_ms.median() / it.ours.edit_ms.median())
     }),
-    ("Its floor, ms", |it| format!("{:.0}", it.edit_floor_ms.median())),
     ("Writes for that edit", |it| both(it, |it| format!("{:.0}", it.writes_per_edit.median()))),
     ("CPU time for that edit, ms", |it| {
         both(it, |it| format!("{:.0}", it.cpu_ms_per_edit.median()))
