@@ -1,12 +1,10 @@
 //! A chart, its images and its values move together, also without `spec.rollout`.
 
-use anyhow::ensure;
+use platform_mesh_e2e::condition;
 use platform_mesh_e2e::kinds::*;
-use platform_mesh_e2e::{condition, eventually};
 
 use super::*;
 use crate::backup::{Managers, restore};
-use crate::scene::assert_quiet;
 
 #[tokio::test]
 async fn a_release_is_suspended_until_its_chart_is_there_also_across_a_restore() -> Result<()> {
@@ -76,11 +74,17 @@ async fn an_edit_goes_with_a_version_that_is_settling_and_other_edits_do_not_wai
 async fn a_platform_is_not_stalled_while_the_fix_waits_for_its_index() -> Result<()> {
     let platform = Platform::start().await?;
     let _operator = platform.operator().args(QUICK).start().await?;
-    let mesh = Mesh::prepare(&platform, api_from_a_helm_repository()).await?;
-    publish_api(&platform, &mesh, "1.0.0", false).await?;
+    let mut profile = services(&["api"]);
+    profile["components"]["services"]["api"]["helmRepo"] = true.into();
+    let mesh = Mesh::prepare(&platform, profile).await?;
+    let publish = async |version, is_broken| {
+        let chart = Artifact { is_broken, ..Artifact::chart("api", Source::Helm, version) };
+        platform.publish(&mesh.namespace, version, &[chart, Artifact::image("api", version)]).await
+    };
+    publish("1.0.0", false).await?;
     mesh.set_spec(json!({})).await?;
     mesh.ready().await?;
-    publish_api(&platform, &mesh, "2.0.0", true).await?;
+    publish("2.0.0", true).await?;
     mesh.condition("Stalled", "Stopped", "failed and is not retried").await?;
 
     platform.flux.queue_source("api");
@@ -93,47 +97,4 @@ async fn a_platform_is_not_stalled_while_the_fix_waits_for_its_index() -> Result
     mesh.ready().await?;
     assert_eq!(image_of(&mesh, "api").await?, "1.0.0");
     Ok(())
-}
-
-#[tokio::test]
-async fn the_index_is_fetched_before_a_suspended_release_is_resumed() -> Result<()> {
-    let platform = Platform::start().await?;
-    let mut operator = platform.operator().args(QUICK).start().await?;
-    let mesh = Mesh::prepare(&platform, api_from_a_helm_repository()).await?;
-    publish_api(&platform, &mesh, "1.0.0", false).await?;
-    mesh.set_spec(json!({})).await?;
-    mesh.ready().await?;
-
-    mesh.patch(HELM_RELEASE, "api", json!({"spec": {"suspend": true}})).await?;
-    publish_api(&platform, &mesh, "2.0.0", false).await?;
-    eventually("Flux has answered the request", || async {
-        let status = mesh.get(HELM_REPOSITORY, "api").await?["status"].take();
-        let handled = status["lastHandledReconcileAt"].as_str().unwrap_or_default();
-        ensure!(handled.starts_with("2.0.0"), "{status:#}");
-        Ok(())
-    })
-    .await?;
-    mesh.condition("HelmReleaseSubroutine", "Suspended", "api").await?;
-    assert_eq!(image_of(&mesh, "api").await?, "1.0.0");
-
-    mesh.patch(HELM_RELEASE, "api", json!({"spec": {"suspend": null}})).await?;
-    mesh.value("api", "image/tag", "2.0.0").await?;
-    mesh.ready().await?;
-    assert_quiet(&platform, &mut operator).await
-}
-
-fn api_from_a_helm_repository() -> Value {
-    let mut profile = services(&["api"]);
-    profile["components"]["services"]["api"]["helmRepo"] = true.into();
-    profile
-}
-
-async fn publish_api(
-    platform: &Platform,
-    mesh: &Mesh<'_>,
-    version: &str,
-    is_broken: bool,
-) -> Result<()> {
-    let chart = Artifact { is_broken, ..Artifact::chart("api", Source::Helm, version) };
-    platform.publish(&mesh.namespace, version, &[chart, Artifact::image("api", version)]).await
 }

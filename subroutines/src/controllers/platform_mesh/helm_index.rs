@@ -44,13 +44,12 @@ fn repository_of(component: &Component) -> Option<&ObjectRef> {
     (source.kind == Kind::HELM_REPOSITORY).then_some(source)
 }
 
-/// A paused release counts too, because it may be resumed before this pass comes to write it.
 /// Writing a release that cannot be read gives the error.
 async fn token_for_new_version(env: &Env<'_>, component: &Component) -> Option<String> {
     let release = component.release.as_ref()?;
     let live = env.get(release.target()).await.ok()??;
     let pending = env.pending_change(release, &live).await.ok()??;
-    let is_due = pending.touches(&["spec", "chart", "spec", "version"]);
+    let is_due = pending.pause.is_none() && pending.touches(&["spec", "chart", "spec", "version"]);
     is_due.then(|| flux::index_token(&component.version, &live))
 }
 

@@ -12,8 +12,7 @@ pub(crate) fn index_token(version: &str, release: &Live) -> String {
 }
 
 /// The token with which to ask for an index, since the one that Flux has lacks the release's `version`.
-/// `None` if Flux will fetch no other, or has answered a request since the release last changed.
-/// A paused repository is not asked, but Flux still fetches it at its interval.
+/// `None` if a request cannot be made, or if Flux has answered one since the release last changed.
 pub(super) fn token_for_lacking_index(
     repository: &Live,
     release: &Live,
@@ -21,8 +20,8 @@ pub(super) fn token_for_lacking_index(
 ) -> Option<String> {
     let status = status::of(Kind::HELM_REPOSITORY, &RULES, repository);
     let is_fresh = status.last_handled_request.ends_with(&index_token("", release));
-    let is_polled = !status.is_static && !status.is_suspended;
-    (is_polled && !is_fresh).then(|| index_token(version, release))
+    let token = index_token(version, release);
+    (!is_fresh && awaits_index(repository, &token)).then_some(token)
 }
 
 /// Makes Flux fetch a HelmRepository's index again, unless `token` has asked for that already.

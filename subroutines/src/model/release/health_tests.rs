@@ -144,16 +144,9 @@ fn a_missing_chart_has_failed_only_once_the_index_has_been_fetched_again() {
     let release = from_template(&template, "1.0.0");
     let conditions = "Ready=False/InvalidChartReference Stalled=True/InvalidChartReference";
     let chart = live(template, conditions, json!({"observedSourceArtifactRevision": "first"}));
-    let judged_with = |mut source: Value, index: &str, handled: &str| {
-        let ready = json!({"type": "Ready", "status": "True", "observedGeneration": 2});
-        let status = json!({
-            "observedGeneration": 2, "conditions": [ready],
-            "artifact": {"revision": index}, "lastHandledReconcileAt": handled,
-        });
-        source["status"] = status;
-        source["metadata"]["name"] = "api".into();
-        source["metadata"]["generation"] = 2.into();
-        let source = Live::from_value(&source).unwrap();
+    let judged_with = |spec: Value, index: &str, handled: &str| {
+        let status = json!({"observedGeneration": 2, "artifact": {"revision": index}, "lastHandledReconcileAt": handled});
+        let source = live(spec, "Ready=True/Succeeded", status);
         health(ReleaseObjects {
             kind: Kind::HELM_RELEASE,
             release: &release,
@@ -171,9 +164,7 @@ fn a_missing_chart_has_failed_only_once_the_index_has_been_fetched_again() {
     assert_eq!(verdict(&judged("first", &request)), stalled);
     let for_an_unwritten_version = flux::index_token("3.0.0", &release);
     assert_eq!(verdict(&judged("first", &for_an_unwritten_version)), stalled);
-    assert_eq!(verdict(&judged_with(json!({"spec": {"suspend": true}}), "first", "")), stalled);
-    let paused = json!({"annotations": {platform_mesh_api::RECONCILE_ANNOTATION: "disabled"}});
-    assert_eq!(judged_with(json!({"metadata": paused}), "first", "").state, State::Progressing);
+    assert_eq!(verdict(&judged_with(json!({"suspend": true}), "first", "")), stalled);
 }
 
 #[test]
