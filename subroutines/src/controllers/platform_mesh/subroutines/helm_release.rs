@@ -138,7 +138,8 @@ fn lacks_source(component: &Key, sources: &[&WrittenSources]) -> bool {
 /// The components whose release or source was not written.
 fn held(releases: Delivery, sources: &[&WrittenSources]) -> BTreeSet<Key> {
     let by_source = sources.iter().flat_map(|it| it.missing.union(&it.delivery.held));
-    by_source.cloned().chain(releases.held).collect()
+    let by_index = sources.iter().flat_map(|it| &it.awaiting_index);
+    by_source.chain(by_index).cloned().chain(releases.held).collect()
 }
 
 async fn write(env: &Env<'_>, releases: &[(&Key, DesiredObject)], delivery: &mut Delivery) {
@@ -175,16 +176,20 @@ mod tests {
 
     #[test]
     fn only_a_missing_source_stops_its_release_but_any_unwritten_object_holds_the_old_source() {
-        let [missing, paused, refused, fine] = ["a", "b", "c", "d"].map(|it| Key::new("home", it));
+        let [missing, paused, refused, awaiting, fine] =
+            ["a", "b", "c", "d", "e"].map(|it| Key::new("home", it));
         let holding = |key: &Key| Delivery { held: [key.clone()].into(), ..Delivery::default() };
         let sources = WrittenSources {
             delivery: holding(&paused),
             missing: [missing.clone()].into(),
-            ..Default::default()
+            awaiting_index: [awaiting.clone()].into(),
         };
 
         let stopped = [&missing, &paused, &refused, &fine].map(|it| lacks_source(it, &[&sources]));
         assert_eq!(stopped, [true, false, false, false]);
-        assert_eq!(held(holding(&refused), &[&sources]), [missing, paused, refused].into());
+        assert_eq!(
+            held(holding(&refused), &[&sources]),
+            [missing, paused, refused, awaiting].into()
+        );
     }
 }
