@@ -27,15 +27,18 @@ struct Shape {
     texts: (usize, usize),
     /// How many have 29,000 small maps, which take 23 MiB in memory.
     maps: usize,
+    /// How many variables of 1 MB the template of one more service holds at once.
+    variables: usize,
 }
 
 #[rustfmt::skip]
-const SHAPES: [Shape; 5] = [
-    Shape { name: "37 services of 900 KB", technology: "fluxcd", texts: (37, 900_000), maps: 0 },
-    Shape { name: "600 services of 50 KB", technology: "fluxcd", texts: (600, 50_000), maps: 0 },
-    Shape { name: "160 services of 100 KB under Argo CD", technology: "argocd", texts: (160, 100_000), maps: 0 },
-    Shape { name: "116,000 maps and 31 MB of text", technology: "fluxcd", texts: (34, 900_000), maps: 4 },
-    Shape { name: "5,000 small services", technology: "fluxcd", texts: (5000, 1), maps: 0 },
+const SHAPES: [Shape; 6] = [
+    Shape { name: "37 services of 900 KB", technology: "fluxcd", texts: (37, 900_000), maps: 0, variables: 0 },
+    Shape { name: "600 services of 50 KB", technology: "fluxcd", texts: (600, 50_000), maps: 0, variables: 0 },
+    Shape { name: "160 services of 100 KB under Argo CD", technology: "argocd", texts: (160, 100_000), maps: 0, variables: 0 },
+    Shape { name: "116,000 maps and 31 MB of text", technology: "fluxcd", texts: (34, 900_000), maps: 4, variables: 0 },
+    Shape { name: "116,000 maps, 31 MB of text and a template that holds 120 MB", technology: "fluxcd", texts: (34, 900_000), maps: 4, variables: 120 },
+    Shape { name: "5,000 small services", technology: "fluxcd", texts: (5000, 1), maps: 0, variables: 0 },
 ];
 
 impl Shape {
@@ -54,6 +57,11 @@ impl Shape {
                 };
                 profile += &format!("    {name}-{n}: {{enabled: true, values: {values}}}\n");
             }
+        }
+        if self.variables > 0 {
+            let variable = |n| format!(r#"{{{{ $v{n} := indent 1000000 "{round}" }}}}"#);
+            let text = String::from_iter((0..self.variables).map(variable)) + "{{ $v0 | len }}";
+            profile += &format!("    template: {{enabled: true, values: {{size: '{text}'}}}}\n");
         }
         profile
     }

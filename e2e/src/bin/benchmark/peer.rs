@@ -19,6 +19,7 @@ const EDITS: u16 = 7;
 const PROFILE_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct SideBySide {
     pub name: String,
     pub ours: Delivery,
