@@ -1,6 +1,6 @@
 name: Release
 
-# A tag such as v0.1.0 publishes that version. docs/releasing.md has the settings that this needs.
+# A tag such as v0.2.0 publishes that version. docs/releasing.md has the settings that this needs.
 on:
   push:
     tags: ["v[0-9]+.[0-9]+.[0-9]+*"]

@@ -2,6 +2,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
 use kube::CustomResourceExt;
+use serde::{Deserialize, Deserializer};
 
 use crate::{ManagedProvider, Module, PlatformMesh};
 
@@ -10,13 +11,13 @@ pub fn crd() -> CustomResourceDefinition {
     edit_schemas(PlatformMesh::crd(), |root| {
         // A PlatformMesh without a spec is valid: the profile can say everything.
         root.required = None;
-        forbid_nulls(root);
+        settle_nulls(root);
     })
 }
 
 /// Every CRD that the chart installs, the PlatformMesh's first.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let others = [ManagedProvider::crd(), Module::crd()].map(|it| edit_schemas(it, forbid_nulls));
+    let others = [ManagedProvider::crd(), Module::crd()].map(|it| edit_schemas(it, settle_nulls));
     [crd()].into_iter().chain(others).collect()
 }
 
@@ -27,6 +28,31 @@ fn edit_schemas(
     let schemas = crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut());
     schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(edit);
     crd
+}
+
+fn settle_nulls(root: &mut JSONSchemaProps) {
+    forbid_nulls(root);
+    if let Some(spec) = root.properties.as_mut().and_then(|fields| fields.get_mut("spec")) {
+        allow_emptied(spec);
+    }
+}
+
+/// A server-side apply that empties a map or a list stores null, and is refused if that may not be.
+fn allow_emptied(schema: &mut JSONSchemaProps) {
+    let required = schema.required.clone().unwrap_or_default();
+    for (key, field) in schema.properties.iter_mut().flatten() {
+        if matches!(field.type_.as_deref(), Some("object" | "array")) && !required.contains(key) {
+            field.nullable = Some(true);
+        }
+        allow_emptied(field);
+    }
+}
+
+/// For a map or a list that [`allow_emptied`] lets be null.
+pub(crate) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
 /// Where a field is not nullable the server drops a null, so `key:` with nothing means "absent".

@@ -6,16 +6,33 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct Kcp {
     /// The kubeconfig Secrets to make. When empty, the twelve defaults are made.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub provider_connections: Vec<ProviderConnection>,
     /// Kubeconfig Secrets to make in addition.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extra_provider_connections: Vec<ProviderConnection>,
     /// Bindings to add to the defaults of workspace types.
-    #[serde(rename = "extraDefaultAPIBindings", default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        rename = "extraDefaultAPIBindings",
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extra_default_api_bindings: Vec<DefaultApiBinding>,
     /// Workspaces to create in addition. They are never deleted.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extra_workspaces: Vec<ExtraWorkspace>,
 }
 
@@ -38,7 +55,11 @@ pub struct ProviderConnection {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint_slice_name: Option<String>,
     /// The APIExports in the workspace whose resources a scoped token may use.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     #[schemars(inner(length(min = 1)))]
     pub api_export_names: Vec<String>,
     /// The older form of `apiExportNames`, for one export.

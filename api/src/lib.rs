@@ -30,11 +30,11 @@ pub use spec::{
 };
 pub use status::{
     ComponentState, ComponentStatus, ImpactStatus, ImpactType, KcpWorkspace, PlanStatus,
-    PlatformMeshStatus,
+    PlatformMeshStatus, TenancyStatus,
 };
 pub use wait::{Wait, WaitTarget};
 
-/// On a PlatformMesh or a Module: approves the plan with this id, like `spec.approval.approvePlan`.
+/// On a PlatformMesh, a Module or a ManagedProvider: approves the plan with this id, like `spec.approval.approvePlan`.
 pub const APPROVE_PLAN_ANNOTATION: &str = "core.platform-mesh.io/approve-plan";
 
 /// On a PlatformMesh or a Module: `<plan id>@<uid> <user>`, who has approved that plan for the object with that UID.

@@ -38,10 +38,18 @@ pub struct ModuleSpec {
     #[schemars(schema_with = "free_form")]
     pub variables: Option<Value>,
     /// Secrets and ConfigMaps whose keys are variables. Later ones win.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub variables_from: Vec<ModuleInputRef>,
     /// Secrets and ConfigMaps whose keys are environment variables of OpenTofu. Later ones win.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub env_from: Vec<ModuleInputRef>,
     /// The ServiceAccount of the Jobs. Default: `default`.
     #[serde(skip_serializing_if = "Option::is_none")]

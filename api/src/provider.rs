@@ -128,7 +128,11 @@ pub struct OcmChart {
     /// The component's version.
     pub version: String,
     /// The references to follow from that component.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub reference_path: Vec<PathStep>,
     /// The chart's name among the component's resources.
     #[serde(skip_serializing_if = "Option::is_none")]

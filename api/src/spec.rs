@@ -58,18 +58,27 @@ pub struct PlatformMeshSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kcp: Option<Kcp>,
     /// Optional features that are switched on.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub feature_toggles: Vec<FeatureToggle>,
     /// Further objects that must be ready before the platform is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
-    /// When true, charts in OCI registries are pulled by the digest that OCM verified, so that
-    /// pushing a tag again changes nothing.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub pin_chart_digests: bool,
+    /// Whether charts in OCI registries are pulled by the digest that OCM verified, so that pushing a
+    /// tag again changes nothing. By default Flux does so where OCM has a digest. `true` demands a
+    /// digest, and also counts for Argo CD. `false` pulls by tag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pin_chart_digests: Option<bool>,
     /// Versions that replace OCM's, by the name of their Resource. One in another namespace is
     /// written as `namespace/name`.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub pins: BTreeMap<String, Pin>,
     /// When true, the operator writes nothing but status and token renewals.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -202,7 +211,11 @@ pub struct Ocm {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<OcmName>,
     /// The references to follow from that component before each service's own.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub reference_path: Vec<PathStep>,
 }
 
@@ -232,7 +245,11 @@ pub struct FeatureToggle {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
     /// Accepted and not read.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub parameters: BTreeMap<String, String>,
 }
 

@@ -55,6 +55,9 @@ pub struct PlatformMeshStatus {
     /// kcp's workspaces, with their observed phases.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kcp_workspaces: Vec<KcpWorkspace>,
+    /// Which namespaces the operator trusts. The `plan` command goes by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenancy: Option<TenancyStatus>,
     /// Never set. It is here because the Go operator's CRD has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_reconcile_time: Option<Time>,
@@ -65,6 +68,17 @@ impl PlatformMeshStatus {
     pub fn condition(&self, type_: ConditionType) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == type_.as_str())
     }
+}
+
+/// The operator's `--trusted-namespaces` and `--tenant-service-account`.
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TenancyStatus {
+    /// The trusted namespaces, or `*` for all. The list is empty if the PlatformMesh is a tenant's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trusted_namespaces: Vec<String>,
+    /// The ServiceAccount that a tenant's releases run as.
+    pub tenant_service_account: String,
 }
 
 /// A change that waits for approval.

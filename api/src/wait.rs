@@ -9,7 +9,11 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct Wait {
     /// The objects, on the cluster that runs Flux or Argo CD.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub resource_types: Vec<WaitTarget>,
 }
 
@@ -30,10 +34,18 @@ pub struct WaitTarget {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// Labels that the objects have. When nothing matches, the wait is over.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "BTreeMap::is_empty"
+    )]
     pub match_labels: BTreeMap<String, String>,
     /// Further requirements on the labels.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "crate::crd::or_empty",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub match_expressions: Vec<LabelSelectorRequirement>,
     /// The condition's type, such as `Ready`.
     #[serde(default, skip_serializing_if = "String::is_empty")]

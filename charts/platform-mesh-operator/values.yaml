@@ -27,8 +27,8 @@ operator:
 watchNamespaces: []
 
 tenancy:
-  # Every other namespace is a tenant's, which can reach only itself. Empty: all are trusted, and
-  # whoever may create a PlatformMesh has the operator's rights.
+  # Every other namespace is a tenant's, which can reach only itself. Empty: the release's namespace
+  # and platform-mesh-system. With ["*"], whoever may create a PlatformMesh has the operator's rights.
   trustedNamespaces: []
   # The ServiceAccount of its own namespace as which a tenant's releases run.
   serviceAccount: default

@@ -43,6 +43,9 @@ pub trait Controllers: Deref<Target = Cluster> {
         name: &str,
     ) -> impl Future<Output = Result<Option<String>>>;
 
+    /// Deletes Helm's records in `namespace`, which a restore leaves out. The workloads stay.
+    fn lose_helm_records(&self, namespace: &str) -> impl Future<Output = Result<()>>;
+
     /// Lets the minutes pass that Argo CD waits between its retries. The real one takes its time.
     fn skip_backoff(&self) {}
 }
@@ -71,6 +74,8 @@ pub struct Artifact {
     pub content: Content,
     /// A broken chart has an object that the API server refuses. A broken image was never pushed.
     pub is_broken: bool,
+    /// The name in `Chart.yaml` of a chart in git, if that differs from `name`.
+    pub renamed_to: Option<String>,
 }
 
 /// What an [`Artifact`] is.
@@ -111,7 +116,12 @@ impl Artifact {
             version: version.into(),
             content,
             is_broken: false,
+            renamed_to: None,
         }
+    }
+
+    pub(crate) fn chart_name(&self) -> &str {
+        self.renamed_to.as_deref().unwrap_or(&self.name)
     }
 
     /// The same artifact, broken.

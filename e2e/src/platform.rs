@@ -122,6 +122,11 @@ impl Controllers for Platform {
         Ok(self.installed(namespace, name).await?.map(|_| format!("{key} {earlier}")))
     }
 
+    async fn lose_helm_records(&self, namespace: &str) -> Result<()> {
+        self.flux.catalog().lose_helm_records(namespace);
+        Ok(())
+    }
+
     fn skip_backoff(&self) {
         self.argocd.skip_backoff();
     }

@@ -39,6 +39,8 @@ pub struct Case {
     pub expected: Vec<Value>,
     /// The operator's flags.
     pub flags: Vec<String>,
+    /// Takes out of an object what is not compared.
+    pub ignore: fn(&mut Value),
 }
 
 impl Case {
@@ -55,6 +57,7 @@ impl Case {
             resolved: serde_json::from_str(&read("resolved.json")?)?,
             expected: serde_json::from_str(&read("expected.json")?)?,
             flags: flags.lines().map(Into::into).collect(),
+            ignore: |_| {},
         })
     }
 
@@ -65,7 +68,8 @@ impl Case {
 
     /// Like [`Self::check`], for objects from anywhere.
     pub fn check_objects(&self, objects: &[Value]) -> Result<()> {
-        let (expected, found) = (by_identity(&self.expected)?, by_identity(objects)?);
+        let (mut expected, mut found) = (by_identity(&self.expected)?, by_identity(objects)?);
+        expected.values_mut().chain(found.values_mut()).for_each(self.ignore);
         let mut differences = Vec::new();
         for id in expected.keys().chain(found.keys()).collect::<BTreeSet<_>>() {
             let lines = match (expected.get(id), found.get(id)) {

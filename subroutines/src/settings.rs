@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use platform_mesh_api::DEBUG_LABEL;
+use platform_mesh_api::{DEBUG_LABEL, TenancyStatus};
 
 use crate::object::Live;
 
-const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
+/// Where a platform usually is. It is trusted by default.
+pub const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
+
+/// In `--trusted-namespaces`: every namespace.
+pub const ALL_NAMESPACES: &str = "*";
 
 /// The default of `--user-claim`.
 pub const USER_CLAIM: &str = "email";
@@ -53,7 +57,7 @@ impl Settings {
     }
 }
 
-/// Whose input may use the operator's rights. By default, everyone's.
+/// Whose input may use the operator's rights. `Tenancy::default()` trusts every namespace.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tenancy {
     /// `None` stands for all namespaces.
@@ -70,9 +74,21 @@ pub(crate) struct Tenant<'a> {
 }
 
 impl Tenancy {
-    /// Every other namespace is a tenant's, whose releases run as its `service_account`.
+    /// Every other namespace is a tenant's, whose releases run as its `service_account`. There is
+    /// none if `namespaces` has [`ALL_NAMESPACES`].
     pub fn trusting(namespaces: impl IntoIterator<Item = String>, service_account: String) -> Self {
-        Self { trusted: Some(namespaces.into_iter().collect()), service_account }
+        let trusted = BTreeSet::from_iter(namespaces);
+        Self { trusted: (!trusted.contains(ALL_NAMESPACES)).then_some(trusted), service_account }
+    }
+
+    /// What the status of a PlatformMesh in `namespace` says. A tenant does not learn who is trusted.
+    pub(crate) fn status(&self, namespace: &str) -> TenancyStatus {
+        let trusted_namespaces = match &self.trusted {
+            None => vec![ALL_NAMESPACES.into()],
+            Some(trusted) if trusted.contains(namespace) => trusted.iter().cloned().collect(),
+            Some(_) => Vec::new(),
+        };
+        TenancyStatus { trusted_namespaces, tenant_service_account: self.service_account.clone() }
     }
 
     pub(crate) fn tenant<'a>(&'a self, namespace: &'a str) -> Option<Tenant<'a>> {

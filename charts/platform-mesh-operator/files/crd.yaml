@@ -78,6 +78,7 @@ spec:
             properties:
               approval:
                 description: Which changes wait for approval, and the approval itself.
+                nullable: true
                 properties:
                   approvePlan:
                     description: The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
@@ -105,6 +106,7 @@ spec:
                 type: string
               exposure:
                 description: The address under which users reach the platform. Templates read it.
+                nullable: true
                 properties:
                   baseDomain:
                     description: "The portal's domain. Default: `portal.localhost`."
@@ -134,12 +136,14 @@ spec:
                       description: Accepted and not read.
                       type: object
                   type: object
+                nullable: true
                 type: array
               infraValues:
                 description: Merged over the profile's `infra`.
                 x-kubernetes-preserve-unknown-fields: true
               kcp:
                 description: Workspaces, bindings and provider connections in kcp.
+                nullable: true
                 properties:
                   extraDefaultAPIBindings:
                     description: Bindings to add to the defaults of workspace types.
@@ -160,6 +164,7 @@ spec:
                       - path
                       - workspaceTypePath
                       type: object
+                    nullable: true
                     type: array
                   extraProviderConnections:
                     description: Kubeconfig Secrets to make in addition.
@@ -204,6 +209,7 @@ spec:
                       required:
                       - secret
                       type: object
+                    nullable: true
                     type: array
                   extraWorkspaces:
                     description: Workspaces to create in addition. They are never deleted.
@@ -230,6 +236,7 @@ spec:
                       - path
                       - type
                       type: object
+                    nullable: true
                     type: array
                   providerConnections:
                     description: The kubeconfig Secrets to make. When empty, the twelve defaults are made.
@@ -274,13 +281,16 @@ spec:
                       required:
                       - secret
                       type: object
+                    nullable: true
                     type: array
                 type: object
               ocm:
                 description: Replaces the `ocm` settings of both sections of the profile.
+                nullable: true
                 properties:
                   component:
                     description: The OCM Component object.
+                    nullable: true
                     properties:
                       name:
                         default: platform-mesh
@@ -298,9 +308,11 @@ spec:
                       required:
                       - name
                       type: object
+                    nullable: true
                     type: array
                   repo:
                     description: The OCM Repository object.
+                    nullable: true
                     properties:
                       name:
                         default: platform-mesh
@@ -310,8 +322,9 @@ spec:
                 type: object
               pinChartDigests:
                 description: |-
-                  When true, charts in OCI registries are pulled by the digest that OCM verified, so that
-                  pushing a tag again changes nothing.
+                  Whether charts in OCI registries are pulled by the digest that OCM verified, so that pushing a
+                  tag again changes nothing. By default Flux does so where OCM has a digest. `true` demands a
+                  digest, and also counts for Argo CD. `false` pulls by tag.
                 type: boolean
               pins:
                 additionalProperties:
@@ -355,9 +368,11 @@ spec:
                 description: |-
                   Versions that replace OCM's, by the name of their Resource. One in another namespace is
                   written as `namespace/name`.
+                nullable: true
                 type: object
               profileConfigMap:
                 description: "The ConfigMap whose key `profile.yaml` is the profile. Default: `<name>-profile`."
+                nullable: true
                 properties:
                   name:
                     description: The ConfigMap's name.
@@ -382,6 +397,7 @@ spec:
                 description: |-
                   How a new revision reaches the components. Without it, all move at once and no failure halts
                   anything.
+                nullable: true
                 properties:
                   maxParallel:
                     description: "With `Ordered`: how many components may be moving or soaking at a time. Default: no limit."
@@ -417,6 +433,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               wait:
                 description: Further objects that must be ready before the platform is.
+                nullable: true
                 properties:
                   resourceTypes:
                     description: The objects, on the cluster that runs Flux or Argo CD.
@@ -475,6 +492,7 @@ spec:
                       - kind
                       - version
                       type: object
+                    nullable: true
                     type: array
                 type: object
             type: object
@@ -724,6 +742,20 @@ spec:
                 - phase
                 - revision
                 type: object
+              tenancy:
+                description: Which namespaces the operator trusts. The `plan` command goes by it.
+                properties:
+                  tenantServiceAccount:
+                    description: The ServiceAccount that a tenant's releases run as.
+                    type: string
+                  trustedNamespaces:
+                    description: The trusted namespaces, or `*` for all. The list is empty if the PlatformMesh is a tenant's.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - tenantServiceAccount
+                type: object
               version:
                 description: The version of the platform's own OCM component that is in force.
                 type: string
@@ -776,6 +808,7 @@ spec:
                 type: object
               provider:
                 description: Where its Provider is in kcp.
+                nullable: true
                 properties:
                   name:
                     description: Its name.
@@ -793,6 +826,7 @@ spec:
                 type: string
               providerKubeconfigSecret:
                 description: The Secret that gets a copy of its kubeconfig.
+                nullable: true
                 properties:
                   key:
                     description: The key.
@@ -994,6 +1028,7 @@ spec:
             properties:
               approval:
                 description: Which plans wait for approval, and the one that is approved.
+                nullable: true
                 properties:
                   approvePlan:
                     description: The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
@@ -1038,6 +1073,7 @@ spec:
                       - name
                       type: object
                   type: object
+                nullable: true
                 type: array
               path:
                 description: "The module's folder in the source. Default: its root."
@@ -1094,6 +1130,7 @@ spec:
                       - name
                       type: object
                   type: object
+                nullable: true
                 type: array
             required:
             - sourceRef

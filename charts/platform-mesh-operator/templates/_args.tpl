@@ -26,10 +26,8 @@
 {{- with $v.watchNamespaces }}
 - {{ print "--watch-namespaces=" (join "," .) | quote }}
 {{- end }}
-{{- with ($v.tenancy).trustedNamespaces }}
-- {{ print "--trusted-namespaces=" (join "," .) | quote }}
-- {{ print "--tenant-service-account=" ($v.tenancy.serviceAccount | default "default") | quote }}
-{{- end }}
+- {{ print "--trusted-namespaces=" (include "operator.trustedNamespaces" .) | quote }}
+- {{ print "--tenant-service-account=" (($v.tenancy).serviceAccount | default "default") | quote }}
 {{- if $v.approvalPolicy.enabled }}
 - --approval-policy-installed=true
 {{- end }}

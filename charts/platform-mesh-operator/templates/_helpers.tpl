@@ -10,6 +10,11 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
+{{/* With commas between them. */}}
+{{- define "operator.trustedNamespaces" -}}
+{{ (.Values.tenancy).trustedNamespaces | default (list .Release.Namespace "platform-mesh-system") | uniq | join "," }}
+{{- end }}
+
 {{/* The metadata of a namespaced object. Takes the root context and further labels. */}}
 {{- define "operator.metadata" -}}
 {{- $ := first . -}}

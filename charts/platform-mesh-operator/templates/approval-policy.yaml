@@ -21,6 +21,10 @@ spec:
         apiVersions: ["*"]
         resources: [platformmeshes, modules]
         operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [providers.platform-mesh.io]
+        apiVersions: ["*"]
+        resources: [managedproviders]
+        operations: [CREATE, UPDATE]
   variables:
     # The fields that matter, with their defaults. A create has no old object, and a delete no new one.
     {{- range $name, $object := dict "new" "object" "old" "oldObject" }}
@@ -44,7 +48,7 @@ spec:
       expression: variables.new.filter(key, variables.new[key] != '' && variables.new[key] != variables.old[key])
     - name: mayApprove
       expression: >-
-        authorizer.group('core.platform-mesh.io').resource(request.resource.resource)
+        authorizer.group(request.resource.group).resource(request.resource.resource)
         .namespace(request.namespace).name(object == null ? oldObject.metadata.name : object.metadata.name)
         .check('approve').allowed()
   validations:

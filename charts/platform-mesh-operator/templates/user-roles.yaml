@@ -52,6 +52,9 @@
   - apiGroups: [core.platform-mesh.io]
     resources: [platformmeshes, modules]
     verbs: [patch, approve]
+  - apiGroups: [providers.platform-mesh.io]
+    resources: [managedproviders]
+    verbs: [patch, approve]
 {{- end }}
 
 {{- range $role := list "viewer" "editor" "approver" }}

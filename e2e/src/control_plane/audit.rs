@@ -52,6 +52,7 @@ pub struct Request {
     pub namespace: String,
     pub name: String,
     pub uri: String,
+    pub user_agent: String,
     /// The HTTP status, or 0 if the server has not answered.
     pub code: u16,
 }
@@ -77,6 +78,7 @@ impl Request {
             namespace: field("/objectRef/namespace"),
             name: field("/objectRef/name"),
             uri: field("/requestURI"),
+            user_agent: field("/userAgent"),
             code: event["responseStatus"]["code"].as_u64().unwrap_or_default() as u16,
         }
     }

@@ -17,8 +17,10 @@ use crate::{Port, Process, Sandbox, Signal, http_get};
 
 const DELIVERY_ONLY: [&str; 2] =
     ["--subroutines-kcp-setup-enabled=false", "--subroutines-provider-secret-enabled=false"];
+const TRUST_ALL: &str = "--trusted-namespaces=*";
 
-/// How to start the operator. By default it only delivers, as the operator's user.
+/// How to start the operator. By default it only delivers, as the operator's user, and trusts every
+/// namespace.
 #[derive(Clone)]
 pub struct Launch {
     sandbox: Arc<Sandbox>,
@@ -32,7 +34,7 @@ pub struct Launch {
 
 impl Launch {
     pub(crate) fn new(sandbox: Arc<Sandbox>, default_kubeconfig: String) -> Self {
-        let args = DELIVERY_ONLY.map(Into::into).into();
+        let args = DELIVERY_ONLY.into_iter().chain([TRUST_ALL]).map(Into::into).collect();
         Self {
             sandbox,
             default_kubeconfig,
@@ -47,6 +49,12 @@ impl Launch {
     /// Adds flags. The last of a name wins, so they override the defaults.
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self
+    }
+
+    /// Leaves `--trusted-namespaces` out.
+    pub fn with_default_trust(mut self) -> Self {
+        self.args.retain(|arg| arg != TRUST_ALL);
         self
     }
 

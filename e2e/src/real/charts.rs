@@ -24,6 +24,47 @@ data:
 {{ end }}
 ";
 
+/// With the value `storage`, the chart has a claim and a workload. Neither ever becomes ready.
+/// As in ingress-nginx, the image has a default digest and no value for its registry.
+const STORAGE: &str = "{{ if .Values.storage }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ .Values.fullnameOverride | default .Release.Name }}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Values.fullnameOverride | default .Release.Name }}
+spec:
+  selector: {matchLabels: {app: test}}
+  template:
+    metadata: {labels: {app: test}}
+    spec:
+      containers:
+      - name: main
+        image: {{ with .Values.image }}{{ .repository }}:{{ .tag }}{{ with .digest }}@{{ . }}{{ end }}{{ end }}
+{{ end }}
+";
+
+/// With the value `alsoIn`, the chart fails until that namespace exists.
+const ELSEWHERE: &str = "{{ with .Values.alsoIn }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $.Release.Name }}
+  namespace: {{ . }}
+{{ end }}
+";
+
+const DEFAULT_VALUES: &str = "greeting: ''
+image:
+  repository: upstream/app
+  tag: ''
+  digest: sha256:0000000000000000000000000000000000000000000000000000000000000000
+";
+
 const BINDING: &str = "apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
@@ -36,15 +77,17 @@ subjects:
 
 /// Writes the chart into `folder`. `label` is what its ConfigMap has under `chart`.
 pub fn write_chart(folder: &Path, artifact: &Artifact, version: &str, label: &str) -> Result<()> {
-    let head = format!("apiVersion: v2\nname: {}\nversion: {version}\n", artifact.name);
-    let mut template =
-        config_map("{{ .Release.Name }}", "{{ .Release.Namespace }}", label, artifact);
+    let head = format!("apiVersion: v2\nname: {}\nversion: {version}\n", artifact.chart_name());
+    let name = "{{ .Values.fullnameOverride | default .Release.Name }}";
+    let mut template = config_map(name, "{{ .Release.Namespace }}", label, artifact);
     template += "  image: {{ .Values.image.tag | quote }}\n";
     template += "  greeting: {{ .Values.greeting | quote }}\n";
     fs::create_dir_all(folder.join("templates"))?;
     fs::write(folder.join("Chart.yaml"), head)?;
-    fs::write(folder.join("values.yaml"), "image: {tag: ''}\ngreeting: ''\n")?;
-    fs::write(folder.join("templates/hook.yaml"), HOOK)?;
+    fs::write(folder.join("values.yaml"), DEFAULT_VALUES)?;
+    for (name, template) in [("hook", HOOK), ("storage", STORAGE), ("elsewhere", ELSEWHERE)] {
+        fs::write(folder.join(format!("templates/{name}.yaml")), template)?;
+    }
     if artifact.content == Content::ClusterRoleBinding {
         fs::write(folder.join("templates/binding.yaml"), BINDING)?;
     }

@@ -17,7 +17,9 @@ pub fn read(secrets: &[Value]) -> Result<Vec<(String, Installed)>> {
             BASE64_STANDARD.decode(BASE64_STANDARD.decode(text(secret, "/data/release"))?)?;
         let record: Value = serde_json::from_reader(GzDecoder::new(&packed[..]))?;
         let time: Timestamp = text(&record, "/info/last_deployed").parse()?;
-        let config_map = parse_yaml(text(&record, "/manifest"))?.pop().context("no manifest")?;
+        let mut objects = parse_yaml(text(&record, "/manifest"))?.into_iter();
+        let config_map = objects.find(|it| it["data"]["chart"].is_string());
+        let config_map = config_map.context("the record has no ConfigMap")?;
         let number = serde_json::from_value(record["version"].clone())?;
         records
             .push((time, (text(&record, "/name").to_owned(), Installed::by(&config_map, number))));

@@ -23,7 +23,7 @@ pub use self::programs::controller_binaries;
 pub use self::registry::Registry;
 use self::repositories::Repositories;
 use crate::cluster::text;
-use crate::kinds::{CONFIG_MAP, SECRET};
+use crate::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET, VOLUME_CLAIM};
 use crate::{Artifact, Cluster, Content, ControlPlane, Controllers, Installed, Source};
 
 /// A control plane on which the real controllers deliver. It dereferences to the admin's view.
@@ -143,8 +143,23 @@ impl Controllers for RealPlatform {
     }
 
     async fn installation_id(&self, namespace: &str, name: &str) -> Result<Option<String>> {
-        let object = self.find(CONFIG_MAP, namespace, name).await?;
-        Ok(object.map(|object| text(&object, "/metadata/uid").into()))
+        let mut uids = Vec::new();
+        for kind in [CONFIG_MAP, VOLUME_CLAIM, DEPLOYMENT] {
+            // No controller here takes the finalizer off a deleted claim.
+            let object = self.find(kind, namespace, name).await?;
+            let object = object.filter(|it| it["metadata"]["deletionTimestamp"].is_null());
+            uids.extend(object.map(|it| text(&it, "/metadata/uid").to_owned()));
+        }
+        Ok((!uids.is_empty()).then(|| uids.join(" ")))
+    }
+
+    async fn lose_helm_records(&self, namespace: &str) -> Result<()> {
+        for secret in self.list(SECRET, namespace).await? {
+            if secret["metadata"]["labels"]["owner"] == "helm" {
+                self.delete(SECRET, namespace, text(&secret, "/metadata/name")).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn installed(&self, namespace: &str, name: &str) -> Result<Option<Installed>> {

@@ -23,6 +23,8 @@ struct Shared {
     artifacts: Mutex<HashMap<(String, String), (Artifact, usize)>>,
     /// By target namespace and name, each with what it was installed from.
     installed: Mutex<HashMap<String, (Installed, Value)>>,
+    /// By the same keys: the Helm release that the objects' annotations name.
+    helm_owners: Mutex<HashMap<String, String>>,
     /// Each install and upgrade, with its key.
     history: Mutex<Vec<(String, Installed)>>,
     /// The keys of what was uninstalled, in order.
@@ -56,6 +58,48 @@ impl Catalog {
         artifact.is_broken.then(|| format!("request {request}: {REFUSAL}"))
     }
 
+    /// The name in `Chart.yaml`, if the release's chart was published.
+    pub(super) fn renamed_chart(&self, release: &Value, revision: &str) -> Option<String> {
+        self.find(text(release, "/metadata/name"), revision)?.0.renamed_to
+    }
+
+    /// Helm's error, if the release's object exists and is not marked as the release's.
+    pub(super) fn ownership_error(&self, release: &Value, helm_name: &str) -> Option<String> {
+        let key = self.key(release);
+        self.0.installed.lock().get(&key)?;
+        let cause = match self.0.helm_owners.lock().get(&key) {
+            Some(owner) if owner == helm_name => return None,
+            Some(owner) => format!("must equal \"{helm_name}\": current value is \"{owner}\""),
+            None => "is missing".into(),
+        };
+        let (namespace, name) = key.split_once('/')?;
+        Some(format!(
+            "Helm install failed: ConfigMap \"{name}\" in namespace \"{namespace}\" exists and \
+             cannot be imported into the current release: invalid ownership metadata; \
+             key \"meta.helm.sh/release-name\" {cause}"
+        ))
+    }
+
+    /// Helm marks the objects as the release's, also in a try that fails.
+    pub(super) fn take_ownership(&self, release: &Value, helm_name: &str) {
+        self.0.helm_owners.lock().insert(self.key(release), helm_name.into());
+    }
+
+    /// Whether Helm has a record of the release that was deployed.
+    pub(super) fn has_helm_record(&self, release: &Value, helm_name: &str) -> bool {
+        let key = self.key(release);
+        self.0.installed.lock().get(&key).is_some_and(|(running, _)| running.helm_revision > 0)
+            && self.0.helm_owners.lock().get(&key).is_some_and(|owner| owner == helm_name)
+    }
+
+    pub fn lose_helm_records(&self, namespace: &str) {
+        for (key, (running, from)) in self.0.installed.lock().iter_mut() {
+            if key.split('/').next() == Some(namespace) {
+                (running.helm_revision, *from) = (0, Value::Null);
+            }
+        }
+    }
+
     /// Notes that the release runs this revision. `input` is all that it was made from.
     pub(super) fn install(&self, release: &Value, revision: &str, values: &Value, input: Value) {
         let found = self.find(text(release, "/metadata/name"), revision);
@@ -76,7 +120,7 @@ impl Catalog {
     pub(super) fn uninstall(&self, release: &Value) {
         let latest = &release["status"]["history"][0];
         let key = match latest["name"].as_str() {
-            Some(name) => format!("{}/{name}", text(latest, "/namespace")),
+            Some(name) => format!("{}/{}", text(latest, "/namespace"), object_name(release, name)),
             None => self.key(release),
         };
         if self.0.installed.lock().remove(&key).is_some() {
@@ -127,6 +171,11 @@ impl Catalog {
         let places =
             ["/spec/targetNamespace", "/spec/destination/namespace", "/metadata/namespace"];
         let namespace = places.iter().find_map(|place| release.pointer(place)?.as_str());
-        format!("{}/{name}", of_manifests.as_deref().or(namespace).unwrap_or_default())
+        let namespace = of_manifests.as_deref().or(namespace).unwrap_or_default();
+        format!("{namespace}/{}", object_name(release, name))
     }
+}
+
+fn object_name<'a>(release: &'a Value, release_name: &'a str) -> &'a str {
+    release["spec"]["values"]["fullnameOverride"].as_str().unwrap_or(release_name)
 }

@@ -92,7 +92,7 @@ impl<'a> Status<'a> {
         self.observed().unset(&["Reconciling"]).set("Stalled", "True", reason, message)
     }
 
-    fn observed(&mut self) -> &mut Self {
+    pub fn observed(&mut self) -> &mut Self {
         self.value["observedGeneration"] = self.object["metadata"]["generation"].clone();
         self
     }

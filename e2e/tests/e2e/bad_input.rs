@@ -137,15 +137,10 @@ spec: {policyName: no-passwords, validationActions: [Deny]}
 
     mesh.delete(HELM_RELEASE, "probe").await?;
 
-    let both = json!({"api": {"values": {"password": PASSWORD}}, "web": {"values": {"replicas": 2}, "enabeld": true}});
+    let both = json!({"api": {"values": {"password": PASSWORD}}, "web": {"values": {"replicas": 2}, "owner": "shop"}});
     mesh.patch_spec(json!({"values": both})).await?;
     mesh.condition("Ready", "Error", "use a Secret for <value>").await?;
-    mesh.condition(
-        "ProfileSubroutine",
-        "Complete",
-        "spec.values.web.enabeld: is ignored; did you mean `enabled`?",
-    )
-    .await?;
+    mesh.condition("ProfileSubroutine", "Complete", "spec.values.web.owner: is ignored").await?;
     mesh.state("api", "Failed").await?;
     mesh.value("web", "replicas", 2).await?;
     assert_password_not_shown(&mesh, &operator.log()).await?;

@@ -6,9 +6,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use platform_mesh_e2e::kinds::{CRD, Kind, LEASE, MANAGED_PROVIDER, PLATFORM_MESH};
+use platform_mesh_e2e::kinds::{CRD, DEPLOYMENT, Kind, LEASE, MANAGED_PROVIDER, PLATFORM_MESH};
 use platform_mesh_e2e::{
-    Build, Case, ControlPlane, Crds, Credentials, Launch, Mark, Platform, Sandbox, Tool, output,
+    Build, ControlPlane, Crds, Credentials, Launch, Mark, Platform, Sandbox, Tool, output,
     parse_yaml, reference_data, repository,
 };
 use serde_json::{Value, json};
@@ -19,7 +19,6 @@ const NAME: &str = "platform-mesh-operator";
 const NAMESPACE: &str = "platform-mesh-system";
 const CRD_NAME: &str = "platformmeshes.core.platform-mesh.io";
 const PROVIDER_CRD_NAME: &str = "managedproviders.providers.platform-mesh.io";
-const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");
 
 pub fn folder() -> PathBuf {
     repository().join("charts").join(NAME)
@@ -243,6 +242,27 @@ async fn from_another_namespace_it_may_restart_kcp_where_it_looks_for_it() -> Re
     Ok(())
 }
 
+#[tokio::test]
+async fn an_upgrade_makes_no_tenant_of_a_running_platform_until_the_value_is_set() -> Result<()> {
+    let platform = Platform::on(ControlPlane::start().await?);
+    let plane = &platform.plane;
+    platform.install_crds(&Crds::Small.objects()?).await?;
+    let trusting = |namespaces| json!({"tenancy": {"trustedNamespaces": namespaces}});
+    install(plane, &folder(), trusting(json!(["*"]))).await?;
+    platform.apply(shop::INPUT).await?;
+
+    let no_value = json!({"log": {"level": "warn"}});
+    let refusal = install(plane, &folder(), no_value.clone()).await.err().context("it went on")?;
+    assert!(refusal.to_string().contains("PlatformMesh default/shop"), "{refusal}");
+
+    // Once the admin has made it a tenant's, nothing changes for it any more.
+    install(plane, &folder(), trusting(json!([NAMESPACE]))).await?;
+    install(plane, &folder(), no_value).await?;
+    let deployment = platform.get(DEPLOYMENT, NAMESPACE, NAME).await?.to_string();
+    assert!(deployment.contains(&format!("\"--trusted-namespaces={NAMESPACE}\"")), "{deployment}");
+    Ok(())
+}
+
 pub fn go_crd() -> Result<String> {
     Ok(fs::read_to_string(reference_data()?.join(format!("crds/platform-mesh/{CRD_NAME}.yaml")))?)
 }
@@ -276,7 +296,7 @@ pub fn go_shaped_chart(sandbox: &Sandbox) -> Result<PathBuf> {
 #[tokio::test]
 #[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
 async fn it_upgrades_the_go_chart_in_place_and_runs_the_real_profile() -> Result<()> {
-    let case = Case::load("local-setup")?;
+    let case = crate::corrections::corrected("local-setup")?;
     let platform = Platform::on(ControlPlane::start().await?);
     let plane = &platform.plane;
     platform.install_crds(&Crds::Real.objects()?).await?;

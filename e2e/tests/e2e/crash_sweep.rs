@@ -72,6 +72,8 @@ impl Change {
                 let mut spec = mesh.set_spec(upgrade()).await?["spec"].take();
                 mesh.ready().await?;
                 spec["rollbackTo"] = json!(1);
+                mesh.set_spec(spec.clone()).await?;
+                spec["approval"]["approvePlan"] = mesh.plan("uninstalls").await?["id"].take();
                 spec
             }
             Self::Teardown => {

@@ -126,7 +126,7 @@ async fn plan_marks_each_impact_and_shows_a_change_of_the_gate() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_rollback_that_uninstalls_many_waits_and_an_edit_behind_one_is_shown() -> Result<()> {
+async fn rollback_approves_what_it_has_shown_and_an_edit_behind_one_is_shown() -> Result<()> {
     let platform = Platform::start().await?;
     let _operator = platform.operator().start().await?;
     let cli = CommandLine::on(&platform, Credentials::Admin).await?;
@@ -143,10 +143,7 @@ async fn a_rollback_that_uninstalls_many_waits_and_an_edit_behind_one_is_shown()
         unconfirmed.code == 1 && unconfirmed.stdout.contains("to revision 1"),
         "{unconfirmed:#?}"
     );
-    assert_eq!(cli.run("rollback --yes").await?.code, 2);
-    mesh.plan("it is the rollback to revision 1").await?;
-    mesh.get(HELM_RELEASE, "d").await?;
-    assert_eq!(cli.run("approve --yes").await?.code, 0);
+    assert_eq!(cli.run("rollback --yes").await?.code, 0);
     mesh.gone(HELM_RELEASE, "d").await?;
     assert_eq!((cli.run("status --wait").await?.code, cli.run("plan").await?.code), (0, 0));
 

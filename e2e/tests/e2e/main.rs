@@ -37,6 +37,7 @@ mod process;
 mod pruning;
 mod restore;
 mod rollouts;
+mod safe_defaults;
 mod scene;
 mod shared_cluster;
 mod shop;

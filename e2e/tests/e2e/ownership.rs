@@ -70,7 +70,7 @@ async fn someone_elses_release_or_source_is_left_alone_until_it_is_adopted() -> 
     mesh.approve(&plan).await?;
     mesh.state("db", "Ready").await?;
     assert!(mesh.get(HELM_RELEASE, "db").await?["spec"]["chart"].is_null());
-    assert_eq!(mesh.get(OCI_REPOSITORY, "cache").await?["spec"]["ref"], json!({"tag": "1.0.0"}));
+    assert_eq!(mesh.get(OCI_REPOSITORY, "cache").await?["spec"]["ref"].get("semver"), None);
     mesh.ready().await?;
     assert_quiet(&platform, &mut operator).await
 }

@@ -31,7 +31,7 @@ async fn a_hot_fix_needs_no_settle_time_drops_the_digest_and_outlasts_a_failure_
         (&before["spec"]["url"], None)
     );
     let image = mesh.value("api", "image/tag", "fix").await?["spec"]["values"]["image"].take();
-    assert!(image["repository"].is_string() && image.get("digest").is_none());
+    assert!(image["repository"].is_string() && image["digest"] == "");
 
     let component = format!("{}/api", mesh.namespace);
     assert_eq!(
@@ -107,6 +107,7 @@ async fn pin_and_unpin_leave_a_platform_mesh_from_git_to_git() -> Result<()> {
     let from_git = json!({"spec": {"pins": {"web-chart": {"version": "1.0.0"}}}});
     let flux = platform.as_manager("kustomize-controller");
     flux.patch(PLATFORM_MESH, shop::NAMESPACE, shop::NAME, from_git.clone()).await?;
+    platform.wait_ready(shop::NAMESPACE, shop::NAME).await?;
     let pins =
         async || anyhow::Ok(mesh.get(PLATFORM_MESH, shop::NAME).await?["spec"]["pins"].take());
 
@@ -118,6 +119,24 @@ async fn pin_and_unpin_leave_a_platform_mesh_from_git_to_git() -> Result<()> {
     assert!(pins().await?["api-image"].is_object());
     assert_eq!(cli.run("unpin api").await?.code, 0);
     assert_eq!(pins().await?, from_git["spec"]["pins"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_apply_removes_the_last_pin_however_it_leaves_the_key() -> Result<()> {
+    let platform = Platform::start().await?;
+    let _operator = platform.operator().start().await?;
+    let mesh = Mesh::install(&platform, services(&["api"])).await?;
+    let apply = async |pins: Value| {
+        let spec = json!({"spec": {"pins": pins}});
+        platform.apply_object(&mesh.object(PLATFORM_MESH, NAME, spec)).await
+    };
+    for emptied in [Value::Null, json!({})] {
+        apply(json!({"api-chart": {"version": "0.9.0"}})).await?;
+        chart_is(&mesh, "api", "0.9.0").await?;
+        apply(emptied).await?;
+        chart_is(&mesh, "api", "1.0.0").await?;
+    }
     Ok(())
 }
 

@@ -51,6 +51,10 @@ async fn two_installations_share_a_cluster_with_roles_only() -> Result<()> {
     meshes[0].patch_spec(values("api", json!({"replicas": 2}))).await?;
     meshes[0].value("api", "replicas", 2).await?;
     for request in platform.audit.requests_since(Mark::START).await? {
+        // Every user may read the schemas.
+        if request.uri.starts_with("/openapi/") {
+            continue;
+        }
         let is_green = request.user.contains(":green:");
         assert!(request.code != 403 && !request.namespace.is_empty(), "{request:?}");
         assert_eq!(is_green, [third, "green"].contains(&&*request.namespace), "{request:?}");

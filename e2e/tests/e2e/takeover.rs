@@ -5,7 +5,7 @@ use platform_mesh_e2e::kinds::*;
 use platform_mesh_e2e::{Case, Mark, Platform, condition, eventually, parse_yaml, reference_data};
 use serde_json::{Value, json};
 
-use crate::corrections::corrected;
+use crate::corrections::as_planned;
 use crate::scene::{Mesh, NAME, assert_quiet, restart, services};
 
 const SYSTEM: &str = "platform-mesh-system";
@@ -56,16 +56,20 @@ async fn as_go_left_it(case: &Case) -> Result<Platform> {
     Ok(platform)
 }
 
+/// Each object, without what the operator adds to it that causes no Helm upgrade.
 async fn identities(platform: &Platform) -> Result<Vec<Value>> {
     let mut found = Vec::new();
     for kind in DELIVERED {
-        let objects = platform.list(kind, "").await?;
-        found.extend(objects.iter().map(|o| {
-            // An Application's status moves its generation.
-            let version =
-                if kind == APPLICATION { &o["spec"] } else { &o["metadata"]["generation"] };
-            json!([o["metadata"]["name"], o["metadata"]["uid"], version])
-        }));
+        for mut object in platform.list(kind, "").await? {
+            let safeguards = json!({
+                "install": {"remediation": null, "strategy": null, "disableTakeOwnership": null},
+                "upgrade": {"chartNameChangeStrategy": null},
+                "ref": {"digest": null},
+            });
+            json_patch::merge(&mut object["spec"], &safeguards);
+            let metadata = &object["metadata"];
+            found.push(json!([metadata["name"], metadata["uid"], object["spec"]]));
+        }
     }
     Ok(found)
 }
@@ -74,7 +78,7 @@ async fn identities(platform: &Platform) -> Result<Vec<Value>> {
 #[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
 async fn what_agrees_does_not_move_and_later_edits_need_no_approval() -> Result<()> {
     for (name, kind) in [("local-setup", HELM_RELEASE), ("argocd", APPLICATION)] {
-        let platform = as_go_left_it(&corrected(name)?).await?;
+        let platform = as_go_left_it(&as_planned(name)?).await?;
         let before = identities(&platform).await?;
         let mut operator = platform.operator().start().await?;
         let mesh = platform.wait_ready(SYSTEM, MESH).await?;
@@ -85,11 +89,11 @@ async fn what_agrees_does_not_move_and_later_edits_need_no_approval() -> Result<
         );
         assert_quiet(&platform, &mut operator).await?;
         assert_eq!(identities(&platform).await?, before);
-        let writes = platform.audit.writes_since(Mark::START).await?;
-        assert!(
-            writes.iter().all(|w| ["secrets", "events", "platformmeshes"].contains(&&*w.resource)),
-            "{writes:?}"
-        );
+        let mut writes = platform.audit.writes_since(Mark::START).await?;
+        writes.retain(|w| !["secrets", "events", "platformmeshes"].contains(&&*w.resource));
+        let mut safeguarded = platform.list(HELM_RELEASE, "").await?;
+        safeguarded.extend(platform.list(OCI_REPOSITORY, "").await?);
+        assert_eq!(writes.len(), safeguarded.len(), "{writes:?}");
 
         // Fields that only the Go operator's managers own are ours to remove.
         let edit = json!({"spec": {"values": {"iam-ui": {"imageResources": []}}}});
@@ -127,6 +131,7 @@ async fn what_differs_goes_only_after_approval() -> Result<()> {
     let mut leftover =
         case.expected.iter().find(|o| o["kind"] == "HelmRelease").context("no release")?.clone();
     leftover["metadata"]["name"] = json!("disabled-long-ago");
+    leftover["spec"]["releaseName"] = json!("disabled-long-ago");
     platform.as_manager("platform-mesh-deployment").apply_object(&leftover).await?;
     let before = identities(&platform).await?;
 

@@ -18,7 +18,7 @@ components:
           spec:
             # Flux reads the Secret. The password is neither in git nor in anything of the operator's.
             valuesFrom:
-            - {kind: Secret, name: database-password, valuesKey: password, targetPath: auth.password}
+            - {kind: Secret, name: database-password, valuesKey: password, targetPath: auth.password, literal: true}
     storefront:
       enabled: true
       dependsOn:

@@ -4,18 +4,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, APPROVED_BY_ANNOTATION};
-use platform_mesh_subroutines::model::content::Approver;
+use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
 use platform_mesh_subroutines::object::Kind;
 use serde_json::json;
 
 use super::cluster::{Api, ConnectionFlags, InfraFlag};
-use super::edit::EditFlags;
+use super::edit::{EditFlags, approval_annotations};
 use super::input::{Document, Files};
 use super::module::{self, ChosenModule};
 use super::plan_view::{OTHER_PLAN, PlanView};
 use super::preview::Preview;
-use super::show::{DiffFlags, print, remark};
+use super::show::{DiffFlags, print};
 use super::{Ending, examples, name_and};
 use crate::flags::RenderFlags;
 
@@ -50,7 +49,7 @@ impl Approve {
         if let Some(module) = module::name_in(name.as_deref()) {
             let cluster = self.infra.beside(self.cluster.connect().await?).await?.infra;
             let module = ChosenModule::find(cluster, self.cluster.namespace.as_deref(), module);
-            return module.await?.approve(&given, &self.edit).await;
+            return module.await?.approve(&given, &self.edit, self.diff.hiding()).await;
         }
         let (cluster, mesh) = self.cluster.open(name.as_deref()).await?;
         let mesh = once_observed(&cluster, mesh).await?;
@@ -67,7 +66,7 @@ impl Approve {
             preview.change.plan.id == id,
             "cannot show {id}, with which the operator waits. {OTHER_PLAN}"
         );
-        PlanView::new(&preview, &self.diff).changes().print()?;
+        PlanView::new(&preview, self.diff.hiding()).changes().print()?;
         let lines = if preview.needs_annotation {
             ["metadata:", "  annotations:", &format!("    {APPROVE_PLAN_ANNOTATION}: {id}")]
         } else {
@@ -84,15 +83,8 @@ impl Approve {
             now.as_ref().map(waiting_id).transpose()?.flatten().as_ref() == Some(&id),
             "{id} no longer waits; nothing was changed"
         );
-        // The annotation works with either CRD, and leaves the spec to its author.
-        let mut annotations = json!({APPROVE_PLAN_ANNOTATION: id});
-        match cluster.user_name().await {
-            Ok(name) => {
-                annotations[APPROVED_BY_ANNOTATION] =
-                    Approver::annotation(&preview.description.mesh, &id, &name).into()
-            }
-            Err(error) => remark(&format!("warning: the approval carries no name: {error:#}")),
-        }
+        let annotations =
+            approval_annotations(&cluster, &preview.description.mesh.metadata, &id).await;
         cluster.patch(&key, json!({"metadata": {"annotations": annotations}})).await?;
         print(&format!("Approved {id}.\n"))?;
         Ok(Ending::Done)

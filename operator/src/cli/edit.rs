@@ -5,10 +5,12 @@ use std::io::{self, Write};
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
-use platform_mesh_api::PlatformMesh;
+use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, APPROVED_BY_ANNOTATION, PlatformMesh};
+use platform_mesh_subroutines::model::content::Approver;
+use serde_json::{Value, json};
 
-use super::cluster::FIELD_MANAGER;
-use super::show::{Page, Tone};
+use super::cluster::{Api, FIELD_MANAGER};
+use super::show::{Page, Tone, remark};
 
 #[derive(Args)]
 pub(super) struct EditFlags {
@@ -62,6 +64,20 @@ pub(super) fn confirm(yes: bool, question: &str) -> Result<()> {
     }
     ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
     Ok(())
+}
+
+/// The annotations by which the user approves the plan `id` of an object. They work with any CRD, and
+/// leave the spec to its author.
+pub(super) async fn approval_annotations(cluster: &Api, object: &ObjectMeta, id: &str) -> Value {
+    let mut annotations = json!({APPROVE_PLAN_ANNOTATION: id});
+    match cluster.user_name().await {
+        Ok(name) => {
+            let uid = object.uid.as_deref().unwrap_or_default();
+            annotations[APPROVED_BY_ANNOTATION] = Approver::signature(uid, id, &name).into();
+        }
+        Err(error) => remark(&format!("warning: the approval carries no name: {error:#}")),
+    }
+    annotations
 }
 
 /// Whether this program has set the field at `keys` below `spec`, and nobody else has.

@@ -67,7 +67,7 @@ impl HistoryCommand {
         let after = revisions.open(to)?;
         let before = (from != 0).then(|| revisions.open(from)).transpose()?;
         let change = Assessment::new(before.as_ref(), &after.content, &KcpSettings::default());
-        let diff = Diff::of(&change, &self.diff)
+        let diff = Diff::of(&change, self.diff.hiding())
             .with_platform((before.and_then(|it| it.version), after.version));
         self.output.print(&diff, || comparison(&mesh.key(), from, to, &diff))?;
         Ok(Ending::Done)

@@ -17,6 +17,7 @@ mod retry;
 mod rollback;
 mod show;
 mod status;
+mod tenancy;
 
 use std::process::ExitCode;
 

@@ -243,7 +243,7 @@ impl PinFlags {
         let preview = |mesh| Box::pin(Preview::new(&clusters, mesh, &files, &self.operator));
         match preview(after).await {
             Ok(preview) => {
-                PlanView::new(&preview, &self.diff).changes().print()?;
+                PlanView::new(&preview, self.diff.hiding()).changes().print()?;
                 Ok(Some(preview.gate))
             }
             Err(error) if preview(before).await.is_ok() => {

@@ -28,6 +28,9 @@ pub(crate) struct PlanCommand {
     files: FileFlags,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: PlanFormat,
+    /// In Markdown, also show free text, such as scripts and configuration files
+    #[arg(long)]
+    show_text: bool,
     #[command(flatten)]
     diff: DiffFlags,
     #[command(flatten)]
@@ -50,13 +53,20 @@ impl PlanCommand {
     pub async fn run(self) -> Result<Ending> {
         let (name, namespace) = (self.name.as_deref(), self.cluster.namespace.as_deref());
         let cluster = self.cluster.connect().await?;
+        let hiding = match self.output {
+            PlanFormat::Markdown if !self.show_text => self.diff.hiding().and_free_text(),
+            _ => self.diff.hiding(),
+        };
         if let Some(module) = module::name_in(name) {
             ensure!(
                 self.files.paths.is_empty(),
                 "-f is not for a Module, whose plan only a Job can make"
             );
             let cluster = self.infra.beside(cluster).await?.infra;
-            return ChosenModule::find(cluster, namespace, module).await?.plan(self.output).await;
+            return ChosenModule::find(cluster, namespace, module)
+                .await?
+                .plan(self.output, hiding)
+                .await;
         }
         let mut files = self.files.read(namespace, &cluster.default_namespace())?;
         let is_live = self.files.paths.is_empty();
@@ -96,7 +106,7 @@ impl PlanCommand {
             ));
         }
 
-        let view = PlanView::new(&preview, &self.diff);
+        let view = PlanView::new(&preview, hiding);
         match self.output {
             PlanFormat::Text => view.page().print()?,
             PlanFormat::Markdown => print(&view.markdown())?,

@@ -8,7 +8,7 @@ use platform_mesh_subroutines::object::ObjectRef;
 use serde_json::json;
 
 use super::preview::Preview;
-use super::show::{Diff, DiffFlags, Page, Tone, escaped, steps};
+use super::show::{Diff, Hiding, Page, Tone, escaped, steps};
 
 pub(super) const OTHER_PLAN: &str =
     "Either it is a moment behind, or it runs with flags that this command needs too: see --help";
@@ -21,21 +21,22 @@ pub(super) struct PlanView<'a> {
 }
 
 impl<'a> PlanView<'a> {
-    pub fn new(preview: &'a Preview, flags: &DiffFlags) -> Self {
-        let diff = Diff::of(&preview.change, flags)
+    pub fn new(preview: &'a Preview, hiding: Hiding) -> Self {
+        let diff = Diff::of(&preview.change, hiding)
             .with_platform(preview.versions.clone())
             .with_controls(preview.controls.clone());
-        let held_edit = preview.held_by_rollback.as_ref().map(|edit| Diff::of(edit, flags));
+        let held_edit = preview.held_by_rollback.as_ref().map(|edit| Diff::of(edit, hiding));
         Self { preview, diff, held_edit }
     }
 
     /// Whether something would change, or is held back.
     pub fn has_news(&self) -> bool {
-        let Preview { held, contested, .. } = self.preview;
-        !self.diff.is_empty()
-            || self.held_edit.is_some()
-            || !held.is_empty()
-            || !contested.is_empty()
+        !self.diff.is_empty() || self.held_edit.is_some() || self.leaves_components_out()
+    }
+
+    fn leaves_components_out(&self) -> bool {
+        let Preview { held, contested, slipped, .. } = self.preview;
+        !held.is_empty() || !contested.is_empty() || !slipped.is_empty()
     }
 
     fn id(&self) -> Option<&str> {
@@ -52,11 +53,10 @@ impl<'a> PlanView<'a> {
     }
 
     fn summary(&self) -> String {
-        let Preview { held, contested, .. } = self.preview;
         match (self.id(), &self.held_edit) {
             (Some(id), _) => format!("{id}: {}", self.diff.summary()),
             (None, Some(edit)) => format!("Held by spec.rollbackTo: {}", edit.summary()),
-            _ if !held.is_empty() || !contested.is_empty() => {
+            _ if self.leaves_components_out() => {
                 format!("{} so far", self.diff.summary())
             }
             _ => self.diff.summary(),
@@ -75,6 +75,9 @@ impl<'a> PlanView<'a> {
         notes.extend(
             contested.values().map(|why| format!("Contested, and not in this plan: {why}.")),
         );
+        notes.extend(self.preview.slipped.iter().map(|(component, key)| {
+            format!("Not in this plan: {component} keeps what it has until {key} is corrected.")
+        }));
         if let Some(why) = uncertainty {
             notes.push(format!("The id cannot be known yet: {why}."));
         }
@@ -110,7 +113,10 @@ impl<'a> PlanView<'a> {
     }
 
     fn approval_note(&self, hold: Hold) -> String {
-        let would_split = hold == Hold::Removal && self.preview.waiting_id.as_deref() != self.id();
+        let is_rollback = self.preview.description.mesh.spec.rollback_to.is_some();
+        let would_split = hold == Hold::Removal
+            && !is_rollback
+            && self.preview.waiting_id.as_deref() != self.id();
         let count =
             |type_| self.preview.change.impacts.iter().filter(|it| it.type_ == type_).count();
         let impacts = [
@@ -127,6 +133,7 @@ impl<'a> PlanView<'a> {
         let impacts = Vec::from_iter(impacts).join(" and ");
         let only_removes = count(ImpactType::Removal) == self.preview.change.impacts.len();
         let mut note = match hold {
+            _ if is_rollback => format!("The rollback needs approval for its {impacts}."),
             Hold::Manual => "It waits, because the mode is Manual.".into(),
             Hold::Takeover => format!("It waits, because {}.", go_operator::WHY_A_PLAN_WAITS),
             Hold::MassRemoval if only_removes => {
@@ -220,6 +227,7 @@ impl<'a> PlanView<'a> {
         data["heldByRollback"] = json!(self.held_edit);
         let entry = |(target, why): (&ObjectRef, _)| json!({"kind": target.kind.name(), "object": target.key, "message": why});
         data["contested"] = contested.iter().map(entry).collect();
+        data["slips"] = json!(self.preview.slipped);
         data["unresolved"] = json!(held.keys().collect::<Vec<_>>());
         data
     }

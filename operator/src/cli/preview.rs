@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use super::cluster::{Api, Apis};
 use super::input::{Description, Document, Files, config_maps};
-use super::{controls, existing};
+use super::{controls, existing, tenancy};
 use crate::flags::RenderFlags;
 
 /// A proposal, with what a person needs to know about it.
@@ -41,6 +41,8 @@ pub(super) struct Preview {
     pub controls: Option<(Value, Value)>,
     /// The components that are not in the plan, each with what it waits for.
     pub held: BTreeMap<Key, String>,
+    /// The components that a slip keeps out of the plan, each with the key to correct.
+    pub slipped: BTreeMap<Key, String>,
     /// Why the operator's plan will be another than this one.
     pub uncertainty: Option<&'static str>,
     /// The id in the PlatformMesh's status.
@@ -72,7 +74,12 @@ impl Preview {
             from_cluster.extend(cluster.get(Kind::CONFIG_MAP, &key).await?);
         }
 
-        let description = Description::new(mesh, parsed, files, &from_cluster, operator)?;
+        let mut known = status.tenancy.clone();
+        if known.is_none() && !operator.tenancy.are_given() {
+            known = tenancy::of_the_operator(cluster, &key).await;
+        }
+        let settings = (operator.settings(), operator.tenancy.over(known.as_ref()));
+        let description = Description::new(mesh, parsed, files, &from_cluster, settings)?;
         let revisions = cluster.revisions(&key).await?;
         let base = revisions.in_force()?;
         let (mesh, in_force) = (&description.mesh, base.as_ref());
@@ -94,7 +101,7 @@ impl Preview {
         let asked = ProposalInput { mesh, resolved, in_force, history, existing, flags: &flags };
         let whole = propose(asked, &mut cache)?;
         let existing =
-            existing::find(clusters, &key, history, &whole.change, &description.tenancy).await;
+            existing::find(clusters, &description, (in_force, history), &whole.change).await;
         let proposal = if existing.is_empty() {
             whole
         } else {
@@ -121,6 +128,10 @@ impl Preview {
             is_resolving |= awaited.iter().any(|resource| failure(resource).is_none());
         }
 
+        let running = in_force.map(|revision| &revision.content);
+        let slipped = input.iter().flat_map(|(blueprint, _)| blueprint.held_by_slips(running));
+        let slipped = slipped.map(|(component, slip)| (component, slip.path.to_string())).collect();
+
         let waiting_id = waiting_id(&status);
         let uncertainty = if is_rollback || waiting_id.as_ref() == Some(&proposal.change.plan.id) {
             None
@@ -144,6 +155,7 @@ impl Preview {
             controls,
             gate: proposal.gate,
             held,
+            slipped,
             uncertainty,
             needs_annotation: status.plan.is_none() && waiting_id.is_some(),
             waiting_id,

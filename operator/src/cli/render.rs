@@ -58,7 +58,8 @@ impl Render {
             .platform_mesh(self.name.as_deref(), namespace)?
             .context("the files have no PlatformMesh")?;
         let parsed = mesh.platform_mesh()?;
-        let description = Description::new(mesh, parsed, &files, &[], &self.operator)?;
+        let operator = (self.operator.settings(), self.operator.tenancy.over(None));
+        let description = Description::new(mesh, parsed, &files, &[], operator)?;
         let blueprint = description.blueprint()?;
         let resolutions = Resolutions::new(&blueprint, &files.resources(&blueprint, Vec::new())?);
         description.check_pins(&blueprint, &resolutions);
@@ -74,11 +75,13 @@ impl Render {
             return Ok(());
         }
 
-        let rendered = render(&blueprint, &resolutions, None);
-        let mut objects: Vec<&DesiredObject> =
-            blueprint.resources().chain(rendered.content.objects()).collect();
-        objects.sort_by_key(|object| object.target());
-        let objects = objects.into_iter().map(DesiredObject::value);
+        let (mut rendered, slipped) =
+            (render(&blueprint, &resolutions, None), blueprint.held_by_slips(None));
+        rendered.content.components.retain(|key, _| !slipped.contains_key(key));
+        let mut objects: Vec<DesiredObject> =
+            blueprint.resources().cloned().chain(rendered.content.as_written()).collect();
+        objects.sort_by(|a, b| a.target().cmp(b.target()));
+        let objects = objects.iter().map(DesiredObject::value);
         if format == Some(Format::Json) {
             let list =
                 json!({"apiVersion": "v1", "kind": "List", "items": objects.collect::<Value>()});
@@ -89,6 +92,9 @@ impl Render {
                     .map(|object| format!("---\n{}", yaml::to_string(&object)))
                     .collect::<String>(),
             )?;
+        }
+        for (component, slip) in slipped {
+            remark(&format!("slip: {component} is left out until {} is corrected", slip.path));
         }
         for (component, awaited) in &rendered.held {
             remark(&format!("unresolved: {component} is left out: {}", lacking(awaited)));

@@ -5,12 +5,12 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use platform_mesh_api::PlatformMesh;
-use platform_mesh_subroutines::model::revision::{Assessment, Decision, Impact, roll_back};
+use platform_mesh_subroutines::model::revision::{Assessment, Decision, roll_back};
 use platform_mesh_subroutines::object::Key;
 use serde_json::json;
 
 use super::cluster::{Api, ConnectionFlags, InfraFlag, StoredRevisions};
-use super::edit::{EditFlags, was_set_by_hand};
+use super::edit::{EditFlags, approval_annotations, was_set_by_hand};
 use super::history::comparison;
 use super::input::{Document, Files};
 use super::plan_view::PlanView;
@@ -55,7 +55,7 @@ impl Rollback {
         let (cluster, mut document) = self.cluster.open(name.as_deref()).await?;
         let (key, mesh) = (document.key(), document.platform_mesh()?);
 
-        let (mut must_confirm, mut needs_approval) = (io::stdin().is_terminal(), false);
+        let (mut must_confirm, mut approval) = (io::stdin().is_terminal(), None);
         let (target, instruction, shown_number) = if self.clear {
             let Some(current) = mesh.spec.rollback_to else {
                 print(&format!("{key} is not rolled back.\n"))?;
@@ -74,14 +74,18 @@ impl Rollback {
                     "the rollback {impact}, which `removal: Forbid` rules out; nothing was changed"
                 );
             }
+            approval = matches!(decision, Decision::Wait(_)).then_some(change.plan.id);
             // A script has neither chosen this revision nor seen what it destroys.
-            must_confirm |= numbers.is_empty() || change.impacts.iter().any(Impact::destroys);
-            needs_approval = matches!(decision, Decision::Wait(_));
+            must_confirm |= numbers.is_empty() || approval.is_some();
             (Some(number), "Commit this", number)
         };
         // A rollback that was forced past git is not in git, so only this command can end it.
         let is_ours_to_clear = self.clear && was_set_by_hand(&mesh, &["rollbackTo"]);
-        let lines = ["spec:", &format!("  rollbackTo: {shown_number}")];
+        let mut lines = vec!["spec:".to_owned(), format!("  rollbackTo: {shown_number}")];
+        lines.extend(
+            approval.iter().flat_map(|id| ["  approval:".into(), format!("    approvePlan: {id}")]),
+        );
+        let lines = Vec::from_iter(lines.iter().map(String::as_str));
         if !is_ours_to_clear && self.edit.refers_to_git(&mesh, instruction, &lines)? {
             return Ok(Ending::Pending);
         }
@@ -89,15 +93,17 @@ impl Rollback {
             self.edit.confirm(if self.clear { "End the rollback?" } else { "Roll back?" })?;
         }
 
-        let stored = cluster.patch(&key, json!({"spec": {"rollbackTo": target}})).await?;
+        // The id is that of the rollback that was shown, so it approves no other.
+        let mut patch = json!({"spec": {"rollbackTo": target}});
+        if let Some(id) = &approval {
+            patch["metadata"]["annotations"] =
+                approval_annotations(&cluster, &mesh.metadata, id).await;
+        }
+        let stored = cluster.patch(&key, patch).await?;
         ensure!(
             stored["spec"]["rollbackTo"] == json!(target),
             "the installed CRD has no spec.rollbackTo; upgrade it"
         );
-        if needs_approval {
-            print("It destroys so much that it waits for approval: run `approve`.\n")?;
-            return Ok(Ending::Pending);
-        }
         print(&match target {
             Some(number) => format!("Revision {number} stays in force until `rollback --clear`.\n"),
             None => format!("{key} follows its input again.\n"),
@@ -121,7 +127,7 @@ impl Rollback {
             key,
             in_force.number,
             number,
-            &Diff::of(&change, &self.diff).with_platform(versions),
+            &Diff::of(&change, self.diff.hiding()).with_platform(versions),
         )
         .print()?;
         Ok((change, decision))
@@ -130,9 +136,11 @@ impl Rollback {
     async fn show_return_to_input(&self, cluster: &Api, mesh: Document) -> Result<()> {
         let clusters = self.infra.beside(cluster.clone()).await?;
         match Preview::new(&clusters, mesh, &Files::default(), &self.operator).await {
-            Ok(preview) => PlanView::new(&Preview { controls: None, ..preview }, &self.diff)
-                .changes()
-                .print()?,
+            Ok(preview) => {
+                PlanView::new(&Preview { controls: None, ..preview }, self.diff.hiding())
+                    .changes()
+                    .print()?
+            }
             // Ending the rollback is still safe: invalid input changes nothing.
             Err(error) => remark(&format!("warning: cannot show what follows: {error:#}")),
         }

@@ -22,6 +22,7 @@ use providers::ProviderFlags;
 pub(crate) use subroutines::RenderFlags;
 use subroutines::SubroutineFlags;
 pub(crate) use syntax::subcommand_first;
+pub(crate) use tenancy::tenancy_in_arguments;
 
 #[derive(Args, Debug)]
 #[command(mut_args = syntax::go_style)]

@@ -1,28 +1,73 @@
 //! The flags that share a cluster between teams.
 
 use clap::Args;
+use platform_mesh_api::TenancyStatus;
 use platform_mesh_subroutines::base::names::{is_namespace, is_object_name};
-use platform_mesh_subroutines::settings::Tenancy;
+use platform_mesh_subroutines::settings::{ALL_NAMESPACES, SYSTEM_NAMESPACE, Tenancy};
+
+const DEFAULT_ACCOUNT: &str = "default";
 
 #[derive(Args, Debug)]
 pub(crate) struct TenancyFlags {
-    /// Treat every other namespace as a tenant's, which may reach only itself. Default: trust all
-    #[arg(long, value_name = "A,B", value_parser = namespaces)]
+    /// Treat every other namespace as a tenant's, which may reach only itself. '*' trusts all.
+    /// Default: the operator's own namespace and platform-mesh-system; `render` trusts all, and the
+    /// other commands go by the operator
+    #[arg(long, value_name = "A,B", value_parser = trusted_namespaces)]
     trusted_namespaces: Option<Namespaces>,
-    /// The ServiceAccount of its own namespace as which a tenant's releases run
-    #[arg(long, value_name = "NAME", default_value = "default", value_parser = object_name)]
-    tenant_service_account: String,
+    /// The ServiceAccount that a tenant's releases run as [default: default]
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    tenant_service_account: Option<String>,
 }
 
 impl TenancyFlags {
-    pub fn tenancy(&self) -> Tenancy {
-        match &self.trusted_namespaces {
-            Some(Namespaces(all)) => {
-                Tenancy::trusting(all.clone(), self.tenant_service_account.clone())
-            }
-            None => Tenancy::default(),
-        }
+    /// For the operator, which runs in `own_namespace`.
+    pub fn for_operator(&self, own_namespace: &str) -> Tenancy {
+        self.over(Some(&defaults_in(own_namespace)))
     }
+
+    pub fn are_given(&self) -> bool {
+        self.trusted_namespaces.is_some()
+    }
+
+    /// The flags that are given, and for the others what is known of the operator.
+    pub fn over(&self, operator: Option<&TenancyStatus>) -> Tenancy {
+        let given = self.trusted_namespaces.as_ref().map(|Namespaces(all)| all);
+        let trusted = given.or(operator.map(|operator| &operator.trusted_namespaces));
+        let account = operator.map(|operator| &operator.tenant_service_account);
+        let account = self.tenant_service_account.as_ref().or(account);
+        Tenancy::trusting(
+            trusted.cloned().unwrap_or_else(|| vec![ALL_NAMESPACES.into()]),
+            account.map_or(DEFAULT_ACCOUNT, String::as_str).to_owned(),
+        )
+    }
+}
+
+/// The tenancy of an operator that runs in `namespace` with these arguments, as the chart writes them.
+pub(crate) fn tenancy_in_arguments(arguments: &[&str], namespace: &str) -> TenancyStatus {
+    let last = |flag: &str| arguments.iter().rev().find_map(|argument| argument.strip_prefix(flag));
+    let mut tenancy = defaults_in(namespace);
+    if let Some(Ok(Namespaces(all))) = last("--trusted-namespaces=").map(trusted_namespaces) {
+        tenancy.trusted_namespaces = all;
+    }
+    if let Some(account) = last("--tenant-service-account=") {
+        tenancy.tenant_service_account = account.into();
+    }
+    tenancy
+}
+
+/// What an operator in `own_namespace` does without the flags.
+fn defaults_in(own_namespace: &str) -> TenancyStatus {
+    TenancyStatus {
+        trusted_namespaces: vec![own_namespace.into(), SYSTEM_NAMESPACE.into()],
+        tenant_service_account: DEFAULT_ACCOUNT.into(),
+    }
+}
+
+fn trusted_namespaces(list: &str) -> Result<Namespaces, String> {
+    if list.split(',').any(|name| name.trim() == ALL_NAMESPACES) {
+        return Ok(Namespaces(vec![ALL_NAMESPACES.into()]));
+    }
+    namespaces(list)
 }
 
 /// Sorted, and each once.

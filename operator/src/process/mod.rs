@@ -62,13 +62,14 @@ async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
         () = signals.next() => false,
     };
     let outcome = if elected {
+        let own_namespace = clusters::own(&flags.clusters).await?.default_namespace().to_owned();
         let mut context =
             controllers::Context::with_clients(runtime, infra, flags.settings(), fence.clone())
                 .with_verified_approvers(flags.subroutines.approval_policy_installed)
                 .with_user_claim(flags.subroutines.user_claim.clone())
                 .with_providers(flags.providers.settings())
                 .with_modules(modules)
-                .with_tenancy(flags.subroutines.render.tenancy.tenancy())
+                .with_tenancy(flags.subroutines.render.tenancy.for_operator(&own_namespace))
                 .watching(flags.clusters.watched());
         if let Some(own) = own {
             context = context.running_on(own);

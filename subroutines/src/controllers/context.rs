@@ -3,6 +3,7 @@ use std::sync::Arc;
 use kube::Client;
 use tokio::sync::watch;
 
+use super::installed::InstalledVersions;
 use super::policy::CACHE_POLICY;
 use super::release_indexes::ReleaseIndexes;
 use crate::kcp::{KcpConnection, KcpMemory, KcpPass, Session};
@@ -29,6 +30,7 @@ pub struct Context {
     pub(super) modules: ModuleSettings,
     pub(super) tenancy: Tenancy,
     kcp: KcpConnection,
+    pub(super) installed: InstalledVersions,
     pub(super) fence: Fence,
     pub(super) release_indexes: ReleaseIndexes,
     /// The released name of `release_indexes.changed`.
@@ -117,6 +119,7 @@ impl Context {
             modules: ModuleSettings::default(),
             tenancy: Tenancy::default(),
             kcp: KcpConnection::default(),
+            installed: InstalledVersions::default(),
             fence,
             release_indexes,
             steering,

@@ -1,10 +1,13 @@
 //! The controllers. Each has a folder, and stands on the runtime.
 
 mod health;
+mod installed;
 mod policy;
 mod release_indexes;
 
 mod context;
+
+mod rivals;
 
 pub(crate) mod module;
 pub(crate) mod platform_mesh;

@@ -1,5 +1,6 @@
 //! What the runtime is told about a platform's kinds, since it knows none of them.
 
+use crate::model::claim::places_of;
 use crate::model::kinds::{self, is_delivered};
 use crate::model::managers::{is_from_a_platform, is_operator, was_written_by_the_operator};
 use crate::object::Kind;
@@ -24,6 +25,7 @@ pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
         let is_all_ours = !is_delivered(kind) || kind == Kind::MODULE;
         is_all_ours || is_from_a_platform(live) || live.has_manager_of_this_program()
     },
+    terms: places_of,
     is_input: |kind| kind == Kind::CONFIG_MAP,
     ..CachePolicy::DEFAULT
 };

@@ -209,7 +209,7 @@ const SERVICE: &[ProfileKey] = &[
 #[rustfmt::skip]
 const HELM_ACTION: Shape = Keys(&[&[
     ("remediation", Keys(&[&[
-        ("retries", Integer, "How often; -1 is for ever."),
+        ("retries", Integer, "How often; -1 is for ever. Before each of a limited number of installs, Flux uninstalls the release."),
     ]], Misplaced), "What happens after a failure."),
 ]], Misplaced);
 

@@ -22,7 +22,10 @@ pub mod release;
 pub(crate) mod kinds;
 
 // From the input to the desired state, and from there to a plan.
+pub(crate) mod adoption;
 pub mod content;
+pub(crate) mod written;
+
 pub(crate) mod controls;
 
 pub(crate) mod kcp;
@@ -39,5 +42,6 @@ pub mod render;
 pub mod revision;
 pub mod rollout;
 
+pub mod claim;
 pub mod owner;
 pub mod propose;

@@ -13,6 +13,7 @@ use super::keys::{PROFILE, Shape};
 use crate::base::json::is_on;
 use crate::base::names::{METADATA_KEY, Rule};
 use crate::base::path::{Path, Step};
+use crate::base::yaml;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Node<'a> {
@@ -58,6 +59,21 @@ impl<'a> Node<'a> {
         self.findings.warning(self.path(), message);
     }
 
+    /// About another key of the merged profile.
+    pub fn warn_at(&self, path: Path, message: impl Display) {
+        self.findings.warning(path, message);
+    }
+
+    /// A warning that also keeps the component from being delivered.
+    pub fn slip(&self, message: impl Display) {
+        self.findings.slip(self.path(), message);
+    }
+
+    /// The same for a slip that is about the component `name`, wherever it stands.
+    pub fn slip_about(&self, name: &str, message: impl Display) {
+        self.findings.slip_about(self.path(), name, message);
+    }
+
     fn expected<T: Default>(&self, what: &str) -> T {
         let found = match self.value {
             // An empty value of any type counts as absent, as it does in a Go template.
@@ -101,8 +117,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn is_on(&self) -> bool {
-        if self.value == "false" {
-            self.warn("the text \"false\" switches this on; remove the quotes to switch it off");
+        if let Some(text) = self.value.as_str().filter(|text| yaml::means_off(text)) {
+            let text = text.trim();
+            self.slip(format!(
+                "the text {text:?} would switch this on; remove the quotes to switch it off"
+            ));
         }
         is_on(self.value)
     }
@@ -179,11 +198,21 @@ impl<'a> Node<'a> {
     }
 }
 
+/// What is valid, and surely not what its author meant.
+pub(crate) struct Slip {
+    pub path: Path,
+    pub message: String,
+    /// The component that it is about, if its path does not tell.
+    pub component: Option<String>,
+}
+
 /// Collects findings, so that one reading reports them all. Paths are those of the merged profile.
 #[derive(Default)]
 pub(crate) struct Findings {
     pub errors: RefCell<Vec<(Path, String)>>,
     pub warnings: RefCell<Vec<(Path, String)>>,
+    /// All of them, since each holds a component.
+    pub slips: RefCell<Vec<Slip>>,
 
     read_by_templates: RefCell<BTreeSet<Path>>,
 }
@@ -198,6 +227,17 @@ impl Findings {
 
     pub fn warning(&self, path: Path, message: impl Display) {
         Self::add(&self.warnings, path, message);
+    }
+
+    pub fn slip(&self, path: Path, message: impl Display) {
+        self.warning(path.clone(), &message);
+        self.slips.borrow_mut().push(Slip { path, message: message.to_string(), component: None });
+    }
+
+    pub fn slip_about(&self, path: Path, component: &str, message: impl Display) {
+        self.warning(path.clone(), &message);
+        let (message, component) = (message.to_string(), Some(component.to_owned()));
+        self.slips.borrow_mut().push(Slip { path, message, component });
     }
 
     pub fn has_enough_warnings(&self) -> bool {

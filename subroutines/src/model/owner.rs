@@ -3,14 +3,18 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use platform_mesh_api::{ADOPT_ANNOTATION, OPERATOR_CREATED_LABEL};
 use serde_json::Value;
 
+use super::adoption::{self, is_superseded};
+use super::claim::{ClaimOutcome, HelmClaim, HelmRecord, Holder, Rival};
+use super::content::Revision;
 use super::managers::{
     RESOURCE_MANAGER, is_a_providers, is_from_a_platform, is_from_a_profile, ownership,
 };
 use super::profile::Blueprint;
-use super::release;
+use super::release::{self, Installation};
 use super::revision::{Assessment, History};
 use crate::object::{Key, Kind, Live, ObjectRef, Peers, STAMP_ANNOTATION, manager_of};
 
@@ -40,6 +44,10 @@ pub struct Claimant<'a> {
 impl Claimant<'_> {
     /// `is_listed` says that the PlatformMesh's revision in force has the object.
     pub fn owner_of(&self, kind: Kind, live: &Live, is_listed: bool) -> Owner {
+        // The operator has written it, but only to stop it.
+        if is_superseded(live) {
+            return Owner::SomeoneElse;
+        }
         let manager = manager_of(Kind::PLATFORM_MESH, self.mesh);
         if let Some(holder) = self.peers.other_holder(live, &manager) {
             return Owner::OtherMesh(holder.key);
@@ -69,6 +77,19 @@ impl Claimant<'_> {
             Owner::Us
         } else {
             Owner::SomeoneElse
+        }
+    }
+
+    /// Who holds a release of another name that has a Helm release which this PlatformMesh asks for.
+    /// `history` is the PlatformMesh's own.
+    pub fn holder_of(&self, rival: &Rival, history: &History) -> Holder {
+        let (target, live) = (rival.target(), rival.live());
+        let is_listed = history.lists(&target, Some(&live.uid));
+        let is_written = live.has_manager(&manager_of(Kind::PLATFORM_MESH, self.mesh));
+        match self.owner_of(target.kind, live, is_listed) {
+            Owner::Us if is_listed || is_written => Holder::Claimant,
+            Owner::OtherMesh(mesh) => Holder::OtherMesh(mesh),
+            Owner::Us | Owner::SomeoneElse => Holder::SomeoneElse,
         }
     }
 }
@@ -108,13 +129,16 @@ pub struct ExistingObjects {
     pub contested: BTreeMap<ObjectRef, String>,
     /// The releases that are free to take, and that would then be reinstalled, each with the cause.
     pub reinstalled: BTreeMap<ObjectRef, String>,
+    /// The components that adopt a Helm release, each with the namespace of its record.
+    pub(crate) storage_namespaces: BTreeMap<Key, String>,
 }
 
 impl ExistingObjects {
     /// Notes one of them.
     pub fn add(&mut self, change: &Assessment, kind: Kind, live: &Live, owner: &Owner) {
         let target = ObjectRef { kind, key: live.key.clone() };
-        match owner.objection(&target) {
+        let is_unsafe = || adoption::objection(&target, live).filter(|_| kind.is_release());
+        match owner.objection(&target).or_else(is_unsafe) {
             Some(objection) => self.contested.extend([(target, objection)]),
             None => self
                 .reinstalled
@@ -122,9 +146,50 @@ impl ExistingObjects {
         }
     }
 
+    /// Notes who has the Helm release of a claim. `base` is the revision in force, and `history` the
+    /// PlatformMesh's own.
+    pub fn add_claim(
+        &mut self,
+        claim: &HelmClaim,
+        (rivals, records): (&[(Rival, Holder)], &[HelmRecord]),
+        (base, history): (Option<&Revision>, &History),
+    ) {
+        let release = &claim.release;
+        if self.contested.contains_key(release) {
+            return;
+        }
+        let was_ours = |found: &Installation, first_deployed: Option<Timestamp>| {
+            let is_it = |own: &Installation| {
+                own.name == found.name
+                    && (own.namespace == found.namespace
+                        || own.storage_namespace == found.storage_namespace)
+            };
+            let running = base.into_iter().flat_map(|base| base.content.components.values());
+            // After a release was retired, someone else may have installed another of its name.
+            let was_retired = |(own, time): &(Installation, Timestamp)| {
+                is_it(own) && first_deployed.is_some_and(|deployed| deployed <= *time)
+            };
+            history.retired_installations().iter().any(was_retired)
+                || running.filter_map(|component| component.installation()).any(|own| is_it(&own))
+        };
+        match claim.judge(rivals, records, was_ours) {
+            ClaimOutcome::Free => {}
+            ClaimOutcome::Contested(objection) => {
+                self.contested.extend([(release.clone(), objection)])
+            }
+            ClaimOutcome::Adopted { storage_namespace, reinstall } => {
+                self.storage_namespaces
+                    .extend(storage_namespace.map(|it| (release.key.clone(), it)));
+                self.reinstalled.extend(reinstall.map(|cause| (release.clone(), cause)));
+            }
+        }
+    }
+
     /// Whether none of them matters.
     pub fn is_empty(&self) -> bool {
-        self.contested.is_empty() && self.reinstalled.is_empty()
+        self.contested.is_empty()
+            && self.reinstalled.is_empty()
+            && self.storage_namespaces.is_empty()
     }
 }
 

@@ -46,6 +46,8 @@ pub struct ResolvedInput<'a> {
     pub(crate) version: Option<String>,
     /// The components for which OCM has a newer version than that. Their edits wait for it.
     pub(crate) settling: BTreeSet<Key>,
+    /// The components whose OCM Component has an edit that is not resolved. They wait even if new.
+    pub(crate) awaiting_ocm: BTreeSet<Key>,
 }
 
 impl<'a> ResolvedInput<'a> {
@@ -59,7 +61,8 @@ impl<'a> ResolvedInput<'a> {
         let artifacts =
             resolutions.latest_artifacts(in_force.map(|revision| &revision.content)).into();
         let version = resolutions.platform_version.clone();
-        Self { blueprint, resolutions, artifacts, version, settling: BTreeSet::new() }
+        let (settling, awaiting_ocm) = Default::default();
+        Self { blueprint, resolutions, artifacts, version, settling, awaiting_ocm }
     }
 }
 
@@ -142,16 +145,16 @@ pub fn propose(
     if let Some(number) = mesh.spec.rollback_to {
         return propose_rollback(number, input, cache);
     }
-    let cached = cache.render(resolved.ok_or(ProposalError::NoInput)?, in_force);
+    let resolved = resolved.ok_or(ProposalError::NoInput)?;
+    let cached = cache.render(resolved, in_force);
     let (rendered, mut change) = (cached.rendered.clone(), cached.change(in_force, flags));
-    let is_edited = |key: &&Key| {
-        in_force.is_some_and(|it| it.content.components.contains_key(key))
-            && change.plan.changes.iter().any(|it| it.target.key == **key)
-    };
-    let settling: BTreeSet<Key> =
-        resolved.iter().flat_map(|it| &it.settling).filter(is_edited).cloned().collect();
+    if !existing.storage_namespaces.is_empty() {
+        change = Arc::unwrap_or_clone(change).storing_in(&existing.storage_namespaces).into();
+    }
+    let settling = settling_in(&change, resolved, in_force);
+    let slipped = cached.blueprint.held_by_slips(in_force.map(|revision| &revision.content));
     let mut withheld: BTreeSet<Key> = existing.contested.keys().map(|it| it.key.clone()).collect();
-    withheld.extend(settling.iter().cloned());
+    withheld.extend(settling.iter().cloned().chain(slipped.into_keys()));
     if !withheld.is_empty() {
         change = change.without(in_force, &withheld, flags).into();
     }
@@ -162,7 +165,7 @@ pub fn propose(
         !change.content.components.contains_key(key)
             && cached.blueprint.components.get(key).is_some_and(|it| !it.removal.is_default())
     };
-    let left_out = if rendered.held.keys().any(is_new_and_protected) {
+    let left_out = if rendered.held.keys().chain(&withheld).any(is_new_and_protected) {
         LeftOut::ProtectedComponent
     } else if rendered.held.is_empty() && withheld.is_empty() {
         LeftOut::Nothing
@@ -170,7 +173,7 @@ pub fn propose(
         LeftOut::Components
     };
     let mut decision = decide_on(&change, mesh, in_force, left_out, flags);
-    let version = resolved.and_then(|it| it.version.clone());
+    let version = resolved.version.clone();
     if let Decision::Record(next) = &mut decision {
         next.version.clone_from(&version);
     }
@@ -202,6 +205,20 @@ pub fn propose(
         held_by_rollback: None,
         settling,
     })
+}
+
+/// The components that `change` edits or adds, and that wait for a version which OCM is resolving.
+fn settling_in(
+    change: &Assessment,
+    resolved: &ResolvedInput<'_>,
+    in_force: Option<&Revision>,
+) -> BTreeSet<Key> {
+    let Some(in_force) = in_force else { return BTreeSet::new() };
+    let waits = |key: &&Key| {
+        resolved.awaiting_ocm.contains(key)
+            || (resolved.settling.contains(key) && in_force.content.components.contains_key(key))
+    };
+    change.plan.changes.iter().map(|change| &change.target.key).filter(waits).cloned().collect()
 }
 
 /// The rollout that the revision in force has undone, unless someone has asked to retry it.

@@ -5,6 +5,7 @@
 use serde_json::Value;
 
 use super::content::{Component, Revision};
+use super::release::application::{LOCAL_CLUSTER_NAME, LOCAL_SERVER};
 use crate::base::path::{Path, Step};
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::settings::Tenant;
@@ -21,8 +22,18 @@ const OWN_DATA: [&str; 8] = [
     "variables",
 ];
 
+const NO_OTHER_CLUSTER: &str = "a tenant may not choose the cluster";
+
 /// A field that a tenant may not have as it is, from the object's root, and the reason.
 pub(crate) type Objection = (Path, String);
+
+/// The reason to refuse a destination of Argo CD, if it is another cluster.
+pub(crate) fn check_cluster(destination: &str) -> Result<(), String> {
+    if ["", LOCAL_SERVER, LOCAL_CLUSTER_NAME].contains(&destination) {
+        return Ok(());
+    }
+    Err(NO_OTHER_CLUSTER.into())
+}
 
 impl Tenant<'_> {
     /// The reason to refuse `namespace`, if it names another.
@@ -68,7 +79,13 @@ impl Tenant<'_> {
             refuse(key, self.wrong_identity(kind));
         }
         if !spec["kubeConfig"].is_null() {
-            refuse("kubeConfig", "a tenant may not choose the cluster".into());
+            refuse("kubeConfig", NO_OTHER_CLUSTER.into());
+        }
+        let destination = ["server", "name"].map(|key| spec["destination"][key].as_str());
+        if let Some(Err(why)) =
+            destination.into_iter().flatten().map(check_cluster).find(Result::is_err)
+        {
+            refuse("destination", why);
         }
         let is_cloud =
             spec["provider"].as_str().is_some_and(|it| !matches!(it, "generic" | "github"));

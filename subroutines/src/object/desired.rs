@@ -22,6 +22,24 @@ pub struct DesiredObject {
     /// The digest in its own annotation, if it was made by [`stamped`](Self::stamped).
     own_stamp: Option<Digest>,
     reclaimed: Option<Arc<Value>>,
+    amendment: Option<Arc<Amendment>>,
+}
+
+/// An edit that is made when the object is read. Most passes only compare digests, and so parse nothing.
+struct Amendment {
+    /// The digest of what the revision asks for.
+    content: Digest,
+    earlier: Option<Arc<Amendment>>,
+    edit: Box<dyn Fn(&mut Value) + Send + Sync>,
+}
+
+impl Amendment {
+    fn apply(&self, body: &mut Value) {
+        if let Some(earlier) = &self.earlier {
+            earlier.apply(body);
+        }
+        (self.edit)(body);
+    }
 }
 
 impl DesiredObject {
@@ -48,7 +66,14 @@ impl DesiredObject {
 
     pub(crate) fn from_json(target: ObjectRef, json: Box<RawValue>) -> Self {
         let digest = Digest::of(json.get());
-        Self { target, json: json.into(), digest, own_stamp: None, reclaimed: None }
+        Self {
+            target,
+            json: json.into(),
+            digest,
+            own_stamp: None,
+            reclaimed: None,
+            amendment: None,
+        }
     }
 
     /// Which object it is.
@@ -59,7 +84,45 @@ impl DesiredObject {
     /// The whole object as a tree.
     pub fn value(&self) -> Value {
         // The text is our own, from a tree whose depth was checked.
-        serde_json::from_str(self.json.get()).unwrap_or_default()
+        let mut body = serde_json::from_str(self.json.get()).unwrap_or_default();
+        if let Some(amendment) = &self.amendment {
+            amendment.apply(&mut body);
+        }
+        body
+    }
+
+    /// The same content, with settings that are added only for writing. The result is never stored.
+    ///
+    /// `inputs` must hold all that `edit` depends on, apart from the live object.
+    pub(crate) fn amended(
+        &self,
+        inputs: impl AsRef<[u8]>,
+        edit: impl Fn(&mut Value) + Send + Sync + 'static,
+    ) -> Self {
+        let digest = Digest::of_parts([&self.digest.bytes(), inputs.as_ref()]);
+        let amendment = Amendment {
+            content: self.content_digest(),
+            earlier: self.amendment.clone(),
+            edit: Box::new(edit),
+        };
+        Self { digest, amendment: Some(amendment.into()), ..self.clone() }
+    }
+
+    /// Like [`amended`](Self::amended), for an edit that makes the object other content.
+    pub(crate) fn extended(
+        &self,
+        inputs: impl AsRef<[u8]>,
+        edit: impl Fn(&mut Value) + Send + Sync + 'static,
+    ) -> Self {
+        let mut extended = self.amended(inputs, edit);
+        if let Some(amendment) = extended.amendment.as_mut().and_then(Arc::get_mut) {
+            amendment.content = extended.digest;
+        }
+        extended
+    }
+
+    fn content_digest(&self) -> Digest {
+        self.amendment.as_ref().map_or(self.digest, |amendment| amendment.content)
     }
 
     /// A copy in which the map at `pointer`, if there is one, has `value` at `key` or lacks the key.
@@ -74,6 +137,7 @@ impl DesiredObject {
         Self::from_json(self.target.clone(), to_raw_value(&body).unwrap_or_default())
     }
 
+    /// The text without amendments.
     pub(crate) fn json(&self) -> &str {
         self.json.get()
     }
@@ -91,14 +155,20 @@ impl DesiredObject {
         self.reclaimed.as_deref()
     }
 
-    /// What an object of a stamped kind carries once this has been written to it.
+    /// What an object of a stamped kind carries once this has been written to it: the digest of the
+    /// content, and after a dot that of the whole if it is amended.
     pub(crate) fn stamp(&self) -> String {
-        self.digest.short()
+        match self.content_digest() {
+            content if content == self.digest => content.short(),
+            content => format!("{}.{}", content.short(), self.digest.short()),
+        }
     }
 
-    /// Whether this is what was last written to `live`. Someone may have changed it since.
+    /// Whether this content was last written to `live`, with any amendments. Someone may have changed
+    /// the object since.
     pub(crate) fn was_written_to(&self, live: &Live) -> bool {
-        live.annotation(STAMP_ANNOTATION) == Some(&self.stamp())
+        let content = live.annotation(STAMP_ANNOTATION).and_then(|stamp| stamp.split('.').next());
+        content == Some(&self.content_digest().short())
     }
 
     /// How to compare it with `live`.
@@ -107,7 +177,9 @@ impl DesiredObject {
             Some(stamp) if live.annotation(STAMP_ANNOTATION) == Some(&stamp.short()) => {
                 Strictness::AllowDefaults
             }
-            None if self.was_written_to(live) => Strictness::AsWritten,
+            None if live.annotation(STAMP_ANNOTATION) == Some(&self.stamp()) => {
+                Strictness::AsWritten
+            }
             _ => Strictness::Exact,
         }
     }

@@ -59,6 +59,7 @@ kinds! {
     EVENT = "v1" "Event" "events" true;
     CRD = "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" false;
     POD = "v1" "Pod" "pods" true;
+    DEPLOYMENT = "apps/v1" "Deployment" "deployments" true;
     JOB = "batch/v1" "Job" "jobs" true;
     LEASE = "coordination.k8s.io/v1" "Lease" "leases" true;
     NAMESPACE = "v1" "Namespace" "namespaces" false;

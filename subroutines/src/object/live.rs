@@ -222,6 +222,10 @@ impl Live {
         (self.version, &self.uid, self.json.get()) == (other.version, &other.uid, other.json.get())
     }
 
+    pub(crate) fn json(&self) -> &str {
+        self.json.get()
+    }
+
     /// In bytes, as JSON.
     pub(crate) fn size(&self) -> usize {
         self.json.get().len()

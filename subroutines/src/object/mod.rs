@@ -4,6 +4,7 @@
 
 mod compare;
 mod desired;
+mod gist;
 mod key;
 mod kind;
 mod live;
@@ -13,6 +14,7 @@ mod patch;
 mod peers;
 pub mod redact;
 mod rules;
+mod schema;
 mod secrets;
 mod status;
 
@@ -28,7 +30,8 @@ pub(crate) use manager::manager_of;
 pub(crate) use ownership::Ownership;
 pub(crate) use patch::{ControllerRequest, annotate_operations, test_operation};
 pub use peers::Peers;
-pub(crate) use rules::{Rules, WriteMethod};
+pub(crate) use rules::{OWNER_REFERENCES, Rules, WriteMethod};
+pub(crate) use schema::schema_lacks;
 pub use status::{Observed, ObservedCondition, Readiness};
 
 #[doc(hidden)]

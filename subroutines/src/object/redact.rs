@@ -7,8 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::Rules;
+use super::gist::{gist, may_quote_a_secret};
 use super::secrets::secret_looking_parts;
-pub use super::secrets::{is_secret_key, looks_secret};
+pub use super::secrets::{has_password_argument, is_secret_key, looks_secret, names_a_secret};
 use crate::base::text::clipped;
 use crate::base::yaml;
 
@@ -17,6 +18,12 @@ const MAX_CONTROLLER_MESSAGE: usize = 600;
 /// A shorter value is hidden only where it stands as a word of its own. Hiding every "a" or "1"
 /// inside other words would leave nothing to read.
 const DISTINCTIVE_LENGTH: usize = 6;
+
+/// A value that is one of these words gives nothing away between two other words.
+const PROSE: [&str; 20] = [
+    "a", "all", "an", "and", "any", "as", "be", "error", "for", "in", "is", "no", "not", "of",
+    "on", "or", "the", "to", "valid", "with",
+];
 
 /// Of base64, which no word of a message matches by chance.
 const PIECE_LENGTH: usize = 8;
@@ -33,6 +40,9 @@ pub(crate) fn redact(message: &str, rules: &Rules, objects: &[&Value]) -> String
 /// What a controller says about `object`, as one line that is fit for a status. A chart can make
 /// secrets of its own, so whatever looks like one goes too.
 pub(crate) fn controller_message(message: &str, rules: &Rules, object: &Value) -> String {
+    if may_quote_a_secret(message, object) {
+        return gist(message);
+    }
     let parts =
         quoted_values(message, rules, &[object]).into_iter().chain(secret_looking_parts(message));
     let shown = hide(message, parts);
@@ -65,8 +75,11 @@ fn quoted_values(message: &str, rules: &Rules, objects: &[&Value]) -> Vec<Range<
     let must_go = |place: &Range<usize>| {
         let is_own_word = !message[..place.start].ends_with(char::is_alphanumeric)
             && !message[place.end..].starts_with(char::is_alphanumeric);
+        let is_in_prose = PROSE.contains(&&message[place.clone()])
+            && message[..place.start].ends_with(' ')
+            && message[place.end..].starts_with(' ');
         let is_public = public.iter().any(|it| it.start <= place.start && place.end <= it.end);
-        (place.len() >= DISTINCTIVE_LENGTH || is_own_word) && !is_public
+        (place.len() >= DISTINCTIVE_LENGTH || is_own_word) && !is_in_prose && !is_public
     };
     values.flat_map(|value| places(value)).filter(must_go).collect()
 }
@@ -153,6 +166,15 @@ mod tests {
         assert_eq!(
             redact(message, &RULES, &[&release, &application]),
             r#"<value> bad value "<value>", pin <value> and X<value>X are not allowed"#
+        );
+    }
+
+    #[test]
+    fn a_value_that_is_a_common_word_goes_only_where_it_is_quoted() {
+        let release = json!({"spec": {"values": {"tier": "a"}}});
+        assert_eq!(
+            redact(r#"Invalid value: "a": a valid config key is needed"#, &RULES, &[&release]),
+            r#"Invalid value: "<value>": a valid config key is needed"#
         );
     }
 

@@ -5,6 +5,9 @@ use serde_json::Value;
 /// The keys that lead to a field. List items add none.
 type Field = &'static [&'static str];
 
+/// Kubernetes deletes an object with its owner, so an adopted object must have none.
+pub(crate) const OWNER_REFERENCES: Field = &["metadata", "ownerReferences"];
+
 pub(crate) struct Rules {
     pub write: WriteMethod,
     /// The status is no subresource, so the generation moves with it.

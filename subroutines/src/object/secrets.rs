@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-const SECRET_WORDS: [&str; 12] = [
+const SECRET_WORDS: [&str; 13] = [
     "password",
     "passwd",
     "passphrase",
@@ -15,8 +15,9 @@ const SECRET_WORDS: [&str; 12] = [
     "authorization",
     "dockerconfig",
     "htpasswd",
+    "masterauth",
 ];
-const SECRET_ENDINGS: [&str; 11] = [
+const SECRET_ENDINGS: [&str; 13] = [
     "key",
     "keys",
     "keybase",
@@ -25,6 +26,8 @@ const SECRET_ENDINGS: [&str; 11] = [
     "pw",
     "dsn",
     "salt",
+    "pepper",
+    "cookie",
     "webhookurl",
     "webhookuri",
     "slackapiurl",
@@ -80,6 +83,50 @@ const TOKEN_STARTS: [&str; 13] = [
     "eyJ",
 ];
 const MIN_TOKEN_LENGTH: usize = 20;
+
+/// Programs that take a password after a flag which does not say so, by how their names begin.
+const PASSWORD_FLAGS: [(&[&str], &[&str]); 6] = [
+    (&["mysql", "mariadb", "mongo", "sshpass", "login", "cqlsh", "cypher-shell"], &["-p"]),
+    (&["redis-", "valkey-", "keydb-"], &["-a"]),
+    (&["curl", "etcdctl"], &["-u", "--user"]),
+    (&["ldap"], &["-w"]),
+    (&["sqlcmd", "mosquitto_"], &["-P"]),
+    (&["rabbitmqctl"], &["add_user", "authenticate_user"]),
+];
+
+/// nginx's directives that only name an upstream.
+const UPSTREAMS: [&str; 4] = ["proxy_pass", "fastcgi_pass", "grpc_pass", "uwsgi_pass"];
+
+/// Whether a configuration file or a script has the name of a secret with something after it, in
+/// whatever syntax. A controller's message often does, and so goes by [`looks_secret`] alone.
+pub fn names_a_secret(text: &str) -> bool {
+    if !text.trim().contains(|c: char| c.is_whitespace() || "<(".contains(c)) {
+        return false;
+    }
+    let names = text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
+    let names = Vec::from_iter(names.filter(|name| !name.is_empty()));
+    let is_secret = |name: &str| {
+        name.eq_ignore_ascii_case("identified")
+            || (is_secret_key(name) == Some(true) && !UPSTREAMS.contains(&name))
+    };
+    // Redis writes a user's password as `>password`.
+    let is_acl = |line: &str| line.trim_start().starts_with("user ") && line.contains(" >");
+    names.iter().rev().skip(1).any(|name| is_secret(name))
+        || text.lines().any(is_acl)
+        || has_password_argument(&Vec::from_iter(text.split_whitespace()))
+}
+
+/// Whether the words of a command pass a password by a short flag, as `mysql -p` does.
+pub fn has_password_argument(words: &[&str]) -> bool {
+    PASSWORD_FLAGS.iter().any(|(programs, flags)| {
+        let starts_with =
+            |word: &str, starts: &[&str]| starts.iter().any(|it| word.starts_with(it));
+        let is_program =
+            |word: &&str| word.split(['/', '(', '"', '\'']).any(|it| starts_with(it, programs));
+        let program = words.iter().position(is_program);
+        program.is_some_and(|index| words[index..].iter().any(|word| starts_with(word, flags)))
+    })
+}
 
 /// Whether what is under a key is secret, if the key tells.
 pub fn is_secret_key(key: &str) -> Option<bool> {

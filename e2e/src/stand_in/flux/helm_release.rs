@@ -12,6 +12,8 @@ use crate::stand_in::includes;
 use crate::stand_in::status::{Status, current, is_observed, now};
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(400);
+/// As long as in Flux, because the operator needs this time to set `upgrade.strategy`.
+const BEFORE_THE_FIRST_UPGRADE: Duration = Duration::from_secs(30);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
 /// The chart that a release is to run.
@@ -75,8 +77,12 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
         Ok(chart) => chart,
     };
 
-    let (target, storage) = (target(release, &chart), namespace_at(release, "storageNamespace"));
+    let (mut target, storage) =
+        (target(release, &chart), namespace_at(release, "storageNamespace"));
     let latest = &status["history"][0];
+    if release["spec"]["upgrade"]["chartNameChangeStrategy"] == "InPlaceUpdate" {
+        target["chartName"] = latest["chartName"].clone();
+    }
     if latest.is_object() && (!includes(latest, &target) || status["storageNamespace"] != storage) {
         script.loops.catalog.uninstall(release);
         status.remove(&["history", "storageNamespace", "lastAttemptedGeneration"]);
@@ -100,32 +106,38 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
         }
         return status.unset(&["Remediated"]).progressing().write();
     }
-    let action = match script.loops.catalog.installed_from(release) {
-        Some(_) if status["installFailures"].is_null() => Action::UPGRADE,
-        _ => Action::INSTALL,
-    };
+    let has_record = status["history"][0].is_object()
+        || script.loops.catalog.has_helm_record(release, helm_name(release));
+    let next = if has_record { Action::UPGRADE } else { Action::INSTALL };
     let is_remediated = current(release, "Reconciling")["reason"] == "ProgressingWithRetry";
     match text(ready, "/reason") {
         _ if is_stalled => None,
+        "InstallFailed" if is_remediated && has_record && !has_rested => {
+            Some(Change::Rest(BEFORE_THE_FIRST_UPGRADE))
+        }
         _ if is_remediated && !has_rested => Some(Change::Rest(BETWEEN_TRIES)),
-        "InstallFailed" | "UpgradeFailed" if !is_remediated => action.remediate(release, status),
-        "Progressing" => action.run(script, release, &chart, failure, status),
+        "InstallFailed" if !is_remediated => Action::INSTALL.remediate(script, release, status),
+        "UpgradeFailed" if !is_remediated => Action::UPGRADE.remediate(script, release, status),
+        "Progressing" => next.run(script, release, &chart, failure, status),
         _ => status.progressing().write(),
     }
 }
 
+fn helm_name(release: &Value) -> &str {
+    release["spec"]["releaseName"].as_str().unwrap_or(text(release, "/metadata/name"))
+}
+
 /// When any of this changes, Flux uninstalls the release and installs it again.
 fn target(release: &Value, chart: &Chart) -> Value {
-    let name = release["spec"]["releaseName"].as_str().unwrap_or(text(release, "/metadata/name"));
-    json!({"name": name, "namespace": namespace_at(release, "targetNamespace"), "chartName": chart.name})
+    json!({"name": helm_name(release), "namespace": namespace_at(release, "targetNamespace"), "chartName": chart.name})
 }
 
 /// An entry of `status.history`. The CRD requires more than the operator reads.
-fn snapshot(release: &Value, chart: &Chart) -> Value {
+fn snapshot(release: &Value, chart: &Chart, outcome: &str) -> Value {
     let target = target(release, chart);
     json!({
         "name": target["name"], "namespace": target["namespace"], "chartName": target["chartName"],
-        "chartVersion": chart.version, "version": 1, "status": "deployed",
+        "chartVersion": chart.version, "version": 1, "status": outcome,
         "digest": "sha256:0", "configDigest": "sha256:0",
         "firstDeployed": now(), "lastDeployed": now(),
     })
@@ -169,12 +181,10 @@ fn chart(script: &Script, release: &Value) -> Result<Chart, &'static str> {
             return Err("SourceNotReady");
         }
         let (version, digest) = (revision.to_owned(), String::new());
-        return Ok(Chart {
-            name: last_part(text(&source, "/spec/chart")),
-            version,
-            digest,
-            revision: commit.unwrap_or(revision).into(),
-        });
+        let revision = commit.unwrap_or(revision).to_owned();
+        let name = script.loops.catalog.renamed_chart(release, &revision);
+        let name = name.unwrap_or_else(|| last_part(text(&source, "/spec/chart")));
+        return Ok(Chart { name, version, digest, revision });
     }
     let (tag, digest) =
         (text(&source, "/spec/ref/tag"), revision.rsplit('@').next().unwrap_or_default());
@@ -185,6 +195,10 @@ fn chart(script: &Script, release: &Value) -> Result<Chart, &'static str> {
         digest: digest.into(),
         revision: tag.into(),
     })
+}
+
+fn has_run(status: &Value) -> bool {
+    status["history"][0]["status"] == "deployed"
 }
 
 struct Action {
@@ -205,15 +219,21 @@ impl Action {
         failure: Option<String>,
         mut status: Status<'_>,
     ) -> Option<Change> {
-        let Some(cause) = failure else {
+        let (catalog, name) = (&script.loops.catalog, helm_name(release));
+        let checks_ownership = release["spec"][self.name]["disableTakeOwnership"] == true;
+        let refusal = catalog.ownership_error(release, name).filter(|_| checks_ownership);
+        // Helm refuses before it has written an object or a record.
+        if refusal.is_none() {
+            catalog.take_ownership(release, name);
+            if !has_run(&status) {
+                status["history"] = json!([snapshot(release, chart, "failed")]);
+            }
+        }
+        let Some(cause) = refusal.or(failure) else {
             let values = &release["spec"]["values"];
-            script.loops.catalog.install(
-                release,
-                &chart.revision,
-                values,
-                json!([chart.version, values]),
-            );
-            status["history"] = json!([snapshot(release, chart)]);
+            let input = json!([chart.version, values, release["spec"]["postRenderers"]]);
+            catalog.install(release, &chart.revision, values, input);
+            status["history"] = json!([snapshot(release, chart, "deployed")]);
             let reason = format!("{}Succeeded", self.title);
             status.unset(&["Remediated"]).remove(&["installFailures", "upgradeFailures"]);
             return status
@@ -224,20 +244,39 @@ impl Action {
         let (reason, count) = (format!("{}Failed", self.title), format!("{}Failures", self.name));
         status[&count] = (status[&count].as_i64().unwrap_or_default() + 1).into();
         status.unset(&["Remediated"]).set("Released", "False", &reason, &cause);
+        if release["spec"][self.name]["strategy"]["name"] == "RetryOnFailure" {
+            status.observed().will_retry();
+        }
         status.set("Ready", "False", &reason, &cause).write()
     }
 
-    fn remediate(&self, release: &Value, mut status: Status<'_>) -> Option<Change> {
-        if self.name == Self::INSTALL.name {
-            status.set("Remediated", "True", "UninstallSucceeded", "uninstalled");
-        } else {
-            status.set("Remediated", "True", "RollbackSucceeded", "rolled back");
-            status.set("Ready", "False", "RollbackSucceeded", "rolled back");
+    fn remediate(
+        &self,
+        script: &Script,
+        release: &Value,
+        mut status: Status<'_>,
+    ) -> Option<Change> {
+        let settings = &release["spec"][self.name];
+        if status["history"][0].is_null() {
+            return status.will_retry().write();
         }
         let failures = status[format!("{}Failures", self.name)].as_i64().unwrap_or_default();
-        let retries =
-            release["spec"][self.name]["remediation"]["retries"].as_i64().unwrap_or_default();
-        if (0..failures).contains(&retries) {
+        let retries = settings["remediation"]["retries"].as_i64().unwrap_or_default();
+        let is_last = (0..failures).contains(&retries);
+        if self.name == Self::INSTALL.name {
+            if !is_last {
+                // That also deletes the objects which the install has found there.
+                script.loops.catalog.uninstall(release);
+                status.remove(&["history"]);
+                status.set("Remediated", "True", "UninstallSucceeded", "uninstalled");
+            }
+        } else if has_run(&status) {
+            status.set("Remediated", "True", "RollbackSucceeded", "rolled back");
+            status.set("Ready", "False", "RollbackSucceeded", "rolled back");
+        } else {
+            return status.stalled("MissingRollbackTarget", "no version to roll back to").write();
+        }
+        if is_last {
             return status.stalled("RetriesExceeded", "out of retries").write();
         }
         status.will_retry().write()

@@ -13,7 +13,8 @@ use super::{Catalog, is_deleted};
 use crate::Cluster;
 use crate::cluster::text;
 use crate::kinds::{
-    GIT_REPOSITORY, HELM_CHART, HELM_RELEASE, HELM_REPOSITORY, KUSTOMIZATION, OCI_REPOSITORY,
+    GIT_REPOSITORY, HELM_CHART, HELM_RELEASE, HELM_REPOSITORY, KUSTOMIZATION, NAMESPACE,
+    OCI_REPOSITORY,
 };
 
 const FINALIZER: &str = "finalizers.fluxcd.io";
@@ -66,7 +67,8 @@ impl Flux {
             vec![format!("{namespace}/{}", name.trim_start_matches(&format!("{namespace}-")))]
         };
         let nothing: Affected = |_| Vec::new();
-        let steps: [(_, _, Step); 6] = [
+        let steps: [(_, _, Step); 7] = [
+            (NAMESPACE, nothing, |_, _, _| None),
             (OCI_REPOSITORY, nothing, source::step),
             (HELM_REPOSITORY, its_chart, source::step),
             (GIT_REPOSITORY, its_chart, source::step),
@@ -164,7 +166,7 @@ impl Script {
             }
             let status = &release["status"];
             let has_run =
-                status["storageNamespace"].is_string() || status["lastAppliedRevision"].is_string();
+                status["history"][0].is_object() || status["lastAppliedRevision"].is_string();
             if !is_suspended && has_run {
                 self.loops.catalog.uninstall(release);
             }
@@ -180,7 +182,15 @@ impl Script {
     /// Why applying this revision fails, if it does.
     fn failure(&self, release: &Value, revision: &str) -> Option<String> {
         let is_told = self.behaviour(release) == Behaviour::Failing;
-        self.loops.catalog.refusal(release, revision).or(is_told.then(|| TOLD_TO_FAIL.into()))
+        let also_in = release["spec"]["values"]["alsoIn"].as_str();
+        let missing =
+            also_in.filter(|it| self.loops.get(NAMESPACE.kind, &format!("/{it}")).is_none());
+        let missing = missing.map(|namespace| format!("namespaces \"{namespace}\" not found"));
+        self.loops
+            .catalog
+            .refusal(release, revision)
+            .or(missing)
+            .or(is_told.then(|| TOLD_TO_FAIL.into()))
     }
 
     /// The object that a `sourceRef`, a `chartRef` or an entry of `dependsOn` names.

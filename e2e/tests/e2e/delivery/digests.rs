@@ -1,4 +1,4 @@
-//! `spec.pinChartDigests`, against a tag that is pushed again.
+//! Pulling charts by digest, against a tag that is pushed again.
 
 use anyhow::{Result, ensure};
 use platform_mesh_e2e::kinds::{APPLICATION, OCI_REPOSITORY};
@@ -12,7 +12,9 @@ on_both! {
 }
 
 async fn switching_it_on_upgrades_nothing(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
-    stage.install().await?;
+    stage.publish(&stage.artifacts("1.0.0", "1.0.0")).await?;
+    stage.mesh.set_spec(json!({"pinChartDigests": false})).await?;
+    stage.ready_at(1).await?;
     stage.mesh.patch_spec(json!({"pinChartDigests": true})).await?;
     stage.ready_at(2).await?;
     let (kind, place) = match stage.technology {
@@ -56,7 +58,11 @@ async fn pull(stage: &Stage<'_, RealPlatform>, request: &str) -> Result<()> {
 async fn a_tag_that_is_pushed_again(platform: RealPlatform, technology: Technology) -> Result<()> {
     let mut stage = Stage::prepare(&platform, technology).await?;
     stage.publish(&stage.artifacts("1.0.0", "1.0.0")).await?;
-    stage.mesh.set_spec(json!({"pinChartDigests": true})).await?;
+    let is_default = technology == Technology::Flux;
+    stage
+        .mesh
+        .set_spec(if is_default { json!({}) } else { json!({"pinChartDigests": true}) })
+        .await?;
     stage.ready_at(1).await?;
 
     platform

@@ -20,10 +20,6 @@ on_both! {
 }
 
 impl<C: Controllers> Stage<'_, C> {
-    async fn id_of(&self, name: &str) -> Result<Option<String>> {
-        self.controllers.installation_id(&self.mesh.namespace, name).await
-    }
-
     /// Of every component, which must be installed.
     async fn ids(&self) -> Result<Vec<String>> {
         let mut ids = Vec::new();

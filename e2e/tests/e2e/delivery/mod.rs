@@ -44,11 +44,15 @@ macro_rules! on_both {
 
 mod argocd;
 mod digests;
+mod failed_installs;
+mod gate;
 mod health;
+mod images;
 mod impacts;
 mod ocm;
 mod order;
 mod overlays;
+mod owners;
 mod pins;
 mod previous_release;
 mod rollouts;

@@ -7,9 +7,9 @@ use platform_mesh_e2e::{Artifact, Controllers, RealPlatform, Registry, Source, e
 use serde_json::{Value, json};
 
 use super::stage::*;
-use crate::scene::{NAME, profile, service};
+use crate::scene::{profile, service};
 
-const PASSWORD: &str = "correct-horse-battery";
+const PASSWORD: &str = r#""correct,horse\battery={1}""#;
 
 on_both! {
     they_settle: Flux, ArgoCd;
@@ -64,8 +64,7 @@ async fn on_real_flux_a_chart_from_a_private_registry_gets_its_password_from_a_s
     let refusal = mesh.state("db", "Failed").await?;
     assert!(refusal["message"].to_string().contains("OCIRepository"), "{refusal}");
 
-    let from_secret =
-        json!({"kind": "Secret", "name": "db", "valuesKey": "password", "targetPath": "greeting"});
+    let from_secret = json!({"kind": "Secret", "name": "db", "valuesKey": "password", "targetPath": "greeting", "literal": true});
     let overlay = json!({
         "OCIRepository": {"spec": {"secretRef": {"name": "registry-login"}}},
         "HelmRelease": {"spec": {"valuesFrom": [from_secret]}},
@@ -74,15 +73,29 @@ async fn on_real_flux_a_chart_from_a_private_registry_gets_its_password_from_a_s
     stage.ready_at(2).await?;
     assert_eq!(stage.installed("db").await?.greeting, PASSWORD);
 
+    // Without `literal`, Flux fails, and quotes what follows the comma.
+    let mut split = overlay.clone();
+    split["HelmRelease"]["spec"]["valuesFrom"][0]["literal"] = false.into();
+    let with_comma = json!({"stringData": {"password": "first,horse"}});
+    platform.apply_object(&mesh.object(SECRET, "split", with_comma)).await?;
+    split["HelmRelease"]["spec"]["valuesFrom"][0]["name"] = "split".into();
+    mesh.patch_spec(json!({"values": {"db": {"overlay": split}}})).await?;
+    let failed = stage.failed_with("db", "lacks `literal: true`").await?;
+    assert!(mesh.get(HELM_RELEASE, "db").await?["status"].to_string().contains("horse"));
+    mesh.patch_spec(json!({"values": {"db": {"overlay": overlay}}})).await?;
+    stage.ready_at(4).await?;
+
     let cli = stage.command_line().await?;
-    let mut ours = vec![stage.operator.log(), mesh.get(PLATFORM_MESH, NAME).await?.to_string()];
+    let mut ours = vec![stage.operator.log(), failed.to_string()];
     ours.extend(mesh.portable().await?.iter().map(Value::to_string));
-    ours.extend(platform.list(EVENT, &mesh.namespace).await?.iter().map(Value::to_string));
+    let mut events = platform.list(EVENT, &mesh.namespace).await?;
+    events.retain(|event| event["involvedObject"]["kind"] == PLATFORM_MESH.kind);
+    ours.extend(events.iter().map(Value::to_string));
     for command in ["history 0 2 --show-secrets", "plan --show-secrets", "status -o yaml"] {
         ours.push(cli.run(command).await?.stdout);
     }
     assert!(ours.concat().contains("targetPath: greeting"));
-    for secret in [PASSWORD, password, &BASE64_STANDARD.encode(PASSWORD)] {
+    for secret in ["horse", password, &BASE64_STANDARD.encode(PASSWORD)] {
         assert!(!ours.concat().contains(secret), "{secret}");
     }
 

@@ -1,38 +1,49 @@
 //! Taking over a platform that the previous release of this operator installed.
 
 use anyhow::{Context, Result};
-use platform_mesh_e2e::kinds::{APPLICATION, PLATFORM_MESH};
-use platform_mesh_e2e::{Controllers, RealPlatform, eventually, in_own_network, repository};
+use platform_mesh_e2e::kinds::{APPLICATION, HELM_RELEASE, OCI_REPOSITORY, PLATFORM_MESH};
+use platform_mesh_e2e::{Controllers, RealPlatform, in_own_network, repository};
 use serde_json::json;
 
 use super::stage::{SERVICES, Stage, Technology};
-use crate::scene::NAME;
+use crate::scene::{NAME, values};
 
-/// Returns once this release has made the platform Ready again.
+/// Installs a platform with the previous release, leaves a plan waiting, and upgrades the operator.
 async fn take_over(
     platform: &RealPlatform,
     technology: Technology,
 ) -> Result<Stage<'_, RealPlatform>> {
     let previous = std::env::var_os("PREVIOUS_RELEASE").context("PREVIOUS_RELEASE is not set")?;
     let launch = platform.plane().operator().binary(repository().join(previous));
-    let mut stage = Stage::with_operator(platform, technology, launch).await?;
+    let mut stage = Stage::with_operator(platform, technology, launch.with_default_trust()).await?;
     stage.install().await?;
-    eventually("all is installed", || async {
-        for (name, _) in SERVICES {
-            stage.installed(name).await?;
-        }
-        Ok(())
-    })
-    .await?;
-    stage.assert_helm_revision(1).await?;
+    stage.mesh.patch_spec(json!({"approval": {"mode": "Manual"}})).await?;
+    stage.publish(&stage.artifacts("2.0.0", "2.0.0")).await?;
+    stage.mesh.patch_spec(values("oci", json!({"greeting": "hello", "replicas": 2}))).await?;
+    let changes = if technology == Technology::Flux { "6 to change" } else { "4 to change" };
+    stage.mesh.plan(changes).await?;
+    stage.assert_silent().await?;
+    let plan = stage.mesh.plan(changes).await?;
 
     stage.operator.terminate().await?;
     stage.operator = platform.plane().operator().args(["--settle-time=2s"]).start().await?;
-    stage.mesh.until(PLATFORM_MESH, NAME, "/status/lastReadyRevision", Some(json!(2))).await?;
-    // The previous release stored no platform version, so that comes after the settle time.
-    stage.mesh.until(PLATFORM_MESH, NAME, "/status/version", Some("0.1.0".into())).await?;
+    // The previous release did not write this field.
+    let account = Some("default".into());
+    stage.mesh.until(PLATFORM_MESH, NAME, "/status/tenancy/tenantServiceAccount", account).await?;
+    if technology == Technology::Flux {
+        for (name, _) in SERVICES {
+            stage
+                .mesh
+                .until(HELM_RELEASE, name, "/status/observedGeneration", Some(2.into()))
+                .await?;
+        }
+    }
+    stage.mesh.condition("WaitSubroutine", "Complete", "").await?;
     stage.assert_settled().await?;
     stage.assert_runs("1.0.0", "1.0.0", "hello").await?;
+    stage.assert_helm_revision(1).await?;
+    assert_eq!(stage.mesh.plan(changes).await?["id"], plan["id"]);
+    assert_eq!(stage.mesh.revisions().await?, [1]);
     Ok(stage)
 }
 
@@ -41,13 +52,22 @@ async fn take_over(
     not(all(controller_binaries, previous_release)),
     ignore = "needs CONTROLLER_BINARIES and PREVIOUS_RELEASE"
 )]
-async fn only_a_git_chart_is_upgraded_on_real_flux() -> Result<()> {
+async fn nothing_is_upgraded_and_a_plan_keeps_its_id_on_real_flux() -> Result<()> {
     let platform = RealPlatform::with_flux().await?;
-    let stage = take_over(&platform, Technology::Flux).await?;
-    for (name, expected) in [("git", 2), ("helm", 1), ("oci", 1)] {
-        assert_eq!(stage.installed(name).await?.helm_revision, expected, "{name}");
-    }
-    Ok(())
+    let mut stage = take_over(&platform, Technology::Flux).await?;
+    let install = stage.mesh.get(HELM_RELEASE, "oci").await?["spec"]["install"].take();
+    assert_eq!(install["strategy"]["name"], "RetryOnFailure");
+    assert!(stage.mesh.get(OCI_REPOSITORY, "oci").await?["spec"]["ref"]["digest"].is_string());
+
+    stage.mesh.approve(&stage.mesh.plan("").await?).await?;
+    stage.ready_at(2).await?;
+    stage.assert_runs("2.0.0", "2.0.0", "hello").await?;
+    stage.assert_helm_revision(2).await?;
+    stage.mesh.patch_spec(json!({"rollbackTo": 1})).await?;
+    stage.ready_at(1).await?;
+    stage.assert_runs("1.0.0", "1.0.0", "hello").await?;
+    assert_eq!(stage.mesh.get(HELM_RELEASE, "oci").await?["spec"]["install"], install);
+    stage.assert_settled().await
 }
 
 #[tokio::test]

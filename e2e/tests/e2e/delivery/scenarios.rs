@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 use platform_mesh_e2e::kinds::{DELIVERED, PLATFORM_MESH};
-use platform_mesh_e2e::{Artifact, Content, Controllers, condition};
+use platform_mesh_e2e::{Artifact, Content, Controllers, condition, eventually};
 use serde_json::{Value, json};
 
 use super::sequences::Sequences;
@@ -99,8 +99,11 @@ async fn failed_install(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
     }
     // Flux retries an install for ever, and Argo CD has minutes to go.
     assert_eq!(condition(&mesh, "Stalled"), &Value::Null);
+    // Helm words its error differently in a retry, and from then on it stays the same.
+    stage.tried_again(1).await?;
+    eventually("the status has the retry's error", || stage.assert_silent()).await?;
     let mark = stage.controllers.plane().audit.mark();
-    stage.tried_again().await?;
+    stage.tried_again(2).await?;
     stage.assert_silent().await?;
     stage.controllers.plane().audit.assert_silent_since(mark).await?;
     assert_never_ready(&statuses, 1, &COMPONENTS).await?;

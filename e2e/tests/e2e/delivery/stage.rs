@@ -11,7 +11,7 @@ use platform_mesh_e2e::{
 use serde_json::{Value, json};
 
 use crate::command_line::CommandLine;
-use crate::scene::{Mesh, NAME, assert_quiet, service};
+use crate::scene::{Mesh, NAME, assert_quiet, profile, service};
 
 /// Each is named after where its chart is.
 pub const SERVICES: [(&str, Source); 3] =
@@ -90,6 +90,30 @@ impl<'a, C: Controllers> Stage<'a, C> {
         self.ready_at(1).await.map(drop)
     }
 
+    /// Installs only the service `db`, which has a claim and a workload. Returns its installation id.
+    pub async fn install_database(&mut self, settings: Value) -> Result<String> {
+        self.mesh.set_profile(profile(json!({"db": database(settings)}))).await?;
+        self.publish(&database_artifacts("1.0.0")).await?;
+        self.mesh.set_spec(json!({})).await?;
+        self.ready_at(1).await?;
+        self.id_of("db").await?.context("db is not installed")
+    }
+
+    /// The UIDs of what the release `name` has installed.
+    pub async fn id_of(&self, name: &str) -> Result<Option<String>> {
+        self.controllers.installation_id(&self.mesh.namespace, name).await
+    }
+
+    /// Waits until a component has failed with a message that has `cause`.
+    pub async fn failed_with(&self, name: &str, cause: &str) -> Result<Value> {
+        eventually(&format!("{name} has failed with {cause}"), || async {
+            let entry = self.mesh.state(name, "Failed").await?;
+            ensure!(entry["message"].to_string().contains(cause), "{entry}");
+            Ok(entry)
+        })
+        .await
+    }
+
     /// The charts and manifests at one version, and the images at another.
     pub fn artifacts(&self, charts: &str, images: &str) -> Vec<Artifact> {
         let namespace = self.mesh.namespace.clone();
@@ -166,16 +190,20 @@ impl<'a, C: Controllers> Stage<'a, C> {
         self.mesh.get(PLATFORM_MESH, NAME).await
     }
 
-    /// Waits until the install of each service has failed a second time.
-    pub async fn tried_again(&self) -> Result<()> {
+    /// Waits until the install of each service has failed, and this many retries as well.
+    pub async fn tried_again(&self, retries: i64) -> Result<()> {
         let (kind, count) = match self.technology {
-            Technology::Flux => (HELM_RELEASE, "/status/installFailures"),
+            // Flux retries an install as an upgrade.
+            Technology::Flux => (HELM_RELEASE, "/status/upgradeFailures"),
             Technology::ArgoCd => (APPLICATION, "/status/operationState/retryCount"),
         };
-        eventually("every install has failed twice", || async {
+        eventually("every install was retried", || async {
             for (name, _) in SERVICES {
                 let release = self.mesh.get(kind, name).await?;
-                ensure!(release.pointer(count).and_then(Value::as_i64) >= Some(2), "{release}");
+                ensure!(
+                    release.pointer(count).and_then(Value::as_i64) >= Some(retries),
+                    "{release}"
+                );
             }
             Ok(())
         })
@@ -242,6 +270,22 @@ impl<'a, C: Controllers> Stage<'a, C> {
     pub async fn command_line(&self) -> Result<CommandLine> {
         CommandLine::on(self.controllers, Credentials::Admin).await
     }
+}
+
+/// A service with a claim and a workload, and these further settings. No Pod runs here, so Helm
+/// does not wait for one.
+pub fn database(settings: Value) -> Value {
+    let mut entry = service(json!({"storage": true, "greeting": "hello"}));
+    for action in ["install", "upgrade", "rollback", "uninstall"] {
+        entry["overlay"]["HelmRelease"]["spec"][action]["disableWait"] = true.into();
+    }
+    json_patch::merge(&mut entry, &settings);
+    entry
+}
+
+/// The chart and the image of the service `db`.
+pub fn database_artifacts(version: &str) -> [Artifact; 2] {
+    [Artifact::chart("db", Source::Oci, version), Artifact::image("db", version)]
 }
 
 /// Fails if the PlatformMesh, or one of `components`, was ever Ready at `revision`, or if a

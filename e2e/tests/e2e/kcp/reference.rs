@@ -8,7 +8,7 @@ use platform_mesh_e2e::kcp::kinds::{
 };
 use platform_mesh_e2e::kinds::{CONFIG_MAP, Kind};
 use platform_mesh_e2e::{
-    Case, ControlPlane, Crds, Platform, condition, eventually_within, reference_data,
+    ControlPlane, Crds, Platform, condition, eventually_within, reference_data,
 };
 use serde_json::json;
 
@@ -48,7 +48,7 @@ on_both! {
 async fn an_empty_kcp_reaches_ready_without_an_error_and_goes_quiet(
     flavour: Flavour,
 ) -> Result<()> {
-    let case = Case::load("local-setup")?;
+    let case = crate::corrections::corrected("local-setup")?;
     let plane = ControlPlane::start().await?;
     plane.admin.install_crds(&Crds::Real.objects()?).await?;
     chart::install(&plane, &chart::folder(), json!({})).await?;

@@ -19,7 +19,10 @@ async fn a_plan_keeps_its_id_across_commits_and_is_applied_once() -> Result<()> 
     lab.assert_silent(&mut operator, 1).await?;
     let job = lab.platform.list(JOB, NAMESPACE).await?.remove(0);
     let container = &job["spec"]["template"]["spec"]["containers"][0];
-    assert_eq!(container["image"], "platform-mesh-operator-runner:0.1.0");
+    assert_eq!(
+        container["image"],
+        concat!("platform-mesh-operator-runner:", env!("CARGO_PKG_VERSION"))
+    );
     assert_eq!(container["resources"]["limits"], json!({"cpu": "1", "memory": "2Gi"}));
 
     let commented = format!("# A comment.\n{DATABASE}");

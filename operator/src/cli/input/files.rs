@@ -174,13 +174,13 @@ impl Files {
                 "{name}:{line}: not UTF-8, or UTF-16 with a byte-order mark; save the file as UTF-8"
             )
         })?;
-        let (documents, repeats) = yaml::documents_and_repeats(&text)
+        let (documents, losses) = yaml::documents_and_losses(&text)
             .or_else(|error| Ok((json_stream(&text).ok_or(error)?, Vec::new())))
             .map_err(|error: yaml::Error| anyhow!("{name}:{}: {}", error.line, error.message))?;
         // A profile is checked with the rest of the input, and other objects are not ours.
         if documents.iter().any(|it| it["kind"] == Kind::PLATFORM_MESH.name() || is_lock(it)) {
-            for repeat in repeats {
-                warn(&format!("{name}:{}", repeat.line), &repeat.message);
+            for loss in losses {
+                warn(&format!("{name}:{}", loss.line), &loss.message);
             }
         }
         let file = Rc::new(SourceFile { name, text, lines: Default::default() });

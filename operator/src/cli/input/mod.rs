@@ -23,7 +23,6 @@ use self::document::Text;
 pub(super) use self::files::{FileFlags, Files};
 pub(super) use self::findings::has_warned;
 use self::findings::report;
-use crate::flags::RenderFlags;
 
 const KUSTOMIZE_HASH_LENGTH: usize = 10;
 
@@ -42,7 +41,7 @@ pub(super) struct Description {
     document: Document,
     profile: Text,
     ocm_configuration: Option<Text>,
-    settings: Settings,
+    pub settings: Settings,
     pub tenancy: Tenancy,
 }
 
@@ -53,11 +52,11 @@ impl Description {
         mesh: PlatformMesh,
         files: &Files,
         from_cluster: &[Document],
-        operator: &RenderFlags,
+        (settings, tenancy): (Settings, Tenancy),
     ) -> Result<Self> {
         let [profile_key, lowest_key] = config_maps(&mesh);
         let home = document.key();
-        if !operator.tenancy.tenancy().may_reach(home.namespace(), profile_key.namespace()) {
+        if !tenancy.may_reach(home.namespace(), profile_key.namespace()) {
             let path = Path::of(["spec", "profileConfigMap", "namespace"]);
             let why = format!("a tenant may name only its own namespace, {}", home.namespace());
             report(&document.place(&path), true, &path, &why);
@@ -86,7 +85,6 @@ impl Description {
         let lowest = files.find(Kind::CONFIG_MAP, &lowest_key).or(live(&lowest_key));
         let ocm_configuration =
             lowest.map(|it| it.data(OCM_CONFIGURATION_KEY)).transpose()?.flatten();
-        let (settings, tenancy) = (operator.settings(), operator.tenancy.tenancy());
         Ok(Self {
             mesh,
             key: document.key(),

@@ -1,19 +1,18 @@
 //! `plan` and `approve` for a Module.
 
 use anyhow::{Context, Result, bail, ensure};
-use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, APPROVED_BY_ANNOTATION, PlanStatus, Reason};
-use platform_mesh_subroutines::model::content::Approver;
+use platform_mesh_api::{PlanStatus, Reason};
 use platform_mesh_subroutines::model::module::RunResult;
 use serde_json::json;
 
 use super::{ChosenModule, add_text};
 use crate::cli::Ending;
-use crate::cli::edit::EditFlags;
+use crate::cli::edit::{EditFlags, approval_annotations};
 use crate::cli::plan::PlanFormat;
-use crate::cli::show::{Format, Page, escaped, print, remark};
+use crate::cli::show::{Format, Hiding, Page, escaped, print, remark};
 
 impl ChosenModule {
-    pub async fn plan(self, format: PlanFormat) -> Result<Ending> {
+    pub async fn plan(self, format: PlanFormat, hiding: Hiding) -> Result<Ending> {
         let this = self.once_observed().await?;
         let ready = this.condition("Ready");
         let cause = ready.map_or("the operator has not reported on it", |it| &it.message);
@@ -32,6 +31,7 @@ impl ChosenModule {
                 bail!("Module {} has no plan: {cause}", this.key);
             }
         };
+        let text = hiding.in_module_plan(&text);
         let data = json!({"module": this.key, "plan": this.status.plan, "text": text});
         match format {
             PlanFormat::Text => page(&text, &summary).print()?,
@@ -43,7 +43,12 @@ impl ChosenModule {
     }
 
     /// `given` are the ids that the plan must have.
-    pub async fn approve(self, given: &[String], edit: &EditFlags) -> Result<Ending> {
+    pub async fn approve(
+        self,
+        given: &[String],
+        edit: &EditFlags,
+        hiding: Hiding,
+    ) -> Result<Ending> {
         let this = self.once_observed().await?;
         let waiting = this.status.plan.as_ref().zip(this.condition("Ready"));
         let (plan, ready) = waiting
@@ -52,7 +57,8 @@ impl ChosenModule {
         if let Some(other) = given.iter().find(|given| *given != id) {
             bail!("the plan that waits is {id}, not {other}; nothing was changed");
         }
-        page(&this.text_of(plan).await?, &format!("{}.", ready.message)).print()?;
+        page(&hiding.in_module_plan(&this.text_of(plan).await?), &format!("{}.", ready.message))
+            .print()?;
         // Git no longer has a Module that is being deleted.
         let lines = ["spec:", "  approval:", &format!("    approvePlan: {id}")];
         if this.module.metadata.deletion_timestamp.is_none()
@@ -67,15 +73,7 @@ impl ChosenModule {
             now.status.plan.is_some_and(|it| it.id == *id),
             "{id} no longer waits; nothing was changed"
         );
-        let (mut annotations, uid) =
-            (json!({APPROVE_PLAN_ANNOTATION: id}), this.module.metadata.uid.as_deref());
-        match this.cluster.user_name().await {
-            Ok(name) => {
-                annotations[APPROVED_BY_ANNOTATION] =
-                    Approver::signature(uid.unwrap_or_default(), id, &name).into()
-            }
-            Err(error) => remark(&format!("warning: the approval carries no name: {error:#}")),
-        }
+        let annotations = approval_annotations(&this.cluster, &this.module.metadata, id).await;
         this.annotate(annotations).await?;
         print(&format!("Approved {id}.\n"))?;
         Ok(Ending::Done)

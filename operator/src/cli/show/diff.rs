@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
-use super::mask::masked;
+use super::mask::Hiding;
 use super::versions::{PlatformVersion, Versions};
 use super::{Page, Tone};
 
@@ -25,6 +25,12 @@ pub(crate) struct DiffFlags {
     /// Also show the values that look secret
     #[arg(long)]
     show_secrets: bool,
+}
+
+impl DiffFlags {
+    pub fn hiding(&self) -> Hiding {
+        if self.show_secrets { Hiding::Nothing } else { Hiding::Secrets }
+    }
 }
 
 #[derive(Serialize)]
@@ -58,15 +64,12 @@ enum ChangeKind {
 }
 
 impl Diff {
-    pub fn of(change: &Assessment, flags: &DiffFlags) -> Self {
+    pub fn of(change: &Assessment, hiding: Hiding) -> Self {
         let Assessment { plan, impacts, policies, .. } = change;
         let masked_unless_asked = |before: Option<Value>, after: Option<Value>| {
-            if flags.show_secrets {
-                return (before, after);
-            }
             (
-                before.as_ref().map(|it| masked(it, None)),
-                after.map(|it| masked(&it, before.as_ref())),
+                before.as_ref().map(|it| hiding.masked(it, None)),
+                after.map(|it| hiding.masked(&it, before.as_ref())),
             )
         };
         let mut changes = Vec::new();

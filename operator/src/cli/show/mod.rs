@@ -2,6 +2,7 @@
 
 mod diff;
 mod mask;
+mod module_plan;
 mod page;
 mod screen;
 pub(super) mod steps;
@@ -15,6 +16,7 @@ use platform_mesh_subroutines::base::yaml;
 use serde::Serialize;
 
 pub(super) use diff::{Diff, DiffFlags, escaped};
+pub(super) use mask::Hiding;
 pub(super) use page::{Page, Tone};
 pub(super) use screen::{Redrawn, Screen};
 pub(super) use versions::short;

@@ -12,13 +12,18 @@ mod tests;
 
 pub(crate) use flow::to_flow_bytes;
 pub use locate::{Lines, line_of};
-pub use read::{Error, RepeatedKey, documents, documents_and_repeats};
+pub use read::{Error, Loss, documents, documents_and_losses};
 pub(crate) use read::{MAX_DEPTH, documents_within};
 use serde_json::Value;
 
 /// The first document that is not empty, or null.
 pub fn parse(text: &str) -> Result<Value, Error> {
     Ok(documents(text)?.into_iter().find(|document| !document.is_null()).unwrap_or_default())
+}
+
+/// Whether `text` would be read as false or zero without its quotes.
+pub(crate) fn means_off(text: &str) -> bool {
+    scalar::plain(text.trim()).is_some_and(|value| value == false || value == 0)
 }
 
 /// YAML with sorted keys, which both Go and [`parse`] read back as `value`.

@@ -7,6 +7,7 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 use serde_json::{Map, Value};
 
 use super::scalar;
+use crate::base::path::{Path, Step};
 use crate::base::size::{MAP_WEIGHT, NODE_WEIGHT};
 
 pub(crate) const MAX_DEPTH: usize = 64;
@@ -15,6 +16,11 @@ pub(crate) const MAX_DEPTH: usize = 64;
 const MAX_WEIGHT: usize = 64 << 20;
 
 const MAX_REPEATS: usize = 10;
+const LOSS_WEIGHT: usize = 256;
+
+/// What `!!` stands for, and the names after it that a value can have.
+const YAML_TAGS: &str = "tag:yaml.org,2002:";
+const TAG_NAMES: [&str; 7] = ["binary", "bool", "float", "int", "null", "str", "timestamp"];
 
 /// Why a text is not usable YAML. It never quotes the text, which may hold passwords.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -26,35 +32,47 @@ pub struct Error {
     pub message: String,
 }
 
-/// A key that a map has twice. That is valid, and loses the first value.
-pub struct RepeatedKey {
-    /// Of the later one, counted from 1.
+/// What is valid YAML, and loses something that was written.
+#[derive(Clone)]
+pub struct Loss {
+    /// Counted from 1.
     pub line: usize,
-    /// Says so, with the remedy.
+    /// Says what is lost, with the remedy.
     pub message: String,
+    /// For a value that a tag or an anchor has swallowed: where it is in its document.
+    pub swallowed: Option<Path>,
+    /// The anchor that has swallowed it, which is no slip if an alias uses it.
+    anchor: Option<usize>,
 }
 
 /// Every document of `text`; an empty one is null.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
-    Ok(documents_and_repeats(text)?.0)
+    Ok(documents_and_losses(text)?.0)
 }
 
-/// Like [`documents`], with the first few keys that are repeated.
-pub fn documents_and_repeats(text: &str) -> Result<(Vec<Value>, Vec<RepeatedKey>), Error> {
+/// Like [`documents`], with the first few keys that are repeated and the values that are swallowed.
+pub fn documents_and_losses(text: &str) -> Result<(Vec<Value>, Vec<Loss>), Error> {
     documents_within(text, MAX_WEIGHT.saturating_mul(text.len().div_ceil(1 << 20).max(1)))
 }
 
-/// Like [`documents_and_repeats`], in at most `budget` bytes of memory.
+/// Like [`documents_and_losses`], in at most `budget` bytes of memory.
 pub(crate) fn documents_within(
     text: &str,
     budget: usize,
-) -> Result<(Vec<Value>, Vec<RepeatedKey>), Error> {
-    let (events, anchors, repeats) = (Events::new(text), HashMap::new(), Vec::new());
-    let mut reader = Composer { events, anchors, repeats, spent: 0, budget };
+) -> Result<(Vec<Value>, Vec<Loss>), Error> {
+    let mut reader = Composer {
+        events: Events::new(text),
+        anchors: HashMap::new(),
+        aliased: HashSet::new(),
+        repeats: Vec::new(),
+        swallowed: Vec::new(),
+        spent: 0,
+        budget,
+    };
     let mut documents = Vec::new();
     loop {
         match reader.events.next()? {
-            Event::StreamEnd { .. } => return Ok((documents, reader.repeats)),
+            Event::StreamEnd { .. } => return Ok((documents, reader.into_losses())),
             event if event.is_node() => documents.push(reader.node(event, 0)?.value),
             _ => {}
         }
@@ -98,21 +116,71 @@ struct YamlNode {
 
 struct Composer<'a> {
     events: Events<'a>,
-    /// Each anchored node with its weight, which every alias pays again.
-    anchors: HashMap<usize, (YamlNode, usize)>,
-    repeats: Vec<RepeatedKey>,
+    /// Each anchored node with its weight, which every alias pays again, and what is swallowed in it.
+    anchors: HashMap<usize, (YamlNode, usize, Vec<Loss>)>,
+    aliased: HashSet<usize>,
+    repeats: Vec<Loss>,
+    /// Each path grows at its start, as the maps and lists around the value end.
+    swallowed: Vec<Loss>,
     spent: usize,
     budget: usize,
 }
 
 impl<'a> Composer<'a> {
+    fn into_losses(mut self) -> Vec<Loss> {
+        self.swallowed.retain(|loss| loss.anchor.is_none_or(|it| !self.aliased.contains(&it)));
+        self.repeats.extend(self.swallowed);
+        self.repeats
+    }
+
+    /// An unquoted password that begins with `!` or `&` is read as a tag or an anchor.
+    fn note_swallowed(
+        &mut self,
+        is_empty: bool,
+        tag: Option<&Tag>,
+        anchor: Option<usize>,
+    ) -> Result<(), Error> {
+        let is_own_tag = |tag: &Tag| {
+            tag.suffix_in_namespace(YAML_TAGS).is_none_or(|name| !TAG_NAMES.contains(&&*name))
+        };
+        let (sign, what, anchor) = match (tag, anchor) {
+            (Some(tag), _) if is_own_tag(tag) => ('!', "a tag", None),
+            (None, Some(anchor)) if is_empty => ('&', "an anchor", Some(anchor)),
+            _ => return Ok(()),
+        };
+        self.spend(LOSS_WEIGHT)?;
+        let message = format!(
+            "the value begins with `{sign}`, so YAML reads {what} and drops it; quote the value"
+        );
+        let (line, swallowed) = (self.events.span.start.line(), Some(Path::default()));
+        self.swallowed.push(Loss { line, message, swallowed, anchor });
+        Ok(())
+    }
+
+    /// Puts what was swallowed since there were `count` such values below `step`.
+    fn place_swallowed(&mut self, count: usize, step: impl Fn() -> Step) -> Result<(), Error> {
+        for index in count..self.swallowed.len() {
+            let step = step();
+            self.spend(NODE_WEIGHT + if let Step::Key(key) = &step { key.len() } else { 0 })?;
+            self.swallowed[index].swallowed.get_or_insert_default().0.insert(0, step);
+        }
+        Ok(())
+    }
+
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<YamlNode, Error> {
         self.check_depth(depth)?;
         let (anchor, spent_before) = (event.anchor_id(), self.spent);
+        let swallowed_before = self.swallowed.len();
         self.spend(NODE_WEIGHT)?;
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
                 self.spend(value.len())?;
+                if matches!(style, ScalarStyle::Plain { .. }) {
+                    // The parser gives `~` for a value that is not there.
+                    let is_empty =
+                        value.is_empty() || (value == "~" && self.events.span.is_empty());
+                    self.note_swallowed(is_empty, tag.as_deref(), anchor)?;
+                }
                 YamlNode { value: self.scalar(&value, style, tag.as_deref())?, height: 0 }
             }
             Event::SequenceStart { .. } => self.list(depth)?,
@@ -123,14 +191,15 @@ impl<'a> Composer<'a> {
         if let Some(anchor) = anchor {
             let weight = self.spent - spent_before;
             self.spend(weight)?;
-            self.anchors.insert(anchor, (node.clone(), weight));
+            let inside = self.swallowed[swallowed_before..].to_vec();
+            self.anchors.insert(anchor, (node.clone(), weight, inside));
         }
         Ok(node)
     }
 
     fn scalar(&self, text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, Error> {
         if tag.is_some_and(|tag| {
-            tag.suffix_in_namespace("tag:yaml.org,2002:").is_some_and(|name| name == "binary")
+            tag.suffix_in_namespace(YAML_TAGS).is_some_and(|name| name == "binary")
         }) {
             let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
             let bytes = bytes.map_err(|_| self.events.error("a !!binary value is not base64"))?;
@@ -150,10 +219,12 @@ impl<'a> Composer<'a> {
     fn list(&mut self, depth: usize) -> Result<YamlNode, Error> {
         let (mut items, mut height) = (Vec::new(), 0);
         loop {
+            let swallowed_before = self.swallowed.len();
             let item = match self.events.next()? {
                 Event::SequenceEnd { .. } => return Ok(YamlNode { value: items.into(), height }),
                 event => self.node(event, depth + 1)?,
             };
+            self.place_swallowed(swallowed_before, || Step::Index(items.len()))?;
             height = height.max(item.height + 1);
             items.push(item.value);
         }
@@ -176,13 +247,15 @@ impl<'a> Composer<'a> {
                 let message = format!(
                     "the key {key:?} stands twice, and the first one is lost; join the two"
                 );
-                self.repeats.push(RepeatedKey { line: self.events.span.start.line(), message });
+                let line = self.events.span.start.line();
+                self.repeats.push(Loss { line, message, swallowed: None, anchor: None });
             }
-            let event = self.events.next()?;
+            let (event, swallowed_before) = (self.events.next()?, self.swallowed.len());
             let entry = self.node(event, depth + 1)?;
             height = height.max(entry.height + 1);
             match key {
                 Some(key) => {
+                    self.place_swallowed(swallowed_before, || Step::Key(key.clone()))?;
                     entries.insert(key, entry.value);
                 }
                 None => {
@@ -222,11 +295,13 @@ impl<'a> Composer<'a> {
     }
 
     fn alias(&mut self, anchor: usize, depth: usize) -> Result<YamlNode, Error> {
-        let Some((node, weight)) = self.anchors.get(&anchor).cloned() else {
+        let Some((node, weight, swallowed)) = self.anchors.get(&anchor).cloned() else {
             return Err(self.events.error("an alias stands inside its own anchor"));
         };
         self.check_depth(depth + node.height)?;
         self.spend(weight)?;
+        self.aliased.insert(anchor);
+        self.swallowed.extend(swallowed);
         Ok(node)
     }
 

@@ -22,6 +22,7 @@ mod revisions;
 
 mod automatic_rollback;
 mod helm_index;
+mod helm_names;
 mod new_chart;
 mod slow_kcp;
 mod source;

@@ -35,7 +35,9 @@ pub(super) async fn prepare_for_source(
     if !names_another_chart(env, source, &live_source).await? {
         return Ok(());
     }
-    let pending = applier.pending_write(infra, &in_force.to_write(release, Some(&live))).await?;
+    let pending = applier
+        .pending_write(infra, &in_force.to_write(component, release, Some(&live)).object)
+        .await?;
     let Some(pending) = pending.filter(|it| it.touches(&["spec"])) else { return Ok(()) };
     if pending.pause.is_some() {
         let message = format!("{} is not written while {target} is paused", source.target());
@@ -67,6 +69,7 @@ pub(super) async fn prepare_for_source(
 /// `Ok` if `release` may be written to `live`, because Flux would install it with its own chart.
 pub(super) async fn check_has_arrived(
     env: &Env<'_>,
+    in_force: &InForce,
     component: &Component,
     release: &DesiredObject,
     live: &Live,
@@ -87,8 +90,9 @@ pub(super) async fn check_has_arrived(
         return Ok(());
     }
     let Some(live_source) = env.get(source.target()).await? else { return Ok(()) };
+    let written = in_force.to_write(component, source, Some(&live_source)).object;
     let (kind, mut is_early) =
-        (source.target().kind, names_another_chart(env, source, &live_source).await?);
+        (source.target().kind, names_another_chart(env, &written, &live_source).await?);
     if !is_early && (is_suspended || kind == Kind::GIT_REPOSITORY) {
         // RBAC may leave HelmCharts out.
         let chart = match release::helm_chart_of(target.kind, live) {

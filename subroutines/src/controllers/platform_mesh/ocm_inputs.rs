@@ -6,14 +6,14 @@ use std::sync::{Arc, Weak};
 
 use super::env::Env;
 use crate::model::profile::Blueprint;
-use crate::object::{Kind, Live, ObjectRef};
+use crate::object::{Kind, Live};
 use crate::runtime::cluster::{Failure, Scope};
 
 /// The cache has one allocation for each version of an object, so addresses tell versions apart.
 pub(super) struct OcmInputs {
     components: Weak<dyn Any + Send + Sync>,
     resources: Vec<Weak<Live>>,
-    ocm_component: Weak<Live>,
+    ocm_components: Vec<Weak<Live>>,
     /// The UIDs of all PlatformMeshes. Another may hold a Resource.
     peers: String,
 }
@@ -21,12 +21,12 @@ pub(super) struct OcmInputs {
 impl OcmInputs {
     /// `None` if the Resources cannot be read.
     pub async fn read(env: &Env<'_>, blueprint: &Blueprint) -> Option<Self> {
-        let (resources, component) =
-            futures::join!(candidates(env, blueprint), ocm_component(env, blueprint));
+        let (resources, ocm_components) =
+            futures::join!(candidates(env, blueprint), ocm_components(env, blueprint));
         Some(Self {
             components: Arc::downgrade(&blueprint.components) as _,
             resources: resources.ok()?.iter().map(Arc::downgrade).collect(),
-            ocm_component: component.as_ref().map(Arc::downgrade).unwrap_or_default(),
+            ocm_components: ocm_components.iter().map(Arc::downgrade).collect(),
             peers: env.applier.peers().all().iter().map(|it| it.uid.as_str()).collect(),
         })
     }
@@ -41,8 +41,8 @@ impl OcmInputs {
 impl PartialEq for OcmInputs {
     fn eq(&self, other: &Self) -> bool {
         self.components.ptr_eq(&other.components)
-            && self.resources.iter().map(Weak::as_ptr).eq(other.resources.iter().map(Weak::as_ptr))
-            && self.ocm_component.ptr_eq(&other.ocm_component)
+            && are_same(&self.resources, &other.resources)
+            && are_same(&self.ocm_components, &other.ocm_components)
             && self.peers == other.peers
     }
 }
@@ -59,8 +59,13 @@ pub(super) async fn candidates(
     Ok(found)
 }
 
-/// It only gives the platform's version, so RBAC may leave it out.
-pub(super) async fn ocm_component(env: &Env<'_>, blueprint: &Blueprint) -> Option<Arc<Live>> {
-    let target = ObjectRef { kind: Kind::OCM_COMPONENT, key: blueprint.ocm_component()?.clone() };
-    env.applier.reader.get(&env.context.runtime, &target).await.ok()?
+/// The OCM Components beside the PlatformMesh, if it follows any. RBAC may leave them out.
+pub(super) async fn ocm_components(env: &Env<'_>, blueprint: &Blueprint) -> Vec<Arc<Live>> {
+    let Some(own) = blueprint.ocm_component() else { return Vec::new() };
+    let (scope, runtime) = (Scope::all(Kind::OCM_COMPONENT), &env.context.runtime);
+    env.applier.reader.list(runtime, scope, Some(own.namespace())).await.unwrap_or_default()
+}
+
+fn are_same(some: &[Weak<Live>], others: &[Weak<Live>]) -> bool {
+    some.iter().map(Weak::as_ptr).eq(others.iter().map(Weak::as_ptr))
 }

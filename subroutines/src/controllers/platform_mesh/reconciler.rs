@@ -130,13 +130,14 @@ impl Reconciler {
         self.is_rollout_active =
             ending.as_ref().is_ok_and(|pass| pass.rollout.as_ref().is_some_and(|it| it.is_active));
         let (states, now) = (components.finish(), Timestamp::now());
-        let (recovery, status) = match ending {
+        let (recovery, mut status) = match ending {
             Ok(mut pass) => {
                 let recovery = pass.plan.as_mut().and_then(|plan| plan.recovery.take());
                 (recovery, status::after_completed(&mesh, pass, states, now))
             }
             Err(stopped) => (None, status::after_stopped(&mesh, stopped, states, now)),
         };
+        status.tenancy = Some(context.tenancy.status(self.key.namespace()));
         let applied = applied_event(&journal.changes, status.revision);
         let wrote = applied.is_some();
         for event in recovery.iter().chain(&applied) {

@@ -14,14 +14,15 @@ use super::source_commit;
 use crate::base::digest::Digest;
 use crate::base::json::merge;
 use crate::go_operator;
-use crate::model::content::{Approver, Cause, Revision, RevisionOutcome};
+use crate::model::content::{Approver, Cause, Component, Revision, RevisionOutcome};
 use crate::model::controls::history_limit;
-use crate::model::flux::AWAITING_CHART;
+use crate::model::flux::{AWAITING_CHART, FluxVersion};
 use crate::model::kinds;
 use crate::model::profile::Blueprint;
 use crate::model::render::Rendered;
 use crate::model::revision::{History, Next, Unreadable};
 use crate::model::rollout::{self, RolloutProgress};
+use crate::model::written::{Writing, Written};
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::apply::Mode;
@@ -45,6 +46,11 @@ pub(crate) struct InForce {
     pub contested: ContestedObjects,
     /// The revision Secrets that are no longer kept.
     pub expired: Vec<Arc<Live>>,
+    pub history: History,
+    /// The Flux that its releases are written for.
+    pub flux: FluxVersion,
+    /// `spec.pinChartDigests` is false.
+    pub pulls_by_tag: bool,
 }
 
 impl InForce {
@@ -52,18 +58,42 @@ impl InForce {
         self.rollout.as_ref().is_some_and(|(progress, _)| !progress.is_complete())
     }
 
-    /// The release, with the fields that must go although its field managers do not say so.
-    pub fn to_write(&self, release: &DesiredObject, live: Option<&Live>) -> DesiredObject {
-        let ObjectRef { kind, key } = release.target();
-        let mut fields = self.revision.reclaimed.get(key).cloned();
-        if let Some((live, suspend)) = live.zip(kinds::rules(*kind).suspend) {
+    /// The source or the release of `component` as it is to be written, with the fields that must go
+    /// although its field managers do not say so.
+    pub fn to_write(
+        &self,
+        component: &Component,
+        object: &DesiredObject,
+        live: Option<&Arc<Live>>,
+    ) -> Written {
+        let ObjectRef { kind, key } = object.target();
+        let Revision { reclaimed, reclaimed_from_sources, .. } = &*self.revision;
+        let mut fields =
+            if kind.is_release() { reclaimed } else { reclaimed_from_sources }.get(key).cloned();
+        if let Some((live, suspend)) =
+            live.zip(kinds::rules(*kind).suspend).filter(|_| kind.is_release())
+        {
             let awaits_chart = live.annotation(AWAITING_CHART).is_some();
             if awaits_chart || self.revision.resumed.get(key) == Some(&live.generation) {
                 let ours = json!({"metadata": {"annotations": {AWAITING_CHART: null}}, "spec": {suspend: null}});
                 merge(Arc::make_mut(fields.get_or_insert_default()), ours);
             }
         }
-        release.reclaiming(fields)
+        let writing = Writing {
+            flux: self.flux,
+            pulls_by_tag: self.pulls_by_tag,
+            input: self.rendered.as_ref().map(|rendered| &rendered.content),
+            was_ours: &|name| self.has_left_running(name),
+        };
+        writing.of(component, &object.reclaiming(fields), live)
+    }
+
+    /// Whether the platform has had a Helm release of this name, and has none now.
+    fn has_left_running(&self, name: &str) -> bool {
+        let mut current =
+            self.revision.content.components.values().filter_map(|it| it.installation());
+        self.history.retired_installations().iter().any(|(retired, _)| retired.name == name)
+            && current.all(|installation| installation.name != name)
     }
 
     /// The components that cannot be rendered yet, each with the Resources that it waits for.
@@ -354,6 +384,9 @@ pub(super) mod tests {
             changing,
             contested,
             expired,
+            history: History::default(),
+            flux: FluxVersion::Current,
+            pulls_by_tag: false,
         }
     }
 

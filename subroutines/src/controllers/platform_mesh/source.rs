@@ -31,16 +31,19 @@ pub(super) async fn write(env: &Env<'_>, in_force: &InForce, kind: Kind) -> Writ
     let prepare = |index: usize| {
         let (_, component, source) = all[index];
         async move {
-            check_its_users(env, component, source).await?;
-            new_chart::prepare_for_source(env, in_force, component, source).await
+            // Writing a source that cannot be read gives the error.
+            let live = env.get(source.target()).await.ok().flatten();
+            let source = in_force.to_write(component, source, live.as_ref()).object;
+            check_its_users(env, component, &source).await?;
+            new_chart::prepare_for_source(env, in_force, component, &source).await?;
+            Ok::<_, Blocked>(source)
         }
     };
     let prepared: Vec<_> =
         stream::iter(0..all.len()).map(prepare).buffered(WRITE_CONCURRENCY).collect().await;
-    for (&(key, _, source), prepared) in all.iter().zip(prepared) {
+    for (&(key, ..), prepared) in all.iter().zip(prepared) {
         match prepared {
-            Ok(()) => due
-                .push((key, source.reclaiming(revision.reclaimed_from_sources.get(key).cloned()))),
+            Ok(source) => due.push((key, source)),
             Err(blocked) => {
                 // A paused release reports that itself.
                 missing.extend((blocked.reason != Reason::Suspended).then(|| key.clone()));

@@ -26,6 +26,8 @@ pub(super) struct UserResource {
     pub is_in_a_profile: bool,
     /// Its namespace has a PlatformMesh.
     pub is_beside_a_mesh: bool,
+    /// That PlatformMesh has `pinChartDigests: false`.
+    pub pulls_by_tag: bool,
 }
 
 #[derive(Default)]
@@ -146,6 +148,7 @@ impl Platforms {
             is_in_doubt,
             is_in_a_profile: maker.is_some(),
             is_beside_a_mesh: !beside.is_empty(),
+            pulls_by_tag: beside.iter().flatten().any(|index| index.pulls_by_tag),
         };
         Ok(Some((ObjectRef { kind, key: name }, input)))
     }

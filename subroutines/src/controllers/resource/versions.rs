@@ -44,7 +44,10 @@ pub(super) async fn apply(
         set_versions(&mut live.decode_named(target)?, &edit).map_err(misfit)?;
     }
     let flux_chart = edit.chart.filter(|_| kind.technology == Technology::Flux);
-    if let Some(source) = flux_chart.and_then(|chart| flux::source(&target.key, chart)) {
+    let pulls_by_tag = inputs.iter().any(|input| input.pulls_by_tag);
+    let flux_chart =
+        flux_chart.map(|chart| if pulls_by_tag { chart.clone() } else { chart.by_digest() });
+    if let Some(source) = flux_chart.and_then(|chart| flux::source(&target.key, &chart)) {
         check_source_is_ours(applier, infra, &source).await?;
         applier.apply(infra, &source).await?;
         // Only a chart from a Helm repository has its version in the release.
@@ -135,6 +138,7 @@ mod tests {
             is_in_doubt,
             is_in_a_profile: false,
             is_beside_a_mesh: false,
+            pulls_by_tag: false,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod audit;
 mod rollout;
+mod supplements;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use serde_json::Value;
 pub use self::audit::{Approver, RevisionOutcome};
 pub use self::rollout::FailedRollout;
 pub(crate) use self::rollout::{Member, RolloutRecord};
+pub(crate) use self::supplements::{Supplements, helm_values};
 use crate::base::digest::Digest;
 use crate::model::managers::is_from_a_platform;
 use crate::model::ocm::{ResolvedArtifact, pin_name};
@@ -200,6 +202,9 @@ pub struct Component {
     /// The resolutions that it was rendered with.
     #[serde(rename = "pins")]
     pub(crate) artifacts: BTreeMap<Key, Arc<ResolvedArtifact>>,
+    /// `None` if version 0.1 recorded it, or if it was read back from the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) supplements: Option<Supplements>,
     /// It was taken over as it was found, and is not known to be what the input describes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
@@ -335,14 +340,20 @@ impl Component {
     /// The entries of `spec.pins` that give its chart and images without OCM, for a PlatformMesh in the
     /// namespace `home`. Empty if it was read back from the cluster.
     pub fn to_pins(&self, home: &str) -> BTreeMap<String, Pin> {
-        self.artifacts.iter().map(|(key, it)| (pin_name(key, home), it.artifact.to_pin())).collect()
+        let is_by_tag = self.supplements.as_ref().is_some_and(|it| it.chart_digest.is_none());
+        let pin = |(key, resolved): (&Key, &Arc<ResolvedArtifact>)| {
+            let artifact = &resolved.artifact;
+            let pin = if is_by_tag { artifact.to_pin() } else { artifact.by_digest().to_pin() };
+            (pin_name(key, home), pin)
+        };
+        self.artifacts.iter().map(pin).collect()
     }
 
     /// What its release installs.
     pub(crate) fn installation(&self) -> Option<Installation> {
         let object = self.release.as_ref()?;
         let source = self.source.as_ref().map_or(Value::Null, DesiredObject::value);
-        Some((release::find(object.target().kind)?.installation)(&object.value(), &source))
+        release::installation_of(object.target().kind, object.json(), &source)
     }
 
     /// What its release waits for, besides the dependencies that it names itself.
@@ -364,7 +375,9 @@ impl Component {
             return false;
         };
         let overlaps = |old: &RetiredRelease| {
-            self.installation().is_some_and(|new| old.installation.may_overlap(&new))
+            self.installation().is_some_and(|new| {
+                old.installation.may_overlap(&new) || old.installation.collides_with(&new)
+            })
         };
         retired.component.name() == release.target().key.name()
             || retired.release.as_ref().is_some_and(overlaps)
@@ -412,6 +425,11 @@ impl Content {
         self.components.iter().any(|(key, own)| {
             other.components.get(key).is_some_and(|other| own.order() != other.order())
         })
+    }
+
+    pub(crate) fn has_release_of(&self, kind: Kind) -> bool {
+        let mut releases = self.components.values().filter_map(|it| it.release.as_ref());
+        releases.any(|release| release.target().kind == kind)
     }
 
     pub(crate) fn has_inherited(&self) -> bool {

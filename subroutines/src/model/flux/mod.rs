@@ -1,17 +1,21 @@
 //! What Flux's kinds of release share: their sources, and the way that Flux reports health.
 
+pub(crate) mod first_install;
 pub(crate) mod health;
 mod requests;
+pub(crate) mod safeguards;
 mod source;
 pub(crate) mod status;
+mod version;
 
 pub(crate) use requests::{
     awaits_index, index_request, index_token, retry_request, suspension_request,
 };
 pub(crate) use source::{SOURCE_KINDS, SOURCE_VERSION, source};
+pub(crate) use version::FluxVersion;
 
 use crate::model::ocm::USE_A_PIN;
-use crate::object::Rules;
+use crate::object::{OWNER_REFERENCES, Rules};
 
 /// The annotation that makes Flux reconcile an object at once.
 pub(crate) const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
@@ -23,6 +27,7 @@ pub(crate) const AWAITING_CHART: &str = "core.platform-mesh.io/awaiting-chart";
 /// For every kind of Flux's. A request to reconcile is made once, and is never desired state.
 pub(crate) const RULES: Rules = Rules {
     ignored: &[&["metadata", "annotations", REQUESTED_AT], &["metadata", "annotations", RESET_AT]],
+    exclusive: &[OWNER_REFERENCES],
     is_stamped: true,
     ..Rules::DEFAULT
 };
@@ -34,6 +39,7 @@ pub(crate) const SOURCE_RULES: Rules = Rules {
         &["spec", "ref", "semver"],
         &["spec", "ref", "name"],
         &["spec", "ref", "branch"],
+        OWNER_REFERENCES,
     ],
     reserved: &[(&["ref"], USE_A_PIN), (&["suspend"], USE_A_PIN)],
     spec_keys: "accessFrom certSecretRef ignore include insecure interval layerSelector \

@@ -16,7 +16,7 @@ const CHART_MEDIA_TYPE: &str = "application/vnd.cncf.helm.chart.content.v1.tar+g
 /// The source for a chart; `None` for any other artifact.
 pub(crate) fn source(key: &Key, chart: &Artifact) -> Option<DesiredObject> {
     let (kind, spec) = match chart {
-        Artifact::Oci { location, tag, insecure, digest } => {
+        Artifact::Oci { location, tag, insecure, digest, .. } => {
             let mut spec = json!({
                 "url": format!("oci://{location}"),
                 "ref": {"tag": tag},

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::first_install::{FAILED_INSTALL, FirstInstall, HelmVersion, RefusedObject};
 use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT, SOURCE_KINDS};
 use crate::object::redact::controller_message;
-use crate::object::{Kind, Live, ObjectRef, ObservedCondition, Rules};
+use crate::object::{Key, Kind, Live, ObjectRef, ObservedCondition, Rules};
 
 /// What a source, HelmChart, HelmRelease or Kustomization says. Absent texts are empty.
 #[derive(Default)]
@@ -49,6 +50,11 @@ pub(crate) struct FluxStatus {
     pub applied_revision: String,
     /// Flux resets its counts when the chart or the values change.
     pub has_counted_failures: bool,
+
+    pub first_install: FirstInstall,
+    /// The namespace and name of the Helm release that Flux has last worked on.
+    pub helm_release: Option<Key>,
+    pub storage_namespace: String,
 }
 
 pub(crate) struct FluxCondition {
@@ -83,6 +89,21 @@ struct RawSpec {
     chart: ChartTemplate,
     chart_ref: Option<SourceRef>,
     source_ref: Option<SourceRef>,
+    install: RawInstall,
+    test: RawTest,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct RawInstall {
+    disable_take_ownership: Option<bool>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct RawTest {
+    enable: bool,
+    ignore_failures: bool,
 }
 
 #[derive(Deserialize, Default)]
@@ -123,6 +144,8 @@ struct RawStatus {
     last_applied_revision: String,
     install_failures: i64,
     upgrade_failures: i64,
+    history: Vec<HelmVersion>,
+    storage_namespace: String,
 }
 
 #[derive(Deserialize, Default)]
@@ -155,8 +178,26 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
             condition.observed_generation.or(status.observed_generation) == Some(live.generation)
         })
     };
-    let helm_failure =
-        ["Released", "TestSuccess"].into_iter().filter_map(current).find(|it| it.status == "False");
+    let helm_failures = ["Released", "TestSuccess"].into_iter().filter_map(any);
+    let helm_failures = helm_failures.filter(|outcome| outcome.status == "False");
+    let current_failure = helm_failures.clone().find(|failure| current(&failure.type_).is_some());
+    let before_retry = Some(live.generation - 1)
+        .filter(|generation| live.annotation(FAILED_INSTALL) == Some(&generation.to_string()));
+    let helm_failure = current_failure.or_else(|| {
+        helm_failures
+            .clone()
+            .find(|failure| before_retry.is_some() && failure.observed_generation == before_retry)
+    });
+    let tests_count = spec.test.enable && !spec.test.ignore_failures;
+    let first_install = FirstInstall {
+        has_run: status.history.iter().any(|version| version.has_run(tests_count)),
+        has_failed: status.history.iter().any(|version| version.has_failed(tests_count)),
+        repeats_failure: before_retry.is_some() && helm_failure.is_some(),
+        refusal: current_failure
+            .filter(|_| spec.install.disable_take_ownership == Some(true))
+            .and_then(|failure| RefusedObject::in_message(&failure.message, live.key.name())),
+        takes_ownership: spec.install.disable_take_ownership == Some(false),
+    };
     let mut helm_outcomes = ["Released", "TestSuccess", "Remediated"].into_iter().filter_map(any);
     let ready_repeats_helm =
         any("Ready").is_some_and(|ready| helm_outcomes.any(|it| it.reason == ready.reason));
@@ -178,7 +219,14 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
         chart: Chart { name: chart, version, follows_commit: reconcile_strategy == "Revision" },
         is_observed: status.observed_generation == Some(live.generation),
         ready: current("Ready").map(|ready| FluxCondition::new(ready, rules, live)),
-        helm_failure: helm_failure.map(|failure| FluxCondition::new(failure, rules, live)),
+        helm_failure: helm_failure.map(|failure| {
+            let mut failure = FluxCondition::new(failure, rules, live);
+            // Flux retries a failed install as an upgrade.
+            if failure.reason == "UpgradeFailed" && live.annotation(FAILED_INSTALL).is_some() {
+                failure.reason = "InstallFailed".into();
+            }
+            failure
+        }),
         is_stalled: current("Stalled").is_some_and(|it| it.status == "True"),
         will_retry: current("Reconciling").is_some_and(|it| it.reason == "ProgressingWithRetry"),
         was_ready: any("Ready").is_some_and(|it| it.status == "True"),
@@ -191,6 +239,12 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
         attempted_digest: status.last_attempted_revision_digest,
         applied_revision: status.last_applied_revision,
         has_counted_failures: status.install_failures > 0 || status.upgrade_failures > 0,
+        first_install,
+        storage_namespace: status.storage_namespace,
+        helm_release: status
+            .history
+            .first()
+            .map(|latest| Key::new(&latest.namespace, &latest.name)),
     }
 }
 

@@ -31,9 +31,12 @@ pub(crate) enum Artifact {
         location: String,
         tag: String,
         insecure: bool,
-        /// Only if the chart is pulled by it.
+        /// Only if the input or the reference demands that the chart is pulled by it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         digest: Option<String>,
+        /// Otherwise the digest that OCM verified, by which Flux pulls the chart by default.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        verified: Option<String>,
     },
     Helm {
         url: String,
@@ -68,7 +71,38 @@ pub(crate) struct ResolvedArtifact {
     pub artifact: Artifact,
 }
 
+impl ResolvedArtifact {
+    /// Whether it is `stored`, which a release that kept no verified digests has recorded.
+    pub fn only_adds_digest_to(&self, stored: &Self) -> bool {
+        self.lookup == stored.lookup && self.artifact.by_tag() == stored.artifact
+    }
+}
+
 impl Artifact {
+    pub fn verified_digest(&self) -> Option<&str> {
+        match self {
+            Self::Oci { verified, .. } => verified.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The same artifact, to be pulled by the digest that OCM verified.
+    pub fn by_digest(&self) -> Self {
+        let mut artifact = self.clone();
+        if let Self::Oci { digest, verified, .. } = &mut artifact {
+            *digest = digest.take().or(verified.take());
+        }
+        artifact
+    }
+
+    fn by_tag(&self) -> Self {
+        let mut artifact = self.clone();
+        if let Self::Oci { verified, .. } = &mut artifact {
+            *verified = None;
+        }
+        artifact
+    }
+
     /// What users call its version.
     pub fn version(&self) -> &str {
         match self {
@@ -94,7 +128,7 @@ impl Need {
         }
     }
 
-    /// The same need under `spec.pinChartDigests`.
+    /// The same need under `spec.pinChartDigests: true`.
     pub fn with_digest(self) -> Self {
         match self {
             Self::FluxChart(SourceKind::Oci) => Self::PinnedFluxChart,
@@ -138,11 +172,13 @@ impl Need {
                 reference.digest,
             ),
         };
+        let digest = self.pinned_digest(&reference)?.or(digest.map(str::to_owned));
         Ok(Artifact::Oci {
             location: reference.location.to_owned(),
             tag,
             insecure: reference.insecure,
-            digest: self.pinned_digest(&reference)?.or(digest.map(str::to_owned)),
+            verified: reference.digest.filter(|_| digest.is_none()).map(str::to_owned),
+            digest,
         })
     }
 
@@ -163,6 +199,7 @@ impl Need {
             tag: first_of([&version, &status.version], "resource.version")?,
             insecure: false,
             digest: self.pinned_digest(&reference)?,
+            verified: None,
         })
     }
 

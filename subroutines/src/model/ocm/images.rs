@@ -9,6 +9,8 @@ use crate::base::path::{Path, Step};
 /// Deeper values would be refused on the way back from the server.
 const MAX_PATH_STEPS: usize = 32;
 
+const COORDINATES: [&str; 3] = ["registry", "repository", "digest"];
+
 /// Reads the setting `path`. A number between dots is a key here: only the values tell whether it
 /// means an item of a list.
 pub(super) fn parse_path(text: &str) -> Result<Path, &'static str> {
@@ -121,21 +123,16 @@ pub(crate) fn inject(
     *enter(image, &leaf) = tag.as_str().into();
     let mut set = vec![parents.join(std::slice::from_ref(&leaf))];
 
-    // A label or an entry of `env` takes the tag alone.
-    let is_in_a_list_or_label =
-        set[0].0.iter().any(|step| !matches!(step, Step::Key(key) if !key.contains('.')));
-    let names = ["registry", "repository", "digest"];
     if let Some(Coordinates { registry, repository, digest }) = coordinates
-        && let (Step::Key(leaf), Value::Object(image)) = (leaf, image)
-        && !names.contains(&leaf.as_str())
-        && (leaf == "tag" || !is_in_a_list_or_label)
+        && let Value::Object(image) = image
+        && has_coordinates_beside(&set[0])
     {
         let beside = if role.combined {
             [None, Some(format!("{registry}/{repository}")), None]
         } else {
             [Some(registry.clone()), Some(repository.clone()), digest.clone()]
         };
-        for (name, value) in names.into_iter().zip(beside) {
+        for (name, value) in COORDINATES.into_iter().zip(beside) {
             if image.get(name).is_none_or(can_be_replaced) {
                 image.remove(name);
                 set.extend(value.is_some().then(|| parents.join(&[Step::Key(name.into())])));
@@ -144,6 +141,14 @@ pub(crate) fn inject(
         }
     }
     Ok(set)
+}
+
+/// A label or an entry of `env` takes the tag alone.
+pub(super) fn has_coordinates_beside(tag: &Path) -> bool {
+    let is_in_a_list_or_label =
+        tag.0.iter().any(|step| !matches!(step, Step::Key(key) if !key.contains('.')));
+    matches!(tag.0.last(), Some(Step::Key(leaf))
+        if !COORDINATES.contains(&leaf.as_str()) && (leaf == "tag" || !is_in_a_list_or_label))
 }
 
 /// `step` is one that [`place`] has allowed.

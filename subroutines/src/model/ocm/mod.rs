@@ -1,7 +1,9 @@
 //! OCM Resources: what each is for, and what it has resolved to.
 
 mod artifact;
+mod component;
 mod failures;
+mod image_fixes;
 pub(crate) mod images;
 mod pin;
 mod reference;
@@ -11,10 +13,13 @@ mod summary;
 mod view;
 
 pub(crate) use artifact::{Artifact, Coordinates, Need, ResolvedArtifact};
+pub(crate) use component::OcmComponent;
+pub use component::platform_version;
 pub(crate) use failures::Failures;
+pub(crate) use image_fixes::ImageFixes;
 pub(crate) use pin::{Pinned, pin_name};
 pub(crate) use role::{ImageRole, Role, SourceKind, Target};
-pub use summary::{Resolution, ResourceSummary, platform_version};
+pub use summary::{Resolution, ResourceSummary};
 pub(crate) use view::{ResourceView, Unresolved};
 
 use crate::object::Rules;

@@ -37,8 +37,12 @@ impl Pinned {
             return Err("`version` must be one version, tag or commit, and no range".into());
         }
         let is_hex = |text: &str| text.len() >= 7 && text.chars().all(|c| c.is_ascii_hexdigit());
-        if need == Need::FluxChart(SourceKind::Git) && !is_hex(&pin.version) {
-            return Err("`version` must be a commit, since the chart is in git".into());
+        // Flux does not expand a short commit. The longer form is that of SHA-256.
+        let is_commit = is_hex(&pin.version) && matches!(pin.version.len(), 40 | 64);
+        if need == Need::FluxChart(SourceKind::Git) && !is_commit {
+            return Err(
+                "`version` must be a commit with all 40 digits, since the chart is in git".into()
+            );
         }
         if pin
             .digest
@@ -84,7 +88,8 @@ impl Pinned {
             None => answer.map(|answer| (answer.lookup, answer.artifact.clone()))?,
         };
         match &mut artifact {
-            Artifact::Oci { tag, digest, .. } => {
+            Artifact::Oci { tag, digest, verified, .. } => {
+                *verified = None;
                 // Flux is given the tag, and Argo CD the version that Helm makes the tag from.
                 let is_argo = matches!(self.need, Need::ArgoChart | Need::PinnedArgoChart);
                 let (from, to) = if is_argo { ("_", "+") } else { ("+", "_") };
@@ -113,7 +118,13 @@ fn location(pin: &Pin) -> Result<Option<Artifact>, &'static str> {
         let reference =
             reference.ok_or("`ociRepository` must be a host and a path, without a tag")?;
         let (location, insecure) = (reference.location.into(), pin.insecure || reference.insecure);
-        found.push(Artifact::Oci { location, tag: version(), insecure, digest: None });
+        found.push(Artifact::Oci {
+            location,
+            tag: version(),
+            insecure,
+            digest: None,
+            verified: None,
+        });
     }
     if let Some(url) = pin.helm_repository.clone() {
         found.push(Artifact::Helm { url, version: version(), chart: pin.chart.clone() });

@@ -27,6 +27,8 @@ pub(crate) struct ImageRole {
     pub path: Path,
     /// The chart has no separate value for the registry.
     pub combined: bool,
+    /// The chart is known to accept the value `digest` beside the tag. A strict schema may refuse it.
+    pub takes_digest: bool,
     pub unsuspend: bool,
     /// Flux ignores an image whose `repo` is neither `oci` nor `helm`.
     pub for_flux: bool,
@@ -86,6 +88,7 @@ impl Role {
                 release: Target::parse(setting("for").unwrap_or(stem))?,
                 path: parse_path(setting("path").unwrap_or("image.tag"))?,
                 combined: setting("image-ref") == Some("combined"),
+                takes_digest: false,
                 unsuspend,
                 for_flux: matches!(source, Some(SourceKind::Oci | SourceKind::Helm)),
             })),

@@ -53,13 +53,3 @@ impl Live {
         })
     }
 }
-
-/// The version that an OCM Component object has resolved.
-pub fn platform_version(component: &Live) -> Option<String> {
-    struct Version(Option<String>);
-    let read = || {
-        let component: serde_json::Value = component.decode().ok()?;
-        component["status"]["component"]["version"].as_str().map(str::to_owned)
-    };
-    component.memo(|| Version(read())).0.clone()
-}

@@ -38,6 +38,8 @@ pub(crate) struct Unresolved {
 pub(crate) struct ResourceView {
     /// The error names a setting that makes no sense.
     pub role: Result<Option<Role>, &'static str>,
+    /// The name of the OCM Component that it is resolved through.
+    pub ocm_component: String,
     /// Digest of the parts of the spec, and of the setting, that decide what the status says.
     spec_digest: Digest,
     status: Result<Box<ResolvedFields>, Unresolved>,
@@ -84,10 +86,12 @@ impl ResourceView {
             [live.annotation(key), live.label(key)].into_iter().flatten().find(|v| !v.is_empty())
         };
         let version_path = setting("version-path").unwrap_or(DEFAULT_VERSION_PATH);
+        let mut ocm_component = String::new();
         let (spec_digest, status) = match live.decode::<Value>() {
             Ok(resource) => {
                 // Not the whole spec: a default that a newer CRD adds asks nothing new.
                 let spec = &resource["spec"];
+                ocm_component = spec["componentRef"]["name"].as_str().unwrap_or_default().into();
                 let asked =
                     [&spec["componentRef"], &spec["resource"], &spec["additionalStatusFields"]];
                 let parts =
@@ -97,7 +101,7 @@ impl ResourceView {
             Err(error) => (Digest::of(""), Err(Unresolved::failed(error))),
         };
         let role = Role::of(live.key.name(), setting);
-        Self { role, spec_digest, status, last_answer: Mutex::new(None) }
+        Self { role, ocm_component, spec_digest, status, last_answer: Mutex::new(None) }
     }
 
     /// The `lookup` of every artifact that this spec resolves to.

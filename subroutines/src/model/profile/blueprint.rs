@@ -12,6 +12,7 @@ use super::layers::{MergedInput, merged_profile};
 use super::overlay::{self, warn_of_unused};
 use super::release_index::IndexEntry;
 use super::section::Section;
+use super::slips::Slips;
 use super::values::{HelmValues, misfit_images, warn_of_replaced_tags};
 use super::{
     Input, Invalid, Problem, ReleaseIndex, ResourceBinding, Suppliers, dependencies, infra, lint,
@@ -47,6 +48,7 @@ pub struct Blueprint {
     pub(crate) flags: Settings,
     pub(super) tenancy: Tenancy,
     pub(super) warnings: Vec<Problem>,
+    pub(super) slips: Arc<Slips>,
 
     // For `edit.rs`.
     pub(super) spec: Arc<PlatformMeshSpec>,
@@ -85,6 +87,8 @@ impl Blueprint {
         let size = size::check(&profile, &findings);
         profile = size.map_or(Value::Null, |_| profile);
         let blueprint = Self::from_merged(&profile, input, tenancy, &findings);
+        let (reaches, mut slips) =
+            (Slips::reaches(findings.slips.take(), &profile), Slips::default());
         // Locating a finding reads the texts again, and two trees need not be in memory at once.
         drop(profile);
 
@@ -96,8 +100,10 @@ impl Blueprint {
                 return Err(Invalid(errors.into_iter().map(locate).collect()));
             }
             about_texts.extend(warnings.into_iter().map(locate));
+            slips = Slips::located(reaches, locate);
         }
-        Ok(Self { warnings: about_texts, below_spec, size: size.unwrap_or_default(), ..blueprint })
+        let (slips, size) = (slips.into(), size.unwrap_or_default());
+        Ok(Self { warnings: about_texts, slips, below_spec, size, ..blueprint })
     }
 
     fn from_merged(
@@ -136,10 +142,10 @@ impl Blueprint {
         super::settings::check_controls(input.spec, findings);
         super::settings::refuse_unsupported(input, components.keys().map(Key::name), findings);
 
-        let release_index = release_index(&components, [&infra, &services]);
+        let release_index = release_index(&components, [&infra, &services], input.spec);
         let mut bindings: Vec<ResourceBinding> =
             components.values().flat_map(|c| c.bindings(&release_index, findings)).collect();
-        if input.spec.pin_chart_digests {
+        if input.spec.pin_chart_digests == Some(true) {
             for binding in &mut bindings {
                 binding.need = binding.need.with_digest();
             }
@@ -159,6 +165,7 @@ impl Blueprint {
             flags: input.settings.clone(),
             tenancy: tenancy.clone(),
             warnings: Vec::new(),
+            slips: Arc::default(),
             spec: input.spec.clone().into(),
             below_spec: BTreeMap::new(),
             edited_values: BTreeMap::new(),
@@ -168,6 +175,11 @@ impl Blueprint {
 
     pub(crate) fn values_of<'a>(&'a self, component: &'a ComponentSpec) -> &'a HelmValues {
         self.edited_values.get(&component.key).unwrap_or(&component.values)
+    }
+
+    /// Whether `spec.pinChartDigests` is false.
+    pub(crate) fn pulls_by_tag(&self) -> bool {
+        self.release_index.pulls_by_tag
     }
 
     /// Whether the two differ at most in Helm values.
@@ -340,6 +352,7 @@ fn project(
 fn release_index(
     components: &BTreeMap<Key, ComponentSpec>,
     sections: [&Section<'_>; 2],
+    spec: &PlatformMeshSpec,
 ) -> ReleaseIndex {
     let entry = |c: &ComponentSpec| IndexEntry {
         technology: c.technology,
@@ -349,6 +362,7 @@ fn release_index(
     ReleaseIndex {
         home: sections[0].home.to_owned(),
         is_suspended: false,
+        pulls_by_tag: spec.pin_chart_digests == Some(false),
         namespaces: sections.map(|section| section.release_namespace().to_owned()).into(),
         fallback: sections.iter().find_map(|section| section.release_namespace.clone()),
         technology: sections.iter().find_map(|section| section.technology).unwrap_or_default(),

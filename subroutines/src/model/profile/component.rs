@@ -1,6 +1,7 @@
 //! One infra entry or service, as the input describes it.
 
 use serde::Deserialize;
+use serde_json::json;
 
 use super::lookup::Lookup;
 use super::modules::OutputReference;
@@ -9,6 +10,7 @@ use super::values::HelmValues;
 use super::{ReleaseIndex, ResourceBinding};
 use crate::base::path::Path;
 use crate::model::content::{RemovalPolicy, Wave};
+use crate::model::flux::safeguards::{FOR_EVER, uninstalling_settings};
 use crate::model::node::{Findings, Node};
 use crate::model::ocm::{Role, SourceKind};
 use crate::model::release::application::ArgoSpec;
@@ -69,6 +71,9 @@ impl ComponentSpec {
                 }
             }
         }
+        if kind == Some(Kind::HELM_RELEASE) && self.removal.is_default() {
+            self.warn_of_uninstalls(entry);
+        }
         for OutputReference { module, .. } in &self.outputs {
             let dependencies = self.depends_on.get_or_insert_default();
             if dependencies.iter().all(|it| it.name != *module) {
@@ -76,6 +81,33 @@ impl ComponentSpec {
             }
         }
         self
+    }
+
+    fn warn_of_uninstalls(&self, entry: &Node<'_>) {
+        let retries =
+            entry.value.pointer("/install/remediation/retries").filter(|_| self.is_service);
+        let retries =
+            retries.and_then(|it| it.as_i64().or_else(|| it.as_str()?.trim().parse().ok()));
+        let mut release =
+            json!({"spec": {"install": {"remediation": {"retries": retries.unwrap_or(FOR_EVER)}}}});
+        self.overlays.merge_over(Kind::HELM_RELEASE, &mut release);
+        for (field, occasion) in uninstalling_settings(&release["spec"]) {
+            let inside = ["overlay", Kind::HELM_RELEASE.name(), "spec"].into_iter();
+            let in_overlay = Path::of(inside.chain(field.iter().copied()));
+            let section = Path(self.origin.0[..1].to_vec());
+            let path = match field {
+                _ if in_overlay.find(entry.value).is_some() => self.origin.join(&in_overlay.0),
+                ["install"] if retries.is_some() => self.origin.join(&Path::of(["install"]).0),
+                _ => section.join(&in_overlay.0),
+            };
+            entry.warn_at(
+                path,
+                format!(
+                    "makes Flux uninstall the release, with its volumes, {occasion}; remove it, or \
+                     set `removal` to `Keep` or `Forbid`"
+                ),
+            );
+        }
     }
 
     pub fn has_release_of(&self, kind: Kind) -> bool {

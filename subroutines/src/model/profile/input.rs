@@ -11,6 +11,7 @@ use super::{Origin, Problem};
 use crate::base::digest::Digest;
 use crate::base::path::{Path, Step};
 use crate::base::yaml::{self, Lines};
+use crate::model::node::Findings;
 use crate::object::Live;
 use crate::settings::Settings;
 
@@ -77,15 +78,25 @@ impl<'a> Input<'a> {
         &self,
         origin: Origin,
         warnings: &mut Vec<Problem>,
+        findings: &Findings,
     ) -> Result<Vec<Map<String, Value>>, Problem> {
         let problem = |line, message| Problem { origin, path: Path::default(), line, message };
         let text = self.text(origin);
         if text.len() > MAX_BYTES {
             return Err(problem(None, "it is larger than 1 MiB".into()));
         }
-        let (documents, repeated) = yaml::documents_within(text, budget(origin))
+        let (documents, losses) = yaml::documents_within(text, budget(origin))
             .map_err(|e| problem(Some(e.line), e.message))?;
-        warnings.extend(repeated.into_iter().map(|it| problem(Some(it.line), it.message)));
+        let root = match origin {
+            Origin::OcmConfiguration => Path::of(["components", "services"]),
+            Origin::Profile | Origin::PlatformMesh => Path::default(),
+        };
+        for loss in losses {
+            match loss.swallowed {
+                Some(path) => findings.slip(root.join(&path.0), loss.message),
+                None => warnings.push(problem(Some(loss.line), loss.message)),
+            }
+        }
         let as_map = |document| match document {
             Value::Object(map) => Ok(map),
             _ => Err(problem(None, "it must be a YAML map".into())),

@@ -28,7 +28,7 @@ pub(super) fn merged_profile(
     findings: &Findings,
 ) -> Result<MergedInput, Problem> {
     let mut warnings = Vec::new();
-    let mut documents = input.documents(Origin::Profile, &mut warnings)?.into_iter();
+    let mut documents = input.documents(Origin::Profile, &mut warnings, findings)?.into_iter();
     let whole = |message: &str| Problem {
         origin: Origin::Profile,
         path: Path::default(),
@@ -43,7 +43,7 @@ pub(super) fn merged_profile(
         );
     }
     let lowest = input
-        .documents(Origin::OcmConfiguration, &mut warnings)?
+        .documents(Origin::OcmConfiguration, &mut warnings, findings)?
         .into_iter()
         .next()
         .unwrap_or_default();
@@ -141,12 +141,17 @@ impl Layers<'_> {
         }
         // Older PlatformMeshes have keys here that are meant for `infra`.
         let known = services.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-        let remedy = match nearest(name, known) {
+        let meant = nearest(name, known);
+        let remedy = match meant {
             Some(meant) => format!("did you mean `{meant}`?"),
             None if entry.is_object() => "a new service needs `enabled: true`".into(),
             None => format!("a Helm value goes at {root}.<service>.values"),
         };
-        self.findings.warning(path, format!("is not a service, and is ignored; {remedy}"));
+        let message = format!("is not a service, and is ignored; {remedy}");
+        match meant {
+            Some(meant) => self.findings.slip_about(path, meant, message),
+            None => self.findings.warning(path, message),
+        }
         entry.is_object()
     }
 

@@ -27,7 +27,7 @@ pub(super) fn misspelt_keys<'a>(node: &'a Node<'a>) -> Vec<(&'a str, Node<'a>)> 
     for (key, entry) in entries.filter(|(key, _)| node.shape.at(key).is_none()) {
         match nearest(key, node.shape.keys().map(|(name, ..)| *name)) {
             _ if entry.is_read_by_a_template() => {}
-            Some(meant) => entry.warn(format!("is ignored; did you mean `{meant}`?")),
+            Some(meant) => entry.slip(format!("is ignored; did you mean `{meant}`?")),
             None => others.push((key, entry)),
         }
     }
@@ -39,7 +39,13 @@ pub(super) fn misspelt_settings(annotations: &Node<'_>) {
     let known = ["artifact", "repo", "for", "path", "image-ref", "version-path", "unsuspend"];
     for key in annotations.value.as_object().into_iter().flat_map(|it| it.keys()) {
         if let Some(meant) = nearest(key, known).filter(|meant| meant != key) {
-            annotations.get(key).warn(format!("has no effect; did you mean `{meant}`?"));
+            let (setting, message) =
+                (annotations.get(key), format!("has no effect; did you mean `{meant}`?"));
+            // The release that the image was meant for would lose it.
+            if let Some(release) = setting.value.as_str().filter(|_| meant == "for") {
+                setting.slip_about(release.rsplit('/').next().unwrap_or_default(), &message);
+            }
+            setting.slip(message);
         }
     }
 }
@@ -72,7 +78,14 @@ fn visit(node: &Node<'_>, mut place: Place) {
             for (_, entry) in misspelt_keys(node) {
                 if place.is_enabled && *other_keys != OtherKeys::Variables && !entry.value.is_null()
                 {
-                    entry.warn(format!("is ignored; {}", remedy(node, &entry, *other_keys, place)));
+                    let message =
+                        format!("is ignored; {}", remedy(node, &entry, *other_keys, place));
+                    // Values that have lost their indentation leave `values:` empty.
+                    if node.value.get("values").is_some_and(Value::is_null) {
+                        entry.slip(message);
+                    } else {
+                        entry.warn(message);
+                    }
                 }
             }
         }

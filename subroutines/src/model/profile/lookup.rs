@@ -90,10 +90,13 @@ impl LookupSpec {
                 ["annotations", "labels"].map(|field| body["metadata"][field][key].as_str());
             given.into_iter().flatten().find(|value| !value.is_empty())
         };
-        let role = Role::of(&self.name, setting).unwrap_or_else(|error| {
+        let mut role = Role::of(&self.name, setting).unwrap_or_else(|error| {
             origin.error(error);
             None
         });
+        if let Some(Role::Image(image)) = &mut role {
+            image.takes_digest = self.status_fields.contains(&"digest") && !image.combined;
+        }
         let object =
             DesiredObject::new(ObjectRef::new(Kind::RESOURCE, namespace, &self.name), body);
         Lookup { object, role, origin: origin.path() }

@@ -24,6 +24,7 @@ mod section;
 mod services;
 mod settings;
 mod size;
+mod slips;
 mod templating;
 #[cfg(test)]
 mod templating_tests;

@@ -152,6 +152,7 @@ fn spec(kind: Kind, node: &Node<'_>) -> Option<Value> {
         check_reserved(node, field, remedy);
     }
     warn_of_slips(kind, node);
+    warn_of_split_secrets(node);
     Some(spec)
 }
 
@@ -161,7 +162,7 @@ fn warn_of_slips(kind: Kind, spec: &Node<'_>) {
     for (key, entry) in spec.entries() {
         if !has(kind, key) {
             if let Some(meant) = nearest(key, own.spec_keys()) {
-                entry.warn(format!("is no field of {kind}; did you mean `{meant}`?"));
+                entry.slip(format!("is no field of {kind}; did you mean `{meant}`?"));
             } else if let Some(other) = kinds().find(|other| has(*other, key)) {
                 entry.warn(format!("is no field of {kind}; did you mean to set it on {other}?"));
             }
@@ -174,9 +175,25 @@ fn warn_of_slips(kind: Kind, spec: &Node<'_>) {
                 entry.entries().filter(|(it, _)| own.keys_in(key).all(|known| known != *it))
             {
                 if let Some(meant) = nearest(inner, own.keys_in(key)) {
-                    field.warn(format!("is no field of {kind}; did you mean `{meant}`?"));
+                    field.slip(format!("is no field of {kind}; did you mean `{meant}`?"));
                 }
             }
+        }
+    }
+}
+
+/// Without `literal`, Flux reads the value as Helm's `--set` does.
+fn warn_of_split_secrets(spec: &Node<'_>) {
+    if !spec.value["valuesFrom"].is_array() {
+        return;
+    }
+    for entry in spec.get("valuesFrom").items() {
+        let Node { value, .. } = entry;
+        if value["kind"] == "Secret"
+            && value["targetPath"].is_string()
+            && value["literal"].is_null()
+        {
+            entry.warn("cuts the value at a comma and drops its backslashes; add `literal: true`");
         }
     }
 }

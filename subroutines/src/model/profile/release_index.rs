@@ -22,6 +22,8 @@ pub(crate) struct ReleaseIndex {
     pub(super) resources: BTreeSet<Key>,
     /// While it is, its Resources set no versions in other people's releases either.
     pub is_suspended: bool,
+    /// `spec.pinChartDigests` is false, which also counts for users' Resources beside it.
+    pub pulls_by_tag: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -66,7 +66,7 @@ impl<'a> Section<'a> {
 fn technology(node: &Node<'_>) -> Option<Technology> {
     let named = Technology::named(&node.text()?);
     if named.is_none() {
-        node.warn("is neither `fluxcd` nor `argocd`, so Flux is used");
+        node.slip("is neither `fluxcd` nor `argocd`");
     }
     Some(named.unwrap_or_default())
 }

@@ -54,8 +54,10 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
                 findings.error(path(), format!("needs more than {limit} MiB in memory, which is the limit for one component"));
                 return None;
             }
-            if in_release(values, technology) > MAX_VALUES {
-                findings.error(path(), "its values take more than 1.5 MiB, which is all that the API server stores of a release");
+            let copied = ["postRenderers", "ignoreDifferences", "overlay"];
+            let copied: usize = copied.iter().map(|key| Size::of(&entry[key]).text).sum();
+            if in_release(values, technology) + copied > MAX_VALUES {
+                findings.error(path(), "its values, post-renderers and overlay take more than 1.5 MiB, which is all that the API server stores of a release");
                 return None;
             }
             let resources = 1 + entry["imageResources"].as_array().map_or(0, Vec::len);

@@ -9,6 +9,7 @@ use super::component::ComponentSpec;
 use super::overlay;
 use crate::base::path::{Path, Step};
 use crate::model::node::Findings;
+use crate::model::tenant::check_cluster;
 use crate::model::wait;
 use crate::object::{Key, Kind};
 use crate::settings::Tenant;
@@ -71,6 +72,9 @@ pub(super) fn check_profile(
     for section in ["infra", "components"] {
         check(Path::of([section, "deploymentNamespace"]));
         check(Path::of([section, "argocdNamespace"]));
+        if let Some(Err(why)) = profile[section]["destinationServer"].as_str().map(check_cluster) {
+            findings.error(Path::of([section, "destinationServer"]), why);
+        }
         check_overlay(&Path::of([section]));
     }
     for component in components.values() {

@@ -178,6 +178,7 @@ fn artifact(FluxChart { type_, registry, chart, version, .. }: &FluxChart) -> Ar
         tag: version.replace('+', "_"),
         insecure: scheme == "http",
         digest: None,
+        verified: None,
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::installation::{Installation, last_part, text_or};
+use super::installation::{Installation, last_part, renaming_by, text_or};
 use super::kind::{Deletion, ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit};
 use crate::base::digest::Digest;
 use crate::base::json::is_on;
@@ -17,7 +17,8 @@ use crate::model::ocm::{Artifact, USE_A_PIN, USE_VALUES};
 use crate::model::technology::Technology;
 use crate::object::redact::controller_message;
 use crate::object::{
-    ControllerRequest, DesiredObject, Kind, Live, ObjectRef, Rules, kinds, test_operation,
+    ControllerRequest, DesiredObject, Kind, Live, OWNER_REFERENCES, ObjectRef, Rules, kinds,
+    test_operation,
 };
 
 kinds! { APPLICATION = "argoproj.io/v1alpha1" "Application" "applications" true; }
@@ -57,6 +58,7 @@ const RULES: Rules = Rules {
         &["spec", "source", "chart"],
         &["spec", "source", "path"],
         &["spec", "source", "helm", "valuesObject"],
+        OWNER_REFERENCES,
     ],
     yaml_texts: &[&["spec", "source", "helm", "values"]],
     // Each sync stores it again, without such fields as `group: ""`.
@@ -89,6 +91,7 @@ const RULES: Rules = Rules {
 const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 /// The cluster that Argo CD runs in.
 pub(crate) const LOCAL_SERVER: &str = "https://kubernetes.default.svc";
+pub(crate) const LOCAL_CLUSTER_NAME: &str = "in-cluster";
 const WAVE_ANNOTATION: &str = "argocd.argoproj.io/sync-wave";
 
 pub(crate) struct ArgoSpec {
@@ -179,7 +182,10 @@ impl ReleaseSpec for ArgoSpec {
 }
 
 fn installation(application: &Value, _source: &Value) -> Installation {
-    let source = &application["spec"]["source"];
+    // Only other people's Applications have several sources.
+    let several = application["spec"]["sources"].as_array().into_iter().flatten();
+    let with_chart = several.clone().find(|source| source["chart"].is_string());
+    let source = with_chart.or(several.clone().next()).unwrap_or(&application["spec"]["source"]);
     let (chart, repository) = match source["path"].as_str() {
         None => (last_part(source, "/chart"), String::new()),
         Some(_) if text(&source["repoURL"]).starts_with("oci://") => {
@@ -188,15 +194,25 @@ fn installation(application: &Value, _source: &Value) -> Installation {
         Some(_) => (last_part(source, "/path"), last_part(source, "/repoURL")),
     };
     let cluster_name = text_or(application, "/spec/destination/name", "");
-    let server = text_or(application, "/spec/destination/server", &cluster_name);
+    let mut server = text_or(application, "/spec/destination/server", &cluster_name);
+    if server == LOCAL_CLUSTER_NAME {
+        server = LOCAL_SERVER.into();
+    }
+    let renaming = [
+        "/helm/namespace",
+        "/kustomize/namespace",
+        "/kustomize/namePrefix",
+        "/kustomize/nameSuffix",
+    ];
     Installation {
         name: text_or(source, "/helm/releaseName", text(&application["metadata"]["name"])),
-        namespace: text_or(application, "/spec/destination/namespace", ""),
+        namespace: text_or(application, "/spec/destination/namespace", "(none)"),
         chart,
         repository,
-        storage_namespace: String::new(),
         is_remote: server != LOCAL_SERVER,
         server,
+        renaming: renaming_by(source, &renaming),
+        ..Installation::default()
     }
 }
 

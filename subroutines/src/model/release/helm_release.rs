@@ -3,7 +3,7 @@
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::installation::{Installation, last_part, text_or};
+use super::installation::{Installation, kubeconfig_of, last_part, text_or};
 use super::kind::{
     ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit, is_unseen_by_flux,
     prepare_flux_deletion,
@@ -12,10 +12,11 @@ use crate::base::json::is_on;
 use crate::base::names::NAMESPACE;
 use crate::model::flux;
 use crate::model::flux::health::{Attempt, Judge, failed, not_picked_up, with_ready_condition};
-use crate::model::health::Health;
+use crate::model::flux::safeguards::{FOR_EVER, IN_PLACE};
+use crate::model::health::{Health, State};
 use crate::model::ocm::{Artifact, USE_A_PIN, USE_VALUES};
 use crate::model::technology::Technology;
-use crate::object::{DesiredObject, Kind, Rules, WriteMethod, kinds};
+use crate::object::{DesiredObject, Kind, OWNER_REFERENCES, Rules, WriteMethod, kinds};
 
 kinds! { HELM_RELEASE = "helm.toolkit.fluxcd.io/v2" "HelmRelease" "helmreleases" true; }
 
@@ -45,7 +46,7 @@ const RULES: Rules = Rules {
     // An apply turns an emptied map in `values` into null, which means something else to Helm.
     write: WriteMethod::JsonPatch,
     suspend: Some("suspend"),
-    exclusive: &[&["spec", "chart"], &["spec", "chartRef"]],
+    exclusive: &[&["spec", "chart"], &["spec", "chartRef"], OWNER_REFERENCES],
     verbatim: Some(&["spec", "values"]),
     is_default: |field, value| match field {
         ["spec", "values"] => !is_on(value),
@@ -65,11 +66,13 @@ const RULES: Rules = Rules {
     inner_keys: &[
         (
             "install",
-            "crds createNamespace disableHooks disableWait remediation replace strategy timeout",
+            "crds createNamespace disableHooks disableTakeOwnership disableWait remediation replace \
+            strategy timeout",
         ),
         (
             "upgrade",
-            "cleanupOnFail crds disableHooks disableWait force remediation strategy timeout",
+            "chartNameChangeStrategy cleanupOnFail crds disableHooks disableWait force remediation \
+            strategy timeout",
         ),
         ("driftDetection", "ignore mode"),
     ],
@@ -105,7 +108,7 @@ impl Default for HelmSpec {
             chart: None,
             path: String::new(),
             create_namespace: false,
-            install_retries: -1,
+            install_retries: FOR_EVER,
             upgrade_retries: 3,
             post_renderers: None,
             suspend: false,
@@ -215,6 +218,9 @@ fn installation(release: &Value, source: &Value) -> Installation {
         storage_namespace: text_or(release, "/spec/storageNamespace", &home),
         server: String::new(),
         is_remote: release["spec"]["kubeConfig"].is_object(),
+        kubeconfig: kubeconfig_of(release),
+        renaming: String::new(),
+        swaps_charts_in_place: release["spec"]["upgrade"]["chartNameChangeStrategy"] == IN_PLACE,
     }
 }
 
@@ -222,7 +228,15 @@ fn health(health: Health, attempt: &Attempt<'_>) -> Health {
     let status = attempt.release;
     let is_this_attempt = has_tried(attempt) && status.attempted_this_generation;
     let is_ready = status.ready.as_ref().is_some_and(|ready| ready.holds == Some(true));
+    if let Some(refusal) = &status.first_install.refusal {
+        // The operator either lets the release take the object, or reports the contest.
+        return health.with(State::Progressing, &refusal.to_string(), "");
+    }
     match &status.helm_failure {
+        // The operator has only changed how Flux tries again.
+        Some(cause) if has_tried(attempt) && status.first_install.repeats_failure && !is_ready => {
+            failed(health, status, cause)
+        }
         // Between two tries `Ready` is Unknown, or tells of the remediation.
         Some(cause) if is_this_attempt && status.has_counted_failures && !is_ready => {
             failed(health, status, cause)

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::object::Key;
+
 /// Tells whether two releases stand for the same workloads. It is part of the stored format, and
 /// what does not apply to a kind, or is not known, is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,25 +25,71 @@ pub(crate) struct Installation {
     pub server: String,
     /// Whether the workloads are in another cluster than the release.
     pub is_remote: bool,
+    /// The object through which Flux reaches that cluster, as `namespace/name`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub kubeconfig: String,
+    /// What Kustomize or Argo CD does to the names and namespaces of the objects.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub renaming: String,
+    /// The input has asked for another chart to be an ordinary upgrade.
+    #[serde(skip)]
+    pub swaps_charts_in_place: bool,
 }
 
 impl Installation {
-    /// Why a controller uninstalls this, when its release is changed to stand for `new`.
+    /// Why a controller deletes these workloads when their release is changed to stand for `new`.
     pub fn reason_to_reinstall(&self, new: &Self) -> Option<String> {
-        let fields = [
-            ("target namespace", &self.namespace, &new.namespace),
-            ("release name", &self.name, &new.name),
-            ("storage namespace", &self.storage_namespace, &new.storage_namespace),
+        let chart = [
             (if new.repository.is_empty() { "chart" } else { "path" }, &self.chart, &new.chart),
             ("git repository", &self.repository, &new.repository),
         ];
-        match fields.into_iter().find(|(_, old, new)| differ(old, new)) {
-            Some((field, old, new)) => Some(format!("its {field} changes from {old} to {new}")),
-            // A URL may have a password in it.
-            None => {
-                differ(&self.server, &new.server).then(|| "its destination server changes".into())
-            }
-        }
+        let chart = chart.into_iter().filter(|_| !new.swaps_charts_in_place);
+        self.reason_to_relocate(new).or_else(|| first_change(chart))
+    }
+
+    /// The same, apart from the chart.
+    pub fn reason_to_relocate(&self, new: &Self) -> Option<String> {
+        first_change([
+            ("target namespace", &self.namespace, &new.namespace),
+            ("release name", &self.name, &new.name),
+            ("storage namespace", &self.storage_namespace, &new.storage_namespace),
+        ])
+        .or_else(|| {
+            let cause = match () {
+                // A URL may have a password in it.
+                () if differ(&self.server, &new.server) => "its destination server changes",
+                () if self.renaming != new.renaming => "its objects get other names or namespaces",
+                () => return None,
+            };
+            Some(cause.into())
+        })
+    }
+
+    /// Whether Flux may install `new` on another cluster, and leave these workloads where they are.
+    pub fn changes_cluster_for(&self, new: &Self) -> bool {
+        self.kubeconfig != new.kubeconfig
+    }
+
+    /// Whether the two are the same Helm release, or give the same name to Helm in one namespace.
+    pub fn collides_with(&self, other: &Self) -> bool {
+        let is_one_cluster = (!self.is_remote && !other.is_remote)
+            || (&self.server, &self.kubeconfig) == (&other.server, &other.kubeconfig);
+        let shares_storage =
+            !self.storage_namespace.is_empty() && self.storage_namespace == other.storage_namespace;
+        is_one_cluster
+            && !self.name.is_empty()
+            && self.name == other.name
+            && (self.namespace == other.namespace || shares_storage)
+    }
+
+    /// The namespaces of the workloads and of Helm's record, each with the release's name. Two
+    /// installations that collide have one of these in common.
+    pub fn places(&self) -> Vec<Key> {
+        let namespaces = [&self.namespace, &self.storage_namespace].into_iter();
+        let given = namespaces.filter(|namespace| !namespace.is_empty());
+        let mut places = Vec::from_iter(given.map(|namespace| Key::new(namespace, &self.name)));
+        places.dedup();
+        places
     }
 
     /// Whether a release for `new` can go on with the workloads of this one.
@@ -51,6 +99,7 @@ impl Installation {
             && !differ(&self.name, &new.name)
             && !differ(&self.namespace, &new.namespace)
             && !differ(&self.server, &new.server)
+            && self.renaming == new.renaming
     }
 
     /// Whether `other` may install objects of the same names, which an uninstall of this one would
@@ -64,6 +113,33 @@ impl Installation {
             && self.chart == other.chart
             && !differ(&self.repository, &other.repository)
     }
+}
+
+fn first_change<'a>(
+    fields: impl IntoIterator<Item = (&'a str, &'a String, &'a String)>,
+) -> Option<String> {
+    let (field, old, new) = fields.into_iter().find(|(_, old, new)| differ(old, new))?;
+    Some(format!("its {field} changes from {old} to {new}"))
+}
+
+/// For [`Installation::kubeconfig`], of a HelmRelease or a Kustomization.
+pub(super) fn kubeconfig_of(release: &Value) -> String {
+    let reference = &release["spec"]["kubeConfig"];
+    if !reference.is_object() {
+        return String::new();
+    }
+    let name = text_or(reference, "/secretRef/name", &text_or(reference, "/configMapRef/name", ""));
+    let key = text_or(reference, "/secretRef/key", "value");
+    format!("{}/{name}/{key}", text_or(release, "/metadata/namespace", ""))
+}
+
+/// For [`Installation::renaming`]: those of the fields at `pointers` that are set.
+pub(super) fn renaming_by(object: &Value, pointers: &[&str]) -> String {
+    let set = pointers.iter().filter_map(|pointer| {
+        let text = object.pointer(pointer)?.as_str().filter(|text| !text.is_empty())?;
+        Some(format!("{}={text}", pointer.rsplit('/').next()?))
+    });
+    Vec::from_iter(set).join(" ")
 }
 
 fn differ(old: &str, new: &str) -> bool {

@@ -12,7 +12,7 @@ use crate::base::json::is_on;
 use crate::model::flux::status::{self, FluxStatus};
 use crate::model::health::{Health, ReleaseObjects};
 use crate::model::node::Node;
-use crate::model::ocm::{Artifact, ImageRole, images};
+use crate::model::ocm::{Artifact, ImageFixes, ImageRole, images};
 use crate::model::technology::Technology;
 use crate::object::{ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, Rules};
 use crate::settings::SecretKeyRef;
@@ -197,9 +197,12 @@ pub(crate) struct VersionEdit<'a> {
 
 impl VersionEdit<'_> {
     pub(super) fn inject_images(&self, values: &mut Value) -> Result<(), String> {
+        let mut fixes = ImageFixes::default();
         for (role, artifact) in &self.images {
+            fixes.add(values, role, artifact);
             images::inject(values, role, artifact)?;
         }
+        fixes.add_blanks_to(values);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::installation::{Installation, last_part, text_or};
+use super::installation::{Installation, kubeconfig_of, last_part, renaming_by, text_or};
 use super::kind::{
     ReleaseInput, ReleaseKind, ReleaseSpec, is_unseen_by_flux, prepare_flux_deletion,
 };
@@ -30,6 +30,11 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
             .unwrap_or(".".into()),
         repository: last_part(source, "/spec/url"),
         is_remote: kustomization["spec"]["kubeConfig"].is_object(),
+        kubeconfig: kubeconfig_of(kustomization),
+        renaming: renaming_by(
+            kustomization,
+            &["/spec/targetNamespace", "/spec/namePrefix", "/spec/nameSuffix"],
+        ),
         ..Installation::default()
     },
     looks_rendered: |it| it["spec"]["sourceRef"]["name"] == it["metadata"]["name"],

@@ -12,7 +12,11 @@ mod kind;
 pub(crate) mod kustomization;
 pub(crate) mod module;
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 
 pub(crate) use self::installation::Installation;
 pub(crate) use self::kind::{
@@ -42,6 +46,49 @@ pub(crate) fn for_user_resources(technology: Technology) -> Option<Kind> {
 pub fn kinds() -> impl Iterator<Item = Kind> {
     RELEASE_KINDS.iter().map(|release| release.kind)
 }
+
+/// What the release with this JSON installs. `source` is its source, or null.
+pub(crate) fn installation_of(kind: Kind, json: &str, source: &Value) -> Option<Installation> {
+    /// Helm values can be large, and say nothing about the installation.
+    #[derive(Deserialize)]
+    struct Outline<'a> {
+        metadata: Identity,
+        #[serde(borrow, default)]
+        spec: BTreeMap<&'a str, &'a RawValue>,
+        #[serde(default)]
+        status: Status,
+    }
+    #[derive(Deserialize)]
+    struct Identity {
+        namespace: String,
+        name: String,
+    }
+    #[derive(Deserialize, Default)]
+    struct Status {
+        #[serde(default)]
+        history: Vec<Version>,
+    }
+    #[derive(Deserialize)]
+    struct Version {
+        #[serde(rename = "chartName", default)]
+        chart: String,
+    }
+    let Outline { metadata: Identity { namespace, name }, spec, status } =
+        serde_json::from_str(json).ok()?;
+    let small = spec.into_iter().filter(|(key, _)| !matches!(*key, "values" | "postRenderers"));
+    let spec: Map<String, Value> = small
+        .filter_map(|(key, raw)| Some((key.to_owned(), serde_json::from_str(raw.get()).ok()?)))
+        .collect();
+    let outline = json!({
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": spec,
+        "status": {"history": [{"chartName": status.history.first().map(|latest| &latest.chart)}]},
+    });
+    Some((find(kind)?.installation)(&outline, source))
+}
+
+/// The kinds of release that give Helm a release name.
+pub const HELM_KINDS: [Kind; 2] = [Kind::HELM_RELEASE, Kind::APPLICATION];
 
 /// The health of a release, or of a source by itself. A release is Ready only with the chart that
 /// its source names now.

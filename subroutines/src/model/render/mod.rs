@@ -15,9 +15,9 @@ pub use resolutions::Resolutions;
 pub(crate) use resolutions::ResolvedArtifacts;
 
 use super::argo::project;
-use super::content::{Component, Content};
+use super::content::{Component, Content, Supplements};
 use super::flux;
-use super::ocm::{Artifact, Role, images};
+use super::ocm::{Artifact, ImageFixes, Role, images};
 use super::profile::{Blueprint, ComponentSpec, ResourceBinding};
 use super::release::ReleaseInput;
 use super::technology::Technology;
@@ -117,14 +117,17 @@ fn component(
     artifacts: &ResolvedArtifacts,
 ) -> Option<Component> {
     let (mut chart, mut unsuspend) = (None, false);
-    let mut values = blueprint.values_of(spec).tree();
+    let (mut values, mut fixes) = (blueprint.values_of(spec).tree(), ImageFixes::default());
     for binding in bindings {
         let artifact = &artifacts.get(&binding.resource)?.artifact;
         unsuspend |= binding.role.unsuspends();
         match &binding.role {
             Role::Chart { .. } => chart = Some(artifact),
             // A Resource whose path does not fit has no artifact.
-            Role::Image(image) => drop(images::inject(&mut values, image, artifact).ok()?),
+            Role::Image(image) => {
+                fixes.add(&values, image, artifact);
+                images::inject(&mut values, image, artifact).ok()?;
+            }
         }
     }
     let chart: &Artifact = chart?;
@@ -165,6 +168,13 @@ fn component(
         rollout_wave: spec.rollout_wave.unwrap_or_default(),
         resources: spec.lookups.iter().map(|lookup| lookup.object.target().key.clone()).collect(),
         artifacts: bindings.iter().filter_map(resolved).collect(),
+        supplements: Some(Supplements {
+            chart_digest: chart
+                .verified_digest()
+                .filter(|_| !blueprint.pulls_by_tag())
+                .map(Into::into),
+            images: fixes,
+        }),
         inherited: false,
         removal: spec.removal,
         is_disabled: false,

@@ -172,7 +172,7 @@ fn what_ocm_leaves_open_for_a_minute_is_reported_and_holds_nothing_else() {
 fn a_lock_gives_the_same_objects_without_any_answer() {
     let access = json!({
         "imageReference": "http://host:5000/charts/a:1.0.0_build@sha256:0123456789",
-        "commit": "0123456789abcdef",
+        "commit": "0123456789".repeat(4),
     });
     let with = |more: Value| {
         let mut status = json!({"resource": {"version": "1.0.0", "access": access}});

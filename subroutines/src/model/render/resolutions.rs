@@ -11,8 +11,8 @@ use crate::base::text::nearest;
 use crate::go_operator;
 use crate::model::content::Content;
 use crate::model::ocm::{
-    Need, Pinned, RESOURCE_RULES, ResolvedArtifact, ResourceView, Unresolved, pin_name,
-    platform_version,
+    Need, OcmComponent, Pinned, RESOURCE_RULES, ResolvedArtifact, ResourceView, Role, Unresolved,
+    pin_name, platform_version,
 };
 use crate::model::profile::{Blueprint, ResourceBinding, misfit_images};
 use crate::object::{Comparison, DesiredObject, Key, Live, Ownership, Strictness};
@@ -38,6 +38,10 @@ pub struct Resolutions {
     pinned: BTreeMap<Key, PinnedResource>,
     /// The version of the platform's own OCM component.
     pub(crate) platform_version: Option<String>,
+    /// For each OCM Component: the components whose chart comes through it.
+    pub(crate) charts_from: BTreeMap<Key, Vec<Key>>,
+    /// Those OCM Components, as far as they are known.
+    pub(crate) ocm_components: BTreeMap<Key, OcmComponent>,
 }
 
 #[derive(PartialEq)]
@@ -75,7 +79,7 @@ impl Resolutions {
             refused.extend(misfit_images(&values.unwrap_or_default(), own));
         }
         let (mut found, mut needs) = (Self::default(), BTreeMap::new());
-        for ResourceBinding { resource, release, need, .. } in bindings() {
+        for ResourceBinding { resource, release, need, role } in bindings() {
             match blueprint.pins.get(resource).map(|pin| Pinned::new(pin, *need)) {
                 Some(Ok(pin)) if !refused.contains_key(resource) => {
                     let answer =
@@ -92,6 +96,12 @@ impl Resolutions {
                 }
                 Some(Err(why)) => refused.extend([(resource, format!("in its pin, {why}"))]),
                 _ => {}
+            }
+            if let (Role::Chart { .. }, Some(Some(view))) = (role, views.get(resource))
+                && !found.is_pinned(resource)
+            {
+                let ocm_component = Key::new(resource.namespace(), &view.ocm_component);
+                found.charts_from.entry(ocm_component).or_default().push(release.clone());
             }
             needs.insert(resource, *need);
             found.by_component.entry(release.clone()).or_default().push(resource.clone());
@@ -134,6 +144,13 @@ impl Resolutions {
     /// Adds the version of the platform's own OCM `component`.
     pub fn with_platform(self, component: Option<&Live>) -> Self {
         Self { platform_version: component.and_then(platform_version), ..self }
+    }
+
+    /// Adds how far OCM is with these Components, of which those count that charts come through.
+    pub(crate) fn with_ocm_components(mut self, all: &[Arc<Live>]) -> Self {
+        let used = all.iter().filter(|live| self.charts_from.contains_key(&live.key));
+        self.ocm_components = used.map(|live| (live.key.clone(), OcmComponent::of(live))).collect();
+        self
     }
 
     /// What is wrong with the pins that name no Resource of the platform, each with its key.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use platform_mesh_api::{ImpactType, PlanStatus};
 
-use super::Plan;
-use super::helm_storage::keep_storage_namespaces;
+use super::helm_storage::{keep_storage_namespaces, set_storage_namespace};
 use super::impact::{Impact, impacts, revocations};
 use super::versions::{VersionChange, version_changes};
+use super::{Plan, change_of};
 use crate::base::digest::Digest;
 use crate::model::argo::project::widened_project;
 use crate::model::content::{Component, Content, Counts, RemovalPolicy, Revision};
@@ -53,6 +53,7 @@ impl Assessment {
                 end,
             };
         };
+        let end = with_new_supplements(end, &base.content, desired);
         let content = keep_storage_namespaces(&base.content, desired.clone());
         let policy = |(key, new): (&Key, &Arc<Component>)| {
             let old = base.content.components.get(key).filter(|old| old.release.is_some())?;
@@ -143,6 +144,17 @@ impl Assessment {
         Self::new(base, &self.content_without(base, components.clone()), flags)
     }
 
+    /// The same change, in which these new releases go on with Helm's records in these namespaces.
+    pub(crate) fn storing_in(mut self, namespaces: &BTreeMap<Key, String>) -> Self {
+        for (key, namespace) in namespaces {
+            set_storage_namespace(&mut self.content, key, namespace);
+        }
+        for change in self.plan.changes.iter_mut().filter(|change| change.before.is_none()) {
+            change.after = self.content.object(&change.target).cloned();
+        }
+        self
+    }
+
     /// Adds the impacts on releases that it adds and that exist already, each with its cause.
     pub(crate) fn reinstalling(mut self, releases: &BTreeMap<ObjectRef, String>) -> Self {
         for (release, cause) in releases {
@@ -180,6 +192,17 @@ impl Assessment {
         rest.project = widened_project(self.content.project.as_ref(), before.project.as_ref());
         rest
     }
+}
+
+/// `end`, and the supplements of the components in which only they change. Otherwise a tag that OCM
+/// verifies with yet another digest would keep the plan's id.
+fn with_new_supplements(end: Digest, before: &Content, desired: &Content) -> Digest {
+    desired.not_shared_with(before).fold(end, |end, (key, new)| {
+        let Some(old) = before.components.get(key) else { return end };
+        let same = old.objects().zip(new.objects()).filter(|(before, after)| before == after);
+        let changed = same.filter_map(|(before, after)| change_of((old, before), (new, after)));
+        changed.fold(end, |end, (_, after)| Digest::of_parts([end.bytes(), after.digest().bytes()]))
+    })
 }
 
 /// A dependency is cut when it goes, and not before.

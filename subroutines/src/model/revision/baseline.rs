@@ -5,16 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::plan::equivalent;
+use super::plan::change_of;
 use crate::base::path::Path;
 use crate::go_operator;
 use crate::model::content::{Component, Content, PlatformSettings};
 use crate::model::managers::ownership;
-use crate::model::{flux, kinds, release};
-use crate::object::{
-    Comparison, DesiredObject, Key, Kind, Live, ObjectRef, STAMP_ANNOTATION, Strictness,
-    Undecodable,
-};
+use crate::model::{flux, kinds, release, written};
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef, STAMP_ANNOTATION, Undecodable};
 
 /// What the operator's field managers have set on `objects`, Resources among them. Applying the
 /// result changes nothing.
@@ -30,8 +27,13 @@ pub(crate) fn baseline(
     for (kind, live) in objects.iter().filter(|(kind, _)| *kind != Kind::RESOURCE) {
         let value = live.decode_named(format_args!("{kind} {}", live.key))?;
         let target = ObjectRef { kind: *kind, key: live.key.clone() };
-        let written =
-            desired.and_then(|it| it.object(&target)).filter(|it| was_written(it, live, &value));
+        let written = desired.and_then(|desired| {
+            let object = desired.object(&target)?;
+            let component = desired.components.get(&live.key);
+            let content = component.map_or(object.clone(), |it| it.supplemented(object));
+            let was_written = content.was_written_to(live) || object.was_written_to(live);
+            (was_written && !go_operator::has_written(live)).then_some(object)
+        });
         let object = written.cloned().unwrap_or_else(|| our_part(*kind, live, &value));
         if *kind == Kind::APP_PROJECT {
             project = Some(object);
@@ -64,17 +66,10 @@ pub(crate) fn baseline(
     Ok(Content { components: entries.into_iter().map(finish).collect(), project, settings })
 }
 
-/// Whether `live` is `desired` with the server's defaults.
-fn was_written(desired: &DesiredObject, live: &Live, value: &Value) -> bool {
-    let comparison = Comparison::new(kinds::rules(desired.target().kind), Strictness::AsWritten);
-    desired.strictness(live) == Strictness::AsWritten
-        && !go_operator::has_written(live)
-        && comparison.differences(&desired.value(), value, &ownership(live, value)).is_empty()
-}
-
 fn is_same(found: &Component, desired: &Component) -> bool {
+    let mut pairs = found.objects().zip(desired.objects());
     found.objects().count() == desired.objects().count()
-        && found.objects().zip(desired.objects()).all(|(found, desired)| equivalent(found, desired))
+        && pairs.all(|(old, new)| change_of((found, old), (desired, new)).is_none())
 }
 
 fn our_part(kind: Kind, live: &Live, value: &Value) -> DesiredObject {
@@ -83,6 +78,7 @@ fn our_part(kind: Kind, live: &Live, value: &Value) -> DesiredObject {
     for annotation in [STAMP_ANNOTATION, flux::AWAITING_CHART, flux::REQUESTED_AT, flux::RESET_AT] {
         Path::of(["metadata", "annotations", annotation]).remove_from(&mut body);
     }
+    written::remove_additions(kind, &mut body);
     if body["metadata"]["annotations"].as_object().is_some_and(Map::is_empty) {
         Path::of(["metadata", "annotations"]).remove_from(&mut body);
     }

@@ -7,7 +7,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use super::version_edits::VersionEdits;
 use crate::model::content::{Content, FailedRollout};
+use crate::model::ocm::Unresolved;
+use crate::model::profile::Blueprint;
 use crate::model::render::{Resolutions, ResolvedArtifacts};
 use crate::object::Key;
 
@@ -31,6 +34,10 @@ pub(crate) struct VersionDebouncer {
     /// taken in with their versions.
     platform_taken: Option<String>,
     platform_seen: Option<String>,
+    /// The latest input, which tells when another comes.
+    input: Weak<Blueprint>,
+    edits: VersionEdits,
+    edits_due: Option<Instant>,
     /// An offer of which all has been taken in, and the artifacts that it gave.
     exhausted: Option<(Weak<Resolutions>, Arc<ResolvedArtifacts>)>,
 }
@@ -97,6 +104,29 @@ impl VersionDebouncer {
         artifacts
     }
 
+    /// Follows the edits of the OCM Components. Call it after [`follow`](Self::follow).
+    pub fn follow_components(
+        &mut self,
+        (input, offered): (&Arc<Blueprint>, &Resolutions),
+        settle_time: Duration,
+        now: Instant,
+    ) {
+        if !std::mem::replace(&mut self.input, Arc::downgrade(input)).ptr_eq(&self.input) {
+            self.edits.note_input_edit(settle_time, now);
+        }
+        let is_rechecked = |it: &Unresolved| it.was_resolved && !it.has_failed && !it.is_overdue;
+        let is_moving =
+            !self.versions.artifacts.is_empty() || offered.unresolved.values().any(is_rechecked);
+        self.edits.update(&offered.ocm_components, is_moving, settle_time, now);
+        self.edits_due = self.edits.due(now);
+    }
+
+    /// The components whose chart may be about to change, since its OCM Component has.
+    pub fn awaiting_components(&self, offered: &Resolutions) -> BTreeSet<Key> {
+        let awaited = self.edits.awaited().filter_map(|key| offered.charts_from.get(key));
+        awaited.flatten().cloned().collect()
+    }
+
     /// Takes in what is due, and returns the artifacts to render with.
     pub fn update(
         &mut self,
@@ -140,6 +170,12 @@ impl VersionDebouncer {
 
     fn note_new_artifacts(&mut self, offered: &Resolutions, now: Instant) {
         for (key, resolved) in &offered.artifacts {
+            if let Some(taken) = self.taken.get_mut(key)
+                && taken != resolved
+                && resolved.only_adds_digest_to(taken)
+            {
+                *taken = resolved.clone();
+            }
             let taken = self.taken.get(key);
             if taken == Some(resolved) {
                 self.seen.remove(key);
@@ -229,6 +265,6 @@ impl VersionDebouncer {
 
     /// When something that waits will be taken in, if nothing changes until then.
     pub fn due(&self) -> Option<Instant> {
-        self.due
+        self.due.into_iter().chain(self.edits_due).min()
     }
 }

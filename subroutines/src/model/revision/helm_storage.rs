@@ -31,16 +31,21 @@ pub(super) fn keep_storage_namespaces(before: &Content, mut desired: Content) ->
     }
 
     for (key, namespace) in kept {
-        if let Some(component) = desired.components.get_mut(&key)
-            && let Some((release, field)) = component.release.as_ref().and_then(with_storage_key)
-            && namespace != key.namespace()
-            && release.value()["spec"][field].is_null()
-        {
-            let release = release.with_field("/spec", field, Some(namespace.into()));
-            Arc::make_mut(component).release = Some(release);
-        }
+        set_storage_namespace(&mut desired, &key, &namespace);
     }
     desired
+}
+
+/// Does nothing if the input has set one.
+pub(super) fn set_storage_namespace(content: &mut Content, key: &Key, namespace: &str) {
+    if let Some(component) = content.components.get_mut(key)
+        && let Some((release, field)) = component.release.as_ref().and_then(with_storage_key)
+        && namespace != key.namespace()
+        && release.value()["spec"][field].is_null()
+    {
+        let release = release.with_field("/spec", field, Some(namespace.into()));
+        Arc::make_mut(component).release = Some(release);
+    }
 }
 
 fn with_storage_key(object: &DesiredObject) -> Option<(&DesiredObject, &'static str)> {

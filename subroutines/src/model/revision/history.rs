@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::Unreadable;
 use super::format::{has_newer_format, mesh_of, number_in};
 use crate::model::content::Revision;
+use crate::model::release::Installation;
 use crate::object::{Key, Kind, Live, ObjectRef};
 
 /// Revision Secrets by number. The newest is the one in force: a rollback adds a copy.
+#[derive(Clone, Default)]
 pub struct History(BTreeMap<i64, Arc<Live>>);
 
 impl History {
@@ -35,6 +39,17 @@ impl History {
         listed.as_ref().as_ref().is_some_and(|Listed { in_force, retired }| {
             in_force.contains(target) || uid.is_some_and(|uid| retired.contains(uid))
         })
+    }
+
+    /// What the releases that were retired had installed, each with the time of its retirement.
+    pub(crate) fn retired_installations(&self) -> Vec<(Installation, Timestamp)> {
+        struct Retirements(Vec<(Installation, Timestamp)>);
+        let read = |number| {
+            let Some(Ok(revision)) = self.open(number) else { return Retirements(Vec::new()) };
+            let releases = revision.retired.into_iter().filter_map(|entry| entry.release);
+            Retirements(releases.map(|release| (release.installation, revision.created)).collect())
+        };
+        self.0.iter().flat_map(|(number, secret)| secret.memo(|| read(*number)).0.clone()).collect()
     }
 
     /// The revisions that can be opened, newest first.

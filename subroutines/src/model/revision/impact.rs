@@ -64,6 +64,20 @@ impl Impact {
         self.uninstalls || self.type_ == ImpactType::Revocation
     }
 
+    /// Whether a rollback needs approval for it. Only a plain handover and a removal that leaves the
+    /// workloads running need none.
+    pub fn holds_a_rollback(&self) -> bool {
+        let is_harmless_move = self.is_handover && !self.may_change_secrets();
+        self.destroys() || (self.type_ == ImpactType::Move && !is_harmless_move)
+    }
+
+    /// Charts keep a generated password with Helm's `lookup`, which finds nothing under Argo CD.
+    fn may_change_secrets(&self) -> bool {
+        self.object.kind == Kind::HELM_RELEASE
+            && !self.uninstalls
+            && self.successor.as_ref().is_some_and(|new| new.kind == Kind::APPLICATION)
+    }
+
     /// What it does, as in "it reinstalls".
     pub fn verb(&self) -> &'static str {
         match self.type_ {
@@ -84,8 +98,13 @@ impl Impact {
             (Some(new), _, false) if self.is_handover => format!(" to {new} without an uninstall"),
             (Some(new), _, false) => format!(" to {new} and leaves the old workloads running"),
             (None, ImpactType::Removal, false) => " without an uninstall".into(),
+            (None, ImpactType::Move, _) => " and leaves the old workloads running".into(),
             (None, ..) => String::new(),
         };
+        if self.may_change_secrets() {
+            detail +=
+                " (Secrets that the chart generates may change, since Argo CD has no `lookup`)";
+        }
         if let Some(cause) = &self.cause {
             detail += &format!(" because {cause}");
         }
@@ -136,8 +155,14 @@ fn reinstall(release: &ObjectRef, old: &Component, new: &Component) -> Option<Im
     if old.objects().eq(new.objects()) {
         return None;
     }
-    let cause = old.installation()?.reason_to_reinstall(&new.installation()?)?;
-    Some(Impact::reinstall(release, cause, old.removal.max(new.removal)))
+    let (before, after) = (old.installation()?, new.installation()?);
+    if let Some(cause) = before.reason_to_reinstall(&after) {
+        return Some(Impact::reinstall(release, cause, old.removal.max(new.removal)));
+    }
+    before.changes_cluster_for(&after).then(|| Impact {
+        cause: Some("its kubeConfig changes, and may name another cluster".into()),
+        ..Impact::new(ImpactType::Move, release.clone())
+    })
 }
 
 /// A component that has a release, with what that installs.

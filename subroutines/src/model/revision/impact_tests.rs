@@ -100,7 +100,8 @@ fn a_move_hands_over_only_the_same_helm_release() {
     );
     assert_eq!(
         moved(json!({"deploymentTechnology": "argocd"})),
-        "moves home/db to Application home/db without an uninstall"
+        "moves home/db to Application home/db without an uninstall (Secrets that the chart \
+         generates may change, since Argo CD has no `lookup`)"
     );
     assert_eq!(
         moved(json!({"deploymentNamespace": "x", "services": {"db": {"targetNamespace": "y"}}})),
@@ -250,7 +251,7 @@ fn no_approval_gets_past_forbid_and_it_is_not_lifted_in_the_same_edit() {
 }
 
 #[test]
-fn a_rollback_waits_if_it_uninstalls_more_than_three_and_never_lifts_forbid() {
+fn a_rollback_waits_if_it_uninstalls_anything_and_never_lifts_forbid() {
     let added = |count: usize| {
         content(
             json!({"services": Value::from_iter((0..count).map(|n| (format!("s{n}"), json!({"enabled": true}))))}),
@@ -260,11 +261,11 @@ fn a_rollback_waits_if_it_uninstalls_more_than_three_and_never_lifts_forbid() {
         let (target, in_force) = (revision(1, added(0)), revision(2, content));
         roll_back(target, Some(&in_force), &mesh(approval), &Default::default())
     };
-    assert!(matches!(back_from(added(3), json!({})).1, Decision::Record(_)));
-    let (change, decision) = back_from(added(4), json!({"autoPrune": true}));
+    assert!(matches!(back_from(added(0), json!({})).1, Decision::Record(_)));
+    let (change, decision) = back_from(added(1), json!({"autoPrune": true}));
     assert!(matches!(decision, Decision::Wait(_)));
     assert!(matches!(
-        back_from(added(4), json!({"approvePlan": change.plan.id})).1,
+        back_from(added(1), json!({"approvePlan": change.plan.id})).1,
         Decision::Record(_)
     ));
 

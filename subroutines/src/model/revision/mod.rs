@@ -19,6 +19,7 @@ mod rollback;
 mod size;
 #[cfg(test)]
 pub(crate) mod tests;
+mod version_edits;
 mod versions;
 
 pub use assessment::Assessment;
@@ -31,7 +32,7 @@ pub use format::{TooLarge, Unreadable};
 pub use history::History;
 pub use impact::Impact;
 pub(crate) use impact::impacts;
-pub(crate) use plan::equivalent;
+pub(crate) use plan::change_of;
 pub use plan::{Change, Plan};
 pub(crate) use reclaim::fields_to_reclaim;
 pub use rollback::roll_back;

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use crate::base::digest::Digest;
-use crate::model::content::{Content, Counts, PlatformSettings, Revision, Start};
+use crate::model::content::{Component, Content, Counts, PlatformSettings, Revision, Start};
 use crate::model::kinds;
-use crate::object::{Comparison, DesiredObject, ObjectRef, Ownership, Strictness};
+use crate::object::{Comparison, DesiredObject, Kind, ObjectRef, Ownership, Strictness};
 
 /// What must happen to get from a revision to some content.
 #[derive(Clone, Debug)]
@@ -53,18 +53,28 @@ impl Plan {
 
     fn between(number: i64, before: &Content, desired: &Content, end: Digest) -> Self {
         let removed = objects_to_compare(before, desired)
-            .filter(|old| desired.object(old.target()).is_none());
-        let removed = removed.map(|old| (old.target(), Some(old), None));
-        let others = objects_to_compare(desired, before)
-            .map(|new| (new.target(), before.object(new.target()), Some(new)));
-        let mut changes: Vec<Change> = (removed.chain(others))
-            .filter(|(_, old, new)| !old.zip(*new).is_some_and(|(old, new)| equivalent(old, new)))
-            .map(|(target, old, new)| Change {
-                target: target.clone(),
-                before: old.cloned(),
-                after: new.cloned(),
+            .filter(|old| desired.object(old.target()).is_none())
+            .map(|old| (Some(old.clone()), None));
+        let others = objects_to_compare(desired, before).filter_map(|new| {
+            let Some(old) = before.object(new.target()) else {
+                return Some((None, Some(new.clone())));
+            };
+            let key = &new.target().key;
+            let is_own = new.target().kind != Kind::APP_PROJECT;
+            let changed = match before.components.get(key).zip(desired.components.get(key)) {
+                Some((from, to)) if is_own => change_of((from, old), (to, new)),
+                _ => (!equivalent(old, new)).then(|| (old.clone(), new.clone())),
+            };
+            changed.map(|(old, new)| (Some(old), Some(new)))
+        });
+        let change = |(before, after): (Option<DesiredObject>, Option<DesiredObject>)| {
+            Some(Change {
+                target: before.as_ref().or(after.as_ref())?.target().clone(),
+                before,
+                after,
             })
-            .collect();
+        };
+        let mut changes: Vec<Change> = removed.chain(others).filter_map(change).collect();
         changes.sort_by(|a, b| a.target.cmp(&b.target));
 
         let settings_differ = before.settings != desired.settings;
@@ -100,6 +110,22 @@ impl Start {
         let ends = [&self.number.to_be_bytes()[..], &self.content.bytes(), &end.bytes()];
         format!("plan-{}", Digest::of_parts(ends).short())
     }
+}
+
+/// An object of a component before and after, if it changes. The supplements show only where they are
+/// all that changes, or where the object before has them in it.
+pub(crate) fn change_of(
+    (from, old): (&Component, &DesiredObject),
+    (to, new): (&Component, &DesiredObject),
+) -> Option<(DesiredObject, DesiredObject)> {
+    let supplemented = from.beside(old, (to, new));
+    (!equivalent(&supplemented.0, &supplemented.1)).then(|| {
+        if old == new || from.supplements.is_none() {
+            supplemented
+        } else {
+            (old.clone(), new.clone())
+        }
+    })
 }
 
 /// Whether two objects mean the same. One that was read back from a cluster may be spelled otherwise.

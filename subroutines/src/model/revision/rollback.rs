@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use platform_mesh_api::PlatformMesh;
 
-use super::decide::{MAX_ROUTINE_IMPACTS, approval_of};
-use super::{Assessment, Decision, Hold, Next, Waiting};
+use super::decide::approval_of;
+use super::{Assessment, Decision, Hold, Impact, Next, Waiting};
 use crate::model::content::{Cause, Revision};
 use crate::settings::KcpSettings;
 
@@ -40,11 +40,9 @@ pub fn roll_back(
     }
 
     let approval = approval_of(&change, mesh, in_force).map(str::to_owned);
-    let destroyed = change.impacts.iter().filter(|impact| impact.destroys()).count();
-    let decision = if change.forbidden().next().is_some() {
+    // A plan with a forbidden impact has no approval.
+    let decision = if approval.is_none() && change.impacts.iter().any(Impact::holds_a_rollback) {
         Decision::Wait(Waiting { plan: change.plan.clone(), hold: Hold::Removal })
-    } else if destroyed > MAX_ROUTINE_IMPACTS && approval.is_none() {
-        Decision::Wait(Waiting { plan: change.plan.clone(), hold: Hold::MassRemoval })
     } else {
         let cause = Cause::Rollback { to: number };
         let next = Next::new(change.content.clone(), cause, change.plan.counts());

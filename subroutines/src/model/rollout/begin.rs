@@ -9,7 +9,7 @@ use platform_mesh_api::{ComponentState, PlatformMesh};
 use super::{RetryRequest, RolloutProgress};
 use crate::model::content::{Component, Content, Member, Revision, RolloutRecord};
 use crate::model::controls::RolloutSettings;
-use crate::model::revision::{History, equivalent, impacts};
+use crate::model::revision::{History, change_of, impacts};
 use crate::object::Key;
 use crate::settings::KcpSettings;
 
@@ -99,10 +99,9 @@ pub(super) fn only_installs(members: &BTreeMap<Key, Member>) -> bool {
 
 pub(super) fn has_same_objects(old: &Component, new: &Component) -> bool {
     old.objects().count() == new.objects().count()
-        && old
-            .objects()
-            .zip(new.objects())
-            .all(|(old, new)| old.target() == new.target() && equivalent(old, new))
+        && old.objects().zip(new.objects()).all(|(before, after)| {
+            before.target() == after.target() && change_of((old, before), (new, after)).is_none()
+        })
 }
 
 fn loses_its_release(old: &Component, new: &Component) -> bool {

@@ -35,6 +35,13 @@ impl PendingWrite {
         let field = Path::of(keys.iter().copied());
         self.differences.iter().any(|difference| difference.path.0.starts_with(&field.0))
     }
+
+    /// Whether it changes nothing outside these fields.
+    pub fn touches_only(&self, fields: &[&[&str]]) -> bool {
+        let fields = Vec::from_iter(fields.iter().map(|keys| Path::of(keys.iter().copied())));
+        let is_inside = |path: &Path| fields.iter().any(|field| path.0.starts_with(&field.0));
+        self.differences.iter().all(|difference| is_inside(&difference.path))
+    }
 }
 
 /// A desired change, compared with one version of an object.

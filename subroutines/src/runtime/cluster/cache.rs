@@ -1,7 +1,7 @@
 //! The objects of one watch. Events, lists and the answers to our own writes arrive in any order,
 //! and it never goes back to an older state.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
@@ -29,6 +29,8 @@ struct Contents {
     objects: BTreeMap<Key, Arc<Live>>,
     /// Hashes of the keys of objects that exist and are not kept.
     not_kept: HashSet<u64>,
+    /// The hash of each term that an object has or had, with the object.
+    terms: BTreeSet<(u64, Key)>,
 }
 
 pub(super) enum Cached {
@@ -63,6 +65,21 @@ impl Cache {
         inside.map(|(_, live)| live.clone()).collect()
     }
 
+    /// The objects that have this term, and perhaps some that had it.
+    pub fn find(&self, term: &Key) -> impl Iterator<Item = &Key> {
+        let hash = self.hasher.hash_one(term);
+        let from_here = self.current.terms.range((hash, Key::new("", ""))..);
+        from_here.take_while(move |(found, _)| *found == hash).map(|(_, key)| key)
+    }
+
+    fn terms_of(&self, live: &Live) -> Vec<(u64, Key)> {
+        let terms = match self.scope.filter {
+            Filter::All => (self.policy.terms)(self.scope.kind, live),
+            _ => Vec::new(),
+        };
+        terms.iter().map(|term| (self.hasher.hash_one(term), live.key.clone())).collect()
+    }
+
     /// Takes in the answer to a request. Returns whether that changed anything.
     pub fn answered(&mut self, live: &Arc<Live>) -> bool {
         if !self.scope.admits(live) {
@@ -82,15 +99,19 @@ impl Cache {
 
     pub fn deleted(&mut self, live: &Live) {
         // Under a label selector an object also "goes" when it stops matching, and may come back.
-        if !matches!(self.scope.filter, Filter::Labels(_) | Filter::Conditions(_)) {
+        if !self.scope.filter.is_by_labels() {
             self.deleted.push_front(self.hasher.hash_one(&live.uid));
             self.deleted.truncate(DELETIONS_REMEMBERED);
         }
         self.current.not_kept.remove(&self.hasher.hash_one(&live.key));
-        for Contents { objects, .. } in self.relist.iter_mut().chain([&mut self.current]) {
+        let own_terms = self.terms_of(live);
+        for Contents { objects, terms, .. } in self.relist.iter_mut().chain([&mut self.current]) {
             // A newer object of the same name stays.
-            if objects.get(&live.key).is_some_and(|kept| kept.uid == live.uid) {
+            if objects.get(&live.key).is_none_or(|kept| kept.uid == live.uid) {
                 objects.remove(&live.key);
+                for term in &own_terms {
+                    terms.remove(term);
+                }
             }
         }
     }
@@ -118,6 +139,10 @@ impl Cache {
         if self.is_deleted(live) {
             return false;
         }
+        let kept = self.current.objects.get(&live.key);
+        if kept.is_none_or(|kept| (&kept.uid, kept.generation) != (&live.uid, live.generation)) {
+            self.current.terms.extend(self.terms_of(live));
+        }
         if !keep {
             self.current.not_kept.insert(hash);
             return true;
@@ -130,10 +155,12 @@ impl Cache {
     }
 
     fn add_to_relist(&mut self, live: &Arc<Live>, keep: bool) {
-        if self.is_deleted(live) {
+        if self.relist.is_none() || self.is_deleted(live) {
             return;
         }
+        let terms = self.terms_of(live);
         let Some(relist) = &mut self.relist else { return };
+        relist.terms.extend(terms);
         if keep {
             relist.keep_if_newer(live);
         } else {
@@ -152,7 +179,7 @@ impl Cache {
 
     fn to_keep(&self, live: &Arc<Live>) -> Arc<Live> {
         match self.scope.filter {
-            Filter::Metadata => live.only_metadata().into(),
+            Filter::Metadata | Filter::LabelledMetadata(_) => live.only_metadata().into(),
             Filter::Conditions(_) => live.only_conditions().into(),
             _ => live.clone(),
         }

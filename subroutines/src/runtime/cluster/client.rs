@@ -7,7 +7,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Request, Response, StatusCode, Uri};
+use http::header::USER_AGENT;
+use http::{HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::BodyExt;
 use hyper::rt::{Read, Write};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
@@ -23,6 +24,8 @@ use tower::{BoxError, Service, ServiceBuilder};
 
 use super::proxy::proxy_for;
 
+/// Audit logs and flow control tell clients apart by it.
+const PRODUCT: &str = concat!("platform-mesh-operator/", env!("CARGO_PKG_VERSION"));
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const PING_INTERVAL: Duration = Duration::from_secs(15);
 const PING_DEADLINE: Duration = Duration::from_secs(10);
@@ -100,7 +103,8 @@ where
     let watches =
         Arc::new(WatchConnections { builder, connector: for_watches, open: Mutex::default() });
 
-    let transport = tower::service_fn(move |request: Request<Body>| {
+    let transport = tower::service_fn(move |mut request: Request<Body>| {
+        request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(PRODUCT));
         let query = request.uri().query().unwrap_or_default();
         let shared = query.split('&').any(|it| it == "watch=true").then(|| watches.take());
         let answer = shared.as_deref().unwrap_or(&requests).request(request);

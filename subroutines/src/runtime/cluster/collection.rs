@@ -124,7 +124,7 @@ impl Collection<'_> {
             .extend_pairs(self.scope.selector())
             .finish();
         let accepted = match filter {
-            Filter::Metadata => {
+            Filter::Metadata | Filter::LabelledMetadata(_) => {
                 format!("application/json;as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1")
             }
             _ => "application/json".into(),

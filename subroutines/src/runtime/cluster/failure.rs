@@ -40,7 +40,11 @@ impl Failure {
         api_version: &str,
         cluster: &str,
     ) -> Self {
-        let message = format!("the CRD of {kind} ({api_version}) is not installed in {cluster}");
+        let mut message =
+            format!("the CRD of {kind} ({api_version}) is not installed in {cluster}");
+        if api_version.contains(".toolkit.fluxcd.io/") {
+            message += "; Flux is missing there, or older than 2.6";
+        }
         Self::new(Fault::NotInstalled, message)
     }
 

@@ -11,7 +11,7 @@ use super::cache::Cached;
 use super::store::{Interest, Read, Store};
 use super::{Cluster, Failure, Fault, Scope, Signal};
 use crate::base::names::NAMESPACE;
-use crate::object::{Kind, Live, ObjectRef};
+use crate::object::{Key, Kind, Live, ObjectRef};
 
 /// One reconciler's view of the clusters.
 #[derive(Default)]
@@ -112,6 +112,43 @@ impl Reader {
         namespace: Option<&str>,
     ) -> Result<Vec<Arc<Live>>, Failure> {
         let namespace = namespace.or(scope.namespace.as_deref()).or(self.namespace.as_deref());
+        let note = |read: &mut Read| read.namespaces.push(namespace.map(Into::into));
+        let mut objects = Vec::new();
+        for store in self.stores(cluster, &scope, namespace, note)? {
+            store.check().await?;
+            objects.append(&mut store.cache.lock().list(namespace));
+        }
+        Ok(objects)
+    }
+
+    /// For each of `terms`: the objects of a kind that may have it, also those that a list leaves out.
+    /// Only reading one of them subscribes to it.
+    pub(crate) async fn find(
+        &self,
+        cluster: &Arc<Cluster>,
+        kind: Kind,
+        terms: &[Key],
+    ) -> Result<Vec<Vec<Key>>, Failure> {
+        let (namespace, mut found) = (self.namespace.as_deref(), vec![Vec::new(); terms.len()]);
+        let is_in_reach = |key: &&Key| namespace.is_none_or(|own| own == key.namespace());
+        for store in self.stores(cluster, &Scope::all(kind), namespace, |_| {})? {
+            store.check().await?;
+            let cache = store.cache.lock();
+            for (term, found) in terms.iter().zip(&mut found) {
+                found.extend(cache.find(term).filter(is_in_reach).cloned());
+            }
+        }
+        Ok(found)
+    }
+
+    /// The watches that cover a scope in `namespace`, or everywhere.
+    fn stores(
+        &self,
+        cluster: &Arc<Cluster>,
+        scope: &Scope,
+        namespace: Option<&str>,
+        note: impl FnOnce(&mut Read) + Copy,
+    ) -> Result<Vec<Arc<Store>>, Failure> {
         self.check_reach(scope.kind, namespace.unwrap_or_default())?;
         let is_everywhere = scope.namespace.is_none() && scope.kind.is_namespaced();
         let scopes = match (cluster.namespaces.get().filter(|_| is_everywhere), namespace) {
@@ -119,14 +156,7 @@ impl Reader {
             (Some(_), Some(one)) => vec![scope.in_namespace(one)],
             (Some(all), None) => all.iter().map(|it| scope.in_namespace(it)).collect(),
         };
-        let note = |read: &mut Read| read.namespaces.push(namespace.map(Into::into));
-        let stores = scopes.into_iter().map(|scope| self.subscribe(cluster, scope, note));
-        let mut objects = Vec::new();
-        for store in stores.collect::<Result<Vec<_>, _>>()? {
-            store.check().await?;
-            objects.append(&mut store.cache.lock().list(namespace));
-        }
-        Ok(objects)
+        scopes.into_iter().map(|scope| self.subscribe(cluster, scope, note)).collect()
     }
 
     fn check_reach(&self, kind: Kind, namespace: &str) -> Result<(), Failure> {
@@ -190,11 +220,10 @@ impl Reader {
 }
 
 fn check_watched(cluster: &Cluster, namespace: &str) -> Result<(), Failure> {
-    match cluster.namespaces.get() {
-        Some(all) if all.iter().all(|it| it != namespace) => Err(Failure::new(
-            Fault::Status(403),
-            format!("the namespace {namespace} is not among the operator's --watch-namespaces"),
-        )),
-        _ => Ok(()),
+    if cluster.watches(namespace) {
+        return Ok(());
     }
+    let message =
+        format!("the namespace {namespace} is not among the operator's --watch-namespaces");
+    Err(Failure::new(Fault::Status(403), message))
 }

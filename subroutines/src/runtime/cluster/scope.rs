@@ -1,6 +1,6 @@
 //! What one watch covers.
 
-use crate::object::{Kind, Live, ObjectRef};
+use crate::object::{Key, Kind, Live, ObjectRef};
 
 /// Some objects of one kind. Readers with equal scopes share a watch.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -20,6 +20,14 @@ pub(super) enum Filter {
     Labels(String),
     /// Like `Labels`, and only the metadata and the conditions are kept.
     Conditions(String),
+    /// Like `Labels`, and only the metadata is read.
+    LabelledMetadata(&'static str),
+}
+
+impl Filter {
+    pub fn is_by_labels(&self) -> bool {
+        matches!(self, Self::Labels(_) | Self::Conditions(_) | Self::LabelledMetadata(_))
+    }
 }
 
 /// What a controller tells the cache about kinds.
@@ -30,6 +38,9 @@ pub(crate) struct CachePolicy {
     /// Whether a watch of a whole kind keeps this object. Of any other it keeps only a hash of the
     /// name, until the object is asked for.
     pub keeps: fn(Kind, &Live) -> bool,
+    /// The terms by which [`Reader::find`](super::Reader::find) finds an object, kept or not. They
+    /// must follow from its spec.
+    pub terms: fn(Kind, &Live) -> Vec<Key>,
     /// Whether a change of this kind is a user's edit, which starts a pass at once.
     pub is_input: fn(Kind) -> bool,
     /// For a server that shows many clusters at once: the annotation that tells their objects apart.
@@ -41,6 +52,7 @@ impl CachePolicy {
     pub const DEFAULT: Self = Self {
         is_watched_whole: |_| false,
         keeps: |_, _| true,
+        terms: |_, _| Vec::new(),
         is_input: |_| false,
         cluster_annotation: None,
     };
@@ -72,6 +84,11 @@ impl Scope {
         Self { kind, namespace: namespace.map(Into::into), filter: Filter::Conditions(selector) }
     }
 
+    /// Like [`labelled`](Self::labelled), for objects of which the labels tell enough.
+    pub(crate) fn labelled_metadata(kind: Kind, namespace: &str, selector: &'static str) -> Self {
+        Self { kind, namespace: Some(namespace.into()), filter: Filter::LabelledMetadata(selector) }
+    }
+
     pub(super) fn in_namespace(&self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.into()), ..self.clone() }
     }
@@ -94,7 +111,7 @@ impl Scope {
                 Filter::All | Filter::Metadata => true,
                 Filter::Name(name) => name == key.name(),
                 Filter::SecretType(type_) => live.secret_type.as_deref() == Some(type_),
-                Filter::Labels(_) | Filter::Conditions(_) => false,
+                Filter::Labels(_) | Filter::Conditions(_) | Filter::LabelledMetadata(_) => false,
             }
     }
 
@@ -110,6 +127,7 @@ impl Scope {
             Filter::Labels(labels) | Filter::Conditions(labels) => {
                 ("labelSelector", labels.clone())
             }
+            Filter::LabelledMetadata(labels) => ("labelSelector", (*labels).into()),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! One API server.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -69,6 +70,10 @@ impl Cluster {
     /// Whether it may read what has no namespace.
     pub(crate) fn is_cluster_wide(&self) -> bool {
         self.namespaces.get().is_none()
+    }
+
+    pub(crate) fn watches(&self, namespace: &str) -> bool {
+        self.namespaces.get().is_none_or(|all| all.iter().any(|watched| watched == namespace))
     }
 
     /// The namespace of the kubeconfig's context, or in a Pod the Pod's.
@@ -218,6 +223,31 @@ impl Cluster {
         let request = http::Request::get("/api").body(Vec::new());
         let answer = self.send(request.map_err(kube::core::request::Error::BuildRequest)).await;
         answer.is_err_and(|failure| failure.fault == Fault::Status(401))
+    }
+
+    /// The OpenAPI schema of a custom kind, which every user may read. `None` until the server has
+    /// published it.
+    pub(crate) async fn schema_of(&self, kind: Kind) -> Result<Option<Value>, Failure> {
+        #[derive(Deserialize)]
+        struct Document<'a> {
+            #[serde(borrow)]
+            components: Components<'a>,
+        }
+        #[derive(Deserialize)]
+        struct Components<'a> {
+            #[serde(borrow)]
+            schemas: HashMap<&'a str, &'a RawValue>,
+        }
+        let request = http::Request::get(format!("/openapi/v3/apis/{}", kind.api_version()));
+        let request = request.body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
+        let Some(answer) = unless_missing(self.send(request).await)? else { return Ok(None) };
+        let read = || {
+            let Document { components } = serde_json::from_str(&answer)?;
+            let mut schemas = components.schemas.into_iter();
+            let own = schemas.find(|(name, _)| name.rsplit('.').next() == Some(kind.name()));
+            own.map(|(_, schema)| serde_json::from_str(schema.get())).transpose()
+        };
+        Ok(read().map_err(kube::Error::SerdeError)?)
     }
 
     /// Asks the server where a kind is served. Only hits are cached, since a CRD may come later.

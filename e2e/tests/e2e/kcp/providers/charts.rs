@@ -39,7 +39,11 @@ async fn charts_come_in_order_follow_edits_and_go_when_they_are_removed() -> Res
     let chart = json!({"kind": "OCIRepository", "name": "api", "namespace": NAMESPACE});
     assert_eq!(
         api.get().await?["spec"],
-        json!({"interval": "5m", "chartRef": chart, "values": {"replicas": 1}})
+        json!({
+            "interval": "5m", "chartRef": chart, "values": {"replicas": 1},
+            "install": {"disableTakeOwnership": true},
+            "upgrade": {"chartNameChangeStrategy": "InPlaceUpdate"},
+        })
     );
     assert_quiet(&platform, &mut operator).await?;
 
@@ -67,6 +71,10 @@ async fn charts_come_in_order_follow_edits_and_go_when_they_are_removed() -> Res
     let from_helm = json!({"type": "helm", "registry": "https://charts.example.com"});
     platform.flux.hold_uninstall("new");
     toys.patch(with_charts(json!([flux("api", from_helm), flux("web", json!({}))]))).await?;
+    toys.shows("AwaitingApproval", "AwaitingApproval", "uninstalls").await?;
+    assert_quiet(&platform, &mut operator).await?;
+    assert!(object(HELM_RELEASE, "new").get().await?["metadata"]["deletionTimestamp"].is_null());
+    toys.approve("/new").await?;
     toys.shows("Deploying", "Stopped", "new is being deleted").await?;
     assert!(object(OCI_REPOSITORY, "new").exists().await?);
     platform.flux.release("new");

@@ -152,6 +152,7 @@ async fn the_copy_follows_the_target_cluster(
     let secret = Handle::new(&scene.platform, SECRET, NAMESPACE, "edge");
     let secret = secret.create(login(kubeconfig.replace("\"token\"", "\"tokenFile\""))).await?;
     toys.patch(json!({"spec": {"runtimeKubeconfigSecretName": "edge"}})).await?;
+    toys.approve("another cluster").await?;
     toys.shows("CopyingKubeconfigFailed", "InvalidInput", "must hold its credentials inline")
         .await?;
     assert!(
@@ -168,6 +169,7 @@ async fn the_copy_follows_the_target_cluster(
     assert_eq!(release.get().await?["spec"]["kubeConfig"]["secretRef"]["name"], "edge");
 
     toys.patch(json!({"spec": {"runtimeKubeconfigSecretName": null}})).await?;
+    toys.approve("another cluster").await?;
     toys.ready().await?;
     assert!(copy.exists().await? && !remote.exists().await?);
     assert!(release.get().await?["spec"]["kubeConfig"].is_null());

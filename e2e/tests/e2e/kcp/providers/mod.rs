@@ -110,6 +110,14 @@ impl Handle {
         self.shows("Ready", "Complete", "").await
     }
 
+    /// Waits until an edit of a ManagedProvider waits with this text, and approves the edit.
+    async fn approve(&self, text: &str) -> Result<Value> {
+        let waiting = self.shows("AwaitingApproval", "AwaitingApproval", text).await?;
+        let message = condition(&waiting, "Ready")["message"].as_str().unwrap_or_default();
+        let approval = json!({"core.platform-mesh.io/approve-plan": message.split(' ').next()});
+        self.patch(json!({"metadata": {"annotations": approval}})).await
+    }
+
     /// Of a Secret.
     async fn kubeconfig(&self) -> Result<String> {
         decoded(&self.get().await?["data"]["kubeconfig"])

@@ -43,7 +43,15 @@ async fn the_upgrade_moves_nothing(flavour: Flavour) -> Result<()> {
     let state = async || {
         let mut all = Vec::new();
         for object in &objects {
-            let it = object.get().await?;
+            let mut it = object.get().await?;
+            // The safeguards cause no Helm upgrade.
+            if object.kind == HELM_RELEASE {
+                let safeguards = json!({"install": null, "upgrade": null});
+                json_patch::merge(
+                    &mut it,
+                    &json!({"spec": safeguards, "metadata": {"generation": null}}),
+                );
+            }
             all.push(json!([
                 it["metadata"]["uid"],
                 it["metadata"]["generation"],

@@ -11,13 +11,15 @@ use crate::base::text::some_of;
 use crate::controllers::platform_mesh::app_project;
 use crate::controllers::platform_mesh::delivery::Delivery;
 use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::helm_names;
 use crate::controllers::platform_mesh::install_order::{self, InstallOrder};
 use crate::controllers::platform_mesh::new_chart;
 use crate::controllers::platform_mesh::owners::owner_of_listed;
 use crate::controllers::platform_mesh::revisions::InForce;
 use crate::controllers::platform_mesh::source::WrittenSources;
-use crate::model::content::{Retired, Revision};
+use crate::model::content::{Component, Retired, Revision};
 use crate::model::release;
+use crate::model::written::Written;
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::Finished;
@@ -49,14 +51,17 @@ pub(crate) async fn run(
 
     delivery.report_contested(env, &in_force.contested, Kind::is_release);
     let mut predecessors = BTreeSet::new();
-    let (mut due, mut ordered, retired) = (Vec::new(), Vec::new(), OnceCell::new());
+    let (mut due, mut new, retired) = (Vec::new(), Vec::new(), OnceCell::new());
     for (key, component) in &revision.content.components {
         let Some(release) = &component.release else { continue };
         // Writing a release that cannot be read gives the error.
         let (target, found) = (release.target(), env.get(release.target()).await);
         let (is_new, live) = (matches!(found, Ok(None)), found.ok().flatten());
         let owner = live.as_ref().map(|live| owner_of_listed(env, target.kind, live));
-        let release = in_force.to_write(release, live.as_deref());
+        let Written { object: release, contest } =
+            in_force.to_write(component, release, live.as_ref());
+        let moved =
+            live.as_ref().and_then(|live| helm_names::moved_by_hand(in_force, component, live));
         let mut wait = |blocked| {
             env.components.report_blocked(key, &blocked);
             waits.push(blocked);
@@ -64,10 +69,11 @@ pub(crate) async fn run(
 
         if lacks_source(key, &sources) {
             wait(Blocked::waiting(format!("{target} waits for its source")));
-        } else if let Some(objection) = owner.and_then(|owner| owner.objection(target)) {
+        } else if let Some(objection) = owner.and_then(|owner| owner.objection(target)).or(moved) {
             delivery.block(env, key, env.applier.conflict(objection));
         } else if let Some(live) = &live
-            && let Err(blocked) = new_chart::check_has_arrived(env, component, &release, live).await
+            && let Err(blocked) =
+                new_chart::check_has_arrived(env, in_force, component, &release, live).await
         {
             wait(blocked);
         } else if let Some(source) = &component.source
@@ -86,12 +92,19 @@ pub(crate) async fn run(
         {
             wait(Blocked::waiting(format!("{target} is created once {} is gone", old.object)));
             predecessors.insert(old.component.clone());
-        } else if is_new && install_order::applies_to(component) {
-            ordered.push((key, component, release));
+        } else if is_new {
+            new.push((key, &**component, release));
         } else {
+            // An edit may be what ends the contest, so the release is written all the same.
+            if let Some(contest) = contest {
+                delivery.block(env, key, env.applier.conflict(contest));
+            }
             due.push((key, release));
         }
     }
+    let (ordered, unordered): (Vec<_>, Vec<_>) =
+        new.into_iter().partition(|(_, component, _)| install_order::applies_to(component));
+    due.extend(those_free(env, in_force, unordered, &mut delivery).await);
     write(env, &due, &mut delivery).await;
 
     // Only now, so that a dependency that has just changed does not count with its old state.
@@ -99,13 +112,14 @@ pub(crate) async fn run(
         let (order, mut allowed) = (InstallOrder::observe(env, in_force).await, Vec::new());
         for (key, component, release) in ordered {
             match order.check(env, component, release.target()).await {
-                Ok(()) => allowed.push((key, release)),
+                Ok(()) => allowed.push((key, component, release)),
                 Err(blocked) => {
                     env.components.report_blocked(key, &blocked);
                     waits.push(blocked);
                 }
             }
         }
+        let allowed = those_free(env, in_force, allowed, &mut delivery).await;
         write(env, &allowed, &mut delivery).await;
     }
     for (_, release) in due {
@@ -118,7 +132,13 @@ pub(crate) async fn run(
         Err(blocked) => waits.push(blocked),
     }
 
-    let outcome = delivery.outcome(waits);
+    let outdated = outdated_controllers(env, in_force).await;
+    delivery.notes.splice(..0, outdated.clone());
+    let outcome = delivery.outcome(waits).map_err(|blocked| {
+        outdated.iter().fold(blocked, |blocked, note| {
+            Blocked::new(blocked.reason, format!("{}; {note}", blocked.message))
+        })
+    });
     let refused = sources
         .iter()
         .flat_map(|it| &it.delivery.refused)
@@ -129,6 +149,35 @@ pub(crate) async fn run(
         output: Unwritten { held: held(delivery, &sources), refused, predecessors },
         outcome,
     }
+}
+
+/// Those of the new releases whose Helm release nobody else has.
+async fn those_free<'a>(
+    env: &Env<'_>,
+    in_force: &InForce,
+    new: Vec<(&'a Key, &Component, DesiredObject)>,
+    delivery: &mut Delivery,
+) -> Vec<(&'a Key, DesiredObject)> {
+    let components = Vec::from_iter(new.iter().map(|(_, component, _)| *component));
+    let (mut blocked, mut free) =
+        (helm_names::not_free(env, in_force, &components).await, Vec::new());
+    for (key, _, release) in new {
+        match blocked.remove(key) {
+            Some(blocked) => delivery.block(env, key, blocked),
+            None => free.push((key, release)),
+        }
+    }
+    free
+}
+
+/// Names a Flux or an Argo CD that the platform uses, and that is older than the operator needs.
+async fn outdated_controllers(env: &Env<'_>, in_force: &InForce) -> Vec<String> {
+    let mut warnings = Vec::from_iter(in_force.flux.warning());
+    if in_force.revision.content.has_release_of(Kind::APPLICATION) {
+        let (context, signal) = (env.context, env.applier.reader.signal());
+        warnings.extend(context.installed.argo_warning(&context.infra, signal).await);
+    }
+    warnings
 }
 
 fn lacks_source(component: &Key, sources: &[&WrittenSources]) -> bool {

@@ -11,7 +11,7 @@ use platform_mesh_api::ComponentState;
 
 use crate::controllers::platform_mesh::delivery::Delivery;
 use crate::controllers::platform_mesh::env::Env;
-use crate::controllers::platform_mesh::ocm_inputs::{OcmInputs, candidates, ocm_component};
+use crate::controllers::platform_mesh::ocm_inputs::{OcmInputs, candidates, ocm_components};
 use crate::controllers::platform_mesh::owners::{history, owner_of};
 use crate::go_operator;
 use crate::model::ocm::{Failures, Unresolved};
@@ -62,8 +62,8 @@ async fn write_and_collect(
     failures: &mut Failures,
 ) -> Finished<Option<Resolutions>> {
     let (mut delivery, contested) = write_resources(env, blueprint).await;
-    let (resources, component) =
-        futures::join!(list_resources(env, blueprint), ocm_component(env, blueprint));
+    let (resources, ocm_components) =
+        futures::join!(list_resources(env, blueprint), ocm_components(env, blueprint));
     let mut resources = match resources {
         Ok(resources) => resources,
         Err(Failure { fault: Fault::NotInstalled, .. }) if blueprint.ocm_component().is_none() => {
@@ -73,8 +73,10 @@ async fn write_and_collect(
     };
     // Its answer or its pin would bring it into a revision, which would make it ours.
     resources.retain(|live| !contested.contains(&live.key));
-    let mut resolutions =
-        Resolutions::new(blueprint, &resources).with_platform(component.as_deref());
+    let platform = ocm_components.iter().find(|live| Some(&live.key) == blueprint.ocm_component());
+    let mut resolutions = Resolutions::new(blueprint, &resources)
+        .with_platform(platform.map(Arc::as_ref))
+        .with_ocm_components(&ocm_components);
     let unused = resolutions.unused_pins(blueprint);
     delivery.notes.extend(unused.into_iter().map(|(path, why)| format!("{path}: {why}")));
     for resource in contested {

@@ -19,6 +19,7 @@ use crate::controllers::platform_mesh::revisions::{
 use crate::controllers::platform_mesh::slow_kcp::SettingsInForce;
 use crate::kcp::Session;
 use crate::model::content::{PlatformSettings, Revision};
+use crate::model::flux::FluxVersion;
 use crate::model::owner::ExistingObjects;
 use crate::model::profile::Blueprint;
 use crate::model::propose::{Gate, Proposal, ProposalInput, RenderCache, ResolvedInput, propose};
@@ -90,6 +91,12 @@ pub(crate) async fn run(
     let PlanFindings { report, rendered, is_withheld, changing, contested } = found;
     let secret = revisions.in_force.as_ref().and_then(|it| revisions.history.secret(it.number));
     let rollout = revisions.progress().zip(secret.cloned());
+    let flux = match &revisions.in_force {
+        Some(revision) if revision.content.has_release_of(Kind::HELM_RELEASE) => {
+            env.context.installed.flux(&env.context.infra, env.applier.reader.signal()).await
+        }
+        _ => FluxVersion::default(),
+    };
     let in_force = match (revisions.in_force, &outcome) {
         (Some(revision), _) => Ok(InForce {
             revision,
@@ -103,6 +110,9 @@ pub(crate) async fn run(
             changing,
             contested,
             expired: revisions.expired,
+            history: revisions.history,
+            flux,
+            pulls_by_tag: env.mesh.spec.pin_chart_digests == Some(false),
         }),
         (None, Err(blocked)) => Err(unmet(blocked)),
         (None, Ok(_)) => Err(Blocked::waiting("needs a revision in force")),
@@ -215,8 +225,24 @@ impl Planner<'_> {
         if let Some(debouncer) = self.debouncer {
             self.found.changing = debouncer.changing_components(resolutions);
             resolved.settling = debouncer.settling_components(resolutions, &self.found.changing);
+            resolved.awaiting_ocm = debouncer.awaiting_components(resolutions);
         }
-        self.follow_proposals(Some(&resolved)).await?;
+        let outcome = self.follow_proposals(Some(&resolved)).await;
+        let in_force = self.revisions.in_force.as_ref().map(|revision| &revision.content);
+        let mut slips = Vec::new();
+        for (component, slip) in blueprint.held_by_slips(in_force) {
+            let blocked = Blocked::invalid(format!(
+                "{component} is not changed until this is corrected: {slip}"
+            ));
+            self.env.components.report_blocked(&component, &blocked);
+            self.found.is_withheld = true;
+            slips.push(blocked);
+        }
+        // A plan that waits must stay in the condition, where `approve` looks for it.
+        match outcome {
+            Err(blocked) if blocked.reason == Reason::AwaitingApproval => Err(blocked),
+            outcome => Blocked::any_of(slips.into_iter().chain(outcome.err())),
+        }?;
         Ok(Done::default())
     }
 
@@ -226,8 +252,11 @@ impl Planner<'_> {
         blueprint: &'b Arc<Blueprint>,
         resolutions: &'b Arc<Resolutions>,
     ) -> ResolvedInput<'b> {
-        // A plan that waited before a restart already had its versions, and must keep its id.
-        let resumes = self.debouncer.is_none() && was_awaiting_approval(self.env.mesh);
+        // A plan that waited before a restart already had its versions, and must keep its id. So
+        // had the input that a rollback holds back.
+        let was_held =
+            was_awaiting_approval(self.env.mesh) || self.env.mesh.spec.rollback_to.is_some();
+        let resumes = self.debouncer.is_none() && was_held;
         let settle_time =
             if resumes { Duration::ZERO } else { self.env.context.settings.settle_time };
         let debouncer = self.debouncer.get_or_insert_with(|| {
@@ -238,11 +267,13 @@ impl Planner<'_> {
                 .after(in_force.and_then(|revision| revision.failed.as_ref()))
         });
         let artifacts = debouncer.follow(resolutions, settle_time, Instant::now());
+        debouncer.follow_components((blueprint, resolutions), settle_time, Instant::now());
         if let Some(due) = debouncer.due() {
             self.env.wake_at(due);
         }
         let version = debouncer.platform_version();
-        ResolvedInput { blueprint, resolutions, artifacts, version, settling: BTreeSet::new() }
+        let (settling, awaiting_ocm) = Default::default();
+        ResolvedInput { blueprint, resolutions, artifacts, version, settling, awaiting_ocm }
     }
 
     /// Records revisions until nothing is left, or what is left needs approval.
@@ -312,7 +343,8 @@ impl Planner<'_> {
             .map_err(|error| Blocked::invalid(error.to_string()))
         };
         let whole = propose_with(&ExistingObjects::default())?;
-        let (existing, contested) = existing_objects(env, &whole.change).await?;
+        let (existing, contested) =
+            existing_objects(env, &whole.change, (in_force, history)).await?;
         if mesh.spec.rollback_to.is_some() {
             // It is recorded only once, so what it left out would never come.
             let reinstalled = existing.reinstalled.iter().map(|(release, cause)| {

@@ -14,9 +14,10 @@ use crate::base::text::some_of;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::observe;
 use crate::controllers::platform_mesh::revisions::InForce;
-use crate::model::content::{Component, Revision, RolloutRecord};
+use crate::model::content::{Component, RolloutRecord};
 use crate::model::controls::RolloutSettings;
 use crate::model::flux::AWAITING_CHART;
+use crate::model::flux::safeguards::SAFEGUARD_FIELDS;
 use crate::model::health::State;
 use crate::model::rollout::{
     Advance, Clocks, Observation, PROGRESS_ANNOTATION, RetryRequest, RolloutProgress, Uptake,
@@ -24,7 +25,7 @@ use crate::model::rollout::{
 };
 use crate::object::{Key, Kind, Live};
 use crate::runtime::Blocked;
-use crate::runtime::apply::Mode;
+use crate::runtime::apply::{Mode, PendingWrite};
 use crate::runtime::chain::{self, Finished};
 
 pub(crate) struct RolloutOutput {
@@ -63,7 +64,7 @@ pub(crate) async fn run(
         };
         return Finished { output, outcome: Ok(chain::Done::default()) };
     };
-    let (look, trouble) = match look(env, (&revision, record), (&before, &secret), retry, memory)
+    let (look, trouble) = match look(env, (&in_force, record), (&before, &secret), retry, memory)
         .await
     {
         Ok(look) => (look, None),
@@ -119,11 +120,12 @@ pub(crate) fn note(
 /// Moves the rollout on, and stores how far it is before anything follows from that.
 async fn look(
     env: &Env<'_>,
-    (revision, record): (&Revision, &RolloutRecord),
+    (in_force, record): (&InForce, &RolloutRecord),
     (before, secret): (&RolloutProgress, &Live),
     retry: Option<&RetryRequest>,
     memory: &mut RolloutMemory,
 ) -> Result<Advance, Blocked> {
+    let revision = &in_force.revision;
     if before.is_complete() {
         return Ok(Advance { progress: before.clone(), ..Advance::default() });
     }
@@ -146,7 +148,8 @@ async fn look(
             awaits_approval: false,
             is_refused: false,
         };
-        let mut seen = observe_component(env, key, component, before).await.unwrap_or(unknown);
+        let mut seen =
+            observe_component(env, in_force, (key, component), before).await.unwrap_or(unknown);
         seen.is_refused = memory.refused.contains(key);
         observed.insert(key.clone(), seen);
     }
@@ -173,27 +176,32 @@ async fn look(
 
 async fn observe_component(
     env: &Env<'_>,
-    key: &Key,
-    component: &Component,
+    in_force: &InForce,
+    (key, component): (&Key, &Component),
     progress: &RolloutProgress,
 ) -> Result<Observation, Blocked> {
     let mut seen = observe_release(env, component).await?;
     match progress.states.get(key) {
         Some(Waiting) if progress.is_stored => seen.is_written = false,
         Some(state @ (Waiting | Moving | Failed)) => {
-            check_written(env, component, *state, &mut seen).await?
+            check_written(env, in_force, component, *state, &mut seen).await?
         }
         Some(_) => {}
-        None => seen.is_written = has_ever_been_written(env, component).await?,
+        None => seen.is_written = has_ever_been_written(env, in_force, component).await?,
     }
     Ok(seen)
 }
 
 /// A change of an earlier revision may never have arrived. Drift does not count.
-async fn has_ever_been_written(env: &Env<'_>, component: &Component) -> Result<bool, Blocked> {
+async fn has_ever_been_written(
+    env: &Env<'_>,
+    in_force: &InForce,
+    component: &Component,
+) -> Result<bool, Blocked> {
     for object in component.objects() {
         if let Some(live) = env.get(object.target()).await?
-            && env.pending_change(object, &live).await?.is_some()
+            && let written = in_force.to_write(component, object, Some(&live)).object
+            && env.pending_change(&written, &live).await?.is_some()
         {
             return Ok(false);
         }
@@ -233,6 +241,7 @@ async fn observe_release(env: &Env<'_>, component: &Component) -> Result<Observa
 
 async fn check_written(
     env: &Env<'_>,
+    in_force: &InForce,
     component: &Component,
     state: RolloutState,
     seen: &mut Observation,
@@ -241,9 +250,17 @@ async fn check_written(
         let live = env.get(object.target()).await?;
         // Its health is then that of its new source.
         let awaits_chart = live.as_ref().is_some_and(|it| it.annotation(AWAITING_CHART).is_some());
-        let pending = env.applier.pending_write(&env.context.infra, object).await?;
-        seen.is_written &=
-            live.is_some() && (pending.is_none() || (awaits_chart && state != Waiting));
+        // Fields that are still to be reclaimed do not count, and nor does a suspension.
+        let written = in_force.to_write(component, object, live.as_ref()).object.reclaiming(None);
+        let pending = env.applier.pending_write(&env.context.infra, &written).await?;
+        // The safeguards of a first install change after its content has been written.
+        let awaits_safeguards = |pending: &PendingWrite| {
+            pending.touches_only(&SAFEGUARD_FIELDS)
+                && live.as_ref().is_some_and(|live| written.was_written_to(live))
+        };
+        seen.is_written &= live.is_some()
+            && (pending.as_ref().is_none_or(awaits_safeguards)
+                || (awaits_chart && state != Waiting));
         seen.is_paused |= pending.is_some_and(|it| it.pause.is_some());
     }
     Ok(())

@@ -89,6 +89,7 @@ async fn tear_down(env: &ProviderEnv<'_>, memory: &mut ManagedMemory) -> Result<
 
 fn phase_of(subroutine: &str, blocked: &Blocked) -> &'static str {
     match (subroutine, blocked.reason) {
+        (_, Reason::AwaitingApproval) => "AwaitingApproval",
         (WAIT_PLATFORM_MESH, _) => "WaitingForPlatformMesh",
         (PROVIDER_RESOURCE, Reason::Contested) => "CopyingKubeconfigFailed",
         (PROVIDER_RESOURCE | WAIT_PROVIDER, _) => "WaitingForProvider",

@@ -4,9 +4,8 @@
 use std::collections::HashMap;
 
 use platform_mesh_api::Reason;
-use serde_json::Value;
 
-use super::{lookup, prune};
+use super::{lookup, prune, release};
 use crate::controllers::health::read_health;
 use crate::controllers::providers::env::ProviderEnv;
 use crate::model::health::{Health, State};
@@ -63,7 +62,7 @@ pub(super) async fn run(
 
 async fn is_begun(env: &ProviderEnv<'_>, chart: &ProviderChart) -> bool {
     let release = chart.target(Kind::HELM_RELEASE);
-    env.recorded().objects.contains(&release)
+    env.recorded().objects.iter().any(|recorded| recorded.key == chart.key)
         || matches!(env.applier.reader.get(env.home, &release).await, Ok(Some(_)))
 }
 
@@ -79,25 +78,21 @@ async fn deploy(
             env.applier.reader.get(env.home, &target).await?.as_deref(),
         )?;
     }
-    env.record(|it| it.objects.extend(chart.targets())).await?;
-    let write = async |objects: &[(Kind, Value)]| {
-        for (kind, body) in objects {
-            env.applier
-                .apply(env.home, &env.owner.marked(chart.target(*kind), body.clone()))
-                .await?;
-        }
-        Ok::<_, Blocked>(())
-    };
     let artifact = match &chart.source {
         ChartSource::Given(artifact) => artifact.clone(),
         // Until then the release keeps its values too, which may be meant for the new chart.
         ChartSource::Ocm(ocm) => {
-            write(&chart.lookup(ocm)).await?;
+            let lookup =
+                chart.lookup(ocm).map(|(kind, body)| env.owner.marked(chart.target(kind), body));
+            env.record(|it| it.objects.extend(lookup.iter().map(|it| it.target().clone()))).await?;
+            for object in &lookup {
+                env.applier.apply(env.home, object).await?;
+            }
             lookup::resolved(env, chart, ocm).await?
         }
     };
     let no_chart = || Blocked::invalid(format!("{} is no chart", chart.target(Kind::RESOURCE)));
-    write(&chart.delivery(&artifact).ok_or_else(no_chart)?).await?;
+    release::write(env, chart, chart.delivery(&artifact).ok_or_else(no_chart)?).await?;
     prune::former_sources(env, chart).await?;
 
     let release = chart.target(Kind::HELM_RELEASE);

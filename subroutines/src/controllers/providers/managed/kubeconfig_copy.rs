@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use super::approval;
 use super::provider_resource::check_is_free;
 use crate::controllers::providers::env::ProviderEnv;
 use crate::controllers::providers::secret::{self, SecretTexts};
@@ -29,8 +30,13 @@ pub(super) async fn run(
     clusters: &mut TargetClusters,
 ) -> Outcome {
     let (place, texts) = (&desired.secret, original(env, desired).await?);
+    let recorded = env.recorded();
+    if !recorded.objects.is_empty() && recorded.secrets.iter().any(|it| it.cluster != place.cluster)
+    {
+        approval::check(env.live, "moves the kubeconfig to another cluster")?;
+    }
     let cluster = clusters.of(env, place).await?;
-    if secret::read(env, &cluster, place).await?.is_none() && env.recorded().secrets.is_empty() {
+    if secret::read(env, &cluster, place).await?.is_none() && recorded.secrets.is_empty() {
         gate.map_err(Blocked::clone)?;
     }
     secret::write(env, &cluster, &texts).await?;

@@ -50,5 +50,5 @@ pub(super) async fn resolved(
     if ocm.reference_path.is_empty() && resource.component_version() != version {
         return Err(waiting(Kind::RESOURCE, None));
     }
-    Ok(answer.artifact.clone())
+    Ok(answer.artifact.by_digest())
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::approval;
 use crate::controllers::providers::env::ProviderEnv;
 use crate::model::provider::{DesiredManagedProvider, ProviderChart};
-use crate::object::ObjectRef;
+use crate::object::{Kind, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::cluster::{Failure, Fault, Scope};
 
@@ -15,6 +16,19 @@ pub(super) async fn removed_charts(
 ) -> Result<(), Blocked> {
     let mut stale = env.recorded().objects;
     stale.retain(|target| charts.iter().all(|chart| chart.key != target.key));
+    let mut running = Vec::new();
+    for release in stale.iter().filter(|target| target.kind == Kind::HELM_RELEASE) {
+        let live = match env.applier.reader.get(env.home, release).await {
+            Err(Failure { fault: Fault::NotInstalled, .. }) => None,
+            found => found?,
+        };
+        if live.is_some_and(|live| !live.deleting && env.owns(release.kind, &live)) {
+            running.push(release.to_string());
+        }
+    }
+    if !running.is_empty() {
+        approval::check(env.live, &format!("uninstalls {}", running.join(", ")))?;
+    }
     delete(env, stale).await
 }
 

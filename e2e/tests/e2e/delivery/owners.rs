@@ -1,0 +1,191 @@
+//! A service whose Helm release or workloads belong to someone else.
+
+use anyhow::{Context, Result, ensure};
+use platform_mesh_e2e::kinds::{CONFIG_MAP, GIT_REPOSITORY, HELM_RELEASE, KUSTOMIZATION, SECRET};
+use platform_mesh_e2e::{Controllers, RealPlatform, Tool, condition, eventually, output};
+use serde_json::{Value, json};
+
+use super::stage::*;
+
+on_both! {
+    a_helm_install_keeps_its_name: Flux, ArgoCd;
+    another_helm_release_keeps_its_workloads_until_it_is_adopted: Flux;
+    two_services_do_not_share_a_helm_release: Flux;
+    another_releases_object_is_not_taken: Flux;
+}
+
+fn adopt() -> Value {
+    json!({"metadata": {"annotations": {"core.platform-mesh.io/adopt": "true"}}})
+}
+
+/// A further service with the chart of `db`.
+fn like_db(settings: Value) -> Value {
+    let mut entry = database(settings);
+    entry["referencePath"] = json!([{"name": "db"}]);
+    entry["imageResources"] = json!([]);
+    entry["values"]["image"]["tag"] = "1.0.0".into();
+    entry
+}
+
+impl<C: Controllers> Stage<'_, C> {
+    /// Waits until the component is Contested, and checks that the status and `plan` name `owner`.
+    async fn contested_by(&self, name: &str, owner: &str) -> Result<()> {
+        let entry = self.mesh.state(name, "Contested").await?;
+        ensure!(entry["message"].to_string().contains(owner), "{entry}");
+        let run = self.command_line().await?.run("plan").await?;
+        ensure!(format!("{}{}", run.stdout, run.stderr).contains(owner), "{run:#?}");
+        Ok(())
+    }
+
+    /// A HelmRelease `pg` in `namespace` that someone has written, with the chart of `db`.
+    fn their_release(&self, namespace: &str) -> Value {
+        let no_wait = json!({"disableWait": true});
+        json!({
+            "apiVersion": HELM_RELEASE.api_version, "kind": HELM_RELEASE.kind,
+            "metadata": {"namespace": namespace, "name": "pg"},
+            "spec": {
+                "interval": "10m", "install": no_wait, "upgrade": no_wait, "uninstall": no_wait,
+                "chartRef": {"kind": "OCIRepository", "namespace": self.mesh.namespace, "name": "db"},
+                "values": {"storage": true, "greeting": "theirs", "image": {"tag": "1.0.0"}},
+            },
+        })
+    }
+
+    /// Waits until `pg` runs in `namespace` with this greeting, and returns its installation id.
+    async fn pg_runs(&self, namespace: &str, greeting: &str) -> Result<Option<String>> {
+        eventually(&format!("pg says {greeting}"), || async {
+            let installed = self.controllers.installed(namespace, "pg").await?;
+            ensure!(installed.as_ref().is_some_and(|it| it.greeting == greeting), "{installed:?}");
+            for release in self.controllers.list(HELM_RELEASE, namespace).await? {
+                ensure!(condition(&release, "Ready")["status"] == "True", "{release}");
+            }
+            self.controllers.installation_id(namespace, "pg").await
+        })
+        .await
+    }
+}
+
+async fn a_helm_install_keeps_its_name(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
+    let (cli, namespace) = (stage.command_line().await?, stage.mesh.namespace.clone());
+    cli.write("other/Chart.yaml", "{apiVersion: v2, name: other, version: 1.0.0}")?;
+    let data = "{apiVersion: v1, kind: ConfigMap, metadata: {name: their-data}}";
+    cli.write("other/templates/data.yaml", data)?;
+    let mut helm = Tool::Helm.command().await?;
+    helm.args(["install", "oci", "other", "--namespace", &namespace]);
+    helm.env("HOME", cli.sandbox.folder()).env("KUBECONFIG", &cli.kubeconfig);
+    helm.current_dir(cli.sandbox.folder());
+    output(&mut helm)?;
+    let theirs = stage.mesh.get(CONFIG_MAP, "their-data").await?;
+
+    stage.publish(&stage.artifacts("1.0.0", "1.0.0")).await?;
+    stage.mesh.set_spec(json!({})).await?;
+    stage.contested_by("oci", "a `helm install`").await?;
+    for other in ["git", "helm", MANIFESTS] {
+        stage.mesh.state(other, "Ready").await?;
+    }
+    stage.assert_settled().await?;
+    assert_eq!(stage.id_of("oci").await?, None);
+
+    // Helm would delete the objects that the new chart lacks, so adopting is a reinstall.
+    stage.mesh.patch(SECRET, "sh.helm.release.v1.oci.v1", adopt()).await?;
+    let plan = stage.mesh.plan("its chart changes from other to oci").await?;
+    assert_eq!(stage.mesh.get(CONFIG_MAP, "their-data").await?, theirs);
+    stage.mesh.approve(&plan).await?;
+    stage.ready_at(2).await.map(drop)
+}
+
+async fn another_helm_release_keeps_its_workloads_until_it_is_adopted(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    stage.install_database(json!({})).await?;
+    let (cluster, data) = (stage.controllers, stage.mesh.second_namespace().await?);
+    cluster.apply_object(&stage.their_release(&data)).await?;
+    let before = stage.pg_runs(&data, "theirs").await?;
+
+    let ours = like_db(json!({"targetNamespace": data}));
+    stage.mesh.patch_spec(json!({"values": {"pg": ours}})).await?;
+    stage.contested_by("pg", &format!("HelmRelease {data}/pg")).await?;
+    stage.assert_settled().await?;
+    assert_eq!(stage.mesh.find(HELM_RELEASE, "pg").await?, None);
+
+    cluster.patch(HELM_RELEASE, &data, "pg", adopt()).await?;
+    stage.ready_at(2).await?;
+    cluster.delete(HELM_RELEASE, &data, "pg").await?;
+    eventually("their release is gone", || async {
+        ensure!(cluster.find(HELM_RELEASE, &data, "pg").await?.is_none());
+        Ok(())
+    })
+    .await?;
+    assert_eq!(stage.pg_runs(&data, "hello").await?, before);
+    stage.assert_settled().await
+}
+
+async fn two_services_do_not_share_a_helm_release(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let before = stage.install_database(json!({})).await?;
+    let twin = like_db(json!({"overlay": {"HelmRelease": {"spec": {"releaseName": "db"}}}}));
+    stage.mesh.patch_spec(json!({"values": {"a-twin": twin}})).await?;
+    stage.contested_by("a-twin", &format!("the component {}/db", stage.mesh.namespace)).await?;
+    stage.mesh.patch_spec(json!({"values": null})).await?;
+    stage.ready_at(1).await?;
+    assert_eq!(stage.id_of("db").await?, Some(before));
+    Ok(())
+}
+
+async fn another_releases_object_is_not_taken(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let before = stage.install_database(json!({})).await?;
+    let twin = like_db(json!({"values": {"fullnameOverride": "db", "greeting": "welcome"}}));
+    stage.mesh.patch_spec(json!({"values": {"twin": twin}})).await?;
+    let entry = stage.mesh.state("twin", "Contested").await?;
+    assert!(entry["message"].to_string().contains("belongs to the Helm release db"), "{entry}");
+    stage.assert_silent().await?;
+
+    stage.mesh.patch_spec(json!({"values": null})).await?;
+    stage.mesh.approve(&stage.mesh.plan("it uninstalls").await?).await?;
+    stage.ready_at(3).await?;
+    assert_eq!(stage.installed("db").await?.greeting, "hello");
+    assert_eq!(stage.id_of("db").await?, Some(before));
+    Ok(())
+}
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_a_kustomization_does_not_prune_an_adopted_release() -> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
+    stage.install_database(json!({})).await?;
+    let (mesh, namespace) = (&stage.mesh, &stage.mesh.namespace);
+    let mut release = stage.their_release(namespace);
+    release["spec"]["releaseName"] = "pg".into();
+    let url = platform.commit("fleet", &[("pg.yaml", &release.to_string())]).await?;
+    let source = json!({"spec": {"url": url, "ref": {"branch": "main"}, "interval": "1s"}});
+    platform.apply_object(&mesh.object(GIT_REPOSITORY, "fleet", source)).await?;
+    let from_git = json!({"kind": "GitRepository", "name": "fleet"});
+    let apply = json!({"spec": {"sourceRef": from_git, "prune": true, "interval": "1s"}});
+    platform.apply_object(&mesh.object(KUSTOMIZATION, "fleet", apply)).await?;
+    let before = stage.pg_runs(namespace, "theirs").await?;
+    let uid = mesh.get(HELM_RELEASE, "pg").await?["metadata"]["uid"].take();
+
+    mesh.patch_spec(json!({"values": {"pg": like_db(json!({"removal": "Forbid"}))}})).await?;
+    mesh.state("pg", "Contested").await?;
+    mesh.patch(HELM_RELEASE, "pg", adopt()).await?;
+    stage.ready_at(2).await?;
+    stage.pg_runs(namespace, "hello").await?;
+    stage.assert_silent().await?;
+
+    let marker = mesh.object(CONFIG_MAP, "pruned", json!({}));
+    platform.commit("fleet", &[("pg.yaml", &marker.to_string())]).await?;
+    eventually("the Kustomization has pruned", || async {
+        let entries = mesh.get(KUSTOMIZATION, "fleet").await?["status"]["inventory"].to_string();
+        ensure!(entries.contains("pruned") && !entries.contains("HelmRelease"), "{entries}");
+        Ok(())
+    })
+    .await?;
+    stage.assert_silent().await?;
+    let release = mesh.find(HELM_RELEASE, "pg").await?.context("the release was pruned")?;
+    assert_eq!((&release["metadata"]["uid"], stage.id_of("pg").await?), (&uid, before));
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! Keeping the former owner of a release from uninstalling it.
+
+use serde_json::{Value, json};
+
+use crate::base::path::Path;
+use crate::object::{ControllerRequest, DesiredObject, Kind, Live, ObjectRef, annotate_operations};
+
+/// On someone's release whose Helm release the operator has taken over: the release that has it now.
+const SUPERSEDED_BY: &str = "core.platform-mesh.io/superseded-by";
+
+const HELM_OWNER: &str = "meta.helm.sh/release-name";
+
+/// A key and its value.
+type Annotation = (&'static str, &'static str);
+
+const NO_FLUX_PRUNE: Annotation = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
+const NO_FLUX_APPLY: Annotation = ("kustomize.toolkit.fluxcd.io/reconcile", "disabled");
+const NO_ARGO_PRUNE: Annotation = ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false");
+const NO_HELM_PRUNE: Annotation = ("helm.sh/resource-policy", "keep");
+const NO_ARGO_SYNC: Annotation = ("argocd.argoproj.io/skip-reconcile", "true");
+
+/// `desired`, with what keeps the tool that applied `live` from deleting it.
+pub(crate) fn kept_from_former_owner(desired: DesiredObject, live: Option<&Live>) -> DesiredObject {
+    let Some(live) = live else { return desired };
+    let has = |(key, value): Annotation| live.annotation(key) == Some(value);
+    let is_from_flux = live.label("kustomize.toolkit.fluxcd.io/name").is_some();
+    let is_from_argo = live.annotation("argocd.argoproj.io/tracking-id").is_some()
+        || ["argocd.argoproj.io/instance", "app.kubernetes.io/instance"]
+            .iter()
+            .any(|key| live.label(key).is_some() && live.has_adopt_annotation());
+    let needed = [
+        (NO_FLUX_PRUNE, is_from_flux),
+        // Until its file leaves git, the Kustomization would undo every write.
+        (NO_FLUX_APPLY, is_from_flux && (live.has_adopt_annotation() || has(NO_FLUX_APPLY))),
+        (NO_ARGO_PRUNE, is_from_argo),
+        (NO_HELM_PRUNE, live.annotation(HELM_OWNER).is_some()),
+    ];
+    let needed = Vec::from_iter(needed.into_iter().filter_map(|(it, is_on)| is_on.then_some(it)));
+    if needed.is_empty() {
+        return desired;
+    }
+    desired.amended(format!("{needed:?}"), move |object| {
+        for (key, value) in &needed {
+            object["metadata"]["annotations"][key] = (*value).into();
+        }
+    })
+}
+
+/// Why adopting `live` would not be safe. An uninstall goes by the chart, and not by the live object.
+pub(crate) fn objection(target: &ObjectRef, live: &Live) -> Option<String> {
+    let ((key, value), parent) = (NO_HELM_PRUNE, live.annotation(HELM_OWNER)?);
+    (live.annotation(key) != Some(value)).then(|| {
+        format!(
+            "{target} belongs to the Helm release {parent}, whose uninstall would delete it; first \
+             give it the annotation {key}={value} in that release's chart"
+        )
+    })
+}
+
+/// Undoes [`kept_from_former_owner`].
+pub(crate) fn remove_annotations(object: &mut Value) {
+    for (key, value) in [NO_FLUX_PRUNE, NO_FLUX_APPLY, NO_ARGO_PRUNE, NO_HELM_PRUNE] {
+        let path = Path::of(["metadata", "annotations", key]);
+        if path.find(object).is_some_and(|found| found == value) {
+            path.remove_from(object);
+        }
+    }
+}
+
+/// Whether another release has taken over what this one installed. It is then nobody's to write.
+pub(crate) fn is_superseded(release: &Live) -> bool {
+    release.annotation(SUPERSEDED_BY).is_some()
+}
+
+/// Stops someone's release for good, so that deleting it uninstalls nothing. `None` if that is done.
+pub(crate) fn supersede(
+    kind: Kind,
+    release: &Live,
+    successor: &ObjectRef,
+) -> Option<ControllerRequest> {
+    let is_suspended = || release.decode::<Value>().is_ok_and(|it| it["spec"]["suspend"] == true);
+    if is_superseded(release) && (kind == Kind::APPLICATION || is_suspended()) {
+        return None;
+    }
+    let mut operations =
+        annotate_operations(release.has_annotations(), SUPERSEDED_BY, &successor.to_string());
+    // A tool that applies the release from git must not start it again.
+    let mut annotations = vec![NO_FLUX_APPLY];
+    if kind == Kind::APPLICATION {
+        annotations.push(NO_ARGO_SYNC);
+        let others = release.finalizers().iter().filter(|it| !it.contains(".argocd.argoproj.io"));
+        let others = Vec::from_iter(others);
+        operations.push(json!({"op": "add", "path": "/metadata/finalizers", "value": others}));
+    } else {
+        operations.push(json!({"op": "add", "path": "/spec/suspend", "value": true}));
+    }
+    for (key, value) in annotations {
+        operations.extend(annotate_operations(true, key, value));
+    }
+    let field = Path::of(["metadata", "annotations", SUPERSEDED_BY]).to_string();
+    Some(ControllerRequest { field, operations })
+}

@@ -1,0 +1,258 @@
+//! One owner for each Helm release.
+//!
+//! Helm upgrades whatever release it finds under a name, and takes the objects of a namesake in the
+//! target namespace. So a release is made only if nobody else has its name there.
+
+mod helm_record;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use platform_mesh_api::ADOPT_ANNOTATION;
+use serde_json::Value;
+
+pub use self::helm_record::{HELM_RECORDS, HelmRecord};
+use super::adoption::is_superseded;
+use super::content::{Component, Content};
+use super::managers::is_a_providers;
+use super::release::{self, HELM_KINDS, Installation};
+use super::revision::Assessment;
+use crate::object::{Key, Kind, Live, ObjectRef};
+use crate::settings::Settings;
+
+/// The Helm release that a HelmRelease or an Application would take.
+pub struct HelmClaim {
+    /// That HelmRelease or Application.
+    pub release: ObjectRef,
+    pub(crate) installation: Installation,
+    /// Another component of the platform that has the same Helm release, and goes first.
+    sibling: Option<Key>,
+}
+
+/// The operator's clusters that a release can be installed on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WorkloadCluster {
+    /// The one with Flux or Argo CD.
+    Infra,
+    /// The one with the PlatformMesh, if that is another.
+    Runtime,
+}
+
+/// Who holds a live release, as the claimant sees it.
+pub enum Holder {
+    /// The claimant itself, which lets it go by its own plans.
+    Claimant,
+    /// A PlatformMesh that exists.
+    OtherMesh(Key),
+    /// Anyone else.
+    SomeoneElse,
+}
+
+/// A live HelmRelease or Application that has a claim's Helm release.
+pub struct Rival {
+    pub(crate) kind: Kind,
+    pub(crate) live: Arc<Live>,
+    installation: Installation,
+}
+
+/// What becomes of a claim.
+#[derive(Debug, PartialEq)]
+pub(crate) enum ClaimOutcome {
+    Free,
+    /// Someone else has the Helm release. The text names them.
+    Contested(String),
+    /// Its owner has given it up.
+    Adopted {
+        /// Where Helm's record is, if there is one.
+        storage_namespace: Option<String>,
+        /// Why going on with it deletes workloads, if it does.
+        reinstall: Option<String>,
+    },
+}
+
+impl HelmClaim {
+    /// `None` for a kind that gives Helm no release name.
+    pub(crate) fn new(release: &ObjectRef, installation: Installation) -> Option<Self> {
+        let claim = Self { release: release.clone(), installation, sibling: None };
+        HELM_KINDS.contains(&release.kind).then_some(claim)
+    }
+
+    pub(crate) fn of(component: &Component) -> Option<Self> {
+        Self::new(component.release.as_ref()?.target(), component.installation()?)
+    }
+
+    /// The claims of the releases that `change` adds, reinstalls or moves.
+    pub fn all_in(change: &Assessment) -> Vec<Self> {
+        let changed = change.impacts.iter().map(|impact| &impact.object);
+        let targets = change.additions().chain(changed).filter(|it| HELM_KINDS.contains(&it.kind));
+        let content = &change.content;
+        let claim = |target: &ObjectRef| {
+            let component = content.object(target).and(content.components.get(&target.key))?;
+            Some((target.key.clone(), Self::of(component)?))
+        };
+        let mut claims = BTreeMap::from_iter(targets.filter_map(claim));
+        if !claims.is_empty() {
+            find_siblings(&mut claims, content);
+        }
+        claims.into_values().collect()
+    }
+
+    /// The namespaces in which Helm's record of a rival could be, each with the release's name.
+    pub fn places(&self) -> Vec<Key> {
+        self.installation.places()
+    }
+
+    /// Whether the release is installed on another cluster than the one that it is stored in.
+    pub fn is_remote(&self) -> bool {
+        self.installation.is_remote
+    }
+
+    /// Where its workloads and Helm's records are. `None` if that is a cluster which only Flux or
+    /// Argo CD can reach.
+    pub fn cluster(&self, settings: &Settings) -> Option<WorkloadCluster> {
+        if !self.is_remote() {
+            return Some(WorkloadCluster::Infra);
+        }
+        let secret = self.installation.kubeconfig.split('/').nth(1);
+        let runtime = settings.remote_runtime_secret.as_ref();
+        runtime.filter(|it| secret == Some(&it.name)).map(|_| WorkloadCluster::Runtime)
+    }
+
+    /// `live`, if it has this Helm release. That may be the claim's own release.
+    pub fn rival(&self, kind: Kind, live: &Arc<Live>) -> Option<Rival> {
+        let installation = installed_by(kind, live)?;
+        let rival = Rival { kind, live: live.clone(), installation };
+        rival.installation.collides_with(&self.installation).then_some(rival)
+    }
+
+    /// `was_ours` tells whether the claimant has installed what a record describes.
+    pub(crate) fn judge(
+        &self,
+        rivals: &[(Rival, Holder)],
+        records: &[HelmRecord],
+        was_ours: impl Fn(&Installation, Option<Timestamp>) -> bool,
+    ) -> ClaimOutcome {
+        if let Some(sibling) = &self.sibling {
+            return ClaimOutcome::Contested(self.taken_by(format_args!("the component {sibling}")));
+        }
+        let mut given_up = Vec::new();
+        for (rival, holder) in rivals.iter().filter(|(rival, _)| rival.target() != self.release) {
+            match self.objection_to(rival, holder) {
+                Some(objection) => return ClaimOutcome::Contested(objection),
+                None if matches!(holder, Holder::Claimant) => {}
+                None => given_up.push(&rival.installation),
+            }
+        }
+        for HelmRecord { installation: found, first_deployed, may_be_adopted } in records {
+            // The record was read on the claim's own cluster.
+            let is_its_record =
+                |other: &Installation| other.storage_namespace == found.storage_namespace;
+            if !(found.namespace == self.installation.namespace
+                || is_its_record(&self.installation))
+                || rivals.iter().any(|(rival, _)| is_its_record(&rival.installation))
+                || was_ours(found, *first_deployed)
+            {
+                continue;
+            }
+            if !may_be_adopted {
+                let Installation { name, storage_namespace: namespace, .. } = found;
+                let owner =
+                    self.taken_by(format_args!("a `helm install` in the namespace {namespace}"));
+                return ClaimOutcome::Contested(format!(
+                    "{owner}; to take it over, run `kubectl annotate secret -n {namespace} \
+                     -l owner=helm,name={name} {ADOPT_ANNOTATION}=true`"
+                ));
+            }
+            given_up.push(found);
+        }
+        self.adoption_of(&given_up)
+    }
+
+    /// Why the claim's release may not be made beside `rival`, unless its holder is the claimant.
+    pub(crate) fn objection_to(&self, rival: &Rival, holder: &Holder) -> Option<String> {
+        let target = rival.target();
+        match holder {
+            Holder::Claimant => None,
+            Holder::OtherMesh(mesh) => {
+                Some(self.taken_by(format_args!("{target} of PlatformMesh {mesh}")))
+            }
+            Holder::SomeoneElse if is_a_providers(&rival.live) => {
+                Some(self.taken_by(format_args!("{target} of a ManagedProvider")))
+            }
+            Holder::SomeoneElse
+                if rival.live.has_adopt_annotation() || is_superseded(&rival.live) =>
+            {
+                None
+            }
+            Holder::SomeoneElse => Some(format!(
+                "{}; to take it over, annotate {target} with {ADOPT_ANNOTATION}=true",
+                self.taken_by(&target)
+            )),
+        }
+    }
+
+    fn taken_by(&self, owner: impl std::fmt::Display) -> String {
+        let (release, name) = (&self.release, &self.installation.name);
+        format!("{release} would take the Helm release {name}, which belongs to {owner}")
+    }
+
+    fn adoption_of(&self, given_up: &[&Installation]) -> ClaimOutcome {
+        if given_up.is_empty() {
+            return ClaimOutcome::Free;
+        }
+        let (mut ours, mut storage_namespace) = (self.installation.clone(), None);
+        let recorded = given_up.iter().map(|found| &found.storage_namespace);
+        let recorded = Vec::from_iter(recorded.filter(|namespace| !namespace.is_empty()));
+        if !recorded.contains(&&ours.storage_namespace) {
+            storage_namespace = recorded.first().map(|namespace| (*namespace).clone());
+        }
+        ours.storage_namespace.clear();
+        let reinstall = given_up.iter().find_map(|found| found.reason_to_reinstall(&ours));
+        ClaimOutcome::Adopted { storage_namespace, reinstall }
+    }
+}
+
+impl Rival {
+    /// The HelmRelease or Application.
+    pub fn target(&self) -> ObjectRef {
+        ObjectRef { kind: self.kind, key: self.live.key.clone() }
+    }
+
+    /// The object as the cluster has it.
+    pub fn live(&self) -> &Live {
+        &self.live
+    }
+}
+
+fn installed_by(kind: Kind, live: &Live) -> Option<Installation> {
+    HELM_KINDS.contains(&kind).then(|| release::installation_of(kind, live.json(), &Value::Null))?
+}
+
+/// Where a live release has a Helm release, as [`HelmClaim::places`] gives it. Other kinds have none.
+pub fn places_of(kind: Kind, live: &Live) -> Vec<Key> {
+    installed_by(kind, live).map(|installation| installation.places()).unwrap_or_default()
+}
+
+/// Of two components with one Helm release, the one that runs keeps it, and else the first by name.
+fn find_siblings(claims: &mut BTreeMap<Key, HelmClaim>, content: &Content) {
+    let running = content.components.iter().filter(|(key, _)| !claims.contains_key(key));
+    let mut taken = BTreeMap::<Key, Vec<(Key, Installation)>>::new();
+    let take = |taken: &mut BTreeMap<_, Vec<_>>, claim: &HelmClaim| {
+        for place in claim.places() {
+            let holder = (claim.release.key.clone(), claim.installation.clone());
+            taken.entry(place).or_default().push(holder);
+        }
+    };
+    for claim in running.filter_map(|(_, component)| HelmClaim::of(component)) {
+        take(&mut taken, &claim);
+    }
+    for claim in claims.values_mut() {
+        let places = claim.places();
+        let mut holders = places.iter().filter_map(|place| taken.get(place)).flatten();
+        match holders.find(|(_, held)| held.collides_with(&claim.installation)) {
+            Some((key, _)) => claim.sibling = Some(key.clone()),
+            None => take(&mut taken, claim),
+        }
+    }
+}

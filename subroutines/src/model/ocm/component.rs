@@ -1,0 +1,44 @@
+//! An OCM Component: the object in which a user chooses a version.
+
+use serde_json::Value;
+
+use crate::object::Live;
+
+const GIT_TOOLS: [&str; 3] = ["kustomize-controller", "helm-controller", "argocd-controller"];
+
+/// How far OCM is with a Component.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OcmComponent {
+    pub generation: i64,
+    /// The version that OCM has last resolved.
+    pub version: Option<String>,
+    /// Whether that is the answer to the current spec. OCM moves `observedGeneration` only on success.
+    pub is_resolved: bool,
+    /// Flux or Argo CD applies it, and so one object of a commit after the other.
+    pub is_from_git: bool,
+}
+
+impl OcmComponent {
+    pub fn of(live: &Live) -> Self {
+        let read = || {
+            let status = live.decode::<Value>().unwrap_or_default()["status"].take();
+            Self {
+                generation: live.generation,
+                version: status["component"]["version"].as_str().map(str::to_owned),
+                is_resolved: status["observedGeneration"]
+                    .as_i64()
+                    .is_none_or(|it| it == live.generation),
+                is_from_git: live
+                    .managers
+                    .iter()
+                    .any(|manager| GIT_TOOLS.contains(&manager.as_str())),
+            }
+        };
+        Self::clone(&live.memo(read))
+    }
+}
+
+/// The version that an OCM Component object has resolved.
+pub fn platform_version(component: &Live) -> Option<String> {
+    OcmComponent::of(component).version
+}

@@ -1,0 +1,158 @@
+//! From a source or release of a revision to the object that is written.
+//!
+//! What is added here follows from the live object and from the installed Flux. It waits for no
+//! approval, and causes no Helm upgrade by itself.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::adoption;
+use super::content::{Component, Content, helm_values};
+use super::flux::safeguards::{self, Safeguards};
+use super::flux::{self, FluxVersion};
+use super::kinds::rules;
+use super::managers::ownership;
+use super::ocm::ImageFixes;
+use crate::object::{DesiredObject, Kind, Live};
+
+/// What writing needs to know besides the component.
+#[derive(Clone, Copy)]
+pub(crate) struct Writing<'a> {
+    pub flux: FluxVersion,
+    /// `spec.pinChartDigests` is false.
+    pub pulls_by_tag: bool,
+    /// What the input asks for, if it is valid.
+    pub input: Option<&'a Content>,
+    /// Whether the Helm release of this name is one that the platform has left running.
+    pub was_ours: &'a (dyn Fn(&str) -> bool + Sync),
+}
+
+/// A source or release as it is to be written.
+pub(crate) struct Written {
+    pub object: DesiredObject,
+    /// Why Helm does not install it, if another Helm release has one of its objects.
+    pub contest: Option<String>,
+}
+
+impl Writing<'_> {
+    /// For a cluster that has a current Flux, and none of the objects.
+    pub const FRESH: Writing<'static> = Writing {
+        flux: FluxVersion::Current,
+        pulls_by_tag: false,
+        input: None,
+        was_ours: &|_| false,
+    };
+
+    /// `object` is the source or the release of `component`.
+    pub fn of(
+        &self,
+        component: &Component,
+        object: &DesiredObject,
+        live: Option<&Arc<Live>>,
+    ) -> Written {
+        let kind = object.target().kind;
+        let supplemented = match (&component.supplements, live) {
+            (None, _) if kind == Kind::OCI_REPOSITORY => self.held_at_its_digest(object, live),
+            (Some(supplements), Some(live))
+                if kind.is_release() && !supplements.images.is_empty() =>
+            {
+                with_image_fixes(object, &supplements.images, live)
+            }
+            _ => component.supplemented(object),
+        };
+        let object = adoption::kept_from_former_owner(supplemented, live.map(Arc::as_ref));
+        if kind != Kind::HELM_RELEASE {
+            return Written { object, contest: None };
+        }
+        let (mut safeguards, mut contest) =
+            (Safeguards::new(self.flux, !component.removal.is_default()), None);
+        if let Some(live) = live {
+            let status = flux::status::of(kind, rules(kind), live);
+            safeguards = safeguards.observing(&object, (live, &status), self.was_ours);
+            contest = safeguards.contest(&object, &status);
+        }
+        Written { object: safeguards.added_to(&object), contest }
+    }
+
+    /// A revision of version 0.1 has no digest. So the source gets the digest of the chart that it has
+    /// pulled, or else the one that OCM gives for its tag.
+    fn held_at_its_digest(
+        &self,
+        source: &DesiredObject,
+        live: Option<&Arc<Live>>,
+    ) -> DesiredObject {
+        let asked = self.input.and_then(|input| input.components.get(&source.target().key));
+        let verified = asked.and_then(|asked| asked.supplements.as_ref()?.chart_digest.clone());
+        if self.pulls_by_tag || (asked.is_some() && verified.is_none()) {
+            return source.clone();
+        }
+        let verified =
+            verified.filter(|_| asked.is_some_and(|it| it.source.as_ref() == Some(source)));
+        let live = live.cloned();
+        source.amended(format!("held at {verified:?}"), move |body| {
+            let pulled = live.as_ref().and_then(|live| digest_pulled_by(live, &body["spec"]));
+            if let Some(digest) = pulled.or_else(|| verified.clone())
+                && let Some(Value::Object(reference)) = body.pointer_mut("/spec/ref")
+            {
+                reference.entry("digest").or_insert(digest.into());
+            }
+        })
+    }
+}
+
+/// The digest that a live OCIRepository has for the URL and the tag of `spec`.
+fn digest_pulled_by(source: &Live, spec: &Value) -> Option<String> {
+    let found = source.decode::<Value>().ok()?["spec"].take();
+    if (&found["url"], &found["ref"]["tag"]) != (&spec["url"], &spec["ref"]["tag"]) {
+        return None;
+    }
+    let status = flux::status::of(Kind::OCI_REPOSITORY, &flux::RULES, source);
+    let (tag, pulled) = status.artifact_revision.split_once('@').unzip();
+    let pulled = pulled.filter(|_| status.is_observed && tag == spec["ref"]["tag"].as_str());
+    found["ref"]["digest"].as_str().or(pulled).map(str::to_owned)
+}
+
+/// The fixes would upgrade a release that runs without them, so they come with its next change.
+fn with_image_fixes(
+    release: &DesiredObject,
+    fixes: &ImageFixes,
+    live: &Arc<Live>,
+) -> DesiredObject {
+    let (was_written, fixes, live) = (release.was_written_to(live), fixes.clone(), live.clone());
+    release.amended(fixes.digest().bytes(), move |body| {
+        let found = live.decode::<Value>().unwrap_or_default();
+        let is_unchanged = was_written || helm_values(&found) == helm_values(body);
+        if is_unchanged && !fixes.are_in(&found) {
+            return;
+        }
+        let mut renderers = found["spec"]["postRenderers"].as_array().into_iter().flatten();
+        let has_ours = renderers.any(ImageFixes::is_post_renderer);
+        // A list that someone has added by hand stays theirs.
+        let list = ownership(&live, &found).child("spec").child("postRenderers");
+        let is_theirs =
+            body["spec"]["postRenderers"].is_null() && !has_ours && list.other_manager().is_some();
+        fixes.add_to(body);
+        if is_theirs && let Some(spec) = body["spec"].as_object_mut() {
+            spec.remove("postRenderers");
+        }
+    })
+}
+
+/// Takes out of a live object what only writing has added, as far as the object tells.
+pub(crate) fn remove_additions(kind: Kind, object: &mut Value) {
+    adoption::remove_annotations(object);
+    if kind == Kind::HELM_RELEASE {
+        safeguards::remove_from(object);
+    }
+}
+
+impl Content {
+    /// Every source and release as it is written to an empty cluster, and the AppProject.
+    pub fn as_written(&self) -> impl Iterator<Item = DesiredObject> {
+        let own = self.components.values().flat_map(|component| {
+            component.objects().map(|object| Writing::FRESH.of(component, object, None).object)
+        });
+        own.chain(self.project.clone())
+    }
+}
