@@ -23,7 +23,7 @@ pub fn corrected(name: &str) -> Result<Case> {
         match object["kind"].as_str() {
             Some("OCIRepository") => pull_by_digest(object, &json!(case.resolved)),
             // The others are users' own releases.
-            Some("HelmRelease") if object["metadata"]["labels"].is_object() => safeguard(object),
+            Some("HelmRelease") if object["spec"]["upgrade"].is_object() => safeguard(object),
             _ => {}
         }
     }

@@ -49,7 +49,8 @@ async fn edits_arrive_while_one_component_is_unresolved_and_another_fails() -> R
     assert_eq!(condition(&status, "Reconciling"), &Value::Null);
     let metrics = operator.metrics().await?;
     let updates = [("kind", "HelmRelease"), ("verb", "update")];
-    assert_eq!(metrics.sum("platform_mesh_operator_writes_total", &updates), Some(3.0));
+    // Besides the three edits, `broken` was told to retry, and then to roll back again.
+    assert_eq!(metrics.sum("platform_mesh_operator_writes_total", &updates), Some(5.0));
     assert!(metrics.sum("platform_mesh_operator_writes_skipped_total", &[]) > Some(0.0));
     mesh.assert_converged(&mut operator).await
 }

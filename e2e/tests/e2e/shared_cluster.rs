@@ -34,6 +34,7 @@ async fn two_installations_share_a_cluster_with_roles_only() -> Result<()> {
         let values = json!({
             "crds": {"enabled": false}, "watchNamespaces": watched, "extraArgs": [], "approvalPolicy": on,
             "operator": {"leaderElectionId": home}, "deployment": {"replicas": 2},
+            "tenancy": {"trustedNamespaces": watched},
         });
         chart::install_in(plane, home, &chart::folder(), values).await?;
         operators
@@ -89,6 +90,15 @@ async fn a_viewer_an_editor_and_an_approver_can_each_do_their_part() -> Result<(
     let object =
         mesh.object(PLATFORM_MESH, NAME, json!({"spec": {"approval": {"mode": "Manual"}}}));
     eventually("the editor may create it", || editor.create(&object)).await?;
+    // The server takes a moment to load a policy.
+    eventually("the policy is in force", || async {
+        let weaken = |is_on| json!({"spec": {"approval": {"autoPrune": is_on}}});
+        let attempt = editor.patch(PLATFORM_MESH, &mesh.namespace, NAME, weaken(true)).await;
+        mesh.patch(PLATFORM_MESH, NAME, weaken(false)).await?;
+        anyhow::ensure!(attempt.is_err(), "the editor may weaken the gate");
+        Ok(())
+    })
+    .await?;
     mesh.plan("").await?;
     for (user, command, code) in [
         ("viewer", "status", 0),

@@ -1,5 +1,7 @@
 //! Starting on a cluster that the Go operator has set up.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use platform_mesh_e2e::kinds::*;
 use platform_mesh_e2e::{Case, Mark, Platform, condition, eventually, parse_yaml, reference_data};
@@ -45,11 +47,14 @@ async fn as_go_left_it(case: &Case) -> Result<Platform> {
             platform.as_manager("manager").patch(HELM_RELEASE, SYSTEM, name, patch).await?;
         }
     }
-    eventually("OCM has resolved everything", || async {
+    eventually("OCM has resolved everything, and Flux has pulled it", || async {
         let resources = platform.list(RESOURCE, SYSTEM).await?;
         anyhow::ensure!(
             resources.iter().all(|resource| resource["status"]["observedGeneration"] == 1)
         );
+        for source in platform.list(OCI_REPOSITORY, SYSTEM).await? {
+            anyhow::ensure!(source["status"]["observedGeneration"] == 1);
+        }
         Ok(())
     })
     .await?;
@@ -91,9 +96,10 @@ async fn what_agrees_does_not_move_and_later_edits_need_no_approval() -> Result<
         assert_eq!(identities(&platform).await?, before);
         let mut writes = platform.audit.writes_since(Mark::START).await?;
         writes.retain(|w| !["secrets", "events", "platformmeshes"].contains(&&*w.resource));
-        let mut safeguarded = platform.list(HELM_RELEASE, "").await?;
-        safeguarded.extend(platform.list(OCI_REPOSITORY, "").await?);
-        assert_eq!(writes.len(), safeguarded.len(), "{writes:?}");
+        let safeguarded = ["helmreleases", "ocirepositories"];
+        assert!(writes.iter().all(|w| safeguarded.contains(&&*w.resource)), "{writes:?}");
+        let objects = BTreeSet::from_iter(writes.iter().map(|w| (&w.resource, &w.name)));
+        assert_eq!(objects.len(), writes.len(), "{writes:?}");
 
         // Fields that only the Go operator's managers own are ours to remove.
         let edit = json!({"spec": {"values": {"iam-ui": {"imageResources": []}}}});

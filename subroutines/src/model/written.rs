@@ -150,9 +150,16 @@ pub(crate) fn remove_additions(kind: Kind, object: &mut Value) {
 impl Content {
     /// Every source and release as it is written to an empty cluster, and the AppProject.
     pub fn as_written(&self) -> impl Iterator<Item = DesiredObject> {
-        let own = self.components.values().flat_map(|component| {
-            component.objects().map(|object| Writing::FRESH.of(component, object, None).object)
-        });
-        own.chain(self.project.clone())
+        self.objects().map(|object| self.as_created(object))
+    }
+
+    /// One of these objects, as it is written where it does not exist yet.
+    pub(crate) fn as_created(&self, object: &DesiredObject) -> DesiredObject {
+        match self.components.get(&object.target().key) {
+            Some(component) if object.target().kind != Kind::APP_PROJECT => {
+                Writing::FRESH.of(component, object, None).object
+            }
+            _ => object.clone(),
+        }
     }
 }

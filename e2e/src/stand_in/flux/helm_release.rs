@@ -72,7 +72,11 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
             return status.write().or(Some(Change::Rest(BETWEEN_LOOKS)));
         }
         Err(reason) => {
-            return status.set("Ready", "False", reason, "its source is not ready").write();
+            // A source wakes only the release of its own name.
+            let source = &release["spec"]["chartRef"];
+            let must_look = source.is_object() && source["name"] != release["metadata"]["name"];
+            let change = status.set("Ready", "False", reason, "its source is not ready").write();
+            return change.or(must_look.then_some(Change::Rest(BETWEEN_LOOKS)));
         }
         Ok(chart) => chart,
     };

@@ -69,7 +69,7 @@ async fn a_slip_holds_its_component_alone(stage: &mut Stage<'_, impl Controllers
     for (revision, (entry, cause)) in (2..).zip([
         ("enabled: true, value: {greeting: hello}", "did you mean `values`?"),
         ("enable: true", "did you mean `enabled`?"),
-        ("enabled: true, suspend: 'false', values: {greeting: new}", "suspend"),
+        ("enabled: true, skipHelmRelease: 'false'", "remove the quotes"),
         ("enabled: true, values: {greeting: !abc }", "quote"),
         ("enabled: true, values: {greeting: &abc }", "quote"),
     ]) {

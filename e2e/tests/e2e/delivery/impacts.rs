@@ -86,8 +86,8 @@ async fn a_chart_of_another_name_waits(stage: &mut Stage<'_, impl Controllers>) 
 
     stage.mesh.approve(&plan).await?;
     stage.ready_at(3).await?;
-    // Argo CD prunes only the objects whose names change, and this chart's do not.
-    assert_eq!(stage.ids().await? == before, stage.technology == Technology::ArgoCd);
+    // Only the objects that the new chart lacks are deleted, and this chart has the same ones.
+    assert_eq!(stage.ids().await?, before);
     Ok(())
 }
 

@@ -74,7 +74,10 @@ impl Diff {
         };
         let mut changes = Vec::new();
         for Change { target, before, after } in &plan.changes {
-            let bodies = masked_unless_asked(before.as_ref().map(body), after.as_ref().map(body));
+            let created = after.as_ref().filter(|_| before.is_none());
+            let created = created.map(|object| change.as_created(object));
+            let after = created.as_ref().or(after.as_ref());
+            let bodies = masked_unless_asked(before.as_ref().map(body), after.map(body));
             changes.push(DiffEntry::of_object(target, bodies, impacts));
         }
         for (key, before, after) in policies {

@@ -116,6 +116,12 @@ async fn names_another_chart(
     source: &DesiredObject,
     live: &Live,
 ) -> Result<bool, Blocked> {
-    let pending = env.pending_change(source, live).await?;
-    Ok(pending.is_some_and(|it| it.touches(&["spec", "url"]) || it.touches(&["spec", "ref"])))
+    let Some(pending) = env.pending_change(source, live).await? else { return Ok(false) };
+    let has_pulled_the_digest = || {
+        let status = flux::status::of(source.target().kind, &flux::RULES, live);
+        let digest = source.value()["spec"]["ref"]["digest"].take();
+        digest.as_str().is_some_and(|digest| status.artifact_revision.ends_with(digest))
+    };
+    Ok((pending.touches(&["spec", "url"]) || pending.touches(&["spec", "ref"]))
+        && !(pending.touches_only(&[&["spec", "ref", "digest"]]) && has_pulled_the_digest()))
 }

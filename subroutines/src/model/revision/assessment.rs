@@ -13,7 +13,7 @@ use crate::base::digest::Digest;
 use crate::model::argo::project::widened_project;
 use crate::model::content::{Component, Content, Counts, RemovalPolicy, Revision};
 use crate::model::release;
-use crate::object::{Key, Kind, ObjectRef};
+use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::settings::KcpSettings;
 
 /// The status must fit in one object, however large the platform is.
@@ -37,6 +37,11 @@ pub struct Assessment {
 }
 
 impl Assessment {
+    /// An object that the plan adds, as the operator will write it.
+    pub fn as_created(&self, object: &DesiredObject) -> DesiredObject {
+        self.content.as_created(object)
+    }
+
     /// From `base`, or from nothing on a first install, to `desired`.
     pub fn new(base: Option<&Revision>, desired: &Content, flags: &KcpSettings) -> Self {
         // The storage namespaces follow from the start, so they need not enter the id.

@@ -61,7 +61,15 @@ pub(crate) fn baseline(
         entry.resources = resources.get(key.name()).cloned().unwrap_or_default();
         let same =
             desired.and_then(|desired| desired.components.get(&key)).filter(|w| is_same(&entry, w));
-        (key, same.cloned().unwrap_or_else(|| Arc::new(entry)))
+        let found = match same {
+            // The Go operator's source stays at the digest that it has pulled.
+            Some(same) if entry.inherited => {
+                Arc::new(Component { supplements: None, ..Component::clone(same) })
+            }
+            Some(same) => same.clone(),
+            None => Arc::new(entry),
+        };
+        (key, found)
     };
     Ok(Content { components: entries.into_iter().map(finish).collect(), project, settings })
 }

@@ -112,20 +112,16 @@ impl Start {
     }
 }
 
-/// An object of a component before and after, if it changes. The supplements show only where they are
-/// all that changes, or where the object before has them in it.
+/// An object of a component before and after, if it changes. A release's supplements follow from its
+/// values, so they show only if nothing else changes, or if the release before has them in it.
 pub(crate) fn change_of(
     (from, old): (&Component, &DesiredObject),
     (to, new): (&Component, &DesiredObject),
 ) -> Option<(DesiredObject, DesiredObject)> {
     let supplemented = from.beside(old, (to, new));
-    (!equivalent(&supplemented.0, &supplemented.1)).then(|| {
-        if old == new || from.supplements.is_none() {
-            supplemented
-        } else {
-            (old.clone(), new.clone())
-        }
-    })
+    let are_shown = !new.target().kind.is_release() || old == new || from.supplements.is_none();
+    (!equivalent(&supplemented.0, &supplemented.1))
+        .then(|| if are_shown { supplemented } else { (old.clone(), new.clone()) })
 }
 
 /// Whether two objects mean the same. One that was read back from a cluster may be spelled otherwise.
