@@ -26,7 +26,6 @@ use crate::{ApprovalMode, DeletionPolicy, PlanStatus};
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct ModuleSpec {
     /// The Flux source with the module's files, in the same namespace.
     pub source_ref: ModuleSourceRef,
@@ -82,7 +81,6 @@ pub struct ModuleSourceRef {
 
 /// The kinds of source that can hold a module.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum ModuleSourceKind {
     /// Flux's GitRepository.
     GitRepository,
@@ -125,7 +123,6 @@ pub struct ModuleApproval {
 /// What was last observed of a Module.
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct ModuleStatus {
     /// The generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -55,7 +55,6 @@ pub struct RolloutStatus {
 
 /// How far a rollout is.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum RolloutPhase {
     /// Components are moving to the revision.
     Progressing,
@@ -71,7 +70,6 @@ pub enum RolloutPhase {
 
 /// Where a component is in a rollout.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
 pub enum RolloutState {
     /// It keeps what it had.
     Waiting,

@@ -22,8 +22,3 @@ mod kcp;
 pub mod controllers;
 
 pub mod runner;
-
-mod released;
-
-#[doc(hidden)]
-pub use released::*;

@@ -14,9 +14,6 @@ pub const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
 /// In `--trusted-namespaces`: every namespace.
 pub const ALL_NAMESPACES: &str = "*";
 
-/// The default of `--user-claim`.
-pub const USER_CLAIM: &str = "email";
-
 /// The flags that subroutines read. The defaults are the flags' defaults.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -34,6 +31,18 @@ pub struct Settings {
     pub gateway_service_cluster_ip: String,
     /// Where kcp is, and what it is set up with.
     pub kcp: KcpSettings,
+    /// The claim of an OIDC token that names its user, for the kcp manifests.
+    pub user_claim: String,
+    /// Whether an admission policy checks the name that an approval carries.
+    pub are_approvers_verified: bool,
+    /// The only namespaces that the operator looks at. Empty for all.
+    pub watched_namespaces: Vec<String>,
+    /// Which namespaces are trusted.
+    pub tenancy: Tenancy,
+    /// The flags of the Provider and ManagedProvider controllers.
+    pub providers: ProviderSettings,
+    /// The flags of the Module controller.
+    pub modules: ModuleSettings,
 }
 
 impl Default for Settings {
@@ -46,6 +55,12 @@ impl Default for Settings {
             remote_runtime_secret: None,
             gateway_service_cluster_ip: "10.96.188.4".into(),
             kcp: KcpSettings::default(),
+            user_claim: "email".into(),
+            are_approvers_verified: false,
+            watched_namespaces: Vec::new(),
+            tenancy: Tenancy::default(),
+            providers: ProviderSettings::default(),
+            modules: ModuleSettings::default(),
         }
     }
 }
@@ -54,6 +69,29 @@ impl Settings {
     /// Whether an object's debug label gives it to this operator.
     pub fn handles(&self, live: &Live) -> bool {
         live.label(DEBUG_LABEL).unwrap_or_default() == self.debug_label_value
+    }
+
+    /// The flags as they count for a PlatformMesh in `namespace`.
+    pub(crate) fn for_namespace(&self, namespace: &str) -> Self {
+        let is_trusted = self.tenancy.tenant(namespace).is_none();
+        Self {
+            enabled: self.switches_in(namespace),
+            allow_cross_namespace_resources: self.allow_cross_namespace_resources && is_trusted,
+            ..self.clone()
+        }
+    }
+
+    /// Which subroutines run for a PlatformMesh in `namespace`. A tenant has no kcp.
+    pub(crate) fn switches_in(&self, namespace: &str) -> Switches {
+        match self.tenancy.tenant(namespace) {
+            Some(_) => Switches {
+                kcp_setup: false,
+                provider_secret: false,
+                feature_toggles: false,
+                ..self.enabled
+            },
+            None => self.enabled,
+        }
     }
 }
 
@@ -69,7 +107,7 @@ pub struct Tenancy {
 #[derive(Clone, Copy)]
 pub(crate) struct Tenant<'a> {
     pub namespace: &'a str,
-    /// The one of that namespace as which its releases run.
+    /// The ServiceAccount that the tenant's releases run as.
     pub service_account: &'a str,
 }
 
@@ -99,28 +137,6 @@ impl Tenancy {
     /// Whether an object in the namespace `from` may have a say about one in `to`.
     pub fn may_reach(&self, from: &str, to: &str) -> bool {
         from == to || self.tenant(from).is_none()
-    }
-
-    /// The flags as they count for a PlatformMesh in `namespace`.
-    pub(crate) fn settings_in(&self, namespace: &str, settings: &Settings) -> Settings {
-        let is_trusted = self.tenant(namespace).is_none();
-        Settings {
-            enabled: self.switches_in(namespace, settings.enabled),
-            allow_cross_namespace_resources: settings.allow_cross_namespace_resources && is_trusted,
-            ..settings.clone()
-        }
-    }
-
-    pub(crate) fn switches_in(&self, namespace: &str, switches: Switches) -> Switches {
-        match self.tenant(namespace) {
-            Some(_) => Switches {
-                kcp_setup: false,
-                provider_secret: false,
-                feature_toggles: false,
-                ..switches
-            },
-            None => switches,
-        }
     }
 }
 
@@ -153,7 +169,6 @@ impl Default for Switches {
 
 /// The flags of the Provider and ManagedProvider controllers.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct ProviderSettings {
     /// A Provider's `ProviderWorkspaceSubroutine`.
     pub workspace: bool,
@@ -269,8 +284,7 @@ impl KcpSettings {
 }
 
 /// The flags of the Module controller.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ModuleSettings {
     /// Whether Modules are reconciled.
     pub enabled: bool,

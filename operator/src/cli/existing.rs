@@ -14,6 +14,7 @@ use platform_mesh_subroutines::model::owner::{Claimant, ExistingObjects};
 use platform_mesh_subroutines::model::release::HELM_KINDS;
 use platform_mesh_subroutines::model::revision::{Assessment, History};
 use platform_mesh_subroutines::object::{Key, Kind, Live, ObjectRef, Peers};
+use platform_mesh_subroutines::settings::Settings;
 
 use super::cluster::Apis;
 use super::input::Description;
@@ -63,7 +64,7 @@ fn or_warn<T: Default>(what: &str, found: Result<T>) -> T {
 /// All PlatformMeshes, and the revisions of those that may claim something in `namespaces`.
 async fn others(
     clusters: &Apis,
-    Description { key: mesh, tenancy, .. }: &Description,
+    Description { key: mesh, settings: Settings { tenancy, .. }, .. }: &Description,
     namespaces: &BTreeSet<&str>,
 ) -> Result<(Peers, Vec<(Key, History)>)> {
     if namespaces.is_empty() {
@@ -103,7 +104,7 @@ async fn rivals(
     claims: &[HelmClaim],
 ) -> Vec<Vec<Rival>> {
     let home = description.key.namespace();
-    let only_home = Some(home).filter(|_| !description.tenancy.may_reach(home, ""));
+    let only_home = Some(home).filter(|_| !description.settings.tenancy.may_reach(home, ""));
     let mut by_place = BTreeMap::<Key, Vec<(Kind, Arc<Live>)>>::new();
     for kind in HELM_KINDS.into_iter().filter(|_| !claims.is_empty()) {
         let listed = match clusters.infra.all(kind, only_home).await {

@@ -78,7 +78,7 @@ impl CliCommand {
                 Self::Render(command) => command.run(),
                 Self::Plan(command) => command.run().await,
                 Self::Status(command) => command.run().await,
-                Self::Approve(command) => command.run().await,
+                Self::Approve(command) => Box::pin(command.run()).await,
                 Self::History(command) => command.run().await,
                 Self::Rollback(command) => command.run().await,
                 Self::Retry(command) => command.run().await,

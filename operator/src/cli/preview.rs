@@ -15,6 +15,7 @@ use platform_mesh_subroutines::model::render::Resolutions;
 use platform_mesh_subroutines::model::revision::{Assessment, History};
 use platform_mesh_subroutines::model::rollout::{self, RolloutSteps};
 use platform_mesh_subroutines::object::{Key, Kind, ObjectRef};
+use platform_mesh_subroutines::settings::Settings;
 use serde_json::Value;
 
 use super::cluster::{Api, Apis};
@@ -78,7 +79,8 @@ impl Preview {
         if known.is_none() && !operator.tenancy.are_given() {
             known = tenancy::of_the_operator(cluster, &key).await;
         }
-        let settings = (operator.settings(), operator.tenancy.over(known.as_ref()));
+        let settings =
+            Settings { tenancy: operator.tenancy.over(known.as_ref()), ..operator.settings() };
         let description = Description::new(mesh, parsed, files, &from_cluster, settings)?;
         let revisions = cluster.revisions(&key).await?;
         let base = revisions.in_force()?;

@@ -58,8 +58,7 @@ impl Render {
             .platform_mesh(self.name.as_deref(), namespace)?
             .context("the files have no PlatformMesh")?;
         let parsed = mesh.platform_mesh()?;
-        let operator = (self.operator.settings(), self.operator.tenancy.over(None));
-        let description = Description::new(mesh, parsed, &files, &[], operator)?;
+        let description = Description::new(mesh, parsed, &files, &[], self.operator.settings())?;
         let blueprint = description.blueprint()?;
         let resolutions = Resolutions::new(&blueprint, &files.resources(&blueprint, Vec::new())?);
         description.check_pins(&blueprint, &resolutions);

@@ -48,12 +48,19 @@ pub(crate) struct OperatorFlags {
 }
 
 impl OperatorFlags {
-    pub fn settings(&self) -> Settings {
-        let mut settings = self.subroutines.settings();
+    /// For an operator that runs in `own_namespace`.
+    pub fn settings(&self, own_namespace: &str) -> anyhow::Result<Settings> {
+        let mut settings = Settings {
+            watched_namespaces: self.clusters.watched().to_vec(),
+            tenancy: self.subroutines.render.tenancy.for_operator(own_namespace),
+            providers: self.providers.settings(),
+            modules: self.modules.settings()?,
+            ..self.subroutines.settings()
+        };
         if self.clusters.remote_runtime().is_none() {
             settings.remote_runtime_secret = None;
         }
-        settings
+        Ok(settings)
     }
 
     /// What was given, but will not do what its author expects.

@@ -22,15 +22,12 @@ pub(crate) struct ModuleFlags {
 
 impl ModuleFlags {
     pub fn settings(&self) -> Result<ModuleSettings> {
-        let mut settings = ModuleSettings::default();
-        settings.enabled = self.modules_enabled;
-        settings.runner_resources = self.module_runner_resources.clone();
-        match given(&self.module_runner_image) {
-            Some(image) => settings.runner_image = image.into(),
-            None if settings.enabled => bail!("--modules-enabled needs --module-runner-image"),
-            None => {}
+        let runner_image = given(&self.module_runner_image).unwrap_or_default().to_owned();
+        if self.modules_enabled && runner_image.is_empty() {
+            bail!("--modules-enabled needs --module-runner-image");
         }
-        Ok(settings)
+        let runner_resources = self.module_runner_resources.clone();
+        Ok(ModuleSettings { enabled: self.modules_enabled, runner_image, runner_resources })
     }
 }
 

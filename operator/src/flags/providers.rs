@@ -43,17 +43,17 @@ pub(crate) struct ProviderFlags {
 
 impl ProviderFlags {
     pub fn settings(&self) -> ProviderSettings {
-        let mut settings = ProviderSettings::default();
-        settings.workspace = self.subroutines_providers_workspace_enabled;
-        settings.kubeconfig = self.subroutines_providers_kubeconfig_enabled;
-        settings.slice_name = self.providers_apiexport_endpointslice_name.clone();
-        settings.slice_workspace = self.providers_apiexport_endpointslice_workspace.clone();
-        settings.managed = self.controllers_managed_provider_enabled;
-        settings.wait_platform_mesh = self.subroutines_managed_provider_wait_platform_mesh_enabled;
-        settings.resource = self.subroutines_managed_provider_resource_enabled;
-        settings.wait_provider = self.subroutines_managed_provider_wait_enabled;
-        settings.kubeconfig_copy = self.subroutines_managed_provider_kubeconfig_enabled;
-        settings.deploy = self.subroutines_managed_provider_deploy_enabled;
-        settings
+        ProviderSettings {
+            workspace: self.subroutines_providers_workspace_enabled,
+            kubeconfig: self.subroutines_providers_kubeconfig_enabled,
+            slice_name: self.providers_apiexport_endpointslice_name.clone(),
+            slice_workspace: self.providers_apiexport_endpointslice_workspace.clone(),
+            managed: self.controllers_managed_provider_enabled,
+            wait_platform_mesh: self.subroutines_managed_provider_wait_platform_mesh_enabled,
+            resource: self.subroutines_managed_provider_resource_enabled,
+            wait_provider: self.subroutines_managed_provider_wait_enabled,
+            kubeconfig_copy: self.subroutines_managed_provider_kubeconfig_enabled,
+            deploy: self.subroutines_managed_provider_deploy_enabled,
+        }
     }
 }

@@ -4,9 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use clap::Args;
-use platform_mesh_subroutines::settings::{
-    KcpSettings, SecretKeyRef, Settings, Switches, USER_CLAIM,
-};
+use platform_mesh_subroutines::settings::{KcpSettings, SecretKeyRef, Settings, Switches};
 
 use super::given;
 use super::syntax::go_style;
@@ -63,6 +61,7 @@ impl RenderFlags {
                 front_proxy_port: self.kcp_front_proxy_port.clone(),
                 ..KcpSettings::default()
             },
+            tenancy: self.tenancy.over(None),
             ..Settings::default()
         }
     }
@@ -92,7 +91,7 @@ pub(crate) struct SubroutineFlags {
     #[arg(long)]
     pub approval_policy_installed: bool,
     /// The template variable userClaim of the kcp manifests
-    #[arg(long, value_name = "CLAIM", default_value = USER_CLAIM)]
+    #[arg(long, value_name = "CLAIM", default_value = DEFAULT.user_claim.as_str())]
     pub user_claim: String,
     #[command(flatten)]
     pub render: RenderFlags,
@@ -113,6 +112,8 @@ impl SubroutineFlags {
             },
             settle_time: self.settle_time,
             kcp: self.kcp.applied_to(rendering.kcp),
+            user_claim: self.user_claim.clone(),
+            are_approvers_verified: self.approval_policy_installed,
             ..rendering
         }
     }

@@ -1,15 +1,21 @@
 use std::time::Duration;
 
-use platform_mesh_subroutines::settings::{KcpSettings, SecretKeyRef, Settings, Switches};
+use platform_mesh_subroutines::settings::{KcpSettings, SecretKeyRef, Settings, Switches, Tenancy};
 use tracing::level_filters::LevelFilter;
 
 use super::BindAddress;
 use crate::command::parse_operator;
 
+/// For an operator in the namespace `home`.
+fn defaults() -> Settings {
+    let trusted = ["home", "platform-mesh-system"].map(String::from);
+    Settings { tenancy: Tenancy::trusting(trusted, "default".into()), ..Settings::default() }
+}
+
 #[test]
 fn no_flags_give_the_default_settings() {
     let flags = parse_operator("operator").unwrap();
-    assert_eq!(flags.settings(), Settings::default());
+    assert_eq!(flags.settings("home").unwrap(), defaults());
     assert_eq!(flags.warnings(), [""; 0]);
     assert_eq!(flags.servers.metrics_bind_address, BindAddress::AllInterfaces(9090));
     assert_eq!(flags.servers.health_probe_bind_address, BindAddress::AllInterfaces(8090));
@@ -65,8 +71,9 @@ fn every_setting_has_its_flag() {
             istio: false,
             is_local: true,
         },
+        ..defaults()
     };
-    assert_eq!(flags.settings(), expected);
+    assert_eq!(flags.settings("home").unwrap(), expected);
 }
 
 #[test]
@@ -113,7 +120,7 @@ fn a_flag_without_effect_gets_one_warning() {
     let warnings = flags.warnings();
     let named: Vec<_> = warnings.iter().filter_map(|warning| warning.split(' ').next()).collect();
     assert_eq!(named, ["--gateway-class-name", "--remote-runtime-infra-secret-name"]);
-    assert_eq!(flags.settings().remote_runtime_secret, None);
+    assert_eq!(flags.settings("home").unwrap().remote_runtime_secret, None);
 }
 
 #[test]

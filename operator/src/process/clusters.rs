@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kube::Client;
+use platform_mesh_subroutines::controllers::Clients;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tracing::{info, warn};
@@ -19,34 +20,30 @@ const POLL_PERIOD: Duration = Duration::from_secs(2);
 /// Each may run a plugin, and makes every watch list again.
 const BETWEEN_LOGINS: Duration = Duration::from_secs(10);
 
-pub(super) struct Clusters {
-    pub runtime: watch::Receiver<Client>,
-    pub infra: watch::Receiver<Client>,
-    /// The one that the operator runs on, if its Pod must be read.
-    pub own: Option<watch::Receiver<Client>>,
-}
-
-impl Clusters {
-    /// A client does its I/O on the threads on which it was built, so these are built on `workers`.
-    pub async fn connect(flags: &ClusterFlags, needs_own: bool, workers: &Handle) -> Result<Self> {
-        let open = async |remote: Option<&Path>| {
-            let (remote, own) = (remote.map(PathBuf::from), flags.own().map(PathBuf::from));
-            workers.spawn(open(remote, own)).await?
-        };
-        let runtime = open(flags.remote_runtime()).await?;
-        let infra = if flags.remote_infra() == flags.remote_runtime() {
-            runtime.clone()
-        } else {
-            open(flags.remote_infra()).await?
-        };
-        let own = match (flags.remote_runtime(), flags.remote_infra()) {
-            (None, _) => Some(runtime.clone()),
-            (_, None) => Some(infra.clone()),
-            _ if needs_own => Some(open(None).await?),
-            _ => None,
-        };
-        Ok(Self { runtime, infra, own })
-    }
+/// A client does its I/O on the threads on which it was built, so these are built on `workers`.
+/// `needs_own` says that the operator must read its own Pod.
+pub(super) async fn connect(
+    flags: &ClusterFlags,
+    needs_own: bool,
+    workers: &Handle,
+) -> Result<Clients> {
+    let open = async |remote: Option<&Path>| {
+        let (remote, own) = (remote.map(PathBuf::from), flags.own().map(PathBuf::from));
+        workers.spawn(open(remote, own)).await?
+    };
+    let runtime = open(flags.remote_runtime()).await?;
+    let infra = if flags.remote_infra() == flags.remote_runtime() {
+        runtime.clone()
+    } else {
+        open(flags.remote_infra()).await?
+    };
+    let own = match (flags.remote_runtime(), flags.remote_infra()) {
+        (None, _) => Some(runtime.clone()),
+        (_, None) => Some(infra.clone()),
+        _ if needs_own => Some(open(None).await?),
+        _ => None,
+    };
+    Ok(Clients { runtime, infra, own })
 }
 
 /// A client for the cluster on which the operator runs, and holds its lease.

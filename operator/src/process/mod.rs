@@ -20,7 +20,6 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info, info_span, warn};
 
 use crate::flags::OperatorFlags;
-use clusters::Clusters;
 use election::Election;
 use platform_mesh_subroutines::controllers;
 use platform_mesh_subroutines::runtime::{Gauges, Workers};
@@ -52,9 +51,9 @@ pub(crate) fn run(flags: &OperatorFlags) -> Result<()> {
 }
 
 async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
-    let (mut signals, modules) = (Signals::listen()?, flags.modules.settings()?);
+    let mut signals = Signals::listen()?;
     let (shutdown, gauges) = (CancellationToken::new(), Gauges::default());
-    let (Clusters { runtime, infra, own }, mut election, fence) =
+    let (context, mut election, fence) =
         start(flags, threads, &gauges).instrument(info_span!("start")).await?;
 
     let elected = tokio::select! {
@@ -62,18 +61,6 @@ async fn supervise(flags: &OperatorFlags, threads: &Handle) -> Result<()> {
         () = signals.next() => false,
     };
     let outcome = if elected {
-        let own_namespace = clusters::own(&flags.clusters).await?.default_namespace().to_owned();
-        let mut context =
-            controllers::Context::with_clients(runtime, infra, flags.settings(), fence.clone())
-                .with_verified_approvers(flags.subroutines.approval_policy_installed)
-                .with_user_claim(flags.subroutines.user_claim.clone())
-                .with_providers(flags.providers.settings())
-                .with_modules(modules)
-                .with_tenancy(flags.subroutines.render.tenancy.for_operator(&own_namespace))
-                .watching(flags.clusters.watched());
-        if let Some(own) = own {
-            context = context.running_on(own);
-        }
         let concurrency = flags.process.max_concurrent_reconciles.get();
         let workers = Workers::new(concurrency, shutdown.clone(), gauges);
         let controller = threads.spawn(controllers::run(Arc::new(context), workers));
@@ -103,7 +90,7 @@ async fn start(
     flags: &OperatorFlags,
     threads: &Handle,
     gauges: &Gauges,
-) -> Result<(Clusters, Election, Fence)> {
+) -> Result<(controllers::Context, Election, Fence)> {
     let process = &flags.process;
     info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -116,20 +103,19 @@ async fn start(
     for warning in flags.warnings() {
         warn!("{warning}");
     }
-    let kcp = flags.settings().kcp;
-    let clusters = Clusters::connect(&flags.clusters, kcp.istio && !kcp.is_local, threads).await?;
+    let own = clusters::own(&flags.clusters).await?;
+    let settings = flags.settings(own.default_namespace())?;
+    let reads_own_pod = settings.kcp.istio && !settings.kcp.is_local;
+    let clients = clusters::connect(&flags.clusters, reads_own_pod, threads).await?;
     endpoints::serve(&flags.servers, gauges.clone()).await?;
     let lease = process.leader_election_id.clone();
     let (election, fence) = if process.leader_elect {
         let fence = Fence::closed();
-        (
-            Election::among_replicas(clusters::own(&flags.clusters).await?, lease, fence.clone()),
-            fence,
-        )
+        (Election::among_replicas(own, lease, fence.clone()), fence)
     } else {
         (Election::Unopposed(lease), Fence::open())
     };
-    Ok((clusters, election, fence))
+    Ok((controllers::Context::new(clients, settings, fence.clone()), election, fence))
 }
 
 #[derive(PartialEq)]

@@ -13,10 +13,10 @@ pub async fn run(context: Arc<Context>, workers: Workers) {
     controllers.spawn(platform_mesh::run(context.clone(), workers.clone()));
     controllers.spawn(resource::run(context.clone(), workers.clone()));
     controllers.spawn(providers::run(context.clone(), workers.separate()));
-    if context.providers.managed {
+    if context.settings.providers.managed {
         controllers.spawn(providers::run_managed(context.clone(), workers.separate()));
     }
-    if context.modules.enabled {
+    if context.settings.modules.enabled {
         controllers.spawn(module::run(context.clone(), workers.separate()));
     }
     controllers.join_all().await;

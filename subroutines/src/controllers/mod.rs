@@ -17,5 +17,4 @@ pub(crate) mod resource;
 mod all;
 
 pub use all::run;
-pub use context::Context;
-pub(crate) use policy::CACHE_POLICY;
+pub use context::{Clients, Context};

@@ -128,7 +128,7 @@ fn connect_to(
 ) -> Result<Cluster, Blocked> {
     config.cluster_url = url.parse().map_err(|_| not_a_url(url))?;
     let client = watch::channel(connect(config).map_err(Failure::from)?).1;
-    Ok(Cluster::with_policy(name, client, policy).waiting(DEADLINE))
+    Ok(Cluster::new(name, client, policy).waiting(DEADLINE))
 }
 
 fn origin(url: String) -> Result<String, Blocked> {

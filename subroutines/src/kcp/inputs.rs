@@ -37,13 +37,6 @@ impl Session<'_> {
     }
 }
 
-/// What the templates get from the flags.
-#[derive(Clone, Copy)]
-pub(crate) struct TemplateFlags<'a> {
-    pub settings: &'a Settings,
-    pub user_claim: &'a str,
-}
-
 /// A rendered tree, and what it still lacks.
 pub(crate) struct RenderedTree {
     pub manifests: Arc<Manifests>,
@@ -60,7 +53,7 @@ impl Admin<'_> {
         name: &'static str,
         folders: Vec<Folder>,
         settings: &PlatformSettings,
-        flags: TemplateFlags<'_>,
+        flags: &Settings,
     ) -> Result<RenderedTree, Blocked> {
         let (variables, unknown) = self.variables(&folders, settings, flags).await?;
         let (extra_bindings, unbound) =
@@ -90,12 +83,12 @@ impl Admin<'_> {
         &self,
         folders: &[Folder],
         settings: &PlatformSettings,
-        TemplateFlags { settings: all_flags, user_claim }: TemplateFlags<'_>,
+        all_flags: &Settings,
     ) -> Result<(Variables, BTreeMap<&'static str, Blocked>), Blocked> {
         let (flags, features) = (self.session.flags, &settings.feature_toggles);
         let exposure = settings.exposure.clone().unwrap_or_default();
-        let mut variables =
-            Variables::new(&exposure, all_flags, user_claim).map_err(Blocked::invalid)?;
+        let mut variables = Variables::new(&exposure, all_flags, &all_flags.user_claim)
+            .map_err(Blocked::invalid)?;
         let mut unknown = BTreeMap::new();
         let is_used =
             |name: &str| folders.iter().flat_map(|it| &it.files).any(|it| it.text.contains(name));

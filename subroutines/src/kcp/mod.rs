@@ -27,7 +27,7 @@ pub(crate) mod webhook;
 pub(crate) mod credentials;
 
 pub(crate) use admin::Admin;
-pub(crate) use inputs::{RenderedTree, TemplateFlags};
+pub(crate) use inputs::RenderedTree;
 pub(crate) use install::ContentSource;
 pub(crate) use renewal::TOKEN_EXPIRY;
 pub(crate) use secret::Secret;

@@ -19,7 +19,6 @@ pub struct ReleaseObjects<'a> {
 
 /// How far an object is.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum State {
     /// What its spec asks for is applied.
     Ready,

@@ -113,7 +113,6 @@ pub enum Gate {
 
 /// Why there is no proposal.
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum ProposalError {
     /// There is neither a valid input nor a rollback.
     #[error("a new revision needs a valid input")]

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use platform_mesh_api::{ADOPT_ANNOTATION, RECONCILE_ANNOTATION};
@@ -11,7 +11,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Key, Observed, Readiness};
+use super::{Key, Observed};
 use crate::base::digest::Digest;
 
 /// One version of an object on a server.
@@ -41,8 +41,6 @@ pub struct Live {
     has_annotations: bool,
     json: Box<RawValue>,
     satisfies: Mutex<Option<Digest>>,
-    /// Only for the released `Live::readiness`, which returns a reference.
-    pub(crate) readiness: OnceLock<Readiness>,
     memos: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -114,7 +112,6 @@ impl Live {
             annotations: annotations.filter(|(key, _)| !key.starts_with("kubectl.")).collect(),
             json,
             satisfies: Mutex::new(None),
-            readiness: OnceLock::new(),
             memos: Mutex::default(),
         })
     }
@@ -148,7 +145,6 @@ impl Live {
             has_annotations: self.has_annotations,
             json: Box::default(),
             satisfies: Mutex::new(None),
-            readiness: OnceLock::new(),
             memos: Mutex::default(),
         }
     }

@@ -32,7 +32,4 @@ pub(crate) use patch::{ControllerRequest, annotate_operations, test_operation};
 pub use peers::Peers;
 pub(crate) use rules::{OWNER_REFERENCES, Rules, WriteMethod};
 pub(crate) use schema::schema_lacks;
-pub use status::{Observed, ObservedCondition, Readiness};
-
-#[doc(hidden)]
-pub use desired::DesiredObject as Object;
+pub use status::{Observed, ObservedCondition};

@@ -2,20 +2,6 @@
 
 use serde::Deserialize;
 
-/// How far a release or source is. The text is a reason and never a controller's message, since
-/// Helm's errors quote values.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Readiness {
-    /// Ready at its current generation.
-    Ready,
-    /// Its controller does not look at it.
-    Suspended,
-    /// On its way.
-    Progressing(String),
-    /// Its controller tried, and failed.
-    Failed(String),
-}
-
 /// The conventional parts of a status.
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]

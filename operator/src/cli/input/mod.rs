@@ -16,7 +16,7 @@ use platform_mesh_subroutines::model::profile::{
 };
 use platform_mesh_subroutines::model::render::Resolutions;
 use platform_mesh_subroutines::object::{Key, Kind, Live};
-use platform_mesh_subroutines::settings::{Settings, Tenancy};
+use platform_mesh_subroutines::settings::Settings;
 
 pub(super) use self::document::Document;
 use self::document::Text;
@@ -42,7 +42,6 @@ pub(super) struct Description {
     profile: Text,
     ocm_configuration: Option<Text>,
     pub settings: Settings,
-    pub tenancy: Tenancy,
 }
 
 impl Description {
@@ -52,11 +51,11 @@ impl Description {
         mesh: PlatformMesh,
         files: &Files,
         from_cluster: &[Document],
-        (settings, tenancy): (Settings, Tenancy),
+        settings: Settings,
     ) -> Result<Self> {
         let [profile_key, lowest_key] = config_maps(&mesh);
         let home = document.key();
-        if !tenancy.may_reach(home.namespace(), profile_key.namespace()) {
+        if !settings.tenancy.may_reach(home.namespace(), profile_key.namespace()) {
             let path = Path::of(["spec", "profileConfigMap", "namespace"]);
             let why = format!("a tenant may name only its own namespace, {}", home.namespace());
             report(&document.place(&path), true, &path, &why);
@@ -85,15 +84,7 @@ impl Description {
         let lowest = files.find(Kind::CONFIG_MAP, &lowest_key).or(live(&lowest_key));
         let ocm_configuration =
             lowest.map(|it| it.data(OCM_CONFIGURATION_KEY)).transpose()?.flatten();
-        Ok(Self {
-            mesh,
-            key: document.key(),
-            document,
-            profile,
-            ocm_configuration,
-            settings,
-            tenancy,
-        })
+        Ok(Self { mesh, key: document.key(), document, profile, ocm_configuration, settings })
     }
 
     pub fn input(&self) -> Input<'_> {
@@ -113,7 +104,7 @@ impl Description {
                 report(&self.place(problem), is_error, &problem.path, &problem.message);
             }
         };
-        match Blueprint::with_tenancy(self.input(), &self.tenancy) {
+        match Blueprint::new(self.input()) {
             Ok(blueprint) => {
                 report(false, blueprint.warnings());
                 Ok(blueprint)

@@ -48,7 +48,7 @@ pub(super) async fn run(env: &ModuleEnv<'_>, status: &ModuleStatus) -> Result<Op
         return Ok(None);
     }
     let mut stored = StoredRecord::load(env, status).await?;
-    let desired = &match DesiredModule::read(env.live, env.context.tenancy.tenant(env.live.key.namespace())) {
+    let desired = &match DesiredModule::read(env.live, env.context.settings.tenancy.tenant(env.live.key.namespace())) {
         Ok(desired) => desired,
         Err(why) => {
             runs::follow(env, None, &mut stored).await?;

@@ -43,7 +43,12 @@ pub(super) async fn start(
     }
     let approver = |plan: &str| {
         let signature = env.live.annotation(APPROVED_BY_ANNOTATION)?;
-        Approver::named_in(signature, &env.live.uid, plan, env.context.are_approvers_verified)
+        Approver::named_in(
+            signature,
+            &env.live.uid,
+            plan,
+            env.context.settings.are_approvers_verified,
+        )
     };
     let mut record = stored.get().clone();
     let (job, request) = record.start(desired, input, approver, env.now);
@@ -64,7 +69,7 @@ async fn create_job(
     desired: &DesiredModule,
     name: &str,
 ) -> Result<(), Blocked> {
-    let job = job(desired, name, &env.context.modules);
+    let job = job(desired, name, &env.context.settings.modules);
     env.applier.create(env.cluster, &job, job.target(), job.digest()).await?;
     tracing::info!(job = name, "started a run");
     Ok(())

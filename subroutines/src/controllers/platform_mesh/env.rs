@@ -7,7 +7,7 @@ use platform_mesh_api::PlatformMesh;
 
 use super::components::ComponentStates;
 use crate::controllers::Context;
-use crate::kcp::{KcpMemory, KcpPass, Session, TemplateFlags};
+use crate::kcp::{KcpMemory, KcpPass, Session};
 use crate::model::content::Revision;
 use crate::object::{DesiredObject, Key, Live, ObjectRef};
 use crate::runtime::Blocked;
@@ -33,12 +33,12 @@ impl<'a> Env<'a> {
     }
 
     pub fn tenant(&self) -> Option<Tenant<'a>> {
-        self.context.tenancy.tenant(self.key().namespace())
+        self.context.settings.tenancy.tenant(self.key().namespace())
     }
 
     /// Which subroutines run for this PlatformMesh.
     pub fn switches(&self) -> Switches {
-        self.context.tenancy.switches_in(self.key().namespace(), self.context.settings.enabled)
+        self.context.settings.switches_in(self.key().namespace())
     }
 
     /// Why a tenant's revision may not be delivered.
@@ -79,9 +79,5 @@ impl<'a> Env<'a> {
 
     pub fn kcp(&self, memory: &'a KcpMemory, pass: &'a KcpPass) -> Session<'a> {
         self.context.kcp(self.applier, self.key(), memory, pass)
-    }
-
-    pub fn template_flags(&self) -> TemplateFlags<'a> {
-        TemplateFlags { settings: &self.context.settings, user_claim: &self.context.user_claim }
     }
 }

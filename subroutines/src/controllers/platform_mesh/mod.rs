@@ -48,6 +48,4 @@ mod status_tests;
 
 mod reconciler;
 
-pub use reconciler::{Reconciler, Report};
-pub(crate) use reconciler::{register_metrics, run};
-pub(crate) use switches::CONTROLLER;
+pub(crate) use reconciler::run;

@@ -41,8 +41,9 @@ pub(super) async fn own_objects(
     candidates
         .retain(|(_, live)| !live.deleting && env.applier.owns(live) && is_from_a_platform(live));
 
-    let may_compete =
-        |it: &&Arc<Live>| env.context.tenancy.may_reach(it.key.namespace(), env.key().namespace());
+    let may_compete = |it: &&Arc<Live>| {
+        env.context.settings.tenancy.may_reach(it.key.namespace(), env.key().namespace())
+    };
     let meshes = env.applier.peers().all().iter().filter(may_compete).count();
     let claims = Claims::new(candidates.iter().map(|(_, live)| &**live), meshes);
     let is_named = |key: &Key| {

@@ -62,7 +62,7 @@ async fn other_histories(env: &Env<'_>, live: &Live) -> Result<Vec<(Key, History
     let (mesh, mut others) = (env.key(), Vec::new());
     // A tenant reads no revision of another namespace, and its own claim nothing there.
     let counts = |other: &Key| {
-        let tenancy = &env.context.tenancy;
+        let tenancy = &env.context.settings.tenancy;
         other != mesh
             && tenancy.may_reach(mesh.namespace(), other.namespace())
             && tenancy.may_reach(other.namespace(), live.key.namespace())

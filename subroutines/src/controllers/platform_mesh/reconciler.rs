@@ -137,7 +137,7 @@ impl Reconciler {
             }
             Err(stopped) => (None, status::after_stopped(&mesh, stopped, states, now)),
         };
-        status.tenancy = Some(context.tenancy.status(self.key.namespace()));
+        status.tenancy = Some(context.settings.tenancy.status(self.key.namespace()));
         let applied = applied_event(&journal.changes, status.revision);
         let wrote = applied.is_some();
         for event in recovery.iter().chain(&applied) {

@@ -266,8 +266,9 @@ impl<'a> Revisions<'a> {
                 rollout::begin(env.mesh, (old, &self.history), &content, is_reversed, &settings.kcp)
             }
         };
-        let approver =
-            approval.and_then(|id| Approver::of(env.mesh, &id, env.context.are_approvers_verified));
+        let approver = approval.and_then(|id| {
+            Approver::of(env.mesh, &id, env.context.settings.are_approvers_verified)
+        });
         let is_reported =
             |old: &&Revision| reported_number(env.mesh) == Some(shown_number(old, env.mesh));
         let previous_outcome = old.map(|old| match status.filter(|_| is_reported(&old)) {

@@ -19,7 +19,11 @@ pub(super) async fn find(env: &Env<'_>) -> Option<String> {
             let (applier, pointers) = applied_by(env.live)?;
             let is_valid = (NAMESPACE.allows)(applier.key.namespace())
                 && (OBJECT_NAME.allows)(applier.key.name())
-                && env.context.tenancy.may_reach(env.key().namespace(), applier.key.namespace());
+                && env
+                    .context
+                    .settings
+                    .tenancy
+                    .may_reach(env.key().namespace(), applier.key.namespace());
             // It is someone else's object, which the cache does not keep.
             let live =
                 env.context.infra.get_uncached(is_valid.then_some(&applier)?).await.ok()??;

@@ -11,5 +11,4 @@ mod restored;
 
 mod reconciler;
 
-pub use reconciler::ResourceReconciler;
-pub(crate) use reconciler::{CONTROLLER, run};
+pub(crate) use reconciler::run;

@@ -90,7 +90,7 @@ impl ResourceReconciler {
         let platforms = Platforms::new(
             meshes.map(|mesh| &mesh.key),
             context.release_indexes.all(),
-            context.tenancy.clone(),
+            context.settings.tenancy.clone(),
         );
         let Targets { mut releases, mut warnings } =
             platforms.targets(resources, &context.settings);

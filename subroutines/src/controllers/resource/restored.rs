@@ -40,7 +40,7 @@ impl<'c> Recorded<'c> {
             let secrets = applier.reader.list(&context.runtime, scope, None).await?;
             histories.extend(History::all_in(secrets).into_iter().map(|it| (namespace.into(), it)));
         }
-        Ok(Self { histories, tenancy: &context.tenancy })
+        Ok(Self { histories, tenancy: &context.settings.tenancy })
     }
 
     /// Whether a revision in force has the Resource, or what it would write for `release`.

@@ -28,7 +28,7 @@ pub(super) async fn apply(
     let infra = &context.infra;
     // Through a release with more rights, a tenant's chart or values would have them too.
     let mut namespaces = inputs.iter().map(|it| it.resource.key.namespace());
-    if let Some(namespace) = namespaces.find(|it| context.tenancy.tenant(it).is_some())
+    if let Some(namespace) = namespaces.find(|it| context.settings.tenancy.tenant(it).is_some())
         && let Some(live) = applier.reader.get(infra, target).await?
         && let Some(why) = context.objection_to_release(namespace, target, &live)?
     {

@@ -46,7 +46,6 @@ impl Approver {
 
 /// How a revision has ended, or how it stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum RevisionOutcome {
     /// It is in force, and has not come up yet.
     Progressing,

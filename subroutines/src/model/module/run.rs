@@ -66,7 +66,6 @@ pub(crate) struct RunReport {
 /// How a run has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub enum RunResult {
     /// There is nothing to change, or nothing any more.
     UpToDate,

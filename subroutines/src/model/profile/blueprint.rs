@@ -70,12 +70,8 @@ pub(super) struct Draft {
 impl Blueprint {
     /// Reads, templates, merges and checks the input.
     pub fn new(input: Input<'_>) -> Result<Self, Invalid> {
-        Self::with_tenancy(input, &Tenancy::default())
-    }
-
-    /// Like [`new`](Self::new), for an operator that may not trust the input's namespace.
-    pub fn with_tenancy(input: Input<'_>, tenancy: &Tenancy) -> Result<Self, Invalid> {
-        let settings = &tenancy.settings_in(input.namespace, input.settings);
+        let settings = &input.settings.for_namespace(input.namespace);
+        let tenancy = &settings.tenancy;
         let (input, findings) = (Input { settings, ..input }, Findings::default());
         let tenant = tenancy.tenant(input.namespace);
         for (path, why) in tenant.into_iter().flat_map(|it| tenant::spec_objections(it, input.spec))

@@ -11,11 +11,12 @@ fn tenancy() -> Tenancy {
 
 fn read_in(namespace: &str, spec: &Value, profile: &Value) -> Result<Blueprint, Invalid> {
     let (spec, profile) = (&serde_json::from_value(spec.clone()).unwrap(), &profile.to_string());
-    let settings = &Settings { allow_cross_namespace_resources: true, ..Settings::default() };
-    Blueprint::with_tenancy(
-        Input { namespace, spec, profile, ocm_configuration: "", settings },
-        &tenancy(),
-    )
+    let settings = &Settings {
+        allow_cross_namespace_resources: true,
+        tenancy: tenancy(),
+        ..Settings::default()
+    };
+    Blueprint::new(Input { namespace, spec, profile, ocm_configuration: "", settings })
 }
 
 /// A profile with the service `a`, whose entry and section have these further keys.

@@ -6,7 +6,6 @@ use platform_mesh_api::{ApprovalMode, PlatformMesh};
 
 use super::{Assessment, Impact, Plan, impacts};
 use crate::model::content::{Cause, Content, Counts, FailedRollout, LostSettings, Revision, Start};
-use crate::model::render::Rendered;
 use crate::object::Key;
 use crate::settings::KcpSettings;
 
@@ -82,14 +81,6 @@ pub enum Hold {
     Manual,
     /// It has an impact: it reinstalls, moves or removes a release, or revokes a kubeconfig.
     Removal,
-}
-
-/// Decides by the approval settings of `mesh`, for an operator with the default flags.
-pub fn decide(mesh: &PlatformMesh, base: Option<&Revision>, rendered: &Rendered) -> Decision {
-    let flags = KcpSettings::default();
-    let change = Assessment::new(base, &rendered.content, &flags);
-    let left_out = if rendered.held.is_empty() { LeftOut::Nothing } else { LeftOut::Components };
-    decide_on(&change, mesh, base, left_out, &flags)
 }
 
 /// What the input has and a change lacks, because it is unresolved or contested.

@@ -52,7 +52,6 @@ pub enum Unreadable {
 
 /// A revision that does not fit in a Secret.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum TooLarge {
     /// Its size then.
     #[error("the revision takes {0} bytes when compressed, and a Secret holds 1 MiB")]

@@ -15,7 +15,6 @@ use crate::settings::KcpSettings;
 
 /// A reinstall, a move, a removal or a revocation.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Impact {
     /// Which of them it is.
     pub type_: ImpactType,

@@ -1,7 +1,7 @@
 use platform_mesh_api::ImpactType;
 use serde_json::{Value, json};
 
-use super::tests::{mesh, revision};
+use super::tests::{decide, mesh, revision};
 use super::*;
 use crate::base::json::merge;
 use crate::model::content::{Content, LostSettings, RemovalPolicy, Revision};

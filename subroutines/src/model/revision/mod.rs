@@ -25,7 +25,7 @@ mod versions;
 pub use assessment::Assessment;
 pub(crate) use baseline::baseline;
 pub(crate) use debounce::VersionDebouncer;
-pub use decide::{Decision, Hold, MAX_ROUTINE_IMPACTS, Next, Waiting, decide};
+pub use decide::{Decision, Hold, MAX_ROUTINE_IMPACTS, Next, Waiting};
 pub(crate) use decide::{LeftOut, approval_of, decide_on};
 pub(crate) use format::pack;
 pub use format::{TooLarge, Unreadable};

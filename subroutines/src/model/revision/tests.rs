@@ -10,10 +10,23 @@ use crate::model::content::{Cause, Content, Counts, Retired, Revision};
 use crate::model::profile::tests::{answered, at_version, blueprint, rendered};
 use crate::model::render::{Rendered, render};
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
+use crate::settings::KcpSettings;
 
 pub(crate) fn profile(names: &[&str], replicas: u8) -> String {
     let service = json!({"enabled": true, "values": {"replicas": replicas}});
     json!({"components": {"services": names.iter().map(|name| (*name, service.clone())).collect::<Value>()}}).to_string()
+}
+
+/// Decides on the whole of `rendered`, with the default flags.
+pub(super) fn decide(
+    mesh: &PlatformMesh,
+    base: Option<&Revision>,
+    rendered: &Rendered,
+) -> Decision {
+    let flags = KcpSettings::default();
+    let change = Assessment::new(base, &rendered.content, &flags);
+    let left_out = if rendered.held.is_empty() { LeftOut::Nothing } else { LeftOut::Components };
+    decide_on(&change, mesh, base, left_out, &flags)
 }
 
 pub(crate) fn desired(names: &[&str], replicas: u8) -> Rendered {

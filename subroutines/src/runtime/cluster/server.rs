@@ -41,7 +41,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Messages call it `name`. When the channel has a new client, every watch moves to it.
-    pub(crate) fn with_policy(
+    pub(crate) fn new(
         name: String,
         client: watch::Receiver<Client>,
         policy: &'static CachePolicy,
@@ -54,7 +54,7 @@ impl Cluster {
     /// For a command that makes single requests, and waits up to `deadline` for each.
     pub fn for_requests(client: Client, deadline: Duration) -> Self {
         let client = watch::channel(client).1;
-        Self::with_policy("the cluster".into(), client, &CachePolicy::DEFAULT).waiting(deadline)
+        Self::new("the cluster".into(), client, &CachePolicy::DEFAULT).waiting(deadline)
     }
 
     /// With another deadline for each request, and for each page of a list.

@@ -55,7 +55,7 @@ async fn apply(env: &Env<'_>, kcp: Session<'_>, settings: &PlatformSettings) -> 
     }
     let admin = kcp.admin().await?;
     let RenderedTree { manifests, unrendered, .. } =
-        admin.render(TREES, folders, settings, env.template_flags()).await?;
+        admin.render(TREES, folders, settings, &env.context.settings).await?;
     let mut manifests = Manifests { unreadable, ..Manifests::clone(&manifests) };
     use_live_hash(&admin, &mut manifests).await?;
 

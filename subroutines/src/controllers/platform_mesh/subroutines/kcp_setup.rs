@@ -50,7 +50,7 @@ async fn set_up(
     let folders = kcp.read_tree(TREE)?;
     let admin = kcp.admin().await?;
     let RenderedTree { manifests, unrendered, unbound } =
-        admin.render(TREE, folders, settings, env.template_flags()).await?;
+        admin.render(TREE, folders, settings, &env.context.settings).await?;
     let (extras, skipped) = extra_workspaces(&settings.kcp.extra_workspaces, &manifests);
 
     let mut progress = admin.install(ContentSource::Setup, &manifests, &extras).await?;

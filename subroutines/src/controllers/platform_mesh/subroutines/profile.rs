@@ -16,7 +16,7 @@ use crate::model::profile::{
 use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::chain::{Done, Finished};
-use crate::settings::{Settings, Tenancy};
+use crate::settings::Settings;
 
 /// `kubectl apply` may create a PlatformMesh just before its profile, and `Stalled` would make
 /// whoever waits for it give up.
@@ -111,17 +111,16 @@ async fn blueprint(
     }
     let turn = READING.lock().await;
     let (spec, settings) = (env.mesh.spec.clone(), env.context.settings.clone());
-    let (namespace, tenancy) = (env.key().namespace().to_owned(), env.context.tenancy.clone());
+    let namespace = env.key().namespace().to_owned();
     // Templates may take seconds, which must not stall the lease or other PlatformMeshes.
     let made = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        make(&namespace, &spec, &profile, ocm_configuration.as_deref(), &settings, &tenancy)
-            .map(Arc::new)
+        make(&namespace, &spec, &profile, ocm_configuration.as_deref(), &settings).map(Arc::new)
     });
     let made =
         made.await.map_err(|_| Blocked::new(Reason::Error, "reading the profile panicked"))?;
     let made = made.and_then(|blueprint| match blueprint.first_module() {
-        Some(key) if !env.context.modules.enabled => {
+        Some(key) if !env.context.settings.modules.enabled => {
             Err(Blocked::invalid(format!("{key}: needs the operator's flag --modules-enabled")))
         }
         _ => Ok(blueprint),
@@ -147,14 +146,13 @@ fn make(
     profile: &Live,
     ocm_configuration: Option<&Live>,
     settings: &Settings,
-    tenancy: &Tenancy,
 ) -> Result<Blueprint, Blocked> {
     let no_key = || Blocked::invalid(format!("ConfigMap {} has no key {PROFILE_KEY}", profile.key));
     let profile = &text(profile, PROFILE_KEY)?.ok_or_else(no_key)?;
     let optional = ocm_configuration.map(|it| text(it, OCM_CONFIGURATION_KEY)).transpose()?;
     let ocm_configuration = &optional.flatten().unwrap_or_default();
     let input = Input { namespace, spec, profile, ocm_configuration, settings };
-    Blueprint::with_tenancy(input, tenancy).map_err(|invalid| Blocked::invalid(invalid.to_string()))
+    Blueprint::new(input).map_err(|invalid| Blocked::invalid(invalid.to_string()))
 }
 
 fn text(config_map: &Live, key: &str) -> Result<Option<String>, Blocked> {
@@ -184,10 +182,8 @@ mod tests {
             let [profile, optional] = [profile, optional].map(|data| {
                 Live::from_value(&json!({"metadata": {"name": "a"}, "data": data})).unwrap()
             });
-            let (spec, settings, tenancy) = Default::default();
-            make("home", &spec, &profile, Some(&optional), &settings, &tenancy)
-                .err()
-                .map(|it| it.reason)
+            let (spec, settings) = Default::default();
+            make("home", &spec, &profile, Some(&optional), &settings).err().map(|it| it.reason)
         };
         let profile = json!({PROFILE_KEY: "components: {services: {a: {enabled: true}}}"});
         assert_eq!(error(profile.clone(), json!({})), None);

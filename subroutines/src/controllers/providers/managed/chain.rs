@@ -53,7 +53,7 @@ async fn converge(env: &ProviderEnv<'_>, memory: &mut ManagedMemory) -> Result<C
         return Err(Unfinished::Stopped(Blocked::invalid("metadata.namespace: a tenant may have no ManagedProvider")));
     }
     let desired = &DesiredManagedProvider::read(env.live).map_err(|why| Unfinished::Stopped(Blocked::invalid(why)))?;
-    let (flags, mut chain) = (&env.context.providers, enabled_chain(env));
+    let (flags, mut chain) = (&env.context.settings.providers, enabled_chain(env));
     finalizers::add(env, &[
         (PROVIDER_FINALIZER, flags.resource && provider_resource::is_cleaned_up(env)),
         (COPY_FINALIZER, flags.kubeconfig_copy),
@@ -100,7 +100,7 @@ fn phase_of(subroutine: &str, blocked: &Blocked) -> &'static str {
 }
 
 fn enabled_chain(env: &ProviderEnv<'_>) -> Chain {
-    let flags = &env.context.providers;
+    let flags = &env.context.settings.providers;
     let switches = [
         (WAIT_PLATFORM_MESH, flags.wait_platform_mesh),
         (PROVIDER_RESOURCE, flags.resource),
@@ -114,5 +114,5 @@ fn enabled_chain(env: &ProviderEnv<'_>) -> Chain {
 }
 
 fn is_a_tenants(env: &ProviderEnv<'_>) -> bool {
-    env.context.tenancy.tenant(env.live.key.namespace()).is_some()
+    env.context.settings.tenancy.tenant(env.live.key.namespace()).is_some()
 }

@@ -120,7 +120,7 @@ impl TargetClusters {
         let client = connect(secret.client_config(&kubeconfig).await?).map_err(Failure::from)?;
         let called = format!("the cluster of Secret {name}");
         let cluster =
-            Arc::new(Cluster::with_policy(called, watch::channel(client).1, &CachePolicy::DEFAULT));
+            Arc::new(Cluster::new(called, watch::channel(client).1, &CachePolicy::DEFAULT));
         self.0.insert(name.clone(), (kubeconfig, cluster.clone()));
         Ok(cluster)
     }

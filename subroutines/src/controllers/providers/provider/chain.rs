@@ -33,7 +33,7 @@ pub(super) async fn run(
 async fn converge(env: &ProviderEnv<'_>, key: &Key) -> Result<ChainReport, Unfinished> {
     let desired = DesiredProvider::read(key, env.live)
         .map_err(|why| Unfinished::Stopped(Blocked::invalid(why)))?;
-    let (flags, mut chain) = (&env.context.providers, enabled_chain(env));
+    let (flags, mut chain) = (&env.context.settings.providers, enabled_chain(env));
     finalizers::add(
         env,
         &[(WORKSPACE_FINALIZER, flags.workspace), (KUBECONFIG_FINALIZER, flags.kubeconfig)],
@@ -73,7 +73,7 @@ async fn tear_down(env: &ProviderEnv<'_>, key: &Key) -> Result<(), Unfinished> {
 
 fn enabled_chain(env: &ProviderEnv<'_>) -> Chain {
     let (workspace, kubeconfig) =
-        (env.context.providers.workspace, env.context.providers.kubeconfig);
+        (env.context.settings.providers.workspace, env.context.settings.providers.kubeconfig);
     Chain::new(
         CONTROLLER,
         move |subroutine| if subroutine == WORKSPACE { workspace } else { kubeconfig },

@@ -54,7 +54,7 @@ pub(crate) async fn run(context: Arc<Context>, workers: Workers) {
 }
 
 async fn find(context: &Context, applier: &Applier) -> Result<Vec<VirtualWorkspace>, Blocked> {
-    let flags = &context.providers;
+    let flags = &context.settings.providers;
     let workspace = WorkspacePath::parse(&flags.slice_workspace).map_err(Blocked::invalid)?;
     let slice = Address::new(&workspace, Kind::ENDPOINT_SLICE, "", &flags.slice_name);
     let (nobody, memory, pass) =

@@ -112,7 +112,7 @@ pub(super) async fn tear_down(
         let admin = env.kcp.admin_unchecked().await?;
         let phase = admin.phase(&own.path).await?;
         // One that cannot be entered is not waited for if the next step deletes it anyway.
-        let has_account = match env.context.providers.workspace {
+        let has_account = match env.context.settings.providers.workspace {
             true => {
                 phase.as_deref() == Some("Ready") && workspace::is_ours(env, &admin, own).await?
             }
