@@ -132,6 +132,9 @@ async fn a_registry_that_is_down_is_only_a_warning_on_real_flux() -> Result<()> 
     let platform = RealPlatform::with_flux().await?;
     let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
     stage.install().await?;
+    // Flux does not ask the registry for a digest that it has.
+    stage.mesh.patch_spec(json!({"pinChartDigests": false})).await?;
+    stage.ready_at(2).await?;
     let statuses = stage.watch_status().await;
 
     platform.registry.stop();

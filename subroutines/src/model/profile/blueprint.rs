@@ -56,7 +56,7 @@ pub struct Blueprint {
     /// They take the place of the components' own.
     pub(super) edited_values: BTreeMap<Key, HelmValues>,
     /// As its limit counts it.
-    pub(super) size: usize,
+    pub(super) size: size::InputSize,
 }
 
 /// What the two sections yield, before it is checked as a whole.
@@ -165,7 +165,7 @@ impl Blueprint {
             spec: input.spec.clone().into(),
             below_spec: BTreeMap::new(),
             edited_values: BTreeMap::new(),
-            size: 0,
+            size: size::InputSize::default(),
         }
     }
 

@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::Blueprint;
 use super::input::services_in;
-use super::size::{MAX_PLATFORM, MAX_VALUES, MAX_VALUES_IN_MEMORY, in_platform, in_release};
 use super::values::{HelmValues, misfit_images, warn_of_replaced_tags};
 use crate::base::json::merge;
 use crate::base::path::{Path, Step};
@@ -61,15 +60,9 @@ impl Blueprint {
         let (size, findings) = (Size::of(&merged), Findings::default());
         let bindings = || self.bindings.iter().filter(|it| it.release == component.key);
         warn_of_replaced_tags((&origin, &merged), bindings(), &findings);
-        // The size is rounded up, so that only a whole reading decides near a limit.
-        let before = Size::of(&self.values_of(component).tree());
-        let [added, removed] = [size, before].map(|it| in_platform(it, component.technology));
-        let total = (self.size + added + 64).saturating_sub(removed);
+        let total = self.size.after_edit(Size::of(&self.values_of(component).tree()), size)?;
         let is_sound = (merged.is_object() || merged.is_null())
             && size.depth + origin.0.len() < MAX_DEPTH
-            && (size.memory <= before.memory || size.memory + self.size < MAX_VALUES_IN_MEMORY)
-            && total < MAX_PLATFORM
-            && in_release(size, component.technology) < MAX_VALUES
             && misfit_images(&merged, bindings()).is_empty()
             && findings.warnings.borrow().is_empty();
         is_sound.then(|| {
@@ -128,6 +121,27 @@ mod tests {
             [json!({"values": {"a": {"enabled": false}}}), json!({"exposure": {"port": 1}})]
         {
             assert!(after(&first, &other).is_none());
+        }
+    }
+
+    #[test]
+    fn an_edit_that_a_whole_reading_refuses_for_its_size_is_not_followed() {
+        let deep = (0..50).fold(json!(vec![0; 20_000]), |inner, _| json!({"a": inner}));
+        let patch = json!([{"kustomize": {"patches": [{"patch": "x".repeat(900_000)}]}}]);
+        for (infra, entry, values) in [
+            (json!({"deploymentTechnology": "argocd"}), json!({"enabled": true}), deep),
+            (
+                json!({}),
+                json!({"enabled": true, "postRenderers": patch}),
+                json!({"a": "x".repeat(900_000)}),
+            ),
+        ] {
+            let profile =
+                json!({"infra": infra, "components": {"services": {"a": entry}}}).to_string();
+            let (first, edit) =
+                (read(json!({}), &profile, ""), json!({"values": {"a": {"values": values}}}));
+            assert!(read(edit.clone(), &profile, "").is_err());
+            assert!(after(&Arc::new(first.unwrap()), &edit).is_none());
         }
     }
 

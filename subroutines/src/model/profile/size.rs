@@ -9,16 +9,41 @@ use crate::model::node::Findings;
 use crate::model::technology::Technology;
 
 /// The operator needs up to eight times this: for the input, two revisions and the live objects.
-pub(super) const MAX_PLATFORM: usize = 32 << 20;
+const MAX_PLATFORM: usize = 32 << 20;
 /// Comparing a release takes several trees of its values.
-pub(super) const MAX_VALUES_IN_MEMORY: usize = 24 << 20;
+const MAX_VALUES_IN_MEMORY: usize = 24 << 20;
 /// What etcd stores of one object, by default.
-pub(super) const MAX_VALUES: usize = 1536 << 10;
+const MAX_VALUES: usize = 1536 << 10;
 /// What a component or a Resource counts for as such.
 const PER_OBJECT: usize = 2 << 10;
 
+/// How much of the limits an input takes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct InputSize {
+    total: usize,
+    /// All values count as Argo CD holds them if either section uses Argo CD.
+    is_argo: bool,
+    /// The most that any component takes besides its values: in its release, and in memory.
+    largest_in_release: usize,
+    largest_in_memory: usize,
+}
+
+impl InputSize {
+    /// The size once a component's values have changed. `None` unless that is surely within the limits.
+    pub fn after_edit(self, before: Size, after: Size) -> Option<Self> {
+        let technology = if self.is_argo { Technology::Argo } else { Technology::Flux };
+        // The size is rounded up, so that only a whole reading decides near a limit.
+        let total = (self.total + in_platform(after, technology) + 64)
+            .saturating_sub(in_platform(before, technology));
+        let fits = total < MAX_PLATFORM
+            && after.memory + self.largest_in_memory < MAX_VALUES_IN_MEMORY
+            && in_release(after, technology) + self.largest_in_release < MAX_VALUES;
+        fits.then_some(Self { total, ..self })
+    }
+}
+
 /// The bytes that Helm values take in a release.
-pub(super) fn in_release(values: Size, technology: Technology) -> usize {
+fn in_release(values: Size, technology: Technology) -> usize {
     match technology {
         Technology::Flux => values.text,
         Technology::Argo => values.text + values.indentation,
@@ -26,19 +51,19 @@ pub(super) fn in_release(values: Size, technology: Technology) -> usize {
 }
 
 /// What they count for in the platform's size. Argo CD repeats them in an Application's status.
-pub(super) fn in_platform(values: Size, technology: Technology) -> usize {
+fn in_platform(values: Size, technology: Technology) -> usize {
     in_release(values, technology) * if technology == Technology::Argo { 2 } else { 1 }
 }
 
 /// The size of the enabled entries of a merged profile. `None` if that is past a limit.
-pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
+pub(super) fn check(profile: &Value, findings: &Findings) -> Option<InputSize> {
     let is_argo = |section: &str| {
         let name = profile[section]["deploymentTechnology"].as_str();
         name.and_then(Technology::named) == Some(Technology::Argo)
     };
     let technology =
         if is_argo("infra") || is_argo("components") { Technology::Argo } else { Technology::Flux };
-    let mut total = 0;
+    let mut size = InputSize { is_argo: technology == Technology::Argo, ..InputSize::default() };
     for group in [&["infra"][..], &["components", "services"], &["components", "modules"]] {
         let (section, group) = (&profile[group[0]], Path::of(group.iter().copied()));
         let entries = group.find(profile).and_then(Value::as_object).into_iter().flatten();
@@ -60,21 +85,23 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<usize> {
                 findings.error(path(), "its values, post-renderers and overlay take more than 1.5 MiB, which is all that the API server stores of a release");
                 return None;
             }
+            size.largest_in_release = size.largest_in_release.max(copied);
+            size.largest_in_memory = size.largest_in_memory.max(others);
             let resources = 1 + entry["imageResources"].as_array().map_or(0, Vec::len);
             let copied = [&entry["overlay"]["Resource"], &entry["referencePath"]]
                 .map(|it| Size::of(it).text);
-            total += in_platform(values, technology)
+            size.total += in_platform(values, technology)
                 + others
                 + PER_OBJECT
                 + resources * (PER_OBJECT + shared + copied[0] + copied[1]);
-            if total > MAX_PLATFORM {
+            if size.total > MAX_PLATFORM {
                 let limit = MAX_PLATFORM >> 20;
                 findings.error(path(), format!("takes the platform past its limit of {limit} MiB, with aliases expanded; split it into several PlatformMeshes"));
                 return None;
             }
         }
     }
-    Some(total)
+    Some(size)
 }
 
 #[cfg(test)]
