@@ -210,7 +210,7 @@ spec:
     resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]
   validations:
     - expression: 'false'
-      messageExpression: \"'too long=' + string(object.data['revision.json.gz']).substring(0, 90)\"
+      messageExpression: \"'too long=' + string(object.data['revision.json.zst']).substring(0, 90)\"
       message: no data
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -48,7 +48,7 @@ async fn lost_or_damaged_state_is_rebuilt_and_nothing_moves() -> Result<()> {
     assert_eq!(mesh.ready().await?["status"]["revision"], head + 1);
 
     operator.kill();
-    forge(&mesh, head + 1, "revision.json.gz", "rubbish").await?;
+    forge(&mesh, head + 1, "revision.json.zst", "rubbish").await?;
     operator.restart().await?;
     rebuilt(&mesh, head + 2, "checksum").await?;
     assert!(

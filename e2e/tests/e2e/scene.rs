@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use platform_mesh_e2e::kinds::{
     CONFIG_MAP, DELIVERED, EVENT, HELM_RELEASE, Kind, PLATFORM_MESH, SECRET,
 };
@@ -36,6 +37,13 @@ pub fn services(names: &[&str]) -> Value {
 /// Sets Helm values of one service through `spec.values`.
 pub fn values(service: &str, values: Value) -> Value {
     json!({"values": {service: {"values": values}}})
+}
+
+/// The revision that a Secret holds.
+pub fn revision_in(secret: &Value) -> Result<Value> {
+    let packed =
+        secret["data"]["revision.json.zst"].as_str().context("the Secret has no revision")?;
+    Ok(serde_json::from_slice(&zstd::decode_all(&BASE64_STANDARD.decode(packed)?[..])?)?)
 }
 
 /// A PlatformMesh in a namespace of its own.

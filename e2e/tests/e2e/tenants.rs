@@ -1,10 +1,10 @@
 //! A tenant has rights in one namespace, and tries to reach another through the operator.
 
-use std::io::{Read, Write};
+use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use flate2::{Compression, write::GzEncoder};
 use platform_mesh_e2e::kinds::*;
 use platform_mesh_e2e::{
     Artifact, Cluster, Content, Controllers, Credentials, Operator, Platform, RealPlatform, Source,
@@ -86,11 +86,7 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
     async fn forge_revision(&self, edit: impl FnOnce(&mut Value)) -> Result<u32> {
         let newest = *self.own.revisions().await?.last().context("it has none")?;
         let secret = self.own.get(SECRET, &format!("mesh-revision-{newest}")).await?;
-        let packed = BASE64_STANDARD
-            .decode(secret["data"]["revision.json.gz"].as_str().unwrap_or_default())?;
-        let mut text = String::new();
-        GzDecoder::new(&packed[..]).read_to_string(&mut text)?;
-        let mut revision: Value = serde_json::from_str(&text)?;
+        let mut revision = revision_in(&secret)?;
         revision["number"] = (newest + 1).into();
         edit(&mut revision);
         let mut packer = GzEncoder::new(Vec::new(), Compression::fast());

@@ -3,6 +3,7 @@
 use platform_mesh_e2e::kinds::{HELM_RELEASE, OCI_REPOSITORY, PLATFORM_MESH, RESOURCE};
 
 use super::*;
+use crate::scene::revision_in;
 use crate::scene::{Mesh, NAME, QUICK, assert_quiet};
 
 /// The module `db`, and the service `api`, which takes its password as `greeting`.
@@ -20,7 +21,7 @@ pub(super) async fn assert_in_no_revision(db: &Db<'_>, text: &str) -> Result<()>
     secrets.retain(|it| it["type"] == "core.platform-mesh.io/revision");
     assert!(!secrets.is_empty());
     for secret in secrets {
-        let revision = unpacked(&secret["data"]["revision.json.gz"])?.to_string();
+        let revision = revision_in(&secret)?.to_string();
         assert!(revision.contains("db-outputs") && !revision.contains(text));
     }
     Ok(())

@@ -3,9 +3,7 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use flate2::Compression;
 use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use platform_mesh_api::REVISION_SECRET_TYPE;
@@ -21,8 +19,7 @@ use crate::model::flux::SOURCE_KINDS;
 use crate::model::kinds::is_delivered;
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
-/// Format 2 differs from 1 in that it may hold Modules, and 3 from 2 in that it is packed with zstd.
-/// A revision gets the lowest that suits it, so that an older operator can still take over.
+/// The format that is written. Formats 1 and 2 are packed with gzip, and format 1 has no Modules.
 const FORMAT: u32 = 3;
 const FORMAT_KEY: &str = "format";
 const CHECKSUM_KEY: &str = "sha256";
@@ -36,8 +33,6 @@ const MAX_PAYLOAD: usize = (1 << 20) - 1024;
 const MAX_UNPACKED: u64 = 80 << 20;
 /// More than any input gives. A tenant can write a revision, and its objects are read as trees.
 const MAX_OBJECT_IN_MEMORY: usize = 80 << 20;
-/// Above this, gzip makes each edit wait, and misses what services have in common.
-const MAX_FOR_GZIP: usize = 768 << 10;
 
 /// Why a revision Secret cannot be opened.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -84,18 +79,10 @@ fn checksum(payload: &[u8]) -> String {
 /// 32 MiB, so that values which many services share are stored once.
 const ZSTD_WINDOW_LOG: u32 = 25;
 
-/// The key of the payload, and the payload.
-pub(crate) fn pack(content: &impl Serialize) -> Result<(&'static str, Vec<u8>), TooLarge> {
+pub(crate) fn pack(content: &impl Serialize) -> Result<Vec<u8>, TooLarge> {
     let json = serde_json::to_vec(content).unwrap_or_default();
     if json.len() as u64 > MAX_UNPACKED {
         return Err(TooLarge::Unpacked(json.len()));
-    }
-    if json.len() <= MAX_FOR_GZIP {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        return Ok((
-            GZIP_KEY,
-            encoder.write_all(&json).and_then(|()| encoder.finish()).unwrap_or_default(),
-        ));
     }
     let zstd = |level, is_long: bool| {
         let mut compressor = zstd::bulk::Compressor::new(level)?;
@@ -107,7 +94,7 @@ pub(crate) fn pack(content: &impl Serialize) -> Result<(&'static str, Vec<u8>), 
     let mut size = 0;
     for (level, is_long) in [(1, false), (3, true), (12, true)] {
         match zstd(level, is_long) {
-            Ok(payload) if payload.len() <= MAX_PAYLOAD => return Ok((ZSTD_KEY, payload)),
+            Ok(payload) if payload.len() <= MAX_PAYLOAD => return Ok(payload),
             packed => size = packed.map_or(json.len(), |it| it.len()),
         }
     }
@@ -132,21 +119,16 @@ pub(super) fn has_newer_format(secret: &Live) -> bool {
 impl Revision {
     /// The Secret has no owner reference: it must outlive a deleted PlatformMesh, as the platform does.
     pub(crate) fn to_secret(&self, mesh: &Key) -> Result<DesiredObject, TooLarge> {
-        let (key, payload) = pack(self)?;
-        let format = match key {
-            ZSTD_KEY => "3",
-            _ if self.has_a_module() => "2",
-            _ => "1",
-        };
+        let payload = pack(self)?;
         let name = format!("{}{}", name_prefix(mesh), self.number);
         let body = json!({
             "metadata": {"labels": {PLATFORM_LABEL: shortened(mesh.name(), 63)}},
             "type": REVISION_SECRET_TYPE,
             "immutable": true,
             "data": {
-                FORMAT_KEY: ByteString(format.into()),
+                FORMAT_KEY: ByteString(FORMAT.to_string().into()),
                 CHECKSUM_KEY: ByteString(checksum(&payload).into()),
-                key: ByteString(payload),
+                ZSTD_KEY: ByteString(payload),
             },
         });
         Ok(DesiredObject::new(ObjectRef::new(Kind::SECRET, mesh.namespace(), &name), body))
@@ -200,13 +182,6 @@ impl Revision {
             return Err(Damaged("it holds something else than sources and releases"));
         }
         Ok(revision)
-    }
-
-    fn has_a_module(&self) -> bool {
-        let members = self.rollout.iter().flat_map(|rollout| rollout.members.values());
-        let kept = members.filter_map(|member| member.before.as_ref()).flat_map(|it| it.objects());
-        let targets = self.content.objects().chain(kept).map(DesiredObject::target);
-        targets.chain(self.retired.iter().map(|it| &it.object)).any(|it| it.kind == Kind::MODULE)
     }
 
     /// The operator writes and deletes what a revision names, with rights that whoever made the

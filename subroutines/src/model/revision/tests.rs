@@ -111,20 +111,19 @@ fn a_revision_of_format_3_opens_whole() {
     assert_is_written_the_same(&opened, &key, &secret);
 }
 
-/// Writing it again loses no field, and gives the same format.
+/// Writing it again loses no field.
 fn assert_is_written_the_same(opened: &Revision, mesh: &Key, secret: &Value) {
     let payload = |secret: &Value| {
         let bytes = |key: &str| {
             serde_json::from_value::<k8s_openapi::ByteString>(secret["data"][key].clone())
         };
-        let json: Value = match (bytes("revision.json.gz"), bytes("revision.json.zst")) {
+        match (bytes("revision.json.gz"), bytes("revision.json.zst")) {
             (Ok(it), _) if !it.0.is_empty() => {
-                serde_json::from_reader(flate2::read::GzDecoder::new(&it.0[..]))
+                serde_json::from_reader::<_, Value>(flate2::read::GzDecoder::new(&it.0[..]))
             }
             (_, it) => serde_json::from_slice(&zstd::decode_all(&it.unwrap().0[..]).unwrap()),
         }
-        .unwrap();
-        (secret["data"]["format"].clone(), json)
+        .unwrap()
     };
     assert_eq!(payload(&opened.to_secret(mesh).unwrap().value()), payload(secret));
 }
@@ -264,6 +263,7 @@ fn a_stored_revision_opens_only_with_sources_and_releases_and_within_its_size() 
     );
     let checksum = format!("{:x}", <sha2::Sha256 as sha2::Digest>::digest(&payload));
     secret["data"]["sha256"] = json!(k8s_openapi::ByteString(checksum.into()));
+    secret["data"]["format"] = json!(k8s_openapi::ByteString("1".into()));
     secret["data"]["revision.json.gz"] = json!(k8s_openapi::ByteString(payload));
     assert_eq!(
         history(&key, [secret]).open(1),
