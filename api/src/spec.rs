@@ -123,6 +123,11 @@ impl PlatformMesh {
         field.into_iter().chain(annotation).map(|id| id.trim()).filter(|id| !id.is_empty())
     }
 
+    /// Whether every plan waits for approval.
+    pub fn is_manual(&self) -> bool {
+        self.spec.approval.as_ref().is_some_and(|it| it.mode == Some(ApprovalMode::Manual))
+    }
+
     /// The namespace and name of the profile's ConfigMap.
     pub fn profile_location(&self) -> (String, String) {
         let own_namespace = self.namespace().unwrap_or_default();

@@ -38,6 +38,7 @@ fn safeguard(release: &mut Value) {
         json_patch::merge(install, &json!({"remediation": null, "strategy": strategy}));
     }
     install["disableTakeOwnership"] = true.into();
+    release["spec"]["upgrade"]["disableTakeOwnership"] = true.into();
     release["spec"]["upgrade"]["chartNameChangeStrategy"] = "InPlaceUpdate".into();
 }
 

@@ -134,8 +134,8 @@ async fn an_older_flux_is_named_and_gets_only_the_safeguards_that_it_has() -> Re
     let fields = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
         ["properties"];
     fields["upgrade"] = closed("remediation", remediation);
+    fields["upgrade"]["properties"]["disableTakeOwnership"] = json!({"type": "boolean"});
     fields["install"] = fields["upgrade"].clone();
-    fields["install"]["properties"]["disableTakeOwnership"] = json!({"type": "boolean"});
     platform.install_crds(&[crd]).await?;
     eventually("the schema is published", || async {
         let schema = platform.get_path("/openapi/v3/apis/helm.toolkit.fluxcd.io/v2").await?;
@@ -148,6 +148,6 @@ async fn an_older_flux_is_named_and_gets_only_the_safeguards_that_it_has() -> Re
     let mesh = Mesh::install(&platform, services(&["api"])).await?;
     mesh.condition("HelmReleaseSubroutine", "Complete", "Flux is older than 2.7").await?;
     let install = mesh.get(HELM_RELEASE, "api").await?["spec"]["install"].take();
-    assert_eq!(install, json!({"disableTakeOwnership": true}));
+    assert_eq!(install, json!({"disableTakeOwnership": true, "remediation": {"retries": 0}}));
     assert_quiet(&platform, &mut operator).await
 }

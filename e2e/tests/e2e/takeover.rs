@@ -68,7 +68,7 @@ async fn identities(platform: &Platform) -> Result<Vec<Value>> {
         for mut object in platform.list(kind, "").await? {
             let safeguards = json!({
                 "install": {"remediation": null, "strategy": null, "disableTakeOwnership": null},
-                "upgrade": {"chartNameChangeStrategy": null},
+                "upgrade": {"chartNameChangeStrategy": null, "disableTakeOwnership": null},
                 "ref": {"digest": null},
             });
             json_patch::merge(&mut object["spec"], &safeguards);

@@ -128,7 +128,7 @@ async fn rivals(
     claims.iter().map(of_claim).collect()
 }
 
-/// By release: Helm's records of its name, in the namespaces that it would use.
+/// By release: the records of Helm that decide its claim.
 async fn records(
     clusters: &Apis,
     description: &Description,
@@ -151,8 +151,12 @@ async fn records(
                     unknown.insert(HelmRecord::newest(secrets.unwrap_or_default()))
                 }
             };
-            let record = listed.get(&place).map(|secret| HelmRecord::read(secret));
-            records.entry(claim.release.clone()).or_default().extend(record);
+            let Some(own) = listed.get(&place) else { continue };
+            let neighbours = claim.neighbours();
+            let secrets =
+                [own].into_iter().chain(neighbours.iter().filter_map(|it| listed.get(it)));
+            let read = secrets.map(|secret| HelmRecord::read(secret));
+            records.entry(claim.release.clone()).or_default().extend(read);
         }
     }
     Ok(records)

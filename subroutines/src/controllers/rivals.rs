@@ -54,7 +54,7 @@ pub(super) async fn rivals(
 pub(super) struct HelmRecords(BTreeMap<(bool, String), BTreeMap<Key, Arc<Live>>>);
 
 impl HelmRecords {
-    /// Those of the claim's name. Clusters and namespaces that the operator cannot see have none.
+    /// Those that decide the claim. Clusters and namespaces that the operator cannot see have none.
     pub async fn for_claim(
         &mut self,
         context: &Context,
@@ -76,8 +76,22 @@ impl HelmRecords {
         applier: &Applier,
         claim: &HelmClaim,
     ) -> Result<Vec<HelmRecord>, Failure> {
+        let mut records = self.at(cluster, applier, claim, claim.places()).await?;
+        if !records.is_empty() {
+            records.extend(self.at(cluster, applier, claim, claim.neighbours()).await?);
+        }
+        Ok(records)
+    }
+
+    async fn at(
+        &mut self,
+        cluster: &Arc<Cluster>,
+        applier: &Applier,
+        claim: &HelmClaim,
+        places: Vec<Key>,
+    ) -> Result<Vec<HelmRecord>, Failure> {
         let mut records = Vec::new();
-        for place in claim.places().into_iter().filter(|place| cluster.watches(place.namespace())) {
+        for place in places.into_iter().filter(|place| cluster.watches(place.namespace())) {
             let newest = match self.0.entry((claim.is_remote(), place.namespace().to_owned())) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(unknown) => {

@@ -158,7 +158,7 @@ impl ExistingObjects {
         if self.contested.contains_key(release) {
             return;
         }
-        let was_ours = |found: &Installation, first_deployed: Option<Timestamp>| {
+        let own_installation = |found: &Installation, first_deployed: Option<Timestamp>| {
             let is_it = |own: &Installation| {
                 own.name == found.name
                     && (own.namespace == found.namespace
@@ -169,10 +169,13 @@ impl ExistingObjects {
             let was_retired = |(own, time): &(Installation, Timestamp)| {
                 is_it(own) && first_deployed.is_some_and(|deployed| deployed <= *time)
             };
-            history.retired_installations().iter().any(was_retired)
-                || running.filter_map(|component| component.installation()).any(|own| is_it(&own))
+            // The plan already has the impact of a change to a release that runs.
+            if running.filter_map(|component| component.installation()).any(|own| is_it(&own)) {
+                return Some(claim.installation.clone());
+            }
+            history.retired_installations().into_iter().rfind(was_retired).map(|(own, _)| own)
         };
-        match claim.judge(rivals, records, was_ours) {
+        match claim.judge(rivals, records, own_installation) {
             ClaimOutcome::Free => {}
             ClaimOutcome::Contested(objection) => {
                 self.contested.extend([(release.clone(), objection)])

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::adoption;
 use super::content::{Component, Content, helm_values};
-use super::flux::safeguards::{self, Safeguards};
+use super::flux::safeguards::{self, FormerOwners, NoFormerOwners, Safeguards};
 use super::flux::{self, FluxVersion};
 use super::kinds::rules;
 use super::managers::ownership;
@@ -24,8 +24,9 @@ pub(crate) struct Writing<'a> {
     pub pulls_by_tag: bool,
     /// What the input asks for, if it is valid.
     pub input: Option<&'a Content>,
-    /// Whether the Helm release of this name is one that the platform has left running.
-    pub was_ours: &'a (dyn Fn(&str) -> bool + Sync),
+    /// Every change waits for approval.
+    pub is_manual: bool,
+    pub former_owners: &'a (dyn FormerOwners + Sync),
 }
 
 /// A source or release as it is to be written.
@@ -41,7 +42,8 @@ impl Writing<'_> {
         flux: FluxVersion::Current,
         pulls_by_tag: false,
         input: None,
-        was_ours: &|_| false,
+        is_manual: false,
+        former_owners: &NoFormerOwners,
     };
 
     /// `object` is the source or the release of `component`.
@@ -69,7 +71,7 @@ impl Writing<'_> {
             (Safeguards::new(self.flux, !component.removal.is_default()), None);
         if let Some(live) = live {
             let status = flux::status::of(kind, rules(kind), live);
-            safeguards = safeguards.observing(&object, (live, &status), self.was_ours);
+            safeguards = safeguards.observing(&object, (live, &status), self.former_owners);
             contest = safeguards.contest(&object, &status);
         }
         Written { object: safeguards.added_to(&object), contest }
@@ -84,14 +86,14 @@ impl Writing<'_> {
     ) -> DesiredObject {
         let asked = self.input.and_then(|input| input.components.get(&source.target().key));
         let verified = asked.and_then(|asked| asked.supplements.as_ref()?.chart_digest.clone());
-        if self.pulls_by_tag || (asked.is_some() && verified.is_none()) {
-            return source.clone();
-        }
-        let verified =
-            verified.filter(|_| asked.is_some_and(|it| it.source.as_ref() == Some(source)));
-        let live = live.cloned();
-        source.amended(format!("held at {verified:?}"), move |body| {
-            let pulled = live.as_ref().and_then(|live| digest_pulled_by(live, &body["spec"]));
+        let may_add = !self.pulls_by_tag && (asked.is_none() || verified.is_some());
+        // The input may be waiting for approval, so only an edit that needs none takes a digest away.
+        let may_keep = !self.pulls_by_tag || self.is_manual;
+        let is_asked_for = asked.is_some_and(|it| it.source.as_ref() == Some(source));
+        let verified = verified.filter(|_| may_add && is_asked_for);
+        let live = live.cloned().filter(|_| may_keep);
+        source.amended(format!("held at {verified:?} {may_add} {may_keep}"), move |body| {
+            let pulled = live.as_ref().and_then(|live| digest_of(live, &body["spec"], may_add));
             if let Some(digest) = pulled.or_else(|| verified.clone())
                 && let Some(Value::Object(reference)) = body.pointer_mut("/spec/ref")
             {
@@ -101,15 +103,17 @@ impl Writing<'_> {
     }
 }
 
-/// The digest that a live OCIRepository has for the URL and the tag of `spec`.
-fn digest_pulled_by(source: &Live, spec: &Value) -> Option<String> {
+/// The digest that a live OCIRepository names for the URL and the tag of `spec`, or with `or_pulled`
+/// the digest that it has pulled for them.
+fn digest_of(source: &Live, spec: &Value, or_pulled: bool) -> Option<String> {
     let found = source.decode::<Value>().ok()?["spec"].take();
     if (&found["url"], &found["ref"]["tag"]) != (&spec["url"], &spec["ref"]["tag"]) {
         return None;
     }
     let status = flux::status::of(Kind::OCI_REPOSITORY, &flux::RULES, source);
     let (tag, pulled) = status.artifact_revision.split_once('@').unzip();
-    let pulled = pulled.filter(|_| status.is_observed && tag == spec["ref"]["tag"].as_str());
+    let pulled =
+        pulled.filter(|_| or_pulled && status.is_observed && tag == spec["ref"]["tag"].as_str());
     found["ref"]["digest"].as_str().or(pulled).map(str::to_owned)
 }
 
@@ -123,10 +127,14 @@ fn with_image_fixes(
     release.amended(fixes.digest().bytes(), move |body| {
         let found = live.decode::<Value>().unwrap_or_default();
         let is_unchanged = was_written || helm_values(&found) == helm_values(body);
-        if is_unchanged && !fixes.are_in(&found) {
+        let mut renderers = found["spec"]["postRenderers"].as_array().into_iter().flatten();
+        let has_these = renderers
+            .clone()
+            .next_back()
+            .is_some_and(|last| Some(last) == fixes.post_renderer().as_ref());
+        if is_unchanged && !has_these && !fixes.has_blank_in(&helm_values(&found)) {
             return;
         }
-        let mut renderers = found["spec"]["postRenderers"].as_array().into_iter().flatten();
         let has_ours = renderers.any(ImageFixes::is_post_renderer);
         // A list that someone has added by hand stays theirs.
         let list = ownership(&live, &found).child("spec").child("postRenderers");

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-const SECRET_WORDS: [&str; 13] = [
+const SECRET_WORDS: [&str; 16] = [
     "password",
     "passwd",
     "passphrase",
@@ -16,6 +16,9 @@ const SECRET_WORDS: [&str; 13] = [
     "dockerconfig",
     "htpasswd",
     "masterauth",
+    "rocommunity",
+    "rwcommunity",
+    "userlist",
 ];
 const SECRET_ENDINGS: [&str; 13] = [
     "key",
@@ -85,7 +88,9 @@ const TOKEN_STARTS: [&str; 13] = [
 const MIN_TOKEN_LENGTH: usize = 20;
 
 /// Programs that take a password after a flag which does not say so, by how their names begin.
-const PASSWORD_FLAGS: [(&[&str], &[&str]); 6] = [
+const PASSWORD_FLAGS: [(&[&str], &[&str]); 8] = [
+    (&["mc"], &["alias"]),
+    (&["stats"], &["auth"]),
     (&["mysql", "mariadb", "mongo", "sshpass", "login", "cqlsh", "cypher-shell"], &["-p"]),
     (&["redis-", "valkey-", "keydb-"], &["-a"]),
     (&["curl", "etcdctl"], &["-u", "--user"]),
@@ -112,6 +117,7 @@ pub fn names_a_secret(text: &str) -> bool {
     // Redis writes a user's password as `>password`.
     let is_acl = |line: &str| line.trim_start().starts_with("user ") && line.contains(" >");
     names.iter().rev().skip(1).any(|name| is_secret(name))
+        || names.contains(&"chpasswd")
         || text.lines().any(is_acl)
         || has_password_argument(&Vec::from_iter(text.split_whitespace()))
 }
@@ -132,6 +138,8 @@ pub fn has_password_argument(words: &[&str]) -> bool {
 pub fn is_secret_key(key: &str) -> Option<bool> {
     // `replicaSecret` ends in the same letters.
     let names_a_ca = key == "caSecret" || key.ends_with("CaSecret") || key.ends_with("CASecret");
+    // `NEO4J_AUTH` is a login, and the Helm value `auth` is a map of settings.
+    let is_a_login = key.ends_with("_AUTH") || key.ends_with("_auth");
     let key: String =
         key.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_ascii_lowercase();
     if names_a_ca
@@ -140,7 +148,8 @@ pub fn is_secret_key(key: &str) -> Option<bool> {
     {
         return Some(false);
     }
-    let is_secret = SECRET_WORDS.iter().any(|word| key.contains(word))
+    let is_secret = is_a_login
+        || SECRET_WORDS.iter().any(|word| key.contains(word))
         || SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending));
     is_secret.then_some(true)
 }

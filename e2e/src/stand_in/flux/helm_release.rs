@@ -233,6 +233,8 @@ impl Action {
                 status["history"] = json!([snapshot(release, chart, "failed")]);
             }
         }
+        let is_retried =
+            refusal.is_some() || release["spec"][self.name]["strategy"]["name"] == "RetryOnFailure";
         let Some(cause) = refusal.or(failure) else {
             let values = &release["spec"]["values"];
             let input = json!([chart.version, values, release["spec"]["postRenderers"]]);
@@ -248,7 +250,7 @@ impl Action {
         let (reason, count) = (format!("{}Failed", self.title), format!("{}Failures", self.name));
         status[&count] = (status[&count].as_i64().unwrap_or_default() + 1).into();
         status.unset(&["Remediated"]).set("Released", "False", &reason, &cause);
-        if release["spec"][self.name]["strategy"]["name"] == "RetryOnFailure" {
+        if is_retried {
             status.observed().will_retry();
         }
         status.set("Ready", "False", &reason, &cause).write()
@@ -261,9 +263,6 @@ impl Action {
         mut status: Status<'_>,
     ) -> Option<Change> {
         let settings = &release["spec"][self.name];
-        if status["history"][0].is_null() {
-            return status.will_retry().write();
-        }
         let failures = status[format!("{}Failures", self.name)].as_i64().unwrap_or_default();
         let retries = settings["remediation"]["retries"].as_i64().unwrap_or_default();
         let is_last = (0..failures).contains(&retries);

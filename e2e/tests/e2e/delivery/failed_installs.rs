@@ -102,11 +102,9 @@ async fn a_rename_that_fails_keeps_the_claim(
     stage: &mut Stage<'_, impl Controllers>,
 ) -> Result<()> {
     let before = stage.install_database(json!({"removal": "Keep"})).await?;
-    let mut renamed = database(stage.late_namespace());
-    renamed["referencePath"] = json!([{"name": "db"}]);
-    renamed["imageResources"] = json!([]);
+    let mut renamed = like_db(stage.late_namespace());
     renamed["values"]["fullnameOverride"] = "db".into();
-    renamed["values"]["image"]["tag"] = "1.0.0".into();
+    renamed["removal"] = "Forbid".into();
     stage.mesh.patch_spec(json!({"values": {"db": {"enabled": false}, "pg": renamed}})).await?;
     stage.mesh.approve(&stage.mesh.plan("leaves the old workloads running").await?).await?;
     stage.failed_with("pg", "not found").await?;
@@ -143,6 +141,25 @@ async fn on_real_flux_a_restored_pod_that_misses_the_timeout_keeps_its_claim() -
     });
     platform.patch_status(DEPLOYMENT, namespace, "db", running).await?;
     platform.patch_status(VOLUME_CLAIM, namespace, "db", json!({"phase": "Bound"})).await?;
+    stage.ready_at(2).await?;
+    assert_eq!(stage.id_of("db").await?, Some(before));
+    Ok(())
+}
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_a_restore_takes_a_claim_that_lacks_helms_annotations() -> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
+    let before = stage.install_database(json!({"removal": "Keep"})).await?;
+    let bare = json!({"metadata": {"annotations": null, "labels": null}});
+    stage.mesh.patch(VOLUME_CLAIM, "db", bare).await?;
+    // The server records the time of a creation in whole seconds.
+    stage.assert_silent().await?;
+    stage.mesh.delete(PLATFORM_MESH, NAME).await?;
+    stage.mesh.gone(PLATFORM_MESH, NAME).await?;
+    stage.mesh.set_spec(json!({})).await?;
+    stage.restore_with(json!({"values": {"greeting": "restored"}})).await?;
     stage.ready_at(2).await?;
     assert_eq!(stage.id_of("db").await?, Some(before));
     Ok(())

@@ -49,6 +49,7 @@ mod gate;
 mod health;
 mod images;
 mod impacts;
+mod kept;
 mod ocm;
 mod order;
 mod overlays;

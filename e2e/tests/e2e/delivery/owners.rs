@@ -1,30 +1,26 @@
 //! A service whose Helm release or workloads belong to someone else.
 
 use anyhow::{Context, Result, ensure};
-use platform_mesh_e2e::kinds::{CONFIG_MAP, GIT_REPOSITORY, HELM_RELEASE, KUSTOMIZATION, SECRET};
+use platform_mesh_e2e::kinds::{
+    CONFIG_MAP, GIT_REPOSITORY, HELM_RELEASE, KUSTOMIZATION, SECRET, VOLUME_CLAIM,
+};
 use platform_mesh_e2e::{Controllers, RealPlatform, Tool, condition, eventually, output};
 use serde_json::{Value, json};
 
 use super::stage::*;
+use crate::scene::values;
 
 on_both! {
     a_helm_install_keeps_its_name: Flux, ArgoCd;
     another_helm_release_keeps_its_workloads_until_it_is_adopted: Flux;
     two_services_do_not_share_a_helm_release: Flux;
     another_releases_object_is_not_taken: Flux;
+    neither_a_retry_nor_an_upgrade_takes_it: Flux;
+    a_helm_install_since_the_plan_keeps_its_name: Flux;
 }
 
 fn adopt() -> Value {
     json!({"metadata": {"annotations": {"core.platform-mesh.io/adopt": "true"}}})
-}
-
-/// A further service with the chart of `db`.
-fn like_db(settings: Value) -> Value {
-    let mut entry = database(settings);
-    entry["referencePath"] = json!([{"name": "db"}]);
-    entry["imageResources"] = json!([]);
-    entry["values"]["image"]["tag"] = "1.0.0".into();
-    entry
 }
 
 impl<C: Controllers> Stage<'_, C> {
@@ -35,6 +31,19 @@ impl<C: Controllers> Stage<'_, C> {
         let run = self.command_line().await?.run("plan").await?;
         ensure!(format!("{}{}", run.stdout, run.stderr).contains(owner), "{run:#?}");
         Ok(())
+    }
+
+    /// Installs another chart by hand, and returns its ConfigMap `their-data`.
+    async fn helm_install(&self, name: &str) -> Result<Value> {
+        let cli = self.command_line().await?;
+        cli.write("other/Chart.yaml", "{apiVersion: v2, name: other, version: 1.0.0}")?;
+        let data = "{apiVersion: v1, kind: ConfigMap, metadata: {name: their-data}}";
+        cli.write("other/templates/data.yaml", data)?;
+        let mut helm = Tool::Helm.command().await?;
+        helm.args(["install", name, "other", "--namespace", &self.mesh.namespace]);
+        helm.env("HOME", cli.sandbox.folder()).env("KUBECONFIG", &cli.kubeconfig);
+        output(helm.current_dir(cli.sandbox.folder()))?;
+        self.mesh.get(CONFIG_MAP, "their-data").await
     }
 
     /// A HelmRelease `pg` in `namespace` that someone has written, with the chart of `db`.
@@ -66,17 +75,7 @@ impl<C: Controllers> Stage<'_, C> {
 }
 
 async fn a_helm_install_keeps_its_name(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
-    let (cli, namespace) = (stage.command_line().await?, stage.mesh.namespace.clone());
-    cli.write("other/Chart.yaml", "{apiVersion: v2, name: other, version: 1.0.0}")?;
-    let data = "{apiVersion: v1, kind: ConfigMap, metadata: {name: their-data}}";
-    cli.write("other/templates/data.yaml", data)?;
-    let mut helm = Tool::Helm.command().await?;
-    helm.args(["install", "oci", "other", "--namespace", &namespace]);
-    helm.env("HOME", cli.sandbox.folder()).env("KUBECONFIG", &cli.kubeconfig);
-    helm.current_dir(cli.sandbox.folder());
-    output(&mut helm)?;
-    let theirs = stage.mesh.get(CONFIG_MAP, "their-data").await?;
-
+    let theirs = stage.helm_install("oci").await?;
     stage.publish(&stage.artifacts("1.0.0", "1.0.0")).await?;
     stage.mesh.set_spec(json!({})).await?;
     stage.contested_by("oci", "a `helm install`").await?;
@@ -148,6 +147,99 @@ async fn another_releases_object_is_not_taken(
     stage.ready_at(3).await?;
     assert_eq!(stage.installed("db").await?.greeting, "hello");
     assert_eq!(stage.id_of("db").await?, Some(before));
+    Ok(())
+}
+
+async fn neither_a_retry_nor_an_upgrade_takes_it(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let before = stage.install_database(json!({})).await?;
+    let (running, failing) =
+        (like_db(json!({})), like_db(json!({"values": {"alsoIn": "missing"}})));
+    stage.mesh.patch_spec(json!({"values": {"running": running, "failing": failing}})).await?;
+    stage.mesh.state("running", "Ready").await?;
+    stage.failed_with("failing", "not found").await?;
+
+    let grab = json!({"values": {"fullnameOverride": "db", "alsoIn": "missing"}});
+    stage.mesh.patch_spec(json!({"values": {"running": grab, "failing": grab}})).await?;
+    for name in ["running", "failing"] {
+        let entry = stage.mesh.state(name, "Contested").await?;
+        assert!(entry["message"].to_string().contains("belongs to the Helm release db"), "{entry}");
+    }
+    stage.assert_silent().await?;
+    assert_eq!(stage.id_of("db").await?, Some(before));
+    Ok(())
+}
+
+async fn a_helm_install_since_the_plan_keeps_its_name(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    stage.install_database(json!({})).await?;
+    stage.operator.terminate().await?;
+    stage.mesh.delete(HELM_RELEASE, "db").await?;
+    stage.mesh.gone(HELM_RELEASE, "db").await?;
+    let theirs = stage.helm_install("db").await?;
+    stage.operator.restart().await?;
+    let entry = stage.mesh.state("db", "Contested").await?;
+    assert!(entry["message"].to_string().contains("a `helm install`"), "{entry}");
+    stage.assert_silent().await?;
+    assert_eq!(stage.mesh.get(CONFIG_MAP, "their-data").await?, theirs);
+    Ok(())
+}
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_a_claim_made_by_hand_is_taken_on_request_and_outlasts_failed_upgrades()
+-> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
+    stage.install_database(json!({"values": {"storage": false}})).await?;
+    let size = json!({"requests": {"storage": "1Gi"}});
+    let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": size}});
+    platform.apply_object(&stage.mesh.object(VOLUME_CLAIM, "db", claim)).await?;
+    let before = stage.id_of("db").await?.context("db is not installed")?;
+
+    stage.mesh.patch_spec(values("db", json!({"storage": true, "alsoIn": "missing"}))).await?;
+    let message = stage.mesh.state("db", "Contested").await?["message"].to_string();
+    let (key, value) = ("core.platform-mesh.io/adopt-object", "PersistentVolumeClaim/db");
+    assert!(message.contains(&format!("{key}={value}")), "{message}");
+    stage
+        .mesh
+        .patch(HELM_RELEASE, "db", json!({"metadata": {"annotations": {key: value}}}))
+        .await?;
+    stage.failed_with("db", "not found").await?;
+    stage.mesh.patch_spec(values("db", json!({"alsoIn": "absent"}))).await?;
+    eventually("the next upgrade has failed too", || async {
+        let release = stage.mesh.get(HELM_RELEASE, "db").await?;
+        ensure!(condition(&release, "Ready")["message"].to_string().contains("absent"));
+        Ok(())
+    })
+    .await?;
+
+    stage.mesh.patch_spec(values("db", json!({"alsoIn": null}))).await?;
+    stage.ready_at(4).await?;
+    stage.mesh.until(HELM_RELEASE, "db", "/spec/upgrade/strategy", None).await?;
+    assert!(stage.id_of("db").await?.is_some_and(|ids| ids.starts_with(&before)));
+    Ok(())
+}
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_forbid_wins_over_the_former_owners_uninstall() -> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
+    stage.install_database(json!({})).await?;
+    let mut release = stage.their_release(&stage.mesh.namespace);
+    release["spec"]["upgrade"]["remediation"] = json!({"retries": 3, "strategy": "uninstall"});
+    json_patch::merge(&mut release, &adopt());
+    platform.apply_object(&release).await?;
+    let before = stage.pg_runs(&stage.mesh.namespace, "theirs").await?;
+
+    stage.mesh.patch_spec(json!({"values": {"pg": like_db(json!({"removal": "Forbid"}))}})).await?;
+    stage.ready_at(2).await?;
+    stage.mesh.patch_spec(values("pg", json!({"alsoIn": "missing"}))).await?;
+    stage.given_up(&["pg"]).await?;
+    assert_eq!(stage.id_of("pg").await?, before);
     Ok(())
 }
 

@@ -2,20 +2,46 @@
 
 use anyhow::{Context, Result};
 use platform_mesh_e2e::kinds::{APPLICATION, HELM_RELEASE, OCI_REPOSITORY, PLATFORM_MESH};
-use platform_mesh_e2e::{Controllers, RealPlatform, in_own_network, repository};
+use platform_mesh_e2e::{Artifact, Controllers, RealPlatform, Source, in_own_network, repository};
 use serde_json::json;
 
 use super::stage::{SERVICES, Stage, Technology};
 use crate::scene::{NAME, values};
+
+async fn with_previous_release(
+    platform: &RealPlatform,
+    technology: Technology,
+) -> Result<Stage<'_, RealPlatform>> {
+    let previous = std::env::var_os("PREVIOUS_RELEASE").context("PREVIOUS_RELEASE is not set")?;
+    let launch = platform.plane().operator().binary(repository().join(previous));
+    Stage::with_operator(platform, technology, launch.with_default_trust()).await
+}
+
+/// Returns once this release has written its safeguards, and Flux has seen them.
+async fn upgrade_operator(stage: &mut Stage<'_, RealPlatform>) -> Result<()> {
+    stage.operator.terminate().await?;
+    stage.operator =
+        stage.controllers.plane().operator().args(["--settle-time=2s"]).start().await?;
+    // The previous release did not write this field.
+    let account = Some("default".into());
+    stage.mesh.until(PLATFORM_MESH, NAME, "/status/tenancy/tenantServiceAccount", account).await?;
+    if stage.technology == Technology::Flux {
+        for (name, _) in SERVICES {
+            stage
+                .mesh
+                .until(HELM_RELEASE, name, "/status/observedGeneration", Some(2.into()))
+                .await?;
+        }
+    }
+    stage.mesh.condition("WaitSubroutine", "Complete", "").await.map(drop)
+}
 
 /// Installs a platform with the previous release, leaves a plan waiting, and upgrades the operator.
 async fn take_over(
     platform: &RealPlatform,
     technology: Technology,
 ) -> Result<Stage<'_, RealPlatform>> {
-    let previous = std::env::var_os("PREVIOUS_RELEASE").context("PREVIOUS_RELEASE is not set")?;
-    let launch = platform.plane().operator().binary(repository().join(previous));
-    let mut stage = Stage::with_operator(platform, technology, launch.with_default_trust()).await?;
+    let mut stage = with_previous_release(platform, technology).await?;
     stage.install().await?;
     stage.mesh.patch_spec(json!({"approval": {"mode": "Manual"}})).await?;
     stage.publish(&stage.artifacts("2.0.0", "2.0.0")).await?;
@@ -25,20 +51,7 @@ async fn take_over(
     stage.assert_silent().await?;
     let plan = stage.mesh.plan(changes).await?;
 
-    stage.operator.terminate().await?;
-    stage.operator = platform.plane().operator().args(["--settle-time=2s"]).start().await?;
-    // The previous release did not write this field.
-    let account = Some("default".into());
-    stage.mesh.until(PLATFORM_MESH, NAME, "/status/tenancy/tenantServiceAccount", account).await?;
-    if technology == Technology::Flux {
-        for (name, _) in SERVICES {
-            stage
-                .mesh
-                .until(HELM_RELEASE, name, "/status/observedGeneration", Some(2.into()))
-                .await?;
-        }
-    }
-    stage.mesh.condition("WaitSubroutine", "Complete", "").await?;
+    upgrade_operator(&mut stage).await?;
     stage.assert_settled().await?;
     stage.assert_runs("1.0.0", "1.0.0", "hello").await?;
     stage.assert_helm_revision(1).await?;
@@ -90,4 +103,38 @@ async fn nothing_is_synced_again_on_real_argocd() -> Result<()> {
         Ok(())
     })
     .await
+}
+
+#[tokio::test]
+#[cfg_attr(
+    not(all(controller_binaries, previous_release)),
+    ignore = "needs CONTROLLER_BINARIES and PREVIOUS_RELEASE"
+)]
+async fn only_an_approved_change_of_its_own_moves_a_release_on_real_flux() -> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = with_previous_release(&platform, Technology::Flux).await?;
+    let own =
+        json!([{"kustomize": {"images": [{"name": "busybox:1.36", "newName": "mirror/busybox"}]}}]);
+    stage.mesh.edit_profile(|services| services["helm"]["postRenderers"] = own).await?;
+    stage.install().await?;
+    stage.mesh.patch_spec(json!({"approval": {"mode": "Manual"}})).await?;
+    upgrade_operator(&mut stage).await?;
+    platform
+        .registry
+        .overwrite(&Artifact::chart("oci", Source::Oci, "1.0.0"), "unapproved")
+        .await?;
+    let pulled = stage.mesh.get(OCI_REPOSITORY, "oci").await?["spec"].take();
+
+    stage.mesh.patch_spec(values("git", json!({"greeting": "welcome"}))).await?;
+    stage.mesh.approve(&stage.mesh.plan("1 to change").await?).await?;
+    stage.ready_at(2).await?;
+    let pin = json!({"version": "1.0.0", "digest": format!("sha256:{}", "0".repeat(64))});
+    stage.mesh.patch_spec(json!({"pinChartDigests": false, "pins": {"oci-chart": pin}})).await?;
+    stage.mesh.plan("1 to change").await?;
+    stage.assert_silent().await?;
+    assert_eq!(stage.mesh.get(OCI_REPOSITORY, "oci").await?["spec"], pulled);
+    for (name, helm_revision) in [("git", 2), ("helm", 1), ("oci", 1)] {
+        assert_eq!(stage.installed(name).await?.helm_revision, helm_revision, "{name}");
+    }
+    Ok(())
 }

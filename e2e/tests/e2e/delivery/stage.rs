@@ -283,6 +283,15 @@ pub fn database(settings: Value) -> Value {
     entry
 }
 
+/// A further service with the chart of `db`.
+pub fn like_db(settings: Value) -> Value {
+    let mut entry = database(settings);
+    entry["referencePath"] = json!([{"name": "db"}]);
+    entry["imageResources"] = json!([]);
+    entry["values"]["image"]["tag"] = "1.0.0".into();
+    entry
+}
+
 /// The chart and the image of the service `db`.
 pub fn database_artifacts(version: &str) -> [Artifact; 2] {
     [Artifact::chart("db", Source::Oci, version), Artifact::image("db", version)]

@@ -10,7 +10,10 @@ async fn a_plan_keeps_its_id_across_commits_and_is_applied_once() -> Result<()> 
     let lab = Lab::without_operator().await?;
     let (plane, on) = (&lab.platform.plane, json!({"enabled": true}));
     let modules = json!({"enabled": true, "runnerResources": {"limits": {"cpu": 1}}});
-    let values = json!({"crds": {"enabled": false}, "operator": {"leaderElect": false}, "modules": modules, "approvalPolicy": on});
+    let values = json!({
+        "crds": {"enabled": false}, "operator": {"leaderElect": false}, "modules": modules,
+        "approvalPolicy": on, "tenancy": {"trustedNamespaces": [NAMESPACE]},
+    });
     chart::install(plane, &chart::folder(), values).await?;
     let mut operator = chart::as_the_pod(plane, plane.operator()).await?.start().await?;
     let db = lab.module("db", DATABASE, json!({"approval": {"mode": "Manual"}})).await?;

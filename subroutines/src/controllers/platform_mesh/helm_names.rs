@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::env::Env;
 use super::owners::with_holders;
 use super::revisions::InForce;
-use crate::controllers::rivals::{rivals, supersede};
+use crate::controllers::rivals::{HelmRecords, rivals, supersede};
 use crate::model::claim::{HelmClaim, Holder, Rival};
 use crate::model::content::Component;
 use crate::model::managers::is_operator;
@@ -23,11 +23,11 @@ pub(super) async fn not_free(
     components: &[&Component],
 ) -> BTreeMap<Key, Blocked> {
     let claims = Vec::from_iter(components.iter().copied().filter_map(HelmClaim::of));
-    let mut blocked = BTreeMap::new();
+    let (mut blocked, mut records) = (BTreeMap::new(), HelmRecords::default());
     match rivals(env.applier, &env.context.infra, &claims).await {
         Ok(all) => {
             for (claim, rivals) in claims.iter().zip(all) {
-                let cleared = clear(env, in_force, claim, rivals).await;
+                let cleared = clear(env, in_force, claim, rivals, &mut records).await;
                 blocked.extend(cleared.err().map(|why| (claim.release.key.clone(), why)));
             }
         }
@@ -44,6 +44,7 @@ async fn clear(
     in_force: &InForce,
     claim: &HelmClaim,
     mut rivals: Vec<Rival>,
+    records: &mut HelmRecords,
 ) -> Result<(), Blocked> {
     rivals.retain(|rival| rival.target() != claim.release);
     let rivals = with_holders(env, rivals, &in_force.history).await?;
@@ -57,6 +58,10 @@ async fn clear(
                 "{release} is created once {holder} no longer has its Helm release"
             )));
         }
+    }
+    let records = records.for_claim(env.context, env.applier, claim).await?;
+    if let Some(objection) = claim.objection_to_records(&rivals, &records) {
+        return Err(env.applier.conflict(objection));
     }
     for (rival, _) in &rivals {
         supersede(env.applier, &env.context.infra, rival, &claim.release).await?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use platform_mesh_api::{ApprovalMode, ConditionType, PlatformMesh};
+use platform_mesh_api::{ConditionType, PlatformMesh};
 
 use super::env::Env;
 use super::observe::{are_names_free, own_objects};
@@ -105,10 +105,8 @@ async fn settings_from_spec(
         }
     }
     let revokes = !lost.revoked_by(&live, kcp.flags).is_empty();
-    let is_manual =
-        mesh.spec.approval.as_ref().is_some_and(|it| it.mode == Some(ApprovalMode::Manual));
     let last_known = earlier.map(|it| it.content.settings.clone()).unwrap_or_default();
-    if revokes || (is_manual && !is_takeover && live != last_known) {
+    if revokes || (mesh.is_manual() && !is_takeover && live != last_known) {
         return Ok((PlatformSettings::default(), Some(lost)));
     }
     Ok((live, None))

@@ -16,6 +16,7 @@ use crate::base::json::merge;
 use crate::go_operator;
 use crate::model::content::{Approver, Cause, Component, Revision, RevisionOutcome};
 use crate::model::controls::history_limit;
+use crate::model::flux::safeguards::FormerOwners;
 use crate::model::flux::{AWAITING_CHART, FluxVersion};
 use crate::model::kinds;
 use crate::model::profile::Blueprint;
@@ -51,6 +52,28 @@ pub(crate) struct InForce {
     pub flux: FluxVersion,
     /// `spec.pinChartDigests` is false.
     pub pulls_by_tag: bool,
+    pub is_manual: bool,
+    /// When the PlatformMesh was created or restored.
+    pub mesh_created: Option<Timestamp>,
+}
+
+impl FormerOwners for InForce {
+    fn has_left_running(&self, helm_release: &str) -> bool {
+        let mut current =
+            self.revision.content.components.values().filter_map(|it| it.installation());
+        self.history.retired_installations().iter().any(|(retired, _)| retired.name == helm_release)
+            && current.all(|installation| installation.name != helm_release)
+    }
+
+    fn has_run_without_helm(&self, component: &Key) -> bool {
+        self.history.readable().any(|revision| {
+            let release = revision.content.namesake(component).and_then(|it| it.release.as_ref());
+            release.is_some_and(|release| {
+                release.target().kind == Kind::APPLICATION
+                    || self.mesh_created.is_some_and(|restored| revision.created < restored)
+            })
+        })
+    }
 }
 
 impl InForce {
@@ -83,17 +106,10 @@ impl InForce {
             flux: self.flux,
             pulls_by_tag: self.pulls_by_tag,
             input: self.rendered.as_ref().map(|rendered| &rendered.content),
-            was_ours: &|name| self.has_left_running(name),
+            is_manual: self.is_manual,
+            former_owners: self,
         };
         writing.of(component, &object.reclaiming(fields), live)
-    }
-
-    /// Whether the platform has had a Helm release of this name, and has none now.
-    fn has_left_running(&self, name: &str) -> bool {
-        let mut current =
-            self.revision.content.components.values().filter_map(|it| it.installation());
-        self.history.retired_installations().iter().any(|(retired, _)| retired.name == name)
-            && current.all(|installation| installation.name != name)
     }
 
     /// The components that cannot be rendered yet, each with the Resources that it waits for.
@@ -388,6 +404,8 @@ pub(super) mod tests {
             history: History::default(),
             flux: FluxVersion::Current,
             pulls_by_tag: false,
+            is_manual: false,
+            mesh_created: None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The Secrets in which Helm keeps its releases.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
@@ -8,12 +8,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
+use crate::base::yaml;
 use crate::model::release::Installation;
 use crate::object::{Key, Live};
 
 /// Selects Helm's Secrets.
 pub const HELM_RECORDS: &str = "owner=helm";
+
+const FLUX_LABELS: &str = "helm.toolkit.fluxcd.io";
 
 /// A tenant can write such a Secret, and a small one can unpack to gigabytes.
 const MAX_UNPACKED: u64 = 64 << 20;
@@ -24,6 +28,10 @@ pub struct HelmRecord {
     pub(super) installation: Installation,
     pub(super) first_deployed: Option<Timestamp>,
     pub(super) may_be_adopted: bool,
+    /// The HelmRelease that has installed it, as Flux's labels on the objects say.
+    pub(super) made_by: Option<Key>,
+    /// The kind, namespace and name of each object.
+    objects: Arc<BTreeSet<[String; 3]>>,
 }
 
 #[derive(Deserialize, Default)]
@@ -32,6 +40,7 @@ struct Release {
     namespace: String,
     info: Info,
     chart: RecordedChart,
+    manifest: String,
 }
 
 #[derive(Deserialize, Default)]
@@ -67,7 +76,7 @@ impl HelmRecord {
 
     /// A record that cannot be unpacked still shows that the release exists.
     pub fn read(secret: &Live) -> Self {
-        let Release { namespace, info, chart } = unpack(secret).unwrap_or_default();
+        let Release { namespace, info, chart, manifest } = unpack(secret).unwrap_or_default();
         let storage_namespace = secret.key.namespace().to_owned();
         let installation = Installation {
             name: secret.label("name").unwrap_or_default().to_owned(),
@@ -77,7 +86,30 @@ impl HelmRecord {
             ..Installation::default()
         };
         let first_deployed = info.first_deployed.parse().ok();
-        Self { installation, first_deployed, may_be_adopted: secret.has_adopt_annotation() }
+        let documents = yaml::documents(&manifest).unwrap_or_default();
+        let made_by = documents.iter().find_map(|object| {
+            let label = |key| object["metadata"]["labels"][format!("{FLUX_LABELS}/{key}")].as_str();
+            Some(Key::new(label("namespace")?, label("name")?))
+        });
+        let identity = |object: &Value| {
+            let metadata = &object["metadata"];
+            let namespace = metadata["namespace"].as_str().unwrap_or(&installation.namespace);
+            Some(
+                [object["kind"].as_str()?, namespace, metadata["name"].as_str()?].map(String::from),
+            )
+        };
+        let objects = Arc::new(documents.iter().filter_map(identity).collect());
+        let may_be_adopted = secret.has_adopt_annotation();
+        Self { installation, first_deployed, may_be_adopted, made_by, objects }
+    }
+
+    pub(super) fn shares_an_object_with(&self, other: &Self) -> bool {
+        !self.objects.is_disjoint(&other.objects)
+    }
+
+    /// Whether it has objects, and Flux has not installed them.
+    pub(super) fn is_made_by_hand(&self) -> bool {
+        self.made_by.is_none() && !self.objects.is_empty()
     }
 }
 

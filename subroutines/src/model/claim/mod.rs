@@ -28,6 +28,8 @@ pub struct HelmClaim {
     pub(crate) installation: Installation,
     /// Another component of the platform that has the same Helm release, and goes first.
     sibling: Option<Key>,
+    /// Where Helm has the records of the platform's other releases.
+    neighbours: Arc<Vec<Key>>,
 }
 
 /// The operator's clusters that a release can be installed on.
@@ -74,7 +76,12 @@ pub(crate) enum ClaimOutcome {
 impl HelmClaim {
     /// `None` for a kind that gives Helm no release name.
     pub(crate) fn new(release: &ObjectRef, installation: Installation) -> Option<Self> {
-        let claim = Self { release: release.clone(), installation, sibling: None };
+        let claim = Self {
+            release: release.clone(),
+            installation,
+            sibling: None,
+            neighbours: Arc::default(),
+        };
         HELM_KINDS.contains(&release.kind).then_some(claim)
     }
 
@@ -103,6 +110,17 @@ impl HelmClaim {
         self.installation.places()
     }
 
+    /// The records of the platform's other releases in those namespaces. They matter only if the claim's
+    /// own name has a record.
+    pub fn neighbours(&self) -> Vec<Key> {
+        let places = self.places();
+        let is_near = |other: &&Key| {
+            other.name() != self.installation.name
+                && places.iter().any(|own| own.namespace() == other.namespace())
+        };
+        self.neighbours.iter().filter(is_near).cloned().collect()
+    }
+
     /// Whether the release is installed on another cluster than the one that it is stored in.
     pub fn is_remote(&self) -> bool {
         self.installation.is_remote
@@ -126,12 +144,13 @@ impl HelmClaim {
         rival.installation.collides_with(&self.installation).then_some(rival)
     }
 
-    /// `was_ours` tells whether the claimant has installed what a record describes.
+    /// `records` are those at [`places`](Self::places) and [`neighbours`](Self::neighbours). If the
+    /// claimant has installed what a record describes, `own_installation` gives what it asked for then.
     pub(crate) fn judge(
         &self,
         rivals: &[(Rival, Holder)],
         records: &[HelmRecord],
-        was_ours: impl Fn(&Installation, Option<Timestamp>) -> bool,
+        own_installation: impl Fn(&Installation, Option<Timestamp>) -> Option<Installation>,
     ) -> ClaimOutcome {
         if let Some(sibling) = &self.sibling {
             return ClaimOutcome::Contested(self.taken_by(format_args!("the component {sibling}")));
@@ -144,29 +163,77 @@ impl HelmClaim {
                 None => given_up.push(&rival.installation),
             }
         }
-        for HelmRecord { installation: found, first_deployed, may_be_adopted } in records {
+        let mut other_chart = None;
+        for record in self.without_a_live_owner(rivals, records) {
+            // Helm deletes what its record lists and the chart lacks, whoever has taken it since.
+            let is_taker = |other: &&HelmRecord| {
+                other.installation.name != self.installation.name
+                    && other.shares_an_object_with(record)
+            };
+            if let Some(taker) = records.iter().find(is_taker) {
+                let Installation { name, storage_namespace: namespace, .. } = &record.installation;
+                return ClaimOutcome::Contested(format!(
+                    "{} would go on with Helm's record of {name}, whose objects the Helm release {} \
+                     has taken over; delete that record with `kubectl delete secret -n {namespace} \
+                     -l owner=helm,name={name}`",
+                    self.release, taker.installation.name
+                ));
+            }
+            if let Some(own) = own_installation(&record.installation, record.first_deployed) {
+                other_chart = other_chart.or(own.reason_to_swap_chart(&self.installation));
+            } else if record.may_be_adopted || record.made_by.as_ref() == Some(&self.release.key) {
+                given_up.push(&record.installation);
+            } else {
+                return ClaimOutcome::Contested(self.objection_to_record(record));
+            }
+        }
+        match self.adoption_of(&given_up) {
+            ClaimOutcome::Free if other_chart.is_some() => {
+                ClaimOutcome::Adopted { storage_namespace: None, reinstall: other_chart }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Why the claim's release may not be created now, if someone has run `helm install` since the plan.
+    pub(crate) fn objection_to_records(
+        &self,
+        rivals: &[(Rival, Holder)],
+        records: &[HelmRecord],
+    ) -> Option<String> {
+        let mut records = self.without_a_live_owner(rivals, records);
+        let record = records.find(|record| record.is_made_by_hand() && !record.may_be_adopted)?;
+        Some(self.objection_to_record(record))
+    }
+
+    /// The records of the claim's Helm release that none of `rivals` stands for.
+    fn without_a_live_owner<'a>(
+        &self,
+        rivals: &[(Rival, Holder)],
+        records: &'a [HelmRecord],
+    ) -> impl Iterator<Item = &'a HelmRecord> {
+        records.iter().filter(move |HelmRecord { installation: found, .. }| {
             // The record was read on the claim's own cluster.
             let is_its_record =
                 |other: &Installation| other.storage_namespace == found.storage_namespace;
-            if !(found.namespace == self.installation.namespace
-                || is_its_record(&self.installation))
-                || rivals.iter().any(|(rival, _)| is_its_record(&rival.installation))
-                || was_ours(found, *first_deployed)
-            {
-                continue;
-            }
-            if !may_be_adopted {
-                let Installation { name, storage_namespace: namespace, .. } = found;
-                let owner =
-                    self.taken_by(format_args!("a `helm install` in the namespace {namespace}"));
-                return ClaimOutcome::Contested(format!(
-                    "{owner}; to take it over, run `kubectl annotate secret -n {namespace} \
-                     -l owner=helm,name={name} {ADOPT_ANNOTATION}=true`"
-                ));
-            }
-            given_up.push(found);
-        }
-        self.adoption_of(&given_up)
+            found.name == self.installation.name
+                && (found.namespace == self.installation.namespace
+                    || is_its_record(&self.installation))
+                && !rivals.iter().any(|(rival, _)| is_its_record(&rival.installation))
+        })
+    }
+
+    fn objection_to_record(&self, record: &HelmRecord) -> String {
+        let Installation { name, storage_namespace: namespace, .. } = &record.installation;
+        let owner = match &record.made_by {
+            Some(release) => format!("the former HelmRelease {release}"),
+            None => format!("a `helm install` in the namespace {namespace}"),
+        };
+        format!(
+            "{}; to take it over, run `kubectl annotate secret -n {namespace} \
+             -l owner=helm,name={name} {ADOPT_ANNOTATION}=true`",
+            self.taken_by(owner)
+        )
     }
 
     /// Why the claim's release may not be made beside `rival`, unless its holder is the claimant.
@@ -247,7 +314,9 @@ fn find_siblings(claims: &mut BTreeMap<Key, HelmClaim>, content: &Content) {
     for claim in running.filter_map(|(_, component)| HelmClaim::of(component)) {
         take(&mut taken, &claim);
     }
+    let neighbours = Arc::new(Vec::from_iter(taken.keys().cloned()));
     for claim in claims.values_mut() {
+        claim.neighbours = neighbours.clone();
         let places = claim.places();
         let mut holders = places.iter().filter_map(|place| taken.get(place)).flatten();
         match holders.find(|(_, held)| held.collides_with(&claim.installation)) {

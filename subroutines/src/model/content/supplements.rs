@@ -75,7 +75,7 @@ impl Supplements {
 
 impl ImageFixes {
     /// Whether a HelmRelease or an Application has one of these blanks, or any such post-renderer.
-    pub(crate) fn are_in(&self, release: &Value) -> bool {
+    fn are_in(&self, release: &Value) -> bool {
         let mut renderers = release["spec"]["postRenderers"].as_array().into_iter().flatten();
         renderers.any(Self::is_post_renderer) || self.has_blank_in(&helm_values(release))
     }

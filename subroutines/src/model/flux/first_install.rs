@@ -22,10 +22,8 @@ pub(crate) struct FirstInstall {
     pub has_failed: bool,
     /// The failure in the status is from before the operator's request to retry, and still counts.
     pub repeats_failure: bool,
-    /// Helm has refused an object of the chart, which exists already.
+    /// Helm has refused an object of the chart, which exists already. An upgrade can do that too.
     pub refusal: Option<RefusedObject>,
-    /// The spec lets the install take objects that exist.
-    pub takes_ownership: bool,
 }
 
 /// An entry of `status.history`.
@@ -67,6 +65,18 @@ pub(crate) struct RefusedObject {
 }
 
 impl RefusedObject {
+    /// As `Kind/name`.
+    pub fn id(&self) -> String {
+        let mut parts = self.object.split('"').map(str::trim);
+        format!("{}/{}", parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+    }
+
+    /// People create a chart's namespace themselves, and Helm leaves its annotations off the CRDs of a
+    /// chart's `crds` folder.
+    pub fn is_often_made_first(&self) -> bool {
+        matches!(self.object.split(' ').next(), Some("Namespace" | "CustomResourceDefinition"))
+    }
+
     /// Reads Helm's error for the release `name`.
     pub(super) fn in_message(message: &str, name: &str) -> Option<Self> {
         let (before, causes) = message.split_once(REFUSAL)?;

@@ -3,14 +3,13 @@
 //! They are added when a release is written, and are no part of a revision. So they change no plan,
 //! wait for no approval, and no rollback takes them away.
 
-use platform_mesh_api::ADOPT_ANNOTATION;
 use serde_json::{Map, Value, json};
 
 use super::FluxVersion;
 use super::first_install::{FAILED_INSTALL, RefusedObject};
 use super::status::FluxStatus;
 use crate::base::path::Path;
-use crate::object::{DesiredObject, Live};
+use crate::object::{DesiredObject, Key, Live};
 
 pub(crate) const IN_PLACE: &str = "InPlaceUpdate";
 const RETRY_ON_FAILURE: &str = "RetryOnFailure";
@@ -20,8 +19,42 @@ const RETRY_INTERVAL: &str = "30s";
 pub(crate) const FOR_EVER: i64 = -1;
 
 /// The fields that the safeguards are in.
-pub(crate) const SAFEGUARD_FIELDS: [&[&str]; 3] =
-    [&["spec", "install"], &["spec", "upgrade"], &["metadata", "annotations", FAILED_INSTALL]];
+pub(crate) const SAFEGUARD_FIELDS: [&[&str]; 4] = [
+    &["spec", "install"],
+    &["spec", "upgrade"],
+    &["metadata", "annotations", FAILED_INSTALL],
+    &["metadata", "annotations", TAKES_OBJECTS],
+];
+
+/// On a HelmRelease that has been allowed to take objects that exist, until it is Ready. The value
+/// says whether the release still may: an edit ends that.
+const TAKES_OBJECTS: &str = "core.platform-mesh.io/takes-objects";
+
+/// With this a user lets a HelmRelease take the object that the value names, as `Kind/name`.
+const ADOPT_OBJECT: &str = "core.platform-mesh.io/adopt-object";
+
+/// What a platform's history says about the objects that a release finds.
+pub(crate) trait FormerOwners {
+    /// Whether the platform has left the Helm release of this name running, and no longer has it.
+    fn has_left_running(&self, helm_release: &str) -> bool;
+
+    /// Whether the component has run before a restore, or under Argo CD. Its objects may then lack
+    /// Helm's annotations.
+    fn has_run_without_helm(&self, component: &Key) -> bool;
+}
+
+/// For a release without a history.
+pub(crate) struct NoFormerOwners;
+
+impl FormerOwners for NoFormerOwners {
+    fn has_left_running(&self, _: &str) -> bool {
+        false
+    }
+
+    fn has_run_without_helm(&self, _: &Key) -> bool {
+        false
+    }
+}
 
 /// All that decides the safeguards of one release.
 #[derive(Debug, Default)]
@@ -31,7 +64,8 @@ pub(crate) struct Safeguards {
     is_protected: bool,
     /// The value of [`FAILED_INSTALL`].
     failed_install: Option<String>,
-    takes_ownership: bool,
+    /// The value of [`TAKES_OBJECTS`].
+    takes_objects: Option<bool>,
 }
 
 impl Safeguards {
@@ -40,13 +74,12 @@ impl Safeguards {
         Self { flux, is_protected, ..Self::default() }
     }
 
-    /// Takes in how the first install of the `live` release stands. `was_ours` tells whether a Helm
-    /// release of that name is one that the owner of `desired` has left running.
+    /// Takes in how the first install of the `live` release stands, and what Helm has refused.
     pub fn observing(
         mut self,
         desired: &DesiredObject,
         (live, status): (&Live, &FluxStatus),
-        was_ours: impl FnOnce(&str) -> bool,
+        former_owners: &dyn FormerOwners,
     ) -> Self {
         let install = &status.first_install;
         if !install.has_run {
@@ -55,21 +88,32 @@ impl Safeguards {
             self.failed_install =
                 noted.or_else(|| install.has_failed.then(|| generation().to_string()));
         }
-        let may_take = |refusal: &RefusedObject| {
-            live.has_adopt_annotation() || refusal.owner.as_deref().is_none_or(was_ours)
+        let may_take = |refused: &RefusedObject| {
+            live.annotation(ADOPT_OBJECT) == Some(&refused.id())
+                || match &refused.owner {
+                    Some(owner) => former_owners.has_left_running(owner),
+                    None if refused.is_often_made_first() => true,
+                    None => !install.has_run && former_owners.has_run_without_helm(&live.key),
+                }
         };
-        self.takes_ownership = (install.takes_ownership && !status.was_ready)
-            || install.refusal.as_ref().is_some_and(may_take);
+        self.takes_objects = match live.annotation(TAKES_OBJECTS) {
+            _ if install.refusal.as_ref().is_some_and(may_take) => Some(true),
+            Some(value) if !status.was_ready => {
+                Some(value == "true" && desired.was_written_to(live))
+            }
+            _ => None,
+        };
         self
     }
 
-    /// Why the release is not installed, if another Helm release has one of its objects.
+    /// Why Helm does not go on with the release, if one of its objects is someone else's.
     pub fn contest(&self, desired: &DesiredObject, status: &FluxStatus) -> Option<String> {
-        let refusal = status.first_install.refusal.as_ref().filter(|_| !self.takes_ownership)?;
-        let release = desired.target();
+        let refused = status.first_install.refusal.as_ref();
+        let refused = refused.filter(|_| self.takes_objects != Some(true))?;
+        let (release, id) = (desired.target(), refused.id());
         Some(format!(
-            "{release} is not installed, because {refusal}; to take such objects over, annotate \
-             {release} with {ADOPT_ANNOTATION}=true"
+            "{release} is not applied, because {refused}; to take over that object and any other \
+             that the chart names, annotate {release} with {ADOPT_OBJECT}={id}"
         ))
     }
 
@@ -90,20 +134,38 @@ impl Safeguards {
             remove(spec, &["install", "strategy"]);
             if self.flux > FluxVersion::Before2_7 {
                 spec["install"]["strategy"] = retry_strategy();
+            } else {
+                spec["install"]["remediation"]["retries"] = 0.into();
             }
         }
         if self.is_protected {
             for (field, _) in uninstalling_upgrade_settings(spec) {
                 remove(spec, field);
             }
+            // The former owner of an adopted release may have set another strategy.
+            if spec["upgrade"]["remediation"].is_object() {
+                spec["upgrade"]["remediation"]["strategy"] = "rollback".into();
+            }
         }
         if self.flux > FluxVersion::Before2_9 {
             set_default(&mut spec["upgrade"], "chartNameChangeStrategy", IN_PLACE.into());
         }
         if self.flux > FluxVersion::Before2_5 {
-            let is_disabled = !self.takes_ownership;
-            set_default(&mut spec["install"], "disableTakeOwnership", is_disabled.into());
+            let is_disabled = self.takes_objects != Some(true);
+            for action in ["install", "upgrade"] {
+                set_default(&mut spec[action], "disableTakeOwnership", is_disabled.into());
+            }
         }
+        // Helm's rollback would delete the objects that the failed upgrade has taken.
+        if let Some(may_take) = self.takes_objects {
+            if self.flux > FluxVersion::Before2_7 {
+                spec["upgrade"]["strategy"] = retry_strategy();
+            } else {
+                spec["upgrade"]["remediation"] = json!({"retries": 0});
+            }
+            release["metadata"]["annotations"][TAKES_OBJECTS] = may_take.to_string().into();
+        }
+        let spec = &mut release["spec"];
         // Flux retries a failed install as an upgrade, and would give up for lack of a version to
         // roll back to.
         if let Some(generation) = &self.failed_install
@@ -117,13 +179,16 @@ impl Safeguards {
 
 /// Takes the safeguards out of a release that was read back from a cluster.
 pub(crate) fn remove_from(release: &mut Value) {
-    let was_retried = release["metadata"]["annotations"].get(FAILED_INSTALL).is_some();
-    remove(release, &["metadata", "annotations", FAILED_INSTALL]);
+    let mut was_retried = false;
+    for annotation in [FAILED_INSTALL, TAKES_OBJECTS] {
+        was_retried |= release["metadata"]["annotations"].get(annotation).is_some();
+        remove(release, &["metadata", "annotations", annotation]);
+    }
     let Some(spec) = release.get_mut("spec") else { return };
     if spec["install"].get("disableTakeOwnership").is_none() {
         return;
     }
-    if spec["install"]["strategy"] == retry_strategy() || spec["install"]["remediation"].is_null() {
+    if spec["install"]["strategy"] == retry_strategy() {
         spec["install"]["remediation"]["retries"] = FOR_EVER.into();
         remove(spec, &["install", "strategy"]);
     }
@@ -133,7 +198,12 @@ pub(crate) fn remove_from(release: &mut Value) {
     if spec["upgrade"]["chartNameChangeStrategy"] == IN_PLACE {
         remove(spec, &["upgrade", "chartNameChangeStrategy"]);
     }
-    remove(spec, &["install", "disableTakeOwnership"]);
+    if spec["upgrade"]["remediation"]["strategy"] == "rollback" {
+        remove(spec, &["upgrade", "remediation", "strategy"]);
+    }
+    for action in ["install", "upgrade"] {
+        remove(spec, &[action, "disableTakeOwnership"]);
+    }
 }
 
 /// The user's own settings in a release's `spec` with which Flux uninstalls it, each with the occasion.
@@ -214,7 +284,11 @@ mod tests {
             written(&Safeguards::default(), json!({}))["spec"],
             json!({
                 "install": {"strategy": retry_strategy(), "disableTakeOwnership": true},
-                "upgrade": {"remediation": {"retries": 3}, "chartNameChangeStrategy": "InPlaceUpdate"},
+                "upgrade": {
+                    "remediation": {"retries": 3},
+                    "chartNameChangeStrategy": "InPlaceUpdate",
+                    "disableTakeOwnership": true,
+                },
             })
         );
     }
@@ -222,9 +296,9 @@ mod tests {
     #[test]
     fn an_older_flux_gets_no_field_that_it_lacks_and_still_no_uninstall() {
         let spec = |flux| written(&Safeguards::new(flux, false), json!({}))["spec"].take();
-        assert_eq!(spec(FluxVersion::Before2_7)["install"], json!({"disableTakeOwnership": true}));
-        assert_eq!(spec(FluxVersion::Before2_9)["upgrade"], json!({"remediation": {"retries": 3}}));
-        assert_eq!(spec(FluxVersion::Before2_5)["install"], Value::Null);
+        assert_eq!(spec(FluxVersion::Before2_9)["upgrade"].get("chartNameChangeStrategy"), None);
+        assert_eq!(spec(FluxVersion::Before2_7)["install"].get("strategy"), None);
+        assert_eq!(spec(FluxVersion::Before2_5)["install"], json!({"remediation": {"retries": 0}}));
     }
 
     #[test]
@@ -249,7 +323,8 @@ mod tests {
     #[test]
     fn a_release_that_is_read_back_loses_its_safeguards() {
         let retried = Safeguards { failed_install: Some("1".into()), ..Safeguards::default() };
-        for safeguards in [retried, Safeguards::new(FluxVersion::Before2_7, false)] {
+        let taking = Safeguards { takes_objects: Some(true), ..Safeguards::default() };
+        for safeguards in [retried, taking, Safeguards::new(FluxVersion::Current, true)] {
             let mut read_back = written(&safeguards, json!({}));
             remove_from(&mut read_back);
             assert_eq!(read_back, release(json!({})));

@@ -89,14 +89,7 @@ struct RawSpec {
     chart: ChartTemplate,
     chart_ref: Option<SourceRef>,
     source_ref: Option<SourceRef>,
-    install: RawInstall,
     test: RawTest,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase")]
-struct RawInstall {
-    disable_take_ownership: Option<bool>,
 }
 
 #[derive(Deserialize, Default)]
@@ -194,9 +187,7 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
         has_failed: status.history.iter().any(|version| version.has_failed(tests_count)),
         repeats_failure: before_retry.is_some() && helm_failure.is_some(),
         refusal: current_failure
-            .filter(|_| spec.install.disable_take_ownership == Some(true))
             .and_then(|failure| RefusedObject::in_message(&failure.message, live.key.name())),
-        takes_ownership: spec.install.disable_take_ownership == Some(false),
     };
     let mut helm_outcomes = ["Released", "TestSuccess", "Remediated"].into_iter().filter_map(any);
     let ready_repeats_helm =

@@ -172,7 +172,7 @@ impl OutputReference {
         let items = list.value.as_array().into_iter().flatten();
         if !items.clone().any(|item| item.get("module").is_some()) {
             if !list.value.is_null() {
-                list.warn("is ignored; it lists modules' outputs, and Flux's own goes at overlay.HelmRelease.spec.valuesFrom");
+                list.slip("is ignored; it lists modules' outputs, and Flux's own goes at overlay.HelmRelease.spec.valuesFrom");
             }
             return Vec::new();
         }

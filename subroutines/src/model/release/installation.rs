@@ -39,12 +39,16 @@ pub(crate) struct Installation {
 impl Installation {
     /// Why a controller deletes these workloads when their release is changed to stand for `new`.
     pub fn reason_to_reinstall(&self, new: &Self) -> Option<String> {
+        self.reason_to_relocate(new).or_else(|| self.reason_to_swap_chart(new))
+    }
+
+    /// The same, for the chart alone.
+    pub fn reason_to_swap_chart(&self, new: &Self) -> Option<String> {
         let chart = [
             (if new.repository.is_empty() { "chart" } else { "path" }, &self.chart, &new.chart),
             ("git repository", &self.repository, &new.repository),
         ];
-        let chart = chart.into_iter().filter(|_| !new.swaps_charts_in_place);
-        self.reason_to_relocate(new).or_else(|| first_change(chart))
+        first_change(chart).filter(|_| !new.swaps_charts_in_place)
     }
 
     /// The same, apart from the chart.

@@ -59,7 +59,10 @@ impl Assessment {
             };
         };
         let end = with_new_supplements(end, &base.content, desired);
-        let content = keep_storage_namespaces(&base.content, desired.clone());
+        let content = keep_storage_namespaces(
+            &base.content,
+            without_unplanned_supplements(&base.content, desired),
+        );
         let policy = |(key, new): (&Key, &Arc<Component>)| {
             let old = base.content.components.get(key).filter(|old| old.release.is_some())?;
             (new.release.is_some() && old.removal != new.removal)
@@ -197,6 +200,21 @@ impl Assessment {
         rest.project = widened_project(self.content.project.as_ref(), before.project.as_ref());
         rest
     }
+}
+
+/// `desired`, in which a component of version 0.1 gets no supplements until it changes. They could
+/// upgrade its release, and no plan would show that.
+fn without_unplanned_supplements(before: &Content, desired: &Content) -> Content {
+    let mut content = desired.clone();
+    for (key, old) in before.not_shared_with(desired).filter(|(_, old)| old.supplements.is_none()) {
+        if let Some(new) = content.components.get_mut(key)
+            && new.supplements.is_some()
+            && old.objects().eq(new.objects())
+        {
+            Arc::make_mut(new).supplements = None;
+        }
+    }
+    content
 }
 
 /// `end`, and the supplements of the components in which only they change. Otherwise a tag that OCM

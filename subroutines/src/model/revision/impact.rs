@@ -223,6 +223,12 @@ fn departure(
         .or(desired.namesake(key).filter(|it| it.release.is_none()));
     let policy = match entry.map(|entry| entry.removal).unwrap_or_default() {
         RemovalPolicy::Keep => RemovalPolicy::Keep,
+        // The successor's `Forbid` is about its own removal.
+        RemovalPolicy::Forbid
+            if successor.is_some() && old.component.removal == RemovalPolicy::Keep =>
+        {
+            RemovalPolicy::Keep
+        }
         asked => asked.max(old.component.removal),
     };
     let is_handover =

@@ -42,7 +42,7 @@ async fn charts_come_in_order_follow_edits_and_go_when_they_are_removed() -> Res
         json!({
             "interval": "5m", "chartRef": chart, "values": {"replicas": 1},
             "install": {"disableTakeOwnership": true},
-            "upgrade": {"chartNameChangeStrategy": "InPlaceUpdate"},
+            "upgrade": {"chartNameChangeStrategy": "InPlaceUpdate", "disableTakeOwnership": true},
         })
     );
     assert_quiet(&platform, &mut operator).await?;

@@ -113,6 +113,8 @@ pub(crate) async fn run(
             history: revisions.history,
             flux,
             pulls_by_tag: env.mesh.spec.pin_chart_digests == Some(false),
+            is_manual: env.mesh.is_manual(),
+            mesh_created: env.live.created.parse().ok(),
         }),
         (None, Err(blocked)) => Err(unmet(blocked)),
         (None, Ok(_)) => Err(Blocked::waiting("needs a revision in force")),

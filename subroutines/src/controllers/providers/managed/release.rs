@@ -91,7 +91,7 @@ async fn claim(
     }
     // A release that is on record has been made before, and was lost or restored.
     let was_made = env.recorded().objects.contains(target);
-    match claim.judge(&found, &records, |_, _| was_made) {
+    match claim.judge(&found, &records, |_, _| was_made.then(|| claim.installation.clone())) {
         ClaimOutcome::Free => Ok(()),
         ClaimOutcome::Contested(objection) => Err(env.applier.conflict(objection)),
         ClaimOutcome::Adopted { reinstall, .. } => {
