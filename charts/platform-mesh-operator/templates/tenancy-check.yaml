@@ -11,7 +11,7 @@
 {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "operator.name" .) }}
 {{- $before := list "*" }}
 {{- range dig "spec" "template" "spec" "containers" list $running }}
-{{- range .args }}
+{{- range .args | default list | join "\n" | replace "--trusted-namespaces\n" "--trusted-namespaces=" | splitList "\n" }}
 {{- if hasPrefix "--trusted-namespaces=" . }}{{ $before = trimPrefix "--trusted-namespaces=" . | splitList "," }}{{ end }}
 {{- end }}
 {{- end }}

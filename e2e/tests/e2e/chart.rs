@@ -248,7 +248,7 @@ async fn an_upgrade_makes_no_tenant_of_a_running_platform_until_the_value_is_set
     let plane = &platform.plane;
     platform.install_crds(&Crds::Small.objects()?).await?;
     let trusting = |namespaces| json!({"tenancy": {"trustedNamespaces": namespaces}});
-    install(plane, &folder(), trusting(json!(["*"]))).await?;
+    install(plane, &folder(), json!({"extraArgs": ["--trusted-namespaces", "*"]})).await?;
     platform.apply(shop::INPUT).await?;
 
     let no_value = json!({"log": {"level": "warn"}});

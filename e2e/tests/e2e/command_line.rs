@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use platform_mesh_e2e::{Build, Controllers, Credentials, Sandbox, repository};
+use platform_mesh_e2e::{Build, Controllers, Credentials, Sandbox, Tool, output, repository};
 use serde_json::Value;
 
 /// Runs in a folder of its own, so that the files it names have short, stable names.
@@ -67,6 +67,17 @@ impl CommandLine {
         let (stdout, stderr) =
             (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
         Ok(Run { code: output.status.code().context("a signal ended it")?, stdout, stderr })
+    }
+
+    /// Installs a chart with the ConfigMap `their-data`, as someone does by hand.
+    pub async fn helm_install(&self, namespace: &str, name: &str) -> Result<()> {
+        self.write("other/Chart.yaml", "{apiVersion: v2, name: other, version: 1.0.0}")?;
+        let data = "{apiVersion: v1, kind: ConfigMap, metadata: {name: their-data}}";
+        self.write("other/templates/data.yaml", data)?;
+        let mut helm = Tool::Helm.command().await?;
+        helm.args(["install", name, "other", "--namespace", namespace]);
+        helm.env("HOME", self.sandbox.folder()).env("KUBECONFIG", &self.kubeconfig);
+        output(helm.current_dir(self.sandbox.folder())).map(drop)
     }
 
     /// Compares the command, its output and its exit code with `snapshots/<name>.txt`.

@@ -1,10 +1,7 @@
 //! A tenant has rights in one namespace, and tries to reach another through the operator.
 
-use std::io::Write;
-
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::{Compression, write::GzEncoder};
 use platform_mesh_e2e::kinds::*;
 use platform_mesh_e2e::{
     Artifact, Cluster, Content, Controllers, Credentials, Operator, Platform, RealPlatform, Source,
@@ -89,12 +86,10 @@ impl<'a, C: Controllers> Neighbours<'a, C> {
         let mut revision = revision_in(&secret)?;
         revision["number"] = (newest + 1).into();
         edit(&mut revision);
-        let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
-        packer.write_all(revision.to_string().as_bytes())?;
-        let packed = packer.finish()?;
+        let packed = zstd::encode_all(revision.to_string().as_bytes(), 1)?;
         let body = json!({
-            "type": secret["type"], "data": {"revision.json.gz": BASE64_STANDARD.encode(&packed)},
-            "stringData": {"format": "1", "sha256": format!("{:x}", Sha256::digest(&packed))},
+            "type": secret["type"], "data": {"revision.json.zst": BASE64_STANDARD.encode(&packed)},
+            "stringData": {"format": "3", "sha256": format!("{:x}", Sha256::digest(&packed))},
         });
         self.create(SECRET, &format!("mesh-revision-{}", newest + 1), body).await?;
         Ok(newest + 1)

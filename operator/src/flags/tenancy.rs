@@ -44,12 +44,19 @@ impl TenancyFlags {
 
 /// The tenancy of an operator that runs in `namespace` with these arguments, as the chart writes them.
 pub(crate) fn tenancy_in_arguments(arguments: &[&str], namespace: &str) -> TenancyStatus {
-    let last = |flag: &str| arguments.iter().rev().find_map(|argument| argument.strip_prefix(flag));
+    let last = |flag: &str| {
+        arguments.iter().enumerate().rev().find_map(|(index, argument)| {
+            match argument.strip_prefix(flag)? {
+                "" => arguments.get(index + 1).copied(),
+                rest => rest.strip_prefix('='),
+            }
+        })
+    };
     let mut tenancy = defaults_in(namespace);
-    if let Some(Ok(Namespaces(all))) = last("--trusted-namespaces=").map(trusted_namespaces) {
+    if let Some(Ok(Namespaces(all))) = last("--trusted-namespaces").map(trusted_namespaces) {
         tenancy.trusted_namespaces = all;
     }
-    if let Some(account) = last("--tenant-service-account=") {
+    if let Some(account) = last("--tenant-service-account") {
         tenancy.tenant_service_account = account.into();
     }
     tenancy

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kube::Client;
-use platform_mesh_subroutines::controllers::Clients;
+use platform_mesh_subroutines::controllers::ClusterClients;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tracing::{info, warn};
@@ -26,7 +26,7 @@ pub(super) async fn connect(
     flags: &ClusterFlags,
     needs_own: bool,
     workers: &Handle,
-) -> Result<Clients> {
+) -> Result<ClusterClients> {
     let open = async |remote: Option<&Path>| {
         let (remote, own) = (remote.map(PathBuf::from), flags.own().map(PathBuf::from));
         workers.spawn(open(remote, own)).await?
@@ -43,7 +43,7 @@ pub(super) async fn connect(
         _ if needs_own => Some(open(None).await?),
         _ => None,
     };
-    Ok(Clients { runtime, infra, own })
+    Ok(ClusterClients { runtime, infra, own })
 }
 
 /// A client for the cluster on which the operator runs, and holds its lease.

@@ -30,7 +30,7 @@ pub struct Context {
 
 /// The clients of the operator's clusters. Each channel gets a new client when its kubeconfig is
 /// replaced. Clusters that are the same share a channel.
-pub struct Clients {
+pub struct ClusterClients {
     /// For the cluster with the PlatformMeshes.
     pub runtime: watch::Receiver<Client>,
     /// For the cluster with Flux or Argo CD.
@@ -41,7 +41,7 @@ pub struct Clients {
 
 impl Context {
     /// No cluster is read until a controller runs.
-    pub fn new(clients: Clients, settings: Settings, fence: Fence) -> Self {
+    pub fn new(clients: ClusterClients, settings: Settings, fence: Fence) -> Self {
         let cluster =
             |name: &str, client| Arc::new(Cluster::new(name.into(), client, &CACHE_POLICY));
         let (runtime, infra) = if clients.runtime.same_channel(&clients.infra) {

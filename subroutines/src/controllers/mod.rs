@@ -17,4 +17,4 @@ pub(crate) mod resource;
 mod all;
 
 pub use all::run;
-pub use context::{Clients, Context};
+pub use context::{ClusterClients, Context};

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::adoption::{self, is_superseded};
 use super::claim::{ClaimOutcome, HelmClaim, HelmRecord, Holder, Rival};
-use super::content::Revision;
+use super::content::{RetiredRelease, Revision};
 use super::managers::{
     RESOURCE_MANAGER, is_a_providers, is_from_a_platform, is_from_a_profile, ownership,
 };
@@ -166,16 +166,26 @@ impl ExistingObjects {
             };
             let running = base.into_iter().flat_map(|base| base.content.components.values());
             // After a release was retired, someone else may have installed another of its name.
-            let was_retired = |(own, time): &(Installation, Timestamp)| {
-                is_it(own) && first_deployed.is_some_and(|deployed| deployed <= *time)
+            let was_retired = |(own, time): &(RetiredRelease, Timestamp)| {
+                is_it(&own.installation) && first_deployed.is_some_and(|deployed| deployed <= *time)
             };
             // The plan already has the impact of a change to a release that runs.
             if running.filter_map(|component| component.installation()).any(|own| is_it(&own)) {
                 return Some(claim.installation.clone());
             }
-            history.retired_installations().into_iter().rfind(was_retired).map(|(own, _)| own)
+            // An uninstall by Argo CD leaves Helm's record, and no workload for another chart to delete.
+            let kept =
+                || history.left_running(&found.name).unwrap_or_else(|| claim.installation.clone());
+            history.retirements().iter().any(was_retired).then(kept)
         };
         match claim.judge(rivals, records, own_installation) {
+            // Argo CD keeps no record, and prunes what it finds under the Application's name.
+            ClaimOutcome::Free if release.kind == Kind::APPLICATION => {
+                let is_running = base.is_some_and(|base| base.content.object(release).is_some());
+                let kept = history.left_running(&claim.installation.name).filter(|_| !is_running);
+                let cause = kept.and_then(|kept| kept.reason_to_swap_chart(&claim.installation));
+                self.reinstalled.extend(cause.map(|cause| (release.clone(), cause)));
+            }
             ClaimOutcome::Free => {}
             ClaimOutcome::Contested(objection) => {
                 self.contested.extend([(release.clone(), objection)])

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use platform_mesh_e2e::kinds::{
     CONFIG_MAP, GIT_REPOSITORY, HELM_RELEASE, KUSTOMIZATION, SECRET, VOLUME_CLAIM,
 };
-use platform_mesh_e2e::{Controllers, RealPlatform, Tool, condition, eventually, output};
+use platform_mesh_e2e::{Artifact, Controllers, RealPlatform, Source, condition, eventually};
 use serde_json::{Value, json};
 
 use super::stage::*;
@@ -17,6 +17,7 @@ on_both! {
     another_releases_object_is_not_taken: Flux;
     neither_a_retry_nor_an_upgrade_takes_it: Flux;
     a_helm_install_since_the_plan_keeps_its_name: Flux;
+    another_chart_under_a_kept_name_waits: ArgoCd;
 }
 
 fn adopt() -> Value {
@@ -35,14 +36,7 @@ impl<C: Controllers> Stage<'_, C> {
 
     /// Installs another chart by hand, and returns its ConfigMap `their-data`.
     async fn helm_install(&self, name: &str) -> Result<Value> {
-        let cli = self.command_line().await?;
-        cli.write("other/Chart.yaml", "{apiVersion: v2, name: other, version: 1.0.0}")?;
-        let data = "{apiVersion: v1, kind: ConfigMap, metadata: {name: their-data}}";
-        cli.write("other/templates/data.yaml", data)?;
-        let mut helm = Tool::Helm.command().await?;
-        helm.args(["install", name, "other", "--namespace", &self.mesh.namespace]);
-        helm.env("HOME", cli.sandbox.folder()).env("KUBECONFIG", &cli.kubeconfig);
-        output(helm.current_dir(cli.sandbox.folder()))?;
+        self.command_line().await?.helm_install(&self.mesh.namespace, name).await?;
         self.mesh.get(CONFIG_MAP, "their-data").await
     }
 
@@ -168,6 +162,48 @@ async fn neither_a_retry_nor_an_upgrade_takes_it(
     }
     stage.assert_silent().await?;
     assert_eq!(stage.id_of("db").await?, Some(before));
+    Ok(())
+}
+
+/// `kept.rs` has the same for Flux, where Helm's record tells.
+async fn another_chart_under_a_kept_name_waits(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    stage.install().await?;
+    let before = stage.id_of("oci").await?;
+    stage
+        .mesh
+        .patch_spec(json!({"values": {"oci": {"enabled": false, "removal": "Keep"}}}))
+        .await?;
+    stage.mesh.approve(&stage.mesh.plan("without an uninstall").await?).await?;
+    stage.ready_at(2).await?;
+
+    let mut artifacts = stage.artifacts("1.0.0", "1.0.0");
+    artifacts.push(Artifact::chart("cache", Source::Oci, "1.0.0"));
+    stage.publish(&artifacts).await?;
+    let cache =
+        json!({"enabled": true, "referencePath": [{"name": "cache"}], "imageResources": []});
+    stage.mesh.patch_spec(json!({"values": {"oci": cache}})).await?;
+    stage.mesh.plan("its chart changes from oci to cache").await?;
+    assert_eq!(stage.id_of("oci").await?, before);
+    Ok(())
+}
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_a_name_that_was_uninstalled_is_no_longer_the_platforms() -> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
+    stage.install_database(json!({"values": {"storage": false}})).await?;
+    stage.mesh.patch_spec(json!({"values": {"db": {"enabled": false}}})).await?;
+    stage.mesh.approve(&stage.mesh.plan("uninstalls").await?).await?;
+    stage.ready_at(2).await?;
+    let theirs = stage.helm_install("db").await?;
+
+    let pg = like_db(json!({"values": {"fullnameOverride": "their-data"}}));
+    stage.mesh.patch_spec(json!({"values": {"pg": pg}})).await?;
+    stage.mesh.state("pg", "Contested").await?;
+    assert_eq!(stage.mesh.get(CONFIG_MAP, "their-data").await?, theirs);
     Ok(())
 }
 

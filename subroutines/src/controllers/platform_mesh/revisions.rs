@@ -61,7 +61,7 @@ impl FormerOwners for InForce {
     fn has_left_running(&self, helm_release: &str) -> bool {
         let mut current =
             self.revision.content.components.values().filter_map(|it| it.installation());
-        self.history.retired_installations().iter().any(|(retired, _)| retired.name == helm_release)
+        self.history.left_running(helm_release).is_some()
             && current.all(|installation| installation.name != helm_release)
     }
 

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::Unreadable;
 use super::format::{has_newer_format, mesh_of, number_in};
-use crate::model::content::Revision;
-use crate::model::release::Installation;
+use crate::model::content::{RetiredRelease, Revision};
+use crate::model::release::{Deletion, Installation};
 use crate::object::{Key, Kind, Live, ObjectRef};
 
 /// Revision Secrets by number. The newest is the one in force: a rollback adds a copy.
@@ -41,15 +41,22 @@ impl History {
         })
     }
 
-    /// What the releases that were retired had installed, each with the time of its retirement.
-    pub(crate) fn retired_installations(&self) -> Vec<(Installation, Timestamp)> {
-        struct Retirements(Vec<(Installation, Timestamp)>);
+    /// The releases that were retired, oldest first, each with the time of its retirement.
+    pub(crate) fn retirements(&self) -> Vec<(RetiredRelease, Timestamp)> {
+        struct Retirements(Vec<(RetiredRelease, Timestamp)>);
         let read = |number| {
             let Some(Ok(revision)) = self.open(number) else { return Retirements(Vec::new()) };
             let releases = revision.retired.into_iter().filter_map(|entry| entry.release);
-            Retirements(releases.map(|release| (release.installation, revision.created)).collect())
+            Retirements(releases.map(|release| (release, revision.created)).collect())
         };
         self.0.iter().flat_map(|(number, secret)| secret.memo(|| read(*number)).0.clone()).collect()
+    }
+
+    /// What the last retired release with this Helm name has installed, unless it was uninstalled.
+    pub(crate) fn left_running(&self, helm_name: &str) -> Option<Installation> {
+        let mut releases = self.retirements().into_iter().map(|(release, _)| release);
+        let last = releases.rfind(|release| release.installation.name == helm_name)?;
+        (last.deletion == Deletion::Orphan).then_some(last.installation)
     }
 
     /// The revisions that can be opened, newest first.

@@ -72,7 +72,9 @@ async fn charts_come_in_order_follow_edits_and_go_when_they_are_removed() -> Res
     platform.flux.hold_uninstall("new");
     toys.patch(with_charts(json!([flux("api", from_helm), flux("web", json!({}))]))).await?;
     toys.shows("AwaitingApproval", "AwaitingApproval", "uninstalls").await?;
-    assert_quiet(&platform, &mut operator).await?;
+    // The edits of the other charts go ahead.
+    let silence = || platform.audit.assert_silent_for(2 * crate::scene::MOMENT);
+    platform_mesh_e2e::eventually("the operator only waits", silence).await?;
     assert!(object(HELM_RELEASE, "new").get().await?["metadata"]["deletionTimestamp"].is_null());
     toys.approve("/new").await?;
     toys.shows("Deploying", "Stopped", "new is being deleted").await?;
@@ -99,6 +101,31 @@ async fn charts_come_in_order_follow_edits_and_go_when_they_are_removed() -> Res
     assert!(!api.exists().await? && !web.exists().await? && !source.exists().await?);
     assert!(platform.list(HELM_REPOSITORY, NAMESPACE).await?.is_empty());
     Ok(())
+}
+
+#[tokio::test]
+async fn it_takes_neither_a_helm_install_nor_a_release_that_a_chart_would_delete() -> Result<()> {
+    let (platform, mut operator) = start().await?;
+    let toys = Handle::managed(&platform, "toys")
+        .create(with_charts(json!([flux("api", json!({}))])))
+        .await?;
+    toys.ready().await?;
+    operator.terminate().await?;
+    let release = Handle::new(&platform, HELM_RELEASE, NAMESPACE, "api");
+    let spec = release.get().await?["spec"].take();
+    release.delete().await?;
+    release.gone().await?;
+    let cli =
+        crate::command_line::CommandLine::on(&platform, platform_mesh_e2e::Credentials::Admin)
+            .await?;
+    cli.helm_install(NAMESPACE, "api").await?;
+    operator.restart().await?;
+    toys.shows("Deploying", "Contested", "a `helm install`").await?;
+
+    let annotations =
+        json!({"core.platform-mesh.io/adopt": "true", "meta.helm.sh/release-name": "parent"});
+    release.create(json!({"metadata": {"annotations": annotations}, "spec": spec})).await?;
+    toys.shows("Deploying", "Contested", "whose uninstall would delete it").await.map(drop)
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::approval;
 use crate::controllers::providers::env::ProviderEnv;
 use crate::controllers::rivals::{HelmRecords, rivals, supersede};
+use crate::model::adoption;
 use crate::model::claim::{ClaimOutcome, HelmClaim, Holder};
 use crate::model::content::{Component, Supplements};
 use crate::model::provider::ProviderChart;
@@ -49,6 +50,9 @@ async fn check_change(
     live: &Live,
     desired: &Installation,
 ) -> Result<(), Blocked> {
+    if let Some(objection) = adoption::objection(target, live) {
+        return Err(env.applier.conflict(objection));
+    }
     let source = match release::source_of(target.kind, live) {
         Some(source) => env.applier.reader.get(env.home, &source).await?,
         None => None,
@@ -91,6 +95,9 @@ async fn claim(
     }
     // A release that is on record has been made before, and was lost or restored.
     let was_made = env.recorded().objects.contains(target);
+    if let Some(objection) = claim.objection_to_records(&found, &records) {
+        return Err(env.applier.conflict(objection));
+    }
     match claim.judge(&found, &records, |_, _| was_made.then(|| claim.installation.clone())) {
         ClaimOutcome::Free => Ok(()),
         ClaimOutcome::Contested(objection) => Err(env.applier.conflict(objection)),
