@@ -24,9 +24,9 @@ data:
 {{ end }}
 ";
 
-/// With the value `storage`, the chart has a claim and a workload. Neither ever becomes ready.
+/// With the value `withClaim`, the chart has a claim and a workload. Neither ever becomes ready.
 /// As in ingress-nginx, the image has a default digest and no value for its registry.
-const STORAGE: &str = "{{ if .Values.storage }}
+const STORAGE: &str = "{{ if .Values.withClaim }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -49,7 +49,7 @@ impl<C: Controllers> Stage<'_, C> {
             "spec": {
                 "interval": "10m", "install": no_wait, "upgrade": no_wait, "uninstall": no_wait,
                 "chartRef": {"kind": "OCIRepository", "namespace": self.mesh.namespace, "name": "db"},
-                "values": {"storage": true, "greeting": "theirs", "image": {"tag": "1.0.0"}},
+                "values": {"withClaim": true, "greeting": "theirs", "image": {"tag": "1.0.0"}},
             },
         })
     }
@@ -194,7 +194,7 @@ async fn another_chart_under_a_kept_name_waits(
 async fn on_real_flux_a_name_that_was_uninstalled_is_no_longer_the_platforms() -> Result<()> {
     let platform = RealPlatform::with_flux().await?;
     let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
-    stage.install_database(json!({"values": {"storage": false}})).await?;
+    stage.install_database(json!({"values": {"withClaim": false}})).await?;
     stage.mesh.patch_spec(json!({"values": {"db": {"enabled": false}}})).await?;
     stage.mesh.approve(&stage.mesh.plan("uninstalls").await?).await?;
     stage.ready_at(2).await?;
@@ -229,13 +229,13 @@ async fn on_real_flux_a_claim_made_by_hand_is_taken_on_request_and_outlasts_fail
 -> Result<()> {
     let platform = RealPlatform::with_flux().await?;
     let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
-    stage.install_database(json!({"values": {"storage": false}})).await?;
+    stage.install_database(json!({"values": {"withClaim": false}})).await?;
     let size = json!({"requests": {"storage": "1Gi"}});
     let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": size}});
     platform.apply_object(&stage.mesh.object(VOLUME_CLAIM, "db", claim)).await?;
     let before = stage.id_of("db").await?.context("db is not installed")?;
 
-    stage.mesh.patch_spec(values("db", json!({"storage": true, "alsoIn": "missing"}))).await?;
+    stage.mesh.patch_spec(values("db", json!({"withClaim": true, "alsoIn": "missing"}))).await?;
     let message = stage.mesh.state("db", "Contested").await?["message"].to_string();
     let (key, value) = ("core.platform-mesh.io/adopt-object", "PersistentVolumeClaim/db");
     assert!(message.contains(&format!("{key}={value}")), "{message}");

@@ -275,7 +275,7 @@ impl<'a, C: Controllers> Stage<'a, C> {
 /// A service with a claim and a workload, and these further settings. No Pod runs here, so Helm
 /// does not wait for one.
 pub fn database(settings: Value) -> Value {
-    let mut entry = service(json!({"storage": true, "greeting": "hello"}));
+    let mut entry = service(json!({"withClaim": true, "greeting": "hello"}));
     for action in ["install", "upgrade", "rollback", "uninstall"] {
         entry["overlay"]["HelmRelease"]["spec"][action]["disableWait"] = true.into();
     }
