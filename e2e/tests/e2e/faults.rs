@@ -33,11 +33,12 @@ async fn failed_writes_and_lost_replies_are_retried() -> Result<()> {
     }
     assert_eq!(mesh.revisions().await?, [1, 2, 3, 4, 5]);
 
-    let silence = proxy.inject(Requests::writes().of(HELM_RELEASE).times(1), Fault::Silence);
+    // The silence lasts until the error is seen, which a retry that succeeds would end at once.
+    let silence = proxy.inject(Requests::writes().of(HELM_RELEASE), Fault::Silence);
     mesh.patch_spec(values("api", json!({"replicas": 9}))).await?;
     mesh.condition("Ready", "Error", "no answer in 10s").await?;
-    mesh.value("api", "replicas", 9).await?;
     silence.lift();
+    mesh.value("api", "replicas", 9).await?;
     mesh.assert_converged(&mut operator).await
 }
 
