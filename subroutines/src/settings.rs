@@ -8,7 +8,7 @@ use platform_mesh_api::{DEBUG_LABEL, TenancyStatus};
 
 use crate::object::Live;
 
-/// Where a platform usually is. It is trusted by default.
+/// Where a platform usually is. This namespace is trusted by default.
 pub const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
 
 /// In `--trusted-namespaces`: every namespace.

@@ -66,7 +66,7 @@ pub(super) fn confirm(yes: bool, question: &str) -> Result<()> {
     Ok(())
 }
 
-/// The annotations by which the user approves the plan `id` of an object. They work with any CRD, and
+/// The annotations by which the user approves the plan `id` of an object. Annotations work with any CRD, and
 /// leave the spec to its author.
 pub(super) async fn approval_annotations(cluster: &Api, object: &ObjectMeta, id: &str) -> Value {
     let mut annotations = json!({APPROVE_PLAN_ANNOTATION: id});

@@ -41,7 +41,7 @@ impl InstalledVersions {
 struct Known<T>(Mutex<Option<(T, Option<Instant>)>>);
 
 impl<T: Copy + Default + PartialEq> Known<T> {
-    /// Without an answer it stays as it was. Taking an older Flux for the current one only makes the
+    /// Without an answer the known version stays. Taking an older Flux for the current one only makes the
     /// server refuse a write.
     async fn get(&self, cluster: &Cluster, kind: Kind, signal: &Signal, of: fn(&Value) -> T) -> T {
         let mut known = self.0.lock().await;

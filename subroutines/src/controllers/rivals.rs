@@ -54,7 +54,7 @@ pub(super) async fn rivals(
 pub(super) struct HelmRecords(BTreeMap<(bool, String), BTreeMap<Key, Arc<Live>>>);
 
 impl HelmRecords {
-    /// Those that decide the claim. Clusters and namespaces that the operator cannot see have none.
+    /// The records that decide the claim. Clusters and namespaces that the operator cannot see have none.
     pub async fn for_claim(
         &mut self,
         context: &Context,

@@ -67,7 +67,7 @@ pub(crate) fn remove_annotations(object: &mut Value) {
     }
 }
 
-/// Whether another release has taken over what this one installed. It is then nobody's to write.
+/// Whether another release has taken over what `release` installed. Nobody may then write `release`.
 pub(crate) fn is_superseded(release: &Live) -> bool {
     release.annotation(SUPERSEDED_BY).is_some()
 }

@@ -46,7 +46,7 @@ pub struct ResolvedInput<'a> {
     pub(crate) version: Option<String>,
     /// The components for which OCM has a newer version than that. Their edits wait for it.
     pub(crate) settling: BTreeSet<Key>,
-    /// The components whose OCM Component has an edit that is not resolved. They wait even if new.
+    /// The components whose OCM Component has an edit that is not resolved. A new component waits too.
     pub(crate) awaiting_ocm: BTreeSet<Key>,
 }
 

@@ -1,7 +1,7 @@
 //! From a source or release of a revision to the object that is written.
 //!
-//! What is added here follows from the live object and from the installed Flux. It waits for no
-//! approval, and causes no Helm upgrade by itself.
+//! What is added here follows from the live object and from the installed Flux. The additions wait
+//! for no approval, and cause no Helm upgrade by themselves.
 
 use std::sync::Arc;
 

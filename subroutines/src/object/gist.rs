@@ -1,7 +1,7 @@
 //! What can be said of a controller's message that may quote a Secret.
 //!
 //! The operator does not read the Secrets that a release uses, so it cannot look for their content.
-//! It repeats only words that it knows.
+//! The operator repeats only words that it knows.
 
 use serde_json::Value;
 

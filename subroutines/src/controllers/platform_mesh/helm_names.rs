@@ -15,7 +15,7 @@ use crate::model::{flux, kinds, release};
 use crate::object::{Key, Kind, Live, STAMP_ANNOTATION};
 use crate::runtime::Blocked;
 
-/// Those of the new releases that must not be created yet, by component. Someone may have taken a Helm
+/// The new releases that must not be created yet, by component. Someone may have taken a Helm
 /// release since the plan, and an owner that has given one up is stopped only now.
 pub(super) async fn not_free(
     env: &Env<'_>,

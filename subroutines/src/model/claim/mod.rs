@@ -64,7 +64,7 @@ pub(crate) enum ClaimOutcome {
     Free,
     /// Someone else has the Helm release. The text names them.
     Contested(String),
-    /// Its owner has given it up.
+    /// The owner has given the Helm release up.
     Adopted {
         /// Where Helm's record is, if there is one.
         storage_namespace: Option<String>,
@@ -110,7 +110,7 @@ impl HelmClaim {
         self.installation.places()
     }
 
-    /// The records of the platform's other releases in those namespaces. They matter only if the claim's
+    /// The records of the platform's other releases in those namespaces. Those records matter only if the claim's
     /// own name has a record.
     pub fn neighbours(&self) -> Vec<Key> {
         let places = self.places();

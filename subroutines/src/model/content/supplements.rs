@@ -1,6 +1,6 @@
 //! What a component's objects get when they are written, and a revision holds beside them.
 //!
-//! Version 0.1 had none of it. Inside the objects it would have changed the id of every plan that
+//! Version 0.1 had no supplements. Inside the objects they would have changed the id of every plan that
 //! waits, and upgraded every release.
 
 use std::borrow::Cow;
@@ -24,7 +24,7 @@ pub(crate) struct Supplements {
 }
 
 impl Component {
-    /// Its source or its release, with the supplements.
+    /// The component's source or release, with the supplements.
     pub(crate) fn supplemented(&self, object: &DesiredObject) -> DesiredObject {
         let Some(Supplements { chart_digest, images }) = &self.supplements else {
             return object.clone();
@@ -43,7 +43,7 @@ impl Component {
         }
     }
 
-    /// Its `object` and the one that `next` has in its place, in the form in which the two compare.
+    /// The component's `object` and its `successor` in `next`, in the form in which the two compare.
     pub(crate) fn beside(
         &self,
         object: &DesiredObject,
@@ -80,7 +80,7 @@ impl ImageFixes {
         renderers.any(Self::is_post_renderer) || self.has_blank_in(&helm_values(release))
     }
 
-    /// Adds them to a HelmRelease or an Application.
+    /// Adds the fixes to a HelmRelease or an Application.
     pub(crate) fn add_to(&self, release: &mut Value) {
         if let Some(text) = release.pointer_mut("/spec/source/helm/values")
             && let Some(Ok(mut values)) = text.as_str().map(yaml::parse)
@@ -90,7 +90,7 @@ impl ImageFixes {
         }
         let Some(values) = release.pointer_mut("/spec/values") else { return };
         self.add_blanks_to(values);
-        // It goes last, so that it changes no image which the user's own have rewritten.
+        // Our post-renderer goes last, and so changes no image that the user's post-renderers rewrite.
         if let Some(own) = self.post_renderer() {
             match &mut release["spec"]["postRenderers"] {
                 Value::Array(all) => all.push(own),

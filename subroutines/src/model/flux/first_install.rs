@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use crate::base::text::clipped;
 
-/// On a HelmRelease whose first install has failed, until it has run: the generation that failed. It
-/// is 0 if the spec has changed since.
+/// On a HelmRelease whose first install has failed, until it has run: the generation that failed.
+/// The value is 0 if the spec has changed since.
 pub(crate) const FAILED_INSTALL: &str = "core.platform-mesh.io/failed-install";
 
 const REFUSAL: &str = " exists and cannot be imported into the current release";
@@ -58,7 +58,7 @@ impl HelmVersion {
 /// An object that Helm would not take into a release.
 #[derive(Debug, PartialEq)]
 pub(crate) struct RefusedObject {
-    /// As Helm names it.
+    /// The object's kind, name and namespace, in Helm's words.
     object: String,
     /// The Helm release that has the object. `None` if it has none.
     pub owner: Option<String>,

@@ -1,6 +1,6 @@
 //! The settings that keep Flux from uninstalling a HelmRelease by itself.
 //!
-//! They are added when a release is written, and are no part of a revision. So they change no plan,
+//! The safeguards are added when a release is written, and are no part of a revision. So they change no plan,
 //! wait for no approval, and no rollback takes them away.
 
 use serde_json::{Map, Value, json};
@@ -38,7 +38,7 @@ pub(crate) trait FormerOwners {
     /// Whether the platform has left the Helm release of this name running, and no longer has it.
     fn has_left_running(&self, helm_release: &str) -> bool;
 
-    /// Whether the component has run before a restore, or under Argo CD. Its objects may then lack
+    /// Whether the component has run before a restore, or under Argo CD. The component's objects may then lack
     /// Helm's annotations.
     fn has_run_without_helm(&self, component: &Key) -> bool;
 }

@@ -1,4 +1,4 @@
-//! Which components a slip holds. They keep what they have, and the others go on.
+//! Which components a slip holds. Those components keep what they have, and the others go on.
 
 use std::collections::BTreeMap;
 

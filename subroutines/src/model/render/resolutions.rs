@@ -40,7 +40,7 @@ pub struct Resolutions {
     pub(crate) platform_version: Option<String>,
     /// For each OCM Component: the components whose chart comes through it.
     pub(crate) charts_from: BTreeMap<Key, Vec<Key>>,
-    /// Those OCM Components, as far as they are known.
+    /// The OCM Components of the charts, as far as they are known.
     pub(crate) ocm_components: BTreeMap<Key, OcmComponent>,
 }
 

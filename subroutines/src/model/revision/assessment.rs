@@ -202,8 +202,8 @@ impl Assessment {
     }
 }
 
-/// `desired`, in which a component of version 0.1 gets no supplements until it changes. They could
-/// upgrade its release, and no plan would show that.
+/// `desired`, in which a component of version 0.1 gets no supplements until it changes.
+/// Supplements could upgrade the component's release, and no plan would show that.
 fn without_unplanned_supplements(before: &Content, desired: &Content) -> Content {
     let mut content = desired.clone();
     for (key, old) in before.not_shared_with(desired).filter(|(_, old)| old.supplements.is_none()) {

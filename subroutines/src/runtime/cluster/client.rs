@@ -24,7 +24,7 @@ use tower::{BoxError, Service, ServiceBuilder};
 
 use super::proxy::proxy_for;
 
-/// Audit logs and flow control tell clients apart by it.
+/// Audit logs and flow control tell clients apart by this User-Agent.
 const PRODUCT: &str = concat!("platform-mesh-operator/", env!("CARGO_PKG_VERSION"));
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const PING_INTERVAL: Duration = Duration::from_secs(15);

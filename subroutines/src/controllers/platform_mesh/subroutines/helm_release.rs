@@ -151,7 +151,7 @@ pub(crate) async fn run(
     }
 }
 
-/// Those of the new releases whose Helm release nobody else has.
+/// The new releases whose Helm release nobody else has.
 async fn those_free<'a>(
     env: &Env<'_>,
     in_force: &InForce,
