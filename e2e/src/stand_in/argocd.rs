@@ -160,7 +160,11 @@ impl Script {
         let source = operation["operation"]["sync"]["source"].clone();
         let revision = text(&source, "/targetRevision").to_owned();
         let retries = operation["retryCount"].as_i64().unwrap_or_default();
-        match self.loops.catalog.refusal(application, &revision) {
+        let options = items(operation, "/operation/sync/syncOptions");
+        let shared = (self.loops.catalog.shared_resource(application))
+            .filter(|_| options.contains(&"FailOnSharedResource=true".into()))
+            .map(|warning| format!("Shared resource found: {warning}"));
+        match shared.or_else(|| self.loops.catalog.refusal(application, &revision)) {
             Some(cause) if retries == RETRY_LIMIT => finish(operation, "Failed", &cause),
             Some(cause) => {
                 operation["retryCount"] = (retries + 1).into();
@@ -175,6 +179,7 @@ impl Script {
                     &values.unwrap_or_default(),
                     source,
                 );
+                self.loops.catalog.track(application);
                 finish(operation, "Succeeded", "successfully synced");
             }
         }
@@ -184,7 +189,8 @@ impl Script {
     fn compare(&self, application: &Value, status: &mut Status<'_>) {
         let (spec, installed) =
             (&application["spec"], self.loops.catalog.installed_from(application));
-        let is_synced = installed.as_ref() == Some(&spec["source"]);
+        let shared = self.loops.catalog.shared_resource(application);
+        let is_synced = installed.as_ref() == Some(&spec["source"]) && shared.is_none();
         let health = match installed {
             None => "Missing",
             Some(_) if self.behaviour.get(application) == Some(Behaviour::Degraded) => "Degraded",
@@ -196,7 +202,8 @@ impl Script {
         });
         status["health"] = json!({"status": health});
         status["controllerNamespace"] = NAMESPACE.into();
-        status.remove(&["conditions"]);
+        let warning = |message| json!({"type": "SharedResourceWarning", "message": message});
+        let mut conditions = Vec::from_iter(shared.map(warning));
 
         let operation = status["operationState"].clone();
         if is_synced || operation["phase"] == "Running" {
@@ -207,7 +214,7 @@ impl Script {
             && operation["operation"]["sync"]["source"] == spec["source"]
         {
             let message = format!("Failed last sync attempt: {}", text(&operation, "/message"));
-            status["conditions"] = json!([{"type": "SyncError", "message": message}]);
+            conditions.push(json!({"type": "SyncError", "message": message}));
         } else {
             let mut sync = json!({"source": spec["source"]});
             if let Some(options) = spec.pointer("/syncPolicy/syncOptions") {
@@ -216,6 +223,10 @@ impl Script {
             let request = json!({"sync": sync, "initiatedBy": {"automated": true}});
             status["operationState"] =
                 json!({"phase": "Running", "startedAt": now(), "operation": request});
+        }
+        status.remove(&["conditions"]);
+        if !conditions.is_empty() {
+            status["conditions"] = conditions.into();
         }
     }
 }

@@ -25,6 +25,8 @@ struct Shared {
     installed: Mutex<HashMap<String, (Installed, Value)>>,
     /// By the same keys: the Helm release that the objects' annotations name.
     helm_owners: Mutex<HashMap<String, String>>,
+    /// By the same keys: the Application that Argo CD's tracking annotation names.
+    applications: Mutex<HashMap<String, String>>,
     /// Each install and upgrade, with its key.
     history: Mutex<Vec<(String, Installed)>>,
     /// The keys of what was uninstalled, in order.
@@ -85,6 +87,22 @@ impl Catalog {
         self.0.helm_owners.lock().insert(self.key(release), helm_name.into());
     }
 
+    /// Argo CD's warning, if the Application's object exists and is tracked as another Application's.
+    pub(super) fn shared_resource(&self, application: &Value) -> Option<String> {
+        let (key, own) = (self.key(application), qualified_name(application));
+        self.0.installed.lock().get(&key)?;
+        let other = self.0.applications.lock().get(&key).filter(|other| **other != own)?.clone();
+        Some(format!(
+            "ConfigMap/{} is part of applications {own} and {other}",
+            key.split_once('/')?.1
+        ))
+    }
+
+    /// Argo CD marks the objects that it syncs as the Application's.
+    pub(super) fn track(&self, application: &Value) {
+        self.0.applications.lock().insert(self.key(application), qualified_name(application));
+    }
+
     /// Whether Helm has a record of the release that was deployed.
     pub(super) fn has_helm_record(&self, release: &Value, helm_name: &str) -> bool {
         let key = self.key(release);
@@ -123,7 +141,11 @@ impl Catalog {
             Some(name) => format!("{}/{}", text(latest, "/namespace"), object_name(release, name)),
             None => self.key(release),
         };
+        if self.shared_resource(release).is_some() && release["kind"] == "Application" {
+            return;
+        }
         if self.0.installed.lock().remove(&key).is_some() {
+            self.0.applications.lock().remove(&key);
             self.0.uninstalled.lock().push(key);
         }
     }
@@ -176,6 +198,14 @@ impl Catalog {
     }
 }
 
-fn object_name<'a>(release: &'a Value, release_name: &'a str) -> &'a str {
-    release["spec"]["values"]["fullnameOverride"].as_str().unwrap_or(release_name)
+fn qualified_name(release: &Value) -> String {
+    format!("{}/{}", text(release, "/metadata/namespace"), text(release, "/metadata/name"))
+}
+
+fn object_name(release: &Value, release_name: &str) -> String {
+    let of_application = text(release, "/spec/source/helm/values").lines();
+    let overridden = release["spec"]["values"]["fullnameOverride"].as_str().or_else(|| {
+        of_application.into_iter().find_map(|line| line.strip_prefix("fullnameOverride: "))
+    });
+    overridden.unwrap_or(release_name).to_owned()
 }

@@ -24,6 +24,7 @@ pub fn corrected(name: &str) -> Result<Case> {
             Some("OCIRepository") => pull_by_digest(object, &json!(case.resolved)),
             // The others are users' own releases.
             Some("HelmRelease") if object["spec"]["upgrade"].is_object() => safeguard(object),
+            Some("Application") => guard(object),
             _ => {}
         }
     }
@@ -40,6 +41,14 @@ fn safeguard(release: &mut Value) {
     install["disableTakeOwnership"] = true.into();
     release["spec"]["upgrade"]["disableTakeOwnership"] = true.into();
     release["spec"]["upgrade"]["chartNameChangeStrategy"] = "InPlaceUpdate".into();
+}
+
+pub fn guard(application: &mut Value) {
+    if application["spec"]["project"] == "platform-mesh-runtime"
+        && let Value::Array(options) = &mut application["spec"]["syncPolicy"]["syncOptions"]
+    {
+        options.push("FailOnSharedResource=true".into());
+    }
 }
 
 fn pull_by_digest(source: &mut Value, resolved: &Value) {

@@ -72,6 +72,13 @@ async fn identities(platform: &Platform) -> Result<Vec<Value>> {
                 "ref": {"digest": null},
             });
             json_patch::merge(&mut object["spec"], &safeguards);
+            if let Some(Value::Array(options)) = object.pointer_mut("/spec/syncPolicy/syncOptions")
+            {
+                options.retain(|option| option != "FailOnSharedResource=true");
+            }
+            if let Some(values) = object.pointer_mut("/spec/source/helm/values") {
+                *values = parse_yaml(values.as_str().unwrap_or_default())?.into();
+            }
             let metadata = &object["metadata"];
             found.push(json!([metadata["name"], metadata["uid"], object["spec"]]));
         }
@@ -96,7 +103,7 @@ async fn what_agrees_does_not_move_and_later_edits_need_no_approval() -> Result<
         assert_eq!(identities(&platform).await?, before);
         let mut writes = platform.audit.writes_since(Mark::START).await?;
         writes.retain(|w| !["secrets", "events", "platformmeshes"].contains(&&*w.resource));
-        let safeguarded = ["helmreleases", "ocirepositories"];
+        let safeguarded = ["helmreleases", "ocirepositories", "applications"];
         assert!(writes.iter().all(|w| safeguarded.contains(&&*w.resource)), "{writes:?}");
         let objects = BTreeSet::from_iter(writes.iter().map(|w| (&w.resource, &w.name)));
         assert_eq!(objects.len(), writes.len(), "{writes:?}");
@@ -187,7 +194,10 @@ async fn a_correction_waits_for_approval_like_any_other_difference() -> Result<(
     let _operator = platform.operator().start().await?;
     let only_the_commit = "0 to add, 1 to change, 0 to remove";
     platform.wait_condition(SYSTEM, MESH, "Ready", "AwaitingApproval", only_the_commit).await?;
-    Case::load("argocd")?.check(&platform).await
+    platform.wait_condition(SYSTEM, MESH, "HelmReleaseSubroutine", "Complete", "").await?;
+    let mut case = Case::load("argocd")?;
+    case.expected.iter_mut().for_each(crate::corrections::guard);
+    case.check(&platform).await
 }
 
 #[tokio::test]

@@ -3,12 +3,19 @@
 use serde_json::{Value, json};
 
 use crate::base::path::Path;
-use crate::object::{ControllerRequest, DesiredObject, Kind, Live, ObjectRef, annotate_operations};
+use crate::object::{
+    ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, annotate_operations,
+};
 
 /// On someone's release whose Helm release the operator has taken over: the release that has it now.
 const SUPERSEDED_BY: &str = "core.platform-mesh.io/superseded-by";
 
+/// On a release that has taken over what an Application installed: that Application.
+const PREDECESSOR: &str = "core.platform-mesh.io/predecessor";
+
 const HELM_OWNER: &str = "meta.helm.sh/release-name";
+
+const ARGO_FINALIZERS: &str = ".argocd.argoproj.io";
 
 /// A key and its value.
 type Annotation = (&'static str, &'static str);
@@ -57,8 +64,23 @@ pub(crate) fn objection(target: &ObjectRef, live: &Live) -> Option<String> {
     })
 }
 
-/// Undoes [`kept_from_former_owner`].
+/// The Application whose objects the `release` has taken over.
+pub(crate) fn predecessor(release: &Live) -> Option<Key> {
+    let (namespace, name) = release.annotation(PREDECESSOR)?.split_once('/')?;
+    Some(Key::new(namespace, name))
+}
+
+/// `release`, with the annotation that [`predecessor`] reads.
+pub(crate) fn succeeding(release: DesiredObject, application: Option<&Key>) -> DesiredObject {
+    let Some(application) = application.map(Key::to_string) else { return release };
+    release.amended(application.clone(), move |object| {
+        object["metadata"]["annotations"][PREDECESSOR] = application.as_str().into();
+    })
+}
+
+/// Undoes [`kept_from_former_owner`] and [`succeeding`].
 pub(crate) fn remove_annotations(object: &mut Value) {
+    Path::of(["metadata", "annotations", PREDECESSOR]).remove_from(object);
     for (key, value) in [NO_FLUX_PRUNE, NO_FLUX_APPLY, NO_ARGO_PRUNE, NO_HELM_PRUNE] {
         let path = Path::of(["metadata", "annotations", key]);
         if path.find(object).is_some_and(|found| found == value) {
@@ -88,9 +110,7 @@ pub(crate) fn supersede(
     let mut annotations = vec![NO_FLUX_APPLY];
     if kind == Kind::APPLICATION {
         annotations.push(NO_ARGO_SYNC);
-        let others = release.finalizers().iter().filter(|it| !it.contains(".argocd.argoproj.io"));
-        let others = Vec::from_iter(others);
-        operations.push(json!({"op": "add", "path": "/metadata/finalizers", "value": others}));
+        operations.push(without_argo_finalizers(release));
     } else {
         operations.push(json!({"op": "add", "path": "/spec/suspend", "value": true}));
     }
@@ -99,4 +119,24 @@ pub(crate) fn supersede(
     }
     let field = Path::of(["metadata", "annotations", SUPERSEDED_BY]).to_string();
     Some(ControllerRequest { field, operations })
+}
+
+/// Lets a superseded Application go once it is deleted. An app of apps puts the finalizer back that
+/// [`supersede`] has removed, and Argo CD no longer reconciles the Application.
+pub(crate) fn finish_deletion(
+    application: &Live,
+    successor: &ObjectRef,
+) -> Option<ControllerRequest> {
+    let is_stuck = application.deleting
+        && application.annotation(SUPERSEDED_BY) == Some(&successor.to_string())
+        && application.finalizers().iter().any(|name| name.contains(ARGO_FINALIZERS));
+    is_stuck.then(|| ControllerRequest {
+        field: "metadata.finalizers".into(),
+        operations: vec![without_argo_finalizers(application)],
+    })
+}
+
+fn without_argo_finalizers(application: &Live) -> Value {
+    let others = application.finalizers().iter().filter(|name| !name.contains(ARGO_FINALIZERS));
+    json!({"op": "add", "path": "/metadata/finalizers", "value": Vec::from_iter(others)})
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::adoption::{self, is_superseded};
 use super::claim::{ClaimOutcome, HelmClaim, HelmRecord, Holder, Rival};
-use super::content::{RetiredRelease, Revision};
+use super::content::Revision;
 use super::managers::{
     RESOURCE_MANAGER, is_a_providers, is_from_a_platform, is_from_a_profile, ownership,
 };
@@ -165,10 +165,6 @@ impl ExistingObjects {
                         || own.storage_namespace == found.storage_namespace)
             };
             let running = base.into_iter().flat_map(|base| base.content.components.values());
-            // After a release was retired, someone else may have installed another of its name.
-            let was_retired = |(own, time): &(RetiredRelease, Timestamp)| {
-                is_it(&own.installation) && first_deployed.is_some_and(|deployed| deployed <= *time)
-            };
             // The plan already has the impact of a change to a release that runs.
             if running.filter_map(|component| component.installation()).any(|own| is_it(&own)) {
                 return Some(claim.installation.clone());
@@ -176,7 +172,11 @@ impl ExistingObjects {
             // An uninstall by Argo CD leaves Helm's record, and no workload for another chart to delete.
             let kept =
                 || history.left_running(&found.name).unwrap_or_else(|| claim.installation.clone());
-            history.retirements().iter().any(was_retired).then(kept)
+            // After a release was retired, someone else may have installed another of its name.
+            let mut retired = history.retirements().filter(|retired| is_it(&retired.installation));
+            retired
+                .any(|retired| first_deployed.is_some_and(|time| time <= retired.time))
+                .then(kept)
         };
         match claim.judge(rivals, records, own_installation) {
             // Argo CD keeps no record, and prunes what it finds under the Application's name.

@@ -5,16 +5,28 @@
 
 use std::sync::Arc;
 
+use super::argo::shared;
+use super::claim::objects::{FormerOwners, NoFormerOwners};
+use super::flux::first_install::FAILED_INSTALL;
 use serde_json::Value;
 
 use super::adoption;
 use super::content::{Component, Content, helm_values};
-use super::flux::safeguards::{self, FormerOwners, NoFormerOwners, Safeguards};
+use super::flux::safeguards::{self, Safeguards};
 use super::flux::{self, FluxVersion};
 use super::kinds::rules;
 use super::managers::ownership;
 use super::ocm::ImageFixes;
 use crate::object::{DesiredObject, Kind, Live};
+
+/// The fields that change with a release's status, after the release's content has been written.
+pub(crate) const SAFEGUARD_FIELDS: [&[&str]; 5] = [
+    &["spec", "install"],
+    &["spec", "upgrade"],
+    &["metadata", "annotations", FAILED_INSTALL],
+    &["metadata", "annotations", safeguards::TAKES_OBJECTS],
+    shared::SYNC_OPTIONS,
+];
 
 /// What writing needs to know besides the component.
 #[derive(Clone, Copy)]
@@ -32,7 +44,7 @@ pub(crate) struct Writing<'a> {
 /// A source or release as it is to be written.
 pub(crate) struct Written {
     pub object: DesiredObject,
-    /// Why Helm does not install it, if another Helm release has one of its objects.
+    /// Why the release is not applied, if someone else has one of the chart's objects.
     pub contest: Option<String>,
 }
 
@@ -64,17 +76,30 @@ impl Writing<'_> {
             _ => component.supplemented(object),
         };
         let object = adoption::kept_from_former_owner(supplemented, live.map(Arc::as_ref));
-        if kind != Kind::HELM_RELEASE {
-            return Written { object, contest: None };
-        }
-        let (mut safeguards, mut contest) =
-            (Safeguards::new(self.flux, !component.removal.is_default()), None);
+        let live = live.map(Arc::as_ref);
+        let Written { object, contest } = match kind {
+            Kind::HELM_RELEASE => self.safeguarded(component, &object, live),
+            Kind::APPLICATION => shared::guarded(&object, live, self.former_owners),
+            _ => return Written { object, contest: None },
+        };
+        let predecessor = live.and_then(adoption::predecessor);
+        Written { object: adoption::succeeding(object, predecessor.as_ref()), contest }
+    }
+
+    fn safeguarded(
+        &self,
+        component: &Component,
+        release: &DesiredObject,
+        live: Option<&Live>,
+    ) -> Written {
+        let mut safeguards = Safeguards::new(self.flux, !component.removal.is_default());
+        let mut contest = None;
         if let Some(live) = live {
-            let status = flux::status::of(kind, rules(kind), live);
-            safeguards = safeguards.observing(&object, (live, &status), self.former_owners);
-            contest = safeguards.contest(&object, &status);
+            let status = flux::status::of(Kind::HELM_RELEASE, rules(Kind::HELM_RELEASE), live);
+            safeguards = safeguards.observing(release, (live, &status), self.former_owners);
+            contest = safeguards.contest(release, &status);
         }
-        Written { object: safeguards.added_to(&object), contest }
+        Written { object: safeguards.added_to(release), contest }
     }
 
     /// A revision of version 0.1 has no digest. So the source gets the digest of the chart that it has
@@ -150,8 +175,10 @@ fn with_image_fixes(
 /// Takes out of a live object what only writing has added, as far as the object tells.
 pub(crate) fn remove_additions(kind: Kind, object: &mut Value) {
     adoption::remove_annotations(object);
-    if kind == Kind::HELM_RELEASE {
-        safeguards::remove_from(object);
+    match kind {
+        Kind::HELM_RELEASE => safeguards::remove_from(object),
+        Kind::APPLICATION => shared::remove_guard(object),
+        _ => {}
     }
 }
 

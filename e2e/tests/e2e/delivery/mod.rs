@@ -42,6 +42,7 @@ macro_rules! on_both {
     )+};
 }
 
+mod applications;
 mod argocd;
 mod digests;
 mod failed_installs;

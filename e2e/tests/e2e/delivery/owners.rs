@@ -16,6 +16,7 @@ on_both! {
     two_services_do_not_share_a_helm_release: Flux;
     another_releases_object_is_not_taken: Flux;
     neither_a_retry_nor_an_upgrade_takes_it: Flux;
+    the_annotation_wins_over_a_users_own_disable_take_ownership: Flux;
     a_helm_install_since_the_plan_keeps_its_name: Flux;
     another_chart_under_a_kept_name_waits: ArgoCd;
 }
@@ -163,6 +164,23 @@ async fn neither_a_retry_nor_an_upgrade_takes_it(
     stage.assert_silent().await?;
     assert_eq!(stage.id_of("db").await?, Some(before));
     Ok(())
+}
+
+async fn the_annotation_wins_over_a_users_own_disable_take_ownership(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let strict = json!({"disableTakeOwnership": true});
+    let overlay = json!({"HelmRelease": {"spec": {"install": strict, "upgrade": strict}}});
+    stage.install_database(json!({"removal": "Keep", "values": {"withClaim": false}})).await?;
+    let values = json!({"fullnameOverride": "db", "withClaim": false});
+    let pg = like_db(json!({"overlay": overlay, "values": values}));
+    stage.mesh.patch_spec(json!({"values": {"db": {"enabled": false}, "pg": pg}})).await?;
+    stage.mesh.approve(&stage.mesh.plan("leaves the old workloads running").await?).await?;
+    stage.mesh.state("pg", "Contested").await?;
+
+    let adopt = json!({"core.platform-mesh.io/adopt-object": "ConfigMap/db"});
+    stage.mesh.patch(HELM_RELEASE, "pg", json!({"metadata": {"annotations": adopt}})).await?;
+    stage.ready_at(2).await.map(drop)
 }
 
 /// `kept.rs` has the same for Flux, where Helm's record tells.

@@ -15,28 +15,25 @@ use crate::model::{flux, kinds, release};
 use crate::object::{Key, Kind, Live, STAMP_ANNOTATION};
 use crate::runtime::Blocked;
 
-/// The new releases that must not be created yet, by component. Someone may have taken a Helm
-/// release since the plan, and an owner that has given one up is stopped only now.
-pub(super) async fn not_free(
+/// For each new release, by component: the Application that the release succeeds, or why the release
+/// must not be created yet. Someone may have taken a Helm release since the plan, and an owner that has
+/// given one up is stopped only now.
+pub(super) async fn clear_all(
     env: &Env<'_>,
     in_force: &InForce,
     components: &[&Component],
-) -> BTreeMap<Key, Blocked> {
+) -> BTreeMap<Key, Result<Option<Key>, Blocked>> {
     let claims = Vec::from_iter(components.iter().copied().filter_map(HelmClaim::of));
-    let (mut blocked, mut records) = (BTreeMap::new(), HelmRecords::default());
-    match rivals(env.applier, &env.context.infra, &claims).await {
-        Ok(all) => {
-            for (claim, rivals) in claims.iter().zip(all) {
-                let cleared = clear(env, in_force, claim, rivals, &mut records).await;
-                blocked.extend(cleared.err().map(|why| (claim.release.key.clone(), why)));
-            }
-        }
-        Err(failure) => {
-            let why = Blocked::from(failure);
-            blocked.extend(claims.iter().map(|claim| (claim.release.key.clone(), why.clone())));
-        }
+    let keys = claims.iter().map(|claim| claim.release.key.clone());
+    let all_rivals = match rivals(env.applier, &env.context.infra, &claims).await {
+        Ok(all) => all,
+        Err(failure) => return keys.map(|key| (key, Err(failure.clone().into()))).collect(),
+    };
+    let (mut results, mut records) = (Vec::new(), HelmRecords::default());
+    for (claim, rivals) in claims.iter().zip(all_rivals) {
+        results.push(clear(env, in_force, claim, rivals, &mut records).await);
     }
-    blocked
+    keys.zip(results).collect()
 }
 
 async fn clear(
@@ -45,7 +42,7 @@ async fn clear(
     claim: &HelmClaim,
     mut rivals: Vec<Rival>,
     records: &mut HelmRecords,
-) -> Result<(), Blocked> {
+) -> Result<Option<Key>, Blocked> {
     rivals.retain(|rival| rival.target() != claim.release);
     let rivals = with_holders(env, rivals, &in_force.history).await?;
     for (rival, holder) in &rivals {
@@ -66,7 +63,8 @@ async fn clear(
     for (rival, _) in &rivals {
         supersede(env.applier, &env.context.infra, rival, &claim.release).await?;
     }
-    Ok(())
+    let mut superseded = rivals.iter().map(|(rival, _)| rival.target());
+    Ok(superseded.find(|target| target.kind == Kind::APPLICATION).map(|target| target.key))
 }
 
 /// Why the release is left as it is, if someone has moved it by hand and Flux has followed. Undoing
@@ -92,9 +90,8 @@ pub(super) fn moved_by_hand(
     {
         return None;
     }
-    let was_planned = in_force.history.readable().any(|revision| {
-        let earlier = revision.content.components.get(&target.key).and_then(|it| it.installation());
-        earlier.is_some_and(|earlier| earlier.reason_to_relocate(&found).is_none())
+    let was_planned = in_force.history.releases_named(target.key.name()).any(|past| {
+        past.release == *target && past.installation.reason_to_relocate(&found).is_none()
     });
     (!was_planned).then(|| {
         format!(

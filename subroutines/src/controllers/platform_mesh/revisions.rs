@@ -14,9 +14,9 @@ use super::source_commit;
 use crate::base::digest::Digest;
 use crate::base::json::merge;
 use crate::go_operator;
+use crate::model::claim::objects::FormerOwners;
 use crate::model::content::{Approver, Cause, Component, Revision, RevisionOutcome};
 use crate::model::controls::history_limit;
-use crate::model::flux::safeguards::FormerOwners;
 use crate::model::flux::{AWAITING_CHART, FluxVersion};
 use crate::model::kinds;
 use crate::model::profile::Blueprint;
@@ -58,20 +58,22 @@ pub(crate) struct InForce {
 }
 
 impl FormerOwners for InForce {
-    fn has_left_running(&self, helm_release: &str) -> bool {
+    fn has_left_helm_release(&self, helm_release: &str) -> bool {
         let mut current =
             self.revision.content.components.values().filter_map(|it| it.installation());
         self.history.left_running(helm_release).is_some()
             && current.all(|installation| installation.name != helm_release)
     }
 
+    fn has_left_application(&self, application: &Key) -> bool {
+        let target = ObjectRef { kind: Kind::APPLICATION, key: application.clone() };
+        self.history.has_orphaned(&target) && self.revision.content.object(&target).is_none()
+    }
+
     fn has_run_without_helm(&self, component: &Key) -> bool {
-        self.history.readable().any(|revision| {
-            let release = revision.content.namesake(component).and_then(|it| it.release.as_ref());
-            release.is_some_and(|release| {
-                release.target().kind == Kind::APPLICATION
-                    || self.mesh_created.is_some_and(|restored| revision.created < restored)
-            })
+        self.history.releases_named(component.name()).any(|past| {
+            past.release.kind == Kind::APPLICATION
+                || self.mesh_created.is_some_and(|restored| past.recorded < restored)
         })
     }
 }

@@ -4,6 +4,7 @@
 
 use serde_json::{Value, json};
 
+use super::shared::FAIL_ON_SHARED;
 use crate::object::{ControllerRequest, annotate_operations, test_operation};
 
 /// As many as Argo CD gives its own automated syncs.
@@ -138,8 +139,12 @@ impl Application<'_> {
     }
 
     pub fn condition(&self, types: &[&str]) -> Option<&Value> {
-        let conditions = self.0["status"]["conditions"].as_array()?;
-        conditions.iter().find(|condition| types.contains(&text(&condition["type"])))
+        types.iter().find_map(|type_| self.conditions(type_).next())
+    }
+
+    pub fn conditions(&self, type_: &str) -> impl Iterator<Item = &Value> {
+        let all = self.0["status"]["conditions"].as_array().into_iter().flatten();
+        all.filter(move |condition| condition["type"] == type_)
     }
 
     /// The SyncError condition, unless it is about an earlier sync. Argo CD removes it only when it
@@ -165,9 +170,13 @@ impl Application<'_> {
         let (operation, spec) = (self.operation(), &self.0["spec"]);
         let request = &operation["operation"]["sync"];
         let sources = [&request["source"], &operation["syncResult"]["source"]];
+        let (used, asked) = (&request["syncOptions"], &spec["syncPolicy"]["syncOptions"]);
+        // The operator adds this option again while a sync without it is still under way.
+        let unguarded = asked.as_array().into_iter().flatten().filter(|it| *it != FAIL_ON_SHARED);
         // A person may choose other options for one sync.
         let has_same_options = operation["operation"]["initiatedBy"]["automated"] != true
-            || same(&request["syncOptions"], &spec["syncPolicy"]["syncOptions"]);
+            || same(used, asked)
+            || same(used, &unguarded.cloned().collect());
         let source = sources.into_iter().find(|source| source.is_object());
         has_same_options && source.is_some_and(|source| same(source, &spec["source"]))
     }

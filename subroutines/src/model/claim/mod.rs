@@ -4,6 +4,7 @@
 //! target namespace. So a release is made only if nobody else has its name there.
 
 mod helm_record;
+pub(crate) mod objects;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -22,8 +22,6 @@ pub(crate) struct FirstInstall {
     pub has_failed: bool,
     /// The failure in the status is from before the operator's request to retry, and still counts.
     pub repeats_failure: bool,
-    /// Helm has refused an object of the chart, which exists already. An upgrade can do that too.
-    pub refusal: Option<RefusedObject>,
 }
 
 /// An entry of `status.history`.

@@ -9,7 +9,9 @@ use super::FluxVersion;
 use super::first_install::{FAILED_INSTALL, RefusedObject};
 use super::status::FluxStatus;
 use crate::base::path::Path;
-use crate::object::{DesiredObject, Key, Live};
+use crate::model::adoption;
+use crate::model::claim::objects::{self, FormerOwners};
+use crate::object::{DesiredObject, Live};
 
 pub(crate) const IN_PLACE: &str = "InPlaceUpdate";
 const RETRY_ON_FAILURE: &str = "RetryOnFailure";
@@ -18,43 +20,9 @@ const RETRY_INTERVAL: &str = "30s";
 /// As the operator renders `install.remediation.retries` by default.
 pub(crate) const FOR_EVER: i64 = -1;
 
-/// The fields that the safeguards are in.
-pub(crate) const SAFEGUARD_FIELDS: [&[&str]; 4] = [
-    &["spec", "install"],
-    &["spec", "upgrade"],
-    &["metadata", "annotations", FAILED_INSTALL],
-    &["metadata", "annotations", TAKES_OBJECTS],
-];
-
 /// On a HelmRelease that has been allowed to take objects that exist, until it is Ready. The value
 /// says whether the release still may: an edit ends that.
-const TAKES_OBJECTS: &str = "core.platform-mesh.io/takes-objects";
-
-/// With this a user lets a HelmRelease take the object that the value names, as `Kind/name`.
-const ADOPT_OBJECT: &str = "core.platform-mesh.io/adopt-object";
-
-/// What a platform's history says about the objects that a release finds.
-pub(crate) trait FormerOwners {
-    /// Whether the platform has left the Helm release of this name running, and no longer has it.
-    fn has_left_running(&self, helm_release: &str) -> bool;
-
-    /// Whether the component has run before a restore, or under Argo CD. The component's objects may then lack
-    /// Helm's annotations.
-    fn has_run_without_helm(&self, component: &Key) -> bool;
-}
-
-/// For a release without a history.
-pub(crate) struct NoFormerOwners;
-
-impl FormerOwners for NoFormerOwners {
-    fn has_left_running(&self, _: &str) -> bool {
-        false
-    }
-
-    fn has_run_without_helm(&self, _: &Key) -> bool {
-        false
-    }
-}
+pub(crate) const TAKES_OBJECTS: &str = "core.platform-mesh.io/takes-objects";
 
 /// All that decides the safeguards of one release.
 #[derive(Debug, Default)]
@@ -88,16 +56,19 @@ impl Safeguards {
             self.failed_install =
                 noted.or_else(|| install.has_failed.then(|| generation().to_string()));
         }
+        let has_run_without_helm = || {
+            adoption::predecessor(live).is_some() || former_owners.has_run_without_helm(&live.key)
+        };
+        let is_left_over = |refused: &RefusedObject| match &refused.owner {
+            Some(owner) => former_owners.has_left_helm_release(owner),
+            None => refused.is_often_made_first() || (!install.has_run && has_run_without_helm()),
+        };
         let may_take = |refused: &RefusedObject| {
-            live.annotation(ADOPT_OBJECT) == Some(&refused.id())
-                || match &refused.owner {
-                    Some(owner) => former_owners.has_left_running(owner),
-                    None if refused.is_often_made_first() => true,
-                    None => !install.has_run && former_owners.has_run_without_helm(&live.key),
-                }
+            objects::is_adopted(live, &refused.id())
+                || (is_left_over(refused) && !takes_nothing(&desired.value()["spec"]))
         };
         self.takes_objects = match live.annotation(TAKES_OBJECTS) {
-            _ if install.refusal.as_ref().is_some_and(may_take) => Some(true),
+            _ if status.refusal.as_ref().is_some_and(may_take) => Some(true),
             Some(value) if !status.was_ready => {
                 Some(value == "true" && desired.was_written_to(live))
             }
@@ -108,13 +79,8 @@ impl Safeguards {
 
     /// Why Helm does not go on with the release, if one of its objects is someone else's.
     pub fn contest(&self, desired: &DesiredObject, status: &FluxStatus) -> Option<String> {
-        let refused = status.first_install.refusal.as_ref();
-        let refused = refused.filter(|_| self.takes_objects != Some(true))?;
-        let (release, id) = (desired.target(), refused.id());
-        Some(format!(
-            "{release} is not applied, because {refused}; to take over that object and any other \
-             that the chart names, annotate {release} with {ADOPT_OBJECT}={id}"
-        ))
+        let refused = status.refusal.as_ref().filter(|_| self.takes_objects != Some(true))?;
+        Some(objects::contest(desired, &refused.id(), refused))
     }
 
     pub fn added_to(self, release: &DesiredObject) -> DesiredObject {
@@ -151,9 +117,11 @@ impl Safeguards {
             set_default(&mut spec["upgrade"], "chartNameChangeStrategy", IN_PLACE.into());
         }
         if self.flux > FluxVersion::Before2_5 {
-            let is_disabled = self.takes_objects != Some(true);
             for action in ["install", "upgrade"] {
-                set_default(&mut spec[action], "disableTakeOwnership", is_disabled.into());
+                if self.takes_objects == Some(true) {
+                    spec[action]["disableTakeOwnership"] = false.into();
+                }
+                set_default(&mut spec[action], "disableTakeOwnership", true.into());
             }
         }
         // Helm's rollback would delete the objects that the failed upgrade has taken.
@@ -230,6 +198,11 @@ fn uninstalls_failed_install(spec: &Value) -> bool {
     spec["install"]["strategy"]["name"] != RETRY_ON_FAILURE
         && (remediation["retries"].as_i64().unwrap_or_default() != 0
             || remediation["remediateLastFailure"] == true)
+}
+
+/// Whether the user's own settings forbid Helm to take objects.
+fn takes_nothing(spec: &Value) -> bool {
+    ["install", "upgrade"].iter().any(|action| spec[action]["disableTakeOwnership"] == true)
 }
 
 fn has_default_retries(spec: &Value) -> bool {

@@ -52,6 +52,8 @@ pub(crate) struct FluxStatus {
     pub has_counted_failures: bool,
 
     pub first_install: FirstInstall,
+    /// An object of the chart that Helm has refused, because the object exists already.
+    pub refusal: Option<RefusedObject>,
     /// The namespace and name of the Helm release that Flux has last worked on.
     pub helm_release: Option<Key>,
     pub storage_namespace: String,
@@ -186,9 +188,9 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
         has_run: status.history.iter().any(|version| version.has_run(tests_count)),
         has_failed: status.history.iter().any(|version| version.has_failed(tests_count)),
         repeats_failure: before_retry.is_some() && helm_failure.is_some(),
-        refusal: current_failure
-            .and_then(|failure| RefusedObject::in_message(&failure.message, live.key.name())),
     };
+    let refusal = current_failure
+        .and_then(|failure| RefusedObject::in_message(&failure.message, live.key.name()));
     let mut helm_outcomes = ["Released", "TestSuccess", "Remediated"].into_iter().filter_map(any);
     let ready_repeats_helm =
         any("Ready").is_some_and(|ready| helm_outcomes.any(|it| it.reason == ready.reason));
@@ -231,6 +233,7 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
         applied_revision: status.last_applied_revision,
         has_counted_failures: status.install_failures > 0 || status.upgrade_failures > 0,
         first_install,
+        refusal,
         storage_namespace: status.storage_namespace,
         helm_release: status
             .history

@@ -11,6 +11,7 @@ use crate::base::digest::Digest;
 use crate::base::json::is_on;
 use crate::base::yaml;
 use crate::model::argo::project::{self, Destination};
+use crate::model::argo::shared::SharedObject;
 use crate::model::argo::status::{Application, REFRESH_ANNOTATION, StaleSync, text};
 use crate::model::health::{Health, State};
 use crate::model::ocm::{Artifact, USE_A_PIN, USE_VALUES};
@@ -289,6 +290,8 @@ pub(crate) struct ObservedApplication {
     /// Whether Argo CD has applied the current spec, healthy or not.
     pub is_synced: bool,
     pub stale_sync: Option<StaleSync>,
+    /// The objects of the current spec that another Application has, unless the user allows that.
+    pub shared_objects: Vec<SharedObject>,
 }
 
 pub(crate) fn observe(live: &Live) -> Arc<ObservedApplication> {
@@ -298,8 +301,15 @@ pub(crate) fn observe(live: &Live) -> Arc<ObservedApplication> {
             Ok(value) => {
                 let attempt = Digest::of_parts([&live.uid, &value["spec"]["source"].to_string()]);
                 let application = Application(&value);
+                let shared_objects = SharedObject::all_of(&application);
+                let ready = Health::ready(object, attempt);
                 ObservedApplication {
-                    health: health(&application, Health::ready(object, attempt)),
+                    health: match shared_objects.first() {
+                        // The operator either lets the Application take the object, or reports the contest.
+                        Some(shared) => ready.with(State::Progressing, &shared.to_string(), ""),
+                        None => health(&application, ready),
+                    },
+                    shared_objects,
                     is_synced: application.is_compared() && application.sync_status() == "Synced",
                     stale_sync: application.stale_sync(),
                 }
@@ -307,7 +317,12 @@ pub(crate) fn observe(live: &Live) -> Arc<ObservedApplication> {
             Err(why) => {
                 let health = Health::ready(object, Digest::of(&live.uid));
                 let health = health.with(State::Failed, "it cannot be read", &why);
-                ObservedApplication { health, is_synced: false, stale_sync: None }
+                ObservedApplication {
+                    health,
+                    is_synced: false,
+                    stale_sync: None,
+                    shared_objects: Vec::new(),
+                }
             }
         }
     })

@@ -228,7 +228,7 @@ fn health(health: Health, attempt: &Attempt<'_>) -> Health {
     let status = attempt.release;
     let is_this_attempt = has_tried(attempt) && status.attempted_this_generation;
     let is_ready = status.ready.as_ref().is_some_and(|ready| ready.holds == Some(true));
-    if let Some(refusal) = &status.first_install.refusal {
+    if let Some(refusal) = &status.refusal {
         // The operator either lets the release take the object, or reports the contest.
         return health.with(State::Progressing, &refusal.to_string(), "");
     }

@@ -7,13 +7,31 @@ use jiff::Timestamp;
 
 use super::Unreadable;
 use super::format::{has_newer_format, mesh_of, number_in};
-use crate::model::content::{RetiredRelease, Revision};
+use crate::model::content::{Component, Retired, RetiredRelease, Revision};
 use crate::model::release::{Deletion, Installation};
 use crate::object::{Key, Kind, Live, ObjectRef};
 
 /// Revision Secrets by number. The newest is the one in force: a rollback adds a copy.
 #[derive(Clone, Default)]
 pub struct History(BTreeMap<i64, Arc<Live>>);
+
+/// A release that a revision has retired.
+#[derive(Clone)]
+pub(crate) struct Retirement {
+    release: ObjectRef,
+    deletion: Deletion,
+    pub installation: Installation,
+    pub time: Timestamp,
+}
+
+/// A release as one revision has it.
+#[derive(Clone)]
+pub(crate) struct RecordedRelease {
+    pub release: ObjectRef,
+    pub installation: Installation,
+    /// When the revision was created.
+    pub recorded: Timestamp,
+}
 
 impl History {
     /// Picks those of `mesh` from the revision Secrets of its namespace.
@@ -41,22 +59,47 @@ impl History {
         })
     }
 
-    /// The releases that were retired, oldest first, each with the time of its retirement.
-    pub(crate) fn retirements(&self) -> Vec<(RetiredRelease, Timestamp)> {
-        struct Retirements(Vec<(RetiredRelease, Timestamp)>);
+    /// The releases that were retired, oldest first.
+    pub(crate) fn retirements(&self) -> impl DoubleEndedIterator<Item = Retirement> {
         let read = |number| {
-            let Some(Ok(revision)) = self.open(number) else { return Retirements(Vec::new()) };
-            let releases = revision.retired.into_iter().filter_map(|entry| entry.release);
-            Retirements(releases.map(|release| (release, revision.created)).collect())
+            let Some(Ok(revision)) = self.open(number) else { return Vec::new() };
+            let time = revision.created;
+            let retirement = |entry: Retired| {
+                let RetiredRelease { deletion, installation, .. } = entry.release?;
+                Some(Retirement { release: entry.object, deletion, installation, time })
+            };
+            revision.retired.into_iter().filter_map(retirement).collect()
         };
-        self.0.iter().flat_map(|(number, secret)| secret.memo(|| read(*number)).0.clone()).collect()
+        self.0.iter().flat_map(move |(number, secret)| Vec::clone(&secret.memo(|| read(*number))))
     }
 
     /// What the last retired release with this Helm name has installed, unless it was uninstalled.
     pub(crate) fn left_running(&self, helm_name: &str) -> Option<Installation> {
-        let mut releases = self.retirements().into_iter().map(|(release, _)| release);
-        let last = releases.rfind(|release| release.installation.name == helm_name)?;
+        let last = self.retirements().rfind(|retired| retired.installation.name == helm_name)?;
         (last.deletion == Deletion::Orphan).then_some(last.installation)
+    }
+
+    /// Whether `release` was last retired without an uninstall.
+    pub(crate) fn has_orphaned(&self, release: &ObjectRef) -> bool {
+        let last = self.retirements().rfind(|retired| retired.release == *release);
+        last.is_some_and(|last| last.deletion == Deletion::Orphan)
+    }
+
+    /// Each revision's releases of this name, in any namespace. Each revision is unpacked only once.
+    pub(crate) fn releases_named(&self, name: &str) -> impl Iterator<Item = RecordedRelease> {
+        let read = |number| {
+            let Some(Ok(revision)) = self.open(number) else { return Vec::new() };
+            let recorded = revision.created;
+            let release = |component: &Arc<Component>| {
+                let release = component.release.as_ref()?.target().clone();
+                Some(RecordedRelease { release, installation: component.installation()?, recorded })
+            };
+            revision.content.components.values().filter_map(release).collect()
+        };
+        self.0.iter().flat_map(move |(number, secret)| {
+            let all = secret.memo(|| read(*number));
+            Vec::from_iter(all.iter().filter(|past| past.release.key.name() == name).cloned())
+        })
     }
 
     /// The revisions that can be opened, newest first.

@@ -217,19 +217,16 @@ fn departure(
     desired: &Content,
 ) -> Impact {
     let key = &old.release.key;
-    let entry = successor
-        .as_ref()
-        .map(|it| it.component)
-        .or(desired.namesake(key).filter(|it| it.release.is_none()));
-    let policy = match entry.map(|entry| entry.removal).unwrap_or_default() {
-        RemovalPolicy::Keep => RemovalPolicy::Keep,
-        // The successor's `Forbid` is about its own removal.
-        RemovalPolicy::Forbid
-            if successor.is_some() && old.component.removal == RemovalPolicy::Keep =>
-        {
+    let asked =
+        desired.namesake(key).filter(|entry| entry.release.is_none()).map(|entry| entry.removal);
+    let inherited = successor.as_ref().map(|new| new.component.removal);
+    let policy = match (asked.unwrap_or_default(), inherited.unwrap_or_default()) {
+        (RemovalPolicy::Keep, _) | (_, RemovalPolicy::Keep) => RemovalPolicy::Keep,
+        // The successor's `Forbid` is about the successor's own removal.
+        (RemovalPolicy::Uninstall, _) if old.component.removal == RemovalPolicy::Keep => {
             RemovalPolicy::Keep
         }
-        asked => asked.max(old.component.removal),
+        (asked, inherited) => asked.max(inherited).max(old.component.removal),
     };
     let is_handover =
         successor.as_ref().is_some_and(|new| old.installation.can_be_handed_to(&new.installation));

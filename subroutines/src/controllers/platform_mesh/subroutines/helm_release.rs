@@ -17,6 +17,7 @@ use crate::controllers::platform_mesh::new_chart;
 use crate::controllers::platform_mesh::owners::owner_of_listed;
 use crate::controllers::platform_mesh::revisions::InForce;
 use crate::controllers::platform_mesh::source::WrittenSources;
+use crate::model::adoption;
 use crate::model::content::{Component, Retired, Revision};
 use crate::model::release;
 use crate::model::written::Written;
@@ -159,12 +160,14 @@ async fn those_free<'a>(
     delivery: &mut Delivery,
 ) -> Vec<(&'a Key, DesiredObject)> {
     let components = Vec::from_iter(new.iter().map(|(_, component, _)| *component));
-    let (mut blocked, mut free) =
-        (helm_names::not_free(env, in_force, &components).await, Vec::new());
+    let mut cleared = helm_names::clear_all(env, in_force, &components).await;
+    let mut free = Vec::new();
     for (key, _, release) in new {
-        match blocked.remove(key) {
-            Some(blocked) => delivery.block(env, key, blocked),
-            None => free.push((key, release)),
+        match cleared.remove(key).unwrap_or(Ok(None)) {
+            Ok(predecessor) => {
+                free.push((key, adoption::succeeding(release, predecessor.as_ref())))
+            }
+            Err(blocked) => delivery.block(env, key, blocked),
         }
     }
     free
@@ -210,11 +213,16 @@ async fn leaving<'a>(env: &Env<'_>, revision: &'a Revision) -> Vec<&'a Retired> 
 /// Does what the release's kind needs besides its spec, such as ending an outdated sync.
 async fn ask_controller(env: &Env<'_>, target: &ObjectRef) -> Result<(), Blocked> {
     // Writing a release that cannot be read has given the error.
-    if let Some(kind) = release::find(target.kind)
-        && let Ok(Some(live)) = env.get(target).await
-        && let Some(request) = (kind.request)(&live)
+    let Ok(Some(live)) = env.get(target).await else { return Ok(()) };
+    let infra = &env.context.infra;
+    if let Some(request) = release::find(target.kind).and_then(|kind| (kind.request)(&live)) {
+        env.applier.ask_controller(infra, target.kind, &live, request).await?;
+    }
+    if let Some(key) = adoption::predecessor(&live)
+        && let Some(old) = env.get_if_installed(&ObjectRef { kind: Kind::APPLICATION, key }).await?
+        && let Some(request) = adoption::finish_deletion(&old, target)
     {
-        env.applier.ask_controller(&env.context.infra, target.kind, &live, request).await?;
+        env.applier.ask_controller(infra, Kind::APPLICATION, &old, request).await?;
     }
     Ok(())
 }

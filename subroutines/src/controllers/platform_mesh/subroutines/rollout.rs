@@ -17,12 +17,12 @@ use crate::controllers::platform_mesh::revisions::InForce;
 use crate::model::content::{Component, RolloutRecord};
 use crate::model::controls::RolloutSettings;
 use crate::model::flux::AWAITING_CHART;
-use crate::model::flux::safeguards::SAFEGUARD_FIELDS;
 use crate::model::health::State;
 use crate::model::rollout::{
     Advance, Clocks, Observation, PROGRESS_ANNOTATION, RetryRequest, RolloutProgress, Uptake,
     advance,
 };
+use crate::model::written::SAFEGUARD_FIELDS;
 use crate::object::{Key, Kind, Live};
 use crate::runtime::Blocked;
 use crate::runtime::apply::{Mode, PendingWrite};

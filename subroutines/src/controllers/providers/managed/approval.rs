@@ -6,19 +6,40 @@ use crate::base::digest::Digest;
 use crate::object::Live;
 use crate::runtime::Blocked;
 
-/// `Ok` if the ManagedProvider's spec is approved as it is now. `impact` begins with a verb.
+/// `Ok` if this `impact` of the ManagedProvider's spec is approved. `impact` begins with a verb.
 ///
-/// The id stands for one generation. So it lasts while the edit is carried out, an annotation does not
-/// change it, and it approves no later edit.
+/// The id stands for one impact in one generation. So the id approves no later edit, and no other chart
+/// that OCM resolves later.
 pub(super) fn check(provider: &Live, impact: &str) -> Result<(), Blocked> {
-    let edit = Digest::of_parts([provider.uid.as_bytes(), &provider.generation.to_be_bytes()]);
+    let generation = provider.generation.to_be_bytes();
+    let edit = Digest::of_parts([provider.uid.as_bytes(), &generation, impact.as_bytes()]);
     let id = format!("plan-{}", edit.short());
     if provider.annotation(APPROVE_PLAN_ANNOTATION).map(str::trim) == Some(&id) {
         return Ok(());
     }
     let message = format!(
-        "{id} waits for approval: it {impact}; to approve it, annotate the ManagedProvider with \
+        "{id} waits for approval: the plan {impact}; to approve the plan, annotate the ManagedProvider with \
          {APPROVE_PLAN_ANNOTATION}={id}"
     );
     Err(Blocked::new(Reason::AwaitingApproval, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_approval_covers_only_the_impact_that_it_was_given_for() {
+        let provider = |approval: &str| {
+            let annotations = json!({APPROVE_PLAN_ANNOTATION: approval});
+            Live::from_value(&json!({"metadata": {"name": "toys", "annotations": annotations}}))
+                .unwrap()
+        };
+        let message = check(&provider(""), "uninstalls api").unwrap_err().message;
+        let approved = provider(message.split(' ').next().unwrap());
+        assert_eq!(check(&approved, "uninstalls api"), Ok(()));
+        assert!(check(&approved, "reinstalls web").is_err());
+    }
 }

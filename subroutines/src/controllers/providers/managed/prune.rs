@@ -16,18 +16,19 @@ pub(super) async fn removed_charts(
 ) -> Result<(), Blocked> {
     let mut stale = env.recorded().objects;
     stale.retain(|target| charts.iter().all(|chart| chart.key != target.key));
-    let mut running = Vec::new();
-    for release in stale.iter().filter(|target| target.kind == Kind::HELM_RELEASE) {
+    let releases = Vec::from_iter(stale.iter().filter(|target| target.kind == Kind::HELM_RELEASE));
+    let mut is_any_running = false;
+    for release in &releases {
         let live = match env.applier.reader.get(env.home, release).await {
             Err(Failure { fault: Fault::NotInstalled, .. }) => None,
             found => found?,
         };
-        if live.is_some_and(|live| !live.deleting && env.owns(release.kind, &live)) {
-            running.push(release.to_string());
-        }
+        is_any_running |= live.is_some_and(|live| !live.deleting && env.owns(release.kind, &live));
     }
-    if !running.is_empty() {
-        approval::check(env.live, &format!("uninstalls {}", running.join(", ")))?;
+    if is_any_running {
+        // The record lists all of the releases until the last is gone, so one approval lasts that long.
+        let names = Vec::from_iter(releases.iter().map(ToString::to_string));
+        approval::check(env.live, &format!("uninstalls {}", names.join(", ")))?;
     }
     delete(env, stale).await
 }
