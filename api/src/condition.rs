@@ -1,33 +1,50 @@
-use std::fmt;
+use strum::{Display, IntoStaticStr};
 
 /// The conditions of a PlatformMesh, in the order of the chain.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Display, IntoStaticStr)]
 pub enum ConditionType {
     /// The input is read and valid.
+    #[strum(serialize = "ProfileSubroutine")]
     Profile,
     /// The OCM Resources are written and resolved.
+    #[strum(serialize = "OcmResourceSubroutine")]
     OcmResource,
     /// The revision in force is what the input describes.
+    #[strum(serialize = "PlanSubroutine")]
     Plan,
+    /// Every component has moved to the revision in force.
+    #[strum(serialize = "RolloutSubroutine")]
+    Rollout,
     /// The HelmRepositories are written.
+    #[strum(serialize = "HelmRepositorySubroutine")]
     HelmRepository,
     /// The GitRepositories are written.
+    #[strum(serialize = "GitRepositorySubroutine")]
     GitRepository,
     /// The OCIRepositories are written.
+    #[strum(serialize = "OciChartSubroutine")]
     OciChart,
     /// The releases are written.
+    #[strum(serialize = "HelmReleaseSubroutine")]
     HelmRelease,
     /// What the revision no longer has is gone.
+    #[strum(serialize = "PruneSubroutine")]
     Prune,
     /// kcp has what it needs, and is available.
+    #[strum(serialize = "DeploymentSubroutine")]
     Deployment,
     /// kcp's workspaces have their content.
+    // The Go operator's spelling, which users' scripts wait for.
+    #[strum(serialize = "KcpsetupSubroutine")]
     KcpSetup,
     /// The services have their kubeconfigs.
+    #[strum(serialize = "ProvidersecretSubroutine")]
     ProviderSecret,
     /// The features that are switched on have their content.
+    #[strum(serialize = "FeatureToggleSubroutine")]
     FeatureToggle,
     /// The releases, and whatever `spec.wait` names, are ready.
+    #[strum(serialize = "WaitSubroutine")]
     Wait,
     /// All of the above hold. Otherwise it carries the first cause.
     Ready,
@@ -39,43 +56,50 @@ pub enum ConditionType {
 
 impl ConditionType {
     /// The type as it stands in the status.
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Profile => "ProfileSubroutine",
-            Self::OcmResource => "OcmResourceSubroutine",
-            Self::Plan => "PlanSubroutine",
-            Self::HelmRepository => "HelmRepositorySubroutine",
-            Self::GitRepository => "GitRepositorySubroutine",
-            Self::OciChart => "OciChartSubroutine",
-            Self::HelmRelease => "HelmReleaseSubroutine",
-            Self::Prune => "PruneSubroutine",
-            Self::Deployment => "DeploymentSubroutine",
-            // The Go operator's spelling, which users' scripts wait for.
-            Self::KcpSetup => "KcpsetupSubroutine",
-            Self::ProviderSecret => "ProvidersecretSubroutine",
-            Self::FeatureToggle => "FeatureToggleSubroutine",
-            Self::Wait => "WaitSubroutine",
-            Self::Ready => "Ready",
-            Self::Reconciling => "Reconciling",
-            Self::Stalled => "Stalled",
-        }
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 
-impl From<ConditionType> for &'static str {
-    fn from(type_: ConditionType) -> Self {
-        type_.as_str()
-    }
+/// The subroutines' conditions of a Provider and of a ManagedProvider, in the order of their chains.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, IntoStaticStr)]
+#[strum(suffix = "Subroutine")]
+pub enum ProviderCondition {
+    /// The Provider has its workspace.
+    #[strum(serialize = "ProviderWorkspace")]
+    Workspace,
+    /// The Provider has its kubeconfig.
+    ScopedKubeconfig,
+    /// The ManagedProvider's PlatformMesh is Ready.
+    WaitPlatformMesh,
+    /// The ManagedProvider has its Provider.
+    ProviderResource,
+    /// That Provider is Ready.
+    WaitProvider,
+    /// The charts' cluster has a copy of the kubeconfig.
+    KubeconfigCopy,
+    /// The charts are installed.
+    Deploy,
 }
 
-impl fmt::Display for ConditionType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
+/// The subroutines' conditions of a Module, in the order of the chain.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, IntoStaticStr)]
+#[strum(suffix = "Subroutine")]
+pub enum ModuleCondition {
+    /// The source has an artifact, and the run's Secrets and ConfigMaps exist.
+    Source,
+    /// The state is the one on record, and its lock is free.
+    State,
+    /// The latest plan is empty, or may be applied.
+    Plan,
+    /// That plan is applied.
+    Apply,
+    /// The Secret with the outputs is written.
+    Outputs,
 }
 
 /// Why a condition has its status, from harmless to most in need of attention.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Display, IntoStaticStr)]
 pub enum Reason {
     /// Done.
     Complete,
@@ -95,21 +119,7 @@ pub enum Reason {
 
 impl Reason {
     /// The reason as it stands in the status.
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Complete => "Complete",
-            Self::Stopped => "Stopped",
-            Self::Suspended => "Suspended",
-            Self::AwaitingApproval => "AwaitingApproval",
-            Self::Contested => "Contested",
-            Self::Error => "Error",
-            Self::InvalidInput => "InvalidInput",
-        }
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }

@@ -2,7 +2,6 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
 use kube::CustomResourceExt;
-use serde::{Deserialize, Deserializer};
 
 use crate::{ManagedProvider, Module, PlatformMesh};
 
@@ -46,13 +45,6 @@ fn allow_emptied(schema: &mut JSONSchemaProps) {
         }
         allow_emptied(field);
     }
-}
-
-/// For a map or a list that [`allow_emptied`] lets be null.
-pub(crate) fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
 /// Where a field is not nullable the server drops a null, so `key:` with nothing means "absent".

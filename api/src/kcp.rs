@@ -1,69 +1,44 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::fields::or_empty;
+
 /// What the operator sets up in kcp, beyond the manifests.
+#[serde_with::apply(Vec => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Kcp {
     /// The kubeconfig Secrets to make. When empty, the twelve defaults are made.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub provider_connections: Vec<ProviderConnection>,
     /// Kubeconfig Secrets to make in addition.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub extra_provider_connections: Vec<ProviderConnection>,
     /// Bindings to add to the defaults of workspace types.
-    #[serde(
-        rename = "extraDefaultAPIBindings",
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
+    #[serde(rename = "extraDefaultAPIBindings")]
     pub extra_default_api_bindings: Vec<DefaultApiBinding>,
     /// Workspaces to create in addition. They are never deleted.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub extra_workspaces: Vec<ExtraWorkspace>,
 }
 
 /// A Secret with a kubeconfig for kcp.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProviderConnection {
     /// The Secret's name.
     pub secret: String,
     /// The Secret's namespace, which must exist.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// The workspace, such as `root:platform-mesh-system`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     /// With `adminAuth`: a URL path to use in place of the workspace's.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub raw_path: Option<String>,
     /// An APIExportEndpointSlice in the workspace, which gives the URL path and the export.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub endpoint_slice_name: Option<String>,
     /// The APIExports in the workspace whose resources a scoped token may use.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     #[schemars(inner(length(min = 1)))]
     pub api_export_names: Vec<String>,
     /// The older form of `apiExportNames`, for one export.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub api_export_name: Option<String>,
     /// When true, the kubeconfig has kcp's admin credentials. Otherwise it has a scoped token,
     /// which needs `path` and either `endpointSliceName` or `apiExportNames`.

@@ -1,7 +1,11 @@
 //! The resources, their CRDs, and the names that users see. No I/O.
 
+// The comments are the descriptions in the CRDs.
+#![warn(missing_docs)]
+
 mod condition;
 mod crd;
+mod fields;
 mod kcp;
 mod module;
 mod pin;
@@ -11,7 +15,7 @@ mod spec;
 mod status;
 mod wait;
 
-pub use condition::{ConditionType, Reason};
+pub use condition::{ConditionType, ModuleCondition, ProviderCondition, Reason};
 pub use crd::{crd, crds};
 pub use kcp::{DefaultApiBinding, ExtraWorkspace, Kcp, ProviderConnection, WorkspaceTypeRef};
 pub use module::{
@@ -43,10 +47,6 @@ pub const APPROVED_BY_ANNOTATION: &str = "core.platform-mesh.io/approved-by";
 /// On a PlatformMesh: each new value asks for failed releases to be tried again. It is any word, such
 /// as the time, and may be followed by a space and one component as `namespace/name`.
 pub const RETRY_ANNOTATION: &str = "core.platform-mesh.io/retry";
-
-/// The condition that is True once every component has moved to the revision in force. It follows
-/// `PlanSubroutine` in the chain.
-pub const ROLLOUT_CONDITION: &str = "RolloutSubroutine";
 
 /// With the value `disabled` on one of the operator's objects: no write and no prune.
 pub const RECONCILE_ANNOTATION: &str = "core.platform-mesh.io/reconcile";

@@ -4,12 +4,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::fields::or_empty;
 use serde_json::Value;
 
-use crate::spec::free_form;
+use crate::fields::free_form;
 use crate::{ApprovalMode, DeletionPolicy, PlanStatus};
 
 /// An OpenTofu module that the operator plans and applies, in Jobs.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")])]
 #[derive(CustomResource, Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "core.platform-mesh.io",
@@ -30,43 +34,26 @@ pub struct ModuleSpec {
     /// The Flux source with the module's files, in the same namespace.
     pub source_ref: ModuleSourceRef,
     /// The module's folder in the source. Default: its root.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     /// Values for the module's variables. They win over `variablesFrom`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub variables: Option<Value>,
     /// Secrets and ConfigMaps whose keys are variables. Later ones win.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub variables_from: Vec<ModuleInputRef>,
     /// Secrets and ConfigMaps whose keys are environment variables of OpenTofu. Later ones win.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub env_from: Vec<ModuleInputRef>,
     /// The ServiceAccount of the Jobs. Default: `default`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
     /// Which plans wait for approval, and the one that is approved.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<ModuleApproval>,
     /// How often to plan although nothing has changed, such as `1h`. Default: never.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub drift_interval: Option<String>,
     /// How long one Job may take. Default: `1h`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<String>,
     /// When true, no Job is started. One that runs is left to finish.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,
     /// With `Delete`, deleting the Module makes a plan that destroys its resources. Default: `Orphan`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
 }
 
@@ -90,14 +77,13 @@ pub enum ModuleSourceKind {
 }
 
 /// A Secret or a ConfigMap in the same namespace.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ModuleInputRef {
     /// A Secret.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<LocalName>,
     /// A ConfigMap.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map_ref: Option<LocalName>,
 }
 
@@ -109,45 +95,38 @@ pub struct LocalName {
 }
 
 /// Which plans of a Module wait for approval.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ModuleApproval {
     /// `Automatic` (default) holds only plans that destroy or replace; `Manual` holds every plan.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<ApprovalMode>,
     /// The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approve_plan: Option<String>,
 }
 
 /// What was last observed of a Module.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ModuleStatus {
     /// The generation that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// One condition for each subroutine, then `Ready`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The plan that waits for approval.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanStatus>,
     /// The revision of the source that the resources last agreed with.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_applied_revision: Option<String>,
     /// The revision of the source that the latest run has.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_attempted_revision: Option<String>,
     /// The value of the annotation `reconcile.fluxcd.io/requestedAt` that was last acted on.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_reconcile_at: Option<String>,
     /// The state that is on record.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<StateMark>,
     /// While the state is not the one on record: the value of the annotation
     /// `core.platform-mesh.io/adopt-state` that accepts it as it is.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub state_to_adopt: Option<String>,
     /// The names of the module's outputs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -3,34 +3,28 @@ use serde::{Deserialize, Serialize};
 
 /// What replaces OCM's answer for one Resource. With `version` alone, the location is still OCM's.
 /// With a location too, OCM is not needed.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pin {
     /// The chart's version, the commit, or the image's tag.
     pub version: String,
     /// The digest of a chart in an OCI registry, or of an image. OCM's own is never kept.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     /// The location of a chart in an OCI registry, such as `registry.example.com/charts/api`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub oci_repository: Option<String>,
     /// Whether that registry is reached without TLS.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub insecure: bool,
     /// The location of a chart in a Helm repository: that repository's URL.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub helm_repository: Option<String>,
     /// The chart's name in that repository.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub chart: Option<String>,
     /// The location of a chart or of manifests in git: the repository's URL.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub git_repository: Option<String>,
     /// The location of an image, together with `repository`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub registry: Option<String>,
     /// The image's name in that registry.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub repository: Option<String>,
     /// In place of an image's location: only the tag is put into the values.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

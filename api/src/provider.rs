@@ -5,11 +5,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::fields::or_empty;
 use serde_json::Value;
 
-use crate::spec::{PathStep, free_form};
+use crate::fields::free_form;
+use crate::spec::PathStep;
 
 /// A provider that the platform registers in kcp and installs.
+#[serde_with::skip_serializing_none]
 #[derive(CustomResource, Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "providers.platform-mesh.io",
@@ -27,18 +31,14 @@ pub struct ManagedProviderSpec {
     /// The PlatformMesh, in the same namespace, that must be Ready first.
     pub platform_mesh_ref: PlatformMeshRef,
     /// Where its Provider is in kcp.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub provider: Option<ProviderRef>,
     /// The server address to put in its kubeconfig.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_host_override: Option<String>,
     /// The Secret that gets a copy of its kubeconfig.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_kubeconfig_secret: Option<KubeconfigSecret>,
     /// The charts to install.
     pub runtime_deployments: Vec<RuntimeDeployment>,
     /// The Secret with a kubeconfig for the cluster to install them in.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime_kubeconfig_secret_name: Option<String>,
     /// When true, deleting the ManagedProvider also deletes its workspace in kcp.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -72,13 +72,12 @@ pub struct KubeconfigSecret {
 }
 
 /// One chart. Give either `flux` or `ocm`.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RuntimeDeployment {
     /// A chart that Flux pulls directly.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub flux: Option<FluxChart>,
     /// A chart that OCM resolves.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ocm: Option<OcmChart>,
 }
 
@@ -115,11 +114,12 @@ pub enum RegistryType {
 }
 
 /// A chart in an OCM component.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OcmChart {
     /// The name of the objects that are made for it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// The registry that holds the component.
     pub registry: String,
@@ -128,39 +128,30 @@ pub struct OcmChart {
     /// The component's version.
     pub version: String,
     /// The references to follow from that component.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub reference_path: Vec<PathStep>,
     /// The chart's name among the component's resources.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub resource_name: Option<String>,
     /// When true, the registry is reached over plain HTTP.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub insecure: bool,
     /// Helm values.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub values: Option<Value>,
 }
 
 /// What was last observed of a ManagedProvider.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ManagedProviderStatus {
     /// The generation that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// How far it is.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<String>,
     /// One condition for each subroutine, then `Ready`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// The Secret that has the copy of its kubeconfig.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_kubeconfig_secret_ref: Option<k8s_openapi::api::core::v1::SecretReference>,
 }

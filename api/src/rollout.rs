@@ -2,24 +2,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How a new revision reaches the components.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Rollout {
     /// `AllAtOnce` (default) writes every change at once. `Ordered` moves a component when its
     /// dependencies and the lower waves are Ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub strategy: Option<RolloutStrategy>,
     /// With `Ordered`: how many components may be moving or soaking at a time. Default: no limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_parallel: Option<i64>,
     /// How long a component must stay Ready before it is done, such as `2m`. Default: `0s`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<String>,
     /// How long one component may take to become Ready. Default: `15m`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<String>,
     /// What happens when a component that has moved fails or times out. Default: `Halt`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub on_failure: Option<OnFailure>,
 }
 

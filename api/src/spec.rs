@@ -1,13 +1,16 @@
 use std::collections::BTreeMap;
 
 use kube::{CustomResource, ResourceExt};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::fields::{free_form, or_empty};
 use crate::{APPROVE_PLAN_ANNOTATION, Kcp, Pin, PlatformMeshStatus, Rollout, Wait};
 
 /// The desired platform: a profile, and what this installation changes in it.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")])]
 #[derive(CustomResource, Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "core.platform-mesh.io",
@@ -38,45 +41,32 @@ use crate::{APPROVE_PLAN_ANNOTATION, Kcp, Pin, PlatformMeshStatus, Rollout, Wait
 #[serde(rename_all = "camelCase")]
 pub struct PlatformMeshSpec {
     /// The address under which users reach the platform. Templates read it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exposure: Option<Exposure>,
     /// The ConfigMap whose key `profile.yaml` is the profile. Default: `<name>-profile`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub profile_config_map: Option<ProfileRef>,
     /// Replaces the `ocm` settings of both sections of the profile.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ocm: Option<Ocm>,
     /// Merged over the profile's `components.services`. Helm values go at `<service>.values`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub values: Option<Value>,
     /// Merged over the profile's `infra`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub infra_values: Option<Value>,
     /// Workspaces, bindings and provider connections in kcp.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kcp: Option<Kcp>,
     /// Optional features that are switched on.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub feature_toggles: Vec<FeatureToggle>,
     /// Further objects that must be ready before the platform is.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
     /// Whether charts in OCI registries are pulled by the digest that OCM verified, so that pushing a
     /// tag again changes nothing. By default Flux does so where OCM has a digest. `true` demands a
     /// digest, and also counts for Argo CD. `false` pulls by tag.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pin_chart_digests: Option<bool>,
     /// Versions that replace OCM's, by the name of their Resource. One in another namespace is
     /// written as `namespace/name`.
     #[serde(
         default,
-        deserialize_with = "crate::crd::or_empty",
+        deserialize_with = "crate::fields::or_empty",
         skip_serializing_if = "BTreeMap::is_empty"
     )]
     pub pins: BTreeMap<String, Pin>,
@@ -84,35 +74,24 @@ pub struct PlatformMeshSpec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,
     /// Which changes wait for approval, and the approval itself.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Approval>,
     /// How a new revision reaches the components. Without it, all move at once and no failure halts
     /// anything.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
     /// How many revisions are kept, from 1 to 100. Default: 10.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub revision_history_limit: Option<i64>,
     /// Keeps this revision in force until the field is removed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub rollback_to: Option<i64>,
     /// What deleting the PlatformMesh does: `Orphan` (default) leaves the platform running,
     /// `Delete` uninstalls it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
     /// Not supported, and makes the input invalid. Newer Go operators choose the services with it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub services: Option<Value>,
     /// Not supported, and makes the input invalid. Newer Go operators set up OIDC with it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "free_form")]
     pub authentication: Option<Value>,
-}
-
-pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
 impl PlatformMesh {
@@ -146,20 +125,18 @@ fn given(text: &Option<String>) -> Option<&str> {
 }
 
 /// The platform's public address.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Exposure {
     /// The portal's domain. Default: `portal.localhost`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub base_domain: Option<String>,
     /// The port. Default: 8443.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<i64>,
     /// The URL scheme. Default: `https`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<String>,
     /// The template variable `traefikClusterIP`. Default: `--gateway-service-cluster-ip`.
-    #[serde(rename = "traefikClusterIP", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "traefikClusterIP")]
     pub traefik_cluster_ip: Option<String>,
 }
 
@@ -206,21 +183,16 @@ pub struct ProfileRef {
 }
 
 /// Where OCM looks for charts and images.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Ocm {
     /// The OCM Repository object.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub repo: Option<OcmName>,
     /// The OCM Component object.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<OcmName>,
     /// The references to follow from that component before each service's own.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub reference_path: Vec<PathStep>,
 }
 
@@ -252,22 +224,21 @@ pub struct FeatureToggle {
     /// Accepted and not read.
     #[serde(
         default,
-        deserialize_with = "crate::crd::or_empty",
+        deserialize_with = "crate::fields::or_empty",
         skip_serializing_if = "BTreeMap::is_empty"
     )]
     pub parameters: BTreeMap<String, String>,
 }
 
 /// Which changes wait for approval.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Approval {
     /// `Automatic` (default) holds only reinstalls, moves, removals and revocations; `Manual` holds
     /// every change.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<ApprovalMode>,
     /// The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub approve_plan: Option<String>,
     /// When true, up to 3 reinstalls, moves, removals and revocations need no approval in Automatic
     /// mode.

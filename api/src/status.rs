@@ -5,46 +5,37 @@ use serde::{Deserialize, Serialize};
 use crate::{ConditionType, PinStatus, RolloutState, RolloutStatus};
 
 /// What the operator last observed.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlatformMeshStatus {
     /// The generation that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// A digest of the profile that this status describes. An edit of the profile does not move
     /// the generation.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_profile: Option<String>,
     /// One condition for each subroutine that is switched on, then `Ready`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The revision in force.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<i64>,
     /// The version of the platform's own OCM component that is in force.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// The newest revision that became Ready. It is always kept, to roll back to.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_ready_revision: Option<i64>,
     /// The plan that waits for approval.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanStatus>,
     /// True while `spec.rollbackTo` holds back an edit or a new version that came after it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held_by_rollback: bool,
     /// The revision that the platform has gone back to, while `spec.rollbackTo` or a failed rollout
     /// keeps it there.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rolled_back_to: Option<i64>,
     /// The rollout of the revision in force, if that was recorded with `spec.rollout`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,
     /// The value of the annotation `core.platform-mesh.io/retry` that was last acted on.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_retry: Option<String>,
     /// How many components are Ready, as in `20/24`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_components: Option<String>,
     /// Every component, with its version and state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -56,10 +47,8 @@ pub struct PlatformMeshStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kcp_workspaces: Vec<KcpWorkspace>,
     /// Which namespaces the operator trusts. The `plan` command goes by it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tenancy: Option<TenancyStatus>,
     /// Never set. It is here because the Go operator's CRD has it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub next_reconcile_time: Option<Time>,
 }
 
@@ -133,6 +122,7 @@ pub enum ImpactType {
 }
 
 /// One infra entry or service.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ComponentStatus {
@@ -149,10 +139,8 @@ pub struct ComponentStatus {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// Where it is in a rollout that is under way.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutState>,
     /// When it failed, if it has not come up since.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<Time>,
 }
 

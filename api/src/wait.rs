@@ -4,20 +4,19 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::fields::or_empty;
+
 /// Objects that must be ready, besides the platform's own releases.
+#[serde_with::apply(Vec => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Wait {
     /// The objects, on the cluster that runs Flux or Argo CD.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub resource_types: Vec<WaitTarget>,
 }
 
 /// One object, or all that match a selector, and the condition that they must have.
+#[serde_with::apply(Vec => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WaitTarget {
@@ -36,16 +35,11 @@ pub struct WaitTarget {
     /// Labels that the objects have. When nothing matches, the wait is over.
     #[serde(
         default,
-        deserialize_with = "crate::crd::or_empty",
+        deserialize_with = "crate::fields::or_empty",
         skip_serializing_if = "BTreeMap::is_empty"
     )]
     pub match_labels: BTreeMap<String, String>,
     /// Further requirements on the labels.
-    #[serde(
-        default,
-        deserialize_with = "crate::crd::or_empty",
-        skip_serializing_if = "Vec::is_empty"
-    )]
     pub match_expressions: Vec<LabelSelectorRequirement>,
     /// The condition's type, such as `Ready`.
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use http::{Method, header::CONTENT_TYPE};
+use http::Method;
+use http::header::CONTENT_TYPE;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

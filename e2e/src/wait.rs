@@ -22,7 +22,7 @@ where
     eventually_within(patience(), what, check).await
 }
 
-/// Like [`eventually`], where the time is part of what is tested.
+/// Like [`eventually`], for what takes longer than that waits.
 pub async fn eventually_within<T, F>(
     limit: Duration,
     what: &str,

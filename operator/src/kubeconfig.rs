@@ -52,7 +52,7 @@ async fn load(
 /// The parser's message shows the lines around the fault, which may hold a key or a token.
 fn without_content(error: KubeconfigError) -> anyhow::Error {
     match error {
-        KubeconfigError::Parse(_) => anyhow!("it is not valid YAML, or not a kubeconfig"),
+        KubeconfigError::Parse(_) => anyhow!("the file is not valid YAML, or not a kubeconfig"),
         KubeconfigError::ReadConfig(cause, _) => cause.into(),
         other => anyhow!("{other}"),
     }

@@ -6,6 +6,7 @@ mod command;
 mod flags;
 mod kubeconfig;
 mod process;
+mod view;
 
 pub use cli::wait_until_ready;
 pub use command::run;

@@ -19,6 +19,8 @@ pub mod runtime;
 
 mod kcp;
 
+mod delivery;
+
 pub mod controllers;
 
 pub mod runner;

@@ -1,7 +1,8 @@
 //! Stand-ins for what runs around kcp: cert-manager, kcp's operator with its Pods, and
 //! security-operator.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use anyhow::Result;
 use serde_json::{Value, json};

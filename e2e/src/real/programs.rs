@@ -1,10 +1,9 @@
 //! The programs in `CONTROLLER_BINARIES`, and the processes that run them.
 
-use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;

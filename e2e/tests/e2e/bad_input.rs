@@ -43,7 +43,7 @@ async fn a_broken_empty_missing_or_forbidden_profile_changes_nothing() -> Result
         ),
         (service(&format!("values: {PASSWORD}")), "components.services.api.values: must be a map"),
         (service("dependsOn: [{name: api}]"), "cycle: api -> api"),
-        (String::new(), "it is empty"),
+        (String::new(), "the file is empty"),
     ] {
         mesh.write_profile(&text).await?;
         let status = mesh.condition("Ready", "InvalidInput", named).await?;

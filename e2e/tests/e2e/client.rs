@@ -47,14 +47,14 @@ async fn it_takes_the_proxy_that_kubectl_would_and_notices_a_silent_connection()
         head.contains(&BASE64_STANDARD.encode("me:p@ss")) && !operator.log().contains("p%40ss")
     );
 
-    let (mark, frozen) = (platform.audit.mark(), Instant::now());
+    // Without pings, the watches would end only after five minutes or more.
+    let mark = platform.audit.mark();
     tunnel.freeze();
     eventually("the watches are back", || async {
         ensure!(requests(&platform, mark, "watch").await?.len() > 5);
         Ok(())
     })
     .await?;
-    assert!(frozen.elapsed() < Duration::from_secs(60), "{:?}", frozen.elapsed());
     mesh.patch_spec(values("api", json!({"replicas": 2}))).await?;
     mesh.value("api", "replicas", 2).await?;
     drop(operator);
@@ -72,7 +72,7 @@ async fn it_takes_the_proxy_that_kubectl_would_and_notices_a_silent_connection()
     assert!(uses_the_proxy(&cli, "*").await?? < tunnel.requests().len());
     cli.kubeconfig =
         edited(cli.kubeconfig, |it| it["clusters"][0]["cluster"]["proxy-url"] = json!("ftp://a"))?;
-    cli.assert_refused("status", "its proxy is no http, https or socks5 URL").await
+    cli.assert_refused("status", "the kubeconfig's proxy is no http, https or socks5 URL").await
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use platform_mesh_e2e::kinds::*;
-use platform_mesh_e2e::{Platform, Webhook, condition, eventually, eventually_within};
+use platform_mesh_e2e::{Platform, Webhook, condition, eventually};
 use serde_json::json;
 
 use crate::scene::*;
@@ -51,10 +51,7 @@ async fn contest(span: Duration, most_writes: usize) -> Result<()> {
         assert!((3..=most_writes).contains(&writes), "{writes} writes");
 
         mesh.patch_spec(values("api", json!({"wish": "new"}))).await?;
-        eventually_within(Duration::from_secs(8), "the new wish is written", || {
-            mesh.value("api", "wish", "new")
-        })
-        .await?;
+        mesh.value("api", "wish", "new").await?;
         mesh.condition("Ready", "Contested", "rival").await
     };
     tokio::select! {

@@ -79,7 +79,8 @@ async fn forbid_is_lifted_by_an_edit_of_its_own() -> Result<()> {
     mesh.ready().await?;
 
     mesh.patch_spec(json!({"values": {"db": {"enabled": false}}})).await?;
-    let status = mesh.condition("PlanSubroutine", "AwaitingApproval", "it uninstalls").await?;
+    let status =
+        mesh.condition("PlanSubroutine", "AwaitingApproval", "the plan uninstalls").await?;
     assert!(!condition(&status, "PlanSubroutine")["message"].to_string().contains("stale"));
     mesh.approve(&status["status"]["plan"]).await?;
     mesh.gone(HELM_RELEASE, "db").await
@@ -188,7 +189,7 @@ async fn settings_that_wait_for_approval_still_wait_after_the_revisions_are_lost
     mesh.patch_spec(json!({"approval": {"mode": "Manual"}, "exposure": {"port": 443}})).await?;
     mesh.plan("new exposure").await?;
     lose(&mut operator, 1).await?;
-    let plan = mesh.plan("as those in force were lost").await?;
+    let plan = mesh.plan("the settings in force were lost").await?;
     mesh.condition("WaitSubroutine", "Stopped", "needs the settings in force").await?;
     mesh.approve(&plan).await?;
     mesh.ready().await?;

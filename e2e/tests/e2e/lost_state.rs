@@ -61,7 +61,7 @@ async fn lost_or_damaged_state_is_rebuilt_and_nothing_moves() -> Result<()> {
     mesh.patch_spec(values("api", json!({"replicas": 3}))).await?;
     let before = mesh.stored().await?;
     operator.restart().await?;
-    mesh.condition("Ready", "Error", "it has format 4").await?;
+    mesh.condition("Ready", "Error", "the revision has format 4").await?;
     assert_eq!(mesh.stored().await?, before);
 
     // With nothing left at all, not even the status, the field managers still tell.

@@ -148,3 +148,25 @@ async fn what_one_platform_mesh_has_taken_over_and_never_written_is_not_free_for
     assert_eq!(first.writes_since(mark).await?, [""; 0]);
     first.ready().await.map(drop)
 }
+
+#[tokio::test]
+async fn plan_gives_the_operators_id_although_a_pinned_resource_is_someone_elses() -> Result<()> {
+    let platform = Platform::start().await?;
+    let _operator = platform.operator().start().await?;
+    let mesh = Mesh::install(&platform, services(&["api"])).await?;
+    let mut spec = mesh.get(RESOURCE, "api-chart").await?["spec"].take();
+    spec["resource"]["byReference"]["resource"]["name"] = "theirs".into();
+    platform.apply_object(&mesh.object(RESOURCE, "web-chart", json!({"spec": spec}))).await?;
+
+    let pin = json!({"web-chart": {"ociRepository": "oci://registry.example.com/web", "version": "1.0.0"}});
+    let values = json!({"web": {"enabled": true}, "api": {"values": {"replicas": 2}}});
+    mesh.patch_spec(json!({"approval": {"mode": "Manual"}, "pins": pin, "values": values})).await?;
+    let plan = mesh.plan("0 to add, 1 to change").await?;
+    let run = CommandLine::on(&platform, Credentials::Admin).await?.run("plan").await?;
+    let id = plan["id"].as_str().unwrap_or("no id");
+    assert!(
+        run.stdout.contains(id) && run.stdout.contains("web-chart was made by someone else"),
+        "{run:#?}"
+    );
+    Ok(())
+}

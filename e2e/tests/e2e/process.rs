@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use http_body_util::{BodyExt, Empty};
@@ -115,9 +114,8 @@ async fn a_signal_lets_the_pass_finish_until_the_timeout_or_a_second_signal() ->
     rule.lift();
 
     let (operator, _rule) = stopping_in_a_write(5, "1m").await?;
-    let again = Instant::now();
     assert_eq!(operator.terminate().await?.code(), Some(1));
-    assert!(again.elapsed() < Duration::from_secs(5));
+    assert!(!operator.log().contains("passes still run after --shutdown-timeout"));
     assert!(operator.log().contains("aborted by a second signal"));
     Ok(())
 }

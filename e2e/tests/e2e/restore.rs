@@ -24,7 +24,7 @@ async fn platform_with_a_waiting_plan(platform: &Platform) -> Result<(Mesh<'_>, 
     mesh.patch_spec(json!({"approval": {"mode": "Manual"}, "values": {"old": {"enabled": false}}}))
         .await?;
     mesh.until(PLATFORM_MESH, NAME, "/status/lastReadyRevision", Some(3.into())).await?;
-    let plan = mesh.plan("it uninstalls").await?;
+    let plan = mesh.plan("the plan uninstalls").await?;
     Ok((mesh, plan))
 }
 
@@ -77,7 +77,7 @@ async fn the_manual_restores_a_platform_onto_an_empty_cluster() -> Result<()> {
     }
 
     let restored = on(&second, &mesh);
-    assert_eq!(restored.plan("it uninstalls").await?, plan);
+    assert_eq!(restored.plan("the plan uninstalls").await?, plan);
     restored.state("api", "Ready").await?;
     assert_eq!(specs(&restored).await?, specs(&mesh).await?);
     restored.get(OCM_COMPONENT, "platform-mesh").await?;
@@ -134,7 +134,7 @@ async fn restore_in_order<'a>(
             restore(platform, object, managers).await?;
         }
     }
-    restored.plan("it uninstalls").await?;
+    restored.plan("the plan uninstalls").await?;
     restored.state("asleep", "Suspended").await?;
     let expected = specs(mesh).await?;
     for object in versions
@@ -261,7 +261,7 @@ async fn without_its_newest_revision_a_platform_is_rebuilt_and_no_older_one_come
         )
         .await?;
     assert_eq!(
-        restored.condition("PlanSubroutine", "AwaitingApproval", "it uninstalls").await?["status"]
+        restored.condition("PlanSubroutine", "AwaitingApproval", "the plan uninstalls").await?["status"]
             ["revision"],
         4
     );

@@ -216,7 +216,7 @@ async fn a_release_that_appears_while_the_first_install_waits_is_taken_over() ->
     platform.as_manager("platform-mesh-deployment").apply_object(&release).await?;
     mesh.until(PLATFORM_MESH, NAME, "/status/revision", Some(1.into())).await?;
     platform.ocm.release("*");
-    mesh.plan("it changes what the Go operator left").await?;
+    mesh.plan("the plan changes what the Go operator left").await?;
     assert_eq!(mesh.get(HELM_RELEASE, "api").await?["spec"]["values"], release["spec"]["values"]);
     Ok(())
 }
@@ -237,7 +237,7 @@ async fn coming_back_after_the_go_operator_is_a_new_takeover() -> Result<()> {
         .await?;
     let mark = platform.audit.mark();
     operator.restart().await?;
-    let plan = mesh.plan("it changes what the Go operator left").await?;
+    let plan = mesh.plan("the plan changes what the Go operator left").await?;
     assert_eq!(mesh.writes_since(mark).await?, [""; 0]);
     mesh.approve(&plan).await?;
     mesh.assert_converged(&mut operator).await

@@ -1,22 +1,16 @@
 //! `approve`: shows the waiting plan, and approves that one and no other.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
-use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
-use platform_mesh_subroutines::object::Kind;
-use serde_json::json;
+use platform_mesh_subroutines::object::{Kind, ObjectRef};
 
-use super::cluster::{Api, ConnectionFlags, InfraFlag};
-use super::edit::{EditFlags, approval_annotations};
-use super::input::{Document, Files};
+use super::edit::EditFlags;
+use super::input::Files;
 use super::module::{self, ChosenModule};
 use super::plan_view::{OTHER_PLAN, PlanView};
-use super::preview::Preview;
-use super::show::{DiffFlags, print};
+use super::preview::{Preview, PreviewFlags};
+use super::waiting_plan::{WaitingPlan, expected_id, id_in};
 use super::{Ending, examples, name_and};
-use crate::flags::RenderFlags;
 
 #[derive(Args)]
 #[command(after_help = examples(&[
@@ -30,13 +24,7 @@ pub(crate) struct Approve {
     #[command(flatten)]
     edit: EditFlags,
     #[command(flatten)]
-    diff: DiffFlags,
-    #[command(flatten)]
-    cluster: ConnectionFlags,
-    #[command(flatten)]
-    infra: InfraFlag,
-    #[command(flatten, next_help_heading = "The operator's flags")]
-    operator: RenderFlags,
+    flags: PreviewFlags,
 }
 
 impl Approve {
@@ -46,65 +34,38 @@ impl Approve {
             is_id.then(|| word.to_owned())
         };
         let (name, given) = name_and(&self.words, as_id, "a plan's id")?;
-        if let Some(module) = module::name_in(name.as_deref()) {
-            let cluster = self.infra.beside(self.cluster.connect().await?).await?.infra;
-            let module = ChosenModule::find(cluster, self.cluster.namespace.as_deref(), module);
-            return module.await?.approve(&given, &self.edit, self.diff.hiding()).await;
-        }
-        let (cluster, mesh) = self.cluster.open(name.as_deref()).await?;
-        let mesh = once_observed(&cluster, mesh).await?;
-        let key = mesh.key();
-        let id =
-            waiting_id(&mesh)?.with_context(|| format!("no plan of {key} waits for approval"))?;
-        if let Some(other) = given.iter().find(|given| **given != id) {
-            bail!("the plan that waits is {id}, not {other}; nothing was changed");
-        }
+        let waiting = match module::name_in(name.as_deref()) {
+            Some(module) => {
+                ChosenModule::open(&self.flags.cluster, module)
+                    .await?
+                    .waiting_plan(&given, self.flags.diff.hiding())
+                    .await?
+            }
+            None => self.plan_of_mesh(name.as_deref(), &given).await?,
+        };
+        waiting.approve(&self.edit).await
+    }
 
-        let clusters = self.infra.beside(cluster.clone()).await?;
-        let preview = Preview::new(&clusters, mesh, &Files::default(), &self.operator).await?;
+    async fn plan_of_mesh(&self, name: Option<&str>, given: &[String]) -> Result<WaitingPlan> {
+        let (cluster, mesh) = self.flags.cluster.open(name).await?;
+        let (kind, key) = (Kind::PLATFORM_MESH, mesh.key());
+        let mesh = cluster.once_observed(kind, &key).await?;
+        let id = expected_id(&key, id_in(kind, &mesh)?, given)?;
+        let preview = Preview::new(&cluster, mesh, &Files::default(), &self.flags.operator).await?;
         ensure!(
-            preview.change.plan.id == id,
+            preview.plan.id == id,
             "cannot show {id}, with which the operator waits. {OTHER_PLAN}"
         );
-        PlanView::new(&preview, self.diff.hiding()).changes().print()?;
-        let lines = if preview.needs_annotation {
-            ["metadata:", "  annotations:", &format!("    {APPROVE_PLAN_ANNOTATION}: {id}")]
-        } else {
-            ["spec:", "  approval:", &format!("    approvePlan: {id}")]
-        };
-        if self.edit.refers_to_git(&preview.description.mesh, "Commit this", &lines)? {
-            return Ok(Ending::Pending);
-        }
-        self.edit.confirm("Approve it?")?;
-
-        // An id that has gone stale approves nothing, but the user should hear of it.
-        let now = cluster.get(Kind::PLATFORM_MESH, &key).await?;
-        ensure!(
-            now.as_ref().map(waiting_id).transpose()?.flatten().as_ref() == Some(&id),
-            "{id} no longer waits; nothing was changed"
-        );
-        let annotations =
-            approval_annotations(&cluster, &preview.description.mesh.metadata, &id).await;
-        cluster.patch(&key, json!({"metadata": {"annotations": annotations}})).await?;
-        print(&format!("Approved {id}.\n"))?;
-        Ok(Ending::Done)
+        let page = PlanView::new(&preview, self.flags.diff.hiding()).changes();
+        let (metadata, needs_annotation) =
+            (preview.description.mesh.metadata, preview.needs_annotation);
+        Ok(WaitingPlan {
+            cluster,
+            object: ObjectRef { kind, key },
+            metadata,
+            id,
+            page,
+            needs_annotation,
+        })
     }
-}
-
-/// Right after an edit the status still describes the spec before it.
-async fn once_observed(cluster: &Api, mut mesh: Document) -> Result<Document> {
-    let deadline = Instant::now() + Duration::from_secs(5);
-    loop {
-        let typed = mesh.platform_mesh()?;
-        let observed = typed.status.and_then(|status| status.observed_generation);
-        if observed == typed.metadata.generation || Instant::now() > deadline {
-            return Ok(mesh);
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        mesh = cluster.get(Kind::PLATFORM_MESH, &mesh.key()).await?.context("it was deleted")?;
-    }
-}
-
-fn waiting_id(mesh: &Document) -> Result<Option<String>> {
-    Ok(mesh.platform_mesh()?.status.as_ref().and_then(super::preview::waiting_id))
 }

@@ -1,16 +1,16 @@
 //! The command line's view of a cluster. Whatever goes wrong becomes one line.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use kube::Client;
 use kube::api::ListParams;
 use platform_mesh_api::{PlatformMesh, REVISION_SECRET_TYPE};
-use platform_mesh_subroutines::base::names::is_object_name;
+use platform_mesh_subroutines::base::is_object_name;
 use platform_mesh_subroutines::model::content::Revision;
 use platform_mesh_subroutines::model::revision::History;
 use platform_mesh_subroutines::object::{Key, Kind, Live, ObjectRef};
@@ -37,11 +37,20 @@ pub(super) struct ConnectionFlags {
     /// The kubeconfig's context
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// The cluster with Flux or Argo CD, if that is another
+    #[arg(long, value_name = "FILE")]
+    remote_infra_kubeconfig: Option<PathBuf>,
 }
 
 impl ConnectionFlags {
     pub async fn connect(&self) -> Result<Api> {
-        Api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+        let mut api = Api::new(
+            kubeconfig::client(self.kubeconfig.as_deref(), self.context.as_deref()).await?,
+        );
+        if let Some(file) = &self.remote_infra_kubeconfig {
+            api.infra = Api::new(kubeconfig::client(Some(file), None).await?).runtime;
+        }
+        Ok(api)
     }
 
     /// Connects, and finds the PlatformMesh of that name or the only one.
@@ -52,44 +61,28 @@ impl ConnectionFlags {
     }
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Cluster")]
-pub(super) struct InfraFlag {
-    /// The cluster with Flux or Argo CD, if that is another
-    #[arg(long, value_name = "FILE")]
-    remote_infra_kubeconfig: Option<PathBuf>,
-}
-
-impl InfraFlag {
-    pub async fn beside(&self, runtime: Api) -> Result<Apis> {
-        let infra = match &self.remote_infra_kubeconfig {
-            Some(file) => Api::connect(Some(file), None).await?,
-            None => runtime.clone(),
-        };
-        Ok(Apis { runtime, infra })
-    }
-}
-
-pub(super) struct Apis {
-    pub runtime: Api,
-    pub infra: Api,
-}
-
-/// The controllers' client, without its cache.
+/// The controllers' clients, without their caches. Requests go to the `runtime` cluster.
 #[derive(Clone)]
-pub(super) struct Api(Arc<Cluster>);
+pub(super) struct Api {
+    /// The cluster with the PlatformMeshes.
+    pub runtime: Arc<Cluster>,
+    /// The cluster with Flux or Argo CD.
+    pub infra: Arc<Cluster>,
+}
 
 impl Api {
     pub fn new(client: Client) -> Self {
-        Self(Arc::new(Cluster::for_requests(client, DEADLINE)))
+        let cluster = Arc::new(Cluster::for_requests(client, DEADLINE));
+        Self { runtime: cluster.clone(), infra: cluster }
+    }
+
+    /// For requests to the cluster with Flux or Argo CD.
+    pub fn on_infra(&self) -> Self {
+        Self { runtime: self.infra.clone(), infra: self.infra.clone() }
     }
 
     pub fn default_namespace(&self) -> String {
-        self.0.default_namespace()
-    }
-
-    pub async fn connect(file: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        kubeconfig::client(file, context).await.map(Self::new)
+        self.runtime.default_namespace()
     }
 
     pub async fn choose(&self, namespace: Option<&str>, name: Option<&str>) -> Result<Document> {
@@ -135,8 +128,23 @@ impl Api {
         self.get_live(kind, key).await?.as_deref().map(document).transpose()
     }
 
+    /// The object, once its status is about its spec. Right after an edit the status describes the spec before.
+    pub async fn once_observed(&self, kind: Kind, key: &Key) -> Result<Document> {
+        let deadline = Instant::now() + Duration::from_secs(5);
+        loop {
+            let object =
+                self.get(kind, key).await?.with_context(|| format!("{kind} {key} was deleted"))?;
+            let is_observed = object.value["status"]["observedGeneration"]
+                == object.value["metadata"]["generation"];
+            if is_observed || Instant::now() > deadline {
+                return Ok(object);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
     pub async fn get_live(&self, kind: Kind, key: &Key) -> Result<Option<Arc<Live>>> {
-        self.0.get_uncached(&target(kind, key)?).await.map_err(explained)
+        self.runtime.get_uncached(&target(kind, key)?).await.map_err(explained)
     }
 
     /// Every object of a kind, in one namespace or in all. None if the cluster lacks the kind.
@@ -157,13 +165,14 @@ impl Api {
 
     pub async fn patch_object(&self, kind: Kind, key: &Key, patch: Value) -> Result<Value> {
         let target = target(kind, key)?;
-        let stored = self.0.merge_patch(&target, FIELD_MANAGER, patch).await.map_err(explained)?;
+        let stored =
+            self.runtime.merge_patch(&target, FIELD_MANAGER, patch).await.map_err(explained)?;
         Ok(document(&*stored.with_context(|| format!("{target} is gone"))?)?.value)
     }
 
     /// Whom the server takes this user for.
     pub async fn user_name(&self) -> Result<String> {
-        self.0.user_name().await.map_err(explained)?.context("the server names no user")
+        self.runtime.user_name().await.map_err(explained)?.context("the server names no user")
     }
 
     /// `None` if the cluster does not have the kind.
@@ -174,7 +183,7 @@ impl Api {
         parameters: &ListParams,
     ) -> Result<Option<Vec<Arc<Live>>>> {
         namespace.map(check_name).transpose()?;
-        self.0.list_uncached(kind, namespace, parameters).await.map_err(explained)
+        self.runtime.list_uncached(kind, namespace, parameters).await.map_err(explained)
     }
 }
 
@@ -183,7 +192,7 @@ fn document(live: &Live) -> Result<Document> {
     Ok(Document::from_cluster(value))
 }
 
-fn explained(failure: Failure) -> anyhow::Error {
+pub(super) fn explained(failure: Failure) -> anyhow::Error {
     match failure.status_code() {
         Some(401) => anyhow!("the cluster does not accept the kubeconfig's credentials"),
         Some(_) => anyhow!("{}", failure.to_string().lines().next().unwrap_or_default()),
@@ -194,7 +203,7 @@ fn explained(failure: Failure) -> anyhow::Error {
 fn target(kind: Kind, key: &Key) -> Result<ObjectRef> {
     check_name(key.namespace())?;
     check_name(key.name())?;
-    Ok(ObjectRef { kind, key: key.clone() })
+    Ok(kind.at(key))
 }
 
 /// It becomes part of a URL.

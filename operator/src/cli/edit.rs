@@ -7,6 +7,7 @@ use clap::Args;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, APPROVED_BY_ANNOTATION, PlatformMesh};
 use platform_mesh_subroutines::model::content::Approver;
+use platform_mesh_subroutines::object::Kind;
 use serde_json::{Value, json};
 
 use super::cluster::{Api, FIELD_MANAGER};
@@ -24,18 +25,18 @@ pub(super) struct EditFlags {
 
 impl EditFlags {
     /// If the change belongs in git, prints `instruction` and `lines`, and returns true.
-    pub fn refers_to_git<K: kube::Resource<DynamicType = ()>>(
+    pub fn refers_to_git(
         &self,
-        object: &K,
+        kind: Kind,
+        object: &ObjectMeta,
         instruction: &str,
         lines: &[&str],
     ) -> Result<bool> {
-        let Some(tool) = git_tool(object.meta()).filter(|_| !self.force) else { return Ok(false) };
+        let Some(tool) = git_tool(object).filter(|_| !self.force) else { return Ok(false) };
         let mut page = Page::default();
         page.line();
         page.line().prose(format!(
-            "{tool} manages this {}, so nothing was changed (--force would). {instruction}:",
-            K::kind(&())
+            "{tool} manages this {kind}, so nothing was changed (--force would). {instruction}:"
         ));
         page.line();
         for line in lines {

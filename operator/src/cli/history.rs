@@ -4,20 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use clap::Args;
+use itertools::Itertools;
 use jiff::Timestamp;
 use platform_mesh_api::PlatformMesh;
 use platform_mesh_subroutines::model::content::{
     Approver, Cause, Counts, Revision, RevisionOutcome,
 };
-use platform_mesh_subroutines::model::revision::Assessment;
+use platform_mesh_subroutines::model::revision::Plan;
 use platform_mesh_subroutines::object::Key;
 use platform_mesh_subroutines::settings::KcpSettings;
 use serde::Serialize;
 
 use super::cluster::{ConnectionFlags, StoredRevisions};
 use super::module::{self, ChosenModule};
-use super::show::{Diff, DiffFlags, Format, Page, Tone, short};
+use super::show::{DiffFlags, Format, Page, Tone};
 use super::{Ending, examples, name_and};
+use crate::view::{Diff, short};
 
 const NAMED_COMPONENTS: usize = 4;
 
@@ -45,12 +47,7 @@ impl HistoryCommand {
             name_and(&self.words, |word| word.parse::<i64>().ok(), "a revision's number")?;
         if let Some(module) = module::name_in(name.as_deref()) {
             anyhow::ensure!(numbers.is_empty(), "a Module has runs, and no revisions to compare");
-            let (cluster, namespace) =
-                (self.cluster.connect().await?, self.cluster.namespace.as_deref());
-            return ChosenModule::find(cluster, namespace, module)
-                .await?
-                .history(self.output)
-                .await;
+            return ChosenModule::open(&self.cluster, module).await?.history(self.output).await;
         }
         let (cluster, mesh) = self.cluster.open(name.as_deref()).await?;
         let revisions = cluster.revisions(&mesh.key()).await?;
@@ -66,7 +63,7 @@ impl HistoryCommand {
         };
         let after = revisions.open(to)?;
         let before = (from != 0).then(|| revisions.open(from)).transpose()?;
-        let change = Assessment::new(before.as_ref(), &after.content, &KcpSettings::default());
+        let change = Plan::new(before.as_ref(), &after.content, &KcpSettings::default());
         let diff = Diff::of(&change, self.diff.hiding())
             .with_platform((before.and_then(|it| it.version), after.version));
         self.output.print(&diff, || comparison(&mesh.key(), from, to, &diff))?;
@@ -144,7 +141,7 @@ fn summary(before: Option<&Revision>, revision: &Revision) -> String {
         Cause::Change if revision.number == 1 => "install".into(),
         Cause::Change => "change".into(),
         Cause::Approval { plan } => format!("approved {plan}"),
-        Cause::Rollback { to } if revision.failed.is_some() => {
+        Cause::AutomaticRollback { to } => {
             format!("automatic rollback to {to}")
         }
         Cause::Rollback { to } => format!("rollback to {to}"),
@@ -154,13 +151,12 @@ fn summary(before: Option<&Revision>, revision: &Revision) -> String {
     if before.is_none() {
         return cause;
     }
-    let Assessment { plan, policies, .. } =
-        Assessment::new(before, &revision.content, &KcpSettings::default());
+    let plan = Plan::new(before, &revision.content, &KcpSettings::default());
     let components: BTreeSet<&str> = plan
         .changes
         .iter()
         .map(|change| change.target.key.name())
-        .chain(policies.iter().map(|(key, ..)| key.name()))
+        .chain(plan.policies.iter().map(|(key, ..)| key.name()))
         .collect();
     let mut names: Vec<String> =
         components.iter().take(NAMED_COMPONENTS).map(|&name| name.into()).collect();
@@ -201,11 +197,7 @@ fn table(entries: &[HistoryRow]) -> Page {
             entry.version.clone().unwrap_or_default(),
             entry.outcome.map(|outcome| format!("{outcome:?}")).unwrap_or_default(),
             counts.unwrap_or_default(),
-            [Some(entry.summary.clone()), approver, commit]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join("; "),
+            [Some(entry.summary.clone()), approver, commit].into_iter().flatten().join("; "),
         ]
         .map(|cell| (tone, cell))
     };

@@ -4,7 +4,6 @@ mod approve;
 mod cluster;
 mod controls;
 mod edit;
-mod existing;
 mod history;
 mod input;
 mod module;
@@ -18,11 +17,13 @@ mod rollback;
 mod show;
 mod status;
 mod tenancy;
+mod waiting_plan;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
+use itertools::Itertools;
 use platform_mesh_subroutines::object::Key;
 
 pub(crate) use show::print;
@@ -103,7 +104,7 @@ pub(crate) fn program() -> &'static str {
 pub(crate) fn examples(examples: &[(&str, &str)]) -> String {
     let example =
         |(purpose, arguments): &(_, _)| format!("\n  # {purpose}\n  {} {arguments}", program());
-    format!("Examples:{}", examples.iter().map(example).collect::<Vec<_>>().join("\n"))
+    format!("Examples:{}", examples.iter().map(example).join("\n"))
 }
 
 /// Tells the PlatformMesh's name, which may be left out, from the arguments after it.
@@ -127,7 +128,7 @@ fn choose_component<'a>(name: &str, all: impl Iterator<Item = &'a Key>) -> Resul
         [only] => Ok(only),
         [] => bail!(
             "{name} is not an enabled component; these are: {}",
-            Vec::from_iter(all.iter().map(|key| key.name())).join(", ")
+            all.iter().map(|key| key.name()).join(", ")
         ),
         _ => bail!("two components are named {name}; give one as namespace/name"),
     }

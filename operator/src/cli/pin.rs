@@ -8,23 +8,22 @@ use clap::Args;
 use platform_mesh_api::{Pin, PlatformMesh};
 use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::model::content::Revision;
-use platform_mesh_subroutines::model::propose::Gate;
-use platform_mesh_subroutines::object::Key;
+use platform_mesh_subroutines::model::revision::Decision;
+use platform_mesh_subroutines::object::{Key, Kind};
 use serde_json::{Value, json};
 
-use super::cluster::{Api, ConnectionFlags, InfraFlag};
+use super::cluster::Api;
 use super::edit::{EditFlags, was_set_by_hand};
 use super::input::{Document, Files};
 use super::plan_view::PlanView;
-use super::preview::Preview;
-use super::show::{DataFormat, DiffFlags, Format, Page, print, remark};
+use super::preview::{Preview, PreviewFlags};
+use super::show::{DataFormat, Format, Page, print, remark};
 use super::{Ending, choose_component, examples};
-use crate::flags::RenderFlags;
 
 #[derive(Args)]
 #[command(after_help = examples(&[
     ("Hold a service at what it runs now", "pin portal"),
-    ("Take it back to revision 6, while the rest move on", "pin portal --revision 6"),
+    ("Take a service back to revision 6, while the rest move on", "pin portal --revision 6"),
     ("Print a lock of the whole platform", "pin --all -o yaml"),
 ]))]
 pub(crate) struct PinCommand {
@@ -56,13 +55,7 @@ struct PinFlags {
     #[command(flatten)]
     edit: EditFlags,
     #[command(flatten)]
-    diff: DiffFlags,
-    #[command(flatten)]
-    cluster: ConnectionFlags,
-    #[command(flatten)]
-    infra: InfraFlag,
-    #[command(flatten, next_help_heading = "The operator's flags")]
-    operator: RenderFlags,
+    flags: PreviewFlags,
 }
 
 type Pins = BTreeMap<String, Pin>;
@@ -70,7 +63,7 @@ type Pins = BTreeMap<String, Pin>;
 impl PinCommand {
     pub async fn run(self) -> Result<Ending> {
         let (name, component) = self.common.names()?;
-        let (cluster, document) = self.common.cluster.open(name).await?;
+        let (cluster, document) = self.common.flags.cluster.open(name).await?;
         let (key, mesh) = (document.key(), document.platform_mesh()?);
         let revisions = cluster.revisions(&key).await?;
         let in_force = revisions.in_force()?.context("no revision is in force yet")?;
@@ -91,7 +84,7 @@ impl PinCommand {
             return Ok(Ending::Done);
         }
         if pins.iter().all(|(name, pin)| mesh.spec.pins.get(name) == Some(pin)) {
-            print("It is pinned to these versions already.\n")?;
+            print("The component is pinned to these versions already.\n")?;
             return Ok(Ending::Done);
         }
         let desired = mesh.spec.pins.clone().into_iter().chain(pins.clone()).collect();
@@ -124,7 +117,7 @@ fn pins_of(revision: &Revision, component: Option<&str>, home: &str) -> Result<P
 impl Unpin {
     pub async fn run(self) -> Result<Ending> {
         let (name, component) = self.common.names()?;
-        let (cluster, document) = self.common.cluster.open(name).await?;
+        let (cluster, document) = self.common.flags.cluster.open(name).await?;
         let mesh = document.platform_mesh()?;
         let names = match component {
             Some(component) => pin_names(&cluster, &document.key(), &mesh, component).await?,
@@ -196,15 +189,20 @@ impl PinFlags {
         let key = document.key();
         let before = document.clone();
         document.value["spec"]["pins"] = json!(edit.desired);
-        let gate = self.show_effect(cluster, before, document).await?;
+        let decision = self.show_effect(cluster, before, document).await?;
         ensure!(
-            gate != Some(Gate::Forbidden),
+            !matches!(decision, Some(Decision::Forbid { .. })),
             "`removal: Forbid` rules this change out; nothing was changed"
         );
 
         let text = yaml::to_string(&json!({"spec": {"pins": edit.shown}}));
         if !edit.may_skip_git
-            && self.edit.refers_to_git(mesh, edit.instruction, &Vec::from_iter(text.lines()))?
+            && self.edit.refers_to_git(
+                Kind::PLATFORM_MESH,
+                &mesh.metadata,
+                edit.instruction,
+                &Vec::from_iter(text.lines()),
+            )?
         {
             return Ok(Ending::Pending);
         }
@@ -215,15 +213,15 @@ impl PinFlags {
         let stored = cluster.patch(&key, json!({"spec": {"pins": patch}})).await?;
         ensure!(
             edit.desired.keys().all(|name| stored["spec"]["pins"][name].is_object()),
-            "the installed CRD has no spec.pins; upgrade it"
+            "the installed CRD has no spec.pins; upgrade the CRD"
         );
 
-        let (next, ending) = match gate {
-            Some(Gate::Held(_)) => {
+        let (next, ending) = match decision {
+            Some(Decision::AwaitApproval { .. }) => {
                 (" The change waits for approval: run `approve`.", Ending::Pending)
             }
-            Some(Gate::Rollback(_)) => {
-                (" They count once spec.rollbackTo is removed.", Ending::Pending)
+            Some(_) if mesh.spec.rollback_to.is_some() => {
+                (" The pins count once spec.rollbackTo is removed.", Ending::Pending)
             }
             _ => ("", Ending::Done),
         };
@@ -231,20 +229,19 @@ impl PinFlags {
         Ok(ending)
     }
 
-    /// Returns what stands between the change and the cluster, if that is known.
+    /// Returns what becomes of the change, if that is known.
     async fn show_effect(
         &self,
         cluster: &Api,
         before: Document,
         after: Document,
-    ) -> Result<Option<Gate>> {
-        let clusters = self.infra.beside(cluster.clone()).await?;
+    ) -> Result<Option<Decision>> {
         let files = Files::default();
-        let preview = |mesh| Box::pin(Preview::new(&clusters, mesh, &files, &self.operator));
+        let preview = |mesh| Box::pin(Preview::new(cluster, mesh, &files, &self.flags.operator));
         match preview(after).await {
             Ok(preview) => {
-                PlanView::new(&preview, self.diff.hiding()).changes().print()?;
-                Ok(Some(preview.gate))
+                PlanView::new(&preview, self.flags.diff.hiding()).changes().print()?;
+                Ok(Some(preview.decision))
             }
             Err(error) if preview(before).await.is_ok() => {
                 Err(error.context("these pins would make the input invalid; nothing was changed"))

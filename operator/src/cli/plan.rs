@@ -2,17 +2,16 @@
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use platform_mesh_subroutines::model::propose::Gate;
+use itertools::Itertools;
+use platform_mesh_subroutines::model::revision::Decision;
 use platform_mesh_subroutines::object::{Key, Kind};
 
-use super::cluster::{ConnectionFlags, InfraFlag};
 use super::input::{FileFlags, config_maps};
 use super::module::{self, ChosenModule};
 use super::plan_view::{OTHER_PLAN, PlanView};
-use super::preview::Preview;
-use super::show::{DiffFlags, Format, Page, print, remark};
+use super::preview::{Preview, PreviewFlags};
+use super::show::{Format, Page, print, remark};
 use super::{Ending, examples};
-use crate::flags::RenderFlags;
 
 #[derive(Args)]
 #[command(after_help = format!("Exits 0 for no change, 2 for changes, and 1 for an error or a change that is forbidden.\n\n{}", examples(&[
@@ -32,13 +31,7 @@ pub(crate) struct PlanCommand {
     #[arg(long)]
     show_text: bool,
     #[command(flatten)]
-    diff: DiffFlags,
-    #[command(flatten)]
-    cluster: ConnectionFlags,
-    #[command(flatten)]
-    infra: InfraFlag,
-    #[command(flatten, next_help_heading = "The operator's flags")]
-    operator: RenderFlags,
+    flags: PreviewFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,23 +44,22 @@ pub(super) enum PlanFormat {
 
 impl PlanCommand {
     pub async fn run(self) -> Result<Ending> {
-        let (name, namespace) = (self.name.as_deref(), self.cluster.namespace.as_deref());
-        let cluster = self.cluster.connect().await?;
+        let (name, namespace) = (self.name.as_deref(), self.flags.cluster.namespace.as_deref());
         let hiding = match self.output {
-            PlanFormat::Markdown if !self.show_text => self.diff.hiding().and_free_text(),
-            _ => self.diff.hiding(),
+            PlanFormat::Markdown if !self.show_text => self.flags.diff.hiding().and_free_text(),
+            _ => self.flags.diff.hiding(),
         };
         if let Some(module) = module::name_in(name) {
             ensure!(
                 self.files.paths.is_empty(),
                 "-f is not for a Module, whose plan only a Job can make"
             );
-            let cluster = self.infra.beside(cluster).await?.infra;
-            return ChosenModule::find(cluster, namespace, module)
+            return ChosenModule::open(&self.flags.cluster, module)
                 .await?
                 .plan(self.output, hiding)
                 .await;
         }
+        let cluster = self.flags.cluster.connect().await?;
         let mut files = self.files.read(namespace, &cluster.default_namespace())?;
         let is_live = self.files.paths.is_empty();
         let mesh = match files.platform_mesh(name, namespace)? {
@@ -90,16 +82,15 @@ impl PlanCommand {
                 files.with_locks(mesh)
             }
         };
-        let clusters = self.infra.beside(cluster).await?;
-        let preview = Preview::new(&clusters, mesh, &files, &self.operator).await?;
+        let preview = Preview::new(&cluster, mesh, &files, &self.flags.operator).await?;
         if let Some(waiting) =
-            preview.waiting_id.as_ref().filter(|id| is_live && **id != preview.change.plan.id)
+            preview.waiting_id.as_ref().filter(|id| is_live && **id != preview.plan.id)
         {
             remark(&format!("warning: the operator waits with {waiting}. {OTHER_PLAN}"));
         }
 
-        for impact in preview.change.impacts.iter().filter(|it| !it.dependants.is_empty()) {
-            let names = Vec::from_iter(impact.dependants.iter().map(Key::name)).join(", ");
+        for impact in preview.plan.impacts.iter().filter(|it| !it.dependants.is_empty()) {
+            let names = impact.dependants.iter().map(Key::name).join(", ");
             remark(&format!(
                 "warning: {} is removed, and is a dependency of {names}",
                 impact.object.key
@@ -113,7 +104,10 @@ impl PlanCommand {
             PlanFormat::Json => Format::Json.print(&view.data(), Page::default)?,
             PlanFormat::Yaml => Format::Yaml.print(&view.data(), Page::default)?,
         }
-        ensure!(preview.gate != Gate::Forbidden, "`removal: Forbid` rules this change out");
+        ensure!(
+            !matches!(preview.decision, Decision::Forbid { .. }),
+            "`removal: Forbid` rules this change out"
+        );
         Ok(if view.has_news() { Ending::Pending } else { Ending::Done })
     }
 }

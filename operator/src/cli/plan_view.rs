@@ -1,17 +1,18 @@
 //! A plan in words, as Markdown, and as data.
 
+use itertools::Itertools;
 use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, ImpactType};
 use platform_mesh_subroutines::go_operator;
-use platform_mesh_subroutines::model::propose::Gate;
-use platform_mesh_subroutines::model::revision::{Hold, MAX_ROUTINE_IMPACTS};
+use platform_mesh_subroutines::model::revision::{ApprovalCause, Decision, MAX_ROUTINE_IMPACTS};
 use platform_mesh_subroutines::object::ObjectRef;
 use serde_json::json;
 
 use super::preview::Preview;
-use super::show::{Diff, Hiding, Page, Tone, escaped, steps};
+use super::show::{Page, Tone, escaped, steps};
+use crate::view::{Diff, Hiding};
 
 pub(super) const OTHER_PLAN: &str =
-    "Either it is a moment behind, or it runs with flags that this command needs too: see --help";
+    "The operator is a moment behind, or runs with flags that this command needs too: see --help";
 
 pub(super) struct PlanView<'a> {
     preview: &'a Preview,
@@ -22,14 +23,14 @@ pub(super) struct PlanView<'a> {
 
 impl<'a> PlanView<'a> {
     pub fn new(preview: &'a Preview, hiding: Hiding) -> Self {
-        let diff = Diff::of(&preview.change, hiding)
+        let diff = Diff::of(&preview.plan, hiding)
             .with_platform(preview.versions.clone())
             .with_controls(preview.controls.clone());
         let held_edit = preview.held_by_rollback.as_ref().map(|edit| Diff::of(edit, hiding));
         Self { preview, diff, held_edit }
     }
 
-    /// Whether something would change, or is held back.
+    /// Whether something would plan, or is held back.
     pub fn has_news(&self) -> bool {
         !self.diff.is_empty() || self.held_edit.is_some() || self.leaves_components_out()
     }
@@ -40,10 +41,20 @@ impl<'a> PlanView<'a> {
     }
 
     fn id(&self) -> Option<&str> {
-        let Preview { change, gate, uncertainty, .. } = self.preview;
-        let can_be_approved = !change.is_empty()
-            && !matches!(gate, Gate::Rollback(_) | Gate::Forbidden | Gate::Failed(_));
-        (uncertainty.is_none() && can_be_approved).then_some(&change.plan.id)
+        let Preview { plan, decision, uncertainty, .. } = self.preview;
+        let is_free_rollback =
+            matches!(decision, Decision::Record(_)) && self.rollback_to().is_some();
+        let can_be_approved = !plan.is_empty()
+            && !is_free_rollback
+            && !matches!(
+                decision,
+                Decision::KeepRollback(_) | Decision::Forbid { .. } | Decision::FailedBefore(_)
+            );
+        (uncertainty.is_none() && can_be_approved).then_some(&plan.id)
+    }
+
+    fn rollback_to(&self) -> Option<i64> {
+        self.preview.description.mesh.spec.rollback_to
     }
 
     fn heading(&self) -> String {
@@ -65,7 +76,8 @@ impl<'a> PlanView<'a> {
 
     /// What happens next, in sentences.
     fn notes(&self) -> Vec<String> {
-        let Preview { description, change, gate, held, contested, uncertainty, .. } = self.preview;
+        let Preview { description, plan, decision, held, contested, uncertainty, .. } =
+            self.preview;
         let mut notes: Vec<String> = held
             .iter()
             .map(|(component, awaited)| {
@@ -81,28 +93,28 @@ impl<'a> PlanView<'a> {
         if let Some(why) = uncertainty {
             notes.push(format!("The id cannot be known yet: {why}."));
         }
-        match gate {
-            Gate::Rollback(number) if self.held_edit.is_some() => notes.push(format!(
-                "spec.rollbackTo keeps revision {number} in force, so these changes wait until it is removed."
+        match (decision, self.rollback_to()) {
+            (Decision::Forbid { .. }, _) => {
+                let refusal = |impact| format!("The plan {impact}, which `removal: Forbid` rules out.");
+                notes.extend(plan.forbidden().map(refusal));
+            }
+            (Decision::FailedBefore(number), _) => notes.push(format!(
+                "Revision {number} had this content, failed and was rolled back. The content is tried again only after `retry`."
             )),
-            Gate::Rollback(number) => notes.push(format!(
+            (Decision::AwaitApproval { cause, .. }, _) => notes.push(self.approval_note(*cause)),
+            (_, Some(number)) if self.held_edit.is_some() => notes.push(format!(
+                "spec.rollbackTo keeps revision {number} in force, so these changes wait until that field is removed."
+            )),
+            (_, Some(number)) => notes.push(format!(
                 "spec.rollbackTo keeps revision {number} in force, and needs no approval."
             )),
-            Gate::Forbidden => {
-                let refusal = |impact| format!("It {impact}, which `removal: Forbid` rules out.");
-                notes.extend(change.forbidden().map(refusal));
-            }
-            Gate::Failed(number) => notes.push(format!(
-                "Revision {number} had this content, failed and was rolled back. It is tried again only after `retry`."
-            )),
-            _ if change.is_empty() => {}
-            Gate::Held(hold) => notes.push(self.approval_note(*hold)),
-            Gate::Approved => notes.push("The input approves it.".into()),
-            Gate::Open => notes.push("It needs no approval.".into()),
+            _ if plan.is_empty() => {}
+            (Decision::Record(next), _) if next.is_approved() => notes.push("The input approves this plan.".into()),
+            _ => notes.push("The plan needs no approval.".into()),
         }
         if self.preview.controls.is_some() {
             notes.push(
-                "The change to what the operator may do counts at once, and no approval holds it."
+                "The change to what the operator may do counts at once, and needs no approval."
                     .into(),
             );
         }
@@ -112,42 +124,47 @@ impl<'a> PlanView<'a> {
         notes
     }
 
-    fn approval_note(&self, hold: Hold) -> String {
-        let is_rollback = self.preview.description.mesh.spec.rollback_to.is_some();
-        let would_split = hold == Hold::Removal
+    fn approval_note(&self, cause: ApprovalCause) -> String {
+        let is_rollback = self.rollback_to().is_some();
+        let would_split = cause == ApprovalCause::Impact
             && !is_rollback
             && self.preview.waiting_id.as_deref() != self.id();
-        let count =
-            |type_| self.preview.change.impacts.iter().filter(|it| it.type_ == type_).count();
+        let count = |type_| self.preview.plan.impacts.iter().filter(|it| it.type_ == type_).count();
         let impacts = [
             (ImpactType::Reinstall, "reinstall"),
             (ImpactType::Move, "move"),
             (ImpactType::Removal, "removal"),
             (ImpactType::Revocation, "revocation"),
         ];
-        let impacts = impacts.into_iter().filter_map(|(type_, name)| match count(type_) {
+        let mut impacts = impacts.into_iter().filter_map(|(type_, name)| match count(type_) {
             0 => None,
             1 => Some(name.to_owned()),
             many => Some(format!("{many} {name}s")),
         });
-        let impacts = Vec::from_iter(impacts).join(" and ");
-        let only_removes = count(ImpactType::Removal) == self.preview.change.impacts.len();
-        let mut note = match hold {
+        let impacts = impacts.join(" and ");
+        let only_removes = count(ImpactType::Removal) == self.preview.plan.impacts.len();
+        let mut note = match cause {
             _ if is_rollback => format!("The rollback needs approval for its {impacts}."),
-            Hold::Manual => "It waits, because the mode is Manual.".into(),
-            Hold::Takeover => format!("It waits, because {}.", go_operator::WHY_A_PLAN_WAITS),
-            Hold::MassRemoval if only_removes => {
-                "It waits as a whole, because it removes many releases or all.".into()
+            ApprovalCause::Manual => "The plan waits, because the mode is Manual.".into(),
+            ApprovalCause::Takeover => {
+                format!("The plan waits, because {}.", go_operator::WHY_A_PLAN_WAITS)
             }
-            Hold::MassRemoval if self.preview.change.impacts.len() > MAX_ROUTINE_IMPACTS => {
-                format!("It waits as a whole, because of its {impacts}.")
+            ApprovalCause::ManyImpacts if only_removes => {
+                "The whole plan waits, because it removes many releases or all of them.".into()
             }
-            Hold::MassRemoval => {
-                format!("It waits as a whole, because its {impacts} would affect every release.")
+            ApprovalCause::ManyImpacts if self.preview.plan.impacts.len() > MAX_ROUTINE_IMPACTS => {
+                format!("The whole plan waits, because of its {impacts}.")
             }
-            Hold::Removal if would_split && only_removes => "The removal needs approval.".into(),
-            Hold::Removal if only_removes => "It waits, because it removes a release.".into(),
-            Hold::Removal => format!("It needs approval for its {impacts}."),
+            ApprovalCause::ManyImpacts => {
+                format!("The whole plan waits, because its {impacts} would affect every release.")
+            }
+            ApprovalCause::Impact if would_split && only_removes => {
+                "The removal needs approval.".into()
+            }
+            ApprovalCause::Impact if only_removes => {
+                "The plan waits, because it removes a release.".into()
+            }
+            ApprovalCause::Impact => format!("The plan needs approval for its {impacts}."),
         };
         if let Some(id) = self.id() {
             let place = if self.preview.needs_annotation {
@@ -155,7 +172,7 @@ impl<'a> PlanView<'a> {
             } else {
                 "spec.approval.approvePlan".to_owned()
             };
-            note += &format!(" To approve it, set {place} to {id}.");
+            note += &format!(" To approve the plan, set {place} to {id}.");
         }
         if would_split {
             let held = if only_removes { "the removal" } else { "the rest" };
@@ -211,17 +228,17 @@ impl<'a> PlanView<'a> {
     }
 
     pub fn data(&self) -> serde_json::Value {
-        let Preview { description, base, gate, held, contested, .. } = self.preview;
+        let Preview { description, base, decision, held, contested, .. } = self.preview;
         let mut data = json!(self.diff);
         data["platformMesh"] = json!(description.key);
         data["revision"] = json!(base);
         data["id"] = json!(self.id());
-        data["needsApproval"] = json!(matches!(gate, Gate::Held(_)));
-        data["forbidden"] = json!(*gate == Gate::Forbidden);
+        data["needsApproval"] = json!(matches!(decision, Decision::AwaitApproval { .. }));
+        data["forbidden"] = json!(matches!(decision, Decision::Forbid { .. }));
         if let Some(order) = &self.preview.steps {
             data["rollout"] = json!(order);
         }
-        if let Gate::Failed(number) = gate {
+        if let Decision::FailedBefore(number) = decision {
             data["failedAsRevision"] = json!(number);
         }
         data["heldByRollback"] = json!(self.held_edit);

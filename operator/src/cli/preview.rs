@@ -4,38 +4,48 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use clap::Args;
+use itertools::Itertools;
 use platform_mesh_api::{ConditionType, PlatformMeshStatus};
+use platform_mesh_subroutines::controllers::{DryRun, DryRunProposal};
 use platform_mesh_subroutines::go_operator;
-use platform_mesh_subroutines::model::owner::{ExistingObjects, is_dropped_resource};
-use platform_mesh_subroutines::model::profile::Blueprint;
-use platform_mesh_subroutines::model::propose::{
-    Gate, ProposalInput, RenderCache, ResolvedInput, propose,
-};
 use platform_mesh_subroutines::model::render::Resolutions;
-use platform_mesh_subroutines::model::revision::{Assessment, History};
+use platform_mesh_subroutines::model::revision::{Decision, Plan};
 use platform_mesh_subroutines::model::rollout::{self, RolloutSteps};
 use platform_mesh_subroutines::object::{Key, Kind, ObjectRef};
 use platform_mesh_subroutines::settings::Settings;
 use serde_json::Value;
 
-use super::cluster::{Api, Apis};
+use super::cluster::{Api, ConnectionFlags, explained};
 use super::input::{Description, Document, Files, config_maps};
-use super::{controls, existing, tenancy};
+use super::show::{DiffFlags, remark};
+use super::{controls, tenancy};
 use crate::flags::RenderFlags;
+
+/// The flags of every command that shows a plan.
+#[derive(Args)]
+pub(super) struct PreviewFlags {
+    #[command(flatten)]
+    pub diff: DiffFlags,
+    #[command(flatten)]
+    pub cluster: ConnectionFlags,
+    #[command(flatten)]
+    pub operator: RenderFlags,
+}
 
 /// A proposal, with what a person needs to know about it.
 pub(super) struct Preview {
     pub description: Description,
     /// The revision in force.
     pub base: Option<i64>,
-    pub change: Arc<Assessment>,
+    pub plan: Arc<Plan>,
     /// The platform's own OCM version, before and after.
     pub versions: (Option<String>, Option<String>),
-    pub gate: Gate,
+    pub decision: Decision,
     /// The order of the change, if the rollout is ordered.
     pub steps: Option<RolloutSteps>,
     /// What `spec.rollbackTo` holds back.
-    pub held_by_rollback: Option<Arc<Assessment>>,
+    pub held_by_rollback: Option<Arc<Plan>>,
     /// What it would add and someone else has, with the reason. Their components are not in the plan.
     pub contested: BTreeMap<ObjectRef, String>,
     /// The fields that say what the operator may do, on the cluster and in the files, if they differ.
@@ -55,12 +65,12 @@ pub(super) struct Preview {
 impl Preview {
     /// Each part of the input comes from `files` if they have it, and else from the cluster.
     pub async fn new(
-        clusters: &Apis,
+        cluster: &Api,
         mesh: Document,
         files: &Files,
         operator: &RenderFlags,
     ) -> Result<Self> {
-        let (key, cluster) = (mesh.key(), &clusters.runtime);
+        let key = mesh.key();
         let live = cluster
             .get(Kind::PLATFORM_MESH, &key)
             .await?
@@ -87,35 +97,37 @@ impl Preview {
         let (mesh, in_force) = (&description.mesh, base.as_ref());
 
         let (history, is_rollback) = (&revisions.0, mesh.spec.rollback_to.is_some());
+        let (runtime, infra) = (cluster.runtime.clone(), cluster.infra.clone());
+        let dry_run = DryRun::new(runtime, infra, description.settings.clone(), key).await;
         let input = match description.blueprint() {
             // A rollback needs no valid input.
             Err(_) if is_rollback => None,
-            blueprint => Some(resolve(cluster, blueprint?, files, history).await?),
+            blueprint => {
+                // A Resource in `files` counts in place of the one on the cluster.
+                let blueprint = Arc::new(blueprint?);
+                let resources = dry_run.resources(&blueprint).await.map_err(explained)?;
+                Some((files.resources(&blueprint, resources)?, blueprint))
+            }
         };
-        if let Some((blueprint, resolutions)) = &input {
+        let asked = input.as_ref().map(|(resources, blueprint)| (blueprint, &resources[..]));
+        let DryRunProposal { proposal, contested, unchecked, resolutions } =
+            dry_run.propose(mesh, asked, (in_force, history)).await.map_err(anyhow::Error::msg)?;
+        let blueprint = input.as_ref().map(|(_, blueprint)| blueprint);
+        if let Some((blueprint, resolutions)) = blueprint.zip(resolutions.as_ref()) {
             description.check_pins(blueprint, resolutions);
         }
-        let resolved = input
-            .as_ref()
-            .map(|(it, resolutions)| ResolvedInput::latest(it, resolutions, in_force));
-        let mut cache = RenderCache::default();
-        let (resolved, existing) = (resolved.as_ref(), &ExistingObjects::default());
-        let asked = ProposalInput { mesh, resolved, in_force, history, existing, flags: &flags };
-        let whole = propose(asked, &mut cache)?;
-        let existing =
-            existing::find(clusters, &description, (in_force, history), &whole.change).await;
-        let proposal = if existing.is_empty() {
-            whole
-        } else {
-            propose(ProposalInput { existing: &existing, ..asked }, &mut cache)?
-        };
-
-        if !proposal.change.is_empty() {
-            proposal.check_size(asked).context("the operator could not store this change")?;
+        for cause in unchecked {
+            remark(&format!(
+                "warning: cannot check whether someone else has what the plan adds: {cause}"
+            ));
+        }
+        if !proposal.plan.is_empty() {
+            let size = proposal.check_size(mesh, (in_force, history), &flags);
+            size.context("the operator could not store this change")?;
         }
 
         let failures: BTreeMap<&Key, Option<&str>> =
-            input.iter().flat_map(|(_, resolutions)| resolutions.unresolved()).collect();
+            resolutions.iter().flat_map(Resolutions::unresolved).collect();
         let failure = |resource: &Key| failures.get(resource).copied().flatten();
         let describe = |resource: &Key| match failure(resource) {
             Some(why) => format!("{} ({why})", resource.name()),
@@ -123,39 +135,36 @@ impl Preview {
         };
         let (mut held, mut is_resolving) = (BTreeMap::new(), false);
         for (component, awaited) in proposal.rendered.iter().flat_map(|it| &it.held) {
-            held.insert(
-                component.clone(),
-                awaited.iter().map(describe).collect::<Vec<_>>().join(", "),
-            );
+            held.insert(component.clone(), awaited.iter().map(describe).join(", "));
             is_resolving |= awaited.iter().any(|resource| failure(resource).is_none());
         }
 
         let running = in_force.map(|revision| &revision.content);
-        let slipped = input.iter().flat_map(|(blueprint, _)| blueprint.held_by_slips(running));
+        let slipped = blueprint.iter().flat_map(|blueprint| blueprint.held_by_slips(running));
         let slipped = slipped.map(|(component, slip)| (component, slip.path.to_string())).collect();
 
         let waiting_id = waiting_id(&status);
-        let uncertainty = if is_rollback || waiting_id.as_ref() == Some(&proposal.change.plan.id) {
+        let uncertainty = if is_rollback || waiting_id.as_ref() == Some(&proposal.plan.id) {
             None
         } else if is_resolving {
-            Some("it depends on versions that OCM has yet to resolve")
+            Some("the plan depends on versions that OCM has yet to resolve")
         } else if base.is_none() && status.condition(ConditionType::Plan).is_none() {
             Some("the operator has not yet looked at what runs")
         } else {
             None
         };
         Ok(Self {
-            steps: rollout::preview(mesh, in_force, history, &proposal.change, &flags),
+            steps: rollout::preview(mesh, in_force, history, &proposal.plan, &flags),
             versions: (
                 in_force.and_then(|it| it.version_in_force(Some(&status))),
                 proposal.version,
             ),
             base: base.map(|base| base.number),
-            change: proposal.change,
+            plan: proposal.plan,
             held_by_rollback: proposal.held_by_rollback,
-            contested: existing.contested,
+            contested,
             controls,
-            gate: proposal.gate,
+            decision: proposal.decision,
             held,
             slipped,
             uncertainty,
@@ -164,28 +173,6 @@ impl Preview {
             description,
         })
     }
-}
-
-/// A Resource in `files` counts in place of the one on the cluster.
-async fn resolve(
-    cluster: &Api,
-    blueprint: Blueprint,
-    files: &Files,
-    history: &History,
-) -> Result<(Arc<Blueprint>, Resolutions)> {
-    let mut resources = Vec::new();
-    for namespace in blueprint.resource_namespaces() {
-        resources.extend(cluster.all(Kind::RESOURCE, namespace).await?);
-    }
-    resources.retain(|live| !is_dropped_resource(live, &blueprint, history));
-    let resources = files.resources(&blueprint, resources)?;
-    // It only gives the platform's version, so a role may leave it out.
-    let component = match blueprint.ocm_component() {
-        Some(key) => cluster.get_live(Kind::OCM_COMPONENT, key).await.ok().flatten(),
-        None => None,
-    };
-    let resolutions = Resolutions::new(&blueprint, &resources).with_platform(component.as_deref());
-    Ok((Arc::new(blueprint), resolutions))
 }
 
 /// The id of the plan that waits.

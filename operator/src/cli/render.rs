@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use itertools::Itertools;
 use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::model::profile::Blueprint;
 use platform_mesh_subroutines::model::render::{Resolutions, Supplier, explain, render};
@@ -40,7 +41,7 @@ pub(crate) struct Render {
     /// Default: yaml, and a table for --explain
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<DataFormat>,
-    #[command(flatten, next_help_heading = "The operator's flags")]
+    #[command(flatten)]
     operator: RenderFlags,
 }
 
@@ -103,10 +104,7 @@ impl Render {
 }
 
 fn lacking(resources: &[Key]) -> String {
-    format!(
-        "no resolved Resource {}",
-        resources.iter().map(Key::name).collect::<Vec<_>>().join(", ")
-    )
+    format!("no resolved Resource {}", resources.iter().map(Key::name).join(", "))
 }
 
 fn print_explanation(

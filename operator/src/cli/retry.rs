@@ -32,12 +32,12 @@ pub(crate) struct RetryCommand {
 
 impl RetryCommand {
     pub async fn run(self) -> Result<Ending> {
-        let (cluster, namespace) =
-            (self.cluster.connect().await?, self.cluster.namespace.as_deref());
         let first = self.words.first().map(String::as_str);
         if let Some(module) = module::name_in(first) {
-            return ChosenModule::find(cluster, namespace, module).await?.retry().await;
+            return ChosenModule::open(&self.cluster, module).await?.retry().await;
         }
+        let (cluster, namespace) =
+            (self.cluster.connect().await?, self.cluster.namespace.as_deref());
         let (mesh, component) = match cluster.choose(namespace, first).await {
             Err(_) if self.words.len() == 1 => (cluster.choose(namespace, None).await?, first),
             chosen => (chosen?, self.words.get(1).map(String::as_str)),
@@ -58,14 +58,14 @@ impl RetryCommand {
             .patch(&key, json!({"metadata": {"annotations": {RETRY_ANNOTATION: request.token()}}}))
             .await?;
         if mesh.spec.suspend {
-            print("It is tried again once spec.suspend is removed.\n")?;
+            print("What has failed is tried again once spec.suspend is removed.\n")?;
             return Ok(Ending::Pending);
         }
         if !is_taken_up(&cluster, &key, &request).await? {
             remark("The request is made, and the operator has not acted on it yet; see `status`.");
             return Ok(Ending::Pending);
         }
-        print("It is tried again; `status --wait` shows how that ends.\n")?;
+        print("What has failed is tried again; `status --wait` shows how that ends.\n")?;
         Ok(Ending::Done)
     }
 }
@@ -85,7 +85,10 @@ fn has_failure(
 async fn is_taken_up(cluster: &Api, mesh: &Key, request: &RetryRequest) -> Result<bool> {
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
-        let found = cluster.get(Kind::PLATFORM_MESH, mesh).await?.context("it was deleted")?;
+        let found = cluster
+            .get(Kind::PLATFORM_MESH, mesh)
+            .await?
+            .context("the PlatformMesh was deleted")?;
         if found.value["status"]["lastHandledRetry"] == request.token() {
             return Ok(true);
         }

@@ -5,19 +5,19 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use platform_mesh_api::PlatformMesh;
-use platform_mesh_subroutines::model::revision::{Assessment, Decision, roll_back};
-use platform_mesh_subroutines::object::Key;
+use platform_mesh_subroutines::model::revision::{Decision, Plan, roll_back};
+use platform_mesh_subroutines::object::{Key, Kind};
 use serde_json::json;
 
-use super::cluster::{Api, ConnectionFlags, InfraFlag, StoredRevisions};
+use super::cluster::{Api, StoredRevisions};
 use super::edit::{EditFlags, approval_annotations, was_set_by_hand};
 use super::history::comparison;
 use super::input::{Document, Files};
 use super::plan_view::PlanView;
-use super::preview::Preview;
-use super::show::{Diff, DiffFlags, print, remark};
+use super::preview::{Preview, PreviewFlags};
+use super::show::{print, remark};
 use super::{Ending, examples, name_and};
-use crate::flags::RenderFlags;
+use crate::view::Diff;
 
 #[derive(Args)]
 #[command(after_help = examples(&[
@@ -35,13 +35,7 @@ pub(crate) struct Rollback {
     #[command(flatten)]
     edit: EditFlags,
     #[command(flatten)]
-    diff: DiffFlags,
-    #[command(flatten)]
-    cluster: ConnectionFlags,
-    #[command(flatten)]
-    infra: InfraFlag,
-    #[command(flatten, next_help_heading = "The operator's flags")]
-    operator: RenderFlags,
+    flags: PreviewFlags,
 }
 
 impl Rollback {
@@ -52,7 +46,7 @@ impl Rollback {
             numbers.len() + usize::from(self.clear) <= 1,
             "give either the number of one revision or --clear"
         );
-        let (cluster, mut document) = self.cluster.open(name.as_deref()).await?;
+        let (cluster, mut document) = self.flags.cluster.open(name.as_deref()).await?;
         let (key, mesh) = (document.key(), document.platform_mesh()?);
 
         let (mut must_confirm, mut approval) = (io::stdin().is_terminal(), None);
@@ -68,13 +62,13 @@ impl Rollback {
             let revisions = cluster.revisions(&key).await?;
             let number =
                 numbers.first().copied().map_or_else(|| last_ready(&revisions, &mesh), Ok)?;
-            let (change, decision) = self.show_rollback(&revisions, number, &mesh, &key)?;
-            if let Some(impact) = change.forbidden().next() {
+            let (plan, decision) = self.show_rollback(&revisions, number, &mesh, &key)?;
+            if let Some(impact) = plan.forbidden().next() {
                 bail!(
                     "the rollback {impact}, which `removal: Forbid` rules out; nothing was changed"
                 );
             }
-            approval = matches!(decision, Decision::Wait(_)).then_some(change.plan.id);
+            approval = matches!(decision, Decision::AwaitApproval { .. }).then_some(plan.id);
             // A script has neither chosen this revision nor seen what it destroys.
             must_confirm |= numbers.is_empty() || approval.is_some();
             (Some(number), "Commit this", number)
@@ -86,7 +80,9 @@ impl Rollback {
             approval.iter().flat_map(|id| ["  approval:".into(), format!("    approvePlan: {id}")]),
         );
         let lines = Vec::from_iter(lines.iter().map(String::as_str));
-        if !is_ours_to_clear && self.edit.refers_to_git(&mesh, instruction, &lines)? {
+        if !is_ours_to_clear
+            && self.edit.refers_to_git(Kind::PLATFORM_MESH, &mesh.metadata, instruction, &lines)?
+        {
             return Ok(Ending::Pending);
         }
         if must_confirm {
@@ -102,7 +98,7 @@ impl Rollback {
         let stored = cluster.patch(&key, patch).await?;
         ensure!(
             stored["spec"]["rollbackTo"] == json!(target),
-            "the installed CRD has no spec.rollbackTo; upgrade it"
+            "the installed CRD has no spec.rollbackTo; upgrade the CRD"
         );
         print(&match target {
             Some(number) => format!("Revision {number} stays in force until `rollback --clear`.\n"),
@@ -117,27 +113,26 @@ impl Rollback {
         number: i64,
         mesh: &PlatformMesh,
         key: &Key,
-    ) -> Result<(Assessment, Decision)> {
+    ) -> Result<(Plan, Decision)> {
         let (target, in_force) = (revisions.open(number)?, revisions.in_force()?);
         let in_force = in_force.context("no revision is in force")?;
         let versions = (in_force.version_in_force(mesh.status.as_ref()), target.version.clone());
-        let (change, decision) =
-            roll_back(target, Some(&in_force), mesh, &self.operator.settings().kcp);
+        let (plan, decision) =
+            roll_back(target, Some(&in_force), mesh, &self.flags.operator.settings().kcp);
         comparison(
             key,
             in_force.number,
             number,
-            &Diff::of(&change, self.diff.hiding()).with_platform(versions),
+            &Diff::of(&plan, self.flags.diff.hiding()).with_platform(versions),
         )
         .print()?;
-        Ok((change, decision))
+        Ok((plan, decision))
     }
 
     async fn show_return_to_input(&self, cluster: &Api, mesh: Document) -> Result<()> {
-        let clusters = self.infra.beside(cluster.clone()).await?;
-        match Preview::new(&clusters, mesh, &Files::default(), &self.operator).await {
+        match Preview::new(cluster, mesh, &Files::default(), &self.flags.operator).await {
             Ok(preview) => {
-                PlanView::new(&Preview { controls: None, ..preview }, self.diff.hiding())
+                PlanView::new(&Preview { controls: None, ..preview }, self.flags.diff.hiding())
                     .changes()
                     .print()?
             }

@@ -1,10 +1,7 @@
 //! The flags of `operator`. They are the Go operator's, so that its arguments keep working.
 
 mod ignored;
-mod modules;
 mod process;
-mod providers;
-mod subroutines;
 mod syntax;
 mod tenancy;
 #[cfg(test)]
@@ -12,16 +9,14 @@ mod tests;
 
 use std::path::Path;
 
+use anyhow::ensure;
 use clap::Args;
-use platform_mesh_subroutines::settings::Settings;
+use platform_mesh_subroutines::settings::{KcpPlace, RenderSettings, Settings, given};
 
 use ignored::IgnoredFlags;
-use modules::ModuleFlags;
 pub(crate) use process::{BindAddress, LogFlags, ProcessFlags, ServerFlags, TracingFlags};
-use providers::ProviderFlags;
-pub(crate) use subroutines::RenderFlags;
-use subroutines::SubroutineFlags;
 pub(crate) use syntax::subcommand_first;
+use tenancy::TenancyFlags;
 pub(crate) use tenancy::tenancy_in_arguments;
 
 #[derive(Args, Debug)]
@@ -38,11 +33,9 @@ pub(crate) struct OperatorFlags {
     #[command(flatten)]
     pub tracing: TracingFlags,
     #[command(flatten, next_help_heading = "Subroutines")]
-    pub subroutines: SubroutineFlags,
-    #[command(flatten, next_help_heading = "Providers")]
-    pub providers: ProviderFlags,
-    #[command(flatten, next_help_heading = "Modules")]
-    pub modules: ModuleFlags,
+    settings: Settings,
+    #[command(flatten, next_help_heading = "Tenants")]
+    tenancy: TenancyFlags,
     #[command(flatten)]
     ignored: IgnoredFlags,
 }
@@ -51,14 +44,15 @@ impl OperatorFlags {
     /// For an operator that runs in `own_namespace`.
     pub fn settings(&self, own_namespace: &str) -> anyhow::Result<Settings> {
         let mut settings = Settings {
-            watched_namespaces: self.clusters.watched().to_vec(),
-            tenancy: self.subroutines.render.tenancy.for_operator(own_namespace),
-            providers: self.providers.settings(),
-            modules: self.modules.settings()?,
-            ..self.subroutines.settings()
+            watched_namespaces: self.clusters.watch_namespaces.clone().unwrap_or_default().0,
+            tenancy: self.tenancy.for_operator(own_namespace),
+            ..self.settings.clone()
         };
+        let lacks_image =
+            settings.modules.enabled && given(&settings.modules.runner_image).is_none();
+        ensure!(!lacks_image, "--modules-enabled needs --module-runner-image");
         if self.clusters.remote_runtime().is_none() {
-            settings.remote_runtime_secret = None;
+            settings.render.remote_runtime_infra_secret_name = None;
         }
         Ok(settings)
     }
@@ -66,13 +60,13 @@ impl OperatorFlags {
     /// What was given, but will not do what its author expects.
     pub fn warnings(&self) -> Vec<String> {
         let (runtime, infra) = (self.clusters.remote_runtime(), self.clusters.remote_infra());
-        let has_secret = self.subroutines.settings().remote_runtime_secret.is_some();
+        let has_secret = self.settings.render.remote_runtime_secret().is_some();
         let remote = match runtime {
             None if has_secret => Some(
                 "--remote-runtime-infra-secret-name has no effect without --remote-runtime-kubeconfig",
             ),
             Some(_) if !has_secret && runtime != infra => Some(
-                "without --remote-runtime-infra-secret-name, Flux installs the releases on its own cluster",
+                "without --remote-runtime-infra-secret-name, Flux installs the releases on the cluster that Flux runs on",
             ),
             _ => None,
         };
@@ -101,11 +95,6 @@ impl ClusterFlags {
         given(&self.kubeconfig).map(Path::new)
     }
 
-    /// Empty for all.
-    pub fn watched(&self) -> &[String] {
-        self.watch_namespaces.as_ref().map_or(&[], |it| &it.0)
-    }
-
     pub fn remote_runtime(&self) -> Option<&Path> {
         given(&self.remote_runtime_kubeconfig).map(Path::new)
     }
@@ -115,7 +104,26 @@ impl ClusterFlags {
     }
 }
 
-/// Charts pass `--flag=` for a value that is not set.
-pub(crate) fn given(value: &Option<String>) -> Option<&str> {
-    value.as_deref().filter(|value| !value.is_empty())
+/// The operator's flags that `render` and `plan` take too.
+#[derive(Args, Debug)]
+#[command(
+    next_help_heading = "The operator's flags",
+    mut_arg("allow_cross_namespace_resources", syntax::go_style)
+)]
+pub(crate) struct RenderFlags {
+    #[command(flatten)]
+    render: RenderSettings,
+    #[command(flatten)]
+    kcp: KcpPlace,
+    #[command(flatten)]
+    pub tenancy: TenancyFlags,
+}
+
+impl RenderFlags {
+    /// The default settings, with these flags applied.
+    pub fn settings(&self) -> Settings {
+        let mut settings = Settings { render: self.render.clone(), ..Settings::default() };
+        (settings.kcp.place, settings.tenancy) = (self.kcp.clone(), self.tenancy.over(None));
+        settings
+    }
 }

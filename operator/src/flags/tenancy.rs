@@ -2,7 +2,7 @@
 
 use clap::Args;
 use platform_mesh_api::TenancyStatus;
-use platform_mesh_subroutines::base::names::{is_namespace, is_object_name};
+use platform_mesh_subroutines::base::{is_namespace, is_object_name};
 use platform_mesh_subroutines::settings::{ALL_NAMESPACES, SYSTEM_NAMESPACE, Tenancy};
 
 const DEFAULT_ACCOUNT: &str = "default";

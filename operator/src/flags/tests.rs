@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use platform_mesh_subroutines::settings::{KcpSettings, SecretKeyRef, Settings, Switches, Tenancy};
+use platform_mesh_subroutines::settings::{
+    KcpPlace, KcpSettings, RenderSettings, Settings, Switches, Tenancy,
+};
 use tracing::level_filters::LevelFilter;
 
 use super::BindAddress;
@@ -50,24 +52,30 @@ fn every_setting_has_its_flag() {
             wait: false,
         },
         settle_time: Duration::from_millis(250),
-        allow_cross_namespace_resources: true,
-        debug_label_value: "me".into(),
-        remote_runtime_secret: Some(SecretKeyRef { name: "s".into(), key: "k".into() }),
-        gateway_service_cluster_ip: "10.0.0.1".into(),
+        render: RenderSettings {
+            allow_cross_namespace_resources: true,
+            debug_label_value: "me".into(),
+            remote_runtime_infra_secret_name: Some("s".into()),
+            remote_runtime_infra_secret_key: Some("k".into()),
+            gateway_service_cluster_ip: "10.0.0.1".into(),
+        },
         kcp: KcpSettings {
             workspace_dir: "/w".into(),
             url: Some("https://kcp".into()),
-            namespace: "ns".into(),
+            place: KcpPlace {
+                namespace: "ns".into(),
+                front_proxy_name: "front".into(),
+                front_proxy_port: "443".into(),
+            },
             root_shard_name: "shard".into(),
-            front_proxy_name: "front".into(),
-            front_proxy_port: "443".into(),
             cluster_admin_secret_name: "admin".into(),
             webhook_secret_name: "hook".into(),
             webhook_ca_secret_name: "hook-ca".into(),
-            domain_ca: SecretKeyRef { name: "domain".into(), key: "tls.crt".into() },
+            domain_certificate_ca_secret_name: "domain".into(),
+            domain_certificate_ca_secret_key: "tls.crt".into(),
             idp_registration_allowed: true,
-            idp_redirect_uris: vec!["a*".into(), "b*".into(), "c".into()],
-            idp_post_logout_redirect_uris: vec!["d".into()],
+            idp_welcome_additional_redirect_uris: ["a*", "b*", "", "c"].map(String::from).into(),
+            idp_welcome_additional_post_logout_redirect_uris: vec!["d".into()],
             istio: false,
             is_local: true,
         },
@@ -120,7 +128,7 @@ fn a_flag_without_effect_gets_one_warning() {
     let warnings = flags.warnings();
     let named: Vec<_> = warnings.iter().filter_map(|warning| warning.split(' ').next()).collect();
     assert_eq!(named, ["--gateway-class-name", "--remote-runtime-infra-secret-name"]);
-    assert_eq!(flags.settings("home").unwrap().remote_runtime_secret, None);
+    assert_eq!(flags.settings("home").unwrap().render.remote_runtime_secret(), None);
 }
 
 #[test]

@@ -75,8 +75,8 @@ impl Election {
         let Self::Contested(candidate) = self else { return };
         match timeout(ATTEMPT_DEADLINE, candidate.release()).await {
             Ok(Ok(())) => {}
-            Ok(Err(error)) => warn!(%error, "cannot release the lease; it will run out"),
-            Err(error) => warn!(%error, "cannot release the lease; it will run out"),
+            Ok(Err(error)) => warn!(%error, "cannot release the Lease, which will run out"),
+            Err(error) => warn!(%error, "cannot release the Lease, which will run out"),
         }
     }
 

@@ -15,7 +15,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, fmt};
 
-use crate::flags::{LogFlags, TracingFlags, given};
+use crate::flags::{LogFlags, TracingFlags};
+use platform_mesh_subroutines::settings::given;
 
 const FLUSH_DEADLINE: Duration = Duration::from_secs(2);
 

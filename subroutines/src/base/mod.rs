@@ -1,13 +1,21 @@
 //! Text, paths, hashes, YAML and templates. Nothing here knows Kubernetes objects.
 
-pub(crate) mod digest;
+mod digest;
 pub mod duration;
+pub(crate) mod effort;
 #[cfg(test)]
 pub(crate) mod generators;
-pub(crate) mod json;
-pub mod names;
-pub mod path;
-pub(crate) mod size;
+mod json;
+mod names;
+mod path;
+mod size;
 pub(crate) mod template;
-pub(crate) mod text;
+mod text;
 pub mod yaml;
+
+pub(crate) use digest::*;
+pub(crate) use json::*;
+pub use names::*;
+pub use path::*;
+pub(crate) use size::*;
+pub(crate) use text::*;

@@ -1,6 +1,6 @@
 //! Kubernetes' rules for names, so that a bad one is refused before anything is written.
 
-use crate::base::digest::Digest;
+use crate::base::Digest;
 
 /// A rule for a piece of text, and how to explain it.
 #[derive(Clone, Copy)]

@@ -8,12 +8,9 @@ use serde_json::Value;
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub struct Path(pub Vec<Step>);
 
-/// One step of a [`Path`].
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub enum Step {
-    /// Into a map.
     Key(String),
-    /// Into a list.
     Index(usize),
 }
 
@@ -23,7 +20,6 @@ impl Path {
         Self(keys.into_iter().map(|key| Step::Key(key.into())).collect())
     }
 
-    /// The value at this path.
     pub fn find<'a>(&self, root: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(root, |value, step| match step {
             Step::Key(key) => value.get(key),

@@ -3,27 +3,29 @@ use std::sync::Arc;
 use kube::Client;
 use tokio::sync::watch;
 
-use super::installed::InstalledVersions;
 use super::policy::CACHE_POLICY;
 use super::release_indexes::ReleaseIndexes;
+use crate::delivery::{Target, TargetAccess};
 use crate::kcp::{KcpConnection, KcpMemory, KcpPass, Session};
-use crate::object::{Key, Kind, Live, ObjectRef, Undecodable};
-use crate::runtime::apply::Applier;
-use crate::runtime::cluster::{Cluster, Fence};
+use crate::object::{Key, Kind, Live, manager_of};
+use crate::runtime::cluster::{Cluster, Fence, Signal};
+use crate::runtime::{Applier, WritePolicy};
 use crate::settings::Settings;
 
-/// What all controllers share.
 pub struct Context {
     /// The cluster with the PlatformMeshes, their profiles and the OCM Resources.
-    pub runtime: Arc<Cluster>,
+    pub(super) runtime: Arc<Cluster>,
     /// The cluster with Flux or Argo CD.
-    pub infra: Arc<Cluster>,
+    pub(super) infra: Arc<Cluster>,
     /// The cluster that the operator runs on.
     pub(super) own: Arc<Cluster>,
     /// The flags.
-    pub settings: Settings,
+    pub(super) settings: Settings,
     kcp: KcpConnection,
-    pub(super) installed: InstalledVersions,
+    /// Where PlatformMeshes and users' own Resources deliver to.
+    pub(super) target: Target,
+    /// Where ManagedProviders deliver to.
+    pub(super) provider_target: Target,
     pub(super) fence: Fence,
     pub(super) release_indexes: ReleaseIndexes,
 }
@@ -31,7 +33,6 @@ pub struct Context {
 /// The clients of the operator's clusters. Each channel gets a new client when its kubeconfig is
 /// replaced. Clusters that are the same share a channel.
 pub struct ClusterClients {
-    /// For the cluster with the PlatformMeshes.
     pub runtime: watch::Receiver<Client>,
     /// For the cluster with Flux or Argo CD.
     pub infra: watch::Receiver<Client>,
@@ -60,44 +61,61 @@ impl Context {
             Some(own) if !infra.uses(&own) => cluster("the operator's cluster", own),
             _ => infra.clone(),
         };
+        Self::on([runtime, infra, own], settings, fence)
+    }
+
+    /// The clusters are the runtime cluster, the infra cluster and the operator's own.
+    pub(super) fn on(
+        [runtime, infra, own]: [Arc<Cluster>; 3],
+        settings: Settings,
+        fence: Fence,
+    ) -> Self {
+        let mut target = Target::new(infra.clone());
+        target.has_modules = settings.modules.enabled;
+        target.remote =
+            settings.render.remote_runtime_secret().map(|(name, _)| (name.into(), runtime.clone()));
         Self {
+            target,
+            provider_target: Target::new(runtime.clone()),
             runtime,
             infra,
             own,
             settings,
             kcp: KcpConnection::default(),
-            installed: InstalledVersions::default(),
             fence,
             release_indexes: ReleaseIndexes::default(),
         }
     }
 
     /// Whether an object's debug label gives it to this operator.
-    pub fn handles(&self, live: &Live) -> bool {
+    pub(super) fn handles(&self, live: &Live) -> bool {
         self.settings.handles(live)
     }
 
-    /// An applier for an object in `namespace`. A tenant's can reach nothing outside it.
-    pub(super) fn confine(&self, applier: Applier, namespace: &str) -> Applier {
-        applier.confined_to(self.settings.tenancy.tenant(namespace).map(|it| it.namespace))
-    }
-
-    /// Why this release may not be driven from `namespace`: that is a tenant's, and the release has
-    /// other rights.
-    pub(super) fn objection_to_release(
+    /// The applier of one reconciled object.
+    pub(super) fn applier(
         &self,
-        namespace: &str,
-        target: &ObjectRef,
-        live: &Live,
-    ) -> Result<Option<String>, Undecodable> {
-        let Some(tenant) = self.settings.tenancy.tenant(namespace) else { return Ok(None) };
-        let has_remote_runtime = self.settings.remote_runtime_secret.is_some();
-        Ok(tenant.objection_to(target, live.decode_named(target)?, has_remote_runtime))
+        kind: Kind,
+        key: &Key,
+        policy: &'static WritePolicy,
+        signal: Arc<Signal>,
+    ) -> Applier {
+        Applier::new(manager_of(kind, key), policy, self.fence.clone(), signal)
     }
 
-    /// Modules are read only if they are switched on, since RBAC leaves them out otherwise.
-    pub(super) fn reads(&self, kind: Kind) -> bool {
-        kind != Kind::MODULE || self.settings.modules.enabled
+    /// Keeps the `applier` of a tenant's object from reaching anything outside its `namespace`.
+    pub(super) fn confine(&self, applier: Applier, namespace: &str) -> Applier {
+        applier.confined_to(self.settings.tenancy.tenant(namespace).map(|tenant| tenant.namespace))
+    }
+
+    /// The access to the platforms' target, for an object in `namespace`.
+    pub(super) fn access<'a>(
+        &'a self,
+        applier: &'a Applier,
+        namespace: &'a str,
+    ) -> TargetAccess<'a> {
+        let tenant = self.settings.tenancy.tenant(namespace);
+        TargetAccess { applier, target: &self.target, ocm: &self.runtime, tenant }
     }
 
     /// The access to kcp for one pass over `owner`.
@@ -110,10 +128,5 @@ impl Context {
     ) -> Session<'a> {
         let (runtime, flags, connection) = (&self.runtime, &self.settings.kcp, &self.kcp);
         Session { runtime, flags, applier, owner, connection, memory, pass }
-    }
-
-    /// The cluster that a Resource, source or release is on.
-    pub(super) fn home_of(&self, kind: Kind) -> &Arc<Cluster> {
-        if kind == Kind::RESOURCE { &self.runtime } else { &self.infra }
     }
 }

@@ -1,13 +1,9 @@
 //! The controllers. Each has a folder, and stands on the runtime.
 
-mod health;
-mod installed;
 mod policy;
 mod release_indexes;
 
 mod context;
-
-mod rivals;
 
 pub(crate) mod module;
 pub(crate) mod platform_mesh;
@@ -18,3 +14,4 @@ mod all;
 
 pub use all::run;
 pub use context::{ClusterClients, Context};
+pub use platform_mesh::{DryRun, DryRunProposal};

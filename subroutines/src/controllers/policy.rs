@@ -4,7 +4,7 @@ use crate::model::claim::places_of;
 use crate::model::kinds::{self, is_delivered};
 use crate::model::managers::{is_from_a_platform, is_operator, was_written_by_the_operator};
 use crate::object::Kind;
-use crate::runtime::apply::WritePolicy;
+use crate::runtime::WritePolicy;
 use crate::runtime::cluster::CachePolicy;
 
 pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {

@@ -13,7 +13,6 @@ use crate::runtime::cluster::Signal;
 #[derive(Default)]
 pub(super) struct ReleaseIndexes {
     by_mesh: Mutex<BTreeMap<Key, Arc<ReleaseIndex>>>,
-    /// Starts a pass of the Resource controller.
     pub changed: Arc<Signal>,
 }
 
@@ -26,8 +25,11 @@ impl ReleaseIndexes {
         self.by_mesh.lock().get(mesh).cloned()
     }
 
-    pub fn set(&self, mesh: &Key, index: Arc<ReleaseIndex>) {
-        if self.by_mesh.lock().insert(mesh.clone(), index.clone()) != Some(index) {
+    /// Without an `index`, what is known of the PlatformMesh stays.
+    pub fn publish(&self, mesh: &Key, index: Option<Arc<ReleaseIndex>>) {
+        if let Some(index) = index
+            && self.by_mesh.lock().insert(mesh.clone(), index.clone()) != Some(index)
+        {
             self.changed.trigger_debounced();
         }
     }

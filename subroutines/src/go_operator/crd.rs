@@ -3,6 +3,7 @@
 //! The message of the Plan condition then carries the revision and the plan's id. It is read back
 //! from there, so its wording is a stored format.
 
+use itertools::Itertools;
 use platform_mesh_api::{ConditionType, PlatformMeshStatus, Reason};
 use serde_json::Value;
 
@@ -25,8 +26,8 @@ pub(crate) fn status_for_its_crd(status: &PlatformMeshStatus) -> PlatformMeshSta
         let in_force =
             status.revision.map(|number| format!("{IN_FORCE}{number}")).unwrap_or_default();
         let parts = [plan.message.as_str(), &in_force, WARNING];
-        plan.message =
-            parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ");
+        let message = parts.into_iter().filter(|part| !part.is_empty()).join("; ");
+        plan.message = message;
     }
     PlatformMeshStatus {
         observed_generation: status.observed_generation,

@@ -4,8 +4,7 @@
 use platform_mesh_api::PlatformMeshSpec;
 use serde_json::Value;
 
-use crate::base::json::is_on;
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step, is_on};
 use crate::object::{DesiredObject, Live};
 
 /// Toggles that take a service out of the platform, and out of kcp's content.
@@ -29,7 +28,7 @@ pub(crate) fn unsupported_keys(spec: &PlatformMeshSpec) -> Vec<(Path, String)> {
     ];
     let set = fields.into_iter().filter(|(_, value, _)| value.as_ref().is_some_and(is_on));
     let fields = set.map(|(field, _, remedy)| {
-        (Path::of(["spec", field]), format!("is not supported; {remedy}, and remove it"))
+        (Path::of(["spec", field]), format!("is not supported; {remedy}, and remove this key"))
     });
     let toggles = spec.feature_toggles.iter().enumerate();
     let toggles = toggles.filter(|(_, it)| TOGGLES.contains(&&*it.name)).map(|(index, toggle)| {

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::managers::{has_written, is_only_its_manager, made_for_profile};
 use crate::object::{Key, Kind, Live, Undecodable};
 
-/// Explains `Hold::Takeover`.
-pub const WHY_A_PLAN_WAITS: &str = "it changes what the Go operator left";
+/// Explains `ApprovalCause::Takeover`.
+pub const WHY_A_PLAN_WAITS: &str = "the plan changes what the Go operator left";
 
 /// The Go operator's field managers do not say for which PlatformMesh it wrote. This tells by name.
 pub(crate) struct Claims(BTreeSet<Key>);

@@ -1,12 +1,23 @@
-//! Which of its ServiceAccounts a scoped connection uses. Deleting that one revokes its tokens: the
-//! bindings move to the next, and never come back.
+//! Revoking tokens. kcp goes on accepting a token after its ServiceAccount is deleted. So that deletion
+//! moves the bindings to the next ServiceAccount, and they never come back.
 
 use super::Admin;
-use crate::model::kcp::{Account, WorkspacePath};
+use crate::model::kcp::{Account, Address, WorkspacePath};
 use crate::object::Key;
 use crate::runtime::Blocked;
 
 impl Admin<'_> {
+    /// Whether the tokens that stem from `object` are revoked: it is deleted, or has been made again
+    /// since it had the `known_uid`.
+    pub async fn is_revoked(
+        &self,
+        object: &Address,
+        known_uid: Option<&str>,
+    ) -> Result<bool, Blocked> {
+        let live = self.find(object).await?.filter(|live| !live.deleting);
+        Ok(live.is_none_or(|live| known_uid.is_some_and(|uid| uid != live.uid)))
+    }
+
     /// The account that the connection's bindings must name. It may not exist yet.
     pub(super) async fn current_account(
         &self,
@@ -25,14 +36,15 @@ impl Admin<'_> {
         let mut inventory = self.session.inventory().await?;
         let revoked = inventory.revoked.get(&first.series()).copied().unwrap_or_default();
         if let Some(account) = in_use.filter(|it| it.generation > revoked) {
-            // With another UID it was deleted, and someone has made it again.
             let token = token.filter(|token| token.account_name == account.name());
-            let live = self.find(&account.address()).await?.filter(|live| !live.deleting);
-            if live.is_some_and(|live| token.is_none_or(|token| token.account == live.uid)) {
+            if !self
+                .is_revoked(&account.address(), token.as_ref().map(|token| &*token.account))
+                .await?
+            {
                 return Ok(account);
             }
             inventory = self.session.record(|it| it.revoke(&account)).await?;
-            tracing::info!(account = %account.address(), "it was deleted, so its tokens are revoked");
+            tracing::info!(account = %account.address(), "the ServiceAccount was deleted, so its tokens are revoked");
         }
         let revoked = inventory.revoked.get(&first.series()).copied().unwrap_or_default();
         Ok(Account { generation: revoked.saturating_add(1), ..first })

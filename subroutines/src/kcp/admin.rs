@@ -4,17 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::TryFutureExt;
-use platform_mesh_api::Reason;
 use serde_json::Value;
 
 use super::Session;
 use super::clients::Clients;
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::kcp::rbac::Export;
 use crate::model::kcp::{Address, WorkspacePath};
 use crate::object::{DesiredObject, Kind, Live, ObjectRef};
-use crate::runtime::Blocked;
 use crate::runtime::cluster::{Cluster, Failure, Fault, Scope};
+use crate::runtime::{Blocked, Category};
 
 /// No watch tells when a kind begins to be served. The longer that takes, the less often we ask.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(1);
@@ -219,7 +218,7 @@ impl Admin<'_> {
             lagging.remove(address);
             return Ok(());
         };
-        let is_early = blocked.reason == Reason::Error
+        let is_early = blocked.category == Category::Error
             && EARLY_REFUSALS.iter().any(|text| blocked.message.contains(text))
             && lagging.entry(address.clone()).or_insert_with(Instant::now).elapsed()
                 < ADMISSION_LAG;
@@ -282,5 +281,5 @@ impl Admin<'_> {
 }
 
 fn within(workspace: &WorkspacePath, blocked: Blocked) -> Blocked {
-    Blocked::new(blocked.reason, format!("in {workspace}, {}", blocked.message))
+    Blocked::new(blocked.category, format!("in {workspace}, {}", blocked.message))
 }

@@ -4,8 +4,8 @@
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use parking_lot::Mutex;
 
+use super::memory::Budget;
 use super::{KcpPass, Session};
 use crate::runtime::Blocked;
 
@@ -13,14 +13,6 @@ use crate::runtime::Blocked;
 const LIMIT: Duration = Duration::from_secs(3);
 /// After this much, an edit ends the waiting. Without it a stream of edits would starve kcp.
 const BEFORE_AN_EDIT: Duration = Duration::from_secs(1);
-
-/// The time that a pass has waited.
-#[derive(Default)]
-pub(super) struct Budget {
-    is_unlimited: bool,
-    spent: Mutex<Duration>,
-    cut_short: Mutex<bool>,
-}
 
 impl KcpPass {
     /// For a pass that has nothing more urgent to do than to wait for kcp.

@@ -8,10 +8,9 @@ use kube::config::AuthInfo;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::Session;
-use crate::model::kcp::kubeconfig::{self, Kubeconfig, bundle};
+use crate::model::kcp::kubeconfig::Kubeconfig;
 use crate::model::kcp::{CLUSTER_ANNOTATION, WorkspacePath};
-use crate::object::{Key, Kind};
+use crate::object::Kind;
 use crate::runtime::Blocked;
 use crate::runtime::cluster::{CachePolicy, Cluster, Failure, connect};
 
@@ -28,60 +27,12 @@ const ALL_WORKSPACES: CachePolicy =
 
 /// The clients for one set of credentials.
 pub(super) struct Clients {
-    kubeconfig: Kubeconfig,
-    config: kube::Config,
+    pub kubeconfig: Kubeconfig,
+    pub config: kube::Config,
     /// Scheme, host and port.
     pub origin: String,
     /// By their URL.
-    workspaces: Mutex<HashMap<String, Arc<Cluster>>>,
-}
-
-impl Session<'_> {
-    pub(super) async fn clients(self) -> Result<Arc<Clients>, Blocked> {
-        let flags = self.flags;
-        let origin = origin(flags.url.clone().unwrap_or_else(|| flags.front_proxy_url()))?;
-        let secret = self.secret(&flags.namespace, &flags.cluster_admin_secret_name).await?;
-        let kubeconfig = match secret.find(kubeconfig::KEY)? {
-            Some(_) => secret.kubeconfig()?.with_server(&origin),
-            None => Kubeconfig::with_certificate(
-                &origin,
-                &secret.text("tls.crt")?,
-                &secret.text("tls.key")?,
-            )
-            .with_ca(&secret.text("ca.crt")?),
-        };
-        let known =
-            || self.connection.clients.lock().clone().filter(|it| it.kubeconfig == kubeconfig);
-        if let Some(clients) = known() {
-            return Ok(clients);
-        }
-        let config = secret.client_config(&kubeconfig).await?;
-        // Another pass may have got here meanwhile.
-        let clients = known().unwrap_or_else(|| {
-            Arc::new(Clients { kubeconfig, config, origin, workspaces: Mutex::default() })
-        });
-        Ok(self.connection.clients.lock().insert(clients).clone())
-    }
-
-    /// The CAs for a kubeconfig, as PEM: those that it has itself, or for a token those of the admin,
-    /// and then the root shard's. This needs no answer from kcp.
-    pub async fn authorities_for(self, kubeconfig: &Kubeconfig) -> Result<String, Blocked> {
-        let (mut authorities, keys): (Vec<_>, _) = match kubeconfig.token_for_file() {
-            Some(_) => (self.clients().await?.kubeconfig.authorities().collect(), &["tls.crt"][..]),
-            None => (kubeconfig.authorities().collect(), &["tls.crt", "ca.crt"][..]),
-        };
-        let shard = Key::new(&self.flags.namespace, &format!("{}-ca", self.flags.root_shard_name));
-        if let Some(secret) = self.find_secret(shard.clone()).await? {
-            for key in keys {
-                authorities.extend(secret.find(key)?);
-            }
-        }
-        Some(bundle(authorities)).filter(|pem| !pem.is_empty()).ok_or_else(|| {
-            Blocked::waiting(format!(
-                "neither kcp's admin credentials nor Secret {shard} have a CA"
-            ))
-        })
-    }
+    pub workspaces: Mutex<HashMap<String, Arc<Cluster>>>,
 }
 
 impl Clients {
@@ -131,7 +82,7 @@ fn connect_to(
     Ok(Cluster::new(name, client, policy).waiting(DEADLINE))
 }
 
-fn origin(url: String) -> Result<String, Blocked> {
+pub(super) fn origin(url: String) -> Result<String, Blocked> {
     let parts = url.parse::<http::Uri>().ok().map(http::Uri::into_parts);
     let origin = parts.and_then(|parts| Some(format!("{}://{}", parts.scheme?, parts.authority?)));
     origin.ok_or_else(|| not_a_url(&url))

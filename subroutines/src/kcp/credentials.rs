@@ -12,9 +12,8 @@ use crate::model::kcp::connection::{ADMIN_KUBECONFIG, Access, Connection};
 use crate::model::kcp::inventory::{self, InventorySection};
 use crate::model::kcp::kubeconfig::Kubeconfig;
 use crate::model::kcp::{Account, Address};
-use crate::model::managers::{is_a_providers, was_written_by_the_operator};
-use crate::model::owner::Owner;
-use crate::object::{Key, Kind, ObjectRef};
+use crate::model::managers::{belongs_to_provider, was_written_by_the_operator};
+use crate::object::{Key, Kind, ObjectRef, Owner};
 use crate::runtime::Blocked;
 
 /// By the key of its Secret, each connection or what is wrong with its entry.
@@ -127,18 +126,17 @@ impl<'a> Issuer<'a> {
 
     /// `Ok` also if the Secret does not exist.
     async fn check_is_ours(&self, secret: &Key) -> Result<(), Blocked> {
-        let (applier, target) =
-            (self.session.applier, ObjectRef { kind: Kind::SECRET, key: secret.clone() });
+        let (applier, target) = (self.session.applier, Kind::SECRET.at(secret));
         let Some(live) = applier.reader.get(self.session.runtime, &target).await? else {
             return Ok(());
         };
-        let is_ours = was_written_by_the_operator(&live)
-            || live.has_adopt_annotation()
-            || go_operator::is_its_kubeconfig(&live);
-        match Owner::SomeoneElse.objection(&target).filter(|_| !is_ours || is_a_providers(&live)) {
-            Some(objection) => Err(applier.conflict(objection)),
-            None => Ok(()),
-        }
+        let is_marked = was_written_by_the_operator(&live) || go_operator::is_its_kubeconfig(&live);
+        let owner = if belongs_to_provider(&live) {
+            Owner::Other("a provider".into())
+        } else {
+            Owner::of(&live, is_marked)
+        };
+        applier.check_is_ours(&target, &owner)
     }
 
     async fn grant(
@@ -168,7 +166,8 @@ impl<'a> Issuer<'a> {
     }
 
     async fn admin_copy(&self, server: &str) -> Result<Kubeconfig, Blocked> {
-        let original = self.session.secret(&self.session.flags.namespace, ADMIN_KUBECONFIG).await?;
+        let original =
+            self.session.secret(&self.session.flags.place.namespace, ADMIN_KUBECONFIG).await?;
         Ok(original.kubeconfig()?.with_server(server))
     }
 

@@ -1,5 +1,6 @@
 //! Collects what the manifests' templates ask for, and renders them.
 
+use super::memory::CachedManifests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,18 +23,11 @@ use crate::settings::Settings;
 /// No watch tells when a mounted volume changes.
 const REREAD_INTERVAL: Duration = Duration::from_secs(60);
 
-/// The latest rendering of a tree, with all that it depends on.
-pub(super) struct CachedManifests {
-    folders: Vec<Folder>,
-    renderer: Renderer,
-    content: Arc<Manifests>,
-}
-
 impl Session<'_> {
     /// Reads a tree under `--workspace-dir`.
     pub fn read_tree(self, name: &str) -> Result<Vec<Folder>, Blocked> {
         self.wake_in(REREAD_INTERVAL);
-        tree::read(&self.flags.workspace_dir, name).map_err(Blocked::invalid)
+        tree::read(self.flags.workspace_dir.as_ref(), name).map_err(Blocked::invalid)
     }
 }
 
@@ -47,7 +41,6 @@ pub(crate) struct RenderedTree {
 }
 
 impl Admin<'_> {
-    /// The objects of `folders`.
     pub async fn render(
         &self,
         name: &'static str,
@@ -107,7 +100,8 @@ impl Admin<'_> {
         }
 
         let account = ("account-operator-webhook-server-cert", "ca.crt");
-        let domain = (flags.domain_ca.name.as_str(), flags.domain_ca.key.as_str());
+        let domain =
+            (&*flags.domain_certificate_ca_secret_name, &*flags.domain_certificate_ca_secret_key);
         let authorities = (ACCOUNT_WEBHOOK_CAS.map(|name| (name, account)).into_iter())
             .chain(IDP_WEBHOOK_CAS.map(|name| (name, ("security-operator-ca-secret", "ca.crt"))))
             .chain([(DOMAIN_CA, domain), (DOMAIN_CA_PEM, domain)]);

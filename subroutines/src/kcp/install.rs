@@ -2,18 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use platform_mesh_api::Reason;
 use serde_json::Value;
 
 use super::Admin;
 use super::clients::DEADLINE;
-use crate::base::digest::Digest;
-use crate::base::text::some_of;
+use crate::base::{Digest, some_of};
 use crate::model::kcp::Address;
 use crate::model::kcp::inventory::{self, Inventory, InventorySection};
 use crate::model::kcp::manifest::{Manifest, Manifests};
 use crate::object::Kind;
-use crate::runtime::Blocked;
+use crate::runtime::{Blocked, Category};
 
 pub(super) const IDENTITY_PROVIDER: &str = "IdentityProviderConfiguration";
 
@@ -68,7 +66,10 @@ impl Progress {
     /// They name what was left in place.
     pub fn notes(&self) -> impl Iterator<Item = String> + use<> {
         let lists = [
-            ("no longer desired, but kept as it may hold user data", some_of(&self.kept, ", ")),
+            (
+                "these objects are no longer desired, but are kept because they may hold user data",
+                some_of(&self.kept, ", "),
+            ),
             ("no longer read, since the name does not end in .yaml", some_of(&self.ignored, ", ")),
         ];
         lists.into_iter().filter(|it| !it.1.is_empty()).map(|(why, list)| format!("{why}: {list}"))
@@ -163,8 +164,8 @@ impl Admin<'_> {
         let Err(mut blocked) = session.unbudgeted(self.put(manifest, may_create)).await else {
             return Ok(());
         };
-        if blocked.reason == Reason::Error {
-            blocked.reason = Reason::Stopped;
+        if blocked.category == Category::Error {
+            blocked.category = Category::Waiting;
         }
         if started.elapsed() >= DEADLINE {
             session

@@ -1,12 +1,11 @@
 //! The record of what was made in and around kcp. Each object is entered before it is written and
 //! struck out after it is gone, so no crash can orphan one.
 
-use platform_mesh_api::Reason;
 use serde::Deserialize;
 
 use super::secret::Secret;
 use super::{Admin, Session};
-use crate::base::names::shortened;
+use crate::base::shortened;
 use crate::model::kcp::Address;
 use crate::model::kcp::inventory::{Inventory, InventoryFormat, SUFFIX};
 use crate::object::{Key, Kind, ObjectRef};
@@ -31,9 +30,9 @@ impl Session<'_> {
         };
         let damaged = || {
             let message = format!(
-                "Secret {key} is damaged. Restore it, or delete it to start a new inventory"
+                "Secret {key} is damaged. Restore that Secret, or delete it to start a new inventory"
             );
-            Blocked::new(Reason::Error, message)
+            Blocked::error(message)
         };
         #[derive(Deserialize)]
         struct OnlyFormat {
@@ -44,10 +43,10 @@ impl Session<'_> {
         let OnlyFormat { format } = serde_json::from_str(&text).map_err(|_| damaged())?;
         if format > InventoryFormat::CURRENT {
             let message = format!(
-                "Secret {key} is left alone: it has format {}; upgrade the operator",
+                "Secret {key} is left alone, because it has format {}; upgrade the operator",
                 format.0
             );
-            return Err(Blocked::new(Reason::Error, message));
+            return Err(Blocked::error(message));
         }
         serde_json::from_str(&text).map_err(|_| damaged())
     }
@@ -58,9 +57,8 @@ impl Session<'_> {
         let mut after = before.clone();
         change(&mut after);
         if after != before {
-            let text = serde_json::to_string(&after).map_err(|error| {
-                Blocked::new(Reason::Error, format!("cannot write the inventory: {error}"))
-            })?;
+            let text = serde_json::to_string(&after)
+                .map_err(|error| Blocked::error(format!("cannot write the inventory: {error}")))?;
             let secret = Secret::object(&self.inventory_key(), &[(KEY, &text)]);
             self.applier.apply(self.runtime, &secret).await?;
         }

@@ -1,11 +1,13 @@
 //! Reading and writing in and around kcp, for the subroutines that set it up. What is desired there
 //! is in `model::kcp`. Everything goes through a [`Session`].
 
-mod budget;
+mod clients;
 mod secret;
+
+mod memory;
 mod session;
 
-mod clients;
+mod budget;
 
 mod admin;
 mod inventory;
@@ -29,7 +31,8 @@ pub(crate) mod credentials;
 pub(crate) use admin::Admin;
 pub(crate) use inputs::RenderedTree;
 pub(crate) use install::ContentSource;
+pub(crate) use memory::{KcpConnection, KcpMemory, KcpPass};
 pub(crate) use renewal::TOKEN_EXPIRY;
 pub(crate) use secret::Secret;
-pub(crate) use session::{KcpConnection, KcpMemory, KcpPass, Session};
+pub(crate) use session::Session;
 pub(crate) use virtual_workspace::VirtualWorkspace;

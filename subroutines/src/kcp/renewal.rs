@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use platform_mesh_api::{PlatformMeshSpec, Reason};
+use platform_mesh_api::PlatformMeshSpec;
 use tokio::sync::OnceCell;
 
 use super::secret::Secret;
 use super::{Admin, Session};
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::content::PlatformSettings;
 use crate::model::kcp::connection::{Access, connections};
 use crate::model::kcp::kubeconfig::Kubeconfig;
@@ -140,8 +140,7 @@ impl Admin<'_> {
         let text = session
             .writing(session.applier.request_token(&cluster, &key, token::LIFE, replaced))
             .await?;
-        let unreadable =
-            || Blocked::new(Reason::Error, format!("kcp's token for {account} is not readable"));
+        let unreadable = || Blocked::error(format!("kcp's token for {account} is not readable"));
         let token = Token::parse(&text).ok_or_else(unreadable)?;
         let half_life = token.half_life().min(token::LIFE).unsigned_abs();
         session
@@ -170,6 +169,6 @@ impl Admin<'_> {
                 return Ok(token);
             }
         }
-        Err(Blocked::waiting("its ServiceAccount is gone"))
+        Err(Blocked::waiting("the token's ServiceAccount is gone"))
     }
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Session;
 use crate::model::kcp::inventory::Restart;
-use crate::object::{Kind, Live, ObjectRef};
+use crate::object::{Kind, Live};
 use crate::runtime::Blocked;
 use crate::runtime::cluster::Scope;
 
@@ -16,10 +16,12 @@ const SHARDS: &str = "app.kubernetes.io/name=kcp,app.kubernetes.io/component in 
 pub(super) async fn finish(session: Session<'_>) -> Result<(), Blocked> {
     let Some(restart) = session.inventory().await?.restart else { return Ok(()) };
     let (applier, cluster) = (session.applier, session.runtime);
-    let scope = Scope::labelled(Kind::POD, Some(&session.flags.namespace), SHARDS.into());
+    let scope = Scope::labelled(Kind::POD, Some(&session.flags.place.namespace), SHARDS.into());
     let mut pods = applier.reader.list(cluster, scope, None).await?.to_vec();
     // An evicted Pod stays in the list long after it was replaced.
     pods.retain(|pod| !pod.decode().is_ok_and(|it: Value| it["status"]["phase"] == "Failed"));
+    // A terminating Pod, as on a node that is drained, has a successor that counts in its place.
+    let (terminating, pods): (Vec<_>, Vec<_>) = pods.into_iter().partition(|pod| pod.deleting);
     let uids = match restart {
         Restart::Pods(uids) => uids,
         Restart::Due => {
@@ -31,16 +33,17 @@ pub(super) async fn finish(session: Session<'_>) -> Result<(), Blocked> {
     let waiting = |pod: &Live, why: &str| {
         Blocked::waiting(format!("kcp restarts for its webhook's new CA: Pod {} {why}", pod.key))
     };
-    let is_ready =
-        |pod: &Live| !pod.deleting && pod.status(&pod.key).is_ok_and(|it| it.is_true("Ready"));
-    let old = || pods.iter().filter(|pod| uids.contains(&pod.uid) && !pod.deleting);
+    let is_ready = |pod: &Live| pod.status(&pod.key).is_ok_and(|it| it.is_true("Ready"));
+    let old = || pods.iter().filter(|pod| uids.contains(&pod.uid));
     // One that is not Ready serves nobody, and may be waiting for this very CA.
     let next = match (old().find(|pod| !is_ready(pod)), old().next()) {
         (Some(unready), _) => unready,
         (None, Some(first)) => match pods.iter().find(|pod| !is_ready(pod)) {
-            Some(pod) if pod.deleting => return Err(waiting(pod, "is terminating")),
             Some(pod) => return Err(waiting(pod, "is not Ready")),
             None if pods.len() < uids.len() => {
+                if let Some(pod) = terminating.first() {
+                    return Err(waiting(pod, "is terminating"));
+                }
                 let why = "waits until the Pod before it is replaced; delete it yourself if kcp \
                            was scaled down";
                 return Err(waiting(first, why));
@@ -50,11 +53,7 @@ pub(super) async fn finish(session: Session<'_>) -> Result<(), Blocked> {
         (None, None) => return session.record(|it| it.restart = None).await.map(drop),
     };
     // The watch may not show the previous deletion yet.
-    if cluster
-        .fetch(&ObjectRef { kind: Kind::POD, key: next.key.clone() })
-        .await?
-        .is_some_and(|it| !it.deleting)
-    {
+    if cluster.fetch(&Kind::POD.at(&next.key)).await?.is_some_and(|it| !it.deleting) {
         applier.delete(cluster, Kind::POD, next).await?;
     }
     Err(waiting(next, "is terminating"))

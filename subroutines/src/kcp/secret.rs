@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::model::kcp::kubeconfig::{self, Kubeconfig};
-use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
+use crate::object::{DesiredObject, Key, Kind, Live};
 use crate::runtime::Blocked;
 use crate::runtime::cluster::connect;
 
@@ -33,7 +33,7 @@ impl Secret {
         let encoded =
             texts.iter().map(|(name, text)| (*name, BASE64_STANDARD.encode(text.as_ref())));
         let body = json!({"type": "Opaque", "data": Value::from_iter(encoded)});
-        DesiredObject::stamped(ObjectRef { kind: Kind::SECRET, key: key.clone() }, body)
+        DesiredObject::stamped(Kind::SECRET.at(key), body)
     }
 
     /// The Secret to write for a connection.
@@ -88,18 +88,21 @@ impl Secret {
 
 #[cfg(test)]
 mod tests {
-    use platform_mesh_api::Reason;
 
     use super::*;
+    use crate::runtime::Category;
 
     #[test]
     fn an_empty_key_is_waited_for_and_one_that_is_not_text_is_invalid() {
         let data = json!({"empty": "", "binary": BASE64_STANDARD.encode([0xff]), "ca": "cGVt"});
         let live = Live::from_value(&json!({"metadata": {"name": "a"}, "data": data})).unwrap();
         let secret = Secret::decode(&live).unwrap();
-        let text = |key| secret.text(key).map_err(|blocked| blocked.reason);
+        let text = |key| secret.text(key).map_err(|blocked| blocked.category);
         assert_eq!(text("ca").as_deref(), Ok("pem"));
-        assert_eq!([text("absent"), text("empty")], [Err(Reason::Stopped), Err(Reason::Stopped)]);
-        assert_eq!(text("binary"), Err(Reason::InvalidInput));
+        assert_eq!(
+            [text("absent"), text("empty")],
+            [Err(Category::Waiting), Err(Category::Waiting)]
+        );
+        assert_eq!(text("binary"), Err(Category::InvalidInput));
     }
 }

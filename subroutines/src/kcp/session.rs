@@ -1,57 +1,19 @@
 //! One reconciler's access to kcp and to the Secrets around it.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::budget::Budget;
-use super::clients::Clients;
-use super::inputs::CachedManifests;
+use super::clients::{Clients, origin};
 use super::secret::Secret;
-use super::token_check::{Probes, Refusal};
-use crate::base::digest::Digest;
-use crate::model::kcp::token::Token;
-use crate::model::kcp::{Address, WorkspacePath};
+use super::{KcpConnection, KcpMemory, KcpPass};
+use crate::model::kcp::kubeconfig;
+use crate::model::kcp::kubeconfig::{Kubeconfig, bundle};
 use crate::object::{Key, Kind, ObjectRef};
-use crate::runtime::Blocked;
-use crate::runtime::apply::Applier;
 use crate::runtime::cluster::Cluster;
-use crate::settings::KcpSettings;
-
-/// What all controllers share, so that they also share their watches.
-#[derive(Default)]
-pub(crate) struct KcpConnection {
-    pub(super) clients: Mutex<Option<Arc<Clients>>>,
-    pub(super) probes: Probes,
-}
-
-/// What one reconciler keeps between passes.
-#[derive(Default)]
-pub(crate) struct KcpMemory {
-    /// By the name of the tree.
-    pub(super) manifests: Mutex<HashMap<&'static str, CachedManifests>>,
-    /// The objects whose write ran into its deadline: when to try again, and the failure.
-    pub(super) hanging: Mutex<HashMap<Digest, (Instant, Blocked)>>,
-    /// The latest token for each Secret, and when it is due by our own clock. So neither a Secret
-    /// that cannot be written nor a clock that differs from kcp's causes a stream of requests.
-    pub(super) tokens: Mutex<HashMap<Key, (Token, Instant)>>,
-    /// The Secrets whose token kcp refuses.
-    pub(super) refusals: Mutex<HashMap<Key, Refusal>>,
-    /// Since when kcp's admission has refused each object for want of another.
-    pub(super) lagging: Mutex<BTreeMap<Address, Instant>>,
-    /// Since when each object has waited for its kind to be served.
-    pub(super) unserved: Mutex<BTreeMap<Address, Instant>>,
-}
-
-/// What lasts for one pass.
-#[derive(Default)]
-pub(crate) struct KcpPass {
-    /// The desired state of each object that it has applied, by workspace, kind and key.
-    pub(super) desired: Mutex<HashMap<(WorkspacePath, &'static str, Key), Digest>>,
-    pub(super) budget: Budget,
-}
+use crate::runtime::{Applier, Blocked};
+use crate::settings::{KcpSettings, given};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Session<'a> {
@@ -90,9 +52,9 @@ impl Session<'_> {
         let flags = self.flags;
         for (kind, name) in [
             (Kind::ROOT_SHARD, &flags.root_shard_name),
-            (Kind::FRONT_PROXY, &flags.front_proxy_name),
+            (Kind::FRONT_PROXY, &flags.place.front_proxy_name),
         ] {
-            let target = ObjectRef::new(kind, &flags.namespace, name);
+            let target = ObjectRef::new(kind, &flags.place.namespace, name);
             let why = match self.applier.reader.get(self.runtime, &target).await? {
                 None => "does not exist yet",
                 Some(live) if live.status(&target)?.is_true("Available") => continue,
@@ -101,5 +63,55 @@ impl Session<'_> {
             return Err(Blocked::waiting(format!("{kind} is not ready: {} {why}", target.key)));
         }
         Ok(())
+    }
+}
+
+impl Session<'_> {
+    pub(super) async fn clients(self) -> Result<Arc<Clients>, Blocked> {
+        let flags = self.flags;
+        let origin =
+            origin(given(&flags.url).map_or_else(|| flags.place.front_proxy_url(), String::from))?;
+        let secret = self.secret(&flags.place.namespace, &flags.cluster_admin_secret_name).await?;
+        let kubeconfig = match secret.find(kubeconfig::KEY)? {
+            Some(_) => secret.kubeconfig()?.with_server(&origin),
+            None => Kubeconfig::with_certificate(
+                &origin,
+                &secret.text("tls.crt")?,
+                &secret.text("tls.key")?,
+            )
+            .with_ca(&secret.text("ca.crt")?),
+        };
+        let known =
+            || self.connection.clients.lock().clone().filter(|it| it.kubeconfig == kubeconfig);
+        if let Some(clients) = known() {
+            return Ok(clients);
+        }
+        let config = secret.client_config(&kubeconfig).await?;
+        // Another pass may have got here meanwhile.
+        let clients = known().unwrap_or_else(|| {
+            Arc::new(Clients { kubeconfig, config, origin, workspaces: Mutex::default() })
+        });
+        Ok(self.connection.clients.lock().insert(clients).clone())
+    }
+
+    /// The CAs for a kubeconfig, as PEM: those that it has itself, or for a token those of the admin,
+    /// and then the root shard's. This needs no answer from kcp.
+    pub async fn authorities_for(self, kubeconfig: &Kubeconfig) -> Result<String, Blocked> {
+        let (mut authorities, keys): (Vec<_>, _) = match kubeconfig.token_for_file() {
+            Some(_) => (self.clients().await?.kubeconfig.authorities().collect(), &["tls.crt"][..]),
+            None => (kubeconfig.authorities().collect(), &["tls.crt", "ca.crt"][..]),
+        };
+        let shard =
+            Key::new(&self.flags.place.namespace, &format!("{}-ca", self.flags.root_shard_name));
+        if let Some(secret) = self.find_secret(shard.clone()).await? {
+            for key in keys {
+                authorities.extend(secret.find(key)?);
+            }
+        }
+        Some(bundle(authorities)).filter(|pem| !pem.is_empty()).ok_or_else(|| {
+            Blocked::waiting(format!(
+                "neither kcp's admin credentials nor Secret {shard} have a CA"
+            ))
+        })
     }
 }

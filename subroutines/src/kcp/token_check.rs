@@ -1,13 +1,11 @@
 //! Whether kcp still takes a token. It verifies with its current signing key alone, so a new key
 //! voids them all, and no watch tells of that.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
+use super::memory::{Probes, Refusal};
 use super::{Admin, Session};
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::kcp::{WorkspacePath, token};
 use crate::object::Key;
 use crate::runtime::Blocked;
@@ -15,25 +13,6 @@ use crate::runtime::Blocked;
 const INTERVAL: Duration = Duration::from_secs(30);
 /// Between two replacements, while kcp refuses the new tokens too.
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
-
-/// When kcp was last asked. One token that it takes answers for all of the same key.
-#[derive(Default)]
-pub(super) struct Probes {
-    /// All passes find the answer too old at the same moment. One asks, and the others wait.
-    turn: tokio::sync::Mutex<()>,
-    accepted_keys: Mutex<HashMap<String, Instant>>,
-    refused_tokens: Mutex<HashMap<Digest, Instant>>,
-}
-
-/// The token of one Secret is refused.
-pub(super) struct Refusal {
-    /// The latest token that was to be replaced.
-    replaced: Digest,
-    pause: Duration,
-    next_replacement: Instant,
-    /// Whether a replacement has been refused as well.
-    is_repeated: bool,
-}
 
 impl Admin<'_> {
     /// Whether to replace the token that `secret` holds for `workspace`, because kcp refuses it.
@@ -112,7 +91,7 @@ impl Session<'_> {
     pub fn check_is_accepted(self, secret: &Key) -> Result<(), Blocked> {
         if self.memory.refusals.lock().get(secret).is_some_and(|it| it.is_repeated) {
             return Err(Blocked::waiting(
-                "kcp refuses its token, and also the new one that it has issued in its place",
+                "kcp refuses the Secret's token, and also the token that kcp has issued in its place",
             ));
         }
         Ok(())

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::secret::Secret;
 use super::{Session, restart};
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::kcp::SYSTEM_NAMESPACE;
 use crate::model::kcp::inventory::Restart;
 use crate::model::kcp::kubeconfig::{self, Kubeconfig};
@@ -22,7 +22,7 @@ const CERTIFICATE_LIFE: &str = "87600h";
 
 pub(crate) async fn configure(session: Session<'_>) -> Result<(), Blocked> {
     let (flags, applier, cluster) = (session.flags, session.applier, session.runtime);
-    let key = Key::new(&flags.namespace, &flags.webhook_secret_name);
+    let key = Key::new(&flags.place.namespace, &flags.webhook_secret_name);
     let config = session.find_secret(key.clone()).await?.map(|it| it.kubeconfig()).transpose()?;
     let other = config
         .as_ref()

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::base::path::Path;
+use crate::base::Path;
 use crate::object::{
     ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, annotate_operations,
 };

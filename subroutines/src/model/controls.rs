@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use platform_mesh_api::{OnFailure, PlatformMeshSpec, RolloutStrategy};
 
-use crate::base::duration;
-use crate::base::path::Path;
+use crate::base::{Path, duration};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const DEFAULT_HISTORY_LIMIT: usize = 10;

@@ -1,15 +1,12 @@
 //! How far a release or a source is. Each kind of release works it out in its own file.
 
-use crate::base::digest::Digest;
-use crate::base::text::differs_only_in_noise;
+use crate::base::{Digest, differs_only_in_noise};
 use crate::object::{Kind, Live, ObjectRef};
 
 /// A release, and the live objects that its chart comes through.
 #[derive(Clone, Copy)]
 pub struct ReleaseObjects<'a> {
-    /// HelmRelease, Kustomization, Application or Module.
     pub kind: Kind,
-    /// The release.
     pub release: &'a Live,
     /// The object that `release::source_of` names, if it exists.
     pub source: Option<&'a Live>,
@@ -17,12 +14,10 @@ pub struct ReleaseObjects<'a> {
     pub helm_chart: Option<&'a Live>,
 }
 
-/// How far an object is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
     /// What its spec asks for is applied.
     Ready,
-    /// Its controller has yet to finish.
     Progressing,
     /// Its controller does not look at it.
     Suspended {
@@ -40,7 +35,6 @@ pub enum State {
 /// The state of a release or a source, and the cause of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Health {
-    /// How far it is.
     pub state: State,
     /// The object that the reason is about: the release, or what holds it up.
     pub object: ObjectRef,
@@ -59,9 +53,71 @@ pub struct Health {
     pub(super) may_be_a_failed_poll: bool,
 }
 
+/// What a release's health means for its component. Each text is a whole message.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Readiness {
+    /// The release runs what it was given. The warning names a failure that harms nothing yet.
+    Ready {
+        warning: Option<String>,
+    },
+    /// The input suspends the release. Flux skips such a release, so a wait would never end.
+    SuspendedByInput,
+    Progressing(String),
+    /// Someone has suspended the release before it applied its chart.
+    Paused(String),
+    /// The release is a Module whose plan waits.
+    AwaitingApproval(String),
+    /// `is_final` says that the release's controller has given up.
+    Failed {
+        message: String,
+        is_final: bool,
+    },
+}
+
+impl Readiness {
+    pub const READY: Self = Self::Ready { warning: None };
+
+    /// `health` is `None` if `release` does not exist.
+    pub fn of(release: &ObjectRef, health: Option<&Health>, is_suspended_by_input: bool) -> Self {
+        let Some(health @ Health { object, reason, .. }) = health else {
+            return Self::Progressing(format!("{release} does not exist yet"));
+        };
+        let failed = |verb, is_final| Self::Failed {
+            message: format!("{object} {verb}: {}", health.cause()),
+            is_final,
+        };
+        match health.state {
+            State::Suspended { .. } if is_suspended_by_input => Self::SuspendedByInput,
+            State::Suspended { is_current: false } => {
+                Self::Paused(format!("{object} is suspended, so its chart is not applied"))
+            }
+            State::Ready if health.has_trouble() => Self::Ready {
+                warning: Some(format!("{object} keeps what it has: {}", health.cause())),
+            },
+            State::Ready | State::Suspended { is_current: true } => Self::READY,
+            State::Progressing => Self::Progressing(format!("{object} is not ready: {reason}")),
+            State::AwaitingApproval => Self::AwaitingApproval(format!("{object}: {reason}")),
+            State::Failed => failed("failed", false),
+            State::Stalled => failed("failed and is not retried", true),
+        }
+    }
+
+    /// Whether nothing more is to be expected of the release.
+    pub fn is_up(&self) -> bool {
+        matches!(self, Self::Ready { .. } | Self::SuspendedByInput)
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        match self {
+            Self::Failed { message, .. } => Some(message),
+            _ => None,
+        }
+    }
+}
+
 impl State {
     /// Whether the current chart is applied, even if the controller has been stopped since.
-    pub fn is_applied(self) -> bool {
+    pub(crate) fn is_applied(self) -> bool {
         matches!(self, Self::Ready | Self::Suspended { is_current: true })
     }
 }
@@ -88,7 +144,6 @@ impl Health {
         self.with(State::Progressing, "not reconciled yet", "")
     }
 
-    /// Whether it is Failed or Stalled.
     pub fn has_failed(&self) -> bool {
         matches!(self.state, State::Failed | State::Stalled)
     }
@@ -110,10 +165,10 @@ impl Health {
     /// What to report, given the `earlier` report. A controller that tries the same thing again
     /// clears its error meanwhile, and words it a little differently each time. Following that
     /// would cost status writes without end.
-    pub(crate) fn after(mut self, earlier: &Self) -> Self {
-        if self.attempt != earlier.attempt {
+    pub(crate) fn after(mut self, earlier: Option<&Self>) -> Self {
+        let Some(earlier) = earlier.filter(|earlier| earlier.attempt == self.attempt) else {
             return self;
-        }
+        };
         if self.may_be_a_failed_poll && earlier.state == State::Ready {
             self.state = State::Ready;
         }
@@ -127,5 +182,35 @@ impl Health {
             return Self { detail: earlier.detail.clone(), ..self };
         }
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(state: State, reason: &str, is_suspended_by_input: bool) -> Readiness {
+        let release = ObjectRef::new(Kind::CONFIG_MAP, "ns", "a");
+        let health = Health::ready(release.clone(), Digest::of("")).with(state, reason, "");
+        Readiness::of(&release, Some(&health), is_suspended_by_input)
+    }
+
+    #[test]
+    fn a_suspended_release_is_awaited_only_if_someone_else_keeps_its_chart_back() {
+        let suspended = |is_current| State::Suspended { is_current };
+        assert_eq!(of(suspended(false), "", true), Readiness::SuspendedByInput);
+        assert_eq!(of(suspended(true), "", false), Readiness::READY);
+        assert!(matches!(of(suspended(false), "", false), Readiness::Paused(_)));
+    }
+
+    #[test]
+    fn a_failure_is_only_a_warning_while_the_release_still_runs_its_chart() {
+        let message = "ConfigMap ns/a failed and is not retried: SyncFailed".into();
+        assert_eq!(
+            of(State::Stalled, "SyncFailed", false),
+            Readiness::Failed { message, is_final: true }
+        );
+        let warning = Some("ConfigMap ns/a keeps what it has: ComparisonError".into());
+        assert_eq!(of(State::Ready, "ComparisonError", false), Readiness::Ready { warning });
     }
 }

@@ -3,7 +3,7 @@
 
 use self::OtherKeys::{Misplaced, Mistakes, Variables};
 use self::Shape::{Choice, Integer, Keys, List, Map, Named, Overlay, Switch, Text, Unused};
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step};
 
 /// What may stand at a key.
 pub(crate) enum Shape {
@@ -99,30 +99,30 @@ const COMPONENTS: &[ProfileKey] = &[
 
 #[rustfmt::skip]
 const MODULE: Shape = Keys(&[&[
-    ("enabled", Switch, "Whether it is applied."),
+    ("enabled", Switch, "Whether the module is applied."),
     ("gitRepo", Switch, "The module is in git, and not in an OCI registry."),
-    ("path", Text, "Its folder in the artifact. Default: the root."),
-    ("resource", Text, "Its name among the OCM component's resources. Default: `module`."),
+    ("path", Text, "The module's folder in the artifact. Default: the root."),
+    ("resource", Text, "The module's name among the OCM component's resources. Default: `module`."),
     ("referencePath", REFERENCE_PATH, "Replaces the module's name in the reference path."),
-    ("absoluteReferencePath", REFERENCE_PATH, "Its whole reference path."),
+    ("absoluteReferencePath", REFERENCE_PATH, "The whole reference path to the OCM resource."),
     ("ocm", Keys(&[OCM_NAMES], Mistakes), "Replaces the section's."),
-    ("variables", Map, "Values for its variables."),
+    ("variables", Map, "Values for the module's variables."),
     ("templates", Switch, "With `false`, the variables are taken literally."),
     ("variablesFrom", List(&MODULE_INPUT), "Secrets and ConfigMaps whose keys are variables."),
     ("envFrom", List(&MODULE_INPUT), "Secrets and ConfigMaps whose keys are environment variables."),
-    ("serviceAccountName", Text, "The ServiceAccount of its Jobs. Default: `default`."),
+    ("serviceAccountName", Text, "The ServiceAccount of the module's Jobs. Default: `default`."),
     ("approval", Keys(&[&[
         ("mode", Choice(&["Automatic", "Manual"]), "Whether every plan waits, or only one that destroys."),
         ("approvePlan", Text, "The id of the plan to apply."),
-    ]], Mistakes), "The approval of its own plans."),
+    ]], Mistakes), "The approval of the module's own plans."),
     ("driftInterval", Text, "How often to plan although nothing has changed. Default: never."),
     ("timeout", Text, "How long one Job may take. Default: `1h`."),
-    ("suspend", Switch, "Keeps it from running."),
-    ("deletionPolicy", Choice(&["Orphan", "Delete"]), "Whether removing it destroys its resources."),
-    ("removal", Choice(&["Forbid"]), "Rules out removing it."),
-    ("dependsOn", List(&DEPENDENCY), "The components that must be ready before it is created."),
-    ("wave", Integer, "In an ordered rollout it moves after all lower waves."),
-    ("overlay", Overlay, "By kind, what to merge over its objects."),
+    ("suspend", Switch, "Keeps the module from running."),
+    ("deletionPolicy", Choice(&["Orphan", "Delete"]), "Whether removing the module destroys its resources."),
+    ("removal", Choice(&["Forbid"]), "Rules out removing the module."),
+    ("dependsOn", List(&DEPENDENCY), "The components that must be ready before this component is created."),
+    ("wave", Integer, "In an ordered rollout, the component moves after all lower waves."),
+    ("overlay", Overlay, "By kind, what to merge over the component's objects."),
 ]], Mistakes);
 
 #[rustfmt::skip]
@@ -135,8 +135,8 @@ const LOCAL_OBJECT: Shape = Keys(&[&[("name", Text, "The object's name.")]], Mis
 #[rustfmt::skip]
 const OUTPUT: Shape = Keys(&[&[
     ("module", Text, "The name of a module of the profile."),
-    ("output", Text, "The name of one of its outputs."),
-    ("targetPath", Text, "Where in the values it goes, such as `database.password`."),
+    ("output", Text, "The name of one of the module's outputs."),
+    ("targetPath", Text, "Where in the values the output goes, such as `database.password`."),
 ]], Mistakes);
 
 #[rustfmt::skip]
@@ -153,14 +153,14 @@ const INFRA: &[ProfileKey] = &[
 /// Of services and infra entries alike.
 #[rustfmt::skip]
 const COMPONENT: &[ProfileKey] = &[
-    ("enabled", Switch, "Whether it is installed."),
+    ("enabled", Switch, "Whether the component is installed."),
     ("values", Map, "The Helm values."),
     ("templates", Switch, "With `false`, the values are taken literally."),
-    ("overlay", Overlay, "By kind, what to merge over its objects."),
-    ("removal", Choice(&["Uninstall", "Keep", "Forbid"]), "What may happen to its workloads."),
-    ("wave", Integer, "In an ordered rollout it moves after all lower waves. Default: its dependencies' highest, or 0."),
+    ("overlay", Overlay, "By kind, what to merge over the component's objects."),
+    ("removal", Choice(&["Uninstall", "Keep", "Forbid"]), "What may happen to the component's workloads."),
+    ("wave", Integer, "In an ordered rollout, the component moves after all lower waves. Default: the highest wave of its dependencies, or 0."),
     ("targetNamespace", Text, "The namespace to install into."),
-    ("syncWave", Integer, "Argo CD: its sync wave."),
+    ("syncWave", Integer, "Argo CD: the Application's sync wave."),
     ("syncOptions", List(&Text), "Argo CD: replaces the default sync options."),
     ("ignoreDifferences", List(&Map), "Argo CD: copied into the Application."),
     ("skipCrds", Switch, "Argo CD: leaves out the chart's CRDs."),
@@ -168,12 +168,12 @@ const COMPONENT: &[ProfileKey] = &[
 
 #[rustfmt::skip]
 const INFRA_ENTRY: Shape = Keys(&[COMPONENT, &[
-    ("name", Text, "The name of its release."),
+    ("name", Text, "The name of the component's release."),
     ("interval", Text, "Flux: how often the release is reconciled."),
     ("ocmResourceName", Text, "The chart's name among the OCM component's resources."),
-    ("ocmComponentName", Text, "The last step of its reference path."),
+    ("ocmComponentName", Text, "The last step of the component's reference path."),
     ("kustomization", Keys(&[&[
-        ("interval", Text, "Flux: how often it is reconciled."),
+        ("interval", Text, "Flux: how often the release is reconciled."),
         ("path", Text, "The folder in the repository."),
         ("install", Map, "Argo CD: `crds: Skip` skips the dry run of missing kinds."),
     ]], Variables), "`gatewayApi` only: applies manifests from git in place of a chart."),
@@ -193,7 +193,7 @@ const SERVICE: &[ProfileKey] = &[
     ("external", Switch, "Leaves `chart` and `image` off the end of the reference paths."),
     ("ocm", Keys(&[OCM_NAMES], Mistakes), "Replaces the section's, for the chart."),
     ("chartResources", Keys(&[&[
-        ("annotations", Map, "Its annotations."),
+        ("annotations", Map, "The Resource's annotations."),
     ]], Mistakes), "The chart's Resource."),
     ("imageResources", List(&IMAGE), "One Resource for each image."),
     ("dependsOn", List(&DEPENDENCY), "The releases that must be ready first."),
@@ -218,7 +218,7 @@ const IMAGE: Shape = Keys(&[&[
     ("name", Text, "The Resource's name. Default: `<service>-image`."),
     ("resource", Text, "The image's name among the OCM component's resources. Default: `image`."),
     ("labels", Map, "The Resource's labels."),
-    ("annotations", Map, "Its annotations, such as `artifact`, `repo`, `for` and `path`."),
+    ("annotations", Map, "The Resource's annotations, such as `artifact`, `repo`, `for` and `path`."),
     ("referencePath", REFERENCE_PATH, "Replaces the service's."),
     ("absoluteReferencePath", REFERENCE_PATH, "The image's whole reference path."),
     ("resourceName", Unused, ""),
@@ -227,5 +227,5 @@ const IMAGE: Shape = Keys(&[&[
 #[rustfmt::skip]
 const DEPENDENCY: Shape = Keys(&[&[
     ("name", Text, "The name of a component, or of another release."),
-    ("namespace", Text, "Its namespace. Needed for a release that the profile does not make."),
+    ("namespace", Text, "The dependency's namespace. Needed for a release that the profile does not make."),
 ]], Mistakes);

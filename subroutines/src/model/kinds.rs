@@ -33,7 +33,6 @@ impl Kind {
         delivered().find(|kind| kind.is(api_version, name)).or(Self::built_in(api_version, name))
     }
 
-    /// Whether deleting such an object uninstalls something.
     pub fn is_release(self) -> bool {
         release::find(self).is_some()
     }

@@ -27,7 +27,7 @@ pub(crate) fn was_written_by_the_operator(live: &Live) -> bool {
 }
 
 /// Whether it belongs to a Provider or a ManagedProvider, whose controllers alone write it.
-pub(crate) fn is_a_providers(live: &Live) -> bool {
+pub(crate) fn belongs_to_provider(live: &Live) -> bool {
     live.annotation(PROVIDER_OWNER_ANNOTATION).is_some()
 }
 

@@ -42,6 +42,10 @@ pub mod render;
 pub mod revision;
 pub mod rollout;
 
-pub mod claim;
-pub mod owner;
+pub(crate) mod claim;
+pub(crate) mod owner;
+pub(crate) mod resolved_input;
+
+pub(crate) mod proposal_cache;
+
 pub mod propose;

@@ -10,10 +10,7 @@ use std::fmt::Display;
 use serde_json::Value;
 
 use super::keys::{PROFILE, Shape};
-use crate::base::json::is_on;
-use crate::base::names::{METADATA_KEY, Rule};
-use crate::base::path::{Path, Step};
-use crate::base::yaml;
+use crate::base::{METADATA_KEY, Path, Rule, Step, is_on, yaml};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Node<'a> {

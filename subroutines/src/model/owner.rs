@@ -4,36 +4,24 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use platform_mesh_api::{ADOPT_ANNOTATION, OPERATOR_CREATED_LABEL};
+use platform_mesh_api::OPERATOR_CREATED_LABEL;
 use serde_json::Value;
 
 use super::adoption::{self, is_superseded};
-use super::claim::{ClaimOutcome, HelmClaim, HelmRecord, Holder, Rival};
+use super::claim::{ClaimOutcome, HelmClaim, HelmRecord, Rival};
 use super::content::Revision;
 use super::managers::{
-    RESOURCE_MANAGER, is_a_providers, is_from_a_platform, is_from_a_profile, ownership,
+    RESOURCE_MANAGER, belongs_to_provider, is_from_a_platform, is_from_a_profile, ownership,
 };
 use super::profile::Blueprint;
 use super::release::{self, Installation};
-use super::revision::{Assessment, History};
-use crate::object::{Key, Kind, Live, ObjectRef, Peers, STAMP_ANNOTATION, manager_of};
-
-/// Whose an object is.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Owner {
-    /// The PlatformMesh that asks.
-    Us,
-    /// Another PlatformMesh.
-    OtherMesh(Key),
-    /// Someone who is not the operator.
-    SomeoneElse,
-}
+use super::revision::{History, Plan};
+use crate::object::{Key, Kind, Live, ObjectRef, Owner, Peers, STAMP_ANNOTATION};
 
 /// What one PlatformMesh knows when it asks.
 #[derive(Clone, Copy)]
-pub struct Claimant<'a> {
-    /// The PlatformMesh.
-    pub mesh: &'a Key,
+pub(crate) struct Claimant<'a> {
+    pub manager: &'a str,
     /// Every PlatformMesh.
     pub peers: &'a Peers,
     /// The revisions of the others. They count only for an object that this one has neither written
@@ -48,21 +36,20 @@ impl Claimant<'_> {
         if is_superseded(live) {
             return Owner::SomeoneElse;
         }
-        let manager = manager_of(Kind::PLATFORM_MESH, self.mesh);
-        if let Some(holder) = self.peers.other_holder(live, &manager) {
-            return Owner::OtherMesh(holder.key);
+        if let Some(holder) = self.peers.other_holder(live, self.manager) {
+            return Owner::Other(holder.to_string());
         }
-        if live.has_manager(&manager) {
+        if live.has_manager(self.manager) {
             return Owner::Us;
         }
-        if is_a_providers(live) {
+        if belongs_to_provider(live) {
             return Owner::SomeoneElse;
         }
         // It may have taken the object over, or got it back from a restore, and not written it yet.
-        let target = ObjectRef { kind, key: live.key.clone() };
+        let target = kind.at(&live.key);
         let mut others = self.others.iter().filter(|_| !is_listed);
         if let Some((other, _)) = others.find(|(_, it)| it.lists(&target, Some(&live.uid))) {
-            return Owner::OtherMesh(other.clone());
+            return Owner::Other(format!("PlatformMesh {other}"));
         }
         let is_the_operators = if kind.is_release() {
             // It also sets versions in users' own releases.
@@ -70,26 +57,19 @@ impl Claimant<'_> {
         } else {
             is_from_a_platform(live) || live.has_manager(RESOURCE_MANAGER)
         };
-        if is_the_operators
-            || live.has_adopt_annotation()
-            || (is_listed && may_be_restored(kind, live))
-        {
-            Owner::Us
-        } else {
-            Owner::SomeoneElse
-        }
+        Owner::of(live, is_the_operators || (is_listed && may_be_restored(kind, live)))
     }
 
     /// Who holds a release of another name that has a Helm release which this PlatformMesh asks for.
     /// `history` is the PlatformMesh's own.
-    pub fn holder_of(&self, rival: &Rival, history: &History) -> Holder {
+    pub fn owner_of_rival(&self, rival: &Rival, history: &History) -> Owner {
         let (target, live) = (rival.target(), rival.live());
         let is_listed = history.lists(&target, Some(&live.uid));
-        let is_written = live.has_manager(&manager_of(Kind::PLATFORM_MESH, self.mesh));
+        let is_written = live.has_manager(self.manager);
         match self.owner_of(target.kind, live, is_listed) {
-            Owner::Us if is_listed || is_written => Holder::Claimant,
-            Owner::OtherMesh(mesh) => Holder::OtherMesh(mesh),
-            Owner::Us | Owner::SomeoneElse => Holder::SomeoneElse,
+            // The adopt annotation gives the rival's Helm release up, and not the rival itself.
+            Owner::Us if !is_listed && !is_written => Owner::SomeoneElse,
+            owner => owner,
         }
     }
 }
@@ -108,22 +88,9 @@ fn may_be_restored(kind: Kind, live: &Live) -> bool {
     }
 }
 
-impl Owner {
-    /// Why `target` is left alone. `None` if it is ours.
-    pub fn objection(&self, target: &ObjectRef) -> Option<String> {
-        match self {
-            Self::Us => None,
-            Self::OtherMesh(mesh) => Some(format!("{target} belongs to PlatformMesh {mesh}")),
-            Self::SomeoneElse => Some(format!(
-                "{target} was made by someone else; to take it over, annotate it with {ADOPT_ANNOTATION}=true"
-            )),
-        }
-    }
-}
-
 /// What the cluster already has of the sources and releases that a change adds.
 #[derive(Clone, Default)]
-pub struct ExistingObjects {
+pub(crate) struct ExistingObjects {
     /// Someone else's, each with the reason why it is left alone. Their components stay out of the
     /// plan, so that a revision lists only what is the PlatformMesh's own.
     pub contested: BTreeMap<ObjectRef, String>,
@@ -134,9 +101,8 @@ pub struct ExistingObjects {
 }
 
 impl ExistingObjects {
-    /// Notes one of them.
-    pub fn add(&mut self, change: &Assessment, kind: Kind, live: &Live, owner: &Owner) {
-        let target = ObjectRef { kind, key: live.key.clone() };
+    pub fn add(&mut self, change: &Plan, kind: Kind, live: &Live, owner: &Owner) {
+        let target = kind.at(&live.key);
         let is_unsafe = || adoption::objection(&target, live).filter(|_| kind.is_release());
         match owner.objection(&target).or_else(is_unsafe) {
             Some(objection) => self.contested.extend([(target, objection)]),
@@ -151,7 +117,7 @@ impl ExistingObjects {
     pub fn add_claim(
         &mut self,
         claim: &HelmClaim,
-        (rivals, records): (&[(Rival, Holder)], &[HelmRecord]),
+        (rivals, records): (&[(Rival, Owner)], &[HelmRecord]),
         (base, history): (Option<&Revision>, &History),
     ) {
         let release = &claim.release;
@@ -198,7 +164,6 @@ impl ExistingObjects {
         }
     }
 
-    /// Whether none of them matters.
     pub fn is_empty(&self) -> bool {
         self.contested.is_empty()
             && self.reinstalled.is_empty()
@@ -206,7 +171,7 @@ impl ExistingObjects {
     }
 }
 
-fn reason_to_reinstall(change: &Assessment, kind: Kind, live: &Live) -> Option<String> {
+fn reason_to_reinstall(change: &Plan, kind: Kind, live: &Live) -> Option<String> {
     let (kind, component) = (release::find(kind)?, change.content.components.get(&live.key)?);
     let (found, mut desired) = (live.decode().ok()?, component.installation()?);
     // A storage namespace that someone else has set stays, unless the revision sets one.
@@ -221,8 +186,12 @@ fn reason_to_reinstall(change: &Assessment, kind: Kind, live: &Live) -> Option<S
 
 /// Whether a Resource is from an earlier profile. After a restore, only the revision in force tells
 /// it from a user's own.
-pub fn is_dropped_resource(resource: &Live, blueprint: &Blueprint, history: &History) -> bool {
-    let target = ObjectRef { kind: Kind::RESOURCE, key: resource.key.clone() };
+pub(crate) fn is_dropped_resource(
+    resource: &Live,
+    blueprint: &Blueprint,
+    history: &History,
+) -> bool {
+    let target = Kind::RESOURCE.at(&resource.key);
     !blueprint.release_index.has_resource(&resource.key)
         && history.lists(&target, Some(&resource.uid))
 }

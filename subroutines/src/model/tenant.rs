@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::content::{Component, Revision};
 use super::release::application::{LOCAL_CLUSTER_NAME, LOCAL_SERVER};
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step};
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::settings::Tenant;
 
@@ -94,7 +94,7 @@ impl Tenant<'_> {
             refuse(
                 "decryption",
                 format!(
-                    "a tenant may not decrypt as Flux; set its serviceAccountName to {account}"
+                    "a tenant may not decrypt as Flux; set the Kustomization's serviceAccountName to {account}"
                 ),
             );
         }
@@ -144,11 +144,11 @@ impl Tenant<'_> {
         if let Some(project) =
             revision.content.project.as_ref().or(rollout.and_then(|it| it.project.as_ref()))
         {
-            return Some(format!("{}: a tenant may not write its project", project.target()));
+            return Some(format!("{}: a tenant may not write its AppProject", project.target()));
         }
         let mut objects = components.iter().flat_map(|it| it.objects());
         let resources = components.iter().flat_map(|it| &it.resources);
-        let resources = resources.map(|key| ObjectRef { kind: Kind::RESOURCE, key: key.clone() });
+        let resources = resources.map(|key| Kind::RESOURCE.at(key));
         let mut others = resources.chain(revision.retired.iter().map(|it| it.object.clone()));
         objects
             .find_map(|it| self.objection_to(it.target(), it.value(), has_remote_runtime))

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use platform_mesh_api::WaitTarget;
 
-use crate::base::names::{LABEL_VALUE, METADATA_KEY, NAMESPACE};
+use crate::base::{LABEL_VALUE, METADATA_KEY, NAMESPACE};
 use crate::object::Kind;
 use crate::settings::Tenant;
 

@@ -6,10 +6,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Ownership, Rules, STAMP_ANNOTATION};
-use crate::base::duration;
-use crate::base::json::is_on;
-use crate::base::path::{Path, Step};
-use crate::base::yaml;
+use crate::base::{Path, Step, duration, is_on, yaml};
 
 /// How to read what a server adds inside lists, where `managedFields` does not reach.
 #[derive(Clone, Copy, PartialEq, Debug)]

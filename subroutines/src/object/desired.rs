@@ -1,3 +1,4 @@
+use super::STAMP_ANNOTATION;
 use std::fmt;
 use std::sync::Arc;
 
@@ -6,9 +7,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Live, ObjectRef, Strictness};
-use crate::base::digest::Digest;
-
-pub(crate) const STAMP_ANNOTATION: &str = "core.platform-mesh.io/applied";
+use crate::base::Digest;
 
 /// The desired state of an object.
 ///
@@ -76,7 +75,6 @@ impl DesiredObject {
         }
     }
 
-    /// Which object it is.
     pub fn target(&self) -> &ObjectRef {
         &self.target
     }

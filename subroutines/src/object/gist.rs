@@ -3,9 +3,10 @@
 //! The operator does not read the Secrets that a release uses, so it cannot look for their content.
 //! The operator repeats only words that it knows.
 
+use itertools::Itertools;
 use serde_json::Value;
 
-use crate::base::text::clipped;
+use crate::base::clipped;
 
 /// How Flux begins a message. Up to the first colon there are then only names and versions.
 const HEADINGS: [&str; 2] = ["Helm ", "could not resolve "];
@@ -49,8 +50,8 @@ pub(super) fn gist(message: &str) -> String {
     let heading = heading.filter(|heading| HEADINGS.iter().any(|start| heading.starts_with(start)));
     let cause = CAUSES.iter().find(|(words, _)| message.contains(words)).map(|(_, cause)| *cause);
     let heading = heading.map(|heading| clipped(heading.to_owned(), MAX_HEADING));
-    let known = Vec::from_iter(heading.as_deref().into_iter().chain(cause)).join(": ");
-    let rest = "the full message may quote a Secret, so only `kubectl describe` shows it";
+    let known = heading.as_deref().into_iter().chain(cause).join(": ");
+    let rest = "the full message may quote a Secret, so only `kubectl describe` shows that message";
     if known.is_empty() { rest.to_owned() } else { format!("{known}; {rest}") }
 }
 

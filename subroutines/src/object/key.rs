@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Kind;
 
 /// A namespace and a name. Keys sort by namespace, and are cheap to clone.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Serialize, Deserialize)]
 pub struct Key(Arc<str>);
 
 impl Key {
@@ -20,7 +20,6 @@ impl Key {
         self.0.split_once('/').map_or("", |(namespace, _)| namespace)
     }
 
-    /// The name.
     pub fn name(&self) -> &str {
         self.0.split_once('/').map_or(&self.0, |(_, name)| name)
     }
@@ -32,13 +31,17 @@ impl fmt::Display for Key {
     }
 }
 
-/// Which object.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Serialize, Deserialize)]
 pub struct ObjectRef {
-    /// Its kind.
     pub kind: Kind,
-    /// Its namespace and name.
     pub key: Key,
+}
+
+impl Kind {
+    /// The object of this kind that has `key`.
+    pub fn at(self, key: &Key) -> ObjectRef {
+        ObjectRef { kind: self, key: key.clone() }
+    }
 }
 
 impl ObjectRef {

@@ -112,7 +112,6 @@ impl Kind {
         self.0.name
     }
 
-    /// The group and version.
     pub fn api_version(self) -> &'static str {
         self.0.api_version
     }

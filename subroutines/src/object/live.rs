@@ -12,14 +12,14 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Key, Observed};
-use crate::base::digest::Digest;
+use crate::base::Digest;
 
 /// One version of an object on a server.
 ///
 /// It is kept as the text that the server sent. What passes ask about it again and again is
 /// worked out once, and so a pass over unchanged objects parses nothing.
+#[derive(Default)]
 pub struct Live {
-    /// Its namespace and name.
     pub key: Key,
     /// Tells it from an earlier object of the same name.
     pub uid: String,
@@ -111,8 +111,7 @@ impl Live {
             // kubectl's annotation is a second copy of the object.
             annotations: annotations.filter(|(key, _)| !key.starts_with("kubectl.")).collect(),
             json,
-            satisfies: Mutex::new(None),
-            memos: Mutex::default(),
+            ..Self::default()
         })
     }
 
@@ -136,16 +135,11 @@ impl Live {
             generation: *generation,
             deleting: *deleting,
             created: created.clone(),
-            secret_type: None,
             finalizers: self.finalizers.clone(),
             version: *version,
-            managers: Vec::new(),
             labels: labels.clone(),
-            annotations: Vec::new(),
             has_annotations: self.has_annotations,
-            json: Box::default(),
-            satisfies: Mutex::new(None),
-            memos: Mutex::default(),
+            ..Self::default()
         }
     }
 
@@ -167,7 +161,7 @@ impl Live {
     /// The object as a `T`. The error gives a position and no content.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, String> {
         serde_json::from_str(self.json.get()).map_err(|error| {
-            format!("its JSON has an unexpected shape or depth at byte {}", error.column())
+            format!("the object's JSON has an unexpected shape or depth at byte {}", error.column())
         })
     }
 
@@ -179,12 +173,10 @@ impl Live {
         self.decode().map_err(|why| Undecodable(format!("cannot read {name}: {why}")))
     }
 
-    /// The value of a label.
     pub fn label(&self, key: &str) -> Option<&str> {
         find(&self.labels, key)
     }
 
-    /// The value of an annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         find(&self.annotations, key)
     }
@@ -198,7 +190,7 @@ impl Live {
     }
 
     /// Whether it has the same spec and metadata as an earlier version of itself.
-    pub fn asks_the_same_as(&self, earlier: &Self) -> bool {
+    pub(crate) fn asks_the_same_as(&self, earlier: &Self) -> bool {
         (self.generation, self.deleting, &self.labels, &self.annotations, &self.finalizers)
             == (
                 earlier.generation,

@@ -1,7 +1,7 @@
 //! Field managers. Objects carry no owner label, so these names tell who wrote what.
 
 use super::{Key, Kind, Live};
-use crate::base::names::shortened;
+use crate::base::shortened;
 
 const PROGRAM: &str = "platform-mesh-operator";
 const MAX_LENGTH: usize = 128;

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step};
 
 /// The managers that have set something at or below one place in an object.
 #[derive(Clone, Default)]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::base::path::Path;
+use crate::base::Path;
 
 /// A patch that asks an object's controller to act, through a field that is not part of the
 /// desired state.

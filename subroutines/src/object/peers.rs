@@ -19,7 +19,6 @@ impl Peers {
         Self { objects: Some((kind, all)), by_manager: OnceLock::new() }
     }
 
-    /// Those objects.
     pub fn all(&self) -> &[Arc<Live>] {
         self.objects.as_ref().map_or(&[], |(_, all)| all)
     }
@@ -37,7 +36,7 @@ impl Peers {
         let writers =
             live.managers_for(*kind).filter_map(|manager| by_manager.get_key_value(manager));
         let (manager, holder) = writers.min_by_key(|(_, peer)| (&peer.created, &peer.key))?;
-        (manager != own).then(|| ObjectRef { kind: *kind, key: holder.key.clone() })
+        (manager != own).then(|| kind.at(&holder.key))
     }
 }
 

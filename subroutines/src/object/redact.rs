@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::Rules;
 use super::gist::{gist, may_quote_a_secret};
 use super::secrets::secret_looking_parts;
 pub use super::secrets::{has_password_argument, is_secret_key, looks_secret, names_a_secret};
-use crate::base::text::clipped;
-use crate::base::yaml;
+use crate::base::{clipped, yaml};
 
 const MASK: &str = "<value>";
 const MAX_CONTROLLER_MESSAGE: usize = 600;
@@ -47,7 +47,7 @@ pub(crate) fn controller_message(message: &str, rules: &Rules, object: &Value) -
         quoted_values(message, rules, &[object]).into_iter().chain(secret_looking_parts(message));
     let shown = hide(message, parts);
     let words = shown.split(|c: char| c.is_whitespace() || c.is_control());
-    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    let line = words.filter(|word| !word.is_empty()).join(" ");
     clipped(line, MAX_CONTROLLER_MESSAGE)
 }
 

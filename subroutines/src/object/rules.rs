@@ -90,3 +90,5 @@ impl Rules {
         self.suspend.filter(|key| object["spec"][key] == true)
     }
 }
+
+pub(crate) const STAMP_ANNOTATION: &str = "core.platform-mesh.io/applied";

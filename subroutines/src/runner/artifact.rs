@@ -21,7 +21,7 @@ const DEADLINE: Duration = Duration::from_secs(120);
 pub(super) async fn fetch(artifact: &SourceArtifact, root: &Path, path: &str) -> RunStep<PathBuf> {
     let packed = tokio::time::timeout(DEADLINE, download(&artifact.url)).await;
     let packed =
-        packed.unwrap_or_else(|_| Err(not_fetched(&artifact.url, "it does not answer")))?;
+        packed.unwrap_or_else(|_| Err(not_fetched(&artifact.url, "the server does not answer")))?;
     check_digest(&packed, &artifact.digest)?;
     unpack(&packed, root, MAX_UNPACKED)?;
     folder_at(root, path)

@@ -9,7 +9,7 @@ use super::RunStep;
 use super::backend::{StateBackend, UNSAVED_STATE};
 use super::namespace::RunNamespace;
 use super::tofu::Tofu;
-use crate::base::names::is_object_name;
+use crate::base::is_object_name;
 use crate::model::module::{
     ApprovalReason, ModuleObjects, RunReport, RunRequest, RunResult, STATE_KEY, Snapshot,
     check_state, data_of, gunzip, gzip, is_ahead, mark_of,

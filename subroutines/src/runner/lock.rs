@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::RunStep;
 use super::namespace::RunNamespace;
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::module::{LOCK_INFO, LockInfo, RunResult};
 use crate::object::{DesiredObject, ObjectRef};
 

@@ -21,7 +21,6 @@ use self::namespace::RunNamespace;
 use crate::model::module::{RunReport, RunResult};
 use crate::object::Key;
 
-/// Where a run takes place.
 pub struct RunnerPod {
     client: Client,
     name: String,

@@ -22,7 +22,6 @@ const PATIENCE: Duration = Duration::from_secs(300);
 /// The Module's namespace, as one run sees it.
 pub(super) struct RunNamespace {
     cluster: Cluster,
-    /// The run's own Secret.
     secret: ObjectRef,
     uid: String,
 }
@@ -30,7 +29,7 @@ pub(super) struct RunNamespace {
 impl RunNamespace {
     /// Adds an empty report to the request. That works for one runner only.
     pub async fn claim(client: Client, job: &Key) -> Result<(Self, RunRequest), String> {
-        let secret = ObjectRef { kind: Kind::SECRET, key: job.clone() };
+        let secret = Kind::SECRET.at(job);
         let mut this =
             Self { cluster: Cluster::for_requests(client, DEADLINE), secret, uid: String::new() };
         let taken = || format!("the run {job} is over, or another Pod has begun it");

@@ -12,7 +12,7 @@ use super::inputs::ModuleInputs;
 use super::namespace::RunNamespace;
 use super::tofu::Tofu;
 use super::{RunStep, RunnerPod, artifact};
-use crate::base::text::nearest;
+use crate::base::nearest;
 use crate::model::module::{PackedText, RunReport, RunRequest, RunResult, TofuPlan};
 use crate::object::Key;
 

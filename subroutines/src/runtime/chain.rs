@@ -1,208 +1,196 @@
 //! Runs the subroutines of one pass, measures them, and keeps their outcomes for the conditions.
 //!
-//! A subroutine is an async function that takes what it needs as arguments. It must be idempotent
-//! and must not sleep: whatever it reads starts another pass when it changes.
+//! A subroutine is an async function. It takes the results of earlier subroutines as arguments, and
+//! gives up with `?` if one of them is an error. A subroutine must be idempotent and must not sleep:
+//! whatever it reads starts another pass when that changes.
 
 use std::time::Instant;
 
 use platform_mesh_api::Reason;
 use tracing::Instrument;
 
-use super::Blocked;
+use super::conclusion::{Conclusion, Done, Outcome};
 use super::metrics::{self, Action};
+use super::{Blocked, Category};
 
-/// Becomes a subroutine's condition.
-pub(crate) type Outcome = Result<Done, Blocked>;
-
-/// With the message of the True condition.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Done(pub String);
-
-/// What a subroutine returns if later ones use its result. It can be blocked and still have one.
+/// A subroutine's output, which later subroutines get even if the `outcome` is an error.
 pub(crate) struct Finished<T> {
     pub output: T,
     pub outcome: Outcome,
 }
 
-impl From<Outcome> for Finished<()> {
-    fn from(outcome: Outcome) -> Self {
-        Self { output: (), outcome }
+impl<T> Finished<T> {
+    pub fn done(output: T) -> Self {
+        Self { output, outcome: Ok(Done::default()) }
     }
 }
 
-/// Something that a subroutine needs, or why it is not there. A subroutine is called as
-/// `need.map(|it| subroutine(it))`, so it cannot run without it.
-pub(crate) type Needed<'a, T> = Result<T, &'a Blocked>;
-
-/// Combines needs. If several are unmet, the first is named.
-pub(crate) trait Needs<'a, T> {
-    /// Both values.
-    fn and_also<U>(self, other: Needed<'a, U>) -> Needed<'a, (T, U)>;
-
-    /// The same value, once the condition of `earlier` is True.
-    fn after<U>(self, earlier: &'a Turn<U>) -> Needed<'a, T>;
-}
-
-impl<'a, T> Needs<'a, T> for Needed<'a, T> {
-    fn and_also<U>(self, other: Needed<'a, U>) -> Needed<'a, (T, U)> {
-        Ok((self?, other?))
-    }
-
-    fn after<U>(self, earlier: &'a Turn<U>) -> Needed<'a, T> {
-        let value = self?;
-        earlier.done().map(|()| value)
-    }
-}
-
-/// The outputs of subroutines of the same type, if all have run.
-pub(crate) fn outputs<'a, T, const N: usize>(turns: [&'a Turn<T>; N]) -> Needed<'a, Vec<&'a T>> {
-    turns.into_iter().map(|turn| turn.gave(Some)).collect()
-}
-
-/// A subroutine that has had its turn.
-pub(crate) struct Turn<T> {
-    /// `None` if it did not run.
-    pub output: Option<T>,
-    is_blocked: bool,
-    /// The condition of whatever needs it in vain.
-    unmet: Blocked,
-}
-
-impl<T> Turn<T> {
-    /// Met if its condition is True. One that is switched off holds up nothing.
-    pub fn done(&self) -> Needed<'_, ()> {
-        if self.is_blocked { Err(&self.unmet) } else { Ok(()) }
-    }
-
-    /// Met if it ran, and `part` finds something in its output.
-    pub fn gave<'a, U>(&'a self, part: impl FnOnce(&'a T) -> Option<U>) -> Needed<'a, U> {
-        self.output.as_ref().and_then(part).ok_or(&self.unmet)
-    }
-}
-
-pub(crate) struct Chain {
+/// `C` names the subroutines, by the types of their conditions.
+pub(crate) struct Chain<C> {
     controller: &'static str,
-    is_enabled: Box<dyn Fn(&str) -> bool + Send + Sync>,
-    outcomes: Vec<(&'static str, Outcome)>,
+    is_enabled: Box<dyn Fn(C) -> bool + Send + Sync>,
+    outcomes: Vec<(C, Outcome)>,
 }
 
-impl Chain {
-    /// Subroutines go by the types of their conditions. `controller` is the label of the metrics.
+impl<C: Copy + PartialEq + Into<&'static str>> Chain<C> {
+    /// `controller` is the label of the metrics.
     pub fn new(
         controller: &'static str,
-        is_enabled: impl Fn(&str) -> bool + Send + Sync + 'static,
+        is_enabled: impl Fn(C) -> bool + Send + Sync + 'static,
     ) -> Self {
         Self { controller, is_enabled: Box::new(is_enabled), outcomes: Vec::new() }
     }
 
-    /// Runs a subroutine, unless it is switched off or lacks what it needs.
+    pub fn is_enabled(&self, subroutine: C) -> bool {
+        (self.is_enabled)(subroutine)
+    }
+
+    /// Runs a subroutine that has an output, unless the subroutine is switched off. Without an output,
+    /// the error is the condition for the subroutines that need the output.
     pub fn run<T>(
         &mut self,
-        name: impl Into<&'static str>,
-        subroutine: Needed<'_, impl Future<Output: Into<Finished<T>>>>,
-    ) -> impl Future<Output = Turn<T>> {
-        // On the heap at once: each async function that it is passed through would hold a copy.
-        self.run_boxed(name.into(), subroutine.map(Box::pin))
-    }
-
-    async fn run_boxed<T>(
-        &mut self,
-        name: &'static str,
-        subroutine: Needed<'_, impl Future<Output: Into<Finished<T>>>>,
-    ) -> Turn<T> {
-        let unmet = unmet(name);
-        if !(self.is_enabled)(name) {
-            return Turn { output: None, is_blocked: false, unmet };
+        subroutine: C,
+        work: impl Future<Output = Result<Finished<T>, Blocked>>,
+    ) -> impl Future<Output = Result<T, Blocked>> {
+        // On the heap at once: each async function that the future is passed through would hold a copy.
+        let work = Box::pin(work);
+        async move {
+            let mut output = None;
+            let work = async {
+                let finished = work.await?;
+                output = Some(finished.output);
+                finished.outcome
+            };
+            self.check(subroutine, work).await;
+            output.ok_or_else(|| match self.outcome(subroutine) {
+                Some(Err(blocked)) if blocked.category == Category::Unmet => blocked.clone(),
+                _ => Blocked::needs(subroutine.into()),
+            })
         }
-        let (output, outcome) = match subroutine {
-            Ok(subroutine) => {
-                let finished = self.measured(name, Action::Process, subroutine).await;
-                (Some(finished.output), finished.outcome)
-            }
-            Err(lacking) => (None, Err(lacking.clone())),
-        };
-        let is_blocked = outcome.is_err();
-        self.outcomes.push((name, outcome));
-        Turn { output, is_blocked, unmet }
     }
 
-    /// For a subroutine whose output is used also while it is switched off. It then runs without a
-    /// condition.
+    /// Runs a subroutine that always has an output. While the subroutine is switched off, it runs
+    /// without a condition.
     pub async fn run_always<T>(
         &mut self,
-        name: impl Into<&'static str>,
-        subroutine: impl Future<Output = Finished<T>>,
-    ) -> Turn<T> {
-        let name = name.into();
-        if (self.is_enabled)(name) {
-            return self.run(name, Ok(subroutine)).await;
+        subroutine: C,
+        work: impl Future<Output = Finished<T>>,
+    ) -> T {
+        let (work, started) = (Box::pin(work), Instant::now());
+        let Finished { output, outcome } = work.instrument(span(subroutine.into())).await;
+        if self.is_enabled(subroutine) {
+            self.count(subroutine, Action::Process, &outcome, started);
+            self.outcomes.push((subroutine, outcome));
         }
-        Turn { output: Some(subroutine.await.output), is_blocked: false, unmet: unmet(name) }
+        output
     }
 
-    /// Runs a subroutine's part of a deletion, unless it is switched off.
+    /// Runs a subroutine that has only a condition, unless the subroutine is switched off.
+    pub fn check(
+        &mut self,
+        subroutine: C,
+        work: impl Future<Output = Outcome>,
+    ) -> impl Future<Output = ()> {
+        let work = Box::pin(work);
+        async move {
+            if self.is_enabled(subroutine) {
+                let outcome = self.measured(subroutine, Action::Process, work).await;
+                self.outcomes.push((subroutine, outcome));
+            }
+        }
+    }
+
+    /// Runs a subroutine's part of a deletion, unless the subroutine is switched off.
     pub fn finalize(
         &self,
-        name: impl Into<&'static str>,
-        teardown: impl Future<Output = Result<(), Blocked>>,
+        subroutine: C,
+        work: impl Future<Output = Result<(), Blocked>>,
     ) -> impl Future<Output = Result<(), (&'static str, Blocked)>> {
-        let (name, teardown) = (name.into(), Box::pin(teardown));
+        let work = Box::pin(async { work.await.map(|()| Done::default()) });
         async move {
-            if !(self.is_enabled)(name) {
+            if !self.is_enabled(subroutine) {
                 return Ok(());
             }
-            let teardown = async { teardown.await.map(|()| Done::default()) };
-            match self.measured(name, Action::Finalize, teardown).await.outcome {
-                Ok(_) => Ok(()),
-                Err(blocked) => Err((name, blocked)),
-            }
+            let outcome = self.measured(subroutine, Action::Finalize, work).await;
+            outcome.map(drop).map_err(|blocked| (subroutine.into(), blocked))
         }
     }
 
-    /// In the order of the chain.
-    pub fn into_outcomes(self) -> Vec<(&'static str, Outcome)> {
-        self.outcomes
+    /// `Ok` unless one of these earlier subroutines has a False condition.
+    pub fn require(&self, subroutines: &[C]) -> Result<(), Blocked> {
+        let is_blocked = |subroutine: &&C| self.outcome(**subroutine).is_some_and(Result::is_err);
+        subroutines
+            .iter()
+            .find(is_blocked)
+            .map_or(Ok(()), |first| Err(Blocked::needs((*first).into())))
     }
 
-    /// Whether every subroutine after that one is done.
-    pub fn is_done_after(&self, name: impl Into<&'static str>) -> bool {
-        let name = name.into();
-        let mut later = self.outcomes.iter().rev().take_while(|(other, _)| *other != name);
+    /// Whether every subroutine after this one is done.
+    pub fn is_done_after(&self, subroutine: C) -> bool {
+        let mut later = self.outcomes.iter().rev().take_while(|(other, _)| *other != subroutine);
         later.all(|(_, outcome)| outcome.is_ok())
     }
 
-    async fn measured<T>(
+    /// The first subroutine that is not done, and why.
+    pub fn first_blocked(&self) -> Option<(C, &Blocked)> {
+        self.outcomes.iter().find_map(|(name, outcome)| Some((*name, outcome.as_ref().err()?)))
+    }
+
+    pub fn conclude(self) -> Conclusion {
+        Conclusion::of(
+            self.outcomes.into_iter().map(|(name, outcome)| (Into::<&str>::into(name), outcome)),
+        )
+    }
+
+    fn outcome(&self, subroutine: C) -> Option<&Outcome> {
+        self.outcomes.iter().find(|(name, _)| *name == subroutine).map(|(_, outcome)| outcome)
+    }
+
+    async fn measured(
         &self,
-        name: &'static str,
+        subroutine: C,
         action: Action,
-        work: impl Future<Output: Into<Finished<T>>>,
-    ) -> Finished<T> {
+        work: impl Future<Output = Outcome>,
+    ) -> Outcome {
         let started = Instant::now();
-        let work = work.instrument(tracing::info_span!("subroutine", name));
-        let finished: Finished<T> = work.await.into();
-        let reason = finished.outcome.as_ref().map_or_else(|it| it.reason, |_| Reason::Complete);
-        metrics::count_subroutine(self.controller, name, action, reason, started.elapsed());
-        finished
+        let outcome = work.instrument(span(subroutine.into())).await;
+        self.count(subroutine, action, &outcome, started);
+        outcome
+    }
+
+    fn count(&self, subroutine: C, action: Action, outcome: &Outcome, started: Instant) {
+        let category = outcome.as_ref().err().map(|blocked| blocked.category);
+        if category != Some(Category::Unmet) {
+            let reason = category.map_or(Reason::Complete, Category::reason);
+            metrics::count_subroutine(
+                self.controller,
+                subroutine.into(),
+                action,
+                reason,
+                started.elapsed(),
+            );
+        }
     }
 }
 
-fn unmet(name: &str) -> Blocked {
-    Blocked::waiting(format!("needs {name}"))
+fn span(name: &'static str) -> tracing::Span {
+    tracing::info_span!("subroutine", name)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    async fn giving(number: Option<u8>, outcome: Outcome) -> Finished<Option<u8>> {
-        Finished { output: number, outcome }
+    async fn blocked_with(output: u8) -> Result<Finished<u8>, Blocked> {
+        Ok(Finished { output, outcome: Err(Blocked::waiting("later")) })
     }
 
-    async fn echo(number: u8) -> Outcome {
-        Ok(Done(number.to_string()))
+    async fn echo(number: &Result<u8, Blocked>) -> Result<Finished<u8>, Blocked> {
+        let number = *number.as_ref()?;
+        Ok(Finished { output: number, outcome: Ok(Done(number.to_string())) })
     }
 
-    fn messages(chain: &Chain) -> Vec<String> {
+    fn messages(chain: &Chain<&'static str>) -> Vec<String> {
         let message = |(name, outcome): &(_, Outcome)| match outcome {
             Ok(Done(note)) => format!("{name} True {note}"),
             Err(blocked) => format!("{name} False {}", blocked.message),
@@ -211,29 +199,29 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_subroutine_without_its_input_does_not_run_and_names_what_it_needs() {
+    async fn subroutines_without_their_input_name_the_subroutine_that_gave_none() {
         let mut chain = Chain::new("test", |_| true);
-        let first = chain.run("A", Ok(giving(None, Err(Blocked::invalid("bad"))))).await;
-        let second = chain.run("B", first.gave(|it| *it).map(echo)).await;
-        assert_eq!(messages(&chain), ["A False bad", "B False needs A"]);
-        assert!(second.output.is_none() && second.done().is_err());
+        let first = chain.run("A", echo(&Err(Blocked::invalid("bad")))).await;
+        let second = chain.run("B", echo(&first)).await;
+        assert!(chain.run("C", echo(&second)).await.is_err());
+        assert_eq!(messages(&chain), ["A False bad", "B False needs A", "C False needs A"]);
     }
 
     #[tokio::test]
     async fn a_blocked_subroutine_can_still_give_its_output() {
         let mut chain = Chain::new("test", |_| true);
-        let first = chain.run("A", Ok(giving(Some(7), Err(Blocked::waiting("later"))))).await;
-        chain.run("B", first.gave(|it| *it).map(echo)).await;
+        let first = chain.run("A", blocked_with(7)).await;
+        assert_eq!(chain.run("B", echo(&first)).await, Ok(7));
         assert_eq!(messages(&chain), ["A False later", "B True 7"]);
-        assert!(chain.is_done_after("A") && first.done().is_err());
+        assert!(chain.is_done_after("A"));
+        assert_eq!(chain.require(&["B", "A"]), Err(Blocked::needs("A")));
     }
 
     #[tokio::test]
-    async fn a_subroutine_that_is_switched_off_has_no_condition_and_holds_up_nothing() {
+    async fn a_subroutine_that_is_switched_off_has_no_condition_and_blocks_nothing() {
         let mut chain = Chain::new("test", |name| name != "A");
-        let first = chain.run("A", Ok(giving(None, Err(Blocked::invalid("bad"))))).await;
-        chain.run("B", first.done().map(|()| echo(1))).await;
-        assert_eq!(messages(&chain), ["B True 1"]);
+        assert!(chain.run("A", blocked_with(7)).await.is_err());
+        assert!(messages(&chain).is_empty() && chain.require(&["A"]).is_ok());
         assert!(chain.finalize("A", async { Err(Blocked::invalid("bad")) }).await.is_ok());
     }
 }

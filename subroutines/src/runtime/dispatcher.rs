@@ -22,7 +22,7 @@ pub(crate) trait Reconcile: Send + 'static {
     /// Runs one pass over `live`, which is one of `all`. It also returns the object's gauges.
     fn pass(
         &mut self,
-        live: &Live,
+        live: &Arc<Live>,
         all: Arc<[Arc<Live>]>,
     ) -> impl Future<Output = (PassResult, Vec<Sample>)> + Send;
 }
@@ -106,7 +106,7 @@ impl Dispatcher {
         let Workers { permits, shutdown, gauges, .. } = self.workers.clone();
         let worker = Worker { signal: signal.clone(), permits, stop: shutdown.child_token() };
         let work = ObjectWork {
-            target: ObjectRef { kind: R::KIND, key: live.key.clone() },
+            target: R::KIND.at(&live.key),
             uid: live.uid.clone(),
             // The dispatcher tells it of changes, so its own reads need not.
             objects: ObjectList::new(self.cluster.clone(), R::KIND, Arc::default()),
@@ -142,7 +142,7 @@ impl<R: Reconcile> Work for ObjectWork<R> {
         let Some(live) = all.iter().find(|live| live.uid == self.uid).cloned() else {
             return PassResult::default();
         };
-        let (result, samples) = self.reconciler.pass(&live, all).await;
+        let (result, samples) = Box::pin(self.reconciler.pass(&live, all)).await;
         self.gauges.set(self.target.clone(), samples);
         result
     }

@@ -22,6 +22,14 @@ pub(crate) struct Sample {
     pub value: f64,
 }
 
+impl Sample {
+    pub fn new(family: GaugeFamily, labels: &[&[(&'static str, &str)]], value: f64) -> Self {
+        let labels =
+            labels.concat().into_iter().map(|(key, text)| Label::new(key, text.to_owned()));
+        Self { family, labels: labels.collect(), value }
+    }
+}
+
 impl Gauges {
     pub(super) fn set(&self, object: ObjectRef, samples: Vec<Sample>) {
         self.0.lock().insert(object, samples);

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::apply::{Applier, Event};
-use super::cluster::{Cluster, Failure};
-use crate::object::{Kind, Live};
+use super::Event;
+use super::apply::{Applier, Subject};
+use super::cluster::Failure;
+use crate::object::Live;
 
 const MAX_REPEATS: u8 = 2;
 
@@ -28,6 +29,32 @@ pub(crate) struct StatusUpdate<'a, S> {
     pub interval: Duration,
     /// They must follow from the two statuses, so that a restart repeats none.
     pub events: Vec<Event>,
+}
+
+impl<'a, S> StatusUpdate<'a, S> {
+    /// An update that is written at once, and has no events.
+    pub fn new(before: &'a S, status: &'a S) -> Self {
+        Self {
+            before,
+            status,
+            is_only_progress: false,
+            interval: Duration::from_secs(1),
+            events: Vec::new(),
+        }
+    }
+}
+
+/// The status of `live`. A status that cannot be read, such as a later release's, is written anew.
+pub(crate) fn stored_status<S: DeserializeOwned>(live: &Live) -> Option<S> {
+    #[derive(Deserialize)]
+    struct WithStatus<S> {
+        status: Option<S>,
+    }
+    let decoded = live.decode::<WithStatus<S>>();
+    decoded
+        .inspect_err(|why| tracing::warn!("the status cannot be read, and is written anew: {why}"))
+        .ok()?
+        .status
 }
 
 /// The latest status write.
@@ -51,15 +78,10 @@ impl<S: Clone + PartialEq + Serialize + DeserializeOwned> StatusWriter<S> {
     pub async fn write(
         &mut self,
         applier: &Applier,
-        cluster: &Cluster,
-        (kind, live): (Kind, &Live),
+        subject: Subject<'_>,
         update: StatusUpdate<'_, S>,
     ) -> Result<(), Failure> {
-        #[derive(Deserialize)]
-        struct Stored<S> {
-            status: S,
-        }
-        let repeats = match self.timing(&update, live.version, Instant::now()) {
+        let repeats = match self.timing(&update, subject.live.version, Instant::now()) {
             Timing::Never => return Ok(()),
             Timing::At(due) => {
                 applier.reader.signal().wake_at(due);
@@ -69,16 +91,13 @@ impl<S: Clone + PartialEq + Serialize + DeserializeOwned> StatusWriter<S> {
         };
         for event in update.events {
             if repeats == 0 && !self.recorded.contains(&event) {
-                if !event.is_warning {
-                    tracing::info!(reason = event.reason, "{}", event.message);
-                }
-                applier.record_event(cluster, kind, live, &event).await;
+                applier.record_event(subject, &event).await;
                 self.recorded.push(event);
             }
         }
-        let answer = applier.set_status(cluster, kind, live, update.status).await?;
+        let answer = applier.set_status(subject, update.status).await?;
         let (status, version) = (update.status.clone(), answer.version);
-        if !answer.decode::<Stored<S>>().is_ok_and(|stored| stored.status == status) {
+        if stored_status(&answer).as_ref() != Some(&status) {
             applier.reader.signal().trigger_debounced();
         }
         self.sent = Some(SentStatus { at: Instant::now(), status, version, repeats });

@@ -1,8 +1,10 @@
 //! Runs passes one after another, whenever a signal asks for one.
 
+use std::cell::Cell;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::sync::OwnedSemaphorePermit;
 
 use futures::FutureExt;
 use tokio::sync::Semaphore;
@@ -18,7 +20,6 @@ const SHORTEST_REST: Duration = Duration::from_millis(10);
 const LONGEST_REST: Duration = Duration::from_millis(500);
 const AFTER_PANIC: Duration = Duration::from_secs(2);
 
-/// What the workers of all controllers share.
 #[derive(Clone)]
 pub struct Workers {
     concurrency: usize,
@@ -68,6 +69,23 @@ pub(crate) struct PassResult {
     pub wrote: bool,
 }
 
+tokio::task_local! {
+    /// The permit of the pass that the task is running.
+    static PERMIT: Cell<Option<OwnedSemaphorePermit>>;
+}
+
+/// Lets another object's pass run while this pass waits for `work`.
+pub(crate) async fn without_permit<T>(work: impl Future<Output = T>) -> T {
+    let permits =
+        PERMIT.try_with(Cell::take).ok().flatten().map(|permit| permit.semaphore().clone());
+    let result = work.await;
+    if let Some(permits) = permits {
+        let permit = permits.acquire_owned().await.ok();
+        PERMIT.with(|slot| slot.set(permit));
+    }
+    result
+}
+
 #[derive(Clone)]
 pub(super) struct Worker {
     pub signal: Arc<Signal>,
@@ -84,13 +102,14 @@ impl Worker {
         loop {
             let turn = async {
                 self.signal.wait(rest).await;
-                self.permits.acquire().await
+                self.permits.clone().acquire_owned().await
             };
-            let Some(Ok(_permit)) = self.stop.run_until_cancelled(turn).await else { return };
+            let Some(Ok(permit)) = self.stop.run_until_cancelled(turn).await else { return };
 
             let started = Instant::now();
             // Every pass starts again from the cluster's state, so it is safe to go on after a panic.
-            let result = AssertUnwindSafe(work.pass()).catch_unwind().await.unwrap_or_else(|_| {
+            let pass = PERMIT.scope(Cell::new(Some(permit)), Box::pin(work.pass()));
+            let result = AssertUnwindSafe(pass).catch_unwind().await.unwrap_or_else(|_| {
                 tracing::error!("a pass panicked, and will be run again");
                 self.signal.wake_at(Instant::now() + AFTER_PANIC);
                 PassResult { failed: true, wrote: false }
@@ -117,6 +136,17 @@ mod tests {
             self.1.cancel();
             PassResult::default()
         }
+    }
+
+    #[tokio::test]
+    async fn a_pass_that_waits_without_its_permit_lets_another_run_and_gets_the_permit_back() {
+        let permits = Arc::new(Semaphore::new(1));
+        let pass = async {
+            let free_meanwhile = without_permit(async { permits.available_permits() }).await;
+            (free_meanwhile, permits.available_permits())
+        };
+        let permit = permits.clone().acquire_owned().await.ok();
+        assert_eq!(PERMIT.scope(Cell::new(permit), pass).await, (1, 0));
     }
 
     #[tokio::test]

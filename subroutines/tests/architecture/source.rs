@@ -1,6 +1,6 @@
 //! What a source file declares and uses, outside its tests.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -16,6 +16,8 @@ pub struct SourceFile {
     pub children: Vec<String>,
     /// The paths into the crate that it names, each from the root.
     pub imports: Vec<Vec<String>>,
+    /// The names that it takes from its own children, each with the path from the root.
+    pub re_exports: BTreeMap<String, Vec<String>>,
     pub types: Vec<String>,
     /// The functions, methods, fields and constants that it declares.
     pub members: BTreeSet<String>,
@@ -105,6 +107,11 @@ impl SourceFile {
         let levels = path.iter().take_while(|step| *step == "super").count();
         if path[0] == "crate" {
             self.imports.push(path[1..].to_vec());
+        } else if path[0] == "self" || self.children.contains(&path[0]) {
+            let below = &path[usize::from(path[0] == "self")..];
+            if let [_, .., name] = below {
+                self.re_exports.insert(name.clone(), [&self.module, below].concat());
+            }
         } else if levels > 0 {
             let ancestor = &self.module[..self.module.len().saturating_sub(levels)];
             self.imports.push([ancestor, &path[levels..]].concat());

@@ -1,7 +1,8 @@
 //! The writes that kcp refuses and a plain API server would take.
 
 use anyhow::Result;
-use http::{Request, header::CONTENT_TYPE};
+use http::Request;
+use http::header::CONTENT_TYPE;
 use serde_json::Value;
 
 use super::tree::{ROOT, Tree, Workspace, referenced, type_of};

@@ -101,7 +101,7 @@ async fn a_corrected_hook_is_run_on_real_argocd() -> Result<()> {
 async fn assert_the_namespace_is_named(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
     stage.publish(&stage.artifacts("1.0.0", "1.0.0")).await?;
     stage.mesh.set_spec(json!({})).await?;
-    let hint = format!("add {} to its --application-namespaces", stage.mesh.namespace);
+    let hint = format!("add {} to Argo CD's --application-namespaces", stage.mesh.namespace);
     stage.mesh.condition("Ready", "Stopped", &hint).await?;
     stage.assert_silent().await?;
     stage.mesh.condition("Ready", "Stopped", &hint).await.map(drop)

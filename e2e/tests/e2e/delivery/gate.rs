@@ -45,7 +45,7 @@ async fn a_rollback_that_uninstalls_waits(stage: &mut Stage<'_, impl Controllers
     let before = stage.id_of("oci").await?;
 
     stage.mesh.patch_spec(json!({"rollbackTo": 1, "approval": {"autoPrune": true}})).await?;
-    let plan = stage.mesh.plan("it uninstalls").await?;
+    let plan = stage.mesh.plan("the plan uninstalls").await?;
     assert!(plan["removals"].to_string().contains("oci"), "{plan}");
     stage.assert_settled().await?;
     assert_eq!(stage.id_of("oci").await?, before);

@@ -174,7 +174,7 @@ async fn a_suspended_release_is_uninstalled_too(
     stage.mesh.patch_spec(json!({"values": {"oci": {"suspend": true}}})).await?;
     stage.mesh.state("oci", "Suspended").await?;
     stage.mesh.patch_spec(json!({"values": {"oci": {"enabled": false}}})).await?;
-    stage.mesh.approve(&stage.mesh.plan("it uninstalls").await?).await?;
+    stage.mesh.approve(&stage.mesh.plan("the plan uninstalls").await?).await?;
     stage.ready_at(3).await?;
     assert_eq!(stage.id_of("oci").await?, None);
     Ok(())

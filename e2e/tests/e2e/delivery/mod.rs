@@ -57,6 +57,7 @@ mod overlays;
 mod owners;
 mod pins;
 mod previous_release;
+mod providers;
 mod rollouts;
 mod scenarios;
 mod sequences;

@@ -138,7 +138,7 @@ async fn another_releases_object_is_not_taken(
     stage.assert_silent().await?;
 
     stage.mesh.patch_spec(json!({"values": null})).await?;
-    stage.mesh.approve(&stage.mesh.plan("it uninstalls").await?).await?;
+    stage.mesh.approve(&stage.mesh.plan("the plan uninstalls").await?).await?;
     stage.ready_at(3).await?;
     assert_eq!(stage.installed("db").await?.greeting, "hello");
     assert_eq!(stage.id_of("db").await?, Some(before));

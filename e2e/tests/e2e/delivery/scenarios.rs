@@ -210,7 +210,7 @@ async fn prune(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
         .mesh
         .patch_spec(json!({"values": services, "infraValues": {"gatewayApi": disabled}}))
         .await?;
-    let plan = stage.mesh.plan("it uninstalls").await?;
+    let plan = stage.mesh.plan("the plan uninstalls").await?;
     stage.assert_runs("1.0.0", "1.0.0", "hello").await?;
 
     stage.mesh.approve(&plan).await?;

@@ -54,17 +54,14 @@ impl Sequences {
         Self { fixture: repository().join(file), is_real: C::ARE_REAL, recorder }
     }
 
-    /// On the real controllers, `UPDATE_SNAPSHOTS=1` writes the fixture. A stand-in is compared
-    /// with it. It may skip statuses that last a moment, but it must show each outline, and
-    /// nothing that the real controller did not.
+    /// On the real controllers, `UPDATE_SNAPSHOTS=1` writes the fixture. Every run is compared
+    /// with the fixture. A run may skip statuses that last a moment, but must show each outline, and
+    /// nothing that the fixture lacks.
     pub async fn check(&self) -> Result<()> {
         let found = statuses(&self.recorder.first_versions(), &self.recorder.versions().await?);
         ensure!(!found.is_empty(), "no status has changed");
-        if self.is_real {
-            if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
-                fs::write(&self.fixture, print(&found))?;
-            }
-            return Ok(());
+        if self.is_real && std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+            fs::write(&self.fixture, print(&found))?;
         }
         let real = parse(&fs::read_to_string(&self.fixture)?);
         ensure!(real.keys().eq(found.keys()), "other objects changed:\n{}", print(&found));
@@ -73,7 +70,7 @@ impl Sequences {
             ensure!(
                 found.iter().all(|status| rest.any(|it| it == status))
                     && outlines(found) == outlines(real),
-                "{object} went through\n  {}\nand on the real controller through\n  {}",
+                "{object} went through\n  {}\nand in the fixture through\n  {}",
                 found.join("\n  "),
                 real.join("\n  ")
             );

@@ -127,7 +127,7 @@ impl<C: Controllers> Scene<C> {
     }
 
     async fn approve_revocation(&self) -> Result<Value> {
-        let mesh = self.shows("PlanSubroutine", "AwaitingApproval", "it revokes").await?;
+        let mesh = self.shows("PlanSubroutine", "AwaitingApproval", "the plan revokes").await?;
         self.edit(json!({"approval": {"approvePlan": mesh["status"]["plan"]["id"]}})).await
     }
 

@@ -1,10 +1,9 @@
 //! What comes before kcp: its webhook's CA, Istio, and the gates.
 
 use anyhow::{Result, ensure};
-use platform_mesh_e2e::Credentials;
 use platform_mesh_e2e::kcp::kinds::{CERTIFICATE, FRONT_PROXY, ISSUER, ROOT_SHARD};
 use platform_mesh_e2e::kinds::POD;
-use platform_mesh_e2e::{Fault, Mark, Requests, condition};
+use platform_mesh_e2e::{Credentials, Fault, Mark, Requests, condition};
 use serde_json::json;
 
 use super::*;
@@ -99,6 +98,35 @@ async fn a_shard_is_restarted_only_when_the_one_before_is_ready_again() -> Resul
     scene.kcp.rotate(CA).await?;
     scene.shows(DEPLOYMENT, "Stopped", "is not Ready").await?;
     assert_eq!(deleted_pods(&scene, mark).await?, shards[..1]);
+    scene.kcp.hold_pods(false).await?;
+    scene.ready().await?;
+    assert_eq!(deleted_pods(&scene, mark).await?, shards);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_restart_does_not_wait_for_a_pod_on_a_drained_node() -> Result<()> {
+    let (scene, launch) = without_kcp().await?;
+    let _operator = launch.start().await?;
+    scene.ready().await?;
+    let shards = pods_are_back(&scene).await?;
+    let labels = json!({"app.kubernetes.io/name": "kcp", "app.kubernetes.io/component": "shard"});
+    let metadata = json!({"namespace": NAMESPACE, "name": "drained", "labels": labels, "finalizers": ["example.com/slow"]});
+    let spec = json!({"containers": [{"name": "kcp", "image": "kcp"}]});
+    scene
+        .platform
+        .create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+        .await?;
+    scene.platform.delete(POD, NAMESPACE, "drained").await?;
+
+    let mark = scene.platform.audit.mark();
+    scene.kcp.hold_pods(true).await?;
+    scene.kcp.rotate(CA).await?;
+    scene.shows(DEPLOYMENT, "Stopped", "is not Ready").await?;
+    scene
+        .platform
+        .patch(POD, NAMESPACE, "drained", json!({"metadata": {"finalizers": null}}))
+        .await?;
     scene.kcp.hold_pods(false).await?;
     scene.ready().await?;
     assert_eq!(deleted_pods(&scene, mark).await?, shards);

@@ -1,15 +1,11 @@
 //! The real manifests with the real profile, under the chart's RBAC.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use platform_mesh_e2e::kcp::kinds::{
     API_EXPORT, AUTHENTICATION, ENDPOINT_SLICE, PROVIDER, WORKSPACE_TYPE,
 };
 use platform_mesh_e2e::kinds::{CONFIG_MAP, Kind};
-use platform_mesh_e2e::{
-    ControlPlane, Crds, Platform, condition, eventually_within, reference_data,
-};
+use platform_mesh_e2e::{ControlPlane, Crds, Platform, condition, eventually, reference_data};
 use serde_json::json;
 
 use super::*;
@@ -169,7 +165,7 @@ async fn every_copy_follows_its_ca(scene: &Scene) -> Result<()> {
         ensure!(bundles.collect::<Result<Vec<_>>>()? == [&*accounts, &security, &accounts]);
         Ok(())
     };
-    eventually_within(Duration::from_secs(20), "every copy has its new CA", followed).await?;
+    eventually("every copy has its new CA", followed).await?;
     eprintln!("the new CAs took {:?}", rotated.elapsed());
     Ok(())
 }

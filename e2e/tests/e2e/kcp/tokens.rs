@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use platform_mesh_e2e::eventually_within;
+use platform_mesh_e2e::eventually;
 use platform_mesh_e2e::kcp::Trouble;
 use platform_mesh_e2e::kinds::{CONFIG_MAP, SERVICE_ACCOUNT};
 
@@ -65,7 +65,7 @@ async fn a_revoked_token_stays_refused_and_a_new_signing_key_brings_a_new_one(
         }
         Ok(())
     };
-    eventually_within(Duration::from_secs(60), "the Secrets have tokens that work", work).await?;
+    eventually("the Secrets have tokens that work", work).await?;
     eprintln!("the new tokens took {:?}", restarted.elapsed());
     answers(&old, CONTENT, 401).await?;
     scene.ready().await?;

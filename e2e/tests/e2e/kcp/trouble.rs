@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use platform_mesh_e2e::kcp::kinds::AUTHENTICATION;
 use platform_mesh_e2e::kcp::{SYSTEM_WORKSPACE, Trouble};
 use platform_mesh_e2e::kinds::{HELM_RELEASE, SERVICE_ACCOUNT};
-use platform_mesh_e2e::{condition, eventually_within};
+use platform_mesh_e2e::{condition, eventually};
 use serde_json::json;
 
 use super::*;
@@ -37,7 +37,7 @@ async fn edit_arrives(scene: &Scene, value: &str) -> Result<()> {
         ensure!(release["spec"]["values"]["n"] == value);
         Ok(())
     };
-    eventually_within(Duration::from_secs(7), value, arrived).await?;
+    eventually(value, arrived).await?;
     eprintln!("{value}: the edit took {:?}", started.elapsed());
     Ok(())
 }

@@ -31,8 +31,11 @@ async fn after_a_kill_at_any_step_the_lock_is_free_and_nothing_is_made_twice() -
         db.edit(json!({"variables": {"size": size}})).await?;
         lab.jobs.held().await?;
         lab.jobs.kill();
-        db.shows("Error", "the run was killed: its Pod ended with Error, and the exit code 137")
-            .await?;
+        db.shows(
+            "Error",
+            "the run was killed: the run's Pod ended with Error, and the exit code 137",
+        )
+        .await?;
         lab.jobs.let_go(step)?;
         assert_eq!(db.resources().await?, RESOURCES);
         // By then the apply is over, so the next plan is empty.

@@ -108,7 +108,7 @@ async fn automatic_mode_holds_what_destroys_and_the_state_outlives_the_module() 
     assert_eq!(db.output("size").await?, "30");
 
     db.edit(json!({"variables": {"length": 24}})).await?;
-    let waiting = db.shows("AwaitingApproval", "it replaces random_password.admin").await?;
+    let waiting = db.shows("AwaitingApproval", "the plan replaces random_password.admin").await?;
     assert_eq!(waiting["status"]["plan"]["impacts"][0]["type"], "reinstall");
     assert!(!lab.run("plan module/db", 2).await?.stdout.contains(&password));
     assert_eq!(db.output("password").await?, password);

@@ -3,8 +3,7 @@
 use platform_mesh_e2e::kinds::{HELM_RELEASE, OCI_REPOSITORY, PLATFORM_MESH, RESOURCE};
 
 use super::*;
-use crate::scene::revision_in;
-use crate::scene::{Mesh, NAME, QUICK, assert_quiet};
+use crate::scene::{Mesh, NAME, QUICK, assert_quiet, revision_in};
 
 /// The module `db`, and the service `api`, which takes its password as `greeting`.
 pub(super) fn with_module(db: &Db<'_>) -> Value {

@@ -85,7 +85,7 @@ async fn a_generated_password_reaches_a_helm_release_and_no_revision() -> Result
     let first = has_password().await?;
 
     publish("2.0.0", DATABASE.replace("default = 16", "default = 24")).await?;
-    db.plan("it replaces random_password.admin").await?;
+    db.plan("the plan replaces random_password.admin").await?;
     assert_eq!(
         CommandLine::on(&platform, Credentials::Admin)
             .await?

@@ -50,7 +50,7 @@ async fn a_soak_holds_dependants_and_later_waves_but_no_rollback() -> Result<()>
     let soaking = members(&mesh, "api=Waiting db=Soaking other=Waiting web=Waiting").await?;
     assert_eq!(
         soaking["status"]["components"][2]["message"],
-        "it waits for api, of an earlier wave"
+        "the component waits for api, of an earlier wave"
     );
 
     mesh.patch_spec(json!({"rollout": {"soak": "1s"}})).await?;

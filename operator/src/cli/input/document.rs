@@ -5,14 +5,14 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use platform_mesh_api::PlatformMesh;
-use platform_mesh_subroutines::base::path::Path;
+use platform_mesh_subroutines::base::Path;
 use platform_mesh_subroutines::base::yaml::Lines;
 use platform_mesh_subroutines::object::{Key, Kind};
 use serde_json::{Value, json};
 
 use super::findings::report;
 use super::schema;
-use platform_mesh_subroutines::base::names::is_object_name;
+use platform_mesh_subroutines::base::is_object_name;
 
 pub(super) struct SourceFile {
     pub name: String,

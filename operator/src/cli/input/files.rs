@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
-use platform_mesh_subroutines::base::path::{Path, Step};
-use platform_mesh_subroutines::base::yaml;
+use itertools::Itertools;
+use platform_mesh_subroutines::base::{Path, Step, yaml};
 use platform_mesh_subroutines::model::profile::PROFILE_KEY;
 use platform_mesh_subroutines::object::{Key, Kind};
 use serde_json::Value;
@@ -94,7 +94,7 @@ impl Files {
             name.is_none_or(|name| bare_name(name) == key.name())
                 && namespace.is_none_or(|it| it == key.namespace())
         };
-        let listed = || all.iter().map(Key::to_string).collect::<Vec<_>>().join(", ");
+        let listed = || all.iter().map(Key::to_string).join(", ");
         match all.iter().filter(fits).collect::<Vec<_>>()[..] {
             [] if all.is_empty() => Ok(None),
             [] => bail!("the files have no such PlatformMesh, only {}", listed()),

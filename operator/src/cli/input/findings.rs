@@ -1,8 +1,9 @@
 //! Reporting what is wrong with an input, on standard error.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use platform_mesh_subroutines::base::path::Path;
+use platform_mesh_subroutines::base::Path;
 
 use crate::cli::show::remark;
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use platform_mesh_api::PlatformMesh;
-use platform_mesh_subroutines::base::path::Path;
+use platform_mesh_subroutines::base::Path;
 use platform_mesh_subroutines::model::profile::{
     Blueprint, Input, Invalid, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, Origin, PROFILE_KEY,
     Problem,

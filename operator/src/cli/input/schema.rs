@@ -3,7 +3,7 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
-use platform_mesh_subroutines::base::path::{Path, Step};
+use platform_mesh_subroutines::base::{Path, Step};
 use serde_json::Value;
 
 pub(super) struct Finding {

@@ -1,6 +1,7 @@
 //! `history` for a Module: its runs.
 
 use anyhow::Result;
+use itertools::Itertools;
 use jiff::Timestamp;
 use platform_mesh_api::PlanStatus;
 use platform_mesh_subroutines::model::content::Approver;
@@ -10,7 +11,8 @@ use serde::Serialize;
 use super::ChosenModule;
 use crate::cli::Ending;
 use crate::cli::history::by;
-use crate::cli::show::{Format, Page, Tone, short};
+use crate::cli::show::{Format, Page};
+use crate::view::short;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,7 +43,9 @@ impl<'a> RunRow<'a> {
         let (outcome, message) = match (result, applied) {
             (RunResult::UpToDate, Some(_)) => ("Applied", String::new()),
             (RunResult::UpToDate, None) => ("NoChanges", String::new()),
-            (RunResult::Planned(left), Some(_)) => ("Applied", format!("it has left {}", left.id)),
+            (RunResult::Planned(left), Some(_)) => {
+                ("Applied", format!("the run has left {}", left.id))
+            }
             (RunResult::Planned(plan), None) => ("Planned", plan.id.clone()),
             (RunResult::Failed(why), _) => ("Failed", why.clone()),
             (RunResult::Killed(why), _) => ("Killed", why.clone()),
@@ -77,7 +81,7 @@ impl<'a> RunRow<'a> {
             self.applied
                 .map(|it| format!("+{} ~{} -{}", it.add, it.change, it.remove))
                 .unwrap_or_default(),
-            Vec::from_iter(summary.into_iter().flatten()).join("; "),
+            summary.into_iter().flatten().join("; "),
         ]
     }
 }
@@ -88,9 +92,7 @@ fn table(rows: &[RunRow<'_>]) -> Page {
         page.line().prose("No run is on record yet.");
         return page;
     }
-    let heading =
-        ["RUN", "TIME (UTC)", "REVISION", "OUTCOME", "RESOURCES", "SUMMARY"].map(String::from);
-    let rows = [heading].into_iter().chain(rows.iter().map(RunRow::cells));
-    page.table(&Vec::from_iter(rows.map(|row| row.map(|cell| (Tone::Plain, cell)))), &[]);
+    let heading = ["RUN", "TIME (UTC)", "REVISION", "OUTCOME", "RESOURCES", "SUMMARY"];
+    page.list(heading, rows.iter().map(RunRow::cells));
     page
 }

@@ -5,7 +5,7 @@ mod plan;
 mod state;
 mod status;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use platform_mesh_subroutines::object::{Key, Kind, Live};
 use serde_json::{Value, json};
 
 pub(super) use self::state::StateCommand;
-use super::cluster::Api;
+use super::cluster::{Api, ConnectionFlags};
 use super::show::{Page, Tone, print};
 use super::{Ending, program};
 
@@ -39,8 +39,10 @@ pub(super) struct ChosenModule {
 }
 
 impl ChosenModule {
-    /// Without a namespace it looks in the context's, and then in all.
-    pub async fn find(cluster: Api, namespace: Option<&str>, name: &str) -> Result<Self> {
+    /// Modules are on the cluster with Flux. Without `-n`, this looks in the context's namespace, and then in all.
+    pub async fn open(connection: &ConnectionFlags, name: &str) -> Result<Self> {
+        let cluster = connection.connect().await?.on_infra();
+        let namespace = connection.namespace.as_deref();
         let searched = namespace.map_or_else(|| cluster.default_namespace(), String::from);
         let mut found =
             Vec::from_iter(cluster.get_live(Kind::MODULE, &Key::new(&searched, name)).await?);
@@ -74,14 +76,9 @@ impl ChosenModule {
         )
     }
 
-    /// Right after an edit the status still describes the spec before it.
-    async fn once_observed(mut self) -> Result<Self> {
-        let deadline = Instant::now() + Duration::from_secs(5);
-        while self.condition("Ready").is_none() && Instant::now() < deadline {
-            tokio::time::sleep(POLL_PERIOD).await;
-            self = self.again().await?;
-        }
-        Ok(self)
+    async fn once_observed(self) -> Result<Self> {
+        self.cluster.once_observed(Kind::MODULE, &self.key).await?;
+        self.again().await
     }
 
     async fn record(&self) -> Result<ModuleRecord> {
@@ -143,7 +140,7 @@ impl ChosenModule {
     }
 
     pub async fn retry(self) -> Result<Ending> {
-        self.request_run(json!({}), "It is planned again").await
+        self.request_run(json!({}), "The Module is planned again").await
     }
 }
 

@@ -1,23 +1,25 @@
 //! `plan` and `approve` for a Module.
 
-use anyhow::{Context, Result, bail, ensure};
-use platform_mesh_api::{PlanStatus, Reason};
+use anyhow::{Result, bail, ensure};
+use platform_mesh_api::Reason;
 use platform_mesh_subroutines::model::module::RunResult;
+use platform_mesh_subroutines::object::Kind;
 use serde_json::json;
 
 use super::{ChosenModule, add_text};
 use crate::cli::Ending;
-use crate::cli::edit::{EditFlags, approval_annotations};
 use crate::cli::plan::PlanFormat;
-use crate::cli::show::{Format, Hiding, Page, escaped, print, remark};
+use crate::cli::show::{Format, Page, escaped, print, remark};
+use crate::cli::waiting_plan::{WaitingPlan, expected_id};
+use crate::view::Hiding;
 
 impl ChosenModule {
     pub async fn plan(self, format: PlanFormat, hiding: Hiding) -> Result<Ending> {
         let this = self.once_observed().await?;
         let ready = this.condition("Ready");
-        let cause = ready.map_or("the operator has not reported on it", |it| &it.message);
+        let cause = ready.map_or("the operator has not reported on the Module", |it| &it.message);
         let (text, summary) = match &this.status.plan {
-            Some(plan) if ready.is_some() => (this.text_of(plan).await?, format!("{cause}.")),
+            Some(plan) if ready.is_some() => (this.text_of(&plan.id).await?, format!("{cause}.")),
             _ if this.has_reason(Reason::Complete) => (String::new(), "No changes.".into()),
             _ if ready.is_none()
                 || this.has_reason(Reason::Stopped)
@@ -43,48 +45,29 @@ impl ChosenModule {
     }
 
     /// `given` are the ids that the plan must have.
-    pub async fn approve(
-        self,
-        given: &[String],
-        edit: &EditFlags,
-        hiding: Hiding,
-    ) -> Result<Ending> {
+    pub async fn waiting_plan(self, given: &[String], hiding: Hiding) -> Result<WaitingPlan> {
         let this = self.once_observed().await?;
         let waiting = this.status.plan.as_ref().zip(this.condition("Ready"));
-        let (plan, ready) = waiting
-            .with_context(|| format!("no plan of Module {} waits for approval", this.key))?;
-        let id = &plan.id;
-        if let Some(other) = given.iter().find(|given| *given != id) {
-            bail!("the plan that waits is {id}, not {other}; nothing was changed");
-        }
-        page(&hiding.in_module_plan(&this.text_of(plan).await?), &format!("{}.", ready.message))
-            .print()?;
-        // Git no longer has a Module that is being deleted.
-        let lines = ["spec:", "  approval:", &format!("    approvePlan: {id}")];
-        if this.module.metadata.deletion_timestamp.is_none()
-            && edit.refers_to_git(&this.module, "Commit this", &lines)?
-        {
-            return Ok(Ending::Pending);
-        }
-        edit.confirm("Approve it?")?;
-
-        let now = this.again().await?;
-        ensure!(
-            now.status.plan.is_some_and(|it| it.id == *id),
-            "{id} no longer waits; nothing was changed"
-        );
-        let annotations = approval_annotations(&this.cluster, &this.module.metadata, id).await;
-        this.annotate(annotations).await?;
-        print(&format!("Approved {id}.\n"))?;
-        Ok(Ending::Done)
+        let object = Kind::MODULE.at(&this.key);
+        let id = expected_id(&object, waiting.map(|(plan, _)| plan.id.clone()), given)?;
+        let summary = waiting.map(|(_, ready)| format!("{}.", ready.message)).unwrap_or_default();
+        let page = page(&hiding.in_module_plan(&this.text_of(&id).await?), &summary);
+        Ok(WaitingPlan {
+            cluster: this.cluster,
+            object,
+            metadata: this.module.metadata,
+            id,
+            page,
+            needs_annotation: false,
+        })
     }
 
-    async fn text_of(&self, plan: &PlanStatus) -> Result<String> {
+    async fn text_of(&self, id: &str) -> Result<String> {
         let record = self.record().await?;
-        let is_it = record
+        let is_latest = record
             .last()
-            .is_some_and(|last| matches!(&last.result, RunResult::Planned(it) if it.id == plan.id));
-        ensure!(is_it, "{} has just been replaced; try again", plan.id);
+            .is_some_and(|last| matches!(&last.result, RunResult::Planned(plan) if plan.id == id));
+        ensure!(is_latest, "{id} has just been replaced; try again");
         Ok(record.text())
     }
 

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{ChosenModule, name_in};
 use crate::cli::cluster::ConnectionFlags;
 use crate::cli::edit::confirm;
-use crate::cli::show::{Format, Page, Tone};
+use crate::cli::show::{Format, Page};
 use crate::cli::{Ending, examples};
 
 #[derive(Subcommand)]
@@ -60,9 +60,7 @@ impl StateCommand {
         let (Self::List { module, .. } | Self::Restore { module, .. } | Self::Adopt { module, .. }) =
             &self;
         let name = name_in(Some(&module.name)).unwrap_or(&module.name);
-        let (cluster, namespace) =
-            (module.cluster.connect().await?, module.cluster.namespace.as_deref());
-        let module = ChosenModule::find(cluster, namespace, name).await?;
+        let module = ChosenModule::open(&module.cluster, name).await?;
         match self {
             Self::List { output, .. } => module.list_snapshots(output).await,
             Self::Restore { snapshot, yes, .. } => module.restore(snapshot.as_deref(), yes).await,
@@ -85,12 +83,9 @@ impl ChosenModule {
                 it.state.clone().map(|it| (it.serial.to_string(), it.lineage)).unwrap_or_default();
             [it.name.clone(), it.created.replace('T', " ").replace('Z', ""), serial, lineage]
         };
-        let heading = ["SNAPSHOT", "TIME (UTC)", "SERIAL", "LINEAGE"].map(String::from);
-        let rows = [heading].into_iter().chain(snapshots.iter().map(row));
         match &snapshots[..] {
             [] => page.line().prose("There is no snapshot."),
-            _ => page
-                .table(&Vec::from_iter(rows.map(|row| row.map(|cell| (Tone::Plain, cell)))), &[]),
+            all => page.list(["SNAPSHOT", "TIME (UTC)", "SERIAL", "LINEAGE"], all.iter().map(row)),
         }
         format.print(&snapshots, || page)?;
         Ok(Ending::Done)
@@ -121,9 +116,9 @@ impl ChosenModule {
             ));
         }
         page.print()?;
-        confirm(yes, "Replace the state with it?")?;
+        confirm(yes, "Replace the state with this snapshot?")?;
         let request = json!({RESTORE_STATE_ANNOTATION: format!("{snapshot} {}", Timestamp::now())});
-        self.request_run(request, "The next run restores it").await
+        self.request_run(request, "The next run restores the snapshot").await
     }
 
     async fn adopt(self, yes: bool) -> Result<Ending> {
@@ -140,7 +135,7 @@ impl ChosenModule {
             refusals.next().unwrap_or_default().0
         ));
         page.print()?;
-        confirm(yes, "Adopt it?")?;
-        this.request_run(json!({ADOPT_STATE_ANNOTATION: id}), "The next run adopts it").await
+        confirm(yes, "Adopt this state?")?;
+        this.request_run(json!({ADOPT_STATE_ANNOTATION: id}), "The next run adopts the state").await
     }
 }

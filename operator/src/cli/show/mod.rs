@@ -1,12 +1,10 @@
 //! Output: for a terminal, a pipe, or a program.
 
 mod diff;
-mod mask;
-mod module_plan;
 mod page;
+mod redrawn;
 mod screen;
 pub(super) mod steps;
-mod versions;
 
 use std::io::{self, Write};
 
@@ -15,11 +13,10 @@ use clap::ValueEnum;
 use platform_mesh_subroutines::base::yaml;
 use serde::Serialize;
 
-pub(super) use diff::{Diff, DiffFlags, escaped};
-pub(super) use mask::Hiding;
+pub(super) use diff::{DiffFlags, escaped};
 pub(super) use page::{Page, Tone};
-pub(super) use screen::{Redrawn, Screen};
-pub(super) use versions::short;
+pub(super) use redrawn::Redrawn;
+pub(super) use screen::Screen;
 
 /// The choices of `-o`.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

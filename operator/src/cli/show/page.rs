@@ -134,6 +134,16 @@ impl Page {
         }
     }
 
+    /// Adds a table without tones.
+    pub fn list<const N: usize>(
+        &mut self,
+        heading: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
+        let rows = [heading.map(String::from)].into_iter().chain(rows);
+        self.table(&Vec::from_iter(rows.map(|row| row.map(|cell| (Tone::Plain, cell)))), &[]);
+    }
+
     pub(super) fn rows(&self, screen: Screen) -> Vec<Row> {
         self.0.iter().flat_map(|line| line.rows(screen)).collect()
     }

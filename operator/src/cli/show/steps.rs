@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use itertools::Itertools;
 use platform_mesh_subroutines::model::rollout::RolloutSteps;
 use platform_mesh_subroutines::object::Key;
 
@@ -19,7 +20,7 @@ fn titled(RolloutSteps { steps, removals, .. }: &RolloutSteps) -> Vec<(String, &
 }
 
 fn names(components: &[Key]) -> String {
-    Vec::from_iter(components.iter().map(Key::name)).join(", ")
+    components.iter().map(Key::name).join(", ")
 }
 
 pub(crate) fn add_to(steps: &RolloutSteps, page: &mut Page) {

@@ -8,11 +8,12 @@ use platform_mesh_api::Reason;
 use platform_mesh_subroutines::object::{Key, Kind};
 use tokio::time::{Instant, sleep};
 
+use super::gather::gather;
+use super::page::Detail;
 use super::providers::KcpLogin;
-use super::report::StatusReport;
-use super::view::Detail;
-use crate::cli::cluster::Apis;
+use crate::cli::cluster::Api;
 use crate::cli::show::{Format, Page, Redrawn, Screen, Tone, print, remark};
+use crate::view::StatusReport;
 
 /// Polling one object needs no watch that a proxy could cut, and no permission but `get`.
 const POLL_PERIOD: Duration = Duration::from_millis(300);
@@ -32,7 +33,7 @@ pub(super) enum WaitResult {
 }
 
 pub(super) struct Follow<'a> {
-    clusters: &'a Apis,
+    clusters: &'a Api,
     kcp: Option<&'a KcpLogin>,
     mesh: Key,
     format: Format,
@@ -51,7 +52,7 @@ struct Latest {
 }
 
 impl<'a> Follow<'a> {
-    pub fn new(clusters: &'a Apis, kcp: Option<&'a KcpLogin>, mesh: Key, format: Format) -> Self {
+    pub fn new(clusters: &'a Api, kcp: Option<&'a KcpLogin>, mesh: Key, format: Format) -> Self {
         Self {
             clusters,
             kcp,
@@ -132,7 +133,7 @@ impl<'a> Follow<'a> {
 
     /// Whether there is something new to show. An outage is shown and outlasted.
     async fn poll(&mut self) -> Result<bool> {
-        let mesh = match self.clusters.runtime.get(Kind::PLATFORM_MESH, &self.mesh).await {
+        let mesh = match self.clusters.get(Kind::PLATFORM_MESH, &self.mesh).await {
             Ok(Some(document)) => document.platform_mesh()?,
             Ok(None) => bail!("PlatformMesh {} is gone", self.mesh),
             Err(error) => {
@@ -149,7 +150,7 @@ impl<'a> Follow<'a> {
         {
             return Ok(has_recovered);
         }
-        let report = StatusReport::gather(self.clusters, self.kcp, &mesh).await;
+        let report = gather(self.clusters, self.kcp, &mesh).await;
         self.latest = Some(Latest { report, version, read: Instant::now() });
         Ok(true)
     }

@@ -1,10 +1,9 @@
 //! `status`: how far a platform is, and what holds it up.
 
-mod cause;
 mod follow;
+mod gather;
+mod page;
 mod providers;
-mod report;
-mod view;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,18 +11,17 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::Args;
 use kube::Client;
+use platform_mesh_subroutines::base::duration;
 use platform_mesh_subroutines::object::Key;
 
 use self::follow::{Follow, WaitResult};
+use self::gather::gather;
+use self::page::Detail;
 use self::providers::KcpLogin;
-use self::report::StatusReport;
-use self::view::Detail;
 use super::cluster::{Api, ConnectionFlags};
 use super::module::{self, ChosenModule};
 use super::show::Format;
 use super::{Ending, examples};
-use crate::cli::cluster::{Apis, InfraFlag};
-use platform_mesh_subroutines::base::duration;
 
 #[derive(Args)]
 #[command(after_help = format!(
@@ -49,8 +47,6 @@ pub(crate) struct StatusCommand {
     output: Format,
     #[command(flatten)]
     cluster: ConnectionFlags,
-    #[command(flatten)]
-    infra: InfraFlag,
     /// kcp's admin kubeconfig, to also show the Providers of all workspaces
     #[arg(long, value_name = "FILE", help_heading = "Cluster")]
     kcp_kubeconfig: Option<PathBuf>,
@@ -59,17 +55,14 @@ pub(crate) struct StatusCommand {
 impl StatusCommand {
     pub async fn run(self) -> Result<Ending> {
         if let Some(module) = module::name_in(self.name.as_deref()) {
-            let cluster = self.infra.beside(self.cluster.connect().await?).await?.infra;
-            let module =
-                ChosenModule::find(cluster, self.cluster.namespace.as_deref(), module).await?;
+            let module = ChosenModule::open(&self.cluster, module).await?;
             return match (self.watch, self.wait) {
                 (true, _) => module.watch(self.output).await,
                 (_, true) => module.wait(self.output, self.timeout).await,
                 _ => module.status(self.output).await,
             };
         }
-        let (runtime, mesh) = self.cluster.open(self.name.as_deref()).await?;
-        let clusters = self.infra.beside(runtime).await?;
+        let (clusters, mesh) = self.cluster.open(self.name.as_deref()).await?;
         let kcp = match &self.kcp_kubeconfig {
             Some(file) => Some(KcpLogin::read(file).await?),
             None => None,
@@ -79,8 +72,7 @@ impl StatusCommand {
             match follow().watch().await? {}
         }
         if !self.wait {
-            let report =
-                StatusReport::gather(&clusters, kcp.as_ref(), &mesh.platform_mesh()?).await;
+            let report = gather(&clusters, kcp.as_ref(), &mesh.platform_mesh()?).await;
             self.output.print(&report, || report.page(Detail::Full))?;
             return Ok(Ending::Done);
         }
@@ -102,8 +94,7 @@ pub async fn wait_until_ready(
     name: &str,
     timeout: Duration,
 ) -> Result<()> {
-    let api = Api::new(client);
-    let clusters = Apis { runtime: api.clone(), infra: api };
+    let clusters = Api::new(client);
     let mesh = Key::new(namespace, name);
     match Follow::new(&clusters, None, mesh.clone(), Format::Text).wait(timeout).await? {
         WaitResult::Ready => Ok(()),

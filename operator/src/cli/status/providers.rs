@@ -4,46 +4,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use kube::Config;
-use platform_mesh_subroutines::object::{Key, Kind, Live};
+use platform_mesh_subroutines::object::{Key, Kind};
 use platform_mesh_subroutines::runtime::cluster::connect;
-use platform_mesh_subroutines::settings::ProviderSettings;
-use serde::Serialize;
+use platform_mesh_subroutines::settings::{ProviderSettings, Settings};
 use serde_json::Value;
 
 use crate::cli::cluster::Api;
 use crate::kubeconfig;
-
-#[derive(Clone, PartialEq, Serialize)]
-pub(super) struct ProviderRow {
-    pub kind: &'static str,
-    /// A Provider has the id of its workspace in place of the namespace.
-    pub name: Key,
-    pub phase: String,
-    /// The reason of `Ready`. It is empty until the operator has reported on the current generation.
-    pub reason: String,
-    pub message: String,
-}
-
-impl ProviderRow {
-    fn new(kind: Kind, live: &Live) -> Self {
-        let object: Value = live.decode().unwrap_or_default();
-        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-        let ready = conditions
-            .find(|it| it["type"] == "Ready" && it["observedGeneration"] == live.generation);
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let namespace = live.annotation("kcp.io/cluster").unwrap_or(live.key.namespace());
-        Self {
-            kind: kind.name(),
-            name: Key::new(namespace, live.key.name()),
-            phase: ready.map_or("Pending".into(), |_| text(&object["status"]["phase"])),
-            reason: ready.map(|it| text(&it["reason"])).unwrap_or_default(),
-            message: ready
-                .filter(|it| it["status"] != "True")
-                .map(|it| text(&it["message"]))
-                .unwrap_or_default(),
-        }
-    }
-}
+use crate::view::ProviderRow;
 
 pub(super) async fn managed(cluster: &Api, mesh: &Key) -> Result<Vec<ProviderRow>> {
     let all = cluster.all(Kind::MANAGED_PROVIDER, Some(mesh.namespace())).await?;
@@ -63,7 +31,7 @@ impl KcpLogin {
     /// Those of every workspace. An endpoint may have a host that only the cluster knows, so only
     /// its path is used if the slice has no other.
     pub async fn providers(&self) -> Result<Vec<ProviderRow>> {
-        let ProviderSettings { slice_name, slice_workspace, .. } = ProviderSettings::default();
+        let ProviderSettings { slice_name, slice_workspace, .. } = Settings::default().providers;
         let own = &self.0.cluster_url;
         let origin = format!(
             "{}://{}",

@@ -4,8 +4,7 @@ use gtmpl_ng::{Func, FuncError, Value as Go};
 use serde_json::Value;
 
 use super::MAX_OUTPUT;
-use crate::base::json::is_on;
-use crate::base::yaml;
+use crate::base::{is_on, yaml};
 
 pub(super) const FUNCTIONS: [(&str, Func); 4] =
     [("default", default), ("toYaml", to_yaml), ("indent", indent), ("nindent", nindent)];

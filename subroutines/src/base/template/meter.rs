@@ -5,6 +5,7 @@
 //! to pass every value through a function that counts it. The rewrite also spells out `else with`,
 //! which the engine lacks. It keeps every line where it was.
 
+use crate::base::effort;
 use std::cell::Cell;
 use std::fmt::Write;
 
@@ -38,7 +39,9 @@ fn count(arguments: &[Go]) -> Result<Go, FuncError> {
         return Err(FuncError::UnableToConvertFromValue);
     };
     let cost = cost.as_u64().and_then(|cost| usize::try_from(cost).ok()).unwrap_or_default();
-    WORK_LEFT.set(WORK_LEFT.get().saturating_sub(cost.saturating_add(CALL_COST + weight(value))));
+    let cost = cost.saturating_add(CALL_COST + weight(value));
+    effort::spend(cost);
+    WORK_LEFT.set(WORK_LEFT.get().saturating_sub(cost));
     if WORK_LEFT.get() == 0 {
         return Err(FuncError::Generic("no work is left".into()));
     }

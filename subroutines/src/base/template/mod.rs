@@ -30,9 +30,9 @@ const NOTHING_PRINTED: [&str; 6] =
 /// password, so they are not passed on.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum TemplateError {
-    #[error("the template {what}{}", .line.map(|n| format!(" (its line {n})")).unwrap_or_default())]
+    #[error("the template {what}{}", .line.map(|n| format!(" (line {n} of the template)")).unwrap_or_default())]
     Broken { what: &'static str, line: Option<usize> },
-    #[error("the template {what}{}", .line.map(|n| format!(" (its line {n})")).unwrap_or_default())]
+    #[error("the template {what}{}", .line.map(|n| format!(" (line {n} of the template)")).unwrap_or_default())]
     UnknownName { what: &'static str, line: Option<usize> },
     #[error("the template prints a variable that is not defined")]
     Undefined,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use granit_parser::Event;
 
 use super::read::{Error, Events};
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step};
 
 /// The line of every key and list item in a text.
 pub struct Lines {

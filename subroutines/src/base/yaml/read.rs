@@ -1,5 +1,6 @@
 //! From parser events to JSON, in bounded memory.
 
+use crate::base::effort;
 use std::collections::{HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -7,8 +8,7 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, Tag};
 use serde_json::{Map, Value};
 
 use super::scalar;
-use crate::base::path::{Path, Step};
-use crate::base::size::{MAP_WEIGHT, NODE_WEIGHT};
+use crate::base::{MAP_WEIGHT, NODE_WEIGHT, Path, Step};
 
 pub(crate) const MAX_DEPTH: usize = 64;
 
@@ -28,7 +28,6 @@ const TAG_NAMES: [&str; 7] = ["binary", "bool", "float", "int", "null", "str", "
 pub struct Error {
     /// Counted from 1.
     pub line: usize,
-    /// What is wrong there.
     pub message: String,
 }
 
@@ -37,10 +36,9 @@ pub struct Error {
 pub struct Loss {
     /// Counted from 1.
     pub line: usize,
-    /// Says what is lost, with the remedy.
     pub message: String,
     /// For a value that a tag or an anchor has swallowed: where it is in its document.
-    pub swallowed: Option<Path>,
+    pub(crate) swallowed: Option<Path>,
     /// The anchor that has swallowed it, which is no slip if an alias uses it.
     anchor: Option<usize>,
 }
@@ -313,6 +311,7 @@ impl<'a> Composer<'a> {
     }
 
     fn spend(&mut self, weight: usize) -> Result<(), Error> {
+        effort::spend(weight);
         self.spent += weight;
         if self.spent > self.budget {
             let limit = self.budget >> 20;

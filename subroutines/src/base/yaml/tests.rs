@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::*;
 use crate::base::generators::any_value;
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step};
 
 #[test]
 fn scalars_mean_what_they_mean_in_go() {

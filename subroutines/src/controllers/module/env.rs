@@ -1,17 +1,15 @@
-//! What every subroutine of a Module is given, and the Module's record.
+//! What every subroutine of a Module is given.
 
 use std::any::Any;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use platform_mesh_api::{ModuleStatus, RESTORE_STATE_ANNOTATION, Reason};
 
 use crate::controllers::Context;
-use crate::model::module::{ModuleObjects, ModuleRecord};
+use crate::model::module::ModuleObjects;
 use crate::object::{Kind, Live, ObjectRef};
-use crate::runtime::Blocked;
-use crate::runtime::apply::{Applier, Event};
 use crate::runtime::cluster::{Cluster, Failure, Summarised};
+use crate::runtime::{Applier, Blocked, Event, Subject};
 
 pub(super) struct ModuleEnv<'a> {
     pub context: &'a Context,
@@ -41,59 +39,11 @@ impl ModuleEnv<'_> {
         Ok(())
     }
 
+    pub fn subject(&self) -> Subject<'_> {
+        Subject { cluster: self.cluster, kind: Kind::MODULE, live: self.live }
+    }
+
     pub async fn tell(&self, event: Event) {
-        if !event.is_warning {
-            tracing::info!(reason = event.reason, "{}", event.message);
-        }
-        self.applier.record_event(self.cluster, Kind::MODULE, self.live, &event).await;
-    }
-}
-
-/// The record as it is stored. A change counts only once it is written.
-pub(super) struct StoredRecord {
-    record: ModuleRecord,
-    secret: Arc<Live>,
-}
-
-impl StoredRecord {
-    pub async fn load(env: &ModuleEnv<'_>, status: &ModuleStatus) -> Result<Self, Blocked> {
-        if let Some(found) = env.summary(&env.objects.record(), ModuleRecord::read).await? {
-            let record = Result::clone(&found.content).map_err(|why| env.applier.conflict(why))?;
-            return Ok(Self { record, secret: found.metadata });
-        }
-        let mut random = [0; 16];
-        getrandom::fill(&mut random)
-            .map_err(|error| Blocked::new(Reason::Error, format!("cannot make a salt: {error}")))?;
-        let restore = env.live.annotation(RESTORE_STATE_ANNOTATION).map(|it| it.trim().into());
-        let salt = format!("{:032x}", u128::from_be_bytes(random));
-        let record = ModuleRecord::new(salt, status.state.clone(), restore);
-        let secret =
-            env.applier.put_secret(env.cluster, &record.secret(&env.live.key), None).await?;
-        Ok(Self { record, secret })
-    }
-
-    pub fn get(&self) -> &ModuleRecord {
-        &self.record
-    }
-
-    pub async fn replace(
-        &mut self,
-        env: &ModuleEnv<'_>,
-        record: ModuleRecord,
-    ) -> Result<(), Blocked> {
-        let secret = record.secret(&env.live.key);
-        self.secret = env.applier.put_secret(env.cluster, &secret, Some(&self.secret)).await?;
-        self.record = record;
-        Ok(())
-    }
-
-    pub async fn change(
-        &mut self,
-        env: &ModuleEnv<'_>,
-        change: impl FnOnce(&mut ModuleRecord),
-    ) -> Result<(), Blocked> {
-        let mut record = self.record.clone();
-        change(&mut record);
-        self.replace(env, record).await
+        self.applier.record_event(self.subject(), &event).await;
     }
 }

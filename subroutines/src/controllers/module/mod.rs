@@ -9,5 +9,6 @@ mod runs;
 mod source;
 mod state;
 mod status;
+mod stored_record;
 
 pub(crate) use reconciler::run;

@@ -2,21 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use platform_mesh_api::{ADOPT_ANNOTATION, MODULE_LABEL};
+use platform_mesh_api::MODULE_LABEL;
 use serde_json::json;
 
 use super::env::ModuleEnv;
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::module::{ModuleRecord, data_of, secret_with};
-use crate::object::{Kind, Live};
-use crate::runtime::Blocked;
-use crate::runtime::chain::{Done, Outcome};
+use crate::object::{Kind, Live, Owner};
+use crate::runtime::{Blocked, Done, Outcome};
 
 /// Makes helm-controller upgrade a release as soon as a Secret in its `valuesFrom` changes.
 const FLUX_WATCH_LABEL: &str = "reconcile.fluxcd.io/watch";
 
 struct OutputsSecret {
-    is_ours: bool,
+    owner: Owner,
     data: Digest,
 }
 
@@ -34,18 +33,16 @@ pub(super) async fn write(
     let (module, target) = (&env.live.key, env.objects.outputs());
     let data = || outputs.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
     let read = |live: &Live| OutputsSecret {
-        is_ours: live.label(MODULE_LABEL) == Some(module.name()) || live.has_adopt_annotation(),
+        owner: Owner::of(live, live.label(MODULE_LABEL) == Some(module.name())),
         data: digest(data_of(live).iter().map(|(name, value)| (name.as_str(), &value[..]))),
     };
     match env.summary(&target, read).await? {
-        Some(present) if present.content.is_ours && outputs.is_empty() => {
+        Some(present) if present.content.owner == Owner::Us && outputs.is_empty() => {
             env.applier.delete(env.cluster, Kind::SECRET, &present.metadata).await?;
         }
         _ if outputs.is_empty() => {}
-        Some(present) if !present.content.is_ours => {
-            return Err(env.applier.conflict(format!(
-                "{target} was made by someone else; to take it over, annotate it with {ADOPT_ANNOTATION}=true"
-            )));
+        Some(present) if present.content.owner != Owner::Us => {
+            return env.applier.check_is_ours(&target, &present.content.owner);
         }
         Some(present)
             if present.content.data == digest(data())

@@ -3,15 +3,15 @@
 
 use std::time::Instant;
 
-use platform_mesh_api::{PlanStatus, Reason};
+use platform_mesh_api::PlanStatus;
 
-use super::env::{ModuleEnv, StoredRecord};
-use super::runs::{self, ActiveRun};
+use super::env::ModuleEnv;
+use super::runs::{self, ActiveRun, counts};
 use super::state;
-use crate::base::text::some_of;
+use super::stored_record::StoredRecord;
+use crate::base::some_of;
 use crate::model::module::{DesiredModule, ModuleRecord, NextRun, RunInput, RunResult};
-use crate::runtime::Blocked;
-use crate::runtime::chain::{Done, Finished, Outcome};
+use crate::runtime::{Blocked, Category, Done, Finished, Outcome};
 
 /// What the present input has come to, besides the plan's condition.
 #[derive(Default)]
@@ -27,18 +27,15 @@ pub(super) struct PlannedModule {
 pub(super) async fn run(
     env: &ModuleEnv<'_>,
     desired: &DesiredModule,
-    input: &RunInput,
+    input: &Result<RunInput, Blocked>,
     mut active: Option<ActiveRun>,
     stored: &mut StoredRecord,
-) -> Finished<PlannedModule> {
-    let blocked = |blocked| Finished { output: PlannedModule::default(), outcome: Err(blocked) };
+) -> Result<Finished<PlannedModule>, Blocked> {
+    let input = input.as_ref()?;
     let next = stored.get().next_run(desired, input);
     if active.is_none() && !desired.is_suspended {
         if next.is_due(env.now) {
-            match runs::start(env, desired, input, stored).await {
-                Ok(started) => active = Some(started),
-                Err(cause) => return blocked(cause),
-            }
+            active = Some(runs::start(env, desired, input, stored).await?);
         } else if let NextRun::At(time) = next {
             let pause = time.duration_since(env.now).unsigned_abs();
             env.applier.reader.signal().wake_at(Instant::now() + pause);
@@ -50,22 +47,23 @@ pub(super) async fn run(
         && matches!(next, NextRun::At(_) | NextRun::Never);
     match active {
         Some(ActiveRun { job, applying: Some(plan), .. }) => {
-            applying(Blocked::waiting(format!("Job {job} applies {plan}")))
+            Ok(applying(Blocked::waiting(format!("Job {job} applies {plan}"))))
         }
         Some(ActiveRun { job, obstacle: Some(why), .. }) => {
-            blocked(Blocked::waiting(format!("the Pod of Job {job} does not start: {why}")))
+            Err(Blocked::waiting(format!("the Pod of Job {job} does not start: {why}")))
         }
         Some(ActiveRun { job, .. }) if !is_repeat => {
-            blocked(Blocked::waiting(format!("Job {job} makes a plan")))
+            Err(Blocked::waiting(format!("Job {job} makes a plan")))
         }
         None if !is_repeat => {
-            blocked(Blocked::new(Reason::Suspended, "a run is due, and spec.suspend holds it back"))
+            Err(Blocked::suspended("a run is due, and spec.suspend holds it back"))
         }
-        _ => latest_result(env, desired, stored.get()),
+        _ => Ok(latest_result(env, desired, stored.get())),
     }
 }
 
-pub(super) async fn apply(plan: &PlannedModule) -> Outcome {
+pub(super) async fn apply(plan: &PlannedModule, gate: Result<(), Blocked>) -> Outcome {
+    gate?;
     plan.unapplied.clone().map_or(Ok(Done::default()), Err)
 }
 
@@ -85,10 +83,10 @@ fn latest_result(
         Some((RunResult::UpToDate, _)) => Ok(Done::default()),
         Some((RunResult::Planned(plan), _)) => {
             (output.waiting, output.is_stalled) = (Some(plan.clone()), record.does_not_converge());
-            Err(Blocked::new(Reason::AwaitingApproval, why_it_waits(plan, desired, record)))
+            Err(Blocked::new(Category::AwaitingApproval, why_it_waits(plan, desired, record)))
         }
         Some((RunResult::Failed(why) | RunResult::Killed(why), applied)) => {
-            let failure = Blocked::new(Reason::Error, why);
+            let failure = Blocked::new(Category::RunFailed, why);
             if applied.is_some() {
                 return applying(failure);
             }
@@ -119,9 +117,4 @@ fn why_it_waits(plan: &PlanStatus, desired: &DesiredModule, record: &ModuleRecor
         message += &format!("; {cause}");
     }
     message
-}
-
-/// In OpenTofu's words.
-pub(super) fn counts(plan: &PlanStatus) -> String {
-    format!("{} to add, {} to change, {} to destroy", plan.add, plan.change, plan.remove)
 }

@@ -5,19 +5,19 @@
 //! many Pods come, a run happens once at most.
 
 use kube::api::ListParams;
-use platform_mesh_api::{APPROVED_BY_ANNOTATION, Reason};
+use platform_mesh_api::{APPROVED_BY_ANNOTATION, PlanStatus};
 
-use super::env::{ModuleEnv, StoredRecord};
+use super::env::ModuleEnv;
 use super::state::lock_released;
+use super::stored_record::StoredRecord;
 use crate::model::content::Approver;
 use crate::model::module::{
     ApprovalReason, DesiredModule, JobEnd, JobProgress, REPORT_KEY, RunInput, RunReport, RunResult,
     job, json_in, runner_pods,
 };
 use crate::object::{Kind, Live};
-use crate::runtime::apply::Event;
 use crate::runtime::cluster::Scope;
-use crate::runtime::{Blocked, metrics};
+use crate::runtime::{Blocked, Event, EventReason, metrics};
 
 pub(super) const RESULTS: [&str; 6] =
     ["applied", "up_to_date", "planned", "failed", "refused", "killed"];
@@ -88,7 +88,7 @@ pub(super) async fn follow(
     let read = |secret: &Live| json_in::<RunReport>(secret, REPORT_KEY);
     let secret = env.summary(&target, read).await?;
     let report = secret.as_ref().map_or(Ok(None), |it| Result::clone(&it.content));
-    let report = report.map_err(|why| Blocked::new(Reason::Error, why))?;
+    let report = report.map_err(Blocked::error)?;
     if let Some(report) = report.as_ref().filter(|it| it.result.is_some()) {
         return finish(env, stored, report, None).await.map(|()| None);
     }
@@ -160,18 +160,18 @@ async fn finish(
     }
     match report.hold {
         Some(it @ ApprovalReason::Restored) => {
-            env.tell(Event::normal("StateRestored", it.cause())).await
+            env.tell(Event::new(EventReason::StateRestored, it.cause())).await
         }
         Some(it @ ApprovalReason::Adopted) => {
-            env.tell(Event::normal("StateAdopted", it.cause())).await
+            env.tell(Event::new(EventReason::StateAdopted, it.cause())).await
         }
         _ => {}
     }
     let [applied, up_to_date, planned, failed, refused, killed] = RESULTS;
     let label = match (&result, &report.applied) {
         (RunResult::UpToDate | RunResult::Planned(_), Some(plan)) => {
-            let message = format!("applied {}: {}", plan.id, super::plan::counts(plan));
-            env.tell(Event::normal("Applied", message)).await;
+            let message = format!("applied {}: {}", plan.id, counts(plan));
+            env.tell(Event::new(EventReason::ModuleApplied, message)).await;
             applied
         }
         (RunResult::UpToDate, _) => up_to_date,
@@ -195,4 +195,9 @@ async fn tidy(env: &ModuleEnv<'_>, stored: &mut StoredRecord) -> Result<(), Bloc
         stored.change(env, |record| record.snapshots.retain(|it| !surplus.contains(it))).await?;
     }
     Ok(())
+}
+
+/// In OpenTofu's words.
+pub(super) fn counts(plan: &PlanStatus) -> String {
+    format!("{} to add, {} to change, {} to destroy", plan.add, plan.change, plan.remove)
 }

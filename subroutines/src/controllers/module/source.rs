@@ -3,37 +3,24 @@
 use serde_json::{Value, json};
 
 use super::env::ModuleEnv;
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::flux::health::source_health;
 use crate::model::module::{DesiredModule, ModuleRecord, RunInput, SourceArtifact, artifact_of};
 use crate::object::Live;
-use crate::runtime::Blocked;
-use crate::runtime::chain::{Done, Finished};
+use crate::runtime::{Blocked, Category, Done, Finished};
 
 pub(super) async fn run(
     env: &ModuleEnv<'_>,
     desired: &DesiredModule,
     record: &ModuleRecord,
-) -> Finished<Option<RunInput>> {
-    match read(env, desired, record).await {
-        Ok(input) => {
-            Finished { outcome: Ok(Done(input.artifact.revision.clone())), output: Some(input) }
-        }
-        Err(blocked) => Finished { output: None, outcome: Err(blocked) },
-    }
-}
-
-async fn read(
-    env: &ModuleEnv<'_>,
-    desired: &DesiredModule,
-    record: &ModuleRecord,
-) -> Result<RunInput, Blocked> {
+) -> Result<Finished<RunInput>, Blocked> {
     let target = &desired.source;
     let source = env.applier.reader.get(env.cluster, target).await?;
     let source = source.ok_or_else(|| Blocked::waiting(format!("{target} does not exist")))?;
     let health = source_health(target.kind, &source);
     let Some(artifact) = artifact_of(&source).filter(|_| health.state.is_applied()) else {
-        return Err(Blocked::waiting(format!("{target} is not ready: {}", health.cause())));
+        let category = if health.has_failed() { Category::Failed } else { Category::Waiting };
+        return Err(Blocked::new(category, format!("{target} is not ready: {}", health.cause())));
     };
     if artifact.size > SourceArtifact::MAX_SIZE {
         return Err(Blocked::invalid(SourceArtifact::too_large()).about(target));
@@ -49,5 +36,6 @@ async fn read(
         let missing = || Blocked::waiting(format!("{target} does not exist"));
         contents.push(*env.summary(target, content).await?.ok_or_else(missing)?.content);
     }
-    Ok(desired.input(&record.salt, artifact, &contents))
+    let outcome = Ok(Done(artifact.revision.clone()));
+    Ok(Finished { output: desired.input(&record.salt, artifact, &contents), outcome })
 }

@@ -2,18 +2,17 @@
 //!
 //! The operator can see only the default backend. Each run checks again, whatever the backend.
 
-use platform_mesh_api::{Reason, StateMark};
+use platform_mesh_api::StateMark;
 use serde_json::json;
 
-use super::env::{ModuleEnv, StoredRecord};
+use super::env::ModuleEnv;
+use super::stored_record::StoredRecord;
 use crate::model::module::{
     DesiredModule, LOCK_INFO, LockInfo, ModuleRecord, RunInput, RunResult, STATE_KEY,
     StateMismatch, check_state, data_of, gunzip, is_ahead, mark_of,
 };
 use crate::object::{ControllerRequest, Kind, Live, test_operation};
-use crate::runtime::Blocked;
-use crate::runtime::apply::Event;
-use crate::runtime::chain::{Done, Finished};
+use crate::runtime::{Blocked, Category, Done, Event, EventReason, Finished};
 
 /// Gives what is wrong with a state that is not the one on record.
 pub(super) async fn run(
@@ -53,7 +52,7 @@ pub(super) fn refusal(env: &ModuleEnv<'_>, mismatch: &StateMismatch) -> Blocked 
     if mismatch.id.is_some() {
         message += &format!(", and `state adopt module/{name}` accepts it as it is");
     }
-    Blocked::new(Reason::Contested, message)
+    Blocked::new(Category::WrongState, message)
 }
 
 async fn compare(
@@ -112,5 +111,8 @@ async fn free_the_lock(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Result<(),
 }
 
 pub(super) fn lock_released(job: &str) -> Event {
-    Event::warning("LockReleased", format!("released the lock of Job {job}, which has ended"))
+    Event::new(
+        EventReason::LockReleased,
+        format!("released the lock of Job {job}, which has ended"),
+    )
 }

@@ -1,11 +1,11 @@
 //! Reading a live PlatformMesh, even one that the server took and our types cannot hold.
 
 use kube::api::ObjectMeta;
-use platform_mesh_api::{PlatformMesh, PlatformMeshSpec, PlatformMeshStatus};
+use platform_mesh_api::{PlatformMesh, PlatformMeshSpec};
 use serde::Deserialize;
 
 use crate::object::Live;
-use crate::runtime::Blocked;
+use crate::runtime::{Blocked, stored_status};
 
 /// The PlatformMesh. If its spec cannot be read, the rest of it and the reason.
 pub(super) fn decode(live: &Live) -> (PlatformMesh, Option<Blocked>) {
@@ -13,10 +13,6 @@ pub(super) fn decode(live: &Live) -> (PlatformMesh, Option<Blocked>) {
     struct OnlySpec {
         #[serde(default)]
         spec: PlatformMeshSpec,
-    }
-    #[derive(Deserialize)]
-    struct OnlyStatus {
-        status: Option<PlatformMeshStatus>,
     }
     let metadata = ObjectMeta {
         namespace: Some(live.key.namespace().into()),
@@ -26,14 +22,6 @@ pub(super) fn decode(live: &Live) -> (PlatformMesh, Option<Blocked>) {
         annotations: Some(live.annotations()),
         ..ObjectMeta::default()
     };
-    // A later release may have written it. Nothing but a new status can replace it.
-    let status = match live.decode() {
-        Ok(OnlyStatus { status }) => status,
-        Err(why) => {
-            tracing::warn!("the status cannot be read, and is written anew: {why}");
-            None
-        }
-    };
     let (spec, error) = match live.decode() {
         Ok(OnlySpec { spec }) => (spec, None),
         Err(why) => {
@@ -42,7 +30,7 @@ pub(super) fn decode(live: &Live) -> (PlatformMesh, Option<Blocked>) {
             (PlatformMeshSpec::default(), Some(error))
         }
     };
-    (PlatformMesh { metadata, spec, status }, error)
+    (PlatformMesh { metadata, spec, status: stored_status(live) }, error)
 }
 
 /// Serde's own message would quote the value.

@@ -1,51 +1,36 @@
 //! The controller of PlatformMeshes. Start with `chain.rs`, which lists all that a pass does.
 
-// What a pass works with.
-mod components;
-mod decode;
+// What the subroutines work with.
+mod component_states;
+mod survey;
+
 mod env;
-
-// What several subroutines share, or one is too long for.
-mod ocm_inputs;
-mod owners;
-
-mod app_project;
-mod delivery;
-mod leftovers;
-mod observe;
-mod plan_message;
-mod removal;
-
-mod source_commit;
 
 mod revisions;
 
-mod automatic_rollback;
-mod helm_index;
-mod helm_names;
-mod new_chart;
-mod slow_kcp;
-mod source;
+// The subroutines, in the order of the chain.
+mod input;
 
-mod install_order;
-mod recovery;
+mod plan;
 
-mod subroutines;
+mod deliver;
+
+mod kcp;
+
+mod wait;
+
+// A pass, and what users see of it.
+mod status;
 mod switches;
-
-mod ending;
 
 mod chain;
 
-// What users see of a pass.
-mod events;
-mod gauges;
-mod installed_crd;
-mod status;
-mod status_size;
-#[cfg(test)]
-mod status_tests;
+mod decode;
 
 mod reconciler;
 
+// The same planning, for the command line.
+mod dry_run;
+
+pub use dry_run::{DryRun, DryRunProposal};
 pub(crate) use reconciler::run;

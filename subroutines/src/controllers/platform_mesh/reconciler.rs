@@ -1,206 +1,139 @@
-//! One pass over one PlatformMesh: it runs the chain, and then writes the events and the status.
+//! One pass over one PlatformMesh: the chain, and then the events and the status.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::runtime::Frame;
 use jiff::Timestamp;
-use platform_mesh_api::{PlatformMeshStatus, Reason};
+use platform_mesh_api::{ConditionType, PlatformMeshStatus};
 use tracing::Instrument;
 
 use super::chain::{self, ChainMemory};
-use super::components::ComponentStates;
 use super::decode::decode;
-use super::ending::ChainResult;
 use super::env::Env;
-use super::installed_crd::InstalledCrd;
+use super::kcp::provider_secret;
+use super::reconciler::dispatcher::Reconcile;
+use super::status::{self, Carryover, InstalledCrd, PassEnd};
 use super::switches::{CONTROLLER, register_subroutines};
-use super::{events, gauges, status, status_size};
-use crate::base::text::some_of;
 use crate::controllers::Context;
 use crate::controllers::policy::WRITE_POLICY;
+use crate::kcp::{KcpMemory, KcpPass};
 use crate::model::kinds;
-use crate::object::{Key, Kind, Live, Peers, manager_of};
-use crate::runtime::apply::{Applier, Event, Mode};
-use crate::runtime::cluster::{Failure, Retry, Signal};
-use crate::runtime::dispatcher::{self, Reconcile};
-use crate::runtime::status::{StatusUpdate, StatusWriter};
-use crate::runtime::worker::PassResult;
-use crate::runtime::{Sample, Workers, conditions, metrics};
-use crate::settings::Switches;
+use crate::object::{Key, Kind, Live, Peers};
+use crate::runtime::{
+    Conclusion, Mode, PassResult, Sample, StatusUpdate, Subject, Workers, dispatcher, metrics,
+};
 
 /// Keeps a reconciler for each PlatformMesh, until the shutdown.
 pub(crate) async fn run(context: Arc<Context>, workers: Workers) {
-    register_metrics(context.settings.enabled);
-    let handles = |live: &Live| context.handles(live);
-    let make = |key, signal| Reconciler::new(context.clone(), key, signal);
-    dispatcher::run(context.runtime.clone(), workers, handles, make).await;
-}
-
-pub(crate) fn register_metrics(switches: Switches) {
-    register_subroutines(switches);
+    register_subroutines(context.settings.enabled);
     for kind in kinds::delivered().chain([Kind::RESOURCE]) {
         metrics::register_writes(kind);
     }
+    let make = |key: Key, signal| {
+        let applier = context.applier(Kind::PLATFORM_MESH, &key, &WRITE_POLICY, signal);
+        MeshReconciler {
+            context: context.clone(),
+            frame: Frame::new(CONTROLLER, context.confine(applier, key.namespace())),
+            key,
+            memory: ChainMemory::default(),
+            progress: Carryover::default(),
+            kcp: KcpMemory::default(),
+            crd: InstalledCrd::default(),
+            last_outage: None,
+        }
+    };
+    dispatcher::run(context.runtime.clone(), workers, |live| context.handles(live), make).await;
 }
 
-/// Runs the chain for one PlatformMesh, again and again.
-pub struct Reconciler {
+struct MeshReconciler {
     context: Arc<Context>,
     key: Key,
-    applier: Applier,
+    frame: Frame<PlatformMeshStatus>,
     memory: ChainMemory,
+    progress: Carryover,
+    kcp: KcpMemory,
     crd: InstalledCrd,
-    status_writer: StatusWriter<PlatformMeshStatus>,
-    retry: Retry,
-    /// The end of the latest outage that `memory` has taken into account.
+    /// The end of the latest outage that `memory` and `progress` have taken into account.
     last_outage: Option<Instant>,
-    /// As of the latest pass. Only a metric shows it.
-    is_rollout_active: bool,
 }
 
-/// What a pass found.
-#[derive(Default)]
-pub struct Report {
-    /// The status, whole even where the installed CRD cannot store it.
-    pub status: PlatformMeshStatus,
-    /// How many objects someone else holds or keeps changing.
-    pub contested: usize,
-    /// When the token in each Secret expires.
-    pub tokens: Vec<(Key, Timestamp)>,
-    /// Whether it wrote anything but the status.
-    pub wrote: bool,
-    /// Whether a subroutine or the status write failed.
-    pub failed: bool,
-}
-
-impl Reconcile for Reconciler {
+impl Reconcile for MeshReconciler {
     const KIND: Kind = Kind::PLATFORM_MESH;
     const CONTROLLER: &'static str = CONTROLLER;
 
-    async fn pass(&mut self, live: &Live, all: Arc<[Arc<Live>]>) -> (PassResult, Vec<Sample>) {
+    async fn pass(&mut self, live: &Arc<Live>, all: Arc<[Arc<Live>]>) -> (PassResult, Vec<Sample>) {
         let span = tracing::info_span!("reconcile", platformmesh = %live.key);
-        let Report { status, contested, tokens, wrote, failed } =
-            self.reconcile(live, all).instrument(span).await;
-        let samples =
-            gauges::samples(&live.key, &status, contested, &tokens, self.is_rollout_active);
-        (PassResult { failed, wrote }, samples)
+        self.reconcile(live, all).instrument(span).await
     }
 }
 
-impl Reconciler {
-    /// `signal` is triggered whenever another pass is due.
-    pub fn new(context: Arc<Context>, key: Key, signal: Arc<Signal>) -> Self {
-        let manager = manager_of(Self::KIND, &key);
-        let applier = Applier::new(manager, &WRITE_POLICY, context.fence.clone(), signal);
-        let applier = context.confine(applier, key.namespace());
-        let (memory, crd, status_writer, retry, last_outage, is_rollout_active) =
-            Default::default();
-        Self {
-            context,
-            key,
-            applier,
-            memory,
-            crd,
-            status_writer,
-            retry,
-            last_outage,
-            is_rollout_active,
-        }
-    }
-
-    /// Runs one pass over `live`, which is one of `all` PlatformMeshes.
-    pub async fn reconcile(&mut self, live: &Live, all: Arc<[Arc<Live>]>) -> Report {
+impl MeshReconciler {
+    async fn reconcile(&mut self, live: &Live, all: Arc<[Arc<Live>]>) -> (PassResult, Vec<Sample>) {
         let (mesh, spec_error) = decode(live);
         let mode = if mesh.spec.suspend { Mode::Observe } else { Mode::Write };
-        self.applier.begin_pass(mode, Peers::new(Self::KIND, all));
-
+        self.frame.applier.begin_pass(mode, Peers::new(Self::KIND, all));
         let last_outage = self.context.runtime.last_outage_ended();
         if std::mem::replace(&mut self.last_outage, last_outage) != last_outage {
             // If etcd was restored, a revision that only the memory has is not lost, but undone.
-            self.memory.forget_the_cluster();
+            (self.memory, self.progress) = Default::default();
+        }
+        if let Some(status) = &mesh.status {
+            self.progress.recall(status);
         }
 
-        let components = ComponentStates::default();
-        let (context, applier, spec_error) = (&*self.context, &self.applier, spec_error.as_ref());
-        let env = Env { context, applier, live, mesh: &mesh, spec_error, components: &components };
-        let result = chain::run(&env, &mut self.memory).await;
-        let journal = applier.take_journal();
-        let Some(ChainResult { ending, tokens }) = result else { return Report::default() };
-
-        self.is_rollout_active =
-            ending.as_ref().is_ok_and(|pass| pass.rollout.as_ref().is_some_and(|it| it.is_active));
-        let (states, now) = (components.finish(), Timestamp::now());
-        let (recovery, mut status) = match ending {
-            Ok(mut pass) => {
-                let recovery = pass.plan.as_mut().and_then(|plan| plan.recovery.take());
-                (recovery, status::after_completed(&mesh, pass, states, now))
+        let (context, applier, kcp_pass) =
+            (&*self.context, &self.frame.applier, KcpPass::default());
+        let kcp = context.kcp(applier, &live.key, &self.kcp, &kcp_pass);
+        let env = Env { context, applier, live, mesh: &mesh, kcp };
+        let (mut conclusion, end) = if let Some(error) = spec_error {
+            (Conclusion::of([(ConditionType::Profile.as_str(), Err(error))]), PassEnd::Interrupted)
+        } else if live.deleting {
+            match Box::pin(chain::tear_down(&env, &mut self.memory)).await {
+                Some(unfinished) => unfinished,
+                None => return (self.frame.end(&Conclusion::default()), Vec::new()),
             }
-            Err(stopped) => (None, status::after_stopped(&mesh, stopped, states, now)),
+        } else if let Err(failure) = chain::add_finalizer(&env).await {
+            (failure.into(), PassEnd::Interrupted)
+        } else {
+            let (conclusion, findings) =
+                Box::pin(chain::converge(&env, &self.progress, &mut self.memory)).await;
+            (conclusion, PassEnd::Converged(findings.into()))
         };
+        let tokens = provider_secret::renew_tokens(&env).await;
+
+        let mut status = status::next_status(&mesh, &mut conclusion, &end, Timestamp::now());
         status.tenancy = Some(context.settings.tenancy.status(self.key.namespace()));
-        let applied = applied_event(&journal.changes, status.revision);
-        let wrote = applied.is_some();
-        for event in recovery.iter().chain(&applied) {
-            applier.record_event(&context.runtime, Self::KIND, live, event).await;
-        }
-        let written = self.write_status(live, &mesh.status.unwrap_or_default(), &status).await;
-        if let Err(failure) = &written {
-            tracing::warn!("{failure}");
-        }
-        self.applier.reader.end_pass();
-
-        let has = |reason: Reason| status.conditions.iter().any(|it| it.reason == reason.as_str());
-        let must_retry = written.is_err() || has(Reason::Error);
-        self.schedule_retry(must_retry, &status);
-        let failed = must_retry || has(Reason::InvalidInput);
-        Report { status, contested: journal.conflicts, tokens, wrote, failed }
-    }
-
-    async fn write_status(
-        &mut self,
-        live: &Live,
-        before: &PlatformMeshStatus,
-        status: &PlatformMeshStatus,
-    ) -> Result<(), Failure> {
-        let (applier, cluster) = (&self.applier, &self.context.runtime);
-        self.crd.refresh(applier, cluster).await;
-        let mut status = self.crd.storable(status);
-        status_size::fit(&mut status, live);
-        let status = &status;
-        let update = StatusUpdate {
-            before,
-            status,
-            is_only_progress: status::is_only_progress(before, status),
-            // The longer the status, the more each write costs the server.
-            interval: Duration::from_millis(1000 + 2 * status.components.len() as u64),
-            events: events::events(before, status),
-        };
-        self.status_writer.write(applier, cluster, (Self::KIND, live), update).await
-    }
-
-    fn schedule_retry(&mut self, failed: bool, status: &PlatformMeshStatus) {
-        let Some(delay) = self.retry.after_pass(failed, self.applier.reader.signal()) else {
-            return;
-        };
-        for condition in conditions::of_subroutines(&status.conditions) {
-            if condition.reason == Reason::Error.as_str() {
-                metrics::count_requeue(CONTROLLER, &condition.type_, delay);
+        let (subject, mut is_rollout_active) =
+            (Subject { cluster: &context.runtime, kind: Self::KIND, live }, false);
+        if let PassEnd::Converged(findings) = end {
+            if let Some(event) = &findings.plan.recovery {
+                applier.record_event(subject, event).await;
             }
+            is_rollout_active = findings.rollout.is_active;
+            self.progress = findings.progress;
         }
+        let revision = status.revision.map(|number| format!("revision {number}: "));
+        self.frame.announce_writes(subject, &revision.unwrap_or_default()).await;
+        let conflicts = applier.conflicts();
+
+        self.crd.refresh(applier, &context.runtime).await;
+        let (before, mut stored) = (mesh.status.unwrap_or_default(), self.crd.storable(&status));
+        status::fit(&mut stored, live);
+        let update = StatusUpdate {
+            is_only_progress: status::is_only_progress(&before, &stored),
+            // The longer the status, the more each write costs the server.
+            interval: Duration::from_millis(1000 + 2 * stored.components.len() as u64),
+            events: status::events(&before, &stored),
+            ..StatusUpdate::new(&before, &stored)
+        };
+        let result = self.frame.finish(subject, &conclusion, update).await;
+        (result, status::samples(&self.key, &status, conflicts, &tokens, is_rollout_active))
     }
 }
 
-impl Drop for Reconciler {
+impl Drop for MeshReconciler {
     fn drop(&mut self) {
         self.context.release_indexes.remove(&self.key);
     }
-}
-
-/// The one event for all writes of a pass.
-fn applied_event(changes: &[String], revision: Option<i64>) -> Option<Event> {
-    if changes.is_empty() {
-        return None;
-    }
-    let revision = revision.map(|number| format!("revision {number}: ")).unwrap_or_default();
-    Some(Event::normal("Applied", revision + &some_of(changes, "; ")))
 }

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use platform_mesh_api::Reason;
 
 use crate::controllers::Context;
+use crate::delivery::TargetAccess;
 use crate::kcp::Session;
 use crate::model::provider::{ProviderOwner, ProviderRecord, RECORD_ANNOTATION};
-use crate::object::{Kind, Live};
-use crate::runtime::Blocked;
-use crate::runtime::apply::Applier;
+use crate::object::{Kind, Live, Owner};
 use crate::runtime::cluster::Cluster;
+use crate::runtime::{Applier, Blocked, Subject};
 
 pub(super) struct ProviderEnv<'a> {
     pub context: &'a Context,
@@ -36,9 +35,8 @@ impl ProviderEnv<'_> {
         let mut record = self.recorded();
         change(&mut record);
         if record != *self.inventory.lock() {
-            let text = serde_json::to_string(&record).map_err(|error| {
-                Blocked::new(Reason::Error, format!("cannot write the inventory: {error}"))
-            })?;
+            let text = serde_json::to_string(&record)
+                .map_err(|error| Blocked::error(format!("cannot write the inventory: {error}")))?;
             self.applier
                 .set_annotation(self.home, self.kind, self.live, (RECORD_ANNOTATION, &text))
                 .await?;
@@ -47,15 +45,27 @@ impl ProviderEnv<'_> {
         Ok(())
     }
 
-    /// `Ok` also if the object does not exist.
-    pub fn check_is_ours(&self, kind: Kind, live: Option<&Live>) -> Result<(), Blocked> {
-        match live.and_then(|live| self.owner.objection(kind, live)) {
-            Some(objection) => Err(self.applier.conflict(objection)),
-            None => Ok(()),
+    /// Reads a ManagedProvider's sources, releases and OCM objects.
+    pub fn access(&self) -> TargetAccess<'_> {
+        TargetAccess {
+            applier: self.applier,
+            target: &self.context.provider_target,
+            ocm: self.home,
+            tenant: None,
         }
     }
 
+    pub fn subject(&self) -> Subject<'_> {
+        Subject { cluster: self.home, kind: self.kind, live: self.live }
+    }
+
+    /// `Ok` also if the object does not exist.
+    pub fn check_is_ours(&self, kind: Kind, live: Option<&Live>) -> Result<(), Blocked> {
+        let Some(live) = live else { return Ok(()) };
+        self.applier.check_is_ours(&kind.at(&live.key), &self.owner.owner_of(kind, live))
+    }
+
     pub fn owns(&self, kind: Kind, live: &Live) -> bool {
-        self.owner.objection(kind, live).is_none()
+        self.owner.owner_of(kind, live) == Owner::Us
     }
 }

@@ -3,61 +3,55 @@
 
 use std::sync::Arc;
 
+use platform_mesh_api::ProviderCondition;
+
 use super::env::ProviderEnv;
-use super::status::Unfinished;
 use crate::object::Live;
-use crate::runtime::Blocked;
-use crate::runtime::chain::Chain;
-use crate::runtime::cluster::{Failure, Fault};
+use crate::runtime::cluster::Failure;
+use crate::runtime::{Blocked, Chain, Conclusion, Subject};
 
-const PREFIX: &str = "providers.platform-mesh.io/";
+pub(super) const WORKSPACE: &str = "providers.platform-mesh.io/provider-workspace";
+pub(super) const KUBECONFIG: &str = "providers.platform-mesh.io/scoped-kubeconfig";
+pub(super) const PROVIDER: &str = "providers.platform-mesh.io/provider-resource";
+pub(super) const COPY: &str = "providers.platform-mesh.io/kubeconfig-secret";
+pub(super) const DEPLOY: &str = "providers.platform-mesh.io/runtime-deployments";
 
-/// Adds each whose flag is true.
-pub(super) async fn add(env: &ProviderEnv<'_>, wanted: &[(&str, bool)]) -> Result<(), Unfinished> {
-    let present = env.live.finalizers();
-    let wanted = wanted
-        .iter()
-        .filter(|(_, is_wanted)| *is_wanted)
-        .map(|(name, _)| format!("{PREFIX}{name}"));
-    let all: Vec<_> =
-        present.iter().cloned().chain(wanted.filter(|it| !present.contains(it))).collect();
-    if all.len() > present.len() {
-        env.applier.set_finalizers(env.home, env.kind, env.live, &all).await?;
-    }
-    Ok(())
+/// Adds each finalizer whose flag is true. The others stay as they are.
+pub(super) async fn add(env: &ProviderEnv<'_>, finalizers: &[(&str, bool)]) -> Result<(), Failure> {
+    let wanted = Vec::from_iter(finalizers.iter().copied().filter(|(_, is_wanted)| *is_wanted));
+    env.applier.set_finalizers(env.subject(), &wanted).await.map(drop)
 }
 
 /// A deletion that is under way.
 pub(super) struct Teardown<'a> {
     env: &'a ProviderEnv<'a>,
-    chain: Chain,
+    chain: Chain<ProviderCondition>,
     latest: Arc<Live>,
 }
 
 impl<'a> Teardown<'a> {
-    pub fn new(env: &'a ProviderEnv<'a>, chain: Chain) -> Self {
+    pub fn new(env: &'a ProviderEnv<'a>, chain: Chain<ProviderCondition>) -> Self {
         Self { env, chain, latest: env.live.clone() }
     }
 
-    /// If the object has this finalizer, does the subroutine's `work` and then removes it. That of a
-    /// subroutine that is switched off is removed at once.
+    /// If the object has this finalizer, does the subroutine's `work` and then removes the finalizer. A
+    /// subroutine that is switched off loses its finalizer at once.
     pub async fn step(
         &mut self,
-        subroutine: &'static str,
+        subroutine: ProviderCondition,
         finalizer: &str,
         work: impl Future<Output = Result<(), Blocked>>,
-    ) -> Result<(), Unfinished> {
-        let (env, mut others) = (self.env, self.latest.finalizers().to_vec());
-        others.retain(|it| it.strip_prefix(PREFIX) != Some(finalizer));
-        if others.len() == self.latest.finalizers().len() {
+    ) -> Result<(), Conclusion> {
+        if self.latest.finalizers().iter().all(|name| name != finalizer) {
             return Ok(());
         }
         let finalized = self.chain.finalize(subroutine, work).await;
-        finalized.map_err(|(subroutine, blocked)| Unfinished::Deleting(subroutine, blocked))?;
-        match env.applier.set_finalizers(env.home, env.kind, &self.latest, &others).await {
-            Ok(live) => self.latest = live,
-            Err(Failure { fault: Fault::Status(404), .. }) => {}
-            Err(failure) => return Err(failure.into()),
+        finalized.map_err(|(name, blocked)| {
+            Conclusion::of([(format!("{name}Finalize"), Err(blocked))])
+        })?;
+        let subject = Subject { live: &self.latest, ..self.env.subject() };
+        if let Some(live) = self.env.applier.set_finalizers(subject, &[(finalizer, false)]).await? {
+            self.latest = live;
         }
         Ok(())
     }

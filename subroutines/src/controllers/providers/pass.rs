@@ -4,27 +4,28 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use metrics::Label;
-use platform_mesh_api::{ManagedProviderStatus, Reason};
+use platform_mesh_api::ManagedProviderStatus;
 
 use super::env::ProviderEnv;
-use super::status::{self, ChainReport, Unfinished};
-use crate::base::text::some_of;
+use super::status::{
+    ProviderReport, {self},
+};
 use crate::controllers::Context;
 use crate::kcp::{KcpMemory, KcpPass, TOKEN_EXPIRY};
-use crate::model::managers::is_a_providers;
+use crate::model::managers::belongs_to_provider;
 use crate::model::provider::{self, ProviderOwner, ProviderRecord};
-use crate::object::{Live, ObjectRef, Peers, manager_of};
-use crate::runtime::apply::{Applier, Event, Mode, WritePolicy};
-use crate::runtime::cluster::{Cluster, Retry, Signal};
-use crate::runtime::status::{StatusUpdate, StatusWriter};
-use crate::runtime::worker::PassResult;
-use crate::runtime::{GaugeFamily, Sample};
+use crate::object::{Key, Live, ObjectRef, Peers};
+use crate::runtime::cluster::{Cluster, Signal};
+use crate::runtime::dispatcher::Reconcile;
+use crate::runtime::{
+    Blocked, Category, Conclusion, Frame, GaugeFamily, Mode, PassResult, Sample, StatusUpdate,
+    Subject, WritePolicy, ready, ready_labels,
+};
 
 pub(super) const WRITE_POLICY: WritePolicy = WritePolicy {
     rules: provider::rules,
     is_own_manager: provider::is_own_manager,
-    has_written: is_a_providers,
+    has_written: belongs_to_provider,
 };
 
 const PROVIDER: GaugeFamily = (
@@ -35,33 +36,36 @@ const PROVIDER: GaugeFamily = (
 /// Lasts from pass to pass, for one object.
 pub(super) struct ProviderPasses {
     pub context: Arc<Context>,
-    pub applier: Applier,
+    pub frame: Frame<ManagedProviderStatus>,
     /// A Provider has its workspace in place of the namespace.
     pub target: ObjectRef,
-    /// How long it stays Ready in a pass that only waits or fails to read.
+    /// How long the object stays Ready in passes that only wait or fail to read.
     grace: Duration,
     troubled_since: Option<Instant>,
     kcp: KcpMemory,
-    status_writer: StatusWriter<ManagedProviderStatus>,
-    retry: Retry,
     samples: Vec<Sample>,
 }
 
 impl ProviderPasses {
-    pub fn new(
+    pub fn new<R: Reconcile>(
         context: Arc<Context>,
-        target: ObjectRef,
+        key: Key,
         grace: Duration,
         signal: Arc<Signal>,
     ) -> Self {
-        let manager = manager_of(target.kind, &target.key);
-        let applier = Applier::new(manager, &WRITE_POLICY, context.fence.clone(), signal);
-        let (troubled_since, kcp, status_writer, retry, samples) = Default::default();
-        Self { context, applier, target, grace, troubled_since, kcp, status_writer, retry, samples }
+        Self {
+            frame: Frame::new(R::CONTROLLER, context.applier(R::KIND, &key, &WRITE_POLICY, signal)),
+            context,
+            target: ObjectRef { kind: R::KIND, key },
+            grace,
+            troubled_since: None,
+            kcp: KcpMemory::default(),
+            samples: Vec::new(),
+        }
     }
 
     pub fn begin(&mut self) -> KcpPass {
-        self.applier.begin_pass(Mode::Write, Peers::default());
+        self.frame.applier.begin_pass(Mode::Write, Peers::default());
         KcpPass::without_budget()
     }
 
@@ -71,7 +75,7 @@ impl ProviderPasses {
         live: &'a Arc<Live>,
         pass: &'a KcpPass,
     ) -> ProviderEnv<'a> {
-        let Self { context, applier, target, .. } = self;
+        let (Self { context, target, .. }, applier) = (self, &self.frame.applier);
         ProviderEnv {
             context,
             applier,
@@ -85,68 +89,50 @@ impl ProviderPasses {
     }
 
     /// Ends a pass that has no status to write. The gauges stay as they were.
-    pub fn leave(&mut self, failed: bool) -> (PassResult, Vec<Sample>) {
-        self.applier.take_journal();
-        self.applier.reader.end_pass();
-        self.retry.after_pass(failed, self.applier.reader.signal());
-        (PassResult { failed, wrote: false }, self.samples.clone())
+    pub fn leave(&mut self, conclusion: &Conclusion) -> (PassResult, Vec<Sample>) {
+        (self.frame.end(conclusion), self.samples.clone())
     }
 
-    /// Writes the status.
+    /// Writes the status. There is no `report` once nothing of the operator's holds up a deletion.
     pub async fn finish(
         &mut self,
-        home: &Cluster,
+        home: &Arc<Cluster>,
         live: &Live,
-        ending: Result<ChainReport, Unfinished>,
+        report: Option<ProviderReport>,
     ) -> (PassResult, Vec<Sample>) {
-        let (before, changes) = (status::stored(live), self.applier.take_journal().changes);
-        let status = status::after(live, &before, &ending, Timestamp::now());
-        let has = |reason: Reason| status.conditions.iter().any(|it| it.reason == reason.as_str());
-        if self.is_within_grace(&before, &status, changes.is_empty()) {
+        let Some(report) = report else { return self.leave(&Conclusion::default()) };
+        let before = status::stored(live);
+        if self.is_within_grace(live, &before, &report.conclusion) {
             self.samples = self.samples_of(&before, None);
-            return self.leave(has(Reason::Error));
+            return self.leave(&report.conclusion);
         }
+        let subject = Subject { cluster: home, kind: self.target.kind, live };
         // The export for Providers has no claim on events.
-        if !changes.is_empty() && self.target.kind.is_namespaced() {
-            let event = Event::normal("Applied", some_of(&changes, "; "));
-            self.applier.record_event(home, self.target.kind, live, &event).await;
+        if self.target.kind.is_namespaced() {
+            self.frame.announce_writes(subject, "").await;
         }
-        let interval = Duration::from_secs(1);
-        let update = StatusUpdate {
-            before: &before,
-            status: &status,
-            is_only_progress: false,
-            interval,
-            events: Vec::new(),
-        };
-        let written =
-            self.status_writer.write(&self.applier, home, (self.target.kind, live), update).await;
-        if let Err(failure) = &written {
-            tracing::warn!("{failure}");
-        }
-        self.samples = self.samples_of(&status, ending.ok().and_then(|it| it.token_expiry));
-        let (result, samples) = self.leave(written.is_err() || has(Reason::Error));
-        (
-            PassResult {
-                failed: result.failed || has(Reason::InvalidInput),
-                wrote: !changes.is_empty(),
-            },
-            samples,
-        )
+        let status = report.status(live, &before, Timestamp::now());
+        self.samples = self.samples_of(&status, report.token_expiry);
+        let result = self
+            .frame
+            .finish(subject, &report.conclusion, StatusUpdate::new(&before, &status))
+            .await;
+        (result, self.samples.clone())
     }
 
     fn is_within_grace(
         &mut self,
+        live: &Live,
         before: &ManagedProviderStatus,
-        status: &ManagedProviderStatus,
-        wrote_nothing: bool,
+        conclusion: &Conclusion,
     ) -> bool {
         let may_pass =
-            [Reason::Stopped, Reason::Error].map(Reason::as_str).contains(&ready(status).1);
-        if !(may_pass
-            && wrote_nothing
-            && ready(before).0 == "True"
-            && before.observed_generation == status.observed_generation)
+            |cause: &Blocked| cause.category.is_waiting() || cause.category == Category::Error;
+        let was_ready = ready(&before.conditions).is_some_and(|ready| ready.status == "True")
+            && before.observed_generation == Some(live.generation);
+        if !(was_ready
+            && conclusion.cause.as_ref().is_some_and(may_pass)
+            && self.frame.applier.changes().is_empty())
         {
             self.troubled_since = None;
             return false;
@@ -154,7 +140,7 @@ impl ProviderPasses {
         let ends = *self.troubled_since.get_or_insert_with(Instant::now) + self.grace;
         let is_within = Instant::now() < ends;
         if is_within {
-            self.applier.reader.signal().wake_at(ends);
+            self.frame.applier.reader.signal().wake_at(ends);
         }
         is_within
     }
@@ -164,23 +150,18 @@ impl ProviderPasses {
         status: &ManagedProviderStatus,
         token_expiry: Option<Timestamp>,
     ) -> Vec<Sample> {
-        let sample = |family, own: &[(&'static str, &str)], value| {
-            let provider = self.target.key.to_string();
-            let labels = [("kind", self.target.kind.name()), ("provider", &provider)];
-            let labels = labels.iter().chain(own).map(|(key, it)| Label::new(*key, it.to_string()));
-            Sample { family, labels: labels.collect(), value }
-        };
-        let (phase, (ready, reason)) = (status.phase.as_deref().unwrap_or_default(), ready(status));
+        let provider = self.target.key.to_string();
+        let identity = [("kind", self.target.kind.name()), ("provider", &provider)];
+        let phase = [("phase", status.phase.as_deref().unwrap_or_default())];
+        let own =
+            Sample::new(PROVIDER, &[&identity, &phase, &ready_labels(&status.conditions)], 1.0);
         let expiry = token_expiry.zip(status::secret_in(status)).map(|(expiry, secret)| {
-            sample(TOKEN_EXPIRY, &[("secret", &secret.to_string())], expiry.as_second() as f64)
+            Sample::new(
+                TOKEN_EXPIRY,
+                &[&identity, &[("secret", &secret.to_string())]],
+                expiry.as_second() as f64,
+            )
         });
-        let own = sample(PROVIDER, &[("phase", phase), ("ready", ready), ("reason", reason)], 1.0);
         [own].into_iter().chain(expiry).collect()
     }
-}
-
-/// The status and the reason of `Ready`.
-fn ready(status: &ManagedProviderStatus) -> (&str, &str) {
-    let ready = status.conditions.iter().find(|it| it.type_ == "Ready");
-    ready.map_or(("Unknown", ""), |it| (&it.status, &it.reason))
 }

@@ -7,7 +7,7 @@ use platform_mesh_api::PROVIDER_OWNER_ANNOTATION;
 use serde_json::{Value, json};
 
 use super::env::ProviderEnv;
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::kcp::Secret;
 use crate::model::kcp::CLUSTER_ANNOTATION;
 use crate::model::provider::SecretPlace;
@@ -75,7 +75,7 @@ async fn check_workspace_stays(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
     let id = env.live.annotation(CLUSTER_ANNOTATION).filter(|_| env.kind == Kind::PROVIDER);
     match id {
         Some(id) if env.kcp.admin_unchecked().await?.is_being_deleted(id).await? => {
-            Err(Blocked::waiting("the workspace that holds it is being deleted"))
+            Err(Blocked::waiting("the Secret's workspace is being deleted"))
         }
         _ => Ok(()),
     }

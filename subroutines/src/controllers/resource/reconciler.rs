@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use platform_mesh_api::Reason;
 use tracing::Instrument;
 
 use super::restored::{MissingReleases, Recorded};
@@ -12,78 +11,64 @@ use super::versions;
 use crate::controllers::Context;
 use crate::controllers::policy::WRITE_POLICY;
 use crate::model::managers::RESOURCE_MANAGER;
-use crate::object::{Kind, Live, Peers};
-use crate::runtime::apply::{Applier, Event, Mode};
-use crate::runtime::chain::{Chain, Done, Outcome};
-use crate::runtime::cluster::{Retry, Scope};
+use crate::object::{Kind, Peers};
+use crate::runtime::cluster::Scope;
 use crate::runtime::dispatcher::ObjectList;
-use crate::runtime::worker::{PassResult, Work};
-use crate::runtime::{Blocked, Workers};
+use crate::runtime::{
+    Applier, Blocked, Chain, Done, Event, Frame, Mode, Outcome, PassResult, Subject, Work, Workers,
+};
 
 /// The label `controller` of the metrics.
 pub(crate) const CONTROLLER: &str = "ResourceReconciler";
 
 pub(crate) async fn run(context: Arc<Context>, workers: Workers) {
+    // A pass starts when a Resource changes, or the releases of a PlatformMesh do.
     let signal = context.release_indexes.changed.clone();
-    workers.run_alone(signal, ResourceReconciler::new(context)).await;
+    let applier =
+        Applier::new(RESOURCE_MANAGER.into(), &WRITE_POLICY, context.fence.clone(), signal.clone());
+    let reconciler = ResourceReconciler {
+        frame: Frame::new(CONTROLLER, applier),
+        // Most changes of a PlatformMesh are to its status, and are no reason for a pass.
+        meshes: ObjectList::new(context.runtime.clone(), Kind::PLATFORM_MESH, Arc::default()),
+        context,
+        recorded: HashSet::new(),
+        missing: MissingReleases::default(),
+    };
+    workers.run_alone(signal, reconciler).await;
 }
 
 /// Reconciles all Resources that name a release outside a platform.
-pub struct ResourceReconciler {
+struct ResourceReconciler {
     context: Arc<Context>,
-    applier: Applier,
+    /// A Resource's status is OCM's.
+    frame: Frame<()>,
     meshes: ObjectList,
     /// The warnings of the latest pass, each by its Resource's UID and its message.
     recorded: HashSet<(String, String)>,
     missing: MissingReleases,
-    retry: Retry,
 }
 
 impl Work for ResourceReconciler {
     const CONTROLLER: &'static str = CONTROLLER;
 
     async fn pass(&mut self) -> PassResult {
-        let failed = match self.meshes.read_or_retry(self.applier.reader.signal()).await {
-            Some(all) => self.reconcile(all).instrument(tracing::info_span!("resources")).await,
-            None => true,
+        let Some(meshes) = self.meshes.read_or_retry(self.frame.applier.reader.signal()).await
+        else {
+            return PassResult { failed: true, wrote: false };
         };
-        PassResult { failed, wrote: false }
+        self.frame.applier.begin_pass(Mode::Write, Peers::new(Kind::PLATFORM_MESH, meshes));
+        let mut chain = Chain::new(CONTROLLER, |_| true);
+        chain
+            .check("ResourceSubroutine", self.set_versions())
+            .instrument(tracing::info_span!("resources"))
+            .await;
+        self.frame.end(&chain.conclude())
     }
 }
 
 impl ResourceReconciler {
-    /// Its passes start when a Resource changes, or the releases of a PlatformMesh do.
-    pub fn new(context: Arc<Context>) -> Self {
-        let (fence, signal) = (context.fence.clone(), context.release_indexes.changed.clone());
-        let applier = Applier::new(RESOURCE_MANAGER.into(), &WRITE_POLICY, fence, signal);
-        // Most changes of a PlatformMesh are to its status, and are no reason for a pass.
-        let meshes = ObjectList::new(context.runtime.clone(), Kind::PLATFORM_MESH, Arc::default());
-        Self {
-            context,
-            applier,
-            meshes,
-            recorded: HashSet::new(),
-            missing: MissingReleases::default(),
-            retry: Retry::quick(),
-        }
-    }
-
-    /// Runs one pass, given every PlatformMesh. Returns whether something failed.
-    pub async fn reconcile(&mut self, meshes: Arc<[Arc<Live>]>) -> bool {
-        self.applier.begin_pass(Mode::Write, Peers::new(Kind::PLATFORM_MESH, meshes));
-        let mut chain = Chain::new(CONTROLLER, |_| true);
-        chain.run("ResourceSubroutine", Ok(self.set_versions())).await;
-        self.applier.take_journal();
-        self.applier.reader.end_pass();
-
-        let mut blockers = chain.into_outcomes().into_iter().filter_map(|(_, it)| it.err());
-        let failed = blockers.any(|blocked| blocked.reason == Reason::Error);
-        self.retry.after_pass(failed, self.applier.reader.signal());
-        failed
-    }
-
     async fn set_versions(&mut self) -> Outcome {
-        let (context, applier) = (&self.context, &self.applier);
+        let (context, applier) = (&self.context, &self.frame.applier);
         let resources =
             applier.reader.list(&context.runtime, Scope::all(Kind::RESOURCE), None).await?;
         let meshes = applier.peers().all().iter().filter(|mesh| context.handles(mesh));
@@ -103,19 +88,18 @@ impl ResourceReconciler {
 
         let mut blockers = Vec::new();
         for (release, inputs) in &releases {
-            let written =
-                match self.missing.may_be_a_platforms(context, applier, release, inputs).await {
-                    Ok(true) => continue,
-                    Ok(false) => versions::apply(context, applier, release, inputs).await,
-                    Err(failure) => Err(failure.into()),
-                };
-            let Err(blocked) = written else { continue };
-            if matches!(blocked.reason, Reason::Error | Reason::Contested | Reason::InvalidInput)
-                && let Some(first) = inputs.first()
+            let written = match self
+                .missing
+                .may_belong_to_platform(context, applier, release, inputs)
+                .await
             {
-                let warning = Event::warning(blocked.reason.as_str(), &blocked.message);
-                warnings.push((first.resource.clone(), warning));
-            }
+                Ok(true) => continue,
+                Ok(false) => versions::apply(context, applier, release, inputs).await,
+                Err(failure) => Err(failure.into()),
+            };
+            let Err(blocked) = written else { continue };
+            let warning = Event::of_condition(blocked.category.reason().as_str(), &blocked.message);
+            warnings.extend(inputs.first().map(|first| first.resource.clone()).zip(warning));
             blockers.push(blocked);
         }
 
@@ -123,9 +107,9 @@ impl ResourceReconciler {
         for (resource, warning) in warnings {
             let id = (resource.uid.clone(), warning.message.clone());
             if !earlier.contains(&id) {
-                applier
-                    .record_event_once(&context.runtime, Kind::RESOURCE, &resource, &warning)
-                    .await;
+                let subject =
+                    Subject { cluster: &context.runtime, kind: Kind::RESOURCE, live: &resource };
+                applier.record_event_once(subject, &warning).await;
             }
             self.recorded.insert(id);
         }

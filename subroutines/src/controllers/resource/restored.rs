@@ -13,8 +13,8 @@ use crate::model::managers::{is_from_a_profile, is_operator};
 use crate::model::ocm::Role;
 use crate::model::revision::History;
 use crate::object::{Kind, ObjectRef};
-use crate::runtime::apply::Applier;
-use crate::runtime::cluster::{Failure, Fault, Scope};
+use crate::runtime::Applier;
+use crate::runtime::cluster::{Failure, Scope};
 use crate::settings::Tenancy;
 
 /// The revisions of every platform that a Resource could belong to or aim at.
@@ -50,8 +50,8 @@ impl<'c> Recorded<'c> {
                 self.tenancy.may_reach(home, target.key.namespace()) && history.lists(&target, uid)
             })
         };
-        let named = |kind| ObjectRef { kind, key: release.key.clone() };
-        let resource = ObjectRef { kind: Kind::RESOURCE, key: input.resource.key.clone() };
+        let named = |kind: Kind| kind.at(&release.key);
+        let resource = Kind::RESOURCE.at(&input.resource.key);
         lists(release.clone(), None)
             || (!input.is_in_a_profile && lists(resource, Some(&input.resource.uid)))
             || (matches!(input.role, Role::Chart { .. })
@@ -69,7 +69,7 @@ impl MissingReleases {
     }
 
     /// Whether `release` is a platform's, or may turn out to be one within the settle time.
-    pub async fn may_be_a_platforms(
+    pub async fn may_belong_to_platform(
         &mut self,
         context: &Context,
         applier: &Applier,
@@ -77,12 +77,7 @@ impl MissingReleases {
         inputs: &[UserResource],
     ) -> Result<bool, Failure> {
         let is_alone = inputs.iter().all(|input| !input.is_beside_a_mesh);
-        let find = async |target: &ObjectRef| match applier.reader.get(&context.infra, target).await
-        {
-            Err(Failure { fault: Fault::NotInstalled, .. }) => Ok(None),
-            found => found,
-        };
-        if let Some(live) = find(release).await? {
+        if let Some(live) = applier.reader.get_if_installed(&context.infra, release).await? {
             // A release of a profile may be in no revision: its PlatformMesh is gone, or yet to come.
             let has_label = live.label(OPERATOR_CREATED_LABEL).is_some();
             let was_set = live.managers.iter().any(|manager| is_operator(&live, manager));

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use platform_mesh_api::Reason;
-
 use crate::go_operator;
-use crate::model::managers::{is_a_providers, is_from_a_profile};
+use crate::model::managers::{belongs_to_provider, is_from_a_profile};
 use crate::model::ocm::{ResolvedArtifact, Role};
 use crate::model::profile::ReleaseIndex;
 use crate::model::release;
 use crate::object::{Key, Live, ObjectRef};
-use crate::runtime::apply::Event;
+use crate::runtime::{Event, EventReason};
 use crate::settings::{Settings, Tenancy};
 
 /// A Resource that names a release.
@@ -90,7 +88,9 @@ impl Platforms {
         let maker = beside.iter().flatten().find(|index| index.has_resource(key));
         let is_active = match maker {
             Some(maker) => !maker.is_suspended,
-            None if is_a_providers(resource) || go_operator::is_its_provider_resource(resource) => {
+            None if belongs_to_provider(resource)
+                || go_operator::is_its_provider_resource(resource) =>
+            {
                 false
             }
             None => !is_from_a_profile(resource) && settings.handles(resource),
@@ -100,10 +100,7 @@ impl Platforms {
         }
 
         let view = resource.as_resource();
-        let role = view
-            .role
-            .as_ref()
-            .map_err(|why| Event::warning(Reason::InvalidInput.as_str(), *why))?;
+        let role = view.role.as_ref().map_err(|why| Event::new(EventReason::InvalidInput, *why))?;
         let Some(role) = role else { return Ok(None) };
         let target = match maker.or(beside.iter().flatten().next()) {
             Some(index) => index.resolve_target(key, role),
@@ -117,24 +114,30 @@ impl Platforms {
         let name = target.release;
         let tenant = self.tenancy.tenant(key.namespace());
         if let Some(Err(why)) = tenant.map(|it| it.check_namespace(name.namespace())) {
-            return Err(Event::warning("Refused", format!("it names {name}, and {why}")));
+            return Err(Event::new(
+                EventReason::Refused,
+                format!("the Resource names {name}, and {why}"),
+            ));
         }
-        if !target.allowed_by_default && !settings.allow_cross_namespace_resources {
-            return Err(Event::warning(
-                "Refused",
+        if !target.allowed_by_default && !settings.render.allow_cross_namespace_resources {
+            return Err(Event::new(
+                EventReason::Refused,
                 format!(
-                    "it names {name} in another namespace, which needs --allow-cross-namespace-resources"
+                    "the Resource names {name} in another namespace, which needs --allow-cross-namespace-resources"
                 ),
             ));
         }
         let has_it = |index: &&Arc<ReleaseIndex>| index.resolve_target(key, role).is_platform;
         if let Some(platform) = self.indexes.values().find(has_it) {
             if !self.tenancy.may_reach(key.namespace(), &platform.home) {
-                return Err(Event::warning("Refused", format!("{name} is not the tenant's")));
+                return Err(Event::new(
+                    EventReason::Refused,
+                    format!("{name} is not the tenant's"),
+                ));
             }
             let Role::Chart { .. } = role else { return Ok(None) };
-            return Err(Event::warning(
-                "Refused",
+            return Err(Event::new(
+                EventReason::Refused,
                 format!("the chart of {name} comes from the profile"),
             ));
         }
@@ -176,7 +179,7 @@ mod tests {
         match platforms.target(&resource, &Settings::default()) {
             Ok(Some((release, _))) => release.to_string(),
             Ok(None) => "nothing".into(),
-            Err(warning) => warning.reason.into(),
+            Err(warning) => warning.reason.name(),
         }
     }
 

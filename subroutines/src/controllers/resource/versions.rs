@@ -1,22 +1,19 @@
 //! Writing what the Resources of one release have resolved.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 
 use super::targets::UserResource;
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::controllers::Context;
+use crate::delivery::{Delivery, Requester, TargetAccess};
 use crate::model::flux;
 use crate::model::managers::is_operator;
-use crate::model::ocm::{Artifact, Role};
-use crate::model::owner::Owner;
+use crate::model::ocm::Role;
 use crate::model::release::{self, VersionEdit};
 use crate::model::technology::Technology;
-use crate::object::{DesiredObject, ObjectRef};
-use crate::runtime::Blocked;
-use crate::runtime::apply::Applier;
-use crate::runtime::cluster::Cluster;
+use crate::model::written::{FormerOwners, Writing};
+use crate::object::{Kind, Live, ObjectRef, Owner};
+use crate::runtime::{Applier, Blocked};
 
 /// Writes the source of the release's chart, and then the versions in the release.
 pub(super) async fn apply(
@@ -25,64 +22,42 @@ pub(super) async fn apply(
     target: &ObjectRef,
     inputs: &[UserResource],
 ) -> Result<(), Blocked> {
-    let infra = &context.infra;
-    // Through a release with more rights, a tenant's chart or values would have them too.
-    let mut namespaces = inputs.iter().map(|it| it.resource.key.namespace());
-    if let Some(namespace) = namespaces.find(|it| context.settings.tenancy.tenant(it).is_some())
-        && let Some(live) = applier.reader.get(infra, target).await?
-        && let Some(why) = context.objection_to_release(namespace, target, &live)?
-    {
-        return Err(Blocked::invalid(why));
-    }
-    let Some(kind) = release::find(target.kind) else { return Ok(()) };
     let Some(edit) = version_edit(target, inputs)? else { return Ok(()) };
-    // A new chart must not meet its old image, so the images are checked before the source moves.
-    if let Some(set_versions) = kind.set_versions.filter(|_| !edit.images.is_empty())
-        && let Some(live) = applier.reader.get(infra, target).await?
-    {
-        let misfit = |why| Blocked::invalid(format!("an image does not fit {target}: {why}"));
-        set_versions(&mut live.decode_named(target)?, &edit).map_err(misfit)?;
-    }
-    let flux_chart = edit.chart.filter(|_| kind.technology == Technology::Flux);
+    let is_flux =
+        release::find(target.kind).is_some_and(|kind| kind.technology == Technology::Flux);
     let pulls_by_tag = inputs.iter().any(|input| input.pulls_by_tag);
-    let flux_chart =
-        flux_chart.map(|chart| if pulls_by_tag { chart.clone() } else { chart.by_digest() });
-    if let Some(source) = flux_chart.and_then(|chart| flux::source(&target.key, &chart)) {
-        check_source_is_ours(applier, infra, &source).await?;
-        applier.apply(infra, &source).await?;
-        // Only a chart from a Helm repository has its version in the release.
-        if inputs.len() == 1 && !matches!(edit.chart, Some(Artifact::Helm { .. })) {
-            return Ok(());
-        }
-    }
-    if let Some(set_versions) = kind.set_versions {
-        let digest =
-            Digest::of_parts(inputs.iter().map(|it| format!("{:?}", (&it.role, &it.resolved))));
-        let change = |release: &mut Value| {
-            let mut edited = release.clone();
-            if set_versions(&mut edited, &edit).is_ok() {
-                *release = edited;
-            }
-        };
-        applier.edit(infra, target, digest, &change).await?;
-    }
-    Ok(())
+    let chart = edit
+        .chart
+        .filter(|_| is_flux)
+        .map(|chart| if pulls_by_tag { chart.clone() } else { chart.by_digest() });
+    let source = chart.and_then(|chart| flux::source(&target.key, &chart));
+
+    let mut namespaces = inputs.iter().map(|input| input.resource.key.namespace());
+    let tenant = namespaces.find_map(|namespace| context.settings.tenancy.tenant(namespace));
+    let access = TargetAccess { tenant, ..context.access(applier, target.key.namespace()) };
+    let url =
+        source.as_ref().map(|source| source.value()["spec"]["url"].take()).unwrap_or_default();
+    let digest = Digest::of_parts(
+        inputs.iter().map(|input| format!("{:?}", (&input.role, &input.resolved))),
+    );
+    Delivery::new(access, SourceRequester { url }, Writing::FRESH)
+        .set_versions(target, source, &edit, digest)
+        .await
 }
 
-/// No revision lists these sources, so after a restore only their URL tells that they are ours.
-async fn check_source_is_ours(
-    applier: &Applier,
-    infra: &Arc<Cluster>,
-    desired: &DesiredObject,
-) -> Result<(), Blocked> {
-    let target = desired.target();
-    let Some(live) = applier.reader.get(infra, target).await? else { return Ok(()) };
-    let is_ours = live.managers.iter().any(|manager| is_operator(&live, manager))
-        || live.has_adopt_annotation()
-        || live.decode_named::<Value>(target)?["spec"]["url"] == desired.value()["spec"]["url"];
-    match Owner::SomeoneElse.objection(target).filter(|_| !is_ours) {
-        Some(objection) => Err(applier.conflict(objection)),
-        None => Ok(()),
+/// A Resource that asks for a source with this URL.
+struct SourceRequester {
+    url: Value,
+}
+
+impl FormerOwners for SourceRequester {}
+
+impl Requester for SourceRequester {
+    /// No revision lists these sources, so after a restore only their URL tells that they are ours.
+    fn owner_of(&self, _: Kind, live: &Live) -> Owner {
+        let is_marked = live.managers.iter().any(|manager| is_operator(live, manager))
+            || live.decode::<Value>().is_ok_and(|source| source["spec"]["url"] == self.url);
+        Owner::of(live, is_marked)
     }
 }
 
@@ -117,10 +92,12 @@ fn version_edit<'a>(
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use serde_json::json;
 
     use super::*;
-    use crate::model::ocm::ResolvedArtifact;
+    use crate::model::ocm::{Artifact, ResolvedArtifact};
     use crate::object::{Kind, Live};
 
     fn input(artifact: &str, is_resolved: bool, is_in_doubt: bool) -> UserResource {

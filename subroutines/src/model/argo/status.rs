@@ -4,7 +4,6 @@
 
 use serde_json::{Value, json};
 
-use super::shared::FAIL_ON_SHARED;
 use crate::object::{ControllerRequest, annotate_operations, test_operation};
 
 /// As many as Argo CD gives its own automated syncs.
@@ -12,6 +11,9 @@ const RETRY_LIMIT: u32 = 5;
 
 /// Makes Argo CD compare an Application again. It then removes the annotation.
 pub(crate) const REFRESH_ANNOTATION: &str = "argocd.argoproj.io/refresh";
+
+/// The sync option that keeps an Application from taking the objects of another Application.
+pub(crate) const FAIL_ON_SHARED: &str = "FailOnSharedResource=true";
 
 /// A sync of an earlier spec that keeps Argo CD from syncing the current one.
 #[derive(Clone, Debug, PartialEq)]

@@ -14,8 +14,8 @@ use crate::base::yaml;
 use crate::model::release::Installation;
 use crate::object::{Key, Live};
 
-/// Selects Helm's Secrets.
-pub const HELM_RECORDS: &str = "owner=helm";
+/// Selects Helm's Secrets, without the older versions of each release.
+pub(crate) const HELM_RECORDS: &str = "owner=helm,status!=superseded";
 
 const FLUX_LABELS: &str = "helm.toolkit.fluxcd.io";
 
@@ -24,7 +24,7 @@ const MAX_UNPACKED: u64 = 64 << 20;
 
 /// What the newest Secret of a Helm release says.
 #[derive(Clone)]
-pub struct HelmRecord {
+pub(crate) struct HelmRecord {
     pub(super) installation: Installation,
     pub(super) first_deployed: Option<Timestamp>,
     pub(super) may_be_adopted: bool,

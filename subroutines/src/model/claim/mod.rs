@@ -4,7 +4,6 @@
 //! target namespace. So a release is made only if nobody else has its name there.
 
 mod helm_record;
-pub(crate) mod objects;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,17 +12,16 @@ use jiff::Timestamp;
 use platform_mesh_api::ADOPT_ANNOTATION;
 use serde_json::Value;
 
-pub use self::helm_record::{HELM_RECORDS, HelmRecord};
+pub(crate) use self::helm_record::{HELM_RECORDS, HelmRecord};
 use super::adoption::is_superseded;
 use super::content::{Component, Content};
-use super::managers::is_a_providers;
+use super::managers::belongs_to_provider;
 use super::release::{self, HELM_KINDS, Installation};
-use super::revision::Assessment;
-use crate::object::{Key, Kind, Live, ObjectRef};
-use crate::settings::Settings;
+use super::revision::Plan;
+use crate::object::{Key, Kind, Live, ObjectRef, Owner};
 
 /// The Helm release that a HelmRelease or an Application would take.
-pub struct HelmClaim {
+pub(crate) struct HelmClaim {
     /// That HelmRelease or Application.
     pub release: ObjectRef,
     pub(crate) installation: Installation,
@@ -33,27 +31,8 @@ pub struct HelmClaim {
     neighbours: Arc<Vec<Key>>,
 }
 
-/// The operator's clusters that a release can be installed on.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum WorkloadCluster {
-    /// The one with Flux or Argo CD.
-    Infra,
-    /// The one with the PlatformMesh, if that is another.
-    Runtime,
-}
-
-/// Who holds a live release, as the claimant sees it.
-pub enum Holder {
-    /// The claimant itself, which lets it go by its own plans.
-    Claimant,
-    /// A PlatformMesh that exists.
-    OtherMesh(Key),
-    /// Anyone else.
-    SomeoneElse,
-}
-
 /// A live HelmRelease or Application that has a claim's Helm release.
-pub struct Rival {
+pub(crate) struct Rival {
     pub(crate) kind: Kind,
     pub(crate) live: Arc<Live>,
     installation: Installation,
@@ -91,7 +70,7 @@ impl HelmClaim {
     }
 
     /// The claims of the releases that `change` adds, reinstalls or moves.
-    pub fn all_in(change: &Assessment) -> Vec<Self> {
+    pub fn all_in(change: &Plan) -> Vec<Self> {
         let changed = change.impacts.iter().map(|impact| &impact.object);
         let targets = change.additions().chain(changed).filter(|it| HELM_KINDS.contains(&it.kind));
         let content = &change.content;
@@ -122,22 +101,6 @@ impl HelmClaim {
         self.neighbours.iter().filter(is_near).cloned().collect()
     }
 
-    /// Whether the release is installed on another cluster than the one that it is stored in.
-    pub fn is_remote(&self) -> bool {
-        self.installation.is_remote
-    }
-
-    /// Where its workloads and Helm's records are. `None` if that is a cluster which only Flux or
-    /// Argo CD can reach.
-    pub fn cluster(&self, settings: &Settings) -> Option<WorkloadCluster> {
-        if !self.is_remote() {
-            return Some(WorkloadCluster::Infra);
-        }
-        let secret = self.installation.kubeconfig.split('/').nth(1);
-        let runtime = settings.remote_runtime_secret.as_ref();
-        runtime.filter(|it| secret == Some(&it.name)).map(|_| WorkloadCluster::Runtime)
-    }
-
     /// `live`, if it has this Helm release. That may be the claim's own release.
     pub fn rival(&self, kind: Kind, live: &Arc<Live>) -> Option<Rival> {
         let installation = installed_by(kind, live)?;
@@ -149,7 +112,7 @@ impl HelmClaim {
     /// claimant has installed what a record describes, `own_installation` gives what it asked for then.
     pub(crate) fn judge(
         &self,
-        rivals: &[(Rival, Holder)],
+        rivals: &[(Rival, Owner)],
         records: &[HelmRecord],
         own_installation: impl Fn(&Installation, Option<Timestamp>) -> Option<Installation>,
     ) -> ClaimOutcome {
@@ -160,12 +123,12 @@ impl HelmClaim {
         for (rival, holder) in rivals.iter().filter(|(rival, _)| rival.target() != self.release) {
             match self.objection_to(rival, holder) {
                 Some(objection) => return ClaimOutcome::Contested(objection),
-                None if matches!(holder, Holder::Claimant) => {}
+                None if matches!(holder, Owner::Us) => {}
                 None => given_up.push(&rival.installation),
             }
         }
         let mut other_chart = None;
-        for record in self.without_a_live_owner(rivals, records) {
+        for record in self.without_a_live_owner(rivals.iter().map(|(rival, _)| rival), records) {
             // Helm deletes what its record lists and the chart lacks, whoever has taken it since.
             let is_taker = |other: &&HelmRecord| {
                 other.installation.name != self.installation.name
@@ -199,10 +162,10 @@ impl HelmClaim {
     /// Why the claim's release may not be created now, if someone has run `helm install` since the plan.
     pub(crate) fn objection_to_records(
         &self,
-        rivals: &[(Rival, Holder)],
+        rivals: &[Rival],
         records: &[HelmRecord],
     ) -> Option<String> {
-        let mut records = self.without_a_live_owner(rivals, records);
+        let mut records = self.without_a_live_owner(rivals.iter(), records);
         let record = records.find(|record| record.is_made_by_hand() && !record.may_be_adopted)?;
         Some(self.objection_to_record(record))
     }
@@ -210,7 +173,7 @@ impl HelmClaim {
     /// The records of the claim's Helm release that none of `rivals` stands for.
     fn without_a_live_owner<'a>(
         &self,
-        rivals: &[(Rival, Holder)],
+        rivals: impl Iterator<Item = &'a Rival> + Clone,
         records: &'a [HelmRecord],
     ) -> impl Iterator<Item = &'a HelmRecord> {
         records.iter().filter(move |HelmRecord { installation: found, .. }| {
@@ -220,7 +183,7 @@ impl HelmClaim {
             found.name == self.installation.name
                 && (found.namespace == self.installation.namespace
                     || is_its_record(&self.installation))
-                && !rivals.iter().any(|(rival, _)| is_its_record(&rival.installation))
+                && !rivals.clone().any(|rival| is_its_record(&rival.installation))
         })
     }
 
@@ -231,30 +194,28 @@ impl HelmClaim {
             None => format!("a `helm install` in the namespace {namespace}"),
         };
         format!(
-            "{}; to take it over, run `kubectl annotate secret -n {namespace} \
+            "{}; to take over the Helm release, run `kubectl annotate secret -n {namespace} \
              -l owner=helm,name={name} {ADOPT_ANNOTATION}=true`",
             self.taken_by(owner)
         )
     }
 
     /// Why the claim's release may not be made beside `rival`, unless its holder is the claimant.
-    pub(crate) fn objection_to(&self, rival: &Rival, holder: &Holder) -> Option<String> {
+    pub(crate) fn objection_to(&self, rival: &Rival, holder: &Owner) -> Option<String> {
         let target = rival.target();
         match holder {
-            Holder::Claimant => None,
-            Holder::OtherMesh(mesh) => {
-                Some(self.taken_by(format_args!("{target} of PlatformMesh {mesh}")))
-            }
-            Holder::SomeoneElse if is_a_providers(&rival.live) => {
+            Owner::Us => None,
+            Owner::Other(owner) => Some(self.taken_by(format_args!("{target} of {owner}"))),
+            Owner::SomeoneElse if belongs_to_provider(&rival.live) => {
                 Some(self.taken_by(format_args!("{target} of a ManagedProvider")))
             }
-            Holder::SomeoneElse
+            Owner::SomeoneElse
                 if rival.live.has_adopt_annotation() || is_superseded(&rival.live) =>
             {
                 None
             }
-            Holder::SomeoneElse => Some(format!(
-                "{}; to take it over, annotate {target} with {ADOPT_ANNOTATION}=true",
+            Owner::SomeoneElse => Some(format!(
+                "{}; to take over the Helm release, annotate {target} with {ADOPT_ANNOTATION}=true",
                 self.taken_by(&target)
             )),
         }
@@ -282,12 +243,10 @@ impl HelmClaim {
 }
 
 impl Rival {
-    /// The HelmRelease or Application.
     pub fn target(&self) -> ObjectRef {
-        ObjectRef { kind: self.kind, key: self.live.key.clone() }
+        self.kind.at(&self.live.key)
     }
 
-    /// The object as the cluster has it.
     pub fn live(&self) -> &Live {
         &self.live
     }
@@ -298,7 +257,7 @@ fn installed_by(kind: Kind, live: &Live) -> Option<Installation> {
 }
 
 /// Where a live release has a Helm release, as [`HelmClaim::places`] gives it. Other kinds have none.
-pub fn places_of(kind: Kind, live: &Live) -> Vec<Key> {
+pub(crate) fn places_of(kind: Kind, live: &Live) -> Vec<Key> {
     installed_by(kind, live).map(|installation| installation.places()).unwrap_or_default()
 }
 

@@ -5,12 +5,11 @@ use platform_mesh_api::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Revision;
-use crate::base::text::clipped;
+use super::{Cause, Revision};
+use crate::base::clipped;
 
 const MAX_NAME: usize = 256;
 
-/// The user who approved a plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approver {
     /// As the API server knows them.
@@ -20,13 +19,8 @@ pub struct Approver {
 }
 
 impl Approver {
-    /// The value of the annotation by which `name` signs for a plan of `mesh`. With the UID in it, it
-    /// counts for no copy of the PlatformMesh, which anyone may have made.
-    pub fn annotation(mesh: &PlatformMesh, plan: &str, name: &str) -> String {
-        Self::signature(mesh.metadata.uid.as_deref().unwrap_or_default(), plan, name)
-    }
-
-    /// The same for any object with this UID.
+    /// The value of the annotation by which `name` signs for a plan of the object with this `uid`. So the
+    /// signature counts for no copy of the object, which anyone may have made.
     pub fn signature(uid: &str, plan: &str, name: &str) -> String {
         format!("{plan}@{uid} {name}")
     }
@@ -51,7 +45,6 @@ pub enum RevisionOutcome {
     Progressing,
     /// It has come up.
     Ready,
-    /// A component has failed.
     Failed,
     /// Its rollout failed, and the operator undid it.
     RolledBack,
@@ -60,7 +53,6 @@ pub enum RevisionOutcome {
 }
 
 impl RevisionOutcome {
-    /// Of the revision in force.
     pub fn so_far(number: i64, status: &PlatformMeshStatus) -> Self {
         let is_halted = status
             .rollout
@@ -79,7 +71,7 @@ impl RevisionOutcome {
     /// Of the revision before `next`. Version 0.1 recorded only whether it had been Ready.
     pub fn before(next: &Revision) -> Option<Self> {
         match next.previous_outcome {
-            _ if next.failed.is_some() => Some(Self::RolledBack),
+            _ if matches!(next.cause, Cause::AutomaticRollback { .. }) => Some(Self::RolledBack),
             _ if next.last_ready == Some(next.number - 1) => Some(Self::Ready),
             Some(Self::Progressing) => Some(Self::Superseded),
             recorded => recorded,
@@ -95,7 +87,11 @@ mod tests {
     fn a_name_counts_only_for_its_plan_and_its_platform_mesh() {
         let mut mesh = PlatformMesh::new("mesh", Default::default());
         mesh.metadata.uid = Some("one".into());
-        let signed = Approver::annotation(&mesh, "plan-1", "a user");
+        let signed = Approver::signature(
+            mesh.metadata.uid.as_deref().unwrap_or_default(),
+            "plan-1",
+            "a user",
+        );
         mesh.metadata.annotations = Some([(APPROVED_BY_ANNOTATION.into(), signed)].into());
         assert_eq!(Approver::of(&mesh, "plan-1", true).unwrap().name, "a user");
         assert_eq!(Approver::of(&mesh, "plan-2", true), None);

@@ -18,26 +18,22 @@ pub use self::audit::{Approver, RevisionOutcome};
 pub use self::rollout::FailedRollout;
 pub(crate) use self::rollout::{Member, RolloutRecord};
 pub(crate) use self::supplements::{Supplements, helm_values};
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::managers::is_from_a_platform;
 use crate::model::ocm::{ResolvedArtifact, pin_name};
 use crate::model::release::{self, Deletion, Installation};
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
-/// One recorded state of a platform.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
     /// Counts up from 1.
     pub number: i64,
-    /// When it was recorded.
     pub created: Timestamp,
-    /// Why it was recorded.
     pub cause: Cause,
-    /// How it differs from the one before.
     pub counts: Counts,
     /// The version of the platform's own OCM component that it was made from, if that was known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// What is to be running.
     pub content: Content,
@@ -62,28 +58,21 @@ pub struct Revision {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) resumed: BTreeMap<Key, i64>,
     /// The newest revision that had been Ready when this one was recorded.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_ready: Option<i64>,
     /// The approvals on the PlatformMesh that have been used.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) used_approvals: Vec<String>,
     /// Set if it was rebuilt, and nothing told which settings had been in force.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) lost_settings: Option<LostSettings>,
     /// Set if it was recorded with `spec.rollout`, and a component has to move.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) rollout: Option<RolloutRecord>,
     /// Set if the operator recorded it to undo a rollout.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed: Option<FailedRollout>,
     /// Who approved its plan, if that is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approver: Option<Approver>,
     /// The commit from which Flux or Argo CD had last applied the PlatformMesh, if that is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
     /// How the revision before it had ended. A revision never changes, so it cannot hold its own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) previous_outcome: Option<RevisionOutcome>,
 }
 
@@ -98,7 +87,7 @@ impl Revision {
     /// The revision that it is a copy of, if `spec.rollbackTo` asked for it.
     pub(crate) fn copy_of(&self) -> Option<i64> {
         match self.cause {
-            Cause::Rollback { to } if self.failed.is_none() => Some(to),
+            Cause::Rollback { to } => Some(to),
             _ => None,
         }
     }
@@ -124,20 +113,23 @@ pub(crate) struct Start {
     pub content: Digest,
 }
 
-/// Why a revision was recorded.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type")]
 pub enum Cause {
     /// The input or its versions changed, and no approval was needed.
+    #[default]
     Change,
-    /// A plan was approved.
     Approval {
-        /// The plan's id.
         plan: String,
     },
-    /// It goes back to an earlier revision.
+    /// `spec.rollbackTo` asked for an earlier revision.
     Rollback {
-        /// That revision's number.
+        to: i64,
+    },
+    /// The operator has undone a failed rollout. The stored form is a `Rollback` with `failed`.
+    #[serde(rename = "Rollback", skip_deserializing)]
+    AutomaticRollback {
+        /// The number of the revision that the components went back to.
         to: i64,
     },
     /// The record was lost or damaged, and was read back from the live objects.
@@ -146,14 +138,16 @@ pub enum Cause {
     Takeover,
 }
 
-/// How many objects a change touches.
+impl Cause {
+    pub(crate) fn is_rollback(&self) -> bool {
+        matches!(self, Self::Rollback { .. } | Self::AutomaticRollback { .. })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
-    /// Created.
     pub add: usize,
-    /// Changed.
     pub change: usize,
-    /// Deleted.
     pub remove: usize,
 }
 
@@ -170,21 +164,17 @@ pub struct Content {
 }
 
 /// One infra entry or service.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Component {
     /// The chart's version or commit.
     pub version: String,
-    /// Its Flux source.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<DesiredObject>,
     /// Its HelmRelease, Kustomization or Application.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<DesiredObject>,
-    /// Whether the profile keeps its release suspended.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
-    /// The releases that it needs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Key>,
     /// Those of them that Flux or Argo CD cannot wait for. Its release is created once they are
@@ -192,7 +182,6 @@ pub struct Component {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) install_after: Vec<Key>,
     /// For an Application: its place among the sync waves.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) wave: Option<Wave>,
     /// Its `wave`, or else the highest among its dependencies.
     #[serde(skip_serializing_if = "is_zero")]
@@ -203,12 +192,10 @@ pub struct Component {
     #[serde(rename = "pins")]
     pub(crate) artifacts: BTreeMap<Key, Arc<ResolvedArtifact>>,
     /// `None` if version 0.1 recorded it, or if it was read back from the cluster.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) supplements: Option<Supplements>,
     /// It was taken over as it was found, and is not known to be what the input describes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
-    /// What may happen to its workloads.
     #[serde(skip_serializing_if = "RemovalPolicy::is_default")]
     pub removal: RemovalPolicy,
     /// It has no objects, and is here only for its `removal`.
@@ -252,33 +239,26 @@ pub(crate) struct Wave {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PlatformSettings {
-    /// `spec.exposure`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exposure: Option<Exposure>,
-    /// `spec.kcp`.
     pub kcp: Kcp,
-    /// `spec.featureToggles`.
     pub feature_toggles: Vec<FeatureToggle>,
-    /// `spec.wait`.
     pub wait: Wait,
 }
 
 /// An object that is to be deleted.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Retired {
-    /// The object.
     pub object: ObjectRef,
-    /// The component that it belonged to.
     pub component: Key,
     /// For a release: the releases that must outlast it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Key>,
     /// The UID that it had when it was retired. No other is deleted. It is empty if the object was
     /// someone else's, and absent in what version 0.1 recorded.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<RetiredRelease>,
 }
 
@@ -320,7 +300,6 @@ impl PlatformSettings {
         Digest::of(serde_json::to_vec(self).unwrap_or_default())
     }
 
-    /// Takes them from a spec.
     pub fn of(spec: &PlatformMeshSpec) -> Self {
         Self {
             exposure: spec.exposure.clone(),
@@ -385,6 +364,10 @@ impl Component {
 }
 
 impl Content {
+    pub(crate) fn of(key: &Key, component: Component) -> Self {
+        Self { components: [(key.clone(), component.into())].into(), ..Self::default() }
+    }
+
     /// Every source and release, and the AppProject.
     pub fn objects(&self) -> impl Iterator<Item = &DesiredObject> {
         self.components.values().flat_map(|component| component.objects()).chain(&self.project)
@@ -403,7 +386,6 @@ impl Content {
         })
     }
 
-    /// The object of that kind and name.
     pub fn object(&self, target: &ObjectRef) -> Option<&DesiredObject> {
         let own = self.components.get(&target.key).into_iter().flat_map(|c| c.objects());
         own.chain(&self.project).find(|object| object.target() == target)
@@ -476,7 +458,7 @@ impl Content {
             }
             let source = component.source.iter().filter(is_dropped).map(|it| it.target().clone());
             let resources = component.resources.iter().filter(|it| !used.contains(it));
-            let resources = resources.map(|it| ObjectRef { kind: Kind::RESOURCE, key: it.clone() });
+            let resources = resources.map(|it| Kind::RESOURCE.at(it));
             retired.extend(source.chain(resources).map(|object| Retired::new(object, key)));
         }
         let project = self.project.iter().filter(is_dropped).map(DesiredObject::target);

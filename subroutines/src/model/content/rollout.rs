@@ -7,7 +7,7 @@ use platform_mesh_api::RolloutState;
 use serde::{Deserialize, Serialize};
 
 use super::Component;
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::ocm::ResolvedArtifact;
 use crate::object::{DesiredObject, Key};
 
@@ -33,16 +33,13 @@ pub(crate) struct Member {
     /// What it keeps while it waits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<Arc<Component>>,
-    /// It is being installed.
     pub is_new: bool,
 }
 
 /// A revision whose rollout failed and was undone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FailedRollout {
-    /// Its number.
     pub revision: i64,
-    /// What failed.
     pub message: String,
     /// They tell whether the input still asks for it.
     pub(crate) components: BTreeMap<Key, Digest>,

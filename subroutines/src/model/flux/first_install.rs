@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use crate::base::text::clipped;
+use crate::base::clipped;
 
 /// On a HelmRelease whose first install has failed, until it has run: the generation that failed.
 /// The value is 0 if the spec has changed since.

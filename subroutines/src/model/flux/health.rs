@@ -6,9 +6,9 @@
 use super::RULES;
 use super::requests::token_for_lacking_index;
 use super::status::{self, Chart, FluxCondition, FluxStatus};
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::health::{Health, ReleaseObjects, State};
-use crate::object::{DesiredObject, Kind, Live, ObjectRef, Rules};
+use crate::object::{DesiredObject, Kind, Live, Rules};
 
 /// With these, `Ready=False` means that the object waits for another.
 const WAITING_REASONS: [&str; 5] = [
@@ -48,7 +48,7 @@ pub(crate) fn release_health(objects: ReleaseObjects<'_>, judge: &Judge) -> Heal
         Some(source) => source_health(source_ref.kind, source),
         None => Health::ready(source_ref.clone(), Digest::of("")).with(
             State::Progressing,
-            "it does not exist yet",
+            "the object does not exist yet",
             "",
         ),
     };
@@ -65,7 +65,7 @@ pub(crate) fn release_health(objects: ReleaseObjects<'_>, judge: &Judge) -> Heal
         return source_health;
     }
     let health = if status.awaits_chart {
-        own.with(State::Progressing, "it waits for its new chart", "")
+        own.with(State::Progressing, "the release waits for its new chart", "")
     } else {
         unless_retried((judge.health)(own, &attempt), &status)
     };
@@ -107,7 +107,7 @@ pub(crate) fn by_ready_condition(kind: Kind, rules: &Rules, live: &Live) -> Heal
     let status = status::of(kind, rules, live);
     let health = fresh(kind, live, &status.observed_source_revision);
     if let Some(why) = &status.unreadable {
-        return health.with(State::Failed, "it cannot be read", why);
+        return health.with(State::Failed, "the object cannot be read", why);
     }
     if status.is_suspended {
         return Health { state: State::Suspended { is_current: status.was_ready }, ..health };
@@ -120,7 +120,7 @@ fn unless_retried(health: Health, status: &FluxStatus) -> Health {
     if status.is_retry_pending && health.has_failed() {
         return Health {
             is_in_a_try: false,
-            ..health.with(State::Progressing, "it is tried again", "")
+            ..health.with(State::Progressing, "Flux tries again", "")
         };
     }
     health
@@ -129,7 +129,7 @@ fn unless_retried(health: Health, status: &FluxStatus) -> Health {
 /// Ready, as the start of a verdict on an attempt at this generation and revision.
 fn fresh(kind: Kind, live: &Live, revision: &str) -> Health {
     let attempt = [live.uid.as_bytes(), &live.generation.to_be_bytes(), revision.as_bytes()];
-    Health::ready(ObjectRef { kind, key: live.key.clone() }, Digest::of_parts(attempt))
+    Health::ready(kind.at(&live.key), Digest::of_parts(attempt))
 }
 
 pub(crate) fn with_ready_condition(health: Health, status: &FluxStatus) -> Health {

@@ -3,7 +3,6 @@
 pub(crate) mod first_install;
 pub(crate) mod health;
 mod requests;
-pub(crate) mod safeguards;
 mod source;
 pub(crate) mod status;
 mod version;
@@ -47,3 +46,8 @@ pub(crate) const SOURCE_RULES: Rules = Rules {
         sparseCheckout suspend timeout type url verify",
     ..RULES
 };
+
+/// The `chartNameChangeStrategy` with which Flux does not reinstall.
+pub(crate) const IN_PLACE: &str = "InPlaceUpdate";
+/// As the operator renders `install.remediation.retries` by default.
+pub(crate) const FOR_EVER: i64 = -1;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT, RULES, status};
-use crate::base::path::Path;
+use crate::base::Path;
 use crate::object::{ControllerRequest, Kind, Live, annotate_operations};
 
 /// Names the request for an index that should have `version`, made for `release` as it is now.

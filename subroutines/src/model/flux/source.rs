@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::model::ocm::Artifact;
-use crate::object::{DesiredObject, Key, Kind, ObjectRef};
+use crate::object::{DesiredObject, Key, Kind};
 
 pub(crate) const SOURCE_KINDS: [Kind; 3] =
     [Kind::HELM_REPOSITORY, Kind::GIT_REPOSITORY, Kind::OCI_REPOSITORY];
@@ -47,5 +47,5 @@ pub(crate) fn source(key: &Key, chart: &Artifact) -> Option<DesiredObject> {
         ),
         Artifact::Image { .. } | Artifact::Nothing => return None,
     };
-    Some(DesiredObject::new(ObjectRef { kind, key: key.clone() }, json!({"spec": spec})))
+    Some(DesiredObject::new(kind.at(key), json!({"spec": spec})))
 }

@@ -13,7 +13,6 @@ const PREFIX: &str = "platform-mesh-provider";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Account {
     pub workspace: WorkspacePath,
-    /// The name of the connection's Secret.
     pub secret: String,
     /// It starts at 1, and grows with each revocation.
     pub generation: u32,

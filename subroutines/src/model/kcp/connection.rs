@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use platform_mesh_api::ProviderConnection;
 
 use super::{SYSTEM_NAMESPACE, WorkspacePath, inventory, toggles};
-use crate::base::names::{self, Rule};
+use crate::base::{NAMESPACE, OBJECT_NAME, Rule};
 use crate::model::content::PlatformSettings;
 use crate::object::Key;
 use crate::settings::KcpSettings;
@@ -92,12 +92,12 @@ fn read(
     let mut all = BTreeMap::new();
     for (list, entries) in lists {
         for (index, entry) in entries.iter().enumerate() {
-            let home = if entry.admin_auth { SYSTEM_NAMESPACE } else { &flags.namespace };
+            let home = if entry.admin_auth { SYSTEM_NAMESPACE } else { &flags.place.namespace };
             let secret = Key::new(given(&entry.namespace).unwrap_or(home), &entry.secret);
             let origin = if entry.external {
                 format!("https://kcp.api.{}:{}", exposure.base_domain(), exposure.port())
             } else {
-                flags.front_proxy_url()
+                flags.place.front_proxy_url()
             };
             let is_iam = defaults.contains(entry) && entry.secret == "iam-service-kubeconfig";
             let access = access(entry, is_iam.then_some(PROVIDERS_EXPORT))
@@ -117,12 +117,12 @@ fn access(entry: &ProviderConnection, optional: Option<&'static str>) -> Result<
     exports.sort();
     exports.dedup();
     let slice = given(&entry.endpoint_slice_name).map(String::from);
-    check("secret", &entry.secret, names::OBJECT_NAME)?;
+    check("secret", &entry.secret, OBJECT_NAME)?;
     if let Some(name) = given(&entry.namespace) {
-        check("namespace", name, names::NAMESPACE)?;
+        check("namespace", name, NAMESPACE)?;
     }
     if let Some(name) = &slice {
-        check("endpointSliceName", name, names::OBJECT_NAME)?;
+        check("endpointSliceName", name, OBJECT_NAME)?;
     }
     let path = || WorkspacePath::parse(given(&entry.path).ok_or("path is required")?);
 
@@ -137,7 +137,7 @@ fn access(entry: &ProviderConnection, optional: Option<&'static str>) -> Result<
             (None, None) => Ok(Access::Admin(path()?.url_path())),
         };
     }
-    exports.iter().try_for_each(|name| check("apiExportNames", name, names::OBJECT_NAME))?;
+    exports.iter().try_for_each(|name| check("apiExportNames", name, OBJECT_NAME))?;
     let scope = match (slice, exports.is_empty()) {
         (Some(slice), true) => AccessScope::Slice(slice),
         (None, false) if entry.api_export_names.is_empty() => AccessScope::Export(exports.concat()),
@@ -152,7 +152,7 @@ fn access(entry: &ProviderConnection, optional: Option<&'static str>) -> Result<
 /// Writing a Secret that the operator also reads, or writes for another purpose, would never end.
 fn check_free(secret: &Key, flags: &KcpSettings) -> Result<(), String> {
     let own = [ADMIN_KUBECONFIG, &flags.cluster_admin_secret_name, &flags.webhook_secret_name];
-    let is_own = secret.namespace() == flags.namespace && own.contains(&secret.name());
+    let is_own = secret.namespace() == flags.place.namespace && own.contains(&secret.name());
     if is_own || secret.name().ends_with(inventory::SUFFIX) {
         return Err(format!("the operator needs the Secret {secret} for itself"));
     }
@@ -175,7 +175,7 @@ fn check_account(
     });
     match clash {
         Some((other, _)) => {
-            Err(format!("it would share a ServiceAccount with {other}; rename one"))
+            Err(format!("the connection would share a ServiceAccount with {other}; rename one"))
         }
         None => Ok(access),
     }

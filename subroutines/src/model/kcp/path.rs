@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::names;
+use crate::base::NAMESPACE;
 
 /// A path such as `root:orgs`. It is checked, since it becomes part of URLs.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ impl WorkspacePath {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        if !text.split(':').all(names::NAMESPACE.allows) {
+        if !text.split(':').all(NAMESPACE.allows) {
             return Err(format!("{text:?} is not a workspace path such as root:orgs"));
         }
         Ok(Self(text.into()))

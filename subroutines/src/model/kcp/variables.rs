@@ -52,8 +52,8 @@ pub(crate) fn addresses(exposure: &Exposure, flags: &Settings) -> Map<String, Va
         ("protocol", exposure.protocol().to_owned()),
         ("baseDomainPort", exposure.authority(&[80, 443])),
         ("baseDomainWithPort", exposure.authority(&[443])),
-        ("internalFrontProxyUrl", flags.kcp.front_proxy_url()),
-        ("gatewayServiceClusterIP", flags.gateway_service_cluster_ip.clone()),
+        ("internalFrontProxyUrl", flags.kcp.place.front_proxy_url()),
+        ("gatewayServiceClusterIP", flags.render.gateway_service_cluster_ip.clone()),
     ];
     let traefik = exposure.traefik_cluster_ip().map(|ip| ("traefikClusterIP", ip.to_owned()));
     variables.into_iter().chain(traefik).map(|(name, it)| (name.to_owned(), it.into())).collect()
@@ -80,15 +80,17 @@ impl Variables {
     pub fn new(exposure: &Exposure, flags: &Settings, user_claim: &str) -> Result<Self, String> {
         check_exposure(exposure).map_err(|(field, why)| format!("spec.exposure.{field}: {why}"))?;
         let mut variables = Self(addresses(exposure, flags));
-        let traefik = exposure.traefik_cluster_ip().unwrap_or(&flags.gateway_service_cluster_ip);
+        let traefik =
+            exposure.traefik_cluster_ip().unwrap_or(&flags.render.gateway_service_cluster_ip);
         variables.set("traefikClusterIP", traefik);
         variables.set("userClaim", user_claim);
         let flags = &flags.kcp;
         variables.set("registrationAllowed", flags.idp_registration_allowed);
-        variables.set_list("welcomeAdditionalRedirectUris", &flags.idp_redirect_uris);
+        variables
+            .set_list("welcomeAdditionalRedirectUris", &flags.idp_welcome_additional_redirect_uris);
         variables.set_list(
             "welcomeAdditionalPostLogoutRedirectUris",
-            &flags.idp_post_logout_redirect_uris,
+            &flags.idp_welcome_additional_post_logout_redirect_uris,
         );
         Ok(variables)
     }
@@ -101,8 +103,12 @@ impl Variables {
         self.set(name, BASE64_STANDARD.encode(text));
     }
 
+    /// Leaves out empty items, which a chart passes for a flag that is not set.
     pub fn set_list(&mut self, name: &str, items: &[String]) {
-        self.set(name, Vec::from_iter(items.iter().map(|item| scalar(item))));
+        self.set(
+            name,
+            Vec::from_iter(items.iter().filter(|item| !item.is_empty()).map(|item| scalar(item))),
+        );
     }
 }
 

@@ -9,9 +9,7 @@ use platform_mesh_api::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::digest::Digest;
-use crate::base::duration;
-use crate::base::names::{NAMESPACE, OBJECT_NAME};
+use crate::base::{Digest, NAMESPACE, OBJECT_NAME, duration};
 use crate::model::flux::REQUESTED_AT;
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::settings::Tenant;

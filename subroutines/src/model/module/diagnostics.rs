@@ -12,7 +12,7 @@ const RULES: Rules = Rules { sensitive: &["/hidden"], ..Rules::DEFAULT };
 pub(crate) fn summary_of(diagnostics: &str, hidden: &Value) -> String {
     let mut lines = diagnostics.lines().skip_while(|line| !line.starts_with("Error: "));
     let Some(heading) = lines.next().and_then(|line| line.strip_prefix("Error: ")) else {
-        return "it printed no error".into();
+        return "OpenTofu printed no error".into();
     };
     let heading = controller_message(heading, &RULES, &json!({"hidden": hidden}));
     let place = lines.take(4).find_map(|line| {

@@ -7,7 +7,7 @@ use platform_mesh_api::MODULE_LABEL;
 use serde_json::json;
 
 use super::{DesiredModule, ModuleObjects};
-use crate::base::text::clipped;
+use crate::base::clipped;
 use crate::object::{DesiredObject, Kind, Live};
 use crate::settings::ModuleSettings;
 
@@ -113,10 +113,10 @@ impl JobProgress {
             return Self::Running(waiting.or_else(|| unscheduled.next()?.reason.clone()));
         }
         Self::Ended(match (end, runner.and_then(exit_of)) {
-            (None, _) => "its Job was deleted".into(),
-            (Some("DeadlineExceeded"), _) => "it took longer than spec.timeout".into(),
+            (None, _) => "the run's Job was deleted".into(),
+            (Some("DeadlineExceeded"), _) => "the run took longer than spec.timeout".into(),
             (_, Some(exit)) => exit,
-            (_, None) => "its Pod is gone".into(),
+            (_, None) => "the run's Pod is gone".into(),
         })
     }
 }
@@ -129,7 +129,7 @@ fn exit_of(runner: &ContainerState) -> Option<String> {
         Some(error) => clipped(error.into(), 500),
         None => {
             let reason = ended.reason.as_deref().unwrap_or("Error");
-            format!("its Pod ended with {reason}, and the exit code {}", ended.exit_code)
+            format!("the run's Pod ended with {reason}, and the exit code {}", ended.exit_code)
         }
     })
 }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::coordination::v1::Lease;
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::clipped;
+use crate::base::clipped;
 
 /// The annotation of the Lease in which OpenTofu describes the holder.
 pub(crate) const LOCK_INFO: &str = "app.terraform.io/lock-info";

@@ -2,7 +2,7 @@
 
 use platform_mesh_api::MODULE_LABEL;
 
-use crate::base::names::shortened;
+use crate::base::shortened;
 use crate::object::{Key, Kind, ObjectRef};
 
 /// Leaves room for a run's number, and for the suffix of a Pod, whose hostname has 63 characters.
@@ -13,12 +13,10 @@ const JOB_PREFIX_LENGTH: usize = 40;
 pub struct ModuleObjects<'a>(pub &'a Key);
 
 impl ModuleObjects<'_> {
-    /// The Secret with the [`ModuleRecord`](super::ModuleRecord).
     pub fn record(self) -> ObjectRef {
         self.named(Kind::SECRET, &format!("{}-module", self.0.name()))
     }
 
-    /// The Secret with the outputs.
     pub fn outputs(self) -> ObjectRef {
         self.named(Kind::SECRET, &format!("{}-outputs", self.0.name()))
     }

@@ -6,8 +6,7 @@ use platform_mesh_api::{ImpactStatus, ImpactType, PlanStatus, StateMark};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::base::digest::Digest;
-use crate::base::text::clipped;
+use crate::base::{Digest, clipped};
 
 const MAX_LISTED: usize = 200;
 
@@ -154,7 +153,7 @@ fn impact(ResourceChange { address, type_, change, .. }: &ResourceChange) -> Opt
         type_: impact,
         kind: type_.clone(),
         uninstalls: change.has("delete"),
-        message: format!("it {verb} {object}"),
+        message: format!("the plan {verb} {object}"),
         object,
     })
 }

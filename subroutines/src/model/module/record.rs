@@ -10,7 +10,7 @@ use super::{
     ApprovalReason, DesiredModule, ModuleObjects, PackedText, RunInput, RunReport, RunRequest,
     RunResult, json_in, secret_with,
 };
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::content::Approver;
 use crate::object::{DesiredObject, Key, Live};
 
@@ -39,7 +39,7 @@ pub struct ModuleRecord {
     /// See `TofuPlan::id`.
     epoch: u64,
     /// The run that is under way.
-    pub active: Option<StartedRun>,
+    pub(crate) active: Option<StartedRun>,
     /// Oldest first. Of runs in a row that applied nothing and ended alike, only the latest is kept.
     pub history: Vec<FinishedRun>,
     /// The Job of the latest run that has ended, whose Secret is to be deleted.
@@ -63,19 +63,14 @@ pub struct ModuleRecord {
     text: PackedText,
 }
 
-/// A run, as it was begun.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StartedRun {
     /// Counts from 1.
     pub number: u64,
-    /// The name of its Job.
     pub job: String,
-    /// When it was asked for.
     pub started: Timestamp,
-    /// The revision of the source.
     pub revision: String,
-    /// Whether it is for the Module's deletion.
     pub destroys: bool,
     pub(crate) input: Digest,
     code: Digest,
@@ -85,17 +80,14 @@ pub struct StartedRun {
     approvals: BTreeMap<String, Option<Approver>>,
 }
 
-/// A run that has ended.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FinishedRun {
-    /// How it was begun.
     pub run: StartedRun,
     /// When the operator saw its end.
     pub finished: Timestamp,
     /// The plan that it has applied, or begun to.
     pub applied: Option<PlanStatus>,
-    /// How it has ended.
     pub result: RunResult,
 }
 
@@ -121,7 +113,6 @@ impl ModuleRecord {
         Self { format: FORMAT, salt, state, restored: restore, ..Self::default() }
     }
 
-    /// Reads it from its Secret.
     pub fn read(secret: &Live) -> Result<Self, String> {
         let key = &secret.key;
         let record = json_in::<Self>(secret, KEY)?;
@@ -139,7 +130,6 @@ impl ModuleRecord {
         secret_with(module, ModuleObjects(module).record(), SECRET_TYPE, [(KEY, &json[..])])
     }
 
-    /// The latest run that has ended.
     pub fn last(&self) -> Option<&FinishedRun> {
         self.history.last()
     }

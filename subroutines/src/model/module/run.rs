@@ -33,7 +33,6 @@ pub(crate) struct RunRequest {
     /// Whether a plan that destroys nothing needs no approval.
     pub is_automatic: bool,
 
-    /// The state on record.
     pub state: Option<StateMark>,
     pub adopt: Option<String>,
     /// The name of a snapshot.
@@ -63,7 +62,6 @@ pub(crate) struct RunReport {
     pub result: Option<RunResult>,
 }
 
-/// How a run has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum RunResult {

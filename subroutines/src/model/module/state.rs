@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{ModuleObjects, secret_with};
-use crate::base::digest::Digest;
-use crate::base::text::clipped;
+use crate::base::{Digest, clipped};
 use crate::object::{DesiredObject, Key, Kind, Live};
 
 /// Has the state, packed with gzip: in the backend's Secret, and in a snapshot.
@@ -38,7 +37,6 @@ pub struct StateMismatch {
     /// What adopts it. It stands for just this pair of states, so an annotation that is left behind
     /// hides no later loss.
     pub id: Option<String>,
-    /// What is wrong with it.
     pub message: String,
 }
 
@@ -82,9 +80,7 @@ pub(crate) fn is_ahead(recorded: Option<&StateMark>, found: Option<&StateMark>) 
 /// An immutable copy of a state.
 #[derive(Serialize)]
 pub struct Snapshot {
-    /// The name of its Secret.
     pub name: String,
-    /// When it was taken.
     pub created: String,
     /// `None` if the state could not be read.
     pub state: Option<StateMark>,

@@ -3,8 +3,7 @@ use platform_mesh_api::StateMark;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::base::digest::Digest;
-use crate::base::json::merge;
+use crate::base::{Digest, merge};
 use crate::object::{Key, Live};
 
 fn mark(lineage: &str, serial: i64, empty: bool) -> Option<StateMark> {

@@ -3,10 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::SourceKind;
 use super::reference::Reference;
-use super::view::ResolvedFields;
-use crate::base::digest::Digest;
+use crate::base::Digest;
+use crate::object::Kind;
 
 /// What is needed from a Resource's status.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -248,4 +247,52 @@ fn first_of<const N: usize>(
     name: &'static str,
 ) -> Result<String, &'static str> {
     fields.into_iter().find_map(Clone::clone).ok_or(name)
+}
+
+/// The fields of a status that are ever used. An empty one is `None`.
+pub(super) struct ResolvedFields {
+    pub version: Option<String>,
+    /// What `version-path` points at.
+    pub chosen_version: Option<String>,
+    pub has_version_path: bool,
+    /// Stands for the OCM component at the end of the reference path, and the way there.
+    pub component: Digest,
+    pub component_version: Option<String>,
+    pub image_reference: Option<String>,
+    pub is_local_blob: bool,
+    pub helm_repository: Option<String>,
+    pub chart_name: Option<String>,
+    pub chart_version: Option<String>,
+    pub repo_url: Option<String>,
+    pub commit: Option<String>,
+    pub git_ref: Option<String>,
+    pub tag: Option<String>,
+    pub coordinates: Option<Coordinates>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum SourceKind {
+    Oci,
+    Helm,
+    Git,
+}
+
+impl SourceKind {
+    /// Flux's source for it.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Oci => Kind::OCI_REPOSITORY,
+            Self::Helm => Kind::HELM_REPOSITORY,
+            Self::Git => Kind::GIT_REPOSITORY,
+        }
+    }
+
+    /// The value of the setting `repo`.
+    pub fn setting(self) -> &'static str {
+        match self {
+            Self::Oci => "oci",
+            Self::Helm => "helm",
+            Self::Git => "git",
+        }
+    }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::Unresolved;
-use crate::base::text::differs_only_in_noise;
+use crate::base::differs_only_in_noise;
 use crate::object::Key;
 
 /// OCM answers within seconds. A Resource that takes longer than this is stuck.

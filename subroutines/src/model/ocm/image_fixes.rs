@@ -11,9 +11,7 @@ use serde_json::{Value, json};
 
 use super::images::{has_coordinates_beside, place};
 use super::{Artifact, Coordinates, ImageRole};
-use crate::base::digest::Digest;
-use crate::base::json::is_on;
-use crate::base::path::Step;
+use crate::base::{Digest, Step, is_on};
 
 /// Kubernetes pulls from this registry if an image names none.
 const DEFAULT_REGISTRY: &str = "docker.io";
@@ -30,15 +28,14 @@ pub(crate) struct ImageFixes {
 }
 
 /// An entry of Kustomize's `images`.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Rewrite {
     /// With the tag, so that the chart's other images from that repository stay as they are.
     name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     new_name: Option<String>,
     /// Setting the tag also drops the digest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     new_tag: Option<String>,
 }
 
@@ -114,7 +111,6 @@ impl ImageFixes {
         self.blanks.iter().any(|(pointer, blank)| values.pointer(pointer) == Some(blank))
     }
 
-    /// An entry of a HelmRelease's `postRenderers`.
     pub fn post_renderer(&self) -> Option<Value> {
         (!self.rewrites.is_empty()).then(|| json!({"kustomize": {"images": self.rewrites}}))
     }

@@ -3,53 +3,9 @@
 use serde_json::{Map, Value};
 
 use super::{Artifact, Coordinates, ImageRole};
-use crate::base::json::is_on;
-use crate::base::path::{Path, Step};
-
-/// Deeper values would be refused on the way back from the server.
-const MAX_PATH_STEPS: usize = 32;
+use crate::base::{Path, Step, is_on};
 
 const COORDINATES: [&str; 3] = ["registry", "repository", "digest"];
-
-/// Reads the setting `path`. A number between dots is a key here: only the values tell whether it
-/// means an item of a list.
-pub(super) fn parse_path(text: &str) -> Result<Path, &'static str> {
-    const EXPECTED: &str = r"the setting `path` must be up to 32 steps, like helpers[0].image.tag or labels.example\.com/version";
-    let (mut steps, mut rest) = (Vec::new(), text);
-    while steps.len() < MAX_PATH_STEPS {
-        let (step, after) = match rest.strip_prefix('[') {
-            Some(inside) => bracketed(inside),
-            None if steps.is_empty() => key(rest),
-            None => rest.strip_prefix('.').and_then(key),
-        }
-        .ok_or(EXPECTED)?;
-        steps.push(step);
-        if after.is_empty() {
-            return Ok(Path(steps));
-        }
-        rest = after;
-    }
-    Err(EXPECTED)
-}
-
-/// `0]` or `"key"]`, as messages write them.
-fn bracketed(text: &str) -> Option<(Step, &str)> {
-    match text.strip_prefix('"') {
-        Some(quoted) => quoted.split_once("\"]").map(|(key, rest)| (Step::Key(key.into()), rest)),
-        None => {
-            text.split_once(']').and_then(|(n, rest)| Some((Step::Index(n.parse().ok()?), rest)))
-        }
-    }
-}
-
-/// A backslash makes the next character a part of the key, as in Helm's `--set`.
-fn key(text: &str) -> Option<(Step, &str)> {
-    let (mut key, mut chars) = (String::new(), text.chars());
-    while !chars.as_str().is_empty() && !chars.as_str().starts_with(['.', '[']) {
-        key.push(chars.next().filter(|c| *c != '\\').or_else(|| chars.next())?);
-    }
-    (!key.is_empty()).then_some((Step::Key(key), chars.as_str()))
-}
 
 /// Where in `values` the tag goes. The error says why it cannot go there without destroying
 /// something. An empty value of any type is only a placeholder.
@@ -64,18 +20,18 @@ pub(crate) fn place(values: &Value, path: &Path) -> Result<Path, String> {
         };
         value = match &step {
             Step::Key(key) if value.is_object() || !is_on(value) => &value[key],
-            Step::Key(_) => return Err(format!("its `path` leads into {place}, which is no map")),
+            Step::Key(_) => return Err(format!("the image's `path` leads into {place}, which is no map")),
             // Helm replaces lists whole, so one item cannot be set in the chart's own list.
             Step::Index(index) => value.get(index).ok_or_else(|| {
                 format!(
-                    "its `path` needs item {index} of {place}; put the whole list into the values"
+                    "the image's `path` needs item {index} of {place}; put the whole list into the values"
                 )
             })?,
         };
         place.0.push(step);
     }
     if !can_be_replaced(value) {
-        return Err(format!("its `path` ends at {place}, which is a map or a list"));
+        return Err(format!("the image's `path` ends at {place}, which is a map or a list"));
     }
     Ok(Path(place.0.split_off(1)))
 }
@@ -95,7 +51,7 @@ pub(crate) fn misfits<'a, T>(
             Ok(own) => match taken.iter().find(|other| is_nested(other, &own)) {
                 Some(other) => misfits.push((
                     image,
-                    format!("its `path` overlaps {other}, where another image goes"),
+                    format!("the image's `path` overlaps {other}, where another image goes"),
                 )),
                 None => taken.push(own),
             },

@@ -12,13 +12,13 @@ mod summary;
 
 mod view;
 
-pub(crate) use artifact::{Artifact, Coordinates, Need, ResolvedArtifact};
+pub(crate) use artifact::{Artifact, Coordinates, Need, ResolvedArtifact, SourceKind};
 pub(crate) use component::OcmComponent;
 pub use component::platform_version;
 pub(crate) use failures::Failures;
 pub(crate) use image_fixes::ImageFixes;
 pub(crate) use pin::{Pinned, pin_name};
-pub(crate) use role::{ImageRole, Role, SourceKind, Target};
+pub(crate) use role::{ImageRole, ResourceTarget, Role};
 pub use summary::{Resolution, ResourceSummary};
 pub(crate) use view::{ResourceView, Unresolved};
 

@@ -2,9 +2,10 @@
 
 use platform_mesh_api::Pin;
 
+use super::artifact::SourceKind;
 use super::reference::Reference;
-use super::{Artifact, Coordinates, Need, ResolvedArtifact, SourceKind};
-use crate::base::digest::Digest;
+use super::{Artifact, Coordinates, Need, ResolvedArtifact};
+use crate::base::Digest;
 use crate::object::Key;
 
 /// An entry of `spec.pins` that fits its Resource.
@@ -65,7 +66,10 @@ impl Pinned {
                 Some(Artifact::Image { tag: String::new(), coordinates: None })
             }
             (Some(location), _) if !need.is_met_by(&location) => {
-                return Err(format!("its location must be given by {}", need.location_fields()));
+                return Err(format!(
+                    "the pin's location must be given by {}",
+                    need.location_fields()
+                ));
             }
             (location, _) => location,
         };
@@ -143,9 +147,9 @@ fn location(pin: &Pin) -> Result<Option<Artifact>, &'static str> {
     let texts =
         [&pin.helm_repository, &pin.git_repository, &pin.registry, &pin.repository, &pin.chart];
     if texts.into_iter().flatten().any(String::is_empty) {
-        Err("a field is empty; remove it")
+        Err("a field is empty; remove that field")
     } else if found.len() > 1 {
-        Err("it has more than one location")
+        Err("the pin has more than one location")
     } else if pin.chart.is_some() && pin.helm_repository.is_none() {
         Err("`chart` needs `helmRepository`")
     } else {

@@ -1,28 +1,26 @@
 //! What a Resource's annotations and labels ask for.
 
 use super::Need;
-use super::images::parse_path;
-use crate::base::names::{NAMESPACE, OBJECT_NAME};
-use crate::base::path::Path;
+use super::artifact::SourceKind;
+use crate::base::{NAMESPACE, OBJECT_NAME, Path, Step};
 use crate::model::technology::Technology;
-use crate::object::Kind;
 
 /// The release that a Resource sets versions in.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Target {
+pub(crate) struct ResourceTarget {
     pub namespace: Option<String>,
     pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Role {
-    Chart { release: Target, source: Option<SourceKind>, unsuspend: bool },
+    Chart { release: ResourceTarget, source: Option<SourceKind>, unsuspend: bool },
     Image(ImageRole),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ImageRole {
-    pub release: Target,
+    pub release: ResourceTarget,
     /// Where in the values the tag goes. Never empty.
     pub path: Path,
     /// The chart has no separate value for the registry.
@@ -32,33 +30,6 @@ pub(crate) struct ImageRole {
     pub unsuspend: bool,
     /// Flux ignores an image whose `repo` is neither `oci` nor `helm`.
     pub for_flux: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum SourceKind {
-    Oci,
-    Helm,
-    Git,
-}
-
-impl SourceKind {
-    /// Flux's source for it.
-    pub fn kind(self) -> Kind {
-        match self {
-            Self::Oci => Kind::OCI_REPOSITORY,
-            Self::Helm => Kind::HELM_REPOSITORY,
-            Self::Git => Kind::GIT_REPOSITORY,
-        }
-    }
-
-    /// The value of the setting `repo`.
-    pub fn setting(self) -> &'static str {
-        match self {
-            Self::Oci => "oci",
-            Self::Helm => "helm",
-            Self::Git => "git",
-        }
-    }
 }
 
 impl Role {
@@ -74,18 +45,18 @@ impl Role {
         let unsuspend = setting("unsuspend") == Some("true");
         Ok(match setting("artifact") {
             Some("chart") => Some(Self::Chart {
-                release: Target::parse(stem)?,
+                release: ResourceTarget::parse(stem)?,
                 source,
                 unsuspend: unsuspend && source == Some(SourceKind::Helm),
             }),
             // It is fetched as a chart is.
             Some("module") => Some(Self::Chart {
-                release: Target::parse(name.strip_suffix("-module").unwrap_or(name))?,
+                release: ResourceTarget::parse(name.strip_suffix("-module").unwrap_or(name))?,
                 source,
                 unsuspend: false,
             }),
             Some("image") => Some(Self::Image(ImageRole {
-                release: Target::parse(setting("for").unwrap_or(stem))?,
+                release: ResourceTarget::parse(setting("for").unwrap_or(stem))?,
                 path: parse_path(setting("path").unwrap_or("image.tag"))?,
                 combined: setting("image-ref") == Some("combined"),
                 takes_digest: false,
@@ -96,7 +67,7 @@ impl Role {
         })
     }
 
-    pub fn release(&self) -> &Target {
+    pub fn release(&self) -> &ResourceTarget {
         match self {
             Self::Chart { release, .. } | Self::Image(ImageRole { release, .. }) => release,
         }
@@ -118,7 +89,7 @@ impl Role {
     }
 }
 
-impl Target {
+impl ResourceTarget {
     fn parse(text: &str) -> Result<Self, &'static str> {
         let (namespace, name) = text.split_once('/').map_or((None, text), |(ns, n)| (Some(ns), n));
         if !namespace.is_none_or(NAMESPACE.allows) || !(OBJECT_NAME.allows)(name) {
@@ -126,4 +97,47 @@ impl Target {
         }
         Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned() })
     }
+}
+
+/// Deeper values would be refused on the way back from the server.
+const MAX_PATH_STEPS: usize = 32;
+
+/// Reads the setting `path`. A number between dots is a key here: only the values tell whether it
+/// means an item of a list.
+pub(super) fn parse_path(text: &str) -> Result<Path, &'static str> {
+    const EXPECTED: &str = r"the setting `path` must be up to 32 steps, like helpers[0].image.tag or labels.example\.com/version";
+    let (mut steps, mut rest) = (Vec::new(), text);
+    while steps.len() < MAX_PATH_STEPS {
+        let (step, after) = match rest.strip_prefix('[') {
+            Some(inside) => bracketed(inside),
+            None if steps.is_empty() => key(rest),
+            None => rest.strip_prefix('.').and_then(key),
+        }
+        .ok_or(EXPECTED)?;
+        steps.push(step);
+        if after.is_empty() {
+            return Ok(Path(steps));
+        }
+        rest = after;
+    }
+    Err(EXPECTED)
+}
+
+/// `0]` or `"key"]`, as messages write them.
+fn bracketed(text: &str) -> Option<(Step, &str)> {
+    match text.strip_prefix('"') {
+        Some(quoted) => quoted.split_once("\"]").map(|(key, rest)| (Step::Key(key.into()), rest)),
+        None => {
+            text.split_once(']').and_then(|(n, rest)| Some((Step::Index(n.parse().ok()?), rest)))
+        }
+    }
+}
+
+/// A backslash makes the next character a part of the key, as in Helm's `--set`.
+fn key(text: &str) -> Option<(Step, &str)> {
+    let (mut key, mut chars) = (String::new(), text.chars());
+    while !chars.as_str().is_empty() && !chars.as_str().starts_with(['.', '[']) {
+        key.push(chars.next().filter(|c| *c != '\\').or_else(|| chars.next())?);
+    }
+    (!key.is_empty()).then_some((Step::Key(key), chars.as_str()))
 }

@@ -7,22 +7,14 @@ use crate::object::Live;
 pub struct ResourceSummary {
     /// The namespace of the release that it sets versions in, if it names one.
     pub release_namespace: Option<String>,
-    /// That release's name.
     pub release_name: String,
-    /// What OCM has said.
     pub resolution: Resolution,
 }
 
 /// What OCM has said about a Resource's current spec.
 pub enum Resolution {
-    /// It has found the artifact.
-    Resolved {
-        /// The artifact's version.
-        version: String,
-    },
-    /// It has failed, for this reason.
+    Resolved { version: String },
     Failed(String),
-    /// Nothing yet.
     Pending,
 }
 

@@ -3,13 +3,15 @@
 //! A new component version does not move a Resource's generation, and a failure leaves the earlier
 //! result in its status. So only `Ready` tells whether that result is the current one.
 
+use super::artifact::ResolvedFields;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Coordinates, Need, RESOURCE_RULES, ResolvedArtifact, Role};
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::object::Live;
 use crate::object::redact::controller_message;
 
@@ -44,27 +46,6 @@ pub(crate) struct ResourceView {
     spec_digest: Digest,
     status: Result<Box<ResolvedFields>, Unresolved>,
     last_answer: Mutex<Option<(Need, Answer)>>,
-}
-
-/// The fields of a status that are ever used. An empty one is `None`.
-pub(super) struct ResolvedFields {
-    pub version: Option<String>,
-    /// What `version-path` points at.
-    pub chosen_version: Option<String>,
-    pub has_version_path: bool,
-    /// Stands for the OCM component at the end of the reference path, and the way there.
-    component: Digest,
-    pub component_version: Option<String>,
-    pub image_reference: Option<String>,
-    pub is_local_blob: bool,
-    pub helm_repository: Option<String>,
-    pub chart_name: Option<String>,
-    pub chart_version: Option<String>,
-    pub repo_url: Option<String>,
-    pub commit: Option<String>,
-    pub git_ref: Option<String>,
-    pub tag: Option<String>,
-    pub coordinates: Option<Coordinates>,
 }
 
 impl Live {
@@ -137,7 +118,7 @@ impl ResourceView {
             }
             Ok(Err(lacking)) => Err(Unresolved {
                 was_resolved: true,
-                ..Unresolved::failed(format!("its status lacks {lacking}"))
+                ..Unresolved::failed(format!("the Resource's status lacks {lacking}"))
             }),
             Err(unresolved) => Err(unresolved.clone()),
         };
@@ -164,7 +145,7 @@ fn current_status(
         return Err(Unresolved::default());
     };
     let said = [&unready["reason"], &unready["message"]].map(Value::as_str);
-    let said = said.into_iter().flatten().collect::<Vec<_>>().join(": ");
+    let said = said.into_iter().flatten().join(": ");
     let cause = Some(controller_message(&said, &RESOURCE_RULES, resource));
     let (has_failed, cause) = match unready["reason"].as_str() {
         Some("ResolutionInProgress") => (false, None),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use platform_mesh_api::{Pin, PlatformMeshSpec};
 use serde_json::Value;
 
-use super::component::ComponentSpec;
+use super::component::{ComponentSpec, Draft};
 use super::layers::{MergedInput, merged_profile};
 use super::overlay::{self, warn_of_unused};
 use super::release_index::IndexEntry;
@@ -18,9 +18,9 @@ use super::{
     Input, Invalid, Problem, ReleaseIndex, ResourceBinding, Suppliers, dependencies, infra, lint,
     modules, pins, services, size, tenant,
 };
-use crate::base::path::Path;
+use crate::base::Path;
 use crate::model::argo::project::ProjectSpec;
-use crate::model::content::{PlatformSettings, RemovalPolicy};
+use crate::model::content::{Content, PlatformSettings, RemovalPolicy};
 use crate::model::managers::is_from_a_profile;
 use crate::model::node::{Findings, Node};
 use crate::model::ocm::Pinned;
@@ -57,14 +57,6 @@ pub struct Blueprint {
     pub(super) edited_values: BTreeMap<Key, HelmValues>,
     /// As its limit counts it.
     pub(super) size: size::InputSize,
-}
-
-/// What the two sections yield, before it is checked as a whole.
-#[derive(Default)]
-pub(super) struct Draft {
-    pub components: Vec<ComponentSpec>,
-    /// Entries that are disabled or skip their release, with their `removal`.
-    pub without_release: BTreeMap<Key, RemovalPolicy>,
 }
 
 impl Blueprint {
@@ -199,7 +191,7 @@ impl Blueprint {
     }
 
     /// The OCM Component whose version is the platform's. `None` if nothing follows OCM.
-    pub fn ocm_component(&self) -> Option<&Key> {
+    pub(crate) fn ocm_component(&self) -> Option<&Key> {
         self.bindings.iter().any(|it| !self.can_do_without_ocm(it)).then_some(&self.ocm_component)
     }
 
@@ -209,7 +201,11 @@ impl Blueprint {
         pin.is_some_and(|pin| Pinned::new(pin, binding.need).is_ok_and(|it| !it.needs_ocm()))
     }
 
-    /// Whether `spec.pins` names this Resource.
+    /// The components of the input or of `in_force` that a slip keeps unchanged, each with that slip.
+    pub fn held_by_slips(&self, in_force: Option<&Content>) -> BTreeMap<Key, &Problem> {
+        self.slips.held(&self.components, in_force)
+    }
+
     pub fn is_pinned(&self, resource: &Key) -> bool {
         self.pins.contains_key(resource)
     }
@@ -238,8 +234,8 @@ impl Blueprint {
     }
 
     /// The namespaces whose Resources may be inputs to the platform. `None` is all of them.
-    pub fn resource_namespaces(&self) -> Vec<Option<&str>> {
-        if self.flags.allow_cross_namespace_resources {
+    pub(crate) fn resource_namespaces(&self) -> Vec<Option<&str>> {
+        if self.flags.render.allow_cross_namespace_resources {
             return vec![None];
         }
         self.release_index.allowed_namespaces().into_iter().map(Some).collect()
@@ -257,7 +253,11 @@ impl Blueprint {
         }
         let view = resource.as_resource();
         let role = view.role.as_ref().ok()?.as_ref()?;
-        self.release_index.bind(&resource.key, role, self.flags.allow_cross_namespace_resources)
+        self.release_index.bind(
+            &resource.key,
+            role,
+            self.flags.render.allow_cross_namespace_resources,
+        )
     }
 }
 

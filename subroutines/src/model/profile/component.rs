@@ -1,21 +1,23 @@
 //! One infra entry or service, as the input describes it.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::json;
 
 use super::lookup::Lookup;
-use super::modules::OutputReference;
 use super::overlay::{Overlays, warn_of_unused};
 use super::values::HelmValues;
 use super::{ReleaseIndex, ResourceBinding};
-use crate::base::path::Path;
+use crate::base::Path;
 use crate::model::content::{RemovalPolicy, Wave};
-use crate::model::flux::safeguards::{FOR_EVER, uninstalling_settings};
+use crate::model::flux::FOR_EVER;
 use crate::model::node::{Findings, Node};
 use crate::model::ocm::{Role, SourceKind};
 use crate::model::release::application::ArgoSpec;
 use crate::model::release::{Dependency, ReleaseSpec};
 use crate::model::technology::Technology;
+use crate::model::written::safeguards::uninstalling_settings;
 use crate::object::{Key, Kind};
 
 /// An infra entry, service or module that is enabled.
@@ -67,7 +69,7 @@ impl ComponentSpec {
             match Option::<Vec<Dependency>>::deserialize(list) {
                 Ok(dependencies) => self.depends_on = dependencies,
                 Err(_) => {
-                    entry.error("`dependsOn` in its overlay must be a list of {name, namespace}")
+                    entry.error("`dependsOn` in the overlay must be a list of {name, namespace}")
                 }
             }
         }
@@ -103,7 +105,7 @@ impl ComponentSpec {
             entry.warn_at(
                 path,
                 format!(
-                    "makes Flux uninstall the release, with its volumes, {occasion}; remove it, or \
+                    "makes Flux uninstall the release, with its volumes, {occasion}; remove this setting, or \
                      set `removal` to `Keep` or `Forbid`"
                 ),
             );
@@ -164,7 +166,7 @@ impl ComponentSpec {
         let chart = chart_role.and_then(|role| own(chart, role));
         if chart.is_none() {
             let message =
-                "its chart Resource needs `artifact: chart` and `repo: oci`, `helm` or `git`";
+                "the chart's Resource needs `artifact: chart` and `repo: oci`, `helm` or `git`";
             findings.error(self.origin.clone(), message);
         }
         let images = images.iter().filter_map(|lookup| {
@@ -181,4 +183,20 @@ impl ComponentSpec {
         });
         chart.into_iter().chain(images).collect()
     }
+}
+
+/// What the two sections yield, before it is checked as a whole.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub components: Vec<ComponentSpec>,
+    /// Entries that are disabled or skip their release, with their `removal`.
+    pub without_release: BTreeMap<Key, RemovalPolicy>,
+}
+
+/// An entry of a service's `valuesFrom`.
+pub(crate) struct OutputReference {
+    pub(super) module: String,
+    pub(super) output: String,
+    pub(super) target_path: String,
+    pub(super) origin: Path,
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::ComponentSpec;
-use crate::base::path::Step;
+use crate::base::Step;
 use crate::model::content::Wave;
 use crate::model::node::Findings;
 use crate::model::release::application::ArgoSpec;

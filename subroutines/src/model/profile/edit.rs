@@ -10,10 +10,8 @@ use serde_json::Value;
 use super::Blueprint;
 use super::input::services_in;
 use super::values::{HelmValues, misfit_images, warn_of_replaced_tags};
-use crate::base::json::merge;
-use crate::base::path::{Path, Step};
-use crate::base::size::Size;
 use crate::base::yaml::MAX_DEPTH;
+use crate::base::{Path, Size, Step, merge};
 use crate::model::node::Findings;
 
 impl Blueprint {

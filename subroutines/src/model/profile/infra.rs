@@ -1,13 +1,12 @@
 //! The seven fixed entries of `infra`.
 
-use super::blueprint::Draft;
-use super::component::{ComponentSpec, removal_policy};
+use super::component::{ComponentSpec, Draft, removal_policy};
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, WITHOUT_DIGEST, chart_labels, pairs};
 use super::overlay::Overlays;
 use super::section::Section;
 use super::values::HelmValues;
 use crate::base::duration::FLUX_DURATION;
-use crate::base::names::{HELM_RELEASE_NAME, NAMESPACE};
+use crate::base::{HELM_RELEASE_NAME, NAMESPACE};
 use crate::model::argo::project::Destination;
 use crate::model::node::Node;
 use crate::model::ocm::SourceKind;

@@ -8,20 +8,14 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Origin, Problem};
-use crate::base::digest::Digest;
-use crate::base::path::{Path, Step};
 use crate::base::yaml::{self, Lines};
+use crate::base::{Digest, Path, Step};
 use crate::model::node::Findings;
 use crate::object::Live;
 use crate::settings::Settings;
 
-/// The key of the profile in its ConfigMap.
-pub const PROFILE_KEY: &str = "profile.yaml";
 /// The optional ConfigMap, beside the PlatformMesh, with the lowest layer of the services.
 pub const OCM_CONFIGURATION: &str = "platform-mesh-ocm-configuration";
-/// The key in that ConfigMap.
-pub const OCM_CONFIGURATION_KEY: &str = "ocm-configuration.yaml";
-
 /// No ConfigMap holds more.
 const MAX_BYTES: usize = 1 << 20;
 
@@ -49,18 +43,15 @@ pub fn profile_digest(config_maps: [Option<&Live>; 2]) -> String {
     Digest::of_parts(parts.map(Option::unwrap_or_default)).short()
 }
 
-/// Everything that a [`Blueprint`](super::Blueprint) is made from.
+/// Everything that a Blueprint is made from.
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
-    /// The PlatformMesh's namespace.
     pub namespace: &'a str,
-    /// Its spec.
     pub spec: &'a PlatformMeshSpec,
     /// The text of `profile.yaml`.
     pub profile: &'a str,
     /// The text of `ocm-configuration.yaml`; empty if there is none.
     pub ocm_configuration: &'a str,
-    /// The operator's flags.
     pub settings: &'a Settings,
 }
 
@@ -83,7 +74,7 @@ impl<'a> Input<'a> {
         let problem = |line, message| Problem { origin, path: Path::default(), line, message };
         let text = self.text(origin);
         if text.len() > MAX_BYTES {
-            return Err(problem(None, "it is larger than 1 MiB".into()));
+            return Err(problem(None, "the file is larger than 1 MiB".into()));
         }
         let (documents, losses) = yaml::documents_within(text, budget(origin))
             .map_err(|e| problem(Some(e.line), e.message))?;
@@ -99,13 +90,9 @@ impl<'a> Input<'a> {
         }
         let as_map = |document| match document {
             Value::Object(map) => Ok(map),
-            _ => Err(problem(None, "it must be a YAML map".into())),
+            _ => Err(problem(None, "the file must be a YAML map".into())),
         };
         documents.into_iter().filter(|document| !document.is_null()).map(as_map).collect()
-    }
-
-    pub(crate) fn merged(self) -> Result<Value, Problem> {
-        Ok(super::layers::merged_profile(self, &Default::default())?.profile)
     }
 
     /// The overlay that `spec.values` has for all services, and where it stands. Its keys are kinds,

@@ -7,10 +7,8 @@ use serde_json::{Map, Value, json};
 use super::templating::{Style, TemplateLayer, VALUES, render_all};
 use super::values::HelmValues;
 use super::{Input, Origin, Problem};
-use crate::base::json::{is_on, merge};
-use crate::base::path::{Path, Step};
 use crate::base::template::Templates;
-use crate::base::text::nearest;
+use crate::base::{Path, Step, is_on, merge, nearest};
 use crate::model::kcp::variables::addresses;
 use crate::model::node::Findings;
 
@@ -35,11 +33,11 @@ pub(super) fn merged_profile(
         line: None,
         message: message.into(),
     };
-    let mut profile = Value::from(documents.next().ok_or_else(|| whole("it is empty"))?);
+    let mut profile = Value::from(documents.next().ok_or_else(|| whole("the file is empty"))?);
     if documents.next().is_some() {
         findings.warning(
             Path::default(),
-            "only its first YAML document is read; remove the later `---`",
+            "only the first YAML document is read; remove the later `---`",
         );
     }
     let lowest = input
@@ -196,7 +194,7 @@ impl Layers<'_> {
         let fallbacks = Map::from_iter([
             (
                 "traefikClusterIP".into(),
-                self.input.settings.gateway_service_cluster_ip.as_str().into(),
+                self.input.settings.render.gateway_service_cluster_ip.as_str().into(),
             ),
             ("kcpFrontProxyClusterIP".into(), "10.96.0.100".into()),
         ]);
@@ -217,4 +215,10 @@ fn literal_values<const N: usize>(layers: [&Value; N], key: &str) -> Value {
         }
     }
     literal.into()
+}
+
+impl Input<'_> {
+    pub(crate) fn merged(self) -> Result<Value, Problem> {
+        Ok(merged_profile(self, &Default::default())?.profile)
+    }
 }

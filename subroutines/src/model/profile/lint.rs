@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::ComponentSpec;
-use crate::base::json::is_on;
-use crate::base::path::{Path, Step};
-use crate::base::text::nearest;
+use crate::base::{Path, Step, is_on, nearest};
 use crate::model::keys::{OtherKeys, Shape};
 use crate::model::node::{Findings, Node};
 use crate::model::ocm::{Role, USE_A_PIN};
@@ -100,7 +99,7 @@ fn visit(node: &Node<'_>, mut place: Place) {
 fn remedy(parent: &Node<'_>, node: &Node<'_>, other_keys: OtherKeys, place: Place) -> String {
     if other_keys == OtherKeys::Mistakes {
         let used = parent.shape.keys().filter(|(_, shape, _)| !matches!(shape, Shape::Unused));
-        return format!("the keys here are {}", Vec::from_iter(used.map(|it| it.0)).join(", "));
+        return format!("the keys here are {}", used.map(|it| it.0).join(", "));
     }
     let inside = Path(node.path().0.split_off(place.entry_depth));
     let Some(Step::Key(first)) = inside.0.first() else { return String::new() };
@@ -108,7 +107,7 @@ fn remedy(parent: &Node<'_>, node: &Node<'_>, other_keys: OtherKeys, place: Plac
         .iter()
         .filter(|it| it.technology == place.technology && it.kind != Kind::MODULE);
     match kinds.find(|it| it.rules.spec_keys().any(|key| key == first)) {
-        Some(release) => format!("put it at overlay.{}.spec.{inside}", release.kind),
+        Some(release) => format!("put this key at overlay.{}.spec.{inside}", release.kind),
         None if first == "version" => USE_A_PIN.into(),
         None => "a Helm value goes under `values`".into(),
     }
@@ -127,7 +126,7 @@ pub(super) fn unknown_names(
         if !known.contains(name) && !findings.has_enough_warnings() {
             let remedy = match nearest(name, known.iter().copied()) {
                 Some(meant) => format!("did you mean `{meant}`?"),
-                None => format!("if it is a release of your own, {with_namespace}"),
+                None => format!("if the dependency is a release of your own, {with_namespace}"),
             };
             findings.warning(path, format!("names no component, so {effect}; {remedy}"));
         }
@@ -136,7 +135,12 @@ pub(super) fn unknown_names(
         let dependencies = component.depends_on.iter().flatten().enumerate();
         for (index, dependency) in dependencies.filter(|(_, it)| it.namespace.is_none()) {
             let path = component.origin.join(&[Step::Key("dependsOn".into()), Step::Index(index)]);
-            check(path, &dependency.name, "the release may wait for ever", "add its `namespace`");
+            check(
+                path,
+                &dependency.name,
+                "the release may wait for ever",
+                "add the dependency's `namespace`",
+            );
         }
         for lookup in &component.lookups {
             if let Some(Role::Image(image)) = &lookup.role

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::overlay::Overlays;
 use super::section::OcmRoot;
-use crate::base::names::OBJECT_NAME;
-use crate::base::path::Path;
+use crate::base::{OBJECT_NAME, Path};
 use crate::model::node::Node;
 use crate::model::ocm::{Role, SourceKind};
 use crate::object::{DesiredObject, Kind, ObjectRef};
@@ -54,7 +53,7 @@ impl LookupSpec {
         origin: &Node<'_>,
     ) -> Lookup {
         if !(OBJECT_NAME.allows)(&self.name) {
-            origin.error(format!("its Resource's name must be {}", OBJECT_NAME.expected));
+            origin.error(format!("the Resource's name must be {}", OBJECT_NAME.expected));
         }
         let steps: Vec<ReferenceStep<'_>> =
             self.path.iter().map(|name| ReferenceStep { name }).collect();

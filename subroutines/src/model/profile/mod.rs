@@ -37,13 +37,11 @@ mod values;
 
 pub use blueprint::Blueprint;
 pub(crate) use component::ComponentSpec;
-pub use input::{
-    Input, OCM_CONFIGURATION, OCM_CONFIGURATION_KEY, PROFILE_KEY, Suppliers, profile_digest,
-};
+pub use input::{Input, OCM_CONFIGURATION, Suppliers, profile_digest};
 pub(crate) use lookup::Lookup;
 pub(crate) use release_index::{ReleaseIndex, ResourceBinding};
 
-pub use problem::{Invalid, Origin, Problem};
+pub use problem::{Invalid, OCM_CONFIGURATION_KEY, Origin, PROFILE_KEY, Problem};
 pub use schema::json_schema;
 pub(crate) use tenant::spec_objections;
 pub(crate) use values::misfit_images;

@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::blueprint::Draft;
-use super::component::{ComponentSpec, removal_policy};
+use super::component::{ComponentSpec, Draft, OutputReference, removal_policy};
 use super::lookup::{Lookup, LookupSpec, pairs};
 use super::overlay::Overlays;
 use super::section::{Section, reference_path};
 use super::services::dependency;
 use crate::base::duration::FLUX_DURATION;
-use crate::base::names::{OBJECT_NAME, Rule};
-use crate::base::path::Path;
-use crate::base::text::nearest;
+use crate::base::{OBJECT_NAME, Rule, nearest};
 use crate::model::content::RemovalPolicy;
 use crate::model::module::{DesiredModule, ModuleObjects};
 use crate::model::node::{Findings, Node};
@@ -158,21 +155,13 @@ fn removal(node: &Node<'_>) -> RemovalPolicy {
     }
 }
 
-/// An entry of a service's `valuesFrom`.
-pub(crate) struct OutputReference {
-    pub(super) module: String,
-    output: String,
-    target_path: String,
-    origin: Path,
-}
-
 impl OutputReference {
     pub(super) fn all_of(service: &Node<'_>, has_helm_release: bool) -> Vec<Self> {
         let list = service.get("valuesFrom");
         let items = list.value.as_array().into_iter().flatten();
         if !items.clone().any(|item| item.get("module").is_some()) {
             if !list.value.is_null() {
-                list.slip("is ignored; it lists modules' outputs, and Flux's own goes at overlay.HelmRelease.spec.valuesFrom");
+                list.slip("is ignored; this key lists modules' outputs, and Flux's own `valuesFrom` goes at overlay.HelmRelease.spec.valuesFrom");
             }
             return Vec::new();
         }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::tests::{read, rendered};
-use crate::base::json::merge;
+use crate::base::merge;
 use crate::object::{Kind, ObjectRef};
 
 /// The module `db` and the service `api`, which takes an output, with `edit` merged over the section.

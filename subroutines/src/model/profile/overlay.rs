@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
-use crate::base::names::{LABEL_VALUE, METADATA_KEY};
-use crate::base::path::Path;
-use crate::base::text::nearest;
+use crate::base::{LABEL_VALUE, METADATA_KEY, Path, nearest};
 use crate::model::kinds::{delivered, rules};
 use crate::model::node::Node;
 use crate::object::{DesiredObject, Kind};
@@ -39,7 +38,7 @@ impl Overlays {
             return Self::default();
         }
         if node.value.pointer("/HelmRelease/spec/releaseName").is_some_and(Value::is_string) {
-            let message = "gives every component of the section the same Helm release; set it on one component";
+            let message = "gives every component of the section the same Helm release; set this field on one component";
             node.get("HelmRelease").get("spec").get("releaseName").warn(message);
         }
         Self::default().followed_by(section)
@@ -52,8 +51,8 @@ impl Overlays {
             match kinds().find(|kind| kind.name() == name) {
                 Some(kind) => own.extend(read(kind, &object).map(|patch| (kind, patch))),
                 None => object.error(format!(
-                    "is no kind that is written for a component; those are {}",
-                    Vec::from_iter(kinds().map(Kind::name)).join(", ")
+                    "is no kind that is written for a component; the kinds are {}",
+                    kinds().map(Kind::name).join(", ")
                 )),
             }
         }
@@ -99,7 +98,7 @@ pub(super) fn warn_of_unused(entry: &Node<'_>, written: &[Kind]) {
     let overlay = entry.get("overlay");
     for kind in kinds().filter(|kind| !overlay.value[kind.name()].is_null()) {
         if !written.contains(&kind) {
-            let names = Vec::from_iter(written.iter().map(|kind| kind.name())).join(", ");
+            let names = written.iter().map(|kind| kind.name()).join(", ");
             overlay
                 .get(kind.name())
                 .warn(format!("is ignored; the kinds written here are {names}"));
@@ -108,8 +107,7 @@ pub(super) fn warn_of_unused(entry: &Node<'_>, written: &[Kind]) {
     let has_template =
         written.contains(&Kind::HELM_REPOSITORY) || written.contains(&Kind::GIT_REPOSITORY);
     if !has_template && overlay.value.pointer("/HelmRelease/spec/chart").is_some() {
-        let message =
-            "is ignored, since the chart comes through `chartRef`; set it on the OCIRepository";
+        let message = "is ignored, since the chart comes through `chartRef`; set this field on the OCIRepository";
         overlay.get("HelmRelease").get("spec").get("chart").warn(message);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use platform_mesh_api::Pin;
 
 use super::{Input, ResourceBinding};
-use crate::base::path::Path;
+use crate::base::Path;
 use crate::model::node::Findings;
 use crate::model::ocm::Pinned;
 use crate::object::Key;

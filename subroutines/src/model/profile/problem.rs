@@ -2,38 +2,32 @@
 
 use std::fmt;
 
-use crate::base::path::Path;
-use crate::base::text::some_of;
+use crate::base::{Path, some_of};
 
 /// One of the documents that make up an input.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub enum Origin {
-    /// `ocm-configuration.yaml` of the optional ConfigMap.
     OcmConfiguration,
-    /// `profile.yaml`.
     Profile,
-    /// The PlatformMesh.
     PlatformMesh,
 }
 
 /// An error or a warning. It names a key, and never quotes a value.
 #[derive(Clone, PartialEq, Debug)]
 pub struct Problem {
-    /// The document.
     pub origin: Origin,
     /// The key within that document; empty for a syntax error.
     pub path: Path,
     /// The line within `profile.yaml` or `ocm-configuration.yaml`.
     pub line: Option<usize>,
-    /// What is wrong.
     pub message: String,
 }
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let file = match self.origin {
-            Origin::OcmConfiguration => Some(super::OCM_CONFIGURATION_KEY),
-            Origin::Profile => Some(super::PROFILE_KEY),
+            Origin::OcmConfiguration => Some(OCM_CONFIGURATION_KEY),
+            Origin::Profile => Some(PROFILE_KEY),
             Origin::PlatformMesh => None,
         };
         match (file, self.line) {
@@ -58,3 +52,8 @@ impl From<Problem> for Invalid {
         Self(vec![problem])
     }
 }
+
+/// The key of the profile in its ConfigMap.
+pub const PROFILE_KEY: &str = "profile.yaml";
+
+pub const OCM_CONFIGURATION_KEY: &str = "ocm-configuration.yaml";

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::model::ocm::{Need, Role, Target};
+use crate::model::ocm::{Need, ResourceTarget, Role};
 use crate::model::technology::Technology;
 use crate::object::Key;
 
 /// The releases of one PlatformMesh, and where it puts those that it does not know.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ReleaseIndex {
-    /// The PlatformMesh's namespace.
     pub home: String,
     /// The release namespaces, in the order in which a bare name is looked up.
     pub(super) namespaces: Vec<String>,
@@ -81,7 +80,7 @@ impl ReleaseIndex {
 
     pub fn resolve_target(&self, resource: &Key, role: &Role) -> ResolvedTarget {
         let is_beside = resource.namespace() == self.home;
-        let Target { namespace, name } = role.release();
+        let ResourceTarget { namespace, name } = role.release();
         let placed = || {
             let mut candidates = self.namespaces.iter().map(|namespace| Key::new(namespace, name));
             let listed = candidates.find(|key| self.components.contains_key(key));

@@ -1,7 +1,7 @@
 //! The keys that `infra` and `components` share.
 
 use super::overlay::Overlays;
-use crate::base::names::{NAMESPACE, OBJECT_NAME, Rule};
+use crate::base::{NAMESPACE, OBJECT_NAME, Rule};
 use crate::model::node::Node;
 use crate::model::release::application::LOCAL_SERVER;
 use crate::model::technology::Technology;

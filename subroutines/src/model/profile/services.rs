@@ -1,15 +1,13 @@
 //! The entries of `components.services`.
 
-use super::blueprint::Draft;
-use super::component::{ComponentSpec, removal_policy};
+use super::component::{ComponentSpec, Draft, OutputReference, removal_policy};
 use super::lint;
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, chart_labels};
-use super::modules::OutputReference;
 use super::overlay::Overlays;
 use super::section::{Section, reference_path};
 use super::values::HelmValues;
 use crate::base::duration::FLUX_DURATION;
-use crate::base::names::{HELM_RELEASE_NAME, LABEL_VALUE, NAMESPACE, OBJECT_NAME};
+use crate::base::{HELM_RELEASE_NAME, LABEL_VALUE, NAMESPACE, OBJECT_NAME};
 use crate::model::node::Node;
 use crate::model::ocm::SourceKind;
 use crate::model::release::{Dependency, RELEASE_KINDS, ReleaseSpec, ServiceEntry};
@@ -116,7 +114,7 @@ impl Service<'_> {
         let lookup = spec.build(self.section.home, &self.section.ocm, overlays, image);
         if lookup.role.as_ref().and_then(|role| role.need(self.section.technology())).is_none() {
             image.warn(
-                "sets no image tag; it needs the annotations `artifact: image` and `repo: oci`",
+                "sets no image tag; the entry needs the annotations `artifact: image` and `repo: oci`",
             );
         }
         lookup

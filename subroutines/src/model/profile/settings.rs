@@ -3,7 +3,7 @@
 use platform_mesh_api::PlatformMeshSpec;
 
 use super::Input;
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step};
 use crate::go_operator;
 use crate::model::content::PlatformSettings;
 use crate::model::controls::{RolloutSettings, history_limit};
@@ -58,7 +58,7 @@ pub(super) fn refuse_unsupported<'a>(
     {
         let why = format!(
             "the default connections have no Secret {name}-kubeconfig; list all that your services \
-             read, or add it to extraProviderConnections"
+             read, or add this connection to extraProviderConnections"
         );
         findings.error(Path::of(["spec", "kcp", "providerConnections"]), why);
     }

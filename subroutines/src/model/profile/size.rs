@@ -1,10 +1,9 @@
 //! Refuses an input that would take too much memory, before any object is made from it.
 
+use crate::base::effort;
 use serde_json::Value;
 
-use crate::base::json::is_on;
-use crate::base::path::{Path, Step};
-use crate::base::size::Size;
+use crate::base::{Path, Size, Step, is_on};
 use crate::model::node::Findings;
 use crate::model::technology::Technology;
 
@@ -82,7 +81,7 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<InputSize> {
             let copied = ["postRenderers", "ignoreDifferences", "overlay"];
             let copied: usize = copied.iter().map(|key| Size::of(&entry[key]).text).sum();
             if in_release(values, technology) + copied > MAX_VALUES {
-                findings.error(path(), "its values, post-renderers and overlay take more than 1.5 MiB, which is all that the API server stores of a release");
+                findings.error(path(), "the values, post-renderers and overlay take more than 1.5 MiB, which is all that the API server stores of a release");
                 return None;
             }
             size.largest_in_release = size.largest_in_release.max(copied);
@@ -96,11 +95,12 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<InputSize> {
                 + resources * (PER_OBJECT + shared + copied[0] + copied[1]);
             if size.total > MAX_PLATFORM {
                 let limit = MAX_PLATFORM >> 20;
-                findings.error(path(), format!("takes the platform past its limit of {limit} MiB, with aliases expanded; split it into several PlatformMeshes"));
+                findings.error(path(), format!("takes the platform past its limit of {limit} MiB, with aliases expanded; split the platform into several PlatformMeshes"));
                 return None;
             }
         }
     }
+    effort::spend(size.total);
     Some(size)
 }
 

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Blueprint, Problem};
-use crate::base::path::{Path, Step};
-use crate::base::text::nearest;
+use super::{ComponentSpec, Problem};
+use crate::base::{Path, Step, nearest};
 use crate::model::content::Content;
 use crate::model::keys::{PROFILE, Shape};
 use crate::model::node::Slip;
@@ -25,6 +24,47 @@ pub(super) enum Reach {
 }
 
 impl Slips {
+    pub fn held(
+        &self,
+        components: &BTreeMap<Key, ComponentSpec>,
+        in_force: Option<&Content>,
+    ) -> BTreeMap<Key, &Problem> {
+        let slips = &self.0;
+        if slips.is_empty() {
+            return BTreeMap::new();
+        }
+        let running = in_force.into_iter().flat_map(|content| &content.components);
+        let slip_of = |key: &Key| {
+            let in_section = |is_services| slips.get(&Reach::Section { is_services });
+            slips.get(&Reach::Component(key.name().to_owned())).or_else(|| {
+                match components.get(key) {
+                    Some(component) => in_section(component.is_service),
+                    // The slip may be why the input lacks it.
+                    None => in_section(true).or_else(|| in_section(false)),
+                }
+            })
+        };
+        let keys = components.keys().chain(running.clone().map(|(key, _)| key));
+        let mut held =
+            BTreeMap::from_iter(keys.filter_map(|key| Some((key.clone(), slip_of(key)?))));
+
+        // A component's Resource may give its image to another component.
+        let mut slipped_resources = BTreeMap::new();
+        for (key, component) in running.clone() {
+            if let Some(slip) = held.get(key) {
+                slipped_resources
+                    .extend(component.resources.iter().map(|resource| (resource, *slip)));
+            }
+        }
+        for (key, component) in running {
+            if let Some(slip) = component.artifacts.keys().find_map(|it| slipped_resources.get(it))
+            {
+                held.entry(key.clone()).or_insert(slip);
+            }
+        }
+        held
+    }
+
     /// The first of `slips` for each component and section of the merged `profile`.
     pub fn reaches(slips: Vec<Slip>, profile: &Value) -> BTreeMap<Reach, (Path, String)> {
         let mut first = BTreeMap::new();
@@ -63,44 +103,4 @@ fn reach_of(path: &Path, profile: &Value) -> Option<Reach> {
     };
     let whole = Reach::Section { is_services: section == "components" };
     Some(name.map_or(whole, |name| Reach::Component(name.to_owned())))
-}
-
-impl Blueprint {
-    /// The components of the input or of `in_force` that a slip holds, each with that slip.
-    pub fn held_by_slips(&self, in_force: Option<&Content>) -> BTreeMap<Key, &Problem> {
-        let slips = &self.slips.0;
-        if slips.is_empty() {
-            return BTreeMap::new();
-        }
-        let running = in_force.into_iter().flat_map(|content| &content.components);
-        let slip_of = |key: &Key| {
-            let in_section = |is_services| slips.get(&Reach::Section { is_services });
-            slips.get(&Reach::Component(key.name().to_owned())).or_else(|| {
-                match self.components.get(key) {
-                    Some(component) => in_section(component.is_service),
-                    // The slip may be why the input lacks it.
-                    None => in_section(true).or_else(|| in_section(false)),
-                }
-            })
-        };
-        let keys = self.components.keys().chain(running.clone().map(|(key, _)| key));
-        let mut held =
-            BTreeMap::from_iter(keys.filter_map(|key| Some((key.clone(), slip_of(key)?))));
-
-        // A component's Resource may give its image to another component.
-        let mut slipped_resources = BTreeMap::new();
-        for (key, component) in running.clone() {
-            if let Some(slip) = held.get(key) {
-                slipped_resources
-                    .extend(component.resources.iter().map(|resource| (resource, *slip)));
-            }
-        }
-        for (key, component) in running {
-            if let Some(slip) = component.artifacts.keys().find_map(|it| slipped_resources.get(it))
-            {
-                held.entry(key.clone()).or_insert(slip);
-            }
-        }
-        held
-    }
 }

@@ -4,17 +4,16 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use crate::base::path::{Path, Step};
 use crate::base::template::{Code, Reads, TemplateError, Templates};
-use crate::base::text::nearest;
 use crate::base::yaml::MAX_DEPTH;
+use crate::base::{Path, Step, nearest};
 use crate::model::node::{Branch, Findings};
 
 /// In `spec.values`, it holds the variables once more. In any other template it is Helm's.
 pub(super) const VALUES: &str = "Values";
 
 const REMEDY: &str = "write another program's part as {{ `{{ ... }}` }}; if all of a component's \
-    `values` are another program's, set `templates: false` on it";
+    `values` are another program's, set `templates: false` on the component";
 
 /// A shorter name is too likely to be another program's own.
 const DISTINCTIVE_LENGTH: usize = 9;
@@ -153,7 +152,9 @@ impl<'a> Walk<'a> {
                 Treatment::Refused(format!("{error}; {REMEDY}"))
             }
             Err(error @ TemplateError::Broken { .. }) if self.layer.style != Style::Components => {
-                Treatment::AsWritten { warning: Some(format!("{error}, so it stays as written")) }
+                Treatment::AsWritten {
+                    warning: Some(format!("{error}, so the text stays as written")),
+                }
             }
             Err(error) => Treatment::Refused(error.to_string()),
         }

@@ -5,10 +5,10 @@ use super::tests::{object, read};
 /// What becomes of a Helm value in each layer that has templates, with the warnings or the error.
 fn in_each_layer(text: &str, keys: Value) -> [Result<(Value, Vec<String>), String>; 3] {
     let mut entry = json!({"enabled": true, "values": {"v": text}});
-    crate::base::json::merge(&mut entry, keys);
+    crate::base::merge(&mut entry, keys);
     let mut infra =
         json!({"name": "a", "interval": "1m", "targetNamespace": "x", "ocmResourceName": "c"});
-    crate::base::json::merge(&mut infra, entry.clone());
+    crate::base::merge(&mut infra, entry.clone());
     [
         (json!({}), json!({"components": {"services": {"a": entry}}})),
         (json!({}), json!({"infra": {"traefikCRDs": infra, "x": 1}})),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::component::ComponentSpec;
 use super::overlay;
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step};
 use crate::model::node::Findings;
 use crate::model::tenant::check_cluster;
 use crate::model::wait;
@@ -94,7 +94,7 @@ pub(super) fn check_profile(
         for lookup in &component.lookups {
             let named = lookup.role.as_ref().and_then(|role| role.release().namespace.as_deref());
             if let Err(why) = tenant.check_namespace(named.unwrap_or_default()) {
-                findings.error(lookup.origin.clone(), format!("its `for`: {why}"));
+                findings.error(lookup.origin.clone(), format!("the annotation `for`: {why}"));
             }
         }
     }

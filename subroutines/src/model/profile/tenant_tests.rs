@@ -12,7 +12,10 @@ fn tenancy() -> Tenancy {
 fn read_in(namespace: &str, spec: &Value, profile: &Value) -> Result<Blueprint, Invalid> {
     let (spec, profile) = (&serde_json::from_value(spec.clone()).unwrap(), &profile.to_string());
     let settings = &Settings {
-        allow_cross_namespace_resources: true,
+        render: crate::settings::RenderSettings {
+            allow_cross_namespace_resources: true,
+            ..Settings::default().render
+        },
         tenancy: tenancy(),
         ..Settings::default()
     };
@@ -127,6 +130,6 @@ fn a_tenants_releases_get_its_rights_and_its_values_may_say_anything() {
         assert_eq!(blueprint.resource_namespaces(), [Some("home")]);
         assert_eq!(objection(&blueprint), None);
         let while_trusted = objection(&tests::blueprint(&profile.to_string())).unwrap();
-        assert!(while_trusted.contains(if kind == "Application" { "project" } else { key }));
+        assert!(while_trusted.contains(if kind == "Application" { "AppProject" } else { key }));
     }
 }

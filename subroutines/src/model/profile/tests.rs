@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::base::generators::any_value;
-use crate::base::json::merge;
-use crate::base::yaml;
+use crate::base::{merge, yaml};
 use crate::model::render::{Rendered, Resolutions, render};
 use crate::object::{Key, Live};
 use crate::settings::Settings;
@@ -206,7 +205,7 @@ fn what_the_go_operator_skips_is_no_error() {
     assert_eq!(
         warnings,
         [
-            "profile.yaml: only its first YAML document is read; remove the later `---`",
+            "profile.yaml: only the first YAML document is read; remove the later `---`",
             "spec.values.baseDomain: is not a service, and is ignored; a Helm value goes at spec.values.<service>.values"
         ]
     );
@@ -270,7 +269,10 @@ fn a_status_that_lacks_a_field_is_named_and_holds_only_its_component() {
     let blueprint = blueprint(&services("a: {enabled: true, helmRepo: true}\nb: {enabled: true}"));
     let resolutions = answered(&blueprint, |_| at_version("1+build"));
     let unresolved: Vec<_> = resolutions.unresolved().map(|(key, why)| (key.name(), why)).collect();
-    assert_eq!(unresolved, [("a-chart", Some("its status lacks resource.access.helmRepository"))]);
+    assert_eq!(
+        unresolved,
+        [("a-chart", Some("the Resource's status lacks resource.access.helmRepository"))]
+    );
     let content = render(&blueprint, &resolutions, None).content;
     let versions: Vec<_> =
         content.components.iter().map(|(key, c)| (key.name(), &*c.version)).collect();

@@ -6,8 +6,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::ResourceBinding;
-use crate::base::json::is_on;
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step, is_on};
 use crate::model::node::{Findings, Node};
 use crate::model::ocm::{Role, images};
 use crate::object::Key;
@@ -62,7 +61,7 @@ pub(super) fn warn_of_replaced_tags<'a>(
             let name = resource.name();
             findings.warning(
                 origin.join(&[Step::Key("values".into())]).join(&path.0),
-                format!("is replaced by the image of Resource {name}; remove it, or set spec.pins.{name}.version"),
+                format!("is replaced by the image of Resource {name}; remove this value, or set spec.pins.{name}.version"),
             );
         }
     }

@@ -5,8 +5,7 @@ use platform_mesh_api::{
 };
 use serde_json::{Value, json};
 
-use super::managed::check_name;
-use crate::base::json::is_on;
+use crate::base::{OBJECT_NAME, is_on};
 use crate::model::flux;
 use crate::model::ocm::Artifact;
 use crate::object::{Key, Kind, ObjectRef};
@@ -64,7 +63,7 @@ impl ProviderChart {
             }
             _ => return Err("give either flux or ocm".into()),
         };
-        check_name("the name of its objects", name)?;
+        check_name("the name of the chart's objects", name)?;
         let values = values.clone().unwrap_or_default();
         if !values.is_object() && !values.is_null() {
             return Err("values must be a map".into());
@@ -79,7 +78,7 @@ impl ProviderChart {
     }
 
     pub fn target(&self, kind: Kind) -> ObjectRef {
-        ObjectRef { kind, key: self.key.clone() }
+        kind.at(&self.key)
     }
 
     pub fn targets(&self) -> impl Iterator<Item = ObjectRef> {
@@ -196,6 +195,14 @@ fn ocm_name(ocm: &OcmChart) -> &str {
 
 fn last_part(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+pub(super) fn check_name(field: &str, name: &str) -> Result<(), String> {
+    if (OBJECT_NAME.allows)(name) {
+        Ok(())
+    } else {
+        Err(format!("{field} must be {}", OBJECT_NAME.expected))
+    }
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@ use platform_mesh_api::{EXPIRING_TOKEN_ANNOTATION, ManagedProviderSpec};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::charts::check_name;
 use super::workspace::{default_secret, host, wants_expiring_token};
 use super::{ProviderChart, SecretPlace};
-use crate::base::names::OBJECT_NAME;
 use crate::model::kcp::{Address, WorkspacePath};
 use crate::object::{Key, Kind, Live};
 
@@ -107,14 +107,6 @@ impl DesiredManagedProvider {
     }
 }
 
-pub(super) fn check_name(field: &str, name: &str) -> Result<(), String> {
-    if (OBJECT_NAME.allows)(name) {
-        Ok(())
-    } else {
-        Err(format!("{field} must be {}", OBJECT_NAME.expected))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -132,7 +124,7 @@ mod tests {
                 json!([{"flux": flux("a/web")}, {"ocm": ocm}]),
                 "[1]: an earlier entry also has the name web",
             ),
-            (json!([{"flux": flux("Web")}]), "[0]: the name of its objects must be"),
+            (json!([{"flux": flux("Web")}]), "[0]: the name of the chart's objects must be"),
             (json!([{"flux": listed}]), "[0]: values must be a map"),
         ] {
             let spec = json!({"platformMeshRef": {"name": "mesh"}, "runtimeDeployments": entries});

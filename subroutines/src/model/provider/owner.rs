@@ -1,19 +1,19 @@
 //! Whether an object is a Provider's or a ManagedProvider's to write and delete.
 
-use platform_mesh_api::{ADOPT_ANNOTATION, PROVIDER_OWNER_ANNOTATION};
+use platform_mesh_api::PROVIDER_OWNER_ANNOTATION;
 use serde_json::Value;
 
 use crate::go_operator;
 use crate::model::managers::is_from_a_profile;
-use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef, STAMP_ANNOTATION};
+use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef, Owner, STAMP_ANNOTATION};
 
+#[derive(Clone)]
 pub(crate) struct ProviderOwner {
     /// The value of the annotation on its objects. It has no UID, so that a new owner of the same
     /// name gets back what the old one left.
     name: String,
     /// Whether the Go operator has reconciled it. That one marked nothing.
     is_inherited: bool,
-    /// The Secret that its status names.
     secret: Option<Key>,
 }
 
@@ -32,40 +32,38 @@ impl ProviderOwner {
         DesiredObject::new(target, body)
     }
 
-    /// Why the object is another provider's, if it is.
-    pub fn other_owner(&self, kind: Kind, live: &Live) -> Option<String> {
-        let other = live.annotation(PROVIDER_OWNER_ANNOTATION).filter(|it| *it != self.name)?;
-        Some(format!(
-            "{kind} {} belongs to {other}; if that is gone, remove the annotation {PROVIDER_OWNER_ANNOTATION}",
-            live.key
-        ))
+    /// The other provider that has marked `live`, if there is one.
+    pub fn other_owner(&self, live: &Live) -> Option<Owner> {
+        let other =
+            live.annotation(PROVIDER_OWNER_ANNOTATION).filter(|other| *other != self.name)?;
+        Some(Owner::Other(format!(
+            "{other}; if that owner is gone, remove the annotation {PROVIDER_OWNER_ANNOTATION}"
+        )))
     }
 
     pub fn has_marked(&self, live: &Live) -> bool {
         live.annotation(PROVIDER_OWNER_ANNOTATION) == Some(&self.name)
     }
 
-    /// Why the object is left alone. `None` if it is ours.
-    pub fn objection(&self, kind: Kind, live: &Live) -> Option<String> {
+    pub fn owner_of(&self, kind: Kind, live: &Live) -> Owner {
         if live.annotation(PROVIDER_OWNER_ANNOTATION).is_some() {
-            return self.other_owner(kind, live);
+            return self.other_owner(live).unwrap_or(Owner::Us);
         }
-        let (key, is_secret) = (&live.key, kind == Kind::SECRET);
+        let is_secret = kind == Kind::SECRET;
         if is_from_a_profile(live) || (is_secret && live.annotation(STAMP_ANNOTATION).is_some()) {
-            return Some(format!("{kind} {key} belongs to a PlatformMesh"));
+            return Owner::Other("a PlatformMesh".into());
         }
         // The Go operator wrote the platform's kubeconfigs under the same field manager.
         let is_inherited = self.is_inherited
             && go_operator::may_have_created(live)
-            && (!is_secret || self.secret.as_ref() == Some(key));
-        (!is_inherited && !live.has_adopt_annotation()).then(|| {
-            format!("{kind} {key} was made by someone else; to take it over, annotate it with {ADOPT_ANNOTATION}=true")
-        })
+            && (!is_secret || self.secret.as_ref() == Some(&live.key));
+        Owner::of(live, is_inherited)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use platform_mesh_api::ADOPT_ANNOTATION;
     use serde_json::json;
 
     use super::*;
@@ -89,7 +87,7 @@ mod tests {
             &live("shop", history, json!({})),
             Some(Key::new("a", "copy")),
         );
-        owner.objection(kind, object).is_none()
+        owner.owner_of(kind, object) == Owner::Us
     }
 
     #[test]

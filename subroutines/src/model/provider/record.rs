@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::names::{NAMESPACE, OBJECT_NAME};
+use crate::base::{NAMESPACE, OBJECT_NAME};
 use crate::model::kcp::Address;
 use crate::model::kcp::kubeconfig::TOKEN_KEY;
 use crate::object::{Key, Kind, Live, ObjectRef};
@@ -40,11 +40,14 @@ pub(crate) struct SecretPlace {
     pub key: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AccountGeneration {
     pub generation: u32,
     /// Whether its tokens expire.
     pub expiring: bool,
+    /// The ServiceAccount's UID. Version 0.1 recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
 }
 
 impl ProviderRecord {
@@ -75,7 +78,7 @@ impl SecretPlace {
     }
 
     pub fn target(&self) -> ObjectRef {
-        ObjectRef { kind: Kind::SECRET, key: self.secret.clone() }
+        Kind::SECRET.at(&self.secret)
     }
 
     /// The key beside it that has an expiring token alone.

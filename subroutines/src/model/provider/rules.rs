@@ -3,7 +3,7 @@
 use platform_mesh_api::EXPIRING_TOKEN_ANNOTATION;
 use serde_json::Value;
 
-use crate::base::json::is_on;
+use crate::base::is_on;
 use crate::go_operator;
 use crate::model::managers::is_operator;
 use crate::model::release::helm_release;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::SecretPlace;
-use crate::base::json::is_on;
+use crate::base::is_on;
 use crate::model::kcp::kubeconfig::{self, TOKEN_KEY};
 use crate::model::kcp::rbac::{self, ACCOUNT_NAMESPACE};
 use crate::model::kcp::{Address, WorkspacePath};
@@ -13,7 +13,6 @@ use crate::object::{Key, Kind, Live};
 
 /// The names of what a Provider has in kcp.
 pub(crate) struct ProviderWorkspace {
-    /// The Workspace object.
     pub address: Address,
     pub path: WorkspacePath,
     provider: String,
@@ -26,7 +25,7 @@ impl ProviderWorkspace {
             (WorkspacePath::providers(), format!("{}-{}", provider.name(), provider.namespace()));
         let path = parent.child(&name).ok().filter(|_| !name.contains(':')).ok_or_else(|| {
             let longest = 62usize.saturating_sub(provider.namespace().len());
-            format!("the name becomes part of a workspace's, so it must have no dot and at most {longest} characters")
+            format!("the name becomes part of a workspace's name, and so must have no dot and at most {longest} characters")
         })?;
         let address = Address::new(&parent, Kind::WORKSPACE, "", &name);
         Ok(Self { address, path, provider: provider.name().into() })

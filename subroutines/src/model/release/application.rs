@@ -7,9 +7,7 @@ use serde_json::{Value, json};
 
 use super::installation::{Installation, last_part, renaming_by, text_or};
 use super::kind::{Deletion, ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit};
-use crate::base::digest::Digest;
-use crate::base::json::is_on;
-use crate::base::yaml;
+use crate::base::{Digest, is_on, yaml};
 use crate::model::argo::project::{self, Destination};
 use crate::model::argo::shared::SharedObject;
 use crate::model::argo::status::{Application, REFRESH_ANNOTATION, StaleSync, text};
@@ -18,8 +16,7 @@ use crate::model::ocm::{Artifact, USE_A_PIN, USE_VALUES};
 use crate::model::technology::Technology;
 use crate::object::redact::controller_message;
 use crate::object::{
-    ControllerRequest, DesiredObject, Kind, Live, OWNER_REFERENCES, ObjectRef, Rules, kinds,
-    test_operation,
+    ControllerRequest, DesiredObject, Kind, Live, OWNER_REFERENCES, Rules, kinds, test_operation,
 };
 
 kinds! { APPLICATION = "argoproj.io/v1alpha1" "Application" "applications" true; }
@@ -101,7 +98,6 @@ pub(crate) struct ArgoSpec {
     pub chart: Option<String>,
     /// Its name if OCM gives none either.
     pub default_chart: String,
-    /// The chart's path in a git repository.
     pub path: String,
     /// `None` only until it is derived from the dependencies.
     pub wave: Option<i64>,
@@ -296,7 +292,7 @@ pub(crate) struct ObservedApplication {
 
 pub(crate) fn observe(live: &Live) -> Arc<ObservedApplication> {
     live.memo(|| {
-        let object = ObjectRef { kind: Kind::APPLICATION, key: live.key.clone() };
+        let object = Kind::APPLICATION.at(&live.key);
         match live.decode::<Value>() {
             Ok(value) => {
                 let attempt = Digest::of_parts([&live.uid, &value["spec"]["source"].to_string()]);
@@ -316,7 +312,7 @@ pub(crate) fn observe(live: &Live) -> Arc<ObservedApplication> {
             }
             Err(why) => {
                 let health = Health::ready(object, Digest::of(&live.uid));
-                let health = health.with(State::Failed, "it cannot be read", &why);
+                let health = health.with(State::Failed, "the object cannot be read", &why);
                 ObservedApplication {
                     health,
                     is_synced: false,
@@ -342,7 +338,7 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
     }
     if application.sync_status().is_empty() {
         let hint = format!(
-            "not seen by Argo CD; if this lasts, add {namespace} to its --application-namespaces"
+            "not seen by Argo CD; if this lasts, add {namespace} to Argo CD's --application-namespaces"
         );
         return ready.with(State::Progressing, &hint, "");
     }

@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use crate::base::Step;
 use crate::base::generators::any_value;
-use crate::base::path::Step;
 use crate::model::kinds::rules;
 use crate::object::*;
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::base::json::merge;
+use crate::base::merge;
 use crate::model::argo::status::StaleSync;
 use crate::model::flux;
 use crate::model::health::State;
@@ -189,8 +189,8 @@ fn a_kustomization_keeps_its_state_through_each_run() {
         (failed.state, judged(new, old, running).state),
         (State::Failed, State::Progressing)
     );
-    assert_eq!(judged(new, old, running).after(&failed), failed);
-    assert_eq!(judged(new, new, "Ready=True/Succeeded").after(&failed).state, State::Ready);
+    assert_eq!(judged(new, old, running).after(Some(&failed)), failed);
+    assert_eq!(judged(new, new, "Ready=True/Succeeded").after(Some(&failed)).state, State::Ready);
 }
 
 /// An Application that is synced and healthy, but for `changes`.
@@ -294,8 +294,8 @@ fn a_failed_poll_is_a_warning_for_a_source_that_was_ready_without_a_sync() {
             .clone()
     };
     let (ready, error) = (unsynced("3", json!([])), json!([{"type": "ComparisonError"}]));
-    let warned = unsynced("3", error.clone()).after(&ready);
+    let warned = unsynced("3", error.clone()).after(Some(&ready));
     assert_eq!((warned.state, warned.reason.as_str()), (State::Ready, "ComparisonError"));
-    assert_eq!(unsynced("3", error.clone()).after(&warned), warned);
-    assert_eq!(unsynced("4", error).after(&warned).state, State::Failed);
+    assert_eq!(unsynced("3", error.clone()).after(Some(&warned)), warned);
+    assert_eq!(unsynced("4", error).after(Some(&warned)).state, State::Failed);
 }

@@ -8,11 +8,10 @@ use super::kind::{
     ReleaseInput, ReleaseKind, ReleaseSpec, ServiceEntry, VersionEdit, is_unseen_by_flux,
     prepare_flux_deletion,
 };
-use crate::base::json::is_on;
-use crate::base::names::NAMESPACE;
+use crate::base::{NAMESPACE, is_on};
 use crate::model::flux;
 use crate::model::flux::health::{Attempt, Judge, failed, not_picked_up, with_ready_condition};
-use crate::model::flux::safeguards::{FOR_EVER, IN_PLACE};
+use crate::model::flux::{FOR_EVER, IN_PLACE};
 use crate::model::health::{Health, State};
 use crate::model::ocm::{Artifact, USE_A_PIN, USE_VALUES};
 use crate::model::technology::Technology;
@@ -90,7 +89,6 @@ pub(crate) struct HelmSpec {
     pub target_namespace: String,
     /// The chart's name in a Helm repository, if the input gives it.
     pub chart: Option<String>,
-    /// The chart's path in a git repository.
     pub path: String,
     pub create_namespace: bool,
     pub install_retries: i64,

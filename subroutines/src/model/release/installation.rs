@@ -1,5 +1,6 @@
 //! What a release installs, apart from its version and values.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +13,6 @@ use crate::object::Key;
 pub(crate) struct Installation {
     /// The name that Helm is given.
     pub name: String,
-    /// The target namespace.
     pub namespace: String,
     /// The last part of the chart's address or of the path in git. That is as near to the chart's
     /// name as the operator gets.
@@ -139,11 +139,11 @@ pub(super) fn kubeconfig_of(release: &Value) -> String {
 
 /// For [`Installation::renaming`]: those of the fields at `pointers` that are set.
 pub(super) fn renaming_by(object: &Value, pointers: &[&str]) -> String {
-    let set = pointers.iter().filter_map(|pointer| {
+    let mut set = pointers.iter().filter_map(|pointer| {
         let text = object.pointer(pointer)?.as_str().filter(|text| !text.is_empty())?;
         Some(format!("{}={text}", pointer.rsplit('/').next()?))
     });
-    Vec::from_iter(set).join(" ")
+    set.join(" ")
 }
 
 fn differ(old: &str, new: &str) -> bool {

@@ -8,14 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Installation;
-use crate::base::json::is_on;
+use crate::base::is_on;
 use crate::model::flux::status::{self, FluxStatus};
 use crate::model::health::{Health, ReleaseObjects};
 use crate::model::node::Node;
 use crate::model::ocm::{Artifact, ImageFixes, ImageRole, images};
 use crate::model::technology::Technology;
-use crate::object::{ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, Rules};
-use crate::settings::SecretKeyRef;
+use crate::object::{ControllerRequest, DesiredObject, Key, Kind, Live, Rules};
 
 pub(crate) struct ReleaseKind {
     pub kind: Kind,
@@ -150,8 +149,8 @@ pub(crate) struct ReleaseInput<'a> {
     pub depends_on: Option<Vec<&'a Dependency>>,
     /// A Resource lifts the suspension that the input sets.
     pub unsuspend: bool,
-    /// The kubeconfig through which Flux reaches a remote runtime cluster.
-    pub remote_runtime: Option<&'a SecretKeyRef>,
+    /// The name and the key of the Secret through which Flux reaches a remote runtime cluster.
+    pub remote_runtime: Option<(&'a str, Option<&'a str>)>,
 }
 
 impl ReleaseInput<'_> {
@@ -160,14 +159,14 @@ impl ReleaseInput<'_> {
         metadata["labels"] = json!({OPERATOR_CREATED_LABEL: "true"});
         // `json!` would copy the spec.
         let body = Value::from_iter([("metadata", metadata), ("spec", spec)]);
-        DesiredObject::new(ObjectRef { kind, key: self.key.clone() }, body)
+        DesiredObject::new(kind.at(self.key), body)
     }
 
     pub(super) fn flux_object(&self, kind: Kind, mut spec: Value) -> DesiredObject {
-        if let Some(SecretKeyRef { name, key }) = self.remote_runtime {
-            spec["kubeConfig"]["secretRef"]["name"] = name.as_str().into();
-            if !key.is_empty() {
-                spec["kubeConfig"]["secretRef"]["key"] = key.as_str().into();
+        if let Some((name, key)) = self.remote_runtime {
+            spec["kubeConfig"]["secretRef"]["name"] = name.into();
+            if let Some(key) = key {
+                spec["kubeConfig"]["secretRef"]["key"] = key.into();
             }
         }
         self.object(kind, json!({}), spec)

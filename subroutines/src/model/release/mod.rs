@@ -42,7 +42,6 @@ pub(crate) fn for_user_resources(technology: Technology) -> Option<Kind> {
     editable.find(|release| release.technology == technology).map(|release| release.kind)
 }
 
-/// Every kind of release.
 pub fn kinds() -> impl Iterator<Item = Kind> {
     RELEASE_KINDS.iter().map(|release| release.kind)
 }
@@ -88,7 +87,7 @@ pub(crate) fn installation_of(kind: Kind, json: &str, source: &Value) -> Option<
 }
 
 /// The kinds of release that give Helm a release name.
-pub const HELM_KINDS: [Kind; 2] = [Kind::HELM_RELEASE, Kind::APPLICATION];
+pub(crate) const HELM_KINDS: [Kind; 2] = [Kind::HELM_RELEASE, Kind::APPLICATION];
 
 /// The health of a release, or of a source by itself. A release is Ready only with the chart that
 /// its source names now.

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::Resolutions;
-use crate::base::json::merge;
-use crate::base::path::{Path, Step};
+use crate::base::{Path, Step, merge};
 use crate::model::keys::{PROFILE, Shape};
 use crate::model::ocm::{Role, images};
 use crate::model::profile::{Blueprint, Input, Origin, Problem, Suppliers};
@@ -18,7 +17,6 @@ pub struct Setting {
     pub path: Path,
     /// Its value. A list is one value, since layers replace lists whole.
     pub value: Value,
-    /// What gave it.
     pub supplier: Supplier,
 }
 
@@ -26,12 +24,10 @@ pub struct Setting {
 pub enum Supplier {
     /// A layer of the input.
     Layer {
-        /// What users call that layer.
         name: &'static str,
         /// Where the key is written.
         at: Problem,
     },
-    /// An image Resource.
     Resource(Key),
 }
 

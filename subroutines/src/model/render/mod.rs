@@ -25,7 +25,6 @@ use crate::object::{DesiredObject, Key, Kind};
 
 /// The desired state of a platform.
 pub struct Rendered {
-    /// The sources and releases.
     pub content: Content,
     /// The components that keep what they had, each with the Resources that it waits for.
     pub held: BTreeMap<Key, Vec<Key>>,
@@ -145,7 +144,7 @@ fn component(
             values,
             depends_on: spec.controller_dependencies(),
             unsuspend,
-            remote_runtime: blueprint.flags.remote_runtime_secret.as_ref(),
+            remote_runtime: blueprint.flags.render.remote_runtime_secret(),
         });
         blueprint.tenant().into_iter().fold(release, |release, tenant| tenant.confine(release))
     });

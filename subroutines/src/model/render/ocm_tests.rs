@@ -177,7 +177,7 @@ fn a_lock_gives_the_same_objects_without_any_answer() {
     let with = |more: Value| {
         let mut status = json!({"resource": {"version": "1.0.0", "access": access}});
         status["additional"] = json!({"registry": "host", "repository": "a", "tag": "2", "digest": "sha256:abcdef012"});
-        crate::base::json::merge(&mut status["resource"]["access"], more);
+        crate::base::merge(&mut status["resource"]["access"], more);
         status
     };
     let image = json!({"annotations": {"artifact": "image", "repo": "oci"}});

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use platform_mesh_api::PinStatus;
 
-use crate::base::digest::Digest;
-use crate::base::path::Path;
-use crate::base::text::nearest;
+use crate::base::{Digest, Path, nearest};
 use crate::go_operator;
 use crate::model::content::Content;
 use crate::model::ocm::{
@@ -94,7 +92,7 @@ impl Resolutions {
                         continue;
                     }
                 }
-                Some(Err(why)) => refused.extend([(resource, format!("in its pin, {why}"))]),
+                Some(Err(why)) => refused.extend([(resource, format!("in the pin, {why}"))]),
                 _ => {}
             }
             if let (Role::Chart { .. }, Some(Some(view))) = (role, views.get(resource))
@@ -155,8 +153,11 @@ impl Resolutions {
 
     /// What is wrong with the pins that name no Resource of the platform, each with its key.
     pub fn unused_pins(&self, blueprint: &Blueprint) -> Vec<(Path, String)> {
-        let is_unused =
-            |key: &&Key| !self.pinned.contains_key(key) && !self.unresolved.contains_key(key);
+        let is_unused = |key: &&Key| {
+            !self.pinned.contains_key(key)
+                && !self.unresolved.contains_key(key)
+                && !blueprint.release_index.has_resource(key)
+        };
         let warning = |key: &Key| {
             let own = || blueprint.bindings.iter().map(|it| it.resource.name());
             let of_component = blueprint.bindings.iter().find(|it| it.release.name() == key.name());
@@ -165,7 +166,7 @@ impl Resolutions {
                 .or_else(|| nearest(key.name(), own()))
             {
                 Some(meant) => format!("did you mean `{meant}`?"),
-                None => "remove it".into(),
+                None => "remove the pin".into(),
             };
             let path = Path::of(["spec", "pins", &pin_name(key, &blueprint.release_index.home)]);
             (path, format!("names no Resource of the platform, and is ignored; {remedy}"))

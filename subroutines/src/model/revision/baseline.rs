@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::plan::change_of;
-use crate::base::path::Path;
+use super::change_of;
+use crate::base::Path;
 use crate::go_operator;
 use crate::model::content::{Component, Content, PlatformSettings};
 use crate::model::managers::ownership;
@@ -26,7 +26,7 @@ pub(crate) fn baseline(
     let mut project = None;
     for (kind, live) in objects.iter().filter(|(kind, _)| *kind != Kind::RESOURCE) {
         let value = live.decode_named(format_args!("{kind} {}", live.key))?;
-        let target = ObjectRef { kind: *kind, key: live.key.clone() };
+        let target = kind.at(&live.key);
         let written = desired.and_then(|desired| {
             let object = desired.object(&target)?;
             let component = desired.components.get(&live.key);
@@ -96,7 +96,7 @@ fn our_part(kind: Kind, live: &Live, value: &Value) -> DesiredObject {
         let ours = release::find(kind).map_or(&[][..], |release| release.finalizers);
         finalizers.retain(|finalizer| ours.iter().any(|ours| finalizer == ours));
     }
-    DesiredObject::new(ObjectRef { kind, key: live.key.clone() }, body)
+    DesiredObject::new(kind.at(&live.key), body)
 }
 
 fn describe(entry: &mut Component, object: &DesiredObject) {

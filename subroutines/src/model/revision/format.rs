@@ -12,9 +12,8 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::size::fits_in_memory;
-use crate::base::names::{NAMESPACE, OBJECT_NAME, shortened};
-use crate::base::size::memory_for;
-use crate::model::content::{Component, Revision};
+use crate::base::{NAMESPACE, OBJECT_NAME, memory_for, shortened};
+use crate::model::content::{Cause, Component, Revision};
 use crate::model::flux::SOURCE_KINDS;
 use crate::model::kinds::is_delivered;
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
@@ -34,14 +33,12 @@ const MAX_UNPACKED: u64 = 80 << 20;
 /// More than any input gives. A tenant can write a revision, and its objects are read as trees.
 const MAX_OBJECT_IN_MEMORY: usize = 80 << 20;
 
-/// Why a revision Secret cannot be opened.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Unreadable {
     /// A later release of the operator wrote it.
-    #[error("it has format {0}, and this operator reads up to format {FORMAT}")]
+    #[error("the revision has format {0}, and this operator reads up to format {FORMAT}")]
     NewerFormat(u32),
-    /// It is not what was written.
-    #[error("it is damaged: {0}")]
+    #[error("the revision is damaged: {0}")]
     Damaged(&'static str),
 }
 
@@ -136,7 +133,7 @@ impl Revision {
 
     pub(crate) fn from_secret(secret: &Live, number: i64) -> Result<Self, Unreadable> {
         use Unreadable::Damaged;
-        let data = secret.decode::<Secret>().map_err(|_| Damaged("it is no Secret"))?.data;
+        let data = secret.decode::<Secret>().map_err(|_| Damaged("the object is no Secret"))?.data;
         let field = |key: &str| {
             let bytes = data.as_ref().and_then(|data| data.get(key));
             bytes.map(|bytes| &bytes.0[..]).ok_or(Damaged("a key is missing"))
@@ -146,11 +143,11 @@ impl Revision {
             match str::from_utf8(field(FORMAT_KEY)?).ok().and_then(|text| text.parse().ok()) {
                 Some(format @ 1..=FORMAT) => format == 3,
                 Some(newer) if newer > FORMAT => return Err(Unreadable::NewerFormat(newer)),
-                _ => return Err(Damaged("its format is not a known number")),
+                _ => return Err(Damaged("the format is not a known number")),
             };
         let payload = field(if is_zstd { ZSTD_KEY } else { GZIP_KEY })?;
         if field(CHECKSUM_KEY)? != checksum(payload).as_bytes() {
-            return Err(Damaged("its checksum does not match"));
+            return Err(Damaged("the checksum does not match"));
         }
         // It is measured first, so that one past the limit takes no memory.
         let unpack = |to: &mut dyn Write| match is_zstd {
@@ -161,25 +158,28 @@ impl Revision {
             }
             false => io::copy(&mut GzDecoder::new(payload).take(MAX_UNPACKED + 1), to),
         };
-        let not_packed = |_| Damaged("it does not unpack");
+        let not_packed = |_| Damaged("the data does not unpack");
         let size = unpack(&mut io::sink()).map_err(not_packed)?;
         if size > MAX_UNPACKED {
-            return Err(Damaged("it unpacks to more than 80 MiB"));
+            return Err(Damaged("the data unpacks to more than 80 MiB"));
         }
         let mut json = Vec::with_capacity(size as usize);
         unpack(&mut json).map_err(not_packed)?;
-        let json = String::from_utf8(json).map_err(|_| Damaged("it does not parse"))?;
+        let json = String::from_utf8(json).map_err(|_| Damaged("the JSON does not parse"))?;
         if !fits_in_memory(&json) {
-            return Err(Damaged("it has too many entries to hold in memory"));
+            return Err(Damaged("the JSON has too many entries to hold in memory"));
         }
-        let revision: Self =
-            serde_json::from_str(&json).map_err(|_| Damaged("it does not parse"))?;
+        let mut revision: Self =
+            serde_json::from_str(&json).map_err(|_| Damaged("the JSON does not parse"))?;
         drop(json);
+        if let (Cause::Rollback { to }, Some(_)) = (&revision.cause, &revision.failed) {
+            revision.cause = Cause::AutomaticRollback { to: *to };
+        }
         if revision.number != number {
-            return Err(Damaged("it holds another revision than its name says"));
+            return Err(Damaged("the Secret holds another revision than its name says"));
         }
         if !revision.has_only_its_own_kinds() {
-            return Err(Damaged("it holds something else than sources and releases"));
+            return Err(Damaged("the content has other objects than sources and releases"));
         }
         Ok(revision)
     }

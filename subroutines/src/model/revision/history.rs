@@ -29,7 +29,6 @@ pub(crate) struct Retirement {
 pub(crate) struct RecordedRelease {
     pub release: ObjectRef,
     pub installation: Installation,
-    /// When the revision was created.
     pub recorded: Timestamp,
 }
 
@@ -112,7 +111,6 @@ impl History {
         self.0.keys().copied()
     }
 
-    /// The highest number.
     pub fn newest(&self) -> Option<i64> {
         self.numbers().next_back()
     }
@@ -152,7 +150,7 @@ struct Listed {
 impl Listed {
     fn by(Revision { content, retired, .. }: Revision) -> Self {
         let resources = content.components.values().flat_map(|component| &component.resources);
-        let resources = resources.map(|key| ObjectRef { kind: Kind::RESOURCE, key: key.clone() });
+        let resources = resources.map(|key| Kind::RESOURCE.at(key));
         Self {
             in_force: content.objects().map(|it| it.target().clone()).chain(resources).collect(),
             retired: retired

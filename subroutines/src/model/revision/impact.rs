@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use itertools::Itertools;
 use platform_mesh_api::{ImpactStatus, ImpactType};
 
 use crate::model::content::{
@@ -16,18 +17,17 @@ use crate::settings::KcpSettings;
 /// A reinstall, a move, a removal or a revocation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Impact {
-    /// Which of them it is.
     pub type_: ImpactType,
     /// The release in force, or the Secret with the kubeconfig.
     pub object: ObjectRef,
     /// For a move: the release that takes its place.
     pub successor: Option<ObjectRef>,
     /// Whether that release goes on with the same workloads.
-    pub is_handover: bool,
+    pub(crate) is_handover: bool,
     /// Whether Flux or Argo CD deletes what the release has installed.
     pub uninstalls: bool,
     /// Whether `removal: Forbid` rules it out.
-    pub is_forbidden: bool,
+    pub(crate) is_forbidden: bool,
     /// Why it happens, unless the type says it all.
     pub cause: Option<String>,
     /// For a removal: the components that stay, and depend on it.
@@ -65,7 +65,7 @@ impl Impact {
 
     /// Whether a rollback needs approval for it. Only a plain handover and a removal that leaves the
     /// workloads running need none.
-    pub fn holds_a_rollback(&self) -> bool {
+    pub(crate) fn needs_approval_in_a_rollback(&self) -> bool {
         let is_harmless_move = self.is_handover && !self.may_change_secrets();
         self.destroys() || (self.type_ == ImpactType::Move && !is_harmless_move)
     }
@@ -91,7 +91,7 @@ impl Impact {
 
     /// What follows the verb and its object. It is empty, or starts with a space.
     pub fn detail(&self) -> String {
-        let dependants = Vec::from_iter(self.dependants.iter().map(Key::name)).join(", ");
+        let dependants = self.dependants.iter().map(Key::name).join(", ");
         let mut detail = match (&self.successor, self.type_, self.uninstalls) {
             (Some(new), _, true) => format!(" to {new} after an uninstall"),
             (Some(new), _, false) if self.is_handover => format!(" to {new} without an uninstall"),

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::tests::{decide, mesh, revision};
 use super::*;
-use crate::base::json::merge;
+use crate::base::merge;
 use crate::model::content::{Content, LostSettings, RemovalPolicy, Revision};
 use crate::model::profile::tests::{answered, read};
 use crate::model::render::{Rendered, render};
@@ -42,8 +42,8 @@ fn db(entry: Value) -> Value {
     json!({"services": {"db": entry}})
 }
 
-fn assess(before: &Content, after: &Content) -> Assessment {
-    Assessment::new(Some(&revision(1, before.clone())), after, &Default::default())
+fn assess(before: &Content, after: &Content) -> Plan {
+    Plan::new(Some(&revision(1, before.clone())), after, &Default::default())
 }
 
 fn impacts(before: Value, after: Value) -> Vec<String> {
@@ -134,10 +134,10 @@ fn a_release_keeps_helms_storage_through_every_move_and_that_is_in_no_id() {
         ("home", 2, Value::Null),
     ] {
         let (base, desired) = (revision(1, in_force), place(namespace, replicas));
-        let change = Assessment::new(Some(&base), &desired, &Default::default());
+        let change = Plan::new(Some(&base), &desired, &Default::default());
         assert_eq!(release(&change.content, namespace, "db")["spec"]["storageNamespace"], storage);
         assert!(change.impacts.iter().all(|impact| !impact.uninstalls));
-        assert_eq!(change.plan.id, Plan::new(Some(&base), &desired).id);
+        assert_eq!(change.id, Plan::new(Some(&base), &desired, &Default::default()).id);
         assert!(assess(&change.content, &desired).is_empty());
         in_force = change.content;
     }
@@ -168,15 +168,18 @@ fn updates_go_ahead_while_an_impact_waits_and_no_dependency_is_cut() {
         renamed,
     ] {
         let after = input(json!({"services": services}), json!({}));
-        let Decision::Record(next) = decided(&before, &after, json!({})) else {
-            panic!("it waits")
+        let Decision::AwaitApproval { updates: Some(next), .. } =
+            decided(&before, &after, json!({}))
+        else {
+            panic!("no update goes ahead")
         };
-        assert_eq!(next.content, content(json!({"services": {"web": web}})));
+        assert_eq!(next.draft.content, content(json!({"services": {"web": web}})));
+        assert!(matches!(
+            decided(&next.draft.content, &after, json!({})),
+            Decision::AwaitApproval { cause: ApprovalCause::Impact, updates: None }
+        ));
         assert!(
-            matches!(decided(&next.content, &after, json!({})), Decision::Wait(it) if it.hold == Hold::Removal)
-        );
-        assert!(
-            matches!(decided(&before, &after, json!({"autoPrune": true})), Decision::Record(it) if it.split_from.is_empty())
+            matches!(decided(&before, &after, json!({"autoPrune": true})), Decision::Record(it) if it.draft.split_from.is_empty())
         );
     }
 }
@@ -189,9 +192,10 @@ fn one_entry_in_provider_connections_revokes_the_defaults_and_waits_whole() {
     let types =
         Vec::from_iter(assess(&before, &replaced.content).impacts.iter().map(|it| it.type_));
     assert_eq!(types, [ImpactType::Revocation; 12]);
-    assert!(
-        matches!(decided(&before, &replaced, json!({"autoPrune": true})), Decision::Wait(it) if it.hold == Hold::MassRemoval)
-    );
+    assert!(matches!(
+        decided(&before, &replaced, json!({"autoPrune": true})),
+        Decision::AwaitApproval { cause: ApprovalCause::ManyImpacts, updates: None }
+    ));
 
     let [here, there] =
         ["root", "root:x"].map(|path| with("extraProviderConnections", path).content);
@@ -206,10 +210,12 @@ fn one_entry_in_provider_connections_revokes_the_defaults_and_waits_whole() {
 fn lost_settings_come_back_only_as_a_plan_that_names_what_it_revokes() {
     let lost = Some(LostSettings { connections: [(Key::new("home", "old"), None)].into() });
     let base = Revision { lost_settings: lost.clone(), ..revision(1, content(json!({}))) };
+    let plan = Plan::new(Some(&base), &base.content, &Default::default());
+    assert!(plan.settings.is_some() && plan.impacts[0].type_ == ImpactType::Revocation);
     let decision = |edit| decide(&mesh(json!({})), Some(&base), &input(edit, json!({})));
-    assert!(matches!(decision(json!({})), Decision::Wait(it) if it.plan.settings.is_some()));
+    assert!(matches!(decision(json!({})), Decision::AwaitApproval { updates: None, .. }));
     assert!(
-        matches!(decision(db(json!({"values": {"a": 1}}))), Decision::Record(it) if it.lost_settings == lost)
+        matches!(decision(db(json!({"values": {"a": 1}}))), Decision::AwaitApproval { updates: Some(next), .. } if next.draft.lost_settings == lost)
     );
 }
 
@@ -225,7 +231,7 @@ fn keep_counts_in_the_revision_or_in_the_edit_and_is_part_of_the_id() {
         let Impact { uninstalls, is_forbidden, .. } = change(before, after).impacts[0];
         assert!(!uninstalls && !is_forbidden, "{before} {after}");
     }
-    assert_ne!(change(&plain, &off).plan.id, change(&plain, &off_and_keep).plan.id);
+    assert_ne!(change(&plain, &off).id, change(&plain, &off_and_keep).id);
     assert_eq!(
         change(&plain, &keep).policies,
         [(Key::new("home", "db"), RemovalPolicy::Uninstall, RemovalPolicy::Keep)]
@@ -243,8 +249,8 @@ fn no_approval_gets_past_forbid_and_it_is_not_lifted_in_the_same_edit() {
         let after = input(db(entry), json!({}));
         let change = assess(&before, &after.content);
         assert_eq!(change.forbidden().count(), 1);
-        let approval = json!({"autoPrune": true, "approvePlan": change.plan.id});
-        assert!(matches!(decided(&before, &after, approval), Decision::Wait(_)));
+        let approval = json!({"autoPrune": true, "approvePlan": change.id});
+        assert!(matches!(decided(&before, &after, approval), Decision::Forbid { updates: None }));
     }
     let handed_over = content(json!({"deploymentNamespace": "x"}));
     assert_eq!(assess(&before, &handed_over).forbidden().count(), 0);
@@ -263,16 +269,16 @@ fn a_rollback_waits_if_it_uninstalls_anything_and_never_lifts_forbid() {
     };
     assert!(matches!(back_from(added(0), json!({})).1, Decision::Record(_)));
     let (change, decision) = back_from(added(1), json!({"autoPrune": true}));
-    assert!(matches!(decision, Decision::Wait(_)));
+    assert!(matches!(decision, Decision::AwaitApproval { updates: None, .. }));
     assert!(matches!(
-        back_from(added(1), json!({"approvePlan": change.plan.id})).1,
+        back_from(added(1), json!({"approvePlan": change.id})).1,
         Decision::Record(_)
     ));
 
     let (change, _) = back_from(content(db(json!({"removal": "Forbid"}))), json!({}));
     assert_eq!(change.content.components[&Key::new("home", "db")].removal, RemovalPolicy::Forbid);
     let protected = content(json!({"services": {"new": {"enabled": true, "removal": "Forbid"}}}));
-    assert!(matches!(back_from(protected, json!({})).1, Decision::Wait(_)));
+    assert!(matches!(back_from(protected, json!({})).1, Decision::Forbid { updates: None }));
 }
 
 #[test]
@@ -297,17 +303,19 @@ fn a_move_waits_whole_while_its_new_place_is_contested_or_unresolved() {
 fn an_earlier_id_does_not_approve_the_removal_of_what_was_added_since() {
     let (start, off) = (revision(1, content(json!({}))), json!({"enabled": false}));
     let without_web = input(json!({"services": {"web": off}}), json!({}));
-    let id = Plan::new(Some(&start), &without_web.content).id;
+    let id = Plan::new(Some(&start), &without_web.content, &Default::default()).id;
     let with_cache =
         input(json!({"services": {"web": off, "cache": {"enabled": true}}}), json!({}));
-    let Decision::Record(next) = decide(&mesh(json!({})), Some(&start), &with_cache) else {
-        panic!("it waits")
+    let Decision::AwaitApproval { updates: Some(next), .. } =
+        decide(&mesh(json!({})), Some(&start), &with_cache)
+    else {
+        panic!("no update goes ahead")
     };
-    let (split_from, added_since_split) = (next.split_from, next.added_since_split);
-    let base = Revision { split_from, added_since_split, ..revision(2, next.content) };
+    let (split_from, added_since_split) = (next.draft.split_from, next.draft.added_since_split);
+    let base = Revision { split_from, added_since_split, ..revision(2, next.draft.content) };
     assert!(matches!(
         decide(&mesh(json!({"approvePlan": id})), Some(&base), &without_web),
-        Decision::Wait(_)
+        Decision::AwaitApproval { updates: None, .. }
     ));
 }
 
@@ -328,10 +336,13 @@ fn auto_prune_waits_for_a_new_component_that_may_be_a_rename_with_keep() {
     let (base, flags) = (revision(1, content(json!({}))), Default::default());
     let change = assess(&base.content, &content(json!({"services": {"web": {"enabled": false}}})));
     let decided = |left_out| {
-        decide_on(&change, &mesh(json!({"autoPrune": true})), Some(&base), left_out, &flags)
+        super::decide(&change, &mesh(json!({"autoPrune": true})), Some(&base), left_out, &flags)
     };
     assert!(matches!(decided(LeftOut::Components), Decision::Record(_)));
-    assert!(matches!(decided(LeftOut::ProtectedComponent), Decision::Wait(_)));
+    assert!(matches!(
+        decided(LeftOut::ProtectedComponent),
+        Decision::AwaitApproval { updates: None, .. }
+    ));
 }
 
 #[test]

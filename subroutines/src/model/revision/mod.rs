@@ -1,7 +1,7 @@
 //! Revisions and the plans that lead from one to the next.
 
-mod assessment;
 mod baseline;
+mod changes;
 mod debounce;
 #[cfg(test)]
 mod debounce_tests;
@@ -13,6 +13,7 @@ mod impact;
 #[cfg(test)]
 mod impact_tests;
 mod plan;
+mod plan_parts;
 pub(crate) mod prune;
 mod reclaim;
 mod rollback;
@@ -22,18 +23,18 @@ pub(crate) mod tests;
 mod version_edits;
 mod versions;
 
-pub use assessment::Assessment;
 pub(crate) use baseline::baseline;
+pub use changes::Change;
+pub(crate) use changes::{change_of, have_same_effect};
 pub(crate) use debounce::VersionDebouncer;
-pub use decide::{Decision, Hold, MAX_ROUTINE_IMPACTS, Next, Waiting};
-pub(crate) use decide::{LeftOut, approval_of, decide_on};
+pub use decide::{ApprovalCause, Decision, MAX_ROUTINE_IMPACTS, Next};
+pub(crate) use decide::{LeftOut, decide};
 pub(crate) use format::pack;
 pub use format::{TooLarge, Unreadable};
 pub use history::History;
 pub use impact::Impact;
 pub(crate) use impact::impacts;
-pub(crate) use plan::change_of;
-pub use plan::{Change, Plan};
+pub use plan::Plan;
 pub(crate) use reclaim::fields_to_reclaim;
 pub use rollback::roll_back;
 pub use versions::VersionChange;

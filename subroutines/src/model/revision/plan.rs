@@ -1,135 +1,163 @@
-//! The difference between a revision and what is desired, and its id.
+//! The difference between a revision and what is desired, what that does to the platform, and its id.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::base::digest::Digest;
-use crate::model::content::{Component, Content, Counts, PlatformSettings, Revision, Start};
-use crate::model::kinds;
-use crate::object::{Comparison, DesiredObject, Kind, ObjectRef, Ownership, Strictness};
+use platform_mesh_api::PlanStatus;
+
+use super::changes::{change_of, changes_between};
+use super::helm_storage::keep_storage_namespaces;
+use super::impact::impacts;
+use super::versions::version_changes;
+use super::{Change, Impact, VersionChange};
+use crate::base::Digest;
+use crate::model::content::{
+    Cause, Component, Content, Counts, PlatformSettings, RemovalPolicy, Revision, Start,
+};
+use crate::object::{DesiredObject, Key, Kind, ObjectRef};
+use crate::settings::KcpSettings;
+
+/// The status must fit in one object, however large the platform is.
+const MAX_IMPACTS_IN_STATUS: usize = 200;
 
 /// What must happen to get from a revision to some content.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// `plan-` and 12 hex digits. Only the start and the end enter it, so approving a plan cannot
-    /// change it; and the start's number does, so a used id cannot match a later plan.
+    /// `plan-` and 12 hex digits. Only the start and the end enter the id, so an approval cannot
+    /// change the id. The start's number enters too, so a used id cannot match a later plan.
     pub id: String,
-    /// By kind, namespace and name.
     pub changes: Vec<Change>,
     /// The settings before and after, if they differ.
     pub settings: Option<(PlatformSettings, PlatformSettings)>,
-}
-
-/// What happens to one object.
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// The object.
-    pub target: ObjectRef,
-    /// `None` if it is added.
-    pub before: Option<DesiredObject>,
-    /// `None` if it is removed.
-    pub after: Option<DesiredObject>,
+    /// The changes that are more than an update.
+    pub impacts: Vec<Impact>,
+    /// The components whose `removal` changes, each with the old and the new policy.
+    pub policies: Vec<(Key, RemovalPolicy, RemovalPolicy)>,
+    /// The components that the plan touches, with their versions.
+    pub versions: Vec<VersionChange>,
+    /// What would be in force afterwards.
+    pub(crate) content: Content,
+    /// What the id knows of `content`.
+    pub(super) end: Digest,
 }
 
 impl Plan {
     /// From `base`, or from nothing on a first install, to `desired`.
-    pub fn new(base: Option<&Revision>, desired: &Content) -> Self {
-        Self::to(base, desired, desired.digest())
-    }
-
-    /// `end` stands for `desired` in the id.
-    pub(super) fn to(base: Option<&Revision>, desired: &Content, end: Digest) -> Self {
-        let Some(base) = base else { return Self::between(0, &Content::default(), desired, end) };
-        let mut plan = Self::between(base.number, &base.content, desired, end);
-        if base.lost_settings.is_some() {
-            plan.settings = Some((base.content.settings.clone(), desired.settings.clone()));
-        }
-        plan
-    }
-
-    /// Whether the two have the same objects and settings.
-    pub(crate) fn is_empty_between(before: &Content, desired: &Content) -> bool {
-        Self::between(0, before, desired, desired.digest()).is_empty()
-    }
-
-    fn between(number: i64, before: &Content, desired: &Content, end: Digest) -> Self {
-        let removed = objects_to_compare(before, desired)
-            .filter(|old| desired.object(old.target()).is_none())
-            .map(|old| (Some(old.clone()), None));
-        let others = objects_to_compare(desired, before).filter_map(|new| {
-            let Some(old) = before.object(new.target()) else {
-                return Some((None, Some(new.clone())));
-            };
-            let key = &new.target().key;
-            let is_own = new.target().kind != Kind::APP_PROJECT;
-            let changed = match before.components.get(key).zip(desired.components.get(key)) {
-                Some((from, to)) if is_own => change_of((from, old), (to, new)),
-                _ => (!equivalent(old, new)).then(|| (old.clone(), new.clone())),
-            };
-            changed.map(|(old, new)| (Some(old), Some(new)))
-        });
-        let change = |(before, after): (Option<DesiredObject>, Option<DesiredObject>)| {
-            Some(Change {
-                target: before.as_ref().or(after.as_ref())?.target().clone(),
-                before,
-                after,
-            })
+    pub fn new(base: Option<&Revision>, desired: &Content, flags: &KcpSettings) -> Self {
+        let nothing = Content::default();
+        let before = base.map_or(&nothing, |base| &base.content);
+        // The storage namespaces follow from the start, so they need not enter the id.
+        let end = with_new_supplements(desired.digest(), before, desired);
+        let content =
+            keep_storage_namespaces(before, without_unplanned_supplements(before, desired));
+        let policy = |(key, new): (&Key, &Arc<Component>)| {
+            let old = before.components.get(key).filter(|old| old.release.is_some())?;
+            (new.release.is_some() && old.removal != new.removal)
+                .then(|| (key.clone(), old.removal, new.removal))
         };
-        let mut changes: Vec<Change> = removed.chain(others).filter_map(change).collect();
-        changes.sort_by(|a, b| a.target.cmp(&b.target));
-
-        let settings_differ = before.settings != desired.settings;
+        let start = Start { number: base.map_or(0, |base| base.number), content: before.digest() };
+        let changes = changes_between(before, &content);
+        let has_new_settings = before.settings != content.settings
+            || base.is_some_and(|base| base.lost_settings.is_some());
         Self {
-            id: Start { number, content: before.digest() }.plan_id(end),
+            id: start.plan_id(end),
+            versions: version_changes(&changes, before, &content),
             changes,
-            settings: settings_differ.then(|| (before.settings.clone(), desired.settings.clone())),
+            settings: has_new_settings.then(|| (before.settings.clone(), content.settings.clone())),
+            impacts: base.map(|base| impacts(base, &content, flags)).unwrap_or_default(),
+            policies: content.not_shared_with(before).filter_map(policy).collect(),
+            content,
+            end,
         }
     }
 
-    /// Whether it changes nothing.
-    pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.settings.is_none()
+    /// From a revision to itself.
+    pub(crate) fn none(revision: &Revision) -> Self {
+        let plan = Self::new(Some(revision), &revision.content, &KcpSettings::default());
+        Self { settings: None, impacts: Vec::new(), ..plan }
     }
 
-    /// How many objects it touches.
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.settings.is_none() && self.policies.is_empty()
+    }
+
+    /// An object that the plan adds, as the operator will write it.
+    pub fn as_created(&self, object: &DesiredObject) -> DesiredObject {
+        self.content.as_created(object)
+    }
+
     pub fn counts(&self) -> Counts {
         let add = self.changes.iter().filter(|change| change.before.is_none()).count();
         let remove = self.changes.iter().filter(|change| change.after.is_none()).count();
         Counts { add, change: self.changes.len() - add - remove, remove }
     }
+
+    /// The impacts that `removal: Forbid` rules out. While there is one, no approval counts.
+    pub fn forbidden(&self) -> impl Iterator<Item = &Impact> {
+        self.impacts.iter().filter(|impact| impact.is_forbidden)
+    }
+
+    /// The sources and releases that the plan adds. Someone else may have objects of these names.
+    pub(crate) fn additions(&self) -> impl Iterator<Item = &ObjectRef> {
+        let added = self.changes.iter().filter(|change| change.before.is_none());
+        added.map(|change| &change.target).filter(|target| target.kind != Kind::APP_PROJECT)
+    }
+
+    /// The revision that would put the plan in force.
+    pub(crate) fn draft(&self, cause: Cause) -> Revision {
+        Revision {
+            content: self.content.clone(),
+            counts: self.counts(),
+            cause,
+            ..Revision::default()
+        }
+    }
+
+    pub(crate) fn status(&self) -> PlanStatus {
+        let Counts { add, change, remove } = self.counts();
+        let [add, change, remove] = [add, change, remove].map(|n| n.try_into().unwrap_or(i64::MAX));
+        let uninstalled = self.impacts.iter().filter(|impact| impact.uninstalls);
+        PlanStatus {
+            id: self.id.clone(),
+            add,
+            change,
+            remove,
+            removals: uninstalled.map(|impact| impact.object.key.to_string()).collect(),
+            impacts: self.impacts.iter().take(MAX_IMPACTS_IN_STATUS).map(Impact::status).collect(),
+        }
+    }
 }
 
-fn objects_to_compare<'a>(
-    content: &'a Content,
-    other: &'a Content,
-) -> impl Iterator<Item = &'a DesiredObject> {
-    content.not_shared_with(other).flat_map(|(_, it)| it.objects()).chain(&content.project)
+/// `desired`, in which a component of version 0.1 gets no supplements until it changes.
+/// Supplements could upgrade the component's release, and no plan would show that.
+fn without_unplanned_supplements(before: &Content, desired: &Content) -> Content {
+    let mut content = desired.clone();
+    for (key, old) in before.not_shared_with(desired).filter(|(_, old)| old.supplements.is_none()) {
+        if let Some(new) = content.components.get_mut(key)
+            && new.supplements.is_some()
+            && old.objects().eq(new.objects())
+        {
+            Arc::make_mut(new).supplements = None;
+        }
+    }
+    content
+}
+
+/// `end`, and the supplements of the components in which only they change. Otherwise a tag that OCM
+/// verifies with yet another digest would keep the plan's id.
+fn with_new_supplements(end: Digest, before: &Content, desired: &Content) -> Digest {
+    desired.not_shared_with(before).fold(end, |end, (key, new)| {
+        let Some(old) = before.components.get(key) else { return end };
+        let same = old.objects().zip(new.objects()).filter(|(before, after)| before == after);
+        let changed = same.filter_map(|(before, after)| change_of((old, before), (new, after)));
+        changed.fold(end, |end, (_, after)| Digest::of_parts([end.bytes(), after.digest().bytes()]))
+    })
 }
 
 impl Start {
     pub(super) fn plan_id(self, end: Digest) -> String {
         let ends = [&self.number.to_be_bytes()[..], &self.content.bytes(), &end.bytes()];
         format!("plan-{}", Digest::of_parts(ends).short())
-    }
-}
-
-/// An object of a component before and after, if it changes. A release's supplements follow from its
-/// values, so they show only if nothing else changes, or if the release before has them in it.
-pub(crate) fn change_of(
-    (from, old): (&Component, &DesiredObject),
-    (to, new): (&Component, &DesiredObject),
-) -> Option<(DesiredObject, DesiredObject)> {
-    let supplemented = from.beside(old, (to, new));
-    let are_shown = !new.target().kind.is_release() || old == new || from.supplements.is_none();
-    (!equivalent(&supplemented.0, &supplemented.1))
-        .then(|| if are_shown { supplemented } else { (old.clone(), new.clone()) })
-}
-
-/// Whether two objects mean the same. One that was read back from a cluster may be spelled otherwise.
-pub(crate) fn equivalent(old: &DesiredObject, new: &DesiredObject) -> bool {
-    old == new || {
-        let (old_value, new_value) = (old.value(), new.value());
-        let comparison = Comparison::new(kinds::rules(new.target().kind), Strictness::Exact);
-        comparison.differences(&new_value, &old_value, &Ownership::all_ours()).is_empty()
     }
 }
 

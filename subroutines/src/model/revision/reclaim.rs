@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::json::merge;
+use crate::base::merge;
 use crate::model::kinds;
 use crate::model::managers::ownership;
 use crate::object::{DesiredObject, Live, Undecodable};

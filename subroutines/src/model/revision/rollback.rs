@@ -6,7 +6,7 @@ use std::sync::Arc;
 use platform_mesh_api::PlatformMesh;
 
 use super::decide::approval_of;
-use super::{Assessment, Decision, Hold, Impact, Next, Waiting};
+use super::{ApprovalCause, Decision, Impact, Next, Plan};
 use crate::model::content::{Cause, Revision};
 use crate::settings::KcpSettings;
 
@@ -16,7 +16,7 @@ pub fn roll_back(
     in_force: Option<&Revision>,
     mesh: &PlatformMesh,
     flags: &KcpSettings,
-) -> (Assessment, Decision) {
+) -> (Plan, Decision) {
     let Revision { number, version, mut content, mut lost_settings, .. } = target;
     content.set_inherited(false);
     if let Some(in_force) = in_force {
@@ -34,19 +34,20 @@ pub fn roll_back(
             lost_settings = in_force.lost_settings.clone();
         }
     }
-    let mut change = Assessment::new(in_force, &content, flags);
+    let mut plan = Plan::new(in_force, &content, flags);
     if lost_settings.is_some() {
-        change.impacts.retain(|impact| impact.object.kind.is_release());
+        plan.impacts.retain(|impact| impact.object.kind.is_release());
     }
 
-    let approval = approval_of(&change, mesh, in_force).map(str::to_owned);
+    let approval = approval_of(&plan, mesh, in_force).map(str::to_owned);
     // A plan with a forbidden impact has no approval.
-    let decision = if approval.is_none() && change.impacts.iter().any(Impact::holds_a_rollback) {
-        Decision::Wait(Waiting { plan: change.plan.clone(), hold: Hold::Removal })
-    } else {
-        let cause = Cause::Rollback { to: number };
-        let next = Next::new(change.content.clone(), cause, change.plan.counts());
-        Decision::Record(Next { version, lost_settings, approval, ..next })
-    };
-    (change, decision)
+    let decision =
+        if approval.is_none() && plan.impacts.iter().any(Impact::needs_approval_in_a_rollback) {
+            Decision::withholding(&plan, ApprovalCause::Impact, None)
+        } else {
+            let draft =
+                Revision { version, lost_settings, ..plan.draft(Cause::Rollback { to: number }) };
+            Decision::Record(Next { draft: draft.into(), approval })
+        };
+    (plan, decision)
 }

@@ -8,7 +8,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::base::size::memory_for;
+use crate::base::memory_for;
 
 /// More than the largest platform takes during a rollout.
 const MAX_IN_MEMORY: usize = 128 << 20;

@@ -5,7 +5,7 @@ use platform_mesh_api::PlatformMesh;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::model::content::{Cause, Content, Counts, Retired, Revision};
 use crate::model::profile::tests::{answered, at_version, blueprint, rendered};
 use crate::model::render::{Rendered, render};
@@ -24,9 +24,9 @@ pub(super) fn decide(
     rendered: &Rendered,
 ) -> Decision {
     let flags = KcpSettings::default();
-    let change = Assessment::new(base, &rendered.content, &flags);
+    let change = Plan::new(base, &rendered.content, &flags);
     let left_out = if rendered.held.is_empty() { LeftOut::Nothing } else { LeftOut::Components };
-    decide_on(&change, mesh, base, left_out, &flags)
+    super::decide(&change, mesh, base, left_out, &flags)
 }
 
 pub(crate) fn desired(names: &[&str], replicas: u8) -> Rendered {
@@ -86,7 +86,10 @@ fn a_revision_of_format_1_opens_whole() {
 
     assert_is_written_the_same(&opened, &key, &secret);
     // An approval that is committed somewhere must still fit after an upgrade.
-    assert_eq!(Plan::new(Some(&opened), &Content::default()).id, "plan-88cb46b52507");
+    assert_eq!(
+        Plan::new(Some(&opened), &Content::default(), &Default::default()).id,
+        "plan-88cb46b52507"
+    );
 }
 
 /// Written by a running operator, for a platform with a module and a service.
@@ -161,7 +164,7 @@ fn a_thousand_services_fit_in_a_secret() {
 fn a_plan_id_depends_on_its_start_and_end_alone() {
     let base = revision(1, desired(&["a", "b"], 1).content);
     let id = |base: &Revision, profile: &str| {
-        Plan::new(Some(base), &rendered(&blueprint(profile)).content).id
+        Plan::new(Some(base), &rendered(&blueprint(profile)).content, &Default::default()).id
     };
     let plain = id(&base, &profile(&["a", "b"], 2));
     let respelled = "components:\n  services:  # note\n    b: &s {values: {replicas: 2.0}, enabled: yes}\n    a: *s\nextra: 1";
@@ -178,8 +181,11 @@ fn the_guard_holds_what_it_should() {
         let base = revision(1, desired(before, 1).content);
         match decide(&mesh(approval), Some(&base), &desired(after, replicas)) {
             Decision::Keep => "keep".to_owned(),
-            Decision::Record(next) => format!("record {}", next.content.components.len()),
-            Decision::Wait(waiting) => format!("{:?}", waiting.hold),
+            Decision::Record(next) | Decision::AwaitApproval { updates: Some(next), .. } => {
+                format!("record {}", next.draft.content.components.len())
+            }
+            Decision::AwaitApproval { cause, updates: None } => format!("{cause:?}"),
+            other => panic!("{other:?}"),
         }
     };
     let (default, prune, manual) = (
@@ -189,30 +195,37 @@ fn the_guard_holds_what_it_should() {
     );
     assert_eq!(outcome(&all, &all, 1, manual()), "keep");
     assert_eq!(outcome(&all, &all[..4], 1, manual()), "Manual");
-    assert_eq!(outcome(&all, &all[..4], 1, default()), "Removal");
+    assert_eq!(outcome(&all, &all[..4], 1, default()), "Impact");
     assert_eq!(outcome(&all, &all[..4], 2, default()), "record 5");
     assert_eq!(outcome(&all, &all[..2], 2, prune()), "record 2");
-    assert_eq!(outcome(&all, &all[..1], 2, prune()), "MassRemoval");
-    assert_eq!(outcome(&all[..1], &all[1..], 1, prune()), "MassRemoval");
+    assert_eq!(outcome(&all, &all[..1], 2, prune()), "ManyImpacts");
+    assert_eq!(outcome(&all[..1], &all[1..], 1, prune()), "ManyImpacts");
 
-    let id = Plan::new(Some(&revision(1, desired(&all, 1).content)), &desired(&[], 1).content).id;
+    let id = Plan::new(
+        Some(&revision(1, desired(&all, 1).content)),
+        &desired(&[], 1).content,
+        &Default::default(),
+    )
+    .id;
     assert_eq!(outcome(&all, &[], 1, json!({"approvePlan": id})), "record 0");
 }
 
 #[test]
 fn an_approval_still_fits_when_the_rest_of_its_change_went_ahead() {
     let (base, target) = (revision(1, desired(&["a", "b"], 1).content), desired(&["a"], 2));
-    let id = Plan::new(Some(&base), &target.content).id;
-    let Decision::Record(part) = decide(&mesh(json!({})), Some(&base), &target) else {
-        panic!("it waits")
+    let id = Plan::new(Some(&base), &target.content, &Default::default()).id;
+    let Decision::AwaitApproval { updates: Some(part), .. } =
+        decide(&mesh(json!({})), Some(&base), &target)
+    else {
+        panic!("no update goes ahead")
     };
-    let base = Revision { split_from: part.split_from, ..revision(2, part.content) };
+    let base = Revision { split_from: part.draft.split_from, ..revision(2, part.draft.content) };
     let approved = mesh(json!({"approvePlan": id}));
     assert!(
-        matches!(decide(&approved, Some(&base), &target), Decision::Record(next) if next.counts.remove == 2)
+        matches!(decide(&approved, Some(&base), &target), Decision::Record(next) if next.draft.counts.remove == 2)
     );
     assert!(
-        matches!(decide(&approved, Some(&base), &desired(&["a"], 3)), Decision::Record(next) if next.counts.remove == 0)
+        matches!(decide(&approved, Some(&base), &desired(&["a"], 3)), Decision::AwaitApproval { updates: Some(next), .. } if next.draft.counts.remove == 0)
     );
 }
 
@@ -251,7 +264,7 @@ fn a_stored_revision_opens_only_with_sources_and_releases_and_within_its_size() 
     {
         assert_eq!(
             opened(&revision),
-            Err(Unreadable::Damaged("it holds something else than sources and releases"))
+            Err(Unreadable::Damaged("the content has other objects than sources and releases"))
         );
     }
 
@@ -267,7 +280,7 @@ fn a_stored_revision_opens_only_with_sources_and_releases_and_within_its_size() 
     secret["data"]["revision.json.gz"] = json!(k8s_openapi::ByteString(payload));
     assert_eq!(
         history(&key, [secret]).open(1),
-        Some(Err(Unreadable::Damaged("it unpacks to more than 80 MiB")))
+        Some(Err(Unreadable::Damaged("the data unpacks to more than 80 MiB")))
     );
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::Plan;
+use super::Change;
 use crate::model::content::{Component, Content};
 use crate::model::ocm::Artifact;
 use crate::object::Key;
@@ -12,7 +12,6 @@ use crate::object::Key;
 /// The chart of a component that a plan touches, or one of its images that changes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct VersionChange {
-    /// The component.
     pub component: Key,
     /// For an image: its Resource.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,15 +23,15 @@ pub struct VersionChange {
 }
 
 pub(super) fn version_changes(
-    plan: &Plan,
-    before: Option<&Content>,
+    objects: &[Change],
+    before: &Content,
     after: &Content,
 ) -> Vec<VersionChange> {
-    let touched: BTreeSet<&Key> = plan.changes.iter().map(|change| &change.target.key).collect();
+    let touched: BTreeSet<&Key> = objects.iter().map(|change| &change.target.key).collect();
     let mut changes = Vec::new();
     for key in touched {
-        let [old, new] = [before, Some(after)].map(|content| {
-            content?.components.get(key).filter(|it| !it.is_disabled).map(|it| &**it)
+        let [old, new] = [before, after].map(|content| {
+            content.components.get(key).filter(|it| !it.is_disabled).map(|it| &**it)
         });
         if old.is_none() && new.is_none() {
             continue;

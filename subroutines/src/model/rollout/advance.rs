@@ -9,10 +9,10 @@ use platform_mesh_api::RolloutState::{self, Done, Failed, Moving, Waiting};
 use super::begin::only_installs;
 use super::order::Order;
 use super::{RetryRequest, RolloutProgress};
-use crate::base::digest::Digest;
-use crate::base::text::clipped;
+use crate::base::{Digest, clipped};
 use crate::model::content::{Content, RolloutRecord};
 use crate::model::controls::RolloutSettings;
+use crate::model::health::Readiness;
 use crate::object::Key;
 
 const MAX_FAILURE: usize = 600;
@@ -20,24 +20,13 @@ const MAX_FAILURE: usize = 600;
 /// What the cluster shows of a component.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Observation {
-    pub uptake: Uptake,
-    /// Whether its objects are those of the new revision, so that `uptake` is about that.
+    pub readiness: Readiness,
+    /// Whether its objects are those of the new revision, so that `readiness` is about that.
     pub is_written: bool,
     /// Someone has paused one of them.
     pub is_paused: bool,
-    /// A Module's own plan waits. Unlike a pause, that keeps no new spec from being written.
-    pub awaits_approval: bool,
     /// The server has refused the latest write to one of them.
     pub is_refused: bool,
-}
-
-/// What Flux or Argo CD has made of a component's objects.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Uptake {
-    Up,
-    Progressing,
-    /// With the cause.
-    Failed(String),
 }
 
 /// The times of the components that are moving. A restart loses them, so those waits start anew.
@@ -45,10 +34,10 @@ pub(crate) enum Uptake {
 pub(crate) struct Clocks(BTreeMap<Key, Clock>);
 
 impl Clocks {
-    /// Takes note of what is `failing` after a pass's writes. Any later failure of the others is new.
-    pub fn note_failing(&mut self, failing: &BTreeSet<Key>) {
+    /// Takes note of what was failing after a pass's writes. Any later failure of the others is new.
+    pub fn note_failing(&mut self, is_failing: impl Fn(&Key) -> bool) {
         for (key, clock) in &mut self.0 {
-            clock.has_old_failure &= failing.contains(key);
+            clock.has_old_failure &= is_failing(key);
         }
     }
 }
@@ -70,7 +59,6 @@ struct Clock {
 #[derive(Default)]
 pub(crate) struct Advance {
     pub progress: RolloutProgress,
-    /// Why each waiting component waits.
     pub waits: BTreeMap<Key, String>,
     pub soaking: BTreeSet<Key>,
     /// When the next soak time or timeout ends. `None` if none is running.
@@ -160,9 +148,9 @@ impl<'a> Look<'a> {
         // Flux holds a release while a dependency is not Ready, which is not its fault.
         let queued = order.first_open(|key| !self.is_reversed && states.get(key) == Some(&Moving));
         for (key, seen, state) in down {
-            let failure = match (state, &seen.uptake) {
-                (Done, Uptake::Failed(cause)) => Some(cause.clone()),
-                (Moving, _) => self.watch(key, seen, queued.contains_key(key)),
+            let failure = match state {
+                Done => seen.readiness.failure().map(str::to_owned),
+                Moving => self.watch(key, seen, queued.contains_key(key)),
                 _ => None,
             };
             if let Some(failure) = failure.filter(|_| self.halts) {
@@ -194,7 +182,9 @@ impl<'a> Look<'a> {
             return None;
         }
         clock.ready_since = None;
-        let is_held = seen.is_paused || seen.awaits_approval || is_queued;
+        // The timeout is not for people.
+        let awaits_approval = matches!(seen.readiness, Readiness::AwaitingApproval(_));
+        let is_held = seen.is_paused || awaits_approval || is_queued;
         if std::mem::replace(&mut clock.was_held, is_held) || is_held {
             clock.since = now;
         }
@@ -202,8 +192,8 @@ impl<'a> Look<'a> {
         let deadline =
             clock.since + timeout + if clock.has_been_ready { soak } else { Duration::ZERO };
         let is_own_failure = seen.is_written && !clock.has_old_failure;
-        match &seen.uptake {
-            Uptake::Failed(cause) if is_own_failure || deadline <= now => Some(cause.clone()),
+        match seen.readiness.failure() {
+            Some(cause) if is_own_failure || deadline <= now => Some(cause.to_owned()),
             _ if deadline <= now => {
                 let time = SignedDuration::try_from(timeout).unwrap_or_default();
                 Some(format!("{key} is not Ready after {time:#}"))
@@ -245,21 +235,25 @@ impl<'a> Look<'a> {
             let why = match (open.get(key), lower, in_doubt) {
                 _ if is_halted => "the rollout is halted".into(),
                 // Flux would not take its dependant back while it is down, so neither would ever go.
-                _ if needed.contains_key(key) && seen.uptake != Uptake::Up => {
+                _ if needed.contains_key(key) && !seen.readiness.is_up() => {
                     self.set_moving(key, seen);
                     continue;
                 }
                 (Some(other), ..) if self.result.progress.states.contains_key(other) => {
-                    format!("it waits for {}", other.name())
+                    format!("the component waits for {}", other.name())
                 }
-                (Some(other), ..) => format!("it waits for {}, which is not Ready", other.name()),
+                (Some(other), ..) => {
+                    format!("the component waits for {}, which is not Ready", other.name())
+                }
                 (_, Some((_, other)), _) => {
-                    format!("it waits for {}, of an earlier wave", other.name())
+                    format!("the component waits for {}, of an earlier wave", other.name())
                 }
-                (.., Some(other)) => format!("it waits until {} has recovered", other.name()),
-                _ if seen.is_paused => "it is paused".into(),
+                (.., Some(other)) => {
+                    format!("the component waits until {} has recovered", other.name())
+                }
+                _ if seen.is_paused => "the component is paused".into(),
                 _ if at_work >= self.settings.max_parallel => {
-                    "it waits, as maxParallel is reached".into()
+                    "the component waits, as maxParallel is reached".into()
                 }
                 _ => {
                     at_work += 1;
@@ -301,10 +295,10 @@ impl<'a> Look<'a> {
 
 impl Observation {
     fn has_failed(&self) -> bool {
-        matches!(self.uptake, Uptake::Failed(_))
+        self.readiness.failure().is_some()
     }
 
     fn is_up(&self) -> bool {
-        self.is_written && self.uptake == Uptake::Up
+        self.is_written && self.readiness.is_up()
     }
 }

@@ -9,7 +9,7 @@ use super::RolloutProgress;
 use super::begin::has_same_objects;
 use crate::model::argo::project::widened_project;
 use crate::model::content::{Cause, Component, Content, FailedRollout, Revision};
-use crate::model::revision::{Assessment, Next};
+use crate::model::revision::Plan;
 use crate::object::Key;
 use crate::settings::KcpSettings;
 
@@ -24,7 +24,7 @@ pub(crate) fn undo(
     fallback: &Revision,
     not_yet_removed: &BTreeSet<Key>,
     flags: &KcpSettings,
-) -> Option<Next> {
+) -> Option<Revision> {
     let running = progress.running(failed);
     let running = running.as_ref().unwrap_or(failed);
     let moved =
@@ -43,7 +43,7 @@ pub(crate) fn undo(
     if fallback.lost_settings.is_none() {
         content.settings = fallback.content.settings.clone();
     }
-    let change = Assessment::new(Some(running), &content, flags).updates_only(running, flags);
+    let change = Plan::new(Some(running), &content, flags).updates_only(running, flags);
 
     let goes_back = |key: &Key| {
         let entries = running.content.components.get(key).zip(change.content.components.get(key));
@@ -53,7 +53,7 @@ pub(crate) fn undo(
         return None;
     }
     let content = &failed.content;
-    Some(Next {
+    Some(Revision {
         version: fallback.version.clone(),
         lost_settings: failed.lost_settings.clone(),
         failed: Some(FailedRollout {
@@ -68,11 +68,7 @@ pub(crate) fn undo(
             artifacts: content.artifacts(),
             version: failed.version.clone(),
         }),
-        ..Next::new(
-            change.content.clone(),
-            Cause::Rollback { to: fallback.number },
-            change.plan.counts(),
-        )
+        ..change.draft(Cause::AutomaticRollback { to: fallback.number })
     })
 }
 

@@ -10,7 +10,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use advance::{Advance, Clocks, Observation, Uptake, advance};
+pub(crate) use advance::{Advance, Clocks, Observation, advance};
 pub(crate) use begin::begin;
 pub(crate) use failure::{still_asks_for, undo};
 pub(crate) use progress::{PROGRESS_ANNOTATION, RolloutProgress};

@@ -20,7 +20,6 @@ pub(crate) const PROGRESS_ANNOTATION: &str = "core.platform-mesh.io/rollout";
 pub(crate) struct RolloutProgress {
     /// Of each member. Soaking is not stored: it starts again after a restart.
     pub states: BTreeMap<Key, RolloutState>,
-    /// Why it is halted.
     pub failure: String,
     /// The latest request to retry that it has taken in.
     pub retry: String,

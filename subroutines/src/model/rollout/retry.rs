@@ -2,7 +2,7 @@
 
 use platform_mesh_api::{PlatformMesh, RETRY_ANNOTATION};
 
-use crate::base::text::clipped;
+use crate::base::clipped;
 use crate::object::Key;
 
 /// It is copied into the status and into annotations.

@@ -10,7 +10,7 @@ use super::begin;
 use super::order::Order;
 use crate::model::content::Revision;
 use crate::model::controls::RolloutSettings;
-use crate::model::revision::{Assessment, History};
+use crate::model::revision::{History, Plan};
 use crate::object::Key;
 use crate::settings::KcpSettings;
 
@@ -32,7 +32,7 @@ pub fn preview(
     mesh: &PlatformMesh,
     in_force: Option<&Revision>,
     history: &History,
-    change: &Assessment,
+    change: &Plan,
     flags: &KcpSettings,
 ) -> Option<RolloutSteps> {
     RolloutSettings::of(&mesh.spec).ok().filter(|it| it.is_ordered && !change.is_empty())?;

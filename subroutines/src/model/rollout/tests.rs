@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use super::*;
 use crate::model::content::{Content, Revision};
 use crate::model::controls::RolloutSettings;
+use crate::model::health::Readiness;
 use crate::model::profile::tests::{blueprint, read, rendered};
 use crate::model::revision::tests::{history, revision};
-use crate::model::revision::{Assessment, History};
+use crate::model::revision::{History, Plan};
 use crate::object::Key;
 
 fn key(name: &str) -> Key {
@@ -32,7 +33,7 @@ fn content(shape: &str, changed: &str, more: Value) -> Content {
         let is_changed = changed == "*" || changed.split_whitespace().any(|it| it == name);
         services[name] = json!({"enabled": true, "dependsOn": Value::from_iter(dependencies), "values": {"new": is_changed}});
     }
-    crate::base::json::merge(&mut services, more);
+    crate::base::merge(&mut services, more);
     rendered(&blueprint(&json!({"components": {"services": services}}).to_string())).content
 }
 
@@ -42,7 +43,7 @@ struct Run {
     old: Revision,
     new: Revision,
     progress: RolloutProgress,
-    uptakes: BTreeMap<Key, Uptake>,
+    readiness_of: BTreeMap<Key, Readiness>,
     paused: BTreeSet<Key>,
     unwritten: BTreeSet<Key>,
     clocks: Clocks,
@@ -79,7 +80,7 @@ impl Run {
             old,
             new,
             progress,
-            uptakes: BTreeMap::new(),
+            readiness_of: BTreeMap::new(),
             paused: BTreeSet::new(),
             unwritten: BTreeSet::new(),
             clocks: Clocks::default(),
@@ -90,17 +91,16 @@ impl Run {
     /// One pass. A component that starts to move is not Ready until the test says so.
     fn look(&mut self) -> &mut Self {
         let observe = |key: &Key| {
-            let (uptake, is_written) = (
-                self.uptakes.get(key).cloned().unwrap_or(Uptake::Up),
+            let (readiness, is_written) = (
+                self.readiness_of.get(key).cloned().unwrap_or(Readiness::READY),
                 self.progress.states.get(key) != Some(&Waiting) && !self.unwritten.contains(key),
             );
             (
                 key.clone(),
                 Observation {
-                    uptake,
+                    readiness,
                     is_written,
                     is_paused: self.paused.contains(key),
-                    awaits_approval: false,
                     is_refused: false,
                 },
             )
@@ -120,7 +120,7 @@ impl Run {
         )
         .progress;
         for key in next.with_state(Moving).filter(|key| self.progress.states[*key] != Moving) {
-            self.uptakes.insert(key.clone(), Uptake::Progressing);
+            self.readiness_of.insert(key.clone(), Readiness::Progressing(String::new()));
         }
         self.progress = next;
         self
@@ -145,17 +145,17 @@ impl Run {
         self.look()
     }
 
-    fn set(&mut self, name: &str, uptake: Uptake) -> &mut Self {
-        self.uptakes.insert(key(name), uptake);
+    fn set(&mut self, name: &str, readiness: Readiness) -> &mut Self {
+        self.readiness_of.insert(key(name), readiness);
         self.look()
     }
 
     fn up(&mut self, name: &str) -> &mut Self {
-        self.set(name, Uptake::Up)
+        self.set(name, Readiness::READY)
     }
 
     fn fail(&mut self, name: &str) -> &mut Self {
-        self.set(name, Uptake::Failed(format!("{name} failed")))
+        self.set(name, Readiness::Failed { message: format!("{name} failed"), is_final: false })
     }
 
     fn after(&mut self, seconds: u64) -> &mut Self {
@@ -178,7 +178,12 @@ fn the_order_leads_through_a_component_that_does_not_change() {
 #[test]
 fn a_soak_starts_again_when_the_component_stops_being_ready() {
     let mut run = Run::new("db web:db", "*", json!({"soak": "60s", "timeout": "30s"}));
-    run.look().up("db").after(59).set("db", Uptake::Progressing).after(1).up("db");
+    run.look()
+        .up("db")
+        .after(59)
+        .set("db", Readiness::Progressing(String::new()))
+        .after(1)
+        .up("db");
     assert_eq!(run.after(59).names(Moving), "db");
     assert_eq!(run.after(1).names(Moving), "web");
 }
@@ -261,7 +266,10 @@ fn the_timeout_starts_again_when_a_pause_ends() {
 fn a_rollback_takes_a_dependency_that_is_down_along_with_its_dependant() {
     let [old, new] = ["*", ""].map(|changed| content("db api:db web:api", changed, json!({})));
     let mut run = Run::between(old, new, json!({}), true);
-    assert_eq!(run.look().set("api", Uptake::Progressing).names(Moving), "api web");
+    assert_eq!(
+        run.look().set("api", Readiness::Progressing(String::new())).names(Moving),
+        "api web"
+    );
 }
 
 #[test]
@@ -353,13 +361,13 @@ proptest! {
             waves[format!("s{n}")] = json!({"wave": wave});
         }
         let mut run = Run::between(content(&shape, "", waves.clone()), content(&shape, &changed, waves), json!({}), false);
-        let change = Assessment::new(Some(&run.old), &run.new.content, &Default::default());
+        let change = Plan::new(Some(&run.old), &run.new.content, &Default::default());
         let planned = preview(&run.mesh, Some(&run.old), &no_history(), &change, &Default::default()).unwrap();
 
         let mut taken = Vec::new();
         while !run.look().progress.is_complete() && taken.len() < 10 {
             taken.push(Vec::from_iter(run.progress.with_state(Moving).cloned()));
-            run.uptakes.clear();
+            run.readiness_of.clear();
         }
         prop_assert_eq!(taken, planned.steps);
     }

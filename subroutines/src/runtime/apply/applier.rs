@@ -2,25 +2,24 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use futures::StreamExt;
 use parking_lot::Mutex;
-use platform_mesh_api::Reason;
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::WRITE_CONCURRENCY;
-use super::breaker::{Breaker, ClusterObjectRef, Permission};
-use super::delta::{Delta, DesiredChange, PendingWrite};
+use super::breaker::{Breaker, ClusterObjectRef};
+use super::delta::{Delta, DesiredChange, PendingWrite, WritePolicy};
 use super::writer::Writer;
-use crate::base::digest::Digest;
-use crate::base::size::memory_for;
+use crate::base::{Digest, memory_for, some_of};
 use crate::object::redact::redact;
-use crate::object::{DesiredObject, Difference, Kind, Live, ObjectRef, Peers, Rules};
+use crate::object::{DesiredObject, Difference, Kind, Live, ObjectRef, Owner, Peers, Rules};
 use crate::runtime::cluster::{Cluster, Failure, Fault, Fence, Reader, Signal};
-use crate::runtime::{Blocked, metrics};
+use crate::runtime::{Blocked, Category, metrics};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
@@ -37,15 +36,6 @@ pub(crate) enum Applied {
     Unchanged,
     /// It is as desired, and someone has paused it. The text says how.
     Paused(String),
-}
-
-/// What a controller tells the applier about the objects that it writes.
-pub(crate) struct WritePolicy {
-    pub rules: fn(Kind) -> &'static Rules,
-    /// Whether the fields of this manager on this object count as the controller's own.
-    pub is_own_manager: fn(&Live, &str) -> bool,
-    /// Whether the controller has written this object, for any of its objects.
-    pub has_written: fn(&Live) -> bool,
 }
 
 /// Makes the writes of one reconciler. It lasts from pass to pass.
@@ -65,11 +55,10 @@ pub(crate) struct Applier {
 
 /// What a pass has done.
 #[derive(Default)]
-pub(crate) struct Journal {
+pub(super) struct Journal {
     /// One line for each write.
-    pub changes: Vec<String>,
-    /// How many objects someone else holds or keeps changing.
-    pub conflicts: usize,
+    changes: Vec<String>,
+    conflicts: usize,
     skipped: HashMap<Kind, u64>,
 }
 
@@ -133,12 +122,24 @@ impl Applier {
         self.may_write.store(true, Relaxed);
     }
 
-    pub fn take_journal(&self) -> Journal {
-        let mut journal = std::mem::take(&mut *self.journal.lock());
-        for (kind, count) in journal.skipped.drain() {
+    /// The writes of this pass, as a list of bounded length.
+    pub fn changes(&self) -> String {
+        some_of(&self.journal.lock().changes, "; ")
+    }
+
+    /// How many objects of this pass someone else owns or keeps changing.
+    pub fn conflicts(&self) -> usize {
+        self.journal.lock().conflicts
+    }
+
+    /// Returns whether the pass has written anything but a status.
+    pub(in crate::runtime) fn end_pass(&mut self) -> bool {
+        let journal = std::mem::take(self.journal.get_mut());
+        for (kind, count) in journal.skipped {
             metrics::count_skipped_writes(kind, count);
         }
-        journal
+        self.reader.end_pass();
+        !journal.changes.is_empty()
     }
 
     /// Creates or changes the object, unless it is as desired.
@@ -154,15 +155,6 @@ impl Applier {
             DesiredChange::Whole(desired),
         )
         .await
-    }
-
-    /// Whether the object exists, and is not as desired.
-    pub async fn differs(
-        &self,
-        cluster: &Arc<Cluster>,
-        desired: &DesiredObject,
-    ) -> Result<bool, Blocked> {
-        Ok(self.pending_write(cluster, desired).await?.is_some())
     }
 
     /// What applying it would change. `None` if the object is as desired, or does not exist.
@@ -213,22 +205,17 @@ impl Applier {
         series: &ObjectRef,
         digest: Digest,
     ) -> Result<Arc<Live>, Blocked> {
-        let (target, object_ref) = (object.target(), on_cluster(cluster, series));
-        self.check_write_allowed(&object_ref, digest, series, "it is missing", None)?;
+        let target = object.target();
+        let attempt =
+            self.attempt(on_cluster(cluster, series), digest, "the object is missing", None)?;
         let created = self.writer.create(cluster, object).await;
         if matches!(created, Err(Failure { fault: Fault::Status(409), .. })) {
             // An earlier attempt worked and its answer was lost. The next pass must see it.
             cluster.fetch(target).await?;
         }
-        let created = created.map_err(|failure| {
-            let message =
-                redact(&failure.message, (self.policy.rules)(target.kind), &[&object.value()]);
-            let failure =
-                Failure { message, ..failure }.context(format_args!("cannot create {target}"));
-            self.failed(object_ref.clone(), digest, failure)
-        })?;
-        self.breaker.lock().wrote(object_ref, digest, Instant::now());
-        Ok(created)
+        let rules = (self.policy.rules)(target.kind);
+        let created = created.map_err(|failure| redacted(failure, rules, &[&object.value()]));
+        attempt.end(created, format!("cannot create {target}"))
     }
 
     async fn reconcile_object(
@@ -261,45 +248,23 @@ impl Applier {
                 };
             }
             let drift = if live.is_some() {
-                format!("it differs at {}", delta.paths())
+                format!("the object differs at {}", delta.paths())
             } else {
-                "it is missing".into()
+                "the object is missing".into()
             };
             if let Some(pause) = &delta.pause {
-                return Err(Blocked::new(
-                    Reason::Suspended,
-                    format!("{target} is {pause}, and {drift}"),
-                ));
+                return Err(Blocked::suspended(format!("{target} is {pause}, and {drift}")));
             }
-            self.check_write_allowed(
-                &object_ref,
-                digest,
-                target,
-                &drift,
-                delta.other_manager.as_deref(),
-            )?;
-
+            let attempt =
+                self.attempt(object_ref.clone(), digest, &drift, delta.other_manager.as_deref())?;
             let written = match live.as_deref() {
                 Some(live) if delta.needs_patch => {
                     self.writer.patch(cluster, target.kind, live, &delta).await
                 }
                 live => self.writer.apply(cluster, target, delta.body(), live).await,
             };
-            let failure = match written {
-                Ok(answer) => {
-                    return self.written(
-                        object_ref,
-                        digest,
-                        change,
-                        &delta,
-                        live.is_none(),
-                        &answer,
-                    );
-                }
-                Err(failure) => failure,
-            };
-            // A failed precondition means that the cache was behind. Decide again, on the truth.
-            if matches!(failure.fault, Fault::Status(404 | 409 | 422)) && attempts_left > 0 {
+            // Decide again, on the object as it is now.
+            if written.as_ref().is_err_and(Failure::may_be_stale) && attempts_left > 0 {
                 let version = |live: &Option<Arc<Live>>| live.as_ref().map(|live| live.version);
                 if let Some(fresh) =
                     cluster.fetch(target).await.ok().filter(|f| version(f) != version(&live))
@@ -311,10 +276,11 @@ impl Applier {
                     continue;
                 }
             }
-            let message = redact(&failure.message, delta.rules, &[&delta.desired, &delta.current]);
-            let failure =
-                Failure { message, ..failure }.context(format_args!("cannot write {target}"));
-            return Err(self.failed(object_ref, digest, failure));
+            let written = written.map_err(|failure| {
+                redacted(failure, delta.rules, &[&delta.desired, &delta.current])
+            });
+            let answer = attempt.end(written, format!("cannot write {target}"))?;
+            return self.written(object_ref, digest, change, &delta, &answer);
         }
         Err(Blocked::waiting(format!("{target} keeps changing")))
     }
@@ -330,7 +296,7 @@ impl Applier {
 
     fn check_available(&self, target: &ObjectRef, live: &Live) -> Result<(), Blocked> {
         if let Some(holder) = self.peers.other_holder(live, self.manager()) {
-            return Err(self.conflict(format!("{target} belongs to {holder}")));
+            self.check_is_ours(target, &Owner::Other(holder.to_string()))?;
         }
         if live.deleting {
             return Err(Blocked::waiting(format!(
@@ -345,34 +311,6 @@ impl Applier {
             *known == digest && *left == delta.differences
         };
         delta.differences.is_empty() || self.defaulted.lock().get(object_ref).is_some_and(is_known)
-    }
-
-    /// Asks the mode and the loop breaker whether a write may start.
-    pub(super) fn check_write_allowed(
-        &self,
-        object_ref: &ClusterObjectRef,
-        digest: Digest,
-        target: &ObjectRef,
-        drift: &str,
-        other_manager: Option<&str>,
-    ) -> Result<(), Blocked> {
-        if self.mode() == Mode::Observe {
-            return Err(Blocked::new(
-                Reason::Suspended,
-                format!("{target} is not written while suspended, and {drift}"),
-            ));
-        }
-        let other_manager = other_manager
-            .map_or("a webhook or another writer".into(), |name| format!("field manager {name:?}"));
-        let conflict = format!("{other_manager} keeps undoing the writes to {target}: {drift}");
-        let (until, blocked) =
-            match self.breaker.lock().ask(object_ref, digest, &conflict, Instant::now()) {
-                Permission::Write => return Ok(()),
-                Permission::Conflict { until } => (until, self.conflict(conflict)),
-                Permission::Failing { until, failure } => (until, failure.into()),
-            };
-        self.reader.signal().wake_at(until);
-        Err(blocked)
     }
 
     /// For objects that are known to be as desired.
@@ -402,11 +340,9 @@ impl Applier {
         digest: Digest,
         change: DesiredChange<'_>,
         delta: &Delta,
-        is_new: bool,
         answer: &Live,
     ) -> Result<Applied, Blocked> {
-        let target = &object_ref.1;
-        self.breaker.lock().wrote(object_ref.clone(), digest, Instant::now());
+        let (target, is_new) = (&object_ref.1, delta.current.is_null());
         if is_new {
             self.note("created", target, "");
         } else {
@@ -437,23 +373,15 @@ impl Applier {
         self.journal.lock().changes.push(format!("{verb} {target}{detail}"));
     }
 
-    pub(super) fn failed(
-        &self,
-        object_ref: ClusterObjectRef,
-        digest: Digest,
-        failure: Failure,
-    ) -> Blocked {
-        tracing::warn!(%failure, "a write failed, and will be tried again");
-        let retry_at =
-            self.breaker.lock().failed(object_ref, digest, failure.clone(), Instant::now());
-        self.reader.signal().wake_at(retry_at);
-        failure.into()
+    /// `Ok` if the `owner` of `target` is the object that is reconciled.
+    pub fn check_is_ours(&self, target: &ObjectRef, owner: &Owner) -> Result<(), Blocked> {
+        owner.objection(target).map_or(Ok(()), |objection| Err(self.conflict(objection)))
     }
 
-    /// For an object that someone else holds. It is counted.
+    /// Counts an object that someone else owns or keeps changing.
     pub fn conflict(&self, message: String) -> Blocked {
         self.journal.lock().conflicts += 1;
-        Blocked::new(Reason::Contested, message)
+        Blocked::new(Category::Contested, message)
     }
 }
 
@@ -465,6 +393,11 @@ async fn room_for(change: DesiredChange<'_>) -> Option<SemaphorePermit<'static>>
     let DesiredChange::Whole(object) = change else { return None };
     let needed = Some(memory_for(object.json()) >> 10).filter(|it| *it > SMALL_KIB)?;
     ROOM.acquire_many(needed.min(KIB) as u32).await.ok()
+}
+
+/// `failure` without the values of `objects`, which a server's refusal may quote.
+pub(super) fn redacted(failure: Failure, rules: &Rules, objects: &[&Value]) -> Failure {
+    Failure { message: redact(&failure.message, rules, objects), ..failure }
 }
 
 pub(super) fn on_cluster(cluster: &Cluster, target: &ObjectRef) -> ClusterObjectRef {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::object::ObjectRef;
 use crate::runtime::cluster::{Failure, Retry};
 

@@ -2,12 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::WritePolicy;
-use crate::base::path::Path;
-use crate::base::text::some_of;
+use crate::base::{Path, some_of};
 use crate::object::{
-    Comparison, DesiredObject, Difference, Live, ObjectRef, Ownership, Rules, STAMP_ANNOTATION,
-    Strictness, WriteMethod, annotate_operations,
+    Comparison, DesiredObject, Difference, Kind, Live, ObjectRef, Ownership, Rules,
+    STAMP_ANNOTATION, Strictness, WriteMethod, annotate_operations,
 };
 use crate::runtime::Blocked;
 
@@ -144,7 +142,6 @@ impl Delta {
         some_of(self.differences.iter().map(|difference| &difference.path), ", ")
     }
 
-    /// The body of an apply.
     pub fn body(&self) -> Value {
         let mut body = self.desired.clone();
         if let Some(stamp) = &self.stamp {
@@ -153,7 +150,6 @@ impl Delta {
         body
     }
 
-    /// The operations of a JSON patch.
     pub fn operations(&self) -> Result<Vec<Value>, serde_json::Error> {
         let mut operations = Vec::from_iter(self.differences.iter().map(Difference::operation));
         if operations.len() > MAX_OPERATIONS {
@@ -223,4 +219,13 @@ pub(super) fn pause(
     }
     let manager = suspension.other_manager().unwrap_or("unknown");
     Some(format!("suspended by field manager {manager:?}"))
+}
+
+/// What a controller tells the applier about the objects that it writes.
+pub(crate) struct WritePolicy {
+    pub rules: fn(Kind) -> &'static Rules,
+    /// Whether the fields of this manager on this object count as the controller's own.
+    pub is_own_manager: fn(&Live, &str) -> bool,
+    /// Whether the controller has written this object, for any of its objects.
+    pub has_written: fn(&Live) -> bool,
 }

@@ -1,66 +1,47 @@
 //! Kubernetes events. They use the core API: existing installations' RBAC grants no other.
 
+use crate::runtime::Event;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Applier;
-use crate::base::digest::Digest;
-use crate::base::names::shortened;
-use crate::base::text::clipped;
+use super::{Applier, Subject};
+use crate::base::{Digest, clipped, shortened};
 use crate::object::{DesiredObject, Kind, Live, ObjectRef};
+use crate::runtime::EventReason;
 use crate::runtime::cluster::Cluster;
+use crate::runtime::event::EventCategory;
 
 const COMPONENT: &str = "platform-mesh-operator";
 const MAX_MESSAGE: usize = 1024;
 
-/// An event that is yet to be recorded.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Event {
-    pub is_warning: bool,
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Event {
-    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { is_warning: false, reason, message: message.into() }
-    }
-
-    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { is_warning: true, ..Self::normal(reason, message) }
-    }
-}
-
 impl Applier {
     /// Events are best effort: everything in one is also in the status or the log.
-    pub async fn record_event(&self, cluster: &Cluster, kind: Kind, subject: &Live, event: &Event) {
+    pub async fn record_event(&self, Subject { cluster, kind, live }: Subject<'_>, event: &Event) {
         let id = format!("{:x}", Timestamp::now().as_nanosecond());
-        self.send_event(cluster, &event_object(kind, subject, event, &id), event).await;
+        self.send_event(cluster, &event_object(kind, live, event, &id), event).await;
     }
 
     /// For a subject with no status of ours to remember in: says nothing while an event with the
     /// same words exists.
     pub async fn record_event_once(
         &self,
-        cluster: &Cluster,
-        kind: Kind,
-        subject: &Live,
+        Subject { cluster, kind, live }: Subject<'_>,
         event: &Event,
     ) {
-        let object = event_object(
-            kind,
-            subject,
-            event,
-            &Digest::of_parts([&subject.uid, &event.message]).short(),
-        );
+        let id = Digest::of_parts([&live.uid, &event.message]).short();
+        let object = event_object(kind, live, event, &id);
         if !matches!(cluster.fetch(object.target()).await, Ok(Some(_))) {
             self.send_event(cluster, &object, event).await;
         }
     }
 
     async fn send_event(&self, cluster: &Cluster, object: &DesiredObject, event: &Event) {
-        if event.is_warning {
-            tracing::warn!(reason = event.reason, "{}", event.message);
+        let (reason, message) = (event.reason.name(), &event.message);
+        match event.reason.category() {
+            EventCategory::Failure => tracing::warn!(reason, "{message}"),
+            // Each write has a log line of its own.
+            _ if event.reason == EventReason::Applied => {}
+            _ => tracing::info!(reason, "{message}"),
         }
         if !self.is_muted
             && let Err(failure) = self.writer.create(cluster, object).await
@@ -81,8 +62,8 @@ fn event_object(kind: Kind, subject: &Live, event: &Event, id: &str) -> DesiredO
             "name": name,
             "uid": subject.uid,
         },
-        "type": if event.is_warning { "Warning" } else { "Normal" },
-        "reason": event.reason,
+        "type": if event.reason.category() == EventCategory::Failure { "Warning" } else { "Normal" },
+        "reason": event.reason.name(),
         "message": clipped(event.message.clone(), MAX_MESSAGE),
         "source": {"component": COMPONENT},
         "reportingComponent": COMPONENT,

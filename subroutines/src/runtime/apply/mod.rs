@@ -2,6 +2,7 @@
 //! bounded.
 
 mod applier;
+mod attempt;
 mod breaker;
 mod delta;
 mod events;
@@ -12,9 +13,9 @@ mod status;
 mod token;
 mod writer;
 
-pub(crate) use applier::{Applied, Applier, Mode, WritePolicy};
-pub(crate) use delta::PendingWrite;
-pub(crate) use events::Event;
+pub(crate) use applier::{Applied, Applier, Mode};
+pub(crate) use delta::{PendingWrite, WritePolicy};
+pub(crate) use status::Subject;
 
 /// How many writes one pass has in flight.
 pub const WRITE_CONCURRENCY: usize = 16;

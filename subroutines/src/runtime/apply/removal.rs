@@ -1,15 +1,11 @@
 //! Deleting an object, once it is shown to be ours.
 
 use std::sync::Arc;
-use std::time::Instant;
-
-use platform_mesh_api::Reason;
 
 use super::Applier;
 use super::applier::on_cluster;
 use super::delta::pause;
-use crate::base::digest::Digest;
-use crate::base::text::some_of;
+use crate::base::{Digest, some_of};
 use crate::object::redact::redact;
 use crate::object::{Kind, Live, ObjectRef, Ownership};
 use crate::runtime::Blocked;
@@ -37,14 +33,13 @@ impl Applier {
         live: &Live,
         is_suspension_ours: bool,
     ) -> Result<(), Blocked> {
-        let target = ObjectRef { kind, key: live.key.clone() };
+        let target = kind.at(&live.key);
         let (current, rules) = (live.decode_named(&target)?, (self.policy.rules)(kind));
         let ownership = Ownership::of(&current, |it| (self.policy.is_own_manager)(live, it));
         match pause(live, rules, &current, &ownership, is_suspension_ours) {
-            Some(pause) if !live.deleting => Err(Blocked::new(
-                Reason::Suspended,
-                format!("{target} is not deleted while it is {pause}"),
-            )),
+            Some(pause) if !live.deleting => {
+                Err(Blocked::suspended(format!("{target} is not deleted while it is {pause}")))
+            }
             _ => Ok(()),
         }
     }
@@ -73,7 +68,7 @@ impl Applier {
         live: &Live,
     ) -> Result<bool, Blocked> {
         let is_gone = self.delete_quietly(cluster, kind, live).await?;
-        self.note("deleted", &ObjectRef { kind, key: live.key.clone() }, "");
+        self.note("deleted", &kind.at(&live.key), "");
         Ok(is_gone)
     }
 
@@ -84,24 +79,12 @@ impl Applier {
         kind: Kind,
         live: &Live,
     ) -> Result<bool, Blocked> {
-        let target = ObjectRef { kind, key: live.key.clone() };
-        let (object_ref, digest) = (on_cluster(cluster, &target), Digest::of("delete"));
-        self.check_write_allowed(&object_ref, digest, &target, "it is to be deleted", None)?;
-        match self.writer.delete(cluster, kind, live).await {
-            Ok(is_gone) => {
-                self.breaker.lock().wrote(object_ref, digest, Instant::now());
-
-                Ok(is_gone)
-            }
-            Err(failure) => {
-                let failure = self.redacted(failure, kind, live);
-                Err(self.failed(
-                    object_ref,
-                    digest,
-                    failure.context(format_args!("cannot delete {target}")),
-                ))
-            }
-        }
+        let target = kind.at(&live.key);
+        let (object_ref, drift) = (on_cluster(cluster, &target), "the object is to be deleted");
+        let attempt = self.attempt(object_ref, Digest::of("delete"), drift, None)?;
+        let deleted = self.writer.delete(cluster, kind, live).await;
+        let deleted = deleted.map_err(|failure| self.redacted(failure, kind, live));
+        attempt.end(deleted, format!("cannot delete {target}"))
     }
 
     /// `failure` without the values of `live`. If those cannot be read, none of it can be shown.

@@ -1,17 +1,15 @@
 //! Writing a Secret that is read as a summary, and so is not in the cache to be compared with.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde_json::json;
 
 use super::Applier;
-use super::applier::on_cluster;
-use crate::base::json::merge;
-use crate::object::redact::redact;
+use super::applier::{on_cluster, redacted};
+use crate::base::merge;
 use crate::object::{DesiredObject, Kind, Live, Rules, test_operation};
 use crate::runtime::Blocked;
-use crate::runtime::cluster::{Cluster, Failure, Fault};
+use crate::runtime::cluster::{Cluster, Failure};
 
 impl Applier {
     /// Creates the Secret, or gives `present` its data and labels if nobody has written it since it was read.
@@ -26,7 +24,7 @@ impl Applier {
             return self.create(cluster, secret, target, digest).await;
         };
         let (object_ref, body) = (on_cluster(cluster, target), secret.value());
-        self.check_write_allowed(&object_ref, digest, target, "its data differ", None)?;
+        let attempt = self.attempt(object_ref, digest, "the Secret's data differ", None)?;
         let mut labels = json!(present.labels());
         merge(&mut labels, body["metadata"]["labels"].clone());
         let operations = vec![
@@ -34,22 +32,15 @@ impl Applier {
             json!({"op": "add", "path": "/metadata/labels", "value": labels}),
             json!({"op": "add", "path": "/data", "value": body["data"]}),
         ];
-        let failure =
-            match self.writer.json_patch(cluster, Kind::SECRET, present, None, operations).await {
-                Ok(written) => {
-                    self.breaker.lock().wrote(object_ref, digest, Instant::now());
-                    return Ok(written);
-                }
-                Err(failure) => failure,
-            };
-        if matches!(failure.fault, Fault::Status(404 | 409 | 422))
+        let written =
+            self.writer.json_patch(cluster, Kind::SECRET, present, None, operations).await;
+        if written.as_ref().is_err_and(Failure::may_be_stale)
             && cluster.fetch(target).await?.is_none_or(|fresh| fresh.version != present.version)
         {
             self.reader.signal().trigger_debounced();
             return Err(Blocked::waiting(format!("{target} has just changed")));
         }
-        let message = redact(&failure.message, &Rules::DEFAULT, &[&body]);
-        let failure = Failure { message, ..failure }.context(format_args!("cannot write {target}"));
-        Err(self.failed(object_ref, digest, failure))
+        let written = written.map_err(|failure| redacted(failure, &Rules::DEFAULT, &[&body]));
+        attempt.end(written, format!("cannot write {target}"))
     }
 }

@@ -2,24 +2,29 @@
 //! suspended.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde::Serialize;
 use serde_json::json;
 
 use super::Applier;
 use super::applier::on_cluster;
-use crate::base::digest::Digest;
-use crate::object::{Kind, Live, ObjectRef, test_operation};
+use crate::base::Digest;
+use crate::object::{Kind, Live, test_operation};
 use crate::runtime::Blocked;
-use crate::runtime::cluster::{Cluster, Failure};
+use crate::runtime::cluster::{Cluster, Failure, Fault};
+
+/// The object that a pass reconciles, as it was when the pass began.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub cluster: &'a Arc<Cluster>,
+    pub kind: Kind,
+    pub live: &'a Live,
+}
 
 impl Applier {
     pub async fn set_status(
         &self,
-        cluster: &Cluster,
-        kind: Kind,
-        live: &Live,
+        Subject { cluster, kind, live }: Subject<'_>,
         status: &impl Serialize,
     ) -> Result<Arc<Live>, Failure> {
         let operations = vec![json!({"op": "add", "path": "/status", "value": status})];
@@ -35,36 +40,43 @@ impl Applier {
         live: &Live,
         (key, value): (&str, &str),
     ) -> Result<(), Blocked> {
-        let (target, digest) = (ObjectRef { kind, key: live.key.clone() }, Digest::of(value));
-        let object_ref = on_cluster(cluster, &target);
-        self.check_write_allowed(&object_ref, digest, &target, &format!("it lacks {key}"), None)?;
-        match self.writer.annotate(cluster, kind, live, key, value).await {
-            Ok(_) => {
-                self.breaker.lock().wrote(object_ref, digest, Instant::now());
-                Ok(())
-            }
-            Err(failure) => {
-                let failure = failure.context(format_args!("cannot annotate {target}"));
-                Err(self.failed(object_ref, digest, failure))
-            }
-        }
+        let (target, digest) = (kind.at(&live.key), Digest::of(value));
+        let drift = format!("the object lacks {key}");
+        let attempt = self.attempt(on_cluster(cluster, &target), digest, &drift, None)?;
+        let written = self.writer.annotate(cluster, kind, live, key, value).await;
+        attempt.end(written.map(drop), format!("cannot annotate {target}"))
     }
 
-    /// Replaces the finalizers, if they are still those of `live`.
+    /// Adds each finalizer whose flag is true, and removes each whose flag is false. Returns the object
+    /// afterwards, unless nothing has changed or the object is gone.
     pub async fn set_finalizers(
         &self,
-        cluster: &Cluster,
-        kind: Kind,
-        live: &Live,
-        after: &[String],
-    ) -> Result<Arc<Live>, Failure> {
-        let unchanged = match live.finalizers() {
+        Subject { cluster, kind, live }: Subject<'_>,
+        wanted: &[(&str, bool)],
+    ) -> Result<Option<Arc<Live>>, Failure> {
+        let before = live.finalizers();
+        let mut after = Vec::from_iter(before.iter().map(String::as_str));
+        after.retain(|name| !wanted.contains(&(name, false)));
+        // The server takes no new finalizer for an object that is being deleted.
+        for (name, _) in wanted.iter().filter(|(_, is_wanted)| *is_wanted && !live.deleting) {
+            if !after.contains(name) {
+                after.push(name);
+            }
+        }
+        if after == before {
+            return Ok(None);
+        }
+        let unchanged = match before {
             [] => test_operation("/metadata/resourceVersion", live.version.to_string()),
             before => test_operation("/metadata/finalizers", before),
         };
         let operations =
             vec![unchanged, json!({"op": "add", "path": "/metadata/finalizers", "value": after})];
-        let written = self.writer.json_patch(cluster, kind, live, None, operations);
-        written.await.map_err(|failure| failure.context("cannot change the finalizers"))
+        match self.writer.json_patch(cluster, kind, live, None, operations).await {
+            Err(Failure { fault: Fault::Status(404), .. }) => Ok(None),
+            written => {
+                written.map(Some).map_err(|failure| failure.context("cannot change the finalizers"))
+            }
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! The write requests themselves. Each asks the fence, is counted, and has a precondition.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
@@ -144,8 +145,7 @@ impl Writer {
         );
         let parameters =
             PatchParams { field_manager: Some(self.manager.clone()), ..Default::default() };
-        let (requests, name) =
-            (Cluster::requests(&ObjectRef { kind, key: live.key.clone() }), live.key.name());
+        let (requests, name) = (Cluster::requests(&kind.at(&live.key)), live.key.name());
         let request = match subresource {
             // Not strict: an older CRD lacks some of our status fields.
             Some(subresource) => requests.patch_subresource(
@@ -174,7 +174,7 @@ impl Writer {
             Patch::Merge(json!({"metadata": {"uid": live.uid, "annotations": {key: value}}}));
         let parameters =
             PatchParams { field_manager: Some(self.manager.clone()), ..Default::default() };
-        let requests = Cluster::requests(&ObjectRef { kind, key: live.key.clone() });
+        let requests = Cluster::requests(&kind.at(&live.key));
         let request = requests.patch(live.key.name(), &parameters, &patch);
         cluster.remember(kind, self.send(cluster, kind, "update", request).await?)
     }
@@ -203,8 +203,7 @@ impl Writer {
         let parameters =
             if kind == Kind::JOB { DeleteParams::background() } else { DeleteParams::default() };
         let parameters = parameters.preconditions(preconditions);
-        let request = Cluster::requests(&ObjectRef { kind, key: live.key.clone() })
-            .delete(live.key.name(), &parameters);
+        let request = Cluster::requests(&kind.at(&live.key)).delete(live.key.name(), &parameters);
         let held = match self.send(cluster, kind, "delete", request).await {
             // The answer is the object if a finalizer holds it, and else the object or a Status.
             Ok(answer) => {

@@ -87,7 +87,7 @@ where
 {
     let tls = config.rustls_client_config()?;
     let name = config.tls_server_name.clone().map(TryInto::try_into).transpose();
-    let name = name.map_err(|_| other("its tls-server-name is no host name"))?;
+    let name = name.map_err(|_| other("the kubeconfig's tls-server-name is no host name"))?;
     let https = || {
         let https = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
         match name.clone() {

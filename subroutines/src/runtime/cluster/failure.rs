@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
-use crate::base::text::clipped;
+use crate::base::clipped;
 use crate::object::Kind;
 
 /// A failed read or write, in words that are fit for a condition.
@@ -18,13 +18,11 @@ pub struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fault {
-    /// The server does not serve the kind.
     NotInstalled,
     /// The first list has not come in yet.
     NotSynced,
     /// A shard of kcp does not know the workspace. That says nothing about the objects in it.
     UnknownWorkspace,
-    /// The server answered with this code.
     Status(u16),
     /// No answer came. A write may have happened all the same.
     NoAnswer,
@@ -72,7 +70,12 @@ impl Failure {
         }
     }
 
-    /// Whether it may well pass by itself.
+    /// Whether the cause may be a precondition that has failed, because the cache was behind.
+    pub(crate) fn may_be_stale(&self) -> bool {
+        matches!(self.fault, Fault::Status(404 | 409 | 422))
+    }
+
+    /// Whether the failure may well pass by itself.
     pub(crate) fn is_transient(&self) -> bool {
         match self.fault {
             // A field that the CRD lacks is a 500 that stays, and only the text tells it apart.

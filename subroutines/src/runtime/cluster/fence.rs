@@ -28,12 +28,10 @@ impl Fence {
         Self(Arc::new(Mutex::new(FenceState::Closed)))
     }
 
-    /// Allows writes until `deadline`.
     pub fn open_until(&self, deadline: Instant) {
         *self.0.lock() = FenceState::OpenUntil(deadline);
     }
 
-    /// Allows no more writes.
     pub fn close(&self) {
         *self.0.lock() = FenceState::Closed;
     }
@@ -50,7 +48,6 @@ impl Fence {
         }
     }
 
-    /// Whether a write may start now.
     pub fn is_open(&self) -> bool {
         match *self.0.lock() {
             FenceState::Open => true,

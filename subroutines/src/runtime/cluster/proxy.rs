@@ -2,6 +2,7 @@
 
 use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use itertools::Itertools;
 use kube::Config;
 
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
@@ -27,7 +28,7 @@ fn choose(
     let through = || Matcher::builder().all(proxy.to_string());
     let any = through().build().intercept(server);
     let any = any.filter(|it| !it.uri().scheme_str().is_some_and(|it| it.starts_with("socks4")));
-    let any = any.ok_or("its proxy is no http, https or socks5 URL")?;
+    let any = any.ok_or("the kubeconfig's proxy is no http, https or socks5 URL")?;
     let Some(no_proxy) = no_proxy else { return Ok(Some(any)) };
     if server.scheme_str() != Some("https") {
         return Ok(None);
@@ -37,7 +38,7 @@ fn choose(
         "*" => "*,0.0.0.0/0,::/0",
         entry => entry.strip_suffix(&own_port).unwrap_or(entry).trim_start_matches('*'),
     });
-    let exceptions = Vec::from_iter(exceptions.chain([LOOPBACK])).join(",");
+    let exceptions = exceptions.chain([LOOPBACK]).join(",");
     Ok(through().no(exceptions).build().intercept(server))
 }
 
@@ -78,7 +79,7 @@ mod tests {
         let [server, proxy] = ["https://api", "ftp://me:hunter2@proxy"].map(Uri::from_static);
         assert_eq!(
             choose(&server, &proxy, None).err(),
-            Some("its proxy is no http, https or socks5 URL")
+            Some("the kubeconfig's proxy is no http, https or socks5 URL")
         );
     }
 }

@@ -8,19 +8,22 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::cache::Cached;
+use super::snapshot::Listings;
 use super::store::{Interest, Read, Store};
-use super::{Cluster, Failure, Fault, Scope, Signal};
-use crate::base::names::NAMESPACE;
+use super::{CachePolicy, Cluster, Failure, Fault, Scope, Signal};
+use crate::base::NAMESPACE;
 use crate::object::{Key, Kind, Live, ObjectRef};
 
 /// One reconciler's view of the clusters.
 #[derive(Default)]
-pub struct Reader {
+pub(crate) struct Reader {
     signal: Arc<Signal>,
     /// Set if it may read nowhere else.
     pub(crate) namespace: Option<String>,
     /// By the cluster's address and the scope.
     subscriptions: Mutex<HashMap<(usize, Scope), Subscription>>,
+    /// Set for a command, which starts no watch.
+    snapshot: Option<Listings>,
 }
 
 /// See [`Reader::summary`].
@@ -40,10 +43,19 @@ struct Subscription {
 impl Reader {
     /// Raises `signal` when something that was read changes.
     pub fn new(signal: Arc<Signal>) -> Self {
-        Self { signal, namespace: None, subscriptions: Mutex::default() }
+        Self { signal, ..Self::default() }
     }
 
-    /// The signal that it raises.
+    /// A reader that lists what it is asked for, once, and never sees a later change.
+    pub fn without_watches(policy: &'static CachePolicy) -> Self {
+        Self { snapshot: Some(Listings::new(policy)), ..Self::default() }
+    }
+
+    /// Why [`find`](Self::find) has not looked everywhere, for a reader without watches.
+    pub fn refused_searches(&self) -> Vec<Failure> {
+        self.snapshot.iter().flat_map(|snapshot| snapshot.refused_searches.lock().clone()).collect()
+    }
+
     pub fn signal(&self) -> &Arc<Signal> {
         &self.signal
     }
@@ -55,6 +67,14 @@ impl Reader {
         target: &ObjectRef,
     ) -> Result<Option<Arc<Live>>, Failure> {
         self.check_reach(target.kind, target.key.namespace())?;
+        if let Some(snapshot) = &self.snapshot {
+            let listed = Box::pin(snapshot.list(
+                cluster,
+                Scope::all(target.kind),
+                Some(target.key.namespace()),
+            ));
+            return Ok(listed.await?.get(&target.key).cloned());
+        }
         let mut scope = Scope::covering(target, cluster.policy);
         if scope.namespace.is_none() && target.kind.is_namespaced() && !cluster.is_cluster_wide() {
             scope = scope.in_namespace(target.key.namespace());
@@ -71,10 +91,22 @@ impl Reader {
         }
     }
 
+    /// Like [`get`](Self::get), where a kind whose CRD is not installed has no objects.
+    pub async fn get_if_installed(
+        &self,
+        cluster: &Arc<Cluster>,
+        target: &ObjectRef,
+    ) -> Result<Option<Arc<Live>>, Failure> {
+        match self.get(cluster, target).await {
+            Err(Failure { fault: Fault::NotInstalled, .. }) => Ok(None),
+            found => found,
+        }
+    }
+
     /// What `make` works out from an object, which is fetched only when it has changed. One watch of
     /// metadata serves a whole namespace, and no content is kept. So this is for objects that are many
     /// or large, and that seldom change.
-    pub(crate) async fn summary<T: Any + Send + Sync>(
+    pub async fn summary<T: Any + Send + Sync>(
         &self,
         cluster: &Arc<Cluster>,
         target: &ObjectRef,
@@ -112,6 +144,13 @@ impl Reader {
         namespace: Option<&str>,
     ) -> Result<Vec<Arc<Live>>, Failure> {
         let namespace = namespace.or(scope.namespace.as_deref()).or(self.namespace.as_deref());
+        if let Some(snapshot) = &self.snapshot {
+            return Ok(Box::pin(snapshot.list(cluster, scope.clone(), namespace))
+                .await?
+                .values()
+                .cloned()
+                .collect());
+        }
         let note = |read: &mut Read| read.namespaces.push(namespace.map(Into::into));
         let mut objects = Vec::new();
         for store in self.stores(cluster, &scope, namespace, note)? {
@@ -123,13 +162,17 @@ impl Reader {
 
     /// For each of `terms`: the objects of a kind that may have it, also those that a list leaves out.
     /// Only reading one of them subscribes to it.
-    pub(crate) async fn find(
+    pub async fn find(
         &self,
         cluster: &Arc<Cluster>,
         kind: Kind,
         terms: &[Key],
     ) -> Result<Vec<Vec<Key>>, Failure> {
-        let (namespace, mut found) = (self.namespace.as_deref(), vec![Vec::new(); terms.len()]);
+        let namespace = self.namespace.as_deref();
+        if let Some(snapshot) = &self.snapshot {
+            return Box::pin(snapshot.find(cluster, kind, namespace, terms)).await;
+        }
+        let mut found = vec![Vec::new(); terms.len()];
         let is_in_reach = |key: &&Key| namespace.is_none_or(|own| own == key.namespace());
         for store in self.stores(cluster, &Scope::all(kind), namespace, |_| {})? {
             store.check().await?;
@@ -169,7 +212,7 @@ impl Reader {
     }
 
     /// Stops waiting for a kind whose absence has turned out not to matter.
-    pub(crate) fn forget(&self, cluster: &Arc<Cluster>, scope: Scope) {
+    pub fn forget(&self, cluster: &Arc<Cluster>, scope: Scope) {
         self.subscriptions.lock().retain(|(address, it), _| {
             (*address, it.kind, &it.filter)
                 != (Arc::as_ptr(cluster).addr(), scope.kind, &scope.filter)
@@ -207,7 +250,7 @@ impl Reader {
     }
 
     /// For a pass that is cut short: the next one will need what this one did not get to.
-    pub(crate) fn keep_watches(&self) {
+    pub fn keep_watches(&self) {
         for subscription in self.subscriptions.lock().values_mut() {
             subscription.used = true;
         }

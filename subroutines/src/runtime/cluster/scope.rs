@@ -4,7 +4,7 @@ use crate::object::{Key, Kind, Live, ObjectRef};
 
 /// Some objects of one kind. Readers with equal scopes share a watch.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
-pub struct Scope {
+pub(crate) struct Scope {
     pub(super) kind: Kind,
     pub(super) namespace: Option<String>,
     pub(super) filter: Filter,
@@ -65,7 +65,7 @@ impl Scope {
         Self { kind, namespace: None, filter: Filter::All }
     }
 
-    pub(crate) fn secrets_of_type(namespace: &str, type_: &'static str) -> Self {
+    pub fn secrets_of_type(namespace: &str, type_: &'static str) -> Self {
         let (namespace, filter) = (Some(namespace.into()), Filter::SecretType(type_));
         Self { kind: Kind::SECRET, namespace, filter }
     }
@@ -75,17 +75,17 @@ impl Scope {
     }
 
     /// `selector` must be made of valid label keys and values.
-    pub(crate) fn labelled(kind: Kind, namespace: Option<&str>, selector: String) -> Self {
+    pub fn labelled(kind: Kind, namespace: Option<&str>, selector: String) -> Self {
         Self { kind, namespace: namespace.map(Into::into), filter: Filter::Labels(selector) }
     }
 
     /// Like [`labelled`](Self::labelled), for objects that may be many or large.
-    pub(crate) fn conditions(kind: Kind, namespace: Option<&str>, selector: String) -> Self {
+    pub fn conditions(kind: Kind, namespace: Option<&str>, selector: String) -> Self {
         Self { kind, namespace: namespace.map(Into::into), filter: Filter::Conditions(selector) }
     }
 
     /// Like [`labelled`](Self::labelled), for objects of which the labels tell enough.
-    pub(crate) fn labelled_metadata(kind: Kind, namespace: &str, selector: &'static str) -> Self {
+    pub fn labelled_metadata(kind: Kind, namespace: &str, selector: &'static str) -> Self {
         Self { kind, namespace: Some(namespace.into()), filter: Filter::LabelledMetadata(selector) }
     }
 

@@ -1,5 +1,6 @@
 //! One API server.
 
+use super::watch::Watch;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -18,8 +19,7 @@ use super::response::{self, within};
 use super::store::Store;
 use super::stores::Stores;
 use super::{CachePolicy, Failure, Fault, Scope};
-use crate::base::digest::Digest;
-use crate::base::names::{NAMESPACE, OBJECT_NAME};
+use crate::base::{Digest, NAMESPACE, OBJECT_NAME};
 use crate::object::{Kind, Live, ObjectRef};
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(10);
@@ -95,7 +95,17 @@ impl Cluster {
     }
 
     pub(super) fn store(&self, scope: &Scope) -> Arc<Store> {
-        self.stores.get_or_start(scope, || Store::start(self, scope.clone()))
+        self.stores.get_or_start(scope, || {
+            let Self { policy, deadline, .. } = *self;
+            let (store, stores) =
+                (Store::new(scope.clone(), policy, deadline), self.stores.clone());
+            let (cluster, scope) = (self.name.clone(), scope.clone());
+            let watch =
+                Watch { cluster, scope, deadline, policy, store: Arc::downgrade(&store), stores };
+            let task = tokio::spawn(watch.run(self.client.clone(), store.restart.clone()));
+            store.task.get_or_init(|| task.abort_handle());
+            store
+        })
     }
 
     /// When the server last came back. Whatever was learnt about it before may no longer be true.
@@ -165,7 +175,6 @@ impl Cluster {
         found.map_err(|failure| failure.context(format_args!("cannot read {target}")))
     }
 
-    /// Asks the server for an object.
     pub async fn get_uncached(&self, target: &ObjectRef) -> Result<Option<Arc<Live>>, Failure> {
         let request = Self::requests(target).get(target.key.name(), &GetParams::default());
         let answer = unless_missing(self.send(request).await)?;

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 /// Collects the reasons for another pass of one reconciler.
 #[derive(Default)]
-pub struct Signal {
+pub(crate) struct Signal {
     state: Mutex<Triggers>,
     changed: Notify,
 }
@@ -36,12 +36,12 @@ impl Signal {
     }
 
     /// Whether an edit waits for the next pass.
-    pub(crate) fn is_triggered(&self) -> bool {
+    pub fn is_triggered(&self) -> bool {
         self.state.lock().now
     }
 
     /// For a pass that gives way to an edit. The edit stays pending.
-    pub(crate) async fn until_triggered(&self) {
+    pub async fn until_triggered(&self) {
         while !self.is_triggered() {
             self.changed.notified().await;
         }

@@ -1,7 +1,8 @@
 //! One watch: its cache, whether that can be trusted, and who is to hear of its changes.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
@@ -10,8 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::AbortHandle;
 
 use super::cache::Cache;
-use super::watch::Watch;
-use super::{Cluster, Failure, Fault, Scope, Signal};
+use super::{CachePolicy, Failure, Fault, Scope, Signal};
 use crate::object::{Key, Kind, Live};
 
 /// The watch ends when the last reader drops its store.
@@ -29,7 +29,7 @@ pub(super) struct Store {
     /// Makes the watch start again at once.
     pub restart: Arc<Notify>,
     interests: Mutex<Vec<Weak<Interest>>>,
-    task: OnceLock<AbortHandle>,
+    pub task: OnceLock<AbortHandle>,
 }
 
 /// What one reader has read in its latest pass.
@@ -46,27 +46,19 @@ pub(super) struct Read {
 }
 
 impl Store {
-    pub fn start(cluster: &Cluster, scope: Scope) -> Arc<Self> {
-        let store = Arc::new(Self {
+    pub fn new(scope: Scope, policy: &'static CachePolicy, deadline: Duration) -> Arc<Self> {
+        Arc::new(Self {
             kind: scope.kind,
-            is_input: (cluster.policy.is_input)(scope.kind),
-            cache: Mutex::new(Cache::new(scope.clone(), cluster.policy)),
+            is_input: (policy.is_input)(scope.kind),
+            cache: Mutex::new(Cache::new(scope, policy)),
             health: watch::Sender::new(None),
             awaited_since: Mutex::new(Instant::now()),
-            deadline: cluster.deadline,
+            deadline,
             is_outdated: AtomicBool::new(false),
             restart: Arc::default(),
             interests: Mutex::default(),
             task: OnceLock::new(),
-        });
-        let (name, clients) = (cluster.name().to_owned(), cluster.client.clone());
-        let (stores, restart) = (cluster.stores.clone(), store.restart.clone());
-        let (deadline, policy) = (cluster.deadline, cluster.policy);
-        let watch =
-            Watch { cluster: name, scope, deadline, policy, store: Arc::downgrade(&store), stores }
-                .run(clients, restart);
-        store.task.get_or_init(|| tokio::spawn(watch).abort_handle());
-        store
+        })
     }
 
     pub fn subscribe(&self, signal: Arc<Signal>) -> Arc<Interest> {

@@ -31,7 +31,6 @@ const LONGEST_PAGE_DEADLINE: Duration = Duration::from_secs(60);
 const GRACE: Duration = Duration::from_secs(5);
 
 pub(super) struct Watch {
-    /// The cluster's name.
     pub cluster: String,
     pub scope: Scope,
     /// For each request.
@@ -229,7 +228,7 @@ impl Watch {
 
     /// The task is about to be aborted if this fails.
     fn store(&self) -> Result<Arc<Store>, Failure> {
-        self.store.upgrade().ok_or_else(|| Failure::new(Fault::NotSynced, "nobody reads it"))
+        self.store.upgrade().ok_or_else(|| Failure::new(Fault::NotSynced, "nobody reads the watch"))
     }
 
     fn keyed(&self, live: Live) -> Arc<Live> {

@@ -1,12 +1,15 @@
 //! A Provider's workspace and kubeconfig, from its creation to its deletion.
 
 use platform_mesh_e2e::kinds::{NAMESPACE as NAMESPACES, SERVICE_ACCOUNT};
-use platform_mesh_e2e::{Credentials, eventually_within};
+use platform_mesh_e2e::{Credentials, eventually};
 
 use super::*;
 use crate::command_line::CommandLine;
 
-on_both! { each_provider_gets_its_own_workspace_and_a_token_for_it_alone; }
+on_both! {
+    each_provider_gets_its_own_workspace_and_a_token_for_it_alone;
+    a_service_account_that_is_made_again_does_not_bring_its_token_back;
+}
 
 const KUBECONFIG: &str = "toys-provider-kubeconfig";
 
@@ -121,7 +124,7 @@ async fn tokens_are_rotated_and_signed_again(
 
     scene.kcp.replace_signing_key().await?;
     let works = || async { log_in(&secret.kubeconfig().await?).await?.list(CONFIG_MAP, "").await };
-    eventually_within(Duration::from_secs(60), "the kubeconfig works again", works).await?;
+    eventually("the kubeconfig works again", works).await?;
     inside.get(SERVICE_ACCOUNT, "default", "toys-provider-5").await?;
 
     kubeconfig = secret.kubeconfig().await?;
@@ -176,4 +179,30 @@ async fn a_name_that_cannot_work_is_refused_and_can_be_deleted(home: &Cluster) -
     dotted.shows("Pending", "InvalidInput", "no dot").await?;
     dotted.delete().await?;
     dotted.gone().await
+}
+
+async fn a_service_account_that_is_made_again_does_not_bring_its_token_back(
+    flavour: Flavour,
+) -> Result<()> {
+    let scene = with_providers(flavour).await?;
+    let mut operator = scene.operator().start().await?;
+    scene.ready().await?;
+    let home = enter(&scene, HOME).await?;
+    let mut body = expiring("true".into());
+    body["spec"] = json!({});
+    Handle::new(&home, PROVIDER, "", "toys").create(body).await?.ready().await?;
+    let workspace = workspace_of(&scene, "system", "toys").await?;
+    let inside = enter(&scene, &format!("{PROVIDERS}:{}", workspace.name)).await?;
+    let secret = Handle::new(&home, SECRET, "default", KUBECONFIG);
+    let kubeconfig = secret.kubeconfig().await?;
+    let old = log_in(&kubeconfig).await?;
+    answers(&old, CONFIG_MAP, 200).await?;
+
+    operator.terminate().await?;
+    let account = Handle::new(&inside, SERVICE_ACCOUNT, "default", "toys-provider");
+    account.delete().await?;
+    account.create(json!({})).await?;
+    operator.restart().await?;
+    answers(&log_in(&secret.next_kubeconfig(&kubeconfig).await?).await?, CONFIG_MAP, 200).await?;
+    answers(&old, CONFIG_MAP, 403).await
 }

@@ -1,18 +1,27 @@
 //! The approval of an edit that uninstalls or moves a chart.
 
-use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, Reason};
+use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
 
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::object::Live;
-use crate::runtime::Blocked;
+use crate::runtime::{Blocked, Category};
 
 /// `Ok` if this `impact` of the ManagedProvider's spec is approved. `impact` begins with a verb.
 ///
 /// The id stands for one impact in one generation. So the id approves no later edit, and no other chart
 /// that OCM resolves later.
 pub(super) fn check(provider: &Live, impact: &str) -> Result<(), Blocked> {
+    check_as(provider, impact, impact)
+}
+
+/// The kubeconfig and all releases move to another cluster together, so one approval covers them all.
+pub(super) fn check_move(provider: &Live, impact: &str) -> Result<(), Blocked> {
+    check_as(provider, "a move", impact)
+}
+
+fn check_as(provider: &Live, approved: &str, impact: &str) -> Result<(), Blocked> {
     let generation = provider.generation.to_be_bytes();
-    let edit = Digest::of_parts([provider.uid.as_bytes(), &generation, impact.as_bytes()]);
+    let edit = Digest::of_parts([provider.uid.as_bytes(), &generation, approved.as_bytes()]);
     let id = format!("plan-{}", edit.short());
     if provider.annotation(APPROVE_PLAN_ANNOTATION).map(str::trim) == Some(&id) {
         return Ok(());
@@ -21,7 +30,7 @@ pub(super) fn check(provider: &Live, impact: &str) -> Result<(), Blocked> {
         "{id} waits for approval: the plan {impact}; to approve the plan, annotate the ManagedProvider with \
          {APPROVE_PLAN_ANNOTATION}={id}"
     );
-    Err(Blocked::new(Reason::AwaitingApproval, message))
+    Err(Blocked::new(Category::AwaitingApproval, message))
 }
 
 #[cfg(test)]

@@ -15,9 +15,8 @@ use crate::model::kcp::Address;
 use crate::model::kcp::kubeconfig::Kubeconfig;
 use crate::model::provider::{DesiredManagedProvider, SecretPlace};
 use crate::object::{Key, Kind};
-use crate::runtime::Blocked;
-use crate::runtime::chain::{Done, Needed, Outcome};
 use crate::runtime::cluster::{CachePolicy, Cluster, Failure, connect};
+use crate::runtime::{Blocked, Done, Outcome};
 
 /// The other clusters that have a copy, by the name of the Secret with their kubeconfig.
 #[derive(Default)]
@@ -26,18 +25,20 @@ pub(super) struct TargetClusters(HashMap<String, (Kubeconfig, Arc<Cluster>)>);
 pub(super) async fn run(
     env: &ProviderEnv<'_>,
     desired: &DesiredManagedProvider,
-    gate: Needed<'_, ()>,
+    provided: Result<(), Blocked>,
+    gate: Result<(), Blocked>,
     clusters: &mut TargetClusters,
 ) -> Outcome {
+    provided?;
     let (place, texts) = (&desired.secret, original(env, desired).await?);
     let recorded = env.recorded();
     if !recorded.objects.is_empty() && recorded.secrets.iter().any(|it| it.cluster != place.cluster)
     {
-        approval::check(env.live, "moves the kubeconfig to another cluster")?;
+        approval::check_move(env.live, "moves the kubeconfig to another cluster")?;
     }
     let cluster = clusters.of(env, place).await?;
     if secret::read(env, &cluster, place).await?.is_none() && recorded.secrets.is_empty() {
-        gate.map_err(Blocked::clone)?;
+        gate?;
     }
     secret::write(env, &cluster, &texts).await?;
     for former in secret::former_places(env, &texts) {

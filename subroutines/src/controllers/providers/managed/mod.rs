@@ -1,6 +1,7 @@
 //! The controller of ManagedProviders: a Provider in kcp, a copy of its kubeconfig, and Flux releases
 //! that use it.
 
+mod admission;
 mod approval;
 mod chain;
 mod deploy;
@@ -9,7 +10,6 @@ mod lookup;
 mod provider_resource;
 mod prune;
 mod reconciler;
-mod release;
 mod wait;
 
 pub(crate) use reconciler::run;

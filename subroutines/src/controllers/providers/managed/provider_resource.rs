@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use crate::base::text::some_of;
+use crate::base::some_of;
 use crate::controllers::providers::env::ProviderEnv;
 use crate::controllers::providers::status;
 use crate::kcp::Admin;
 use crate::model::kcp::Address;
 use crate::model::provider::DesiredManagedProvider;
 use crate::object::{Kind, Live};
-use crate::runtime::Blocked;
-use crate::runtime::chain::{Done, Needed, Outcome};
+use crate::runtime::{Blocked, Done, Outcome};
 
 pub(super) async fn run(
     env: &ProviderEnv<'_>,
     desired: &DesiredManagedProvider,
-    gate: Needed<'_, ()>,
+    gate: Result<(), Blocked>,
 ) -> Outcome {
     let address = &desired.provider;
     let found = async {
@@ -24,7 +23,7 @@ pub(super) async fn run(
     };
     let admin = match (found.await, gate) {
         (Ok((Some(live), admin)), _) => check_is_free(env, desired, &live).map(|()| admin)?,
-        (_, Err(unmet)) => return Err(unmet.clone()),
+        (_, Err(unmet)) => return Err(unmet),
         (found, Ok(())) => found?.1,
     };
     env.record(|it| it.providers.extend([address.clone()])).await?;
@@ -43,7 +42,7 @@ pub(super) async fn run(
     Ok(Done(if kept.is_empty() {
         kept
     } else {
-        format!("no longer used, but kept with its workspace: {kept}")
+        format!("these Providers are no longer used, but are kept with their workspaces: {kept}")
     }))
 }
 
@@ -53,8 +52,8 @@ pub(super) fn check_is_free(
     desired: &DesiredManagedProvider,
     provider: &Live,
 ) -> Result<(), Blocked> {
-    if let Some(objection) = env.owner.other_owner(Kind::PROVIDER, provider) {
-        return Err(env.applier.conflict(objection));
+    if let Some(owner) = env.owner.other_owner(provider) {
+        return env.applier.check_is_ours(&Kind::PROVIDER.at(&provider.key), &owner);
     }
     if env.owner.has_marked(provider) || desired.shares_its_secret_with(provider) {
         return Ok(());

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use super::approval;
 use crate::controllers::providers::env::ProviderEnv;
+use crate::delivery::Undeleted;
+use crate::model::content::Retired;
 use crate::model::provider::{DesiredManagedProvider, ProviderChart};
 use crate::object::{Kind, ObjectRef};
 use crate::runtime::Blocked;
@@ -19,10 +21,7 @@ pub(super) async fn removed_charts(
     let releases = Vec::from_iter(stale.iter().filter(|target| target.kind == Kind::HELM_RELEASE));
     let mut is_any_running = false;
     for release in &releases {
-        let live = match env.applier.reader.get(env.home, release).await {
-            Err(Failure { fault: Fault::NotInstalled, .. }) => None,
-            found => found?,
-        };
+        let live = env.access().get_if_installed(release).await?;
         is_any_running |= live.is_some_and(|live| !live.deleting && env.owns(release.kind, &live));
     }
     if is_any_running {
@@ -57,26 +56,23 @@ pub(super) async fn tear_down(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
 /// Each kind goes when the kinds that use it are gone. Flux needs a release's source to uninstall it.
 async fn delete(env: &ProviderEnv<'_>, targets: BTreeSet<ObjectRef>) -> Result<(), Blocked> {
     for kind in ProviderChart::KINDS {
-        let mut blockers = Vec::new();
+        let mut ours = Vec::new();
         for target in targets.iter().filter(|target| target.kind == kind) {
-            blockers.extend(delete_if_ours(env, target).await.err());
+            match env.access().get(target).await {
+                Err(Failure { fault: Fault::NotInstalled, .. }) => {
+                    env.applier.reader.forget(env.home, Scope::all(kind))
+                }
+                found => {
+                    let uid =
+                        found?.filter(|live| env.owns(kind, live)).map(|live| live.uid.clone());
+                    ours.extend(
+                        uid.is_some()
+                            .then(|| Retired { uid, ..Retired::new(target.clone(), &target.key) }),
+                    );
+                }
+            }
         }
-        Blocked::any_of(blockers)?;
+        Blocked::any_of(Undeleted::blockers(&env.access().remove(ours, |_| false).await))?;
     }
-    env.record(|it| it.objects.retain(|target| !targets.contains(target))).await
-}
-
-async fn delete_if_ours(env: &ProviderEnv<'_>, target: &ObjectRef) -> Result<(), Blocked> {
-    let (applier, kind) = (env.applier, target.kind);
-    let live = match applier.reader.get(env.home, target).await {
-        Err(Failure { fault: Fault::NotInstalled, .. }) => {
-            applier.reader.forget(env.home, Scope::all(kind));
-            None
-        }
-        found => found?,
-    };
-    let Some(live) = live.filter(|live| env.owns(kind, live)) else { return Ok(()) };
-    // Flux would not uninstall a release that is suspended.
-    applier.check_not_paused(kind, &live, false)?;
-    applier.delete_and_wait(env.home, kind, &live).await
+    env.record(|record| record.objects.retain(|target| !targets.contains(target))).await
 }

@@ -3,15 +3,14 @@
 use crate::controllers::providers::env::ProviderEnv;
 use crate::controllers::providers::status;
 use crate::model::provider::DesiredManagedProvider;
-use crate::object::{Kind, Live, ObjectRef, ObservedCondition};
-use crate::runtime::Blocked;
-use crate::runtime::chain::{Done, Outcome};
+use crate::object::{Kind, Live, ObservedCondition};
+use crate::runtime::{Blocked, Done, Outcome};
 
 pub(super) async fn for_platform_mesh(
     env: &ProviderEnv<'_>,
     desired: &DesiredManagedProvider,
 ) -> Outcome {
-    let target = ObjectRef { kind: Kind::PLATFORM_MESH, key: desired.platform_mesh.clone() };
+    let target = Kind::PLATFORM_MESH.at(&desired.platform_mesh);
     let why = match env.applier.reader.get(env.home, &target).await? {
         None => "does not exist yet",
         Some(live) => match live.status(&target)?.condition("Ready") {
@@ -28,7 +27,9 @@ pub(super) async fn for_platform_mesh(
 pub(super) async fn for_provider(
     env: &ProviderEnv<'_>,
     desired: &DesiredManagedProvider,
+    gate: Result<(), Blocked>,
 ) -> Outcome {
+    gate?;
     let address = &desired.provider;
     let live = env.kcp.admin_unchecked().await?.get(address).await?;
     let (observed, phase) =

@@ -19,10 +19,10 @@ pub(super) async fn establish(
     let (workspace, expiring) = (&desired.workspace, desired.is_token_expiring);
     let generation = match in_use(env, admin, workspace).await? {
         None => 1,
-        Some(it) if it.expiring == expiring && is_whole(admin, workspace, it).await? => {
-            it.generation
+        Some(used) if used.expiring == expiring && !is_revoked(admin, workspace, &used).await? => {
+            used.generation
         }
-        Some(it) => it.generation.saturating_add(1),
+        Some(used) => used.generation.saturating_add(1),
     };
     let account = workspace.account(generation);
     admin.create_namespace_of(&account).await?;
@@ -32,7 +32,9 @@ pub(super) async fn establish(
         admin.create(&secret, body, &workspace.token_secret(1).0).await?;
     }
     // Only now, or an account that a crash has left half made would count as revoked.
-    env.record(|it| it.account = Some(AccountGeneration { generation, expiring })).await?;
+    let uid = Some(admin.get(&account).await?.uid.clone());
+    env.record(|record| record.account = Some(AccountGeneration { generation, expiring, uid }))
+        .await?;
     admin.apply(&workspace.binding(), &workspace.binding_body(generation)).await?;
     if generation > 1 {
         delete(admin, workspace, generation - 1).await?;
@@ -58,25 +60,23 @@ async fn in_use(
     workspace: &ProviderWorkspace,
 ) -> Result<Option<AccountGeneration>, Blocked> {
     let binding = admin.find_json(&workspace.binding()).await?.unwrap_or_default();
-    let bound = workspace
-        .generation_in(&binding)
-        .map(|generation| AccountGeneration { generation, expiring: false });
+    let bound = workspace.generation_in(&binding).map(|generation| AccountGeneration {
+        generation,
+        expiring: false,
+        uid: None,
+    });
     // Of two that are equal, this gives the later.
     Ok(bound.into_iter().chain(env.recorded().account).max_by_key(|it| it.generation))
 }
 
-async fn is_whole(
+async fn is_revoked(
     admin: &Admin<'_>,
     workspace: &ProviderWorkspace,
-    account: AccountGeneration,
+    account: &AccountGeneration,
 ) -> Result<bool, Blocked> {
-    let secret = (!account.expiring).then(|| workspace.token_secret(account.generation).0);
-    for address in [workspace.account(account.generation)].into_iter().chain(secret) {
-        if admin.find(&address).await?.is_none_or(|live| live.deleting) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+    let (secret, _) = workspace.token_secret(account.generation);
+    Ok(admin.is_revoked(&workspace.account(account.generation), account.uid.as_deref()).await?
+        || (!account.expiring && admin.is_revoked(&secret, None).await?))
 }
 
 async fn delete(

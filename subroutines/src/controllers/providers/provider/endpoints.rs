@@ -13,9 +13,8 @@ use crate::controllers::providers::pass::WRITE_POLICY;
 use crate::kcp::{KcpMemory, KcpPass, VirtualWorkspace};
 use crate::model::kcp::{Address, WorkspacePath};
 use crate::object::{Key, Kind, Live};
-use crate::runtime::apply::Applier;
 use crate::runtime::cluster::Signal;
-use crate::runtime::{Blocked, Workers, dispatcher, metrics};
+use crate::runtime::{Applier, Blocked, Workers, dispatcher, metrics};
 
 const REST: Duration = Duration::from_millis(100);
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{account, workspace};
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::controllers::providers::env::ProviderEnv;
 use crate::controllers::providers::{secret, status};
 use crate::kcp::{Admin, Secret};
@@ -12,21 +12,18 @@ use crate::model::kcp::kubeconfig::{self, Kubeconfig, TOKEN_KEY};
 use crate::model::kcp::token::Token;
 use crate::model::provider::{DesiredProvider, ProviderWorkspace, SecretPlace};
 use crate::object::Key;
-use crate::runtime::Blocked;
-use crate::runtime::chain::{Done, Finished};
+use crate::runtime::{Blocked, Done, Finished};
 
 /// Gives the time when the token expires, if it does.
 pub(super) async fn run(
     env: &ProviderEnv<'_>,
     desired: &DesiredProvider,
-) -> Finished<Option<Timestamp>> {
-    match write(env, desired).await {
-        Ok(output) => {
-            let accepted = env.kcp.check_is_accepted(&desired.secret.secret);
-            Finished { output, outcome: accepted.map(|()| Done::default()) }
-        }
-        Err(blocked) => Finished { output: None, outcome: Err(blocked) },
-    }
+    gate: Result<(), Blocked>,
+) -> Result<Finished<Option<Timestamp>>, Blocked> {
+    gate?;
+    let output = write(env, desired).await?;
+    let accepted = env.kcp.check_is_accepted(&desired.secret.secret);
+    Ok(Finished { output, outcome: accepted.map(|()| Done::default()) })
 }
 
 async fn write(
@@ -100,7 +97,7 @@ async fn lasting_token(
     let empty = |secret: &mut Value| secret["data"][TOKEN_KEY] = "".into();
     env.applier.edit(&cluster, &target, Digest::of(&token), &empty).await?;
     env.kcp.note_replacement(&desired.secret.secret);
-    Err(Blocked::waiting("kcp refuses the token, and is to sign it again"))
+    Err(Blocked::waiting("kcp refuses the token, and has been asked to sign a new one"))
 }
 
 pub(super) async fn tear_down(

@@ -12,8 +12,7 @@ use crate::kcp::VirtualWorkspace;
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::cluster::{Cluster, Signal};
 use crate::runtime::dispatcher::Reconcile;
-use crate::runtime::worker::PassResult;
-use crate::runtime::{Blocked, Sample};
+use crate::runtime::{Blocked, Conclusion, PassResult, Sample};
 
 /// After a restart of kcp its workspaces come back one by one. That must not change every status twice.
 const GRACE: Duration = Duration::from_secs(30);
@@ -27,7 +26,7 @@ impl Reconcile for ProviderReconciler {
     const KIND: Kind = Kind::PROVIDER;
     const CONTROLLER: &'static str = CONTROLLER;
 
-    async fn pass(&mut self, live: &Live, _: Arc<[Arc<Live>]>) -> (PassResult, Vec<Sample>) {
+    async fn pass(&mut self, live: &Arc<Live>, _: Arc<[Arc<Live>]>) -> (PassResult, Vec<Sample>) {
         let span = tracing::info_span!("reconcile", provider = %live.key);
         Box::pin(self.reconcile()).instrument(span).await
     }
@@ -40,33 +39,22 @@ impl ProviderReconciler {
         key: Key,
         signal: Arc<Signal>,
     ) -> Self {
-        Self {
-            passes: ProviderPasses::new(
-                context,
-                ObjectRef { kind: Self::KIND, key },
-                GRACE,
-                signal,
-            ),
-            endpoint,
-        }
+        Self { passes: ProviderPasses::new::<Self>(context, key, GRACE, signal), endpoint }
     }
 
     async fn reconcile(&mut self) -> (PassResult, Vec<Sample>) {
         let kcp_pass = self.passes.begin();
         let (home, live) = match self.read().await {
             Ok((home, Some(live))) => (home, live),
-            Ok((_, None)) => return self.passes.leave(false),
+            Ok((_, None)) => return self.passes.leave(&Conclusion::default()),
             Err(blocked) => {
                 tracing::info!(cause = blocked.message, "cannot read the Provider");
-                return self.passes.leave(true);
+                return self.passes.leave(&Blocked::error(blocked.message).into());
             }
         };
-        let ending =
+        let report =
             chain::run(&self.passes.env(&home, &live, &kcp_pass), &self.passes.target.key).await;
-        match ending {
-            Some(ending) => self.passes.finish(&home, &live, ending).await,
-            None => self.passes.leave(false),
-        }
+        self.passes.finish(&home, &live, report).await
     }
 
     /// From its own workspace, whose cache has our writes at once. The dispatcher's has not.
@@ -75,6 +63,7 @@ impl ProviderReconciler {
         let home = self.endpoint.consumer(key.namespace())?;
         let live = self
             .passes
+            .frame
             .applier
             .reader
             .get(&home, &ObjectRef::new(Self::KIND, "", key.name()))

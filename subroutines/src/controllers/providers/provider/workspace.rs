@@ -4,8 +4,7 @@ use crate::controllers::providers::env::ProviderEnv;
 use crate::kcp::Admin;
 use crate::model::provider::ProviderWorkspace;
 use crate::object::Kind;
-use crate::runtime::Blocked;
-use crate::runtime::chain::{Done, Outcome};
+use crate::runtime::{Blocked, Done, Outcome};
 
 pub(super) async fn run(env: &ProviderEnv<'_>, workspace: &ProviderWorkspace) -> Outcome {
     let admin = env.kcp.admin_unchecked().await?;

@@ -1,0 +1,201 @@
+//! `PruneSubroutine`: removes what the revision in force no longer has.
+
+use std::collections::BTreeSet;
+
+use platform_mesh_api::RolloutState;
+
+use super::rollout::Running;
+use crate::base::some_of;
+use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::plan::InForce;
+use crate::controllers::platform_mesh::revisions::RevisionProgress;
+use crate::delivery::{Remaining, Reports, Undeleted};
+use crate::model::content::{Content, Retired, Revision};
+use crate::model::profile::Blueprint;
+use crate::object::{Key, Kind, Live};
+use crate::runtime::cluster::{Failure, Fault, Scope};
+use crate::runtime::{Blocked, Done, Finished};
+
+pub(crate) struct Pruned {
+    /// The revision whose retired objects are all gone.
+    pub revision: Option<i64>,
+    pub undeleted: Vec<Undeleted>,
+}
+
+/// `pruned` is the revision whose retired objects were all gone after the previous pass.
+pub(crate) async fn run(
+    env: &Env<'_>,
+    running: &Result<Running<'_>, Blocked>,
+    written: &Result<Reports, Blocked>,
+    RevisionProgress { pruned, .. }: RevisionProgress,
+) -> Result<Finished<Pruned>, Blocked> {
+    let (Running { platform, revision, progress, .. }, reports) =
+        (running.as_ref()?, written.as_ref()?);
+    let (in_force, mut retired, mut blockers) = (platform.in_force, Vec::new(), Vec::new());
+    if pruned != Some(revision.number) {
+        let recorded = revision.retired.iter().filter(|entry| entry.object.kind != Kind::RESOURCE);
+        retired.extend(recorded.cloned());
+    }
+    match retired_resources(env, in_force, revision).await {
+        Ok(resources) => retired.extend(resources),
+        Err(failure) => blockers.push(failure.into()),
+    }
+
+    let is_needed = |kind| {
+        let desired = in_force.rendered.iter().flat_map(|rendered| rendered.content.objects());
+        desired.chain(revision.content.objects()).any(|object| object.target().kind == kind)
+    };
+    let Remaining { mut to_delete, mut spared } =
+        env.access().remaining(retired, revision.created, is_needed).await;
+    let mut undeleted =
+        if progress.is_some() { postpone_removals(&mut to_delete, reports) } else { Vec::new() };
+    blockers.extend(Undeleted::blockers(&undeleted));
+    let has_not_moved = |component: &Key| {
+        reports.get(component).is_some_and(|report| !report.is_written())
+            || progress.as_ref().is_some_and(|progress| {
+                progress.states.get(component) == Some(&RolloutState::Waiting)
+            })
+    };
+    let left = env
+        .access()
+        .remove(to_delete, |entry| is_source_in_use(entry, &revision.content, has_not_moved))
+        .await;
+    blockers.extend(Undeleted::blockers(&left));
+    undeleted.extend(left);
+
+    // An admin's AppProject was never going to be deleted.
+    spared.retain(|object| object.kind != Kind::APP_PROJECT);
+    let is_finished = blockers.is_empty() && spared.is_empty() && in_force.blueprint.is_some();
+    let note = match some_of(spared, ", ").as_str() {
+        "" => String::new(),
+        spared => format!(
+            "someone else has made or restored these objects, so they are not deleted: {spared}"
+        ),
+    };
+    let output =
+        Pruned { revision: if is_finished { Some(revision.number) } else { pruned }, undeleted };
+    Ok(Finished { output, outcome: Blocked::any_of(blockers).map(|()| Done(note)) })
+}
+
+/// Takes out of `retired` what goes only after the rollout, since a component that has yet to move may
+/// need it. Returns the releases among that. A release that its successor waits for goes at once.
+fn postpone_removals(retired: &mut Vec<Retired>, reports: &Reports) -> Vec<Undeleted> {
+    let predecessors =
+        BTreeSet::from_iter(reports.values().filter_map(|report| report.predecessor.as_ref()));
+    let may_wait = |entry: &&Retired| {
+        entry.object.kind.is_release() && !predecessors.contains(&entry.component)
+    };
+    let postpone = |entry: &Retired| Undeleted {
+        cause: Some(Blocked::waiting(format!("{} is deleted after the rollout", entry.object))),
+        entry: entry.clone(),
+    };
+    let postponed = Vec::from_iter(retired.iter().filter(may_wait).map(postpone));
+    if !postponed.is_empty() {
+        let components =
+            BTreeSet::from_iter(postponed.iter().map(|release| &release.entry.component));
+        retired.retain(|entry| {
+            !components.contains(&entry.component) && entry.object.kind != Kind::APP_PROJECT
+        });
+    }
+    postponed
+}
+
+/// The input says which Resources are desired, so without a valid one they all stay.
+async fn retired_resources(
+    env: &Env<'_>,
+    in_force: &InForce,
+    revision: &Revision,
+) -> Result<Vec<Retired>, Failure> {
+    let Some(blueprint) = &in_force.blueprint else { return Ok(Vec::new()) };
+    let (scope, namespace) = (Scope::all(Kind::RESOURCE), Some(env.key().namespace()));
+    let resources = match env.applier.reader.list(&env.context.runtime, scope, namespace).await {
+        Err(Failure { fault: Fault::NotInstalled, .. }) => Vec::new(),
+        listed => listed?,
+    };
+    let manager = env.applier.manager();
+    let retire = |live| retire_resource(live, blueprint, revision, in_force.is_behind, manager);
+    Ok(resources.iter().filter_map(|live| retire(live)).collect())
+}
+
+/// Resources are written ahead of any revision, so some are on no record. For those the proof is
+/// our field `manager`, which names the PlatformMesh.
+fn retire_resource(
+    resource: &Live,
+    blueprint: &Blueprint,
+    revision: &Revision,
+    is_behind: bool,
+    manager: &str,
+) -> Option<Retired> {
+    let key = &resource.key;
+    if blueprint.release_index.has_resource(key) {
+        return None;
+    }
+    let user = revision.content.components.iter().find(|(_, it)| it.resources.contains(key));
+    if user.is_some_and(|(user, _)| is_behind || !blueprint.components.contains_key(user)) {
+        return None;
+    }
+    let entry = unrecorded(resource);
+    let is_it = |it: &&Retired| it.object == entry.object && it.is(resource, revision.created);
+    match revision.retired.iter().find(is_it) {
+        Some(recorded) => Some(recorded.clone()),
+        None => (user.is_some() || resource.has_manager(manager)).then_some(entry),
+    }
+}
+
+pub(super) fn unrecorded(resource: &Live) -> Retired {
+    let object = Kind::RESOURCE.at(&resource.key);
+    Retired { uid: Some(resource.uid.clone()), ..Retired::new(object, &resource.key) }
+}
+
+/// After a change of the source's kind, the old source serves until the release has moved.
+fn is_source_in_use(
+    entry: &Retired,
+    in_force: &Content,
+    has_not_moved: impl Fn(&Key) -> bool,
+) -> bool {
+    let is_source = !entry.object.kind.is_release() && entry.object.kind != Kind::RESOURCE;
+    is_source
+        && in_force.components.contains_key(&entry.component)
+        && has_not_moved(&entry.component)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::profile::tests::blueprint;
+    use crate::model::revision::tests::{desired, profile, revision};
+    use crate::object::manager_of;
+
+    /// Whether Resource `name` of the PlatformMesh `writer` goes. The revision has `a` and `b`,
+    /// and the input only `a`.
+    fn goes(name: &str, writer: &str) -> bool {
+        let manager = |mesh| manager_of(Kind::PLATFORM_MESH, &Key::new("home", mesh));
+        let fields = json!([{"manager": manager(writer)}]);
+        let metadata = json!({"namespace": "home", "name": name, "managedFields": fields});
+        let resource = Live::from_value(&json!({"metadata": metadata})).unwrap();
+        let (input, in_force) =
+            (blueprint(&profile(&["a"], 1)), revision(1, desired(&["a", "b"], 1).content));
+        retire_resource(&resource, &input, &in_force, true, &manager("mesh")).is_some()
+    }
+
+    #[test]
+    fn a_resource_goes_only_if_it_is_ours_and_neither_input_nor_revision_uses_it() {
+        assert!(!goes("a-chart", "mesh") && !goes("b-chart", "mesh"));
+        assert!(goes("c-chart", "mesh") && !goes("c-chart", "other"));
+    }
+
+    #[test]
+    fn an_old_source_stays_until_its_release_has_moved() {
+        let (content, key) = (desired(&["a"], 1).content, Key::new("home", "a"));
+        let in_use = |kind: Kind, held: &[Key]| {
+            let object = kind.at(&key);
+            let entry = Retired::new(object, &key);
+            is_source_in_use(&entry, &content, |component| held.contains(component))
+        };
+        let held = [key.clone()];
+        assert!(in_use(Kind::GIT_REPOSITORY, &held));
+        assert!(!in_use(Kind::GIT_REPOSITORY, &[]) && !in_use(Kind::APPLICATION, &held));
+    }
+}

@@ -1,0 +1,27 @@
+//! Acts on the retry annotation: asks Flux or Argo CD to try the failed releases again.
+
+use super::platform::Platform;
+use crate::controllers::platform_mesh::env::Env;
+use crate::model::rollout::RetryRequest;
+use crate::runtime::Blocked;
+
+/// Returns the token of the latest request that has been passed on. `handled` is the one before.
+pub(crate) async fn run(
+    env: &Env<'_>,
+    platform: &Result<Platform<'_>, Blocked>,
+    handled: &Option<String>,
+) -> Option<String> {
+    let request =
+        RetryRequest::of(env.mesh).filter(|request| handled.as_deref() != Some(request.token()));
+    let (Some(request), Ok(Platform { in_force, delivery })) = (request, platform) else {
+        return handled.clone();
+    };
+    let components =
+        in_force.revision.content.components.iter().filter(|(key, _)| request.covers(key));
+    let mut is_passed_on = true;
+    for release in components.filter_map(|(_, component)| component.release.as_ref()) {
+        // The applier logs a failure and sets the time of the next try.
+        is_passed_on &= delivery.retry(release.target(), request.token()).await.is_ok();
+    }
+    if is_passed_on { Some(request.token().to_owned()) } else { handled.clone() }
+}

@@ -1,0 +1,10 @@
+//! The subroutines for kcp, which the platform's releases install. Their work is in `crate::kcp`.
+
+mod settings;
+
+pub(super) mod deployment;
+pub(super) mod feature_toggle;
+pub(super) mod provider_secret;
+pub(super) mod setup;
+
+pub(super) use settings::SettingsInForce;

@@ -1,0 +1,48 @@
+//! `onFailure: Rollback`: recording the revision that undoes a halted rollout.
+
+use std::collections::BTreeSet;
+
+use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::revisions::{RevisionProgress, Revisions};
+use crate::model::content::Revision;
+use crate::model::controls::RolloutSettings;
+use crate::model::rollout;
+use crate::object::Key;
+use crate::runtime::Blocked;
+
+/// Records it if it is due, and something can go back. It needs no valid input.
+pub(super) async fn record(
+    env: &Env<'_>,
+    revisions: &mut Revisions<'_>,
+    progress: RevisionProgress,
+) -> Result<(), Blocked> {
+    let spec = &env.mesh.spec;
+    if spec.rollback_to.is_none()
+        && RolloutSettings::of(spec).is_ok_and(|settings| settings.rolls_back)
+        && let Some(failed) = revisions.in_force.clone()
+        && failed.rollout.as_ref().is_some_and(|record| !record.is_reversed)
+        && let Some(halted) = revisions.progress().filter(|it| it.is_halted())
+        && let Some(Ok(fallback)) =
+            failed.last_ready.and_then(|number| revisions.history.open(number))
+    {
+        let (staying, flags) = (not_yet_removed(env, &failed).await?, &env.context.settings.kcp);
+        if let Some(next) = rollout::undo(&failed, &halted, &fallback, &staying, flags) {
+            revisions.append(env, next.into(), progress).await?;
+        }
+    }
+    Ok(())
+}
+
+/// The components whose removal waits for the end of the rollout.
+async fn not_yet_removed(env: &Env<'_>, revision: &Revision) -> Result<BTreeSet<Key>, Blocked> {
+    let mut found = BTreeSet::new();
+    for entry in revision.retired.iter().filter(|entry| entry.object.kind.is_release()) {
+        let live = env.access().get_if_installed(&entry.object).await?;
+        if live.is_some_and(|live| entry.is(&live, revision.created) && !live.deleting)
+            && !revision.content.components.values().any(|it| it.replaces(entry))
+        {
+            found.insert(entry.component.clone());
+        }
+    }
+    Ok(found)
+}

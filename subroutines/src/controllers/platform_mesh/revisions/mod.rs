@@ -1,0 +1,13 @@
+//! A PlatformMesh's revision Secrets.
+
+mod annotation;
+mod leftovers;
+mod source_commit;
+
+mod store;
+
+pub(super) use annotation::{annotate, is_being_restored};
+pub(super) use leftovers::with_uids;
+pub(super) use store::{
+    RevisionMemory, RevisionProgress, Revisions, reported_number, shown_number,
+};

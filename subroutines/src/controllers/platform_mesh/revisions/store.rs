@@ -1,0 +1,268 @@
+//! The revisions on the cluster: finding the one in force, and adding one.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use platform_mesh_api::PlatformMesh;
+
+use super::annotation::{annotated_revision, check_restored};
+use super::store::rollout::RolloutProgress;
+use super::{leftovers, source_commit};
+use crate::base::Digest;
+use crate::controllers::platform_mesh::env::Env;
+use crate::go_operator;
+use crate::model::content::{Approver, Cause, Revision, RevisionOutcome};
+use crate::model::controls::history_limit;
+use crate::model::revision::{History, Next, Unreadable};
+use crate::model::rollout;
+use crate::object::{Kind, Live, ObjectRef};
+use crate::runtime::{Blocked, Mode};
+
+/// How far earlier passes have got. Plan needs it for the next revision.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RevisionProgress {
+    /// The revision whose retired objects are all gone.
+    pub pruned: Option<i64>,
+    /// The newest revision that has come up, which is never deleted.
+    pub last_ready: Option<i64>,
+}
+
+#[derive(Default)]
+pub(crate) struct RevisionMemory {
+    /// The newest revision that this process has seen, with its Secret's UID.
+    newest: Option<(String, Arc<Revision>)>,
+    /// Whether the live objects are known to be no newer than that revision.
+    pub is_verified: bool,
+    /// Whether the cluster had no source or release of this PlatformMesh, when that was last checked.
+    pub had_no_objects: bool,
+    /// Why that revision may not be delivered for a tenant, once it has been checked.
+    objection: Option<Option<String>>,
+    /// One that did not fit, by its number, its content and the PlatformMesh's generation. Packing it
+    /// in each pass would take seconds.
+    too_large: Option<((i64, Digest, i64), Blocked)>,
+    pub has_recorded: bool,
+}
+
+impl RevisionMemory {
+    pub fn newest(&self) -> Option<Arc<Revision>> {
+        self.newest.as_ref().map(|(_, newest)| newest.clone())
+    }
+}
+
+/// The revisions of one PlatformMesh, for one pass.
+pub(crate) struct Revisions<'a> {
+    pub history: History,
+    pub in_force: Option<Arc<Revision>>,
+    /// What happened to the revision that should be in force, if it cannot be read.
+    pub loss: Option<String>,
+    /// The Secrets that a new revision has pushed out of the history.
+    pub expired: Vec<Arc<Live>>,
+    pub memory: &'a mut RevisionMemory,
+    /// The highest number that was ever in force, as far as anything tells.
+    highest: i64,
+}
+
+impl<'a> Revisions<'a> {
+    /// Puts the newest revision in force. An older one never takes its place: that would undo
+    /// upgrades and prune what was added since.
+    pub async fn open(env: &Env<'_>, memory: &'a mut RevisionMemory) -> Result<Self, Blocked> {
+        let reported = reported_number(env.mesh);
+        let (history, annotated) = (env.survey().history().await?, annotated_revision(env.live));
+        check_restored(annotated, &history)?;
+        Self::from_history(history, reported.max(annotated.map(|(number, _)| number)), memory)
+    }
+
+    fn from_history(
+        history: History,
+        reported: Option<i64>,
+        memory: &'a mut RevisionMemory,
+    ) -> Result<Self, Blocked> {
+        let remembered = memory.newest.as_ref().map(|(_, newest)| newest.number);
+        let highest = history.newest().max(remembered).max(reported).unwrap_or(0);
+        let (mut in_force, mut loss) = (None, None);
+        match (history.secret(highest), &memory.newest) {
+            (None, _) if highest <= 0 => {}
+            (None, _) => loss = Some(format!("revision {highest} is missing")),
+            (Some(secret), Some((uid, known))) if *uid == secret.uid => {
+                in_force = Some(known.clone())
+            }
+            (Some(secret), _) => match Revision::from_secret(secret, highest) {
+                Ok(revision) => {
+                    memory.objection = None;
+                    let (_, revision) = memory.newest.insert((secret.uid.clone(), revision.into()));
+                    in_force = Some(revision.clone());
+                }
+                Err(why @ Unreadable::NewerFormat(_)) => {
+                    let message =
+                        format!("Secret {} is left alone: {why}; upgrade the operator", secret.key);
+                    return Err(Blocked::error(message));
+                }
+                Err(why) => loss = Some(format!("revision {highest} cannot be read: {why}")),
+            },
+        }
+        Ok(Self { history, in_force, loss, expired: Vec::new(), memory, highest })
+    }
+
+    /// Of the revision in force, if it has a rollout.
+    pub fn progress(&self) -> Option<RolloutProgress> {
+        RolloutProgress::of(self.in_force.as_ref()?, &self.history)
+    }
+
+    /// Why the revision in force may not be delivered. A tenant may have written its Secret, or its
+    /// namespace may have been trusted then.
+    pub fn objection(&mut self, env: &Env<'_>) -> Option<Blocked> {
+        let revision = self.in_force.as_ref()?;
+        let why = self.memory.objection.get_or_insert_with(|| {
+            env.tenant()?.objection_to_revision(revision, env.context.target.remote.is_some())
+        });
+        Some(Blocked::invalid(format!(
+            "revision {} is not delivered: {}",
+            revision.number,
+            why.as_ref()?
+        )))
+    }
+
+    /// The revision in force, less what a tenant's has outside its namespace.
+    pub fn own_part(&mut self, env: &Env<'_>) -> Option<Arc<Revision>> {
+        let (is_refused, revision) = (self.objection(env).is_some(), self.in_force.as_ref()?);
+        match env.tenant() {
+            Some(tenant) if is_refused => Some(tenant.own_part(revision).into()),
+            _ => Some(revision.clone()),
+        }
+    }
+
+    pub fn next_number(&self) -> i64 {
+        self.highest.saturating_add(1)
+    }
+
+    /// Stores a revision, and only then puts it in force.
+    pub async fn append(
+        &mut self,
+        env: &Env<'_>,
+        next: Next,
+        progress: RevisionProgress,
+    ) -> Result<(), Blocked> {
+        let (mut revision, approval) = (*next.draft, next.approval);
+        let counts = revision.counts;
+        if env.applier.mode() == Mode::Observe {
+            let message = format!("a change waits for spec.suspend to end: {counts}");
+            return Err(Blocked::suspended(message));
+        }
+        let (is_old_refused, old) = (self.objection(env).is_some(), self.own_part(env));
+        let old = old.as_deref();
+        // Undoing a rollout must not retire a release that it has never touched.
+        let running =
+            old.filter(|_| revision.failed.is_some()).and_then(|it| self.progress()?.running(it));
+        if let Some(old) = running.as_ref().or(old) {
+            leftovers::add(env, old, &mut revision, progress.pruned == Some(old.number)).await?;
+        }
+        let is_used =
+            |id: &&str| approval.as_deref() == Some(*id) || old.is_some_and(|it| it.has_used(id));
+        revision.used_approvals = env.mesh.approvals().filter(is_used).map(str::to_owned).collect();
+        let last_ready = progress.last_ready.or(old.and_then(|old| old.last_ready));
+
+        let (settings, status) = (&env.context.settings, env.mesh.status.as_ref());
+        revision.rollout = match &revision.cause {
+            Cause::Rebuild | Cause::Takeover => None,
+            // Those that wait for their turn would keep what is refused.
+            _ if is_old_refused => None,
+            cause => {
+                let (base, content) = ((old, &self.history), &revision.content);
+                rollout::begin(env.mesh, base, content, cause.is_rollback(), &settings.kcp)
+            }
+        };
+        revision.approver = approval.and_then(|id| {
+            Approver::of(env.mesh, &id, env.context.settings.are_approvers_verified)
+        });
+        let is_reported =
+            |old: &&Revision| reported_number(env.mesh) == Some(shown_number(old, env.mesh));
+        revision.previous_outcome = old.map(|old| match status.filter(|_| is_reported(&old)) {
+            Some(status) => RevisionOutcome::so_far(old.number, status),
+            None => RevisionOutcome::Progressing,
+        });
+        revision.commit = source_commit::find(env).await;
+
+        let (number, digest) = (self.next_number(), revision.content.digest());
+        (revision.number, revision.created, revision.last_ready) =
+            (number, Timestamp::now(), last_ready);
+
+        let (mesh, attempt) = (env.key(), (number, digest, env.live.generation));
+        if let Some((_, refusal)) = self.memory.too_large.as_ref().filter(|it| it.0 == attempt) {
+            return Err(refusal.clone());
+        }
+        let secret = revision.to_secret(mesh).map_err(|too_large| {
+            let refusal = Blocked::invalid(too_large.to_string());
+            self.memory.too_large = Some((attempt, refusal.clone()));
+            refusal
+        })?;
+        // Each has a new name, and someone who keeps deleting them must meet the loop breaker too.
+        let series =
+            ObjectRef::new(Kind::SECRET, mesh.namespace(), &format!("{}-revision-*", mesh.name()));
+        let secret = env.applier.create(&env.context.runtime, &secret, &series, digest).await?;
+        tracing::info!(revision = number, cause = ?revision.cause, %counts, "recorded a revision");
+
+        let revision = Arc::new(revision);
+        self.memory.newest = Some((secret.uid.clone(), revision.clone()));
+        self.memory.objection = None;
+        self.memory.has_recorded = true;
+        self.in_force = Some(revision);
+        self.highest = number;
+        self.history.add(number, secret);
+        let protected = [env.mesh.spec.rollback_to, last_ready];
+        // A rollback is recorded also while the limit is invalid.
+        let kept = history_limit(&env.mesh.spec).unwrap_or(usize::MAX);
+        self.expired = self.history.expired(kept, &protected).cloned().collect();
+        Ok(())
+    }
+}
+
+/// The revision that the status describes.
+pub(crate) fn reported_number(mesh: &PlatformMesh) -> Option<i64> {
+    mesh.status.as_ref().and_then(|it| it.revision.or(go_operator::revision_in_message(it)))
+}
+
+/// A rollback is recorded as a copy. While it stands, the status shows the number that was asked for.
+pub(crate) fn shown_number(revision: &Revision, mesh: &PlatformMesh) -> i64 {
+    revision.copy_of().filter(|to| mesh.spec.rollback_to == Some(*to)).unwrap_or(revision.number)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::model::revision::tests::{desired, history, revision};
+    use crate::object::Key;
+
+    /// The number in force, the loss and the next number, with revisions 1 and 2 on record.
+    fn opened(
+        reported: i64,
+        edit: impl Fn(&mut Value),
+    ) -> Result<(Option<i64>, Option<String>, i64), Blocked> {
+        let mesh = Key::new("home", "mesh");
+        let mut secrets = [1, 2]
+            .map(|n| revision(n, desired(&["a"], 1).content).to_secret(&mesh).unwrap().value());
+        edit(&mut secrets[1]);
+        let mut memory = RevisionMemory::default();
+        let opened = Revisions::from_history(history(&mesh, secrets), Some(reported), &mut memory)?;
+        Ok((
+            opened.in_force.as_ref().map(|it| it.number),
+            opened.loss.clone(),
+            opened.next_number(),
+        ))
+    }
+
+    #[test]
+    fn the_newest_revision_is_in_force_also_while_the_status_lags() {
+        assert_eq!(opened(1, |_| {}), Ok((Some(2), None, 3)));
+    }
+
+    #[test]
+    fn an_older_revision_never_replaces_one_that_is_missing_or_damaged() {
+        assert_eq!(opened(3, |_| {}), Ok((None, Some("revision 3 is missing".into()), 4)));
+
+        let (in_force, loss, next) = opened(2, |secret| secret["data"] = Value::Null).unwrap();
+        assert_eq!((in_force, next), (None, 3));
+        assert!(loss.unwrap().starts_with("revision 2 cannot be read"));
+    }
+}

@@ -1,0 +1,135 @@
+//! What a pass hands on: to the status, and to the next pass.
+
+use std::sync::Arc;
+
+use platform_mesh_api::{ComponentState, KcpWorkspace, PinStatus, PlatformMeshStatus};
+
+use crate::controllers::platform_mesh::component_states::ComponentStates;
+use crate::controllers::platform_mesh::deliver::prune::Pruned;
+use crate::controllers::platform_mesh::deliver::rollout::{RolloutReport, Running};
+use crate::controllers::platform_mesh::deliver::unresolved;
+use crate::controllers::platform_mesh::env::Env;
+use crate::controllers::platform_mesh::input::ocm_resource::Resolved;
+use crate::controllers::platform_mesh::input::profile::ProfileOutput;
+use crate::controllers::platform_mesh::kcp::setup::KcpSetupOutput;
+use crate::controllers::platform_mesh::plan::{PlanReport, Planned};
+use crate::controllers::platform_mesh::revisions::RevisionProgress;
+use crate::delivery::{Reports, Undeleted};
+use crate::model::content::Revision;
+use crate::runtime::Blocked;
+
+/// How far a pass has got, besides the conditions.
+pub(crate) enum PassEnd {
+    /// Every subroutine has had its turn.
+    Converged(Box<PassFindings>),
+    /// The pass has ended before the chain.
+    Interrupted,
+    /// A teardown has left these objects so far.
+    Deleting(Vec<Undeleted>),
+}
+
+/// What the subroutines of one pass have found.
+#[derive(Default)]
+pub(crate) struct PassFindings {
+    pub observed_profile: Option<String>,
+    /// `None` if the pins are not known.
+    pub pins: Option<Vec<PinStatus>>,
+    /// `None` if the workspaces are not known.
+    pub workspaces: Option<Vec<KcpWorkspace>>,
+    /// The revision in force, as far as its rollout has got.
+    pub revision: Option<Arc<Revision>>,
+    pub plan: PlanReport,
+    pub rollout: RolloutReport,
+    pub states: ComponentStates,
+    /// What does not end unless someone acts.
+    pub stalled: Vec<Blocked>,
+    pub progress: Carryover,
+}
+
+/// The part of a pass's findings that the next pass is given.
+#[derive(Default)]
+pub(crate) struct Carryover {
+    pub revisions: RevisionProgress,
+    pub reports: Reports,
+    /// The token of the latest retry that was passed on.
+    pub retried: Option<String>,
+}
+
+impl Carryover {
+    /// After a restart only the status knows these, and Plan must not delete the last Ready revision.
+    pub fn recall(&mut self, status: &PlatformMeshStatus) {
+        self.revisions.last_ready = self.revisions.last_ready.or(status.last_ready_revision);
+        self.retried = self.retried.take().or_else(|| status.last_handled_retry.clone());
+    }
+
+    /// `is_delivered` says that every subroutine after Plan is done; what is wrong with a later input does
+    /// not matter. The health counts also while Wait is switched off.
+    pub fn next(
+        &self,
+        in_force: Option<&Revision>,
+        pruned: Option<&Pruned>,
+        is_delivered: bool,
+        reports: Reports,
+        retried: Option<String>,
+    ) -> Self {
+        let last_ready = match in_force {
+            Some(revision)
+                if is_delivered && reports.values().all(|report| report.not_ready().is_none()) =>
+            {
+                Some(revision.number)
+            }
+            // A restore has lost the status.
+            Some(revision) => self.revisions.last_ready.or(revision.last_ready),
+            None => self.revisions.last_ready,
+        };
+        let pruned = pruned.map_or(self.revisions.pruned, |pruned| pruned.revision);
+        Self { revisions: RevisionProgress { pruned, last_ready }, reports, retried }
+    }
+}
+
+impl PassFindings {
+    pub fn new(
+        env: &Env<'_>,
+        input: ProfileOutput,
+        resolved: Result<Resolved, Blocked>,
+        planned: &Planned,
+        running: &Result<Running<'_>, Blocked>,
+        (pruned, kcp): (Result<Pruned, Blocked>, Result<KcpSetupOutput, Blocked>),
+        progress: Carryover,
+    ) -> Self {
+        let (plan, running) = (planned.report.clone(), running.as_ref().ok());
+        let rollout = running.map(|running| running.report.clone()).unwrap_or_default();
+        let pins = resolved
+            .as_ref()
+            .ok()
+            .map(|resolved| resolved.resolutions.pin_statuses(env.key().namespace()));
+        let mut stalled = Vec::from_iter(plan.stalled.iter().chain(&rollout.stalled).cloned());
+
+        // In the order of the chain.
+        let mut states = resolved.map(|resolved| resolved.states).unwrap_or_default();
+        states.merge(&plan.states);
+        states.merge(&rollout.states);
+        if let Ok(in_force) = &planned.in_force {
+            for (component, message) in unresolved(in_force) {
+                states.report(component, ComponentState::Resolving, &message);
+            }
+            // What OCM is about to bring may be the fix.
+            let settled =
+                progress.reports.iter().filter(|(key, _)| !in_force.changing.contains(key));
+            stalled.extend(settled.filter_map(|(_, report)| report.stalled()));
+        }
+        states.report_delivery(&progress.reports);
+        states.report_removals(&pruned.map(|pruned| pruned.undeleted).unwrap_or_default());
+        Self {
+            observed_profile: input.digest,
+            pins,
+            workspaces: kcp.ok().and_then(|kcp| kcp.workspaces),
+            revision: running.map(|running| running.revision.clone()),
+            plan,
+            rollout,
+            states,
+            stalled,
+            progress,
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! From what a pass found to the status. It is given the time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use platform_mesh_api::{
+    ComponentState, ComponentStatus, ConditionType, PlatformMesh, PlatformMeshStatus, Reason,
+    RolloutState,
+};
+
+use super::{PassEnd, PassFindings};
+use crate::base::clipped;
+use crate::controllers::platform_mesh::component_states::ComponentStates;
+use crate::controllers::platform_mesh::revisions::shown_number;
+use crate::delivery::Reports;
+use crate::model::content::{Cause, Revision};
+use crate::object::Key;
+use crate::runtime::{Blocked, Category, Conclusion, as_stored};
+
+/// A thousand of these must fit in one object.
+const MAX_COMPONENT_MESSAGE: usize = 400;
+
+/// Adds to `conclusion` what only a PlatformMesh has: its suspension, and what has stalled.
+pub(crate) fn next_status(
+    mesh: &PlatformMesh,
+    conclusion: &mut Conclusion,
+    end: &PassEnd,
+    now: Timestamp,
+) -> PlatformMeshStatus {
+    // When the revisions cannot be read, what is known about them must not be wiped.
+    let mut status = mesh.status.clone().unwrap_or_default();
+    status.observed_generation = mesh.metadata.generation;
+    status.observed_profile = None;
+    match end {
+        PassEnd::Converged(findings) => {
+            add_findings(&mut status, mesh, findings, now);
+            conclusion.stalled = Blocked::any_of(findings.stalled.clone()).err();
+            if mesh.spec.suspend {
+                let mut blockers = conclusion.blockers().map(|(_, blocked)| blocked);
+                let drift = blockers.find(|blocked| blocked.category == Category::Suspended);
+                let message = format!(
+                    "spec.suspend is set; {}",
+                    drift.map_or("nothing has drifted", |drift| &drift.message)
+                );
+                drop(blockers);
+                conclusion.cause = Some(Blocked::suspended(message));
+            }
+        }
+        // Only what is left is shown.
+        PassEnd::Deleting(undeleted) => {
+            let mut states = ComponentStates::default();
+            states.report_removals(undeleted);
+            set_components(&mut status, None, &states);
+        }
+        PassEnd::Interrupted => {}
+    }
+    status.conditions = conclusion.conditions(&status.conditions, mesh.metadata.generation, now);
+    status
+}
+
+fn add_findings(
+    status: &mut PlatformMeshStatus,
+    mesh: &PlatformMesh,
+    findings: &PassFindings,
+    now: Timestamp,
+) {
+    let PassFindings { plan, rollout, states, progress, .. } = findings;
+    status.observed_profile.clone_from(&findings.observed_profile);
+    if let Some(pins) = &findings.pins {
+        status.pins.clone_from(pins);
+    }
+    if let Some(workspaces) = &findings.workspaces {
+        status.kcp_workspaces.clone_from(workspaces);
+    }
+    status.last_ready_revision = progress.revisions.last_ready;
+    status.last_handled_retry.clone_from(&progress.retried);
+    status.held_by_rollback = plan.is_held_by_rollback;
+    status.plan = plan.waiting.as_ref().map(|plan| plan.status());
+    status.next_reconcile_time = None;
+    if let Some(revision) = &findings.revision {
+        status.revision = Some(shown_number(revision, mesh));
+        status.version =
+            plan.version.clone().or_else(|| revision.version_in_force(mesh.status.as_ref()));
+        status.rolled_back_to = rolled_back_to(revision, mesh);
+        status.rollout.clone_from(&rollout.status);
+        let earlier = set_components(status, Some(revision), states);
+        add_progress(&mut status.components, &earlier, &rollout.members, &progress.reports, now);
+    } else if status.revision.is_none() {
+        set_components(status, None, states);
+    }
+}
+
+fn rolled_back_to(revision: &Revision, mesh: &PlatformMesh) -> Option<i64> {
+    match revision.cause {
+        Cause::AutomaticRollback { to } => Some(to),
+        _ => mesh.spec.rollback_to.filter(|to| *to == shown_number(revision, mesh)),
+    }
+}
+
+/// Adds where each component is in the rollout, and since when the component fails. A failed component goes
+/// on failing for as long as its release is down, also through a new attempt or a pause.
+fn add_progress(
+    components: &mut [ComponentStatus],
+    earlier: &[ComponentStatus],
+    steps: &BTreeMap<Key, RolloutState>,
+    reports: &Reports,
+    now: Timestamp,
+) {
+    let key_of = |it: &ComponentStatus| Key::new(&it.namespace, &it.name);
+    let failing = earlier.iter().filter_map(|it| Some((it.failing_since.clone()?, key_of(it))));
+    let mut failing: BTreeMap<Key, Time> = failing.map(|(since, key)| (key, since)).collect();
+    for component in components {
+        let key = key_of(component);
+        component.rollout = steps.get(&key).copied();
+        let is_down = || reports.get(&key).is_some_and(|report| report.not_ready().is_some());
+        let has_timed_out = component.rollout == Some(RolloutState::Failed) && is_down();
+        component.failing_since = match failing.remove(&key) {
+            since if component.state == ComponentState::Failed || has_timed_out => {
+                since.or(Some(as_stored(now)))
+            }
+            since => since.filter(|_| is_down()),
+        };
+    }
+}
+
+/// Whether nothing has changed but the list of what is awaited.
+pub(crate) fn is_only_progress(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> bool {
+    fn gist(it: &Condition) -> (&str, &str, Option<&str>) {
+        let is_progress =
+            [Reason::Stopped, Reason::Error].map(Reason::as_str).contains(&&*it.reason);
+        (&it.type_, &it.reason, (!is_progress).then_some(&it.message))
+    }
+    after.condition(ConditionType::Ready).is_none_or(|ready| ready.status != "True")
+        && before.observed_profile == after.observed_profile
+        && before.held_by_rollback == after.held_by_rollback
+        && (&before.rollout, &before.last_handled_retry)
+            == (&after.rollout, &after.last_handled_retry)
+        && (before.observed_generation, before.revision, &before.plan)
+            == (after.observed_generation, after.revision, &after.plan)
+        && before.conditions.iter().map(gist).eq(after.conditions.iter().map(gist))
+}
+
+/// Returns the components that `status` had before.
+fn set_components(
+    status: &mut PlatformMeshStatus,
+    revision: Option<&Revision>,
+    ComponentStates(states): &ComponentStates,
+) -> Vec<ComponentStatus> {
+    let in_force = revision.map(|revision| &revision.content.components);
+    let recorded =
+        in_force.into_iter().flatten().filter(|(_, it)| !it.is_disabled).map(|(key, _)| key);
+    let keys: BTreeSet<Key> = recorded.chain(states.keys()).cloned().collect();
+    let describe = |key: Key| {
+        let (state, message) =
+            states.get(&key).cloned().unwrap_or((ComponentState::Ready, String::new()));
+        let version = in_force.and_then(|all| all.get(&key)).map(|it| it.version.clone());
+        ComponentStatus {
+            name: key.name().to_owned(),
+            namespace: key.namespace().to_owned(),
+            version: version.unwrap_or_default(),
+            state,
+            message: clipped(message, MAX_COMPONENT_MESSAGE),
+            rollout: None,
+            failing_since: None,
+        }
+    };
+    let components = Vec::from_iter(keys.into_iter().map(describe));
+    let ready =
+        components.iter().filter(|component| component.state == ComponentState::Ready).count();
+    status.ready_components =
+        (!components.is_empty()).then(|| format!("{ready}/{}", components.len()));
+    std::mem::replace(&mut status.components, components)
+}

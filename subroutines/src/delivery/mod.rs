@@ -1,0 +1,40 @@
+//! Brings components to a cluster through Flux or Argo CD, and reports how far each component is.
+//!
+//! PlatformMeshes, ManagedProviders and users' own Resources all deliver through this module, which
+//! knows none of them. Start with `Delivery::deliver` in `run.rs`. Each module imports only those that
+//! are declared before it here.
+
+// Where components go, and what is said about them.
+mod installed;
+mod report;
+mod target;
+
+// Reading.
+mod access;
+mod rivals;
+
+// What a pass keeps while it delivers.
+mod courier;
+
+// The steps.
+mod app_project;
+mod helm_index;
+mod helm_names;
+mod install_order;
+mod new_chart;
+
+mod releases;
+mod sources;
+
+mod removal;
+mod retry;
+mod run;
+mod versions;
+
+pub(crate) use access::TargetAccess;
+pub(crate) use courier::{Delivery, Requester};
+pub(crate) use releases::ReleaseOrder;
+pub(crate) use removal::{Remaining, Undeleted};
+pub(crate) use report::{ComponentReport, Reports, WriteState, outcome_of};
+pub(crate) use rivals::RecordLists;
+pub(crate) use target::Target;

@@ -1,0 +1,160 @@
+//! What delivery says about each component.
+
+use std::collections::BTreeMap;
+
+use crate::base::some_of;
+use crate::model::health::{Health, Readiness};
+use crate::object::Key;
+use crate::runtime::cluster::Failure;
+use crate::runtime::{Applied, Blocked, Category, Done, Outcome};
+
+/// By component.
+pub(crate) type Reports = BTreeMap<Key, ComponentReport>;
+
+/// The default is the report of a component whose objects are all written.
+#[derive(Clone, Default)]
+pub(crate) struct ComponentReport {
+    pub source: WriteState,
+    /// The release must not be written, since it would have no source or someone else's.
+    pub(super) lacks_source: bool,
+    /// The release gets its new version once Flux has fetched a Helm repository's index.
+    pub awaits_index: bool,
+    pub release: WriteState,
+    /// The retired component whose release must be gone before this release is created.
+    pub predecessor: Option<Key>,
+    /// What the release's controller says. The next report goes by it to tell a retry from news.
+    pub(super) health: Option<Health>,
+    /// `None` without a release, and until the health has been read.
+    pub readiness: Option<Result<Readiness, Failure>>,
+}
+
+/// How the write of one object has ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum WriteState {
+    #[default]
+    Current,
+    /// The object needs no write, and the operator would make none. The text says why.
+    LeftAlone(String),
+    Blocked(Blocked),
+}
+
+impl From<Result<Applied, Blocked>> for WriteState {
+    fn from(result: Result<Applied, Blocked>) -> Self {
+        match result {
+            Ok(Applied::Paused(note)) => Self::LeftAlone(note),
+            Ok(_) => Self::Current,
+            Err(blocked) => Self::Blocked(blocked),
+        }
+    }
+}
+
+impl WriteState {
+    pub fn blocked(&self) -> Option<&Blocked> {
+        match self {
+            Self::Blocked(blocked) => Some(blocked),
+            _ => None,
+        }
+    }
+
+    /// Keeps the graver of two causes.
+    pub fn block(&mut self, blocked: Blocked) {
+        if self.blocked().is_none_or(|known| known.category < blocked.category) {
+            *self = Self::Blocked(blocked);
+        }
+    }
+}
+
+impl ComponentReport {
+    /// Whether the source and the release are as desired, and nobody has paused them.
+    pub fn is_written(&self) -> bool {
+        self.source == WriteState::Current && self.release == WriteState::Current
+    }
+
+    pub fn is_refused(&self) -> bool {
+        let mut blockers = self.source.blocked().into_iter().chain(self.release.blocked());
+        blockers.any(|blocked| blocked.category == Category::Error)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.readiness, Some(Ok(Readiness::Failed { .. })))
+    }
+
+    pub fn not_ready(&self) -> Option<Blocked> {
+        let (category, message) = match self.readiness.as_ref()? {
+            Ok(Readiness::Ready { .. } | Readiness::SuspendedByInput) => return None,
+            Ok(Readiness::Progressing(message)) => (Category::Waiting, message),
+            Ok(Readiness::Paused(message)) => (Category::Suspended, message),
+            Ok(Readiness::AwaitingApproval(message)) => (Category::AwaitingApproval, message),
+            Ok(Readiness::Failed { message, .. }) => (Category::Failed, message),
+            Err(failure) => return Some(failure.clone().into()),
+        };
+        Some(Blocked::new(category, message))
+    }
+
+    /// The failure, if the release's controller has given up and no fix is on its way.
+    pub fn stalled(&self) -> Option<Blocked> {
+        let is_final = matches!(self.readiness, Some(Ok(Readiness::Failed { is_final: true, .. })));
+        self.not_ready().filter(|_| is_final && !self.awaits_index)
+    }
+
+    /// A failure that harms nothing that runs.
+    pub fn warning(&self) -> Option<&String> {
+        match &self.readiness {
+            Some(Ok(Readiness::Ready { warning })) => warning.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The gravest thing that keeps the component from being written and up.
+    pub fn cause(&self) -> Option<Blocked> {
+        let unwritten = self.source.blocked().into_iter().chain(self.release.blocked()).cloned();
+        // Of equally grave causes the first counts, and `max_by_key` gives the last.
+        unwritten.chain(self.not_ready()).rev().max_by_key(|blocked| blocked.category)
+    }
+}
+
+/// Notes why a component's release is not written.
+pub(super) fn block(reports: &mut Reports, component: &Key, blocked: Blocked) {
+    reports.entry(component.clone()).or_default().release.block(blocked);
+}
+
+/// The condition of a subroutine that has written these objects.
+pub(crate) fn outcome_of<'a>(states: impl IntoIterator<Item = &'a WriteState>) -> Outcome {
+    let (mut notes, mut blockers) = (Vec::new(), Vec::new());
+    for state in states {
+        match state {
+            WriteState::Current => {}
+            WriteState::LeftAlone(note) => notes.push(note),
+            WriteState::Blocked(blocked) => blockers.push(blocked.clone()),
+        }
+    }
+    Blocked::any_of(blockers).map(|()| Done(some_of(notes, "; ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failed() -> ComponentReport {
+        let readiness = Readiness::Failed { message: "failed".into(), is_final: true };
+        ComponentReport { readiness: Some(Ok(readiness)), ..ComponentReport::default() }
+    }
+
+    #[test]
+    fn a_failure_is_graver_than_a_wait_and_less_grave_than_a_refused_write() {
+        let cause = |blocked| {
+            ComponentReport { release: WriteState::Blocked(blocked), ..failed() }
+                .cause()
+                .unwrap()
+                .category
+        };
+        assert_eq!(cause(Blocked::waiting("waits")), Category::Failed);
+        assert_eq!(cause(Blocked::error("refused")), Category::Error);
+    }
+
+    #[test]
+    fn a_release_whose_new_version_waits_for_the_index_has_not_stalled() {
+        assert_eq!(failed().stalled(), Some(Blocked::failed("failed")));
+        assert_eq!(ComponentReport { awaits_index: true, ..failed() }.stalled(), None);
+    }
+}

@@ -1,0 +1,34 @@
+//! Whose an object is. Each controller knows its own marks, and all of them give this answer.
+
+use platform_mesh_api::ADOPT_ANNOTATION;
+
+use super::{Live, ObjectRef};
+
+/// The owner of a live object, as seen by the object that is reconciled.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Owner {
+    /// The object that is reconciled.
+    Us,
+    /// Another of the operator's objects, which the text names. No annotation takes anything from it.
+    Other(String),
+    SomeoneElse,
+}
+
+impl Owner {
+    /// For an object that none of the operator's other objects owns. `is_marked` says that `live` has
+    /// our marks. Without them, only the adopt annotation makes `live` ours.
+    pub fn of(live: &Live, is_marked: bool) -> Self {
+        if is_marked || live.has_adopt_annotation() { Self::Us } else { Self::SomeoneElse }
+    }
+
+    /// Why the operator leaves `target` alone. `None` if `target` is ours.
+    pub fn objection(&self, target: &ObjectRef) -> Option<String> {
+        match self {
+            Self::Us => None,
+            Self::Other(owner) => Some(format!("{target} belongs to {owner}")),
+            Self::SomeoneElse => Some(format!(
+                "{target} was made by someone else; to take it over, annotate it with {ADOPT_ANNOTATION}=true"
+            )),
+        }
+    }
+}
