@@ -1,4 +1,4 @@
-//! Keeping the former owner of a release from uninstalling it.
+//! Keeps the former owner of a release from uninstalling the release.
 
 use serde_json::{Value, json};
 
@@ -7,17 +7,17 @@ use crate::object::{
     ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, annotate_operations,
 };
 
-/// On someone's release whose Helm release the operator has taken over: the release that has it now.
+/// On a foreign release whose Helm release the operator has taken over. Names the successor release.
 const SUPERSEDED_BY: &str = "core.platform-mesh.io/superseded-by";
 
-/// On a release that has taken over what an Application installed: that Application.
+/// On a release that has taken over what an Application installed. Names that Application.
 const PREDECESSOR: &str = "core.platform-mesh.io/predecessor";
 
 const HELM_OWNER: &str = "meta.helm.sh/release-name";
 
 const ARGO_FINALIZERS: &str = ".argocd.argoproj.io";
 
-/// A key and its value.
+/// An annotation's key and value.
 type Annotation = (&'static str, &'static str);
 
 const NO_FLUX_PRUNE: Annotation = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
@@ -26,7 +26,7 @@ const NO_ARGO_PRUNE: Annotation = ("argocd.argoproj.io/sync-options", "Prune=fal
 const NO_HELM_PRUNE: Annotation = ("helm.sh/resource-policy", "keep");
 const NO_ARGO_SYNC: Annotation = ("argocd.argoproj.io/skip-reconcile", "true");
 
-/// `desired`, with what keeps the tool that applied `live` from deleting it.
+/// `desired`, with the annotations that keep the tool that applied `live` from deleting the release.
 pub(crate) fn kept_from_former_owner(desired: DesiredObject, live: Option<&Live>) -> DesiredObject {
     let Some(live) = live else { return desired };
     let has = |(key, value): Annotation| live.annotation(key) == Some(value);
@@ -37,12 +37,12 @@ pub(crate) fn kept_from_former_owner(desired: DesiredObject, live: Option<&Live>
             .any(|key| live.label(key).is_some() && live.has_adopt_annotation());
     let needed = [
         (NO_FLUX_PRUNE, is_from_flux),
-        // Until its file leaves git, the Kustomization would undo every write.
+        // Until the release's file leaves git, the Kustomization would undo every write.
         (NO_FLUX_APPLY, is_from_flux && (live.has_adopt_annotation() || has(NO_FLUX_APPLY))),
         (NO_ARGO_PRUNE, is_from_argo),
         (NO_HELM_PRUNE, live.annotation(HELM_OWNER).is_some()),
     ];
-    let needed = Vec::from_iter(needed.into_iter().filter_map(|(it, is_on)| is_on.then_some(it)));
+    let needed = Vec::from_iter(needed.into_iter().filter_map(|(a, is_on)| is_on.then_some(a)));
     if needed.is_empty() {
         return desired;
     }
@@ -94,13 +94,14 @@ pub(crate) fn is_superseded(release: &Live) -> bool {
     release.annotation(SUPERSEDED_BY).is_some()
 }
 
-/// Stops someone's release for good, so that deleting it uninstalls nothing. `None` if that is done.
+/// Stops a foreign release for good, so that its deletion uninstalls nothing. `None` if already stopped.
 pub(crate) fn supersede(
     kind: Kind,
     release: &Live,
     successor: &ObjectRef,
 ) -> Option<ControllerRequest> {
-    let is_suspended = || release.decode::<Value>().is_ok_and(|it| it["spec"]["suspend"] == true);
+    let is_suspended =
+        || release.decode::<Value>().is_ok_and(|body| body["spec"]["suspend"] == true);
     if is_superseded(release) && (kind == Kind::APPLICATION || is_suspended()) {
         return None;
     }

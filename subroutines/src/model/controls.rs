@@ -1,4 +1,4 @@
-//! `spec.rollout` and `spec.revisionHistoryLimit`. They are in no revision, and count at once.
+//! `spec.rollout` and `spec.revisionHistoryLimit`. No revision stores them, so edits apply at once.
 
 use std::time::Duration;
 
@@ -56,10 +56,9 @@ impl RolloutSettings {
     }
 }
 
-/// How many revisions are kept.
 pub(crate) fn history_limit(spec: &PlatformMeshSpec) -> Result<usize, InvalidField> {
     let Some(given) = spec.revision_history_limit else { return Ok(DEFAULT_HISTORY_LIMIT) };
-    let limit = usize::try_from(given).ok().filter(|it| (1..=MAX_HISTORY_LIMIT).contains(it));
+    let limit = usize::try_from(given).ok().filter(|n| (1..=MAX_HISTORY_LIMIT).contains(n));
     let why = || format!("must be from 1 to {MAX_HISTORY_LIMIT}");
     limit.ok_or_else(|| (Path::of(["spec", "revisionHistoryLimit"]), why()))
 }

@@ -1,4 +1,4 @@
-//! How far a release or a source is. Each kind of release works it out in its own file.
+//! The health of a release or a source. Each kind of release computes its health in its own file.
 
 use crate::base::{Digest, differs_only_in_noise};
 use crate::object::{Kind, Live, ObjectRef};
@@ -10,25 +10,25 @@ pub struct ReleaseObjects<'a> {
     pub release: &'a Live,
     /// The object that `release::source_of` names, if it exists.
     pub source: Option<&'a Live>,
-    /// The object that `release::helm_chart_of` names. It only explains a wait, so it may be left out.
+    /// The object that `release::helm_chart_of` names. The HelmChart only explains a wait, so it is optional.
     pub helm_chart: Option<&'a Live>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
-    /// What its spec asks for is applied.
+    /// The object's spec is applied.
     Ready,
     Progressing,
-    /// Its controller does not look at it.
+    /// The controller does not reconcile the object.
     Suspended {
-        /// Whether it applied the current chart before that.
+        /// Whether the controller applied the current chart before the suspension.
         is_current: bool,
     },
-    /// It is a Module, and its plan waits for someone.
+    /// The object is a Module whose plan awaits approval.
     AwaitingApproval,
-    /// Its controller has failed, and tries again.
+    /// The controller has failed, and retries.
     Failed,
-    /// Its controller has failed, and has given up.
+    /// The controller has failed, and has given up.
     Stalled,
 }
 
@@ -36,16 +36,16 @@ pub enum State {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Health {
     pub state: State,
-    /// The object that the reason is about: the release, or what holds it up.
+    /// The object that the reason is about: the release, or the object that blocks it.
     pub object: ObjectRef,
-    /// A few words. With [`State::Ready`] it is empty, or a warning.
+    /// The cause in a few words. With [`State::Ready`] the reason is empty, or a warning.
     pub reason: String,
-    /// The controller's message, without Helm values or other secrets. It may be empty.
+    /// The controller's message, without Helm values or other secrets. May be empty.
     pub detail: String,
     /// The HelmRepository's index may be too old for the chart. This value of
-    /// `reconcile.fluxcd.io/requestedAt` makes Flux fetch it again.
+    /// `reconcile.fluxcd.io/requestedAt` makes Flux fetch the index again.
     pub(crate) index_request: Option<String>,
-    /// Stays the same while the controller tries the same thing.
+    /// A digest that stays the same while the controller retries the same thing.
     pub(super) attempt: Digest,
     /// The controller is at work, and its status does not say how the last try ended.
     pub(super) is_in_a_try: bool,
@@ -157,14 +157,14 @@ impl Health {
         }
     }
 
-    /// Whether it names a failure, be it as a warning.
+    /// Whether the health names a failure, even if only as a warning.
     pub(crate) fn has_trouble(&self) -> bool {
         self.has_failed() || (self.state == State::Ready && !self.reason.is_empty())
     }
 
-    /// What to report, given the `earlier` report. A controller that tries the same thing again
-    /// clears its error meanwhile, and words it a little differently each time. Following that
-    /// would cost status writes without end.
+    /// What to report, given the `earlier` report. A controller that tries the same thing again clears its
+    /// error meanwhile, and words it a little differently each time. Reporting each change would cost status
+    /// writes without end.
     pub(crate) fn after(mut self, earlier: Option<&Self>) -> Self {
         let Some(earlier) = earlier.filter(|earlier| earlier.attempt == self.attempt) else {
             return self;

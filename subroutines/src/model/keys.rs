@@ -1,5 +1,5 @@
-//! Every key of the profile. The parser may read no other, the lint warns of all others, and the
-//! JSON Schema is made from this.
+//! Every key of the profile. The parser may read no other key, the lint warns of all other keys, and the JSON
+//! Schema is generated from this table.
 
 use self::OtherKeys::{Misplaced, Mistakes, Variables};
 use self::Shape::{Choice, Integer, Keys, List, Map, Named, Overlay, Switch, Text, Unused};
@@ -14,17 +14,17 @@ pub(crate) enum Shape {
     /// A map with any keys.
     Map,
     List(&'static Shape),
-    /// A map from names to this.
+    /// A map from names to values of this shape.
     Named(&'static Shape),
     /// A map with the keys of these groups.
     Keys(&'static [&'static [ProfileKey]], OtherKeys),
     /// A map from kinds to partial objects.
     Overlay,
-    /// It has no effect, and real profiles have it, so it gets no warning.
+    /// The key has no effect, but real profiles have it, so it gets no warning.
     Unused,
 }
 
-/// The name, the shape and the description.
+/// A key's name, shape and description.
 pub(crate) type ProfileKey = (&'static str, Shape, &'static str);
 
 /// What a key that is not listed is taken for.
@@ -150,7 +150,7 @@ const INFRA: &[ProfileKey] = &[
     ("opentelemetryOperator", INFRA_ENTRY, "The OpenTelemetry Operator."),
 ];
 
-/// Of services and infra entries alike.
+/// The keys that services and infra entries share.
 #[rustfmt::skip]
 const COMPONENT: &[ProfileKey] = &[
     ("enabled", Switch, "Whether the component is installed."),

@@ -28,7 +28,7 @@ pub(crate) fn rules(kind: Kind) -> &'static Rules {
 }
 
 impl Kind {
-    /// One of the constants.
+    /// The `Kind` constant with this API version and name, if there is one.
     pub fn known(api_version: &str, name: &str) -> Option<Self> {
         delivered().find(|kind| kind.is(api_version, name)).or(Self::built_in(api_version, name))
     }

@@ -56,7 +56,7 @@ impl<'a> Node<'a> {
         self.findings.warning(self.path(), message);
     }
 
-    /// About another key of the merged profile.
+    /// Warns about another key of the merged profile.
     pub fn warn_at(&self, path: Path, message: impl Display) {
         self.findings.warning(path, message);
     }
@@ -66,7 +66,7 @@ impl<'a> Node<'a> {
         self.findings.slip(self.path(), message);
     }
 
-    /// The same for a slip that is about the component `name`, wherever it stands.
+    /// Like [`slip`](Self::slip), but blocks the component `name`, wherever the key stands.
     pub fn slip_about(&self, name: &str, message: impl Display) {
         self.findings.slip_about(self.path(), name, message);
     }
@@ -186,20 +186,20 @@ impl<'a> Node<'a> {
         self.entries().map(entry).collect()
     }
 
-    /// Whether a template reads it, or something in it.
+    /// Whether a template reads this node, or a key inside it.
     pub fn is_read_by_a_template(&self) -> bool {
         let (path, read) = (self.path(), self.findings.read_by_templates.borrow());
         let is_inside = |length| read.contains(&Path(path.0[..length].to_vec()));
         (1..path.0.len()).any(is_inside)
-            || read.range(&path..).next().is_some_and(|it| it.0.starts_with(&path.0))
+            || read.range(&path..).next().is_some_and(|key| key.0.starts_with(&path.0))
     }
 }
 
-/// What is valid, and surely not what its author meant.
+/// A slip is input that is valid, and surely not what its author meant.
 pub(crate) struct Slip {
     pub path: Path,
     pub message: String,
-    /// The component that it is about, if its path does not tell.
+    /// The component that the slip is about, if the path does not tell.
     pub component: Option<String>,
 }
 
@@ -208,14 +208,14 @@ pub(crate) struct Slip {
 pub(crate) struct Findings {
     pub errors: RefCell<Vec<(Path, String)>>,
     pub warnings: RefCell<Vec<(Path, String)>>,
-    /// All of them, since each holds a component.
+    /// `LIMIT` does not apply to slips, since each slip blocks a component.
     pub slips: RefCell<Vec<Slip>>,
 
     read_by_templates: RefCell<BTreeSet<Path>>,
 }
 
 impl Findings {
-    /// More would be the same mistake in every service.
+    /// More findings would repeat the same mistake for every service.
     pub const LIMIT: usize = 20;
 
     pub fn error(&self, path: Path, message: impl Display) {

@@ -1,5 +1,5 @@
-//! Whose a Resource, source or release on the cluster is. The operator writes and deletes only what
-//! is the PlatformMesh's own.
+//! Who owns a Resource, source or release on the cluster. The operator writes and deletes only what the
+//! PlatformMesh owns.
 
 use std::collections::BTreeMap;
 
@@ -18,21 +18,21 @@ use super::release::{self, Installation};
 use super::revision::{History, Plan};
 use crate::object::{Key, Kind, Live, ObjectRef, Owner, Peers, STAMP_ANNOTATION};
 
-/// What one PlatformMesh knows when it asks.
+/// What one PlatformMesh knows when it checks who owns an object.
 #[derive(Clone, Copy)]
 pub(crate) struct Claimant<'a> {
     pub manager: &'a str,
     /// Every PlatformMesh.
     pub peers: &'a Peers,
-    /// The revisions of the others. They count only for an object that this one has neither written
-    /// nor listed.
+    /// The revisions of the other PlatformMeshes. These revisions count only for an object that the claimant
+    /// has neither written nor listed.
     pub others: &'a [(Key, History)],
 }
 
 impl Claimant<'_> {
     /// `is_listed` says that the PlatformMesh's revision in force has the object.
     pub fn owner_of(&self, kind: Kind, live: &Live, is_listed: bool) -> Owner {
-        // The operator has written it, but only to stop it.
+        // The operator has written the release, but only to stop it.
         if is_superseded(live) {
             return Owner::SomeoneElse;
         }
@@ -45,23 +45,23 @@ impl Claimant<'_> {
         if belongs_to_provider(live) {
             return Owner::SomeoneElse;
         }
-        // It may have taken the object over, or got it back from a restore, and not written it yet.
+        // Another PlatformMesh may have taken the object over, or had it restored, and not written it yet.
         let target = kind.at(&live.key);
         let mut others = self.others.iter().filter(|_| !is_listed);
-        if let Some((other, _)) = others.find(|(_, it)| it.lists(&target, Some(&live.uid))) {
+        if let Some((other, _)) = others.find(|(_, h)| h.lists(&target, Some(&live.uid))) {
             return Owner::Other(format!("PlatformMesh {other}"));
         }
-        let is_the_operators = if kind.is_release() {
-            // It also sets versions in users' own releases.
+        let belongs_to_operator = if kind.is_release() {
+            // The operator also sets versions in users' own releases.
             is_from_a_profile(live)
         } else {
             is_from_a_platform(live) || live.has_manager(RESOURCE_MANAGER)
         };
-        Owner::of(live, is_the_operators || (is_listed && may_be_restored(kind, live)))
+        Owner::of(live, belongs_to_operator || (is_listed && may_be_restored(kind, live)))
     }
 
-    /// Who holds a release of another name that has a Helm release which this PlatformMesh asks for.
-    /// `history` is the PlatformMesh's own.
+    /// Who owns a release of another name that has a Helm release which this PlatformMesh asks for. `history`
+    /// is this PlatformMesh's history.
     pub fn owner_of_rival(&self, rival: &Rival, history: &History) -> Owner {
         let (target, live) = (rival.target(), rival.live());
         let is_listed = history.lists(&target, Some(&live.uid));
@@ -74,14 +74,13 @@ impl Claimant<'_> {
     }
 }
 
-/// A restore keeps all but the field managers. So a release that has neither a stamp nor what the
-/// operator always renders is another one of the same name. A source has no such marks.
+/// A restore keeps all but the field managers. So a release that has neither a stamp nor what the operator
+/// always renders is another release of the same name. A source has no such marks.
 fn may_be_restored(kind: Kind, live: &Live) -> bool {
     struct LooksRendered(bool);
     match release::find(kind) {
         Some(release) => {
-            let check =
-                || LooksRendered(live.decode().is_ok_and(|it| (release.looks_rendered)(&it)));
+            let check = || LooksRendered(live.decode().is_ok_and(|v| (release.looks_rendered)(&v)));
             live.annotation(STAMP_ANNOTATION).is_some() || live.memo(check).0
         }
         None => kind != Kind::APP_PROJECT || live.label(OPERATOR_CREATED_LABEL).is_some(),
@@ -91,8 +90,8 @@ fn may_be_restored(kind: Kind, live: &Live) -> bool {
 /// What the cluster already has of the sources and releases that a change adds.
 #[derive(Clone, Default)]
 pub(crate) struct ExistingObjects {
-    /// Someone else's, each with the reason why it is left alone. Their components stay out of the
-    /// plan, so that a revision lists only what is the PlatformMesh's own.
+    /// The objects that someone else owns, each with the reason why it is left alone. The objects' components
+    /// stay out of the plan, so that a revision lists only what the PlatformMesh owns.
     pub contested: BTreeMap<ObjectRef, String>,
     /// The releases that are free to take, and that would then be reinstalled, each with the cause.
     pub reinstalled: BTreeMap<ObjectRef, String>,
@@ -112,8 +111,8 @@ impl ExistingObjects {
         }
     }
 
-    /// Notes who has the Helm release of a claim. `base` is the revision in force, and `history` the
-    /// PlatformMesh's own.
+    /// Notes who has the Helm release of a claim. `base` is the revision in force, and `history` is the
+    /// claimant's history.
     pub fn add_claim(
         &mut self,
         claim: &HelmClaim,
@@ -125,21 +124,22 @@ impl ExistingObjects {
             return;
         }
         let own_installation = |found: &Installation, first_deployed: Option<Timestamp>| {
-            let is_it = |own: &Installation| {
+            let is_found = |own: &Installation| {
                 own.name == found.name
                     && (own.namespace == found.namespace
                         || own.storage_namespace == found.storage_namespace)
             };
             let running = base.into_iter().flat_map(|base| base.content.components.values());
             // The plan already has the impact of a change to a release that runs.
-            if running.filter_map(|component| component.installation()).any(|own| is_it(&own)) {
+            if running.filter_map(|component| component.installation()).any(|own| is_found(&own)) {
                 return Some(claim.installation.clone());
             }
             // An uninstall by Argo CD leaves Helm's record, and no workload for another chart to delete.
             let kept =
                 || history.left_running(&found.name).unwrap_or_else(|| claim.installation.clone());
             // After a release was retired, someone else may have installed another of its name.
-            let mut retired = history.retirements().filter(|retired| is_it(&retired.installation));
+            let mut retired =
+                history.retirements().filter(|retired| is_found(&retired.installation));
             retired
                 .any(|retired| first_deployed.is_some_and(|time| time <= retired.time))
                 .then(kept)
@@ -158,7 +158,7 @@ impl ExistingObjects {
             }
             ClaimOutcome::Adopted { storage_namespace, reinstall } => {
                 self.storage_namespaces
-                    .extend(storage_namespace.map(|it| (release.key.clone(), it)));
+                    .extend(storage_namespace.map(|ns| (release.key.clone(), ns)));
                 self.reinstalled.extend(reinstall.map(|cause| (release.clone(), cause)));
             }
         }
@@ -184,8 +184,8 @@ fn reason_to_reinstall(change: &Plan, kind: Kind, live: &Live) -> Option<String>
     (kind.installation)(&found, &Value::Null).reason_to_reinstall(&desired)
 }
 
-/// Whether a Resource is from an earlier profile. After a restore, only the revision in force tells
-/// it from a user's own.
+/// Whether a Resource is from an earlier profile. After a restore, only the revision in force tells such a
+/// Resource from a user's own.
 pub(crate) fn is_dropped_resource(
     resource: &Live,
     blueprint: &Blueprint,

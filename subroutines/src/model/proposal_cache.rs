@@ -21,7 +21,7 @@ pub(super) struct CachedRendering {
     artifacts: Arc<ResolvedArtifacts>,
     in_force: RevisionId,
     pub rendered: Arc<Rendered>,
-    /// These two are worked out when they are first needed for that revision.
+    /// `plan` and `held_by_rollback` are computed when they are first needed for the revision in force.
     plan: Option<Arc<Plan>>,
     held_by_rollback: Option<Option<Arc<Plan>>>,
 }
@@ -39,18 +39,18 @@ impl RenderCache {
         let id = in_force.map(|revision| (revision.number, revision.created));
         let mut outdated = self.0.take_if(|cached| {
             let is_current = Arc::ptr_eq(&cached.blueprint, input.blueprint)
-                // Only a held component is taken from the revision in force.
+                // Only an unresolved component is taken from the revision in force.
                 && (cached.in_force == id || cached.rendered.held.is_empty())
                 && (Arc::ptr_eq(&cached.artifacts, &input.artifacts) || cached.artifacts == input.artifacts)
                 && cached.user_bindings == *user_bindings;
             !is_current
         });
-        // One that is of no use is dropped first, so that two are never in memory at once.
-        outdated.take_if(|it| {
-            !it.blueprint.has_components_of(input.blueprint) || it.user_bindings != *user_bindings
+        // A useless rendering is dropped first, so that two are never in memory at once.
+        outdated.take_if(|c| {
+            !c.blueprint.has_components_of(input.blueprint) || c.user_bindings != *user_bindings
         });
         let cached = self.0.get_or_insert_with(|| {
-            let earlier = outdated.as_ref().map(|it| (&*it.blueprint, &*it.rendered));
+            let earlier = outdated.as_ref().map(|old| (&*old.blueprint, &*old.rendered));
             let content = in_force.map(|revision| &revision.content);
             CachedRendering {
                 blueprint: input.blueprint.clone(),
@@ -82,8 +82,8 @@ impl CachedRendering {
         self.plan.get_or_insert_with(assess).clone()
     }
 
-    /// The input that was rolled back from is no held edit, and nor is one that has been corrected
-    /// to what is in force.
+    /// The edit that waits for the rollback to end. The input that was rolled back from is no such edit, and
+    /// nor is an input that has been corrected to match the revision in force.
     pub fn held_by_rollback(
         &mut self,
         in_force: &Revision,
@@ -94,7 +94,7 @@ impl CachedRendering {
             return None;
         }
         let assess = || {
-            let before = history.readable().find(|it| !it.cause.is_rollback());
+            let before = history.readable().find(|revision| !revision.cause.is_rollback());
             let before = before.as_ref().unwrap_or(in_force);
             let edit = Plan::new(Some(before), &self.rendered.content, flags);
             (!edit.is_empty()).then(|| edit.into())

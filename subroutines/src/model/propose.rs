@@ -1,4 +1,4 @@
-//! From the input to a proposal: what would plan, and whether it may go ahead.
+//! From the input to a proposal: the plan, and whether the plan may go ahead.
 //!
 //! The controller acts on the result and `plan` prints it.
 
@@ -22,14 +22,14 @@ use crate::settings::KcpSettings;
 /// Everything that a proposal depends on.
 #[derive(Clone, Copy)]
 pub(crate) struct ProposalInput<'a> {
-    /// Gives the approval settings and `spec.rollbackTo`.
+    /// The PlatformMesh gives the approval settings and `spec.rollbackTo`.
     pub mesh: &'a PlatformMesh,
-    /// `None` while the input is invalid. Only a rollback can do without it.
+    /// `None` while the input is invalid. Only a rollback can do without a valid input.
     pub resolved: Option<&'a ResolvedInput<'a>>,
     pub in_force: Option<&'a Revision>,
     /// The revisions that a rollback can go to.
     pub history: &'a History,
-    /// They give the namespace of some kubeconfigs.
+    /// The flags give the namespace of some kubeconfigs.
     pub flags: &'a KcpSettings,
 }
 
@@ -41,7 +41,7 @@ pub struct Proposal {
     pub decision: Decision,
     /// The desired state; `None` for a rollback.
     pub rendered: Option<Arc<Rendered>>,
-    /// While a rollback is in force: what has changed in the input since it began.
+    /// While a rollback is in force: what has changed in the input since the rollback began.
     pub held_by_rollback: Option<Arc<Plan>>,
     /// The components whose edit is not in the change, because it is to go with their next version.
     pub(crate) settling: BTreeSet<Key>,
@@ -66,7 +66,7 @@ pub enum ProposalError {
     /// There is neither a valid input nor a rollback.
     #[error("a new revision needs a valid input")]
     NoInput,
-    /// `spec.rollbackTo` names this revision, and those are on record.
+    /// `spec.rollbackTo` names a missing revision. The list has the revisions that are on record.
     #[error("spec.rollbackTo: there is no revision {0}; {known}", known = listed(.1))]
     UnknownRevision(i64, Vec<i64>),
     /// `spec.rollbackTo` names this revision, which does not open.
@@ -84,7 +84,7 @@ fn listed(numbers: &[i64]) -> String {
     format!("the known ones are {}", numbers.join(", "))
 }
 
-/// `existing` is what the cluster has of [`Plan::additions`]; a proposal without it tells those.
+/// `existing` is what the cluster has of [`Plan::additions`], which a call with an empty `existing` yields.
 /// `cache` only saves work: an empty cache gives the same proposal.
 pub(crate) fn propose(
     input: ProposalInput<'_>,
@@ -103,7 +103,7 @@ pub(crate) fn propose(
     }
     let settling = settling_in(&plan, resolved, in_force);
     let slipped = resolved.blueprint.held_by_slips(in_force.map(|revision| &revision.content));
-    let mut withheld: BTreeSet<Key> = existing.contested.keys().map(|it| it.key.clone()).collect();
+    let mut withheld: BTreeSet<Key> = existing.contested.keys().map(|o| o.key.clone()).collect();
     withheld.extend(settling.iter().cloned().chain(slipped.into_keys()));
     if !withheld.is_empty() {
         plan = plan.without(in_force, &withheld, flags).into();
@@ -113,7 +113,7 @@ pub(crate) fn propose(
     }
     let is_new_and_protected = |key: &Key| {
         !plan.content.components.contains_key(key)
-            && resolved.blueprint.components.get(key).is_some_and(|it| !it.removal.is_default())
+            && resolved.blueprint.components.get(key).is_some_and(|c| !c.removal.is_default())
     };
     let left_out = if rendered.held.keys().chain(&withheld).any(is_new_and_protected) {
         LeftOut::ProtectedComponent
@@ -172,11 +172,11 @@ fn failure_to_avoid(
 ) -> Option<&FailedRollout> {
     let (revision, failed) = (in_force?, in_force?.failed.as_ref()?);
     let progress = RolloutProgress::of(revision, history).unwrap_or_default();
-    // While the rollback itself is halted, a request is meant for that.
+    // While the rollback itself is halted, a request is meant for the rollback.
     let request =
-        RetryRequest::of(mesh).filter(|it| it.token() != progress.retry && !progress.is_halted());
+        RetryRequest::of(mesh).filter(|r| r.token() != progress.retry && !progress.is_halted());
     let was_undone = |key: &Key, digest| {
-        revision.content.components.get(key).is_none_or(|it| it.digest() != digest)
+        revision.content.components.get(key).is_none_or(|c| c.digest() != digest)
     };
     let is_retried = request.is_some_and(|request| {
         failed
@@ -192,9 +192,9 @@ fn propose_rollback(
     ProposalInput { mesh, resolved, in_force, history, flags, .. }: ProposalInput<'_>,
     cache: &mut RenderCache,
 ) -> Result<Proposal, ProposalError> {
-    let is_it = |head: &&Revision| head.number == number || head.copy_of() == Some(number);
-    if let Some(head) = in_force.filter(is_it) {
-        let held = |it| cache.render(it, in_force).held_by_rollback(head, history, flags);
+    let is_target = |head: &&Revision| head.number == number || head.copy_of() == Some(number);
+    if let Some(head) = in_force.filter(is_target) {
+        let held = |input| cache.render(input, in_force).held_by_rollback(head, history, flags);
         return Ok(Proposal {
             plan: Plan::none(head).into(),
             version: head.version.clone(),

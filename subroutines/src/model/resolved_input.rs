@@ -13,17 +13,17 @@ pub(crate) struct ResolvedInput<'a> {
     pub blueprint: &'a Arc<Blueprint>,
     pub resolutions: &'a Resolutions,
     pub artifacts: Arc<ResolvedArtifacts>,
-    /// The version of the platform's own OCM component that goes with them.
+    /// The version of the platform's own OCM component that goes with `artifacts`.
     pub version: Option<String>,
-    /// The components for which OCM has a newer version than that. Their edits wait for it.
+    /// The components for which OCM has a newer version than `artifacts`. Their edits wait for that version.
     pub settling: BTreeSet<Key>,
     /// The components whose OCM Component has an edit that is not resolved. A new component waits too.
     pub awaiting_ocm: BTreeSet<Key>,
 }
 
 impl<'a> ResolvedInput<'a> {
-    /// On every version that OCM has resolved. The controller gets to the same ones once they have
-    /// been quiet for the settle time.
+    /// The input at every version that OCM has resolved. The controller reaches the same versions once they
+    /// have been unchanged for the settle time.
     pub fn latest(
         blueprint: &'a Arc<Blueprint>,
         resolutions: &'a Resolutions,

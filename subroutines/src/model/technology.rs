@@ -7,7 +7,7 @@ pub(crate) enum Technology {
 }
 
 impl Technology {
-    /// By its name in a profile, in any case.
+    /// The technology with this name in a profile. The name is case-insensitive.
     pub fn named(name: &str) -> Option<Self> {
         match name.to_lowercase().as_str() {
             "fluxcd" => Some(Self::Flux),

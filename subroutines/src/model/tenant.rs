@@ -10,7 +10,7 @@ use crate::base::{Path, Step};
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 use crate::settings::Tenant;
 
-/// Keys of a spec that hold a chart's or a module's own data. What that does is done as the tenant.
+/// Keys of a spec that hold a chart's or a module's own data. The data is applied with the tenant's rights.
 const OWN_DATA: [&str; 8] = [
     "commonMetadata",
     "driftDetection",
@@ -24,7 +24,7 @@ const OWN_DATA: [&str; 8] = [
 
 const NO_OTHER_CLUSTER: &str = "a tenant may not choose the cluster";
 
-/// A field that a tenant may not have as it is, from the object's root, and the reason.
+/// A field that a tenant may not set to its current value, as a path from the object's root, and the reason.
 pub(crate) type Objection = (Path, String);
 
 /// The reason to refuse a destination of Argo CD, if it is another cluster.
@@ -36,7 +36,7 @@ pub(crate) fn check_cluster(destination: &str) -> Result<(), String> {
 }
 
 impl Tenant<'_> {
-    /// The reason to refuse `namespace`, if it names another.
+    /// The reason to refuse `namespace`, if it names another namespace.
     pub fn check_namespace(&self, namespace: &str) -> Result<(), String> {
         if namespace.is_empty() || namespace == self.namespace {
             return Ok(());
@@ -68,13 +68,13 @@ impl Tenant<'_> {
         }
     }
 
-    /// For a part of a spec, such as an overlay.
+    /// The objections to a part of a spec, such as an overlay.
     pub fn objections_to_part(&self, kind: Kind, spec: &Value) -> Vec<Objection> {
         let mut found = Vec::new();
         self.find_other_namespaces(spec, &mut Path::of(["spec"]), &mut found);
         let mut refuse = |key: &str, why: String| found.push((Path::of(["spec", key]), why));
         if let Some((key, own)) = self.identity(kind)
-            && spec.get(key).is_some_and(|it| it != own)
+            && spec.get(key).is_some_and(|given| given != own)
         {
             refuse(key, self.wrong_identity(kind));
         }
@@ -88,7 +88,7 @@ impl Tenant<'_> {
             refuse("destination", why);
         }
         let is_cloud =
-            spec["provider"].as_str().is_some_and(|it| !matches!(it, "generic" | "github"));
+            spec["provider"].as_str().is_some_and(|name| !matches!(name, "generic" | "github"));
         let account = self.service_account;
         if !spec["decryption"].is_null() && spec["decryption"]["serviceAccountName"] != account {
             refuse(
@@ -107,7 +107,7 @@ impl Tenant<'_> {
         found
     }
 
-    /// For a whole object. With `has_remote_runtime` the operator itself sets `kubeConfig.secretRef`.
+    /// Checks a whole object. With `has_remote_runtime` the operator itself sets `kubeConfig.secretRef`.
     pub fn objection_to(
         &self,
         target: &ObjectRef,
@@ -122,7 +122,7 @@ impl Tenant<'_> {
         if let Some((key, _)) =
             self.identity(target.kind).filter(|(key, _)| spec.get(key).is_none())
         {
-            // Leaving it out is no better than a wrong one.
+            // A missing identity is no better than a wrong identity.
             spec[key] = Value::Null;
         }
         if has_remote_runtime && spec["kubeConfig"]["configMapRef"].is_null() {
@@ -139,27 +139,27 @@ impl Tenant<'_> {
         has_remote_runtime: bool,
     ) -> Option<String> {
         let rollout = revision.rollout.as_ref();
-        let kept = rollout.iter().flat_map(|it| it.members.values()).flat_map(|it| &it.before);
+        let kept = rollout.iter().flat_map(|r| r.members.values()).flat_map(|m| &m.before);
         let components = Vec::from_iter(revision.content.components.values().chain(kept));
         if let Some(project) =
-            revision.content.project.as_ref().or(rollout.and_then(|it| it.project.as_ref()))
+            revision.content.project.as_ref().or(rollout.and_then(|r| r.project.as_ref()))
         {
             return Some(format!("{}: a tenant may not write its AppProject", project.target()));
         }
-        let mut objects = components.iter().flat_map(|it| it.objects());
-        let resources = components.iter().flat_map(|it| &it.resources);
+        let mut objects = components.iter().flat_map(|component| component.objects());
+        let resources = components.iter().flat_map(|component| &component.resources);
         let resources = resources.map(|key| Kind::RESOURCE.at(key));
-        let mut others = resources.chain(revision.retired.iter().map(|it| it.object.clone()));
-        objects
-            .find_map(|it| self.objection_to(it.target(), it.value(), has_remote_runtime))
-            .or_else(|| {
+        let mut others = resources.chain(revision.retired.iter().map(|r| r.object.clone()));
+        objects.find_map(|o| self.objection_to(o.target(), o.value(), has_remote_runtime)).or_else(
+            || {
                 others.find_map(|it| {
                     Some(format!("{it}: {}", self.check_namespace(it.key.namespace()).err()?))
                 })
-            })
+            },
+        )
     }
 
-    /// The revision without what it has elsewhere. That is neither read nor deleted, but left as it is.
+    /// The revision without its objects in other namespaces. Those objects are neither read nor deleted.
     pub fn own_part(&self, revision: &Revision) -> Revision {
         let is_own = |key: &Key| key.namespace() == self.namespace;
         let mut own = Revision { rollout: None, ..revision.clone() };
@@ -169,17 +169,17 @@ impl Tenant<'_> {
             let Component { resources, .. } = std::sync::Arc::make_mut(component);
             resources.retain(is_own);
         }
-        own.retired.retain(|it| is_own(&it.object.key) && it.object.kind != Kind::APP_PROJECT);
+        own.retired.retain(|r| is_own(&r.object.key) && r.object.kind != Kind::APP_PROJECT);
         own
     }
 
-    /// It goes by the keys' names, so that it also finds fields that are newer than this code.
+    /// The search goes by the keys' names, so that it also finds fields that are newer than this code.
     fn find_other_namespaces(&self, value: &Value, path: &mut Path, found: &mut Vec<Objection>) {
         let mut visit = |step: Step, inner: &Value| {
             let is_namespace =
                 matches!(&step, Step::Key(key) if key == "namespace" || key.ends_with("Namespace"));
             path.0.push(step);
-            match inner.as_str().filter(|_| is_namespace).map(|it| self.check_namespace(it)) {
+            match inner.as_str().filter(|_| is_namespace).map(|ns| self.check_namespace(ns)) {
                 Some(Err(why)) => found.push((path.clone(), why)),
                 _ => self.find_other_namespaces(inner, path, found),
             }
@@ -187,11 +187,11 @@ impl Tenant<'_> {
         };
         match value {
             Value::Array(items) => {
-                items.iter().enumerate().for_each(|(index, it)| visit(Step::Index(index), it));
+                items.iter().enumerate().for_each(|(index, item)| visit(Step::Index(index), item));
             }
             Value::Object(entries) => {
                 let own = entries.iter().filter(|(key, _)| !OWN_DATA.contains(&key.as_str()));
-                own.for_each(|(key, it)| visit(Step::Key(key.clone()), it));
+                own.for_each(|(key, entry)| visit(Step::Key(key.clone()), entry));
             }
             _ => {}
         }

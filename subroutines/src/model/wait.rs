@@ -33,7 +33,7 @@ pub(crate) fn check(index: usize, target: &WaitTarget) -> Result<(), String> {
     if target.name.is_empty() { selector(target).map(drop) } else { Ok(()) }
 }
 
-/// Without a namespace, an entry would look in all.
+/// Without a namespace, an entry would match objects in all namespaces.
 pub(crate) fn check_for(tenant: Tenant<'_>, target: &WaitTarget) -> Result<(), String> {
     if let Some(kind) = Kind::known(&api_version(target), &target.kind) {
         check_kind_for_tenant(kind)?;
@@ -58,7 +58,7 @@ pub(crate) fn api_version(target: &WaitTarget) -> String {
     }
 }
 
-/// Where to look for objects of `kind`. `None` is everywhere.
+/// Where to look for objects of `kind`. `None` means all namespaces.
 pub(crate) fn namespace(target: &WaitTarget, kind: Kind) -> Result<Option<&str>, String> {
     if !kind.is_namespaced() || (target.namespace.is_empty() && target.name.is_empty()) {
         Ok(None)
@@ -75,9 +75,9 @@ fn invalid_namespace() -> String {
 
 pub(crate) fn selector(target: &WaitTarget) -> Result<String, String> {
     let expressions = target.match_expressions.iter();
-    let mut keys = target.match_labels.keys().chain(expressions.clone().map(|it| &it.key));
+    let mut keys = target.match_labels.keys().chain(expressions.clone().map(|e| &e.key));
     let mut values =
-        target.match_labels.values().chain(expressions.flat_map(|it| it.values.iter().flatten()));
+        target.match_labels.values().chain(expressions.flat_map(|e| e.values.iter().flatten()));
     let is_plain = keys.all(|key| (METADATA_KEY.allows)(key))
         && values.all(|value| (LABEL_VALUE.allows)(value));
     let selector = Selector::try_from(LabelSelector {

@@ -1,4 +1,4 @@
-//! What Argo CD's Applications need around them: their AppProject, and a reading of their status.
+//! Argo CD's AppProject, and the status of its Applications.
 
 pub(crate) mod project;
 pub(crate) mod shared;

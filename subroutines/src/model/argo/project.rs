@@ -14,7 +14,7 @@ const ALLOW_LISTS: [&str; 2] = ["destinations", "sourceNamespaces"];
 /// What the input says about the AppProject.
 #[derive(Clone)]
 pub(crate) struct ProjectSpec {
-    /// Where Argo CD runs.
+    /// The namespace that Argo CD runs in.
     pub namespace: String,
     pub server: String,
 }
@@ -44,7 +44,7 @@ pub(crate) fn render<'a>(
         .map(|namespace| json!({"namespace": namespace, "server": server}));
     let destinations = without_repeats(fixed.into_iter().chain(destinations.into_values()));
     let spec = json!({
-        // As in installed clusters, so that a takeover finds no difference.
+        // The description matches that in installed clusters, so that a takeover finds no difference.
         "description": "Default project for platform-mesh runtime cluster",
         "sourceRepos": ["*"],
         "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
@@ -55,7 +55,7 @@ pub(crate) fn render<'a>(
     DesiredObject::new(ObjectRef::new(Kind::APP_PROJECT, namespace, NAME), body)
 }
 
-/// `new`, which also allows whatever `old` does: for Applications that stay as they were.
+/// The `new` project, widened to allow what `old` does. Applications that have not changed need that.
 pub(crate) fn widened_project(
     new: Option<&DesiredObject>,
     old: Option<&DesiredObject>,
@@ -70,7 +70,7 @@ pub(crate) fn project_allowing(project: &DesiredObject, applications: &[Value]) 
         return project.clone();
     }
     let each =
-        |pointer| applications.iter().filter_map(|it| it.pointer(pointer)).collect::<Vec<_>>();
+        |pointer| applications.iter().filter_map(|app| app.pointer(pointer)).collect::<Vec<_>>();
     let needed = json!({
         "destinations": each("/spec/destination"),
         "sourceNamespaces": each("/metadata/namespace"),

@@ -9,9 +9,9 @@ use crate::object::Key;
 
 pub(crate) const ALLOW_SHARED: &str = "FailOnSharedResource=false";
 
-/// An object of the chart that Argo CD tracks as another Application's.
+/// An object of the chart that Argo CD tracks as part of another Application.
 pub(crate) struct SharedObject {
-    /// As `Kind/name`.
+    /// The object as `Kind/name`.
     pub id: String,
     pub application: Key,
 }

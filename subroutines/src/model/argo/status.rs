@@ -1,15 +1,15 @@
 //! The status of an Application.
 //!
-//! It has no `observedGeneration`. It repeats the source that it is about instead.
+//! The status has no `observedGeneration`, and instead repeats the source that it describes.
 
 use serde_json::{Value, json};
 
 use crate::object::{ControllerRequest, annotate_operations, test_operation};
 
-/// As many as Argo CD gives its own automated syncs.
+/// The number of retries that Argo CD gives its own automated syncs.
 const RETRY_LIMIT: u32 = 5;
 
-/// Makes Argo CD compare an Application again. It then removes the annotation.
+/// Makes Argo CD compare an Application again. Argo CD then removes the annotation.
 pub(crate) const REFRESH_ANNOTATION: &str = "argocd.argoproj.io/refresh";
 
 /// The sync option that keeps an Application from taking the objects of another Application.
@@ -18,19 +18,19 @@ pub(crate) const FAIL_ON_SHARED: &str = "FailOnSharedResource=true";
 /// A sync of an earlier spec that keeps Argo CD from syncing the current one.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum StaleSync {
-    /// It has failed and is being retried, for minutes, with the source that it began with.
+    /// The sync has failed, and Argo CD retries it for minutes with the original source.
     Retrying { started_at: String },
-    /// It has failed for good. While it is on record, Argo CD does not try its source again,
+    /// The sync has failed for good. While the failure is on record, Argo CD does not try that source again,
     /// whatever else is corrected.
     Failed { started_at: String },
-    /// It has failed for good, and the objects already match the current spec. Argo CD then starts
-    /// no sync, although a hook may never have run. `operation` asks for one.
+    /// The sync has failed for good, and the objects already match the current spec. Argo CD then starts no
+    /// sync, although a hook may never have run. `operation` asks for a new sync.
     Unfinished { started_at: String, operation: Value },
 }
 
 impl StaleSync {
-    /// Ends the sync, as `argocd app terminate-op` does, so that a correction does not wait behind
-    /// its retries. Later requests see to it that the current spec is synced.
+    /// Ends the sync, as `argocd app terminate-op` does, so that a correction does not wait behind its
+    /// retries. Later requests make Argo CD sync the current spec.
     pub fn request(&self) -> ControllerRequest {
         let test = |field: &str, value: &str| {
             test_operation(&format!("/status/operationState/{field}"), value)
@@ -66,7 +66,7 @@ pub(crate) struct Application<'a>(pub &'a Value);
 impl Application<'_> {
     pub fn stale_sync(&self) -> Option<StaleSync> {
         let operation = self.operation();
-        // A sync that a person has started is theirs to end.
+        // The operator never ends a sync that a person has started.
         if self.is_operation_current() || operation["operation"]["initiatedBy"]["automated"] != true
         {
             return None;
@@ -85,7 +85,7 @@ impl Application<'_> {
                 Some(StaleSync::Unfinished { started_at, operation: self.automated_sync() })
             }
             "OutOfSync" => Some(StaleSync::Failed { started_at }),
-            // Which of the two it is shows once Argo CD can compare again.
+            // Whether the Application is in sync shows only once Argo CD can compare again.
             _ => None,
         }
     }
@@ -110,7 +110,7 @@ impl Application<'_> {
     fn is_in_a_hook(&self) -> bool {
         let mut resources =
             self.operation()["syncResult"]["resources"].as_array().into_iter().flatten();
-        resources.any(|it| it["hookType"].is_string() && it["hookPhase"] == "Running")
+        resources.any(|item| item["hookType"].is_string() && item["hookPhase"] == "Running")
     }
 
     /// The operation that Argo CD would start if the objects differed.
@@ -149,14 +149,14 @@ impl Application<'_> {
         all.filter(move |condition| condition["type"] == type_)
     }
 
-    /// The SyncError condition, unless it is about an earlier sync. Argo CD removes it only when it
-    /// next compares, which is after a new sync has ended.
+    /// The SyncError condition, unless it is about an earlier sync. Argo CD removes the condition only at the
+    /// next comparison, which is after a new sync has ended.
     pub fn current_sync_error(&self) -> Option<&Value> {
         let error = self.condition(&["SyncError"])?;
         let is_outdated = if self.has_operation_failed() {
             !self.is_operation_current()
         } else {
-            // Its other SyncErrors say why it starts no sync, and only the wording tells them apart.
+            // Other SyncErrors say why Argo CD starts no sync, and only the wording tells them apart.
             text(&error["message"]).starts_with("Failed last sync")
         };
         (!is_outdated && self.0["operation"].is_null()).then_some(error)
@@ -174,7 +174,8 @@ impl Application<'_> {
         let sources = [&request["source"], &operation["syncResult"]["source"]];
         let (used, asked) = (&request["syncOptions"], &spec["syncPolicy"]["syncOptions"]);
         // The operator adds this option again while a sync without it is still under way.
-        let unguarded = asked.as_array().into_iter().flatten().filter(|it| *it != FAIL_ON_SHARED);
+        let unguarded =
+            asked.as_array().into_iter().flatten().filter(|option| *option != FAIL_ON_SHARED);
         // A person may choose other options for one sync.
         let has_same_options = operation["operation"]["initiatedBy"]["automated"] != true
             || same(used, asked)
@@ -198,7 +199,7 @@ fn same(a: &Value, b: &Value) -> bool {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
         }
         (Value::Object(_), Value::Object(_) | Value::Null) | (Value::Null, Value::Object(_)) => {
-            let mut keys = [a, b].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys());
+            let mut keys = [a, b].into_iter().filter_map(Value::as_object).flat_map(|m| m.keys());
             keys.all(|key| same(&a[key], &b[key]))
         }
         _ => a == b || (is_empty(a) && is_empty(b)),

@@ -19,7 +19,7 @@ pub(crate) const HELM_RECORDS: &str = "owner=helm,status!=superseded";
 
 const FLUX_LABELS: &str = "helm.toolkit.fluxcd.io";
 
-/// A tenant can write such a Secret, and a small one can unpack to gigabytes.
+/// A tenant can write Helm's Secrets, and a small Secret can unpack to gigabytes.
 const MAX_UNPACKED: u64 = 64 << 20;
 
 /// What the newest Secret of a Helm release says.
@@ -28,7 +28,7 @@ pub(crate) struct HelmRecord {
     pub(super) installation: Installation,
     pub(super) first_deployed: Option<Timestamp>,
     pub(super) may_be_adopted: bool,
-    /// The HelmRelease that has installed it, as Flux's labels on the objects say.
+    /// The HelmRelease that installed the Helm release, according to Flux's labels on the objects.
     pub(super) made_by: Option<Key>,
     /// The kind, namespace and name of each object.
     objects: Arc<BTreeSet<[String; 3]>>,
@@ -62,10 +62,10 @@ struct ChartMetadata {
 }
 
 impl HelmRecord {
-    /// Among Helm's Secrets, of which the metadata is enough: the newest of each release that is
-    /// installed, by the namespace of the Secret and the name of the release.
+    /// The newest Secret of each installed Helm release, keyed by the Secret's namespace and the release's
+    /// name. `secrets` need only their metadata.
     pub fn newest(mut secrets: Vec<Arc<Live>>) -> BTreeMap<Key, Arc<Live>> {
-        secrets.sort_by_key(|secret| secret.label("version").and_then(|it| it.parse::<u64>().ok()));
+        secrets.sort_by_key(|secret| secret.label("version").and_then(|v| v.parse::<u64>().ok()));
         let named = |secret: Arc<Live>| {
             Some((Key::new(secret.key.namespace(), secret.label("name")?), secret))
         };
@@ -107,7 +107,7 @@ impl HelmRecord {
         !self.objects.is_disjoint(&other.objects)
     }
 
-    /// Whether it has objects, and Flux has not installed them.
+    /// Whether the Helm release has objects, and Flux has not installed them.
     pub(super) fn is_made_by_hand(&self) -> bool {
         self.made_by.is_none() && !self.objects.is_empty()
     }

@@ -22,7 +22,7 @@ use crate::object::{Key, Kind, Live, ObjectRef, Owner};
 
 /// The Helm release that a HelmRelease or an Application would take.
 pub(crate) struct HelmClaim {
-    /// That HelmRelease or Application.
+    /// The HelmRelease or Application that makes the claim.
     pub release: ObjectRef,
     pub(crate) installation: Installation,
     /// Another component of the platform that has the same Helm release, and goes first.
@@ -42,13 +42,13 @@ pub(crate) struct Rival {
 #[derive(Debug, PartialEq)]
 pub(crate) enum ClaimOutcome {
     Free,
-    /// Someone else has the Helm release. The text names them.
+    /// Someone else has the Helm release. The text names the owner.
     Contested(String),
     /// The owner has given the Helm release up.
     Adopted {
-        /// Where Helm's record is, if there is one.
+        /// The namespace of Helm's record, if a record exists.
         storage_namespace: Option<String>,
-        /// Why going on with it deletes workloads, if it does.
+        /// Why adopting the Helm release deletes workloads, if it does.
         reinstall: Option<String>,
     },
 }
@@ -72,7 +72,7 @@ impl HelmClaim {
     /// The claims of the releases that `change` adds, reinstalls or moves.
     pub fn all_in(change: &Plan) -> Vec<Self> {
         let changed = change.impacts.iter().map(|impact| &impact.object);
-        let targets = change.additions().chain(changed).filter(|it| HELM_KINDS.contains(&it.kind));
+        let targets = change.additions().chain(changed).filter(|t| HELM_KINDS.contains(&t.kind));
         let content = &change.content;
         let claim = |target: &ObjectRef| {
             let component = content.object(target).and(content.components.get(&target.key))?;
@@ -90,8 +90,8 @@ impl HelmClaim {
         self.installation.places()
     }
 
-    /// The records of the platform's other releases in those namespaces. Those records matter only if the claim's
-    /// own name has a record.
+    /// The records of the platform's other releases in the namespaces of [`places`](Self::places). These
+    /// records matter only if the claim's own name has a record.
     pub fn neighbours(&self) -> Vec<Key> {
         let places = self.places();
         let is_near = |other: &&Key| {
@@ -101,15 +101,15 @@ impl HelmClaim {
         self.neighbours.iter().filter(is_near).cloned().collect()
     }
 
-    /// `live`, if it has this Helm release. That may be the claim's own release.
+    /// `live` as a rival, if it has the claimed Helm release. The rival may be the claim's own release.
     pub fn rival(&self, kind: Kind, live: &Arc<Live>) -> Option<Rival> {
         let installation = installed_by(kind, live)?;
         let rival = Rival { kind, live: live.clone(), installation };
         rival.installation.collides_with(&self.installation).then_some(rival)
     }
 
-    /// `records` are those at [`places`](Self::places) and [`neighbours`](Self::neighbours). If the
-    /// claimant has installed what a record describes, `own_installation` gives what it asked for then.
+    /// `records` are read from [`places`](Self::places) and [`neighbours`](Self::neighbours). If the claimant
+    /// installed what a record describes, `own_installation` gives what the claimant asked for.
     pub(crate) fn judge(
         &self,
         rivals: &[(Rival, Owner)],
@@ -129,7 +129,7 @@ impl HelmClaim {
         }
         let mut other_chart = None;
         for record in self.without_a_live_owner(rivals.iter().map(|(rival, _)| rival), records) {
-            // Helm deletes what its record lists and the chart lacks, whoever has taken it since.
+            // Helm deletes each object that its record lists and the chart lacks, whoever owns it now.
             let is_taker = |other: &&HelmRecord| {
                 other.installation.name != self.installation.name
                     && other.shares_an_object_with(record)
@@ -178,12 +178,12 @@ impl HelmClaim {
     ) -> impl Iterator<Item = &'a HelmRecord> {
         records.iter().filter(move |HelmRecord { installation: found, .. }| {
             // The record was read on the claim's own cluster.
-            let is_its_record =
+            let is_same_storage =
                 |other: &Installation| other.storage_namespace == found.storage_namespace;
             found.name == self.installation.name
                 && (found.namespace == self.installation.namespace
-                    || is_its_record(&self.installation))
-                && !rivals.clone().any(|rival| is_its_record(&rival.installation))
+                    || is_same_storage(&self.installation))
+                && !rivals.clone().any(|rival| is_same_storage(&rival.installation))
         })
     }
 
@@ -200,7 +200,7 @@ impl HelmClaim {
         )
     }
 
-    /// Why the claim's release may not be made beside `rival`, unless its holder is the claimant.
+    /// Why the claim's release may not be created beside `rival`. `None` if the claimant owns `rival`.
     pub(crate) fn objection_to(&self, rival: &Rival, holder: &Owner) -> Option<String> {
         let target = rival.target();
         match holder {
@@ -256,12 +256,12 @@ fn installed_by(kind: Kind, live: &Live) -> Option<Installation> {
     HELM_KINDS.contains(&kind).then(|| release::installation_of(kind, live.json(), &Value::Null))?
 }
 
-/// Where a live release has a Helm release, as [`HelmClaim::places`] gives it. Other kinds have none.
+/// Where a live release has a Helm release, as [`HelmClaim::places`] gives it. Empty for other kinds.
 pub(crate) fn places_of(kind: Kind, live: &Live) -> Vec<Key> {
     installed_by(kind, live).map(|installation| installation.places()).unwrap_or_default()
 }
 
-/// Of two components with one Helm release, the one that runs keeps it, and else the first by name.
+/// If two components claim one Helm release, the running component keeps it, or else the first by name.
 fn find_siblings(claims: &mut BTreeMap<Key, HelmClaim>, content: &Content) {
     let running = content.components.iter().filter(|(key, _)| !claims.contains_key(key));
     let mut taken = BTreeMap::<Key, Vec<(Key, Installation)>>::new();

@@ -12,7 +12,7 @@ const MAX_NAME: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approver {
-    /// As the API server knows them.
+    /// The user name, as the API server knows it.
     pub name: String,
     /// Whether an admission policy made sure that nobody else wrote this name.
     pub verified: bool,
@@ -25,13 +25,13 @@ impl Approver {
         format!("{plan}@{uid} {name}")
     }
 
-    /// Whom the annotation of `mesh` names for this plan.
+    /// The approver that the annotation of `mesh` names for this plan.
     pub(crate) fn of(mesh: &PlatformMesh, plan: &str, verified: bool) -> Option<Self> {
         let value = mesh.metadata.annotations.as_ref()?.get(APPROVED_BY_ANNOTATION)?;
         Self::named_in(value, mesh.metadata.uid.as_deref().unwrap_or_default(), plan, verified)
     }
 
-    /// The same, from the annotation's value and the UID of its object.
+    /// Like [`of`](Self::of), from the annotation's value and the UID of the annotated object.
     pub(crate) fn named_in(value: &str, uid: &str, plan: &str, verified: bool) -> Option<Self> {
         let name = value.strip_prefix(&Self::signature(uid, plan, ""))?;
         Some(Self { name: clipped(name.to_owned(), MAX_NAME), verified })
@@ -41,34 +41,31 @@ impl Approver {
 /// How a revision has ended, or how it stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RevisionOutcome {
-    /// It is in force, and has not come up yet.
+    /// The revision is in force, and has not become Ready yet.
     Progressing,
-    /// It has come up.
     Ready,
     Failed,
-    /// Its rollout failed, and the operator undid it.
+    /// The revision's rollout failed, and the operator undid it.
     RolledBack,
-    /// Another revision came before it was up.
+    /// A newer revision was recorded before this revision became Ready.
     Superseded,
 }
 
 impl RevisionOutcome {
     pub fn so_far(number: i64, status: &PlatformMeshStatus) -> Self {
-        let is_halted = status
-            .rollout
-            .as_ref()
-            .is_some_and(|it| it.revision == number && it.phase == RolloutPhase::Halted);
+        let is_halted = status.rollout.as_ref().is_some_and(|rollout| {
+            rollout.revision == number && rollout.phase == RolloutPhase::Halted
+        });
         if status.last_ready_revision == Some(number) {
             Self::Ready
-        } else if is_halted || status.components.iter().any(|it| it.state == ComponentState::Failed)
-        {
+        } else if is_halted || status.components.iter().any(|c| c.state == ComponentState::Failed) {
             Self::Failed
         } else {
             Self::Progressing
         }
     }
 
-    /// Of the revision before `next`. Version 0.1 recorded only whether it had been Ready.
+    /// The outcome of the revision before `next`. Version 0.1 recorded only whether that had been Ready.
     pub fn before(next: &Revision) -> Option<Self> {
         match next.previous_outcome {
             _ if matches!(next.cause, Cause::AutomaticRollback { .. }) => Some(Self::RolledBack),

@@ -28,63 +28,63 @@ use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
-    /// Counts up from 1.
+    /// Revision numbers count up from 1.
     pub number: i64,
     pub created: Timestamp,
     pub cause: Cause,
     pub counts: Counts,
-    /// The version of the platform's own OCM component that it was made from, if that was known.
+    /// The version of the platform's own OCM component that the revision was made from, if known.
     pub version: Option<String>,
-    /// What is to be running.
+    /// The desired state.
     pub content: Content,
-    /// What earlier revisions had, and still existed when this one was recorded.
+    /// The objects of earlier revisions that still existed when this revision was recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) retired: Vec<Retired>,
-    /// By component: fields that earlier revisions had in its release, and that another field
-    /// manager still held when this one was recorded. They are removed all the same.
+    /// By component: fields that earlier revisions set on the release, and that another field manager still
+    /// owned when this revision was recorded. The operator removes these fields all the same.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) reclaimed: BTreeMap<Key, Arc<Value>>,
-    /// Set when removals were held back, so that the original plan id still approves them.
+    /// The starts of plans whose removals were deferred, so that the original plan ids still approve them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) split_from: Vec<Start>,
-    /// What has been added since then. Those ids never named it, so they cannot remove it.
+    /// What has been added since the split. The original plan ids never named it, so they cannot remove it.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) added_since_split: BTreeSet<Key>,
     /// Like `reclaimed`, for the components' sources.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) reclaimed_from_sources: BTreeMap<Key, Arc<Value>>,
-    /// By component: the generation at which its release still had a suspension that an earlier
-    /// revision asked for. A suspension at any other generation is someone's pause.
+    /// By component: the generation at which the release still had a suspension that an earlier revision
+    /// asked for. A suspension at any other generation is someone's pause.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) resumed: BTreeMap<Key, i64>,
-    /// The newest revision that had been Ready when this one was recorded.
+    /// The newest revision that had been Ready when this revision was recorded.
     pub last_ready: Option<i64>,
     /// The approvals on the PlatformMesh that have been used.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) used_approvals: Vec<String>,
-    /// Set if it was rebuilt, and nothing told which settings had been in force.
+    /// Set if the revision was rebuilt, and nothing told which settings had been in force.
     pub(crate) lost_settings: Option<LostSettings>,
-    /// Set if it was recorded with `spec.rollout`, and a component has to move.
+    /// Set if the revision was recorded with `spec.rollout`, and a component has to move.
     pub(crate) rollout: Option<RolloutRecord>,
-    /// Set if the operator recorded it to undo a rollout.
+    /// Set if the operator recorded the revision to undo a rollout.
     pub failed: Option<FailedRollout>,
-    /// Who approved its plan, if that is known.
+    /// Who approved the revision's plan, if known.
     pub approver: Option<Approver>,
     /// The commit from which Flux or Argo CD had last applied the PlatformMesh, if that is known.
     pub commit: Option<String>,
-    /// How the revision before it had ended. A revision never changes, so it cannot hold its own.
+    /// How the previous revision ended. A revision is immutable, so it cannot store its own outcome.
     pub(crate) previous_outcome: Option<RevisionOutcome>,
 }
 
 impl Revision {
-    /// The platform's own version while this is in force. A later one that changes nothing makes no
-    /// revision, so the `status` may know better.
+    /// The platform's own version while this revision is in force. A later version that changes nothing makes
+    /// no revision, so the `status` may know better.
     pub fn version_in_force(&self, status: Option<&PlatformMeshStatus>) -> Option<String> {
         let current = status.filter(|status| status.revision == Some(self.number));
         current.and_then(|status| status.version.clone()).or_else(|| self.version.clone())
     }
 
-    /// The revision that it is a copy of, if `spec.rollbackTo` asked for it.
+    /// The number of the revision that this revision copies, if `spec.rollbackTo` asked for the copy.
     pub(crate) fn copy_of(&self) -> Option<i64> {
         match self.cause {
             Cause::Rollback { to } => Some(to),
@@ -92,7 +92,7 @@ impl Revision {
         }
     }
 
-    /// Whether this id has approved it, or a revision before it.
+    /// Whether the plan id `approval` has approved this revision or an earlier revision.
     pub(crate) fn has_used(&self, approval: &str) -> bool {
         matches!(&self.cause, Cause::Approval { plan } if plan == approval)
             || self.used_approvals.iter().any(|used| used == approval)
@@ -106,7 +106,7 @@ pub(crate) struct LostSettings {
     pub connections: BTreeMap<Key, Option<String>>,
 }
 
-/// What a plan's id knows of the revision that it starts from.
+/// The revision that a plan starts from, as far as the revision enters the plan's id.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Start {
     pub number: i64,
@@ -134,7 +134,7 @@ pub enum Cause {
     },
     /// The record was lost or damaged, and was read back from the live objects.
     Rebuild,
-    /// It was read from the objects that the Go operator left.
+    /// The revision was read from the objects that the Go operator left.
     Takeover,
 }
 
@@ -171,34 +171,34 @@ pub struct Component {
     /// The chart's version or commit.
     pub version: String,
     pub source: Option<DesiredObject>,
-    /// Its HelmRelease, Kustomization or Application.
+    /// The component's HelmRelease, Kustomization or Application.
     pub release: Option<DesiredObject>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Key>,
-    /// Those of them that Flux or Argo CD cannot wait for. Its release is created once they are
-    /// ready.
+    /// The entries of `depends_on` that Flux or Argo CD cannot wait for. The operator creates the release
+    /// once these dependencies are ready.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) install_after: Vec<Key>,
     /// For an Application: its place among the sync waves.
     pub(crate) wave: Option<Wave>,
-    /// Its `wave`, or else the highest among its dependencies.
+    /// The component's `wave`, or else the highest wave among its dependencies.
     #[serde(skip_serializing_if = "is_zero")]
     pub(crate) rollout_wave: i64,
-    /// The OCM Resources that were made for it.
+    /// The OCM Resources that were created for the component.
     pub resources: Vec<Key>,
-    /// The resolutions that it was rendered with.
+    /// The resolved artifacts that the component was rendered with.
     #[serde(rename = "pins")]
     pub(crate) artifacts: BTreeMap<Key, Arc<ResolvedArtifact>>,
-    /// `None` if version 0.1 recorded it, or if it was read back from the cluster.
+    /// `None` if version 0.1 recorded the component, or if it was read back from the cluster.
     pub(crate) supplements: Option<Supplements>,
-    /// It was taken over as it was found, and is not known to be what the input describes.
+    /// The component was taken over as found, and is not known to match the input.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
     #[serde(skip_serializing_if = "RemovalPolicy::is_default")]
     pub removal: RemovalPolicy,
-    /// It has no objects, and is here only for its `removal`.
+    /// The component has no objects, and is recorded only for its `removal`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_disabled: bool,
 }
@@ -207,7 +207,7 @@ fn is_zero(number: &i64) -> bool {
     *number == 0
 }
 
-/// A component's `removal`. A later one protects more.
+/// A component's `removal`. A later variant protects more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RemovalPolicy {
     /// Removing the component uninstalls it.
@@ -215,7 +215,7 @@ pub enum RemovalPolicy {
     Uninstall,
     /// Removing the component leaves its workloads running.
     Keep,
-    /// Nothing may uninstall or reinstall it.
+    /// Nothing may uninstall or reinstall the component.
     Forbid,
 }
 
@@ -225,13 +225,13 @@ impl RemovalPolicy {
     }
 }
 
-/// When an Application is created, among the others.
+/// When an Application is created, relative to the other Applications.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Wave {
-    /// Its sync wave, or that of a dependency if it is higher, so that no two wait for each other.
+    /// The Application's sync wave, or a dependency's higher wave, so that no two wait for each other.
     pub number: i64,
-    /// Whether the input sets its `syncWave`. Only then does it wait for the lower waves.
+    /// Whether the input sets `syncWave`. Only then does the Application wait for the lower waves.
     pub is_given: bool,
 }
 
@@ -256,8 +256,8 @@ pub(crate) struct Retired {
     /// For a release: the releases that must outlast it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Key>,
-    /// The UID that it had when it was retired. No other is deleted. It is empty if the object was
-    /// someone else's, and absent in what version 0.1 recorded.
+    /// The UID that the object had when it was retired. An object with another UID is never deleted. The UID
+    /// is empty if someone else owned the object, and absent in what version 0.1 recorded.
     pub uid: Option<String>,
     pub release: Option<RetiredRelease>,
 }
@@ -267,7 +267,7 @@ pub(crate) struct Retired {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RetiredRelease {
     pub deletion: Deletion,
-    /// The profile had suspended it, so that its suspension is nobody's pause.
+    /// The profile had suspended the release, so the suspension is not a user's pause.
     pub was_suspended: bool,
     pub installation: Installation,
 }
@@ -283,13 +283,13 @@ impl Retired {
         }
     }
 
-    /// Whether `live` is the object that was retired at `time`, and not a later one of its name.
+    /// Whether `live` is the object that was retired at `time`, and not a later object of the same name.
     pub fn is(&self, live: &Live, time: Timestamp) -> bool {
         match &self.uid {
             Some(uid) => *uid == live.uid,
             None => {
                 is_from_a_platform(live)
-                    && live.created.parse().is_ok_and(|it: Timestamp| it <= time)
+                    && live.created.parse().is_ok_and(|created: Timestamp| created <= time)
             }
         }
     }
@@ -311,15 +311,15 @@ impl PlatformSettings {
 }
 
 impl Component {
-    /// Its source, then its release.
+    /// The component's source, then its release.
     pub fn objects(&self) -> impl Iterator<Item = &DesiredObject> {
         self.source.iter().chain(&self.release)
     }
 
-    /// The entries of `spec.pins` that give its chart and images without OCM, for a PlatformMesh in the
-    /// namespace `home`. Empty if it was read back from the cluster.
+    /// The entries of `spec.pins` that give the component's chart and images without OCM, for a PlatformMesh
+    /// in the namespace `home`. Empty if the component was read back from the cluster.
     pub fn to_pins(&self, home: &str) -> BTreeMap<String, Pin> {
-        let is_by_tag = self.supplements.as_ref().is_some_and(|it| it.chart_digest.is_none());
+        let is_by_tag = self.supplements.as_ref().is_some_and(|s| s.chart_digest.is_none());
         let pin = |(key, resolved): (&Key, &Arc<ResolvedArtifact>)| {
             let artifact = &resolved.artifact;
             let pin = if is_by_tag { artifact.to_pin() } else { artifact.by_digest().to_pin() };
@@ -328,26 +328,26 @@ impl Component {
         self.artifacts.iter().map(pin).collect()
     }
 
-    /// What its release installs.
+    /// What the component's release installs.
     pub(crate) fn installation(&self) -> Option<Installation> {
         let object = self.release.as_ref()?;
         let source = self.source.as_ref().map_or(Value::Null, DesiredObject::value);
         release::installation_of(object.target().kind, object.json(), &source)
     }
 
-    /// What its release waits for, besides the dependencies that it names itself.
+    /// What the component's release waits for, besides the dependencies that the release itself names.
     fn order(&self) -> (&[Key], Option<Wave>, i64) {
         (&self.install_after, self.wave.filter(|wave| wave.is_given), self.rollout_wave)
     }
 
-    /// Of all that the input says about it.
+    /// A digest of all that the input says about the component.
     pub(crate) fn digest(&self) -> Digest {
         let rest = Digest::of(format!("{:?} {}", self.removal, self.rollout_wave));
         Digest::of_parts(self.objects().map(DesiredObject::digest).chain([rest]).map(Digest::bytes))
     }
 
-    /// Whether its release would adopt objects of this retired one, whose uninstall would then
-    /// delete them. So that one must be gone first.
+    /// Whether the component's release would adopt objects of the `retired` release, whose uninstall would
+    /// then delete them. If so, the retired release must be gone first.
     pub(crate) fn replaces(&self, retired: &Retired) -> bool {
         let Some(release) = self.release.as_ref().filter(|_| retired.object.kind.is_release())
         else {
@@ -373,16 +373,16 @@ impl Content {
         self.components.values().flat_map(|component| component.objects()).chain(&self.project)
     }
 
-    /// The components that may differ in `other`. A new rendering shares the rest with the one
-    /// before, so that comparing the two costs what has changed.
+    /// The components that may differ in `other`. A new rendering shares the rest with the previous
+    /// rendering, so that comparing the two costs what has changed.
     pub(crate) fn not_shared_with<'a>(
         &'a self,
         other: &'a Self,
     ) -> impl Iterator<Item = (&'a Key, &'a Arc<Component>)> {
         let mut theirs = other.components.iter().peekable();
         self.components.iter().filter(move |(key, own)| {
-            while theirs.next_if(|(it, _)| it < key).is_some() {}
-            theirs.next_if(|(it, _)| it == key).is_none_or(|(_, it)| !Arc::ptr_eq(it, own))
+            while theirs.next_if(|(other, _)| other < key).is_some() {}
+            theirs.next_if(|(other, _)| other == key).is_none_or(|(_, c)| !Arc::ptr_eq(c, own))
         })
     }
 
@@ -397,12 +397,12 @@ impl Content {
         self.components.get_key_value(key).or_else(elsewhere).map(|(_, entry)| &**entry)
     }
 
-    /// The resolutions that it was rendered with.
+    /// The resolved artifacts that the components were rendered with.
     pub(crate) fn artifacts(&self) -> BTreeMap<Key, Arc<ResolvedArtifact>> {
         self.components.values().flat_map(|component| component.artifacts.clone()).collect()
     }
 
-    /// Whether a component that both have is to be installed in another order in `other`.
+    /// Whether a component that both contents have is to be installed in another order in `other`.
     pub(crate) fn differs_in_order_from(&self, other: &Self) -> bool {
         self.components.iter().any(|(key, own)| {
             other.components.get(key).is_some_and(|other| own.order() != other.order())
@@ -410,7 +410,7 @@ impl Content {
     }
 
     pub(crate) fn has_release_of(&self, kind: Kind) -> bool {
-        let mut releases = self.components.values().filter_map(|it| it.release.as_ref());
+        let mut releases = self.components.values().filter_map(|c| c.release.as_ref());
         releases.any(|release| release.target().kind == kind)
     }
 
@@ -424,25 +424,23 @@ impl Content {
         }
     }
 
-    /// Of the objects, settings and removal policies alone: how they came about is no part of a
-    /// plan's id.
+    /// A digest of the objects, settings and removal policies. Their origin is no part of a plan's id.
     pub(crate) fn digest(&self) -> Digest {
         let settings = self.settings.digest();
-        let guarded = self.components.iter().filter(|(_, it)| !it.removal.is_default());
-        let policies = guarded.map(|(key, it)| Digest::of(format!("{key} {:?}", it.removal)));
+        let guarded = self.components.iter().filter(|(_, c)| !c.removal.is_default());
+        let policies = guarded.map(|(key, c)| Digest::of(format!("{key} {:?}", c.removal)));
         let objects = self.objects().map(DesiredObject::digest);
         Digest::of_parts(objects.chain([settings]).chain(policies).map(Digest::bytes))
     }
 
-    /// The objects that `next` lacks, still without their UIDs. `deletion` is asked about each
-    /// release.
+    /// The objects that `next` lacks, still without their UIDs. `deletion` is called for each release.
     pub(crate) fn retired_by(
         &self,
         next: &Content,
         deletion: impl Fn(&ObjectRef) -> Deletion,
     ) -> Vec<Retired> {
         let is_dropped = |object: &&DesiredObject| next.object(object.target()).is_none();
-        let used: HashSet<&Key> = next.components.values().flat_map(|it| &it.resources).collect();
+        let used: HashSet<&Key> = next.components.values().flat_map(|c| &c.resources).collect();
         let mut retired = Vec::new();
         for (key, component) in self.not_shared_with(next) {
             if let Some(release) = component.release.as_ref().filter(is_dropped) {
@@ -456,9 +454,9 @@ impl Content {
                     ..Retired::new(release.target().clone(), key)
                 });
             }
-            let source = component.source.iter().filter(is_dropped).map(|it| it.target().clone());
-            let resources = component.resources.iter().filter(|it| !used.contains(it));
-            let resources = resources.map(|it| Kind::RESOURCE.at(it));
+            let source = component.source.iter().filter(is_dropped).map(|s| s.target().clone());
+            let resources = component.resources.iter().filter(|key| !used.contains(key));
+            let resources = resources.map(|key| Kind::RESOURCE.at(key));
             retired.extend(source.chain(resources).map(|object| Retired::new(object, key)));
         }
         let project = self.project.iter().filter(is_dropped).map(DesiredObject::target);

@@ -1,7 +1,7 @@
 //! What a component's objects get when they are written, and a revision holds beside them.
 //!
-//! Version 0.1 had no supplements. Inside the objects they would have changed the id of every plan that
-//! waits, and upgraded every release.
+//! Version 0.1 had no supplements. Inside the objects, supplements would have changed the id of every plan
+//! that waits, and upgraded every release.
 
 use std::borrow::Cow;
 
@@ -62,8 +62,7 @@ impl Component {
 }
 
 impl Supplements {
-    /// Whether `object` has supplements in it that `successor` lacks, as an object has that was read
-    /// back from the cluster.
+    /// Whether `object` contains supplements that `successor` lacks, as after a read from the cluster.
     fn are_in(&self, object: &DesiredObject, successor: &DesiredObject) -> bool {
         let has_some = |object: &DesiredObject| {
             let object = object.value();

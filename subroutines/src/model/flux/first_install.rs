@@ -1,4 +1,4 @@
-//! How the first install of a HelmRelease stands.
+//! The state of a HelmRelease's first install.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -53,17 +53,17 @@ impl HelmVersion {
     }
 }
 
-/// An object that Helm would not take into a release.
+/// An existing object that Helm refuses to import into a release.
 #[derive(Debug, PartialEq)]
 pub(crate) struct RefusedObject {
     /// The object's kind, name and namespace, in Helm's words.
     object: String,
-    /// The Helm release that has the object. `None` if it has none.
+    /// The Helm release that owns the object, if any.
     pub owner: Option<String>,
 }
 
 impl RefusedObject {
-    /// As `Kind/name`.
+    /// The object as `Kind/name`.
     pub fn id(&self) -> String {
         let mut parts = self.object.split('"').map(str::trim);
         format!("{}/{}", parts.next().unwrap_or_default(), parts.next().unwrap_or_default())

@@ -10,7 +10,7 @@ use crate::base::Digest;
 use crate::model::health::{Health, ReleaseObjects, State};
 use crate::object::{DesiredObject, Kind, Live, Rules};
 
-/// With these, `Ready=False` means that the object waits for another.
+/// With these reasons, `Ready=False` means that the object waits for another object.
 const WAITING_REASONS: [&str; 5] = [
     "DependencyNotReady",
     "SourceNotReady",
@@ -24,11 +24,11 @@ pub(crate) struct Judge {
     pub rules: &'static Rules,
     /// Whether the release's latest attempt was at its source's current revision.
     pub has_tried: fn(&Attempt<'_>) -> bool,
-    /// Its health, if it is not suspended and its source is there. It starts from Ready.
+    /// The health of a release that is not suspended and whose source is there. The argument is Ready.
     pub health: fn(Health, &Attempt<'_>) -> Health,
 }
 
-/// A release, set against what its source has now.
+/// A release, together with the current revision of its source.
 pub(crate) struct Attempt<'a> {
     pub release: &'a FluxStatus,
     pub source_kind: Kind,
@@ -43,7 +43,7 @@ pub(crate) fn release_health(objects: ReleaseObjects<'_>, judge: &Judge) -> Heal
         return by_ready_condition(kind, judge.rules, release);
     };
     let source_status = source.map(|source| status::of(source_ref.kind, &RULES, source));
-    let revision = source_status.as_ref().map_or("", |it| &it.artifact_revision);
+    let revision = source_status.as_ref().map_or("", |status| &status.artifact_revision);
     let source_health = match source {
         Some(source) => source_health(source_ref.kind, source),
         None => Health::ready(source_ref.clone(), Digest::of("")).with(
@@ -70,7 +70,7 @@ pub(crate) fn release_health(objects: ReleaseObjects<'_>, judge: &Judge) -> Heal
         unless_retried((judge.health)(own, &attempt), &status)
     };
     match (health.state, helm_chart, source) {
-        // It may carry a warning.
+        // A source that is Ready may carry a warning.
         (State::Ready, ..) if source_health.has_trouble() => source_health,
         (State::Progressing, Some(chart), Some(source)) => {
             chart_failure(chart, (release, &status), source_ref.kind, source).unwrap_or(health)
@@ -126,7 +126,7 @@ fn unless_retried(health: Health, status: &FluxStatus) -> Health {
     health
 }
 
-/// Ready, as the start of a verdict on an attempt at this generation and revision.
+/// A Ready health for the attempt at this generation and revision. The caller refines the state.
 fn fresh(kind: Kind, live: &Live, revision: &str) -> Health {
     let attempt = [live.uid.as_bytes(), &live.generation.to_be_bytes(), revision.as_bytes()];
     Health::ready(kind.at(&live.key), Digest::of_parts(attempt))
@@ -156,11 +156,11 @@ pub(crate) fn not_picked_up(health: Health) -> Health {
     health.with(State::Progressing, "Flux has not applied the new revision yet", "")
 }
 
-/// Whether a release that is written now could be installed with another chart than the one that its
-/// source names. `desired` is what it would become.
+/// Whether a release that is written now could be installed with another chart than the one that its source
+/// names. `desired` is the release as it would be written.
 ///
-/// Flux itself waits for a source that a release names directly, but not for one behind a HelmChart,
-/// and a Kustomization waits for none.
+/// Flux itself waits for a source that a release names directly, but not for a source behind a HelmChart. A
+/// Kustomization waits for no source.
 pub(crate) fn may_get_old_chart(
     source_kind: Kind,
     source: &Live,
@@ -185,7 +185,7 @@ pub(crate) fn may_get_old_chart(
     let template = desired.value()["spec"]["chart"]["spec"].take();
     template["chart"] == chart.chart.name.as_str()
         && template["version"].as_str().is_none_or(|version| version == chart.chart.version)
-        && chart.source.as_ref().is_some_and(|it| it.kind == source_kind)
+        && chart.source.as_ref().is_some_and(|source| source.kind == source_kind)
 }
 
 /// Why Flux cannot make the chart that the release asks for now, if it cannot.

@@ -18,12 +18,12 @@ use crate::object::{OWNER_REFERENCES, Rules};
 
 /// The annotation that makes Flux reconcile an object at once.
 pub(crate) const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
-/// With the same value, it gives a HelmRelease new retries.
+/// Gives a HelmRelease new retries, if set to the same value as [`REQUESTED_AT`].
 pub(crate) const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
 /// On a release that the operator has suspended until Flux has the chart of this version.
 pub(crate) const AWAITING_CHART: &str = "core.platform-mesh.io/awaiting-chart";
 
-/// For every kind of Flux's. A request to reconcile is made once, and is never desired state.
+/// The rules for every Flux kind. A request to reconcile is made once, and is never desired state.
 pub(crate) const RULES: Rules = Rules {
     ignored: &[&["metadata", "annotations", REQUESTED_AT], &["metadata", "annotations", RESET_AT]],
     exclusive: &[OWNER_REFERENCES],
@@ -32,7 +32,7 @@ pub(crate) const RULES: Rules = Rules {
 };
 
 pub(crate) const SOURCE_RULES: Rules = Rules {
-    // Flux prefers some of them to the tag.
+    // Flux prefers some of these `ref` fields to the tag.
     exclusive: &[
         &["spec", "ref", "digest"],
         &["spec", "ref", "semver"],
@@ -49,5 +49,5 @@ pub(crate) const SOURCE_RULES: Rules = Rules {
 
 /// The `chartNameChangeStrategy` with which Flux does not reinstall.
 pub(crate) const IN_PLACE: &str = "InPlaceUpdate";
-/// As the operator renders `install.remediation.retries` by default.
+/// The default `install.remediation.retries` that the operator renders.
 pub(crate) const FOR_EVER: i64 = -1;

@@ -11,8 +11,8 @@ pub(crate) fn index_token(version: &str, release: &Live) -> String {
     format!("{version} for {}/{}", release.uid, release.generation)
 }
 
-/// The token with which to ask for an index, since the one that Flux has lacks the release's `version`.
-/// `None` if a request cannot be made, or if Flux has answered one since the release last changed.
+/// The token that requests a new index, since Flux's index lacks the release's `version`. `None` if a request
+/// cannot be made, or if Flux has answered a request since the release last changed.
 pub(super) fn token_for_lacking_index(
     repository: &Live,
     release: &Live,
@@ -45,8 +45,8 @@ pub(crate) fn retry_request(object: &Live, token: &str) -> Option<ControllerRequ
     (object.annotation(RESET_AT) != Some(token)).then_some(request)
 }
 
-/// Suspends a release until Flux has its chart at `version`. The annotation says whose suspension
-/// it is, also after a crash or a restore.
+/// Suspends a release until Flux has its chart at `version`. The annotation marks the suspension as the
+/// operator's, also after a crash or a restore.
 pub(crate) fn suspension_request(release: &Live, version: &str) -> ControllerRequest {
     let mut operations = annotating(release, AWAITING_CHART, version).operations;
     operations.push(json!({"op": "add", "path": "/spec/suspend", "value": true}));
@@ -67,7 +67,7 @@ mod tests {
     fn request(annotations: Value) -> Option<Vec<Value>> {
         let repository = json!({"metadata": {"name": "a", "annotations": annotations}});
         let request = index_request(&Live::from_value(&repository).unwrap(), "1.2.0-3");
-        request.map(|request| request.operations.iter().map(|it| it["op"].clone()).collect())
+        request.map(|request| request.operations.iter().map(|op| op["op"].clone()).collect())
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub(crate) struct FluxStatus {
     /// Why the object cannot be decoded.
     pub unreadable: Option<String>,
     pub is_suspended: bool,
-    /// The operator has suspended it until its new chart is there.
+    /// The operator has suspended the release until its new chart is there.
     pub awaits_chart: bool,
     /// Someone has asked for another try, which has not ended yet.
     pub is_retry_pending: bool,
@@ -23,18 +23,18 @@ pub(crate) struct FluxStatus {
     pub is_static: bool,
     pub source: Option<ObjectRef>,
     pub helm_chart: Option<ObjectRef>,
-    /// What a HelmChart is, or what a HelmRelease asks its HelmChart to be.
+    /// The chart that a HelmChart names, or that a HelmRelease asks for.
     pub chart: Chart,
 
-    /// Whether `status.observedGeneration` is the generation. Flux moves it only when it has
-    /// succeeded or given up.
+    /// Whether `status.observedGeneration` is the generation. Flux updates the field only after succeeding or
+    /// giving up.
     pub is_observed: bool,
-    /// The conditions at the current generation.
+    /// The `Ready` condition, if it is about the current generation.
     pub ready: Option<FluxCondition>,
     /// What Helm failed with. `Ready` describes the remediation that followed.
     pub helm_failure: Option<FluxCondition>,
     pub is_stalled: bool,
-    /// It got as far as an attempt, which has failed.
+    /// Flux got as far as an attempt, and the attempt has failed.
     pub will_retry: bool,
     /// `Ready` is True at some generation. Suspending moves the generation.
     pub was_ready: bool,
@@ -60,10 +60,10 @@ pub(crate) struct FluxStatus {
 }
 
 pub(crate) struct FluxCondition {
-    /// `None` is Unknown.
+    /// `None` if the condition's status is Unknown.
     pub holds: Option<bool>,
     pub reason: String,
-    /// Kept only when it is False.
+    /// The message is kept only when the condition is False.
     pub message: String,
 }
 
@@ -167,7 +167,7 @@ pub(crate) fn of(kind: Kind, rules: &Rules, live: &Live) -> Arc<FluxStatus> {
 }
 
 fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxStatus {
-    let any = |type_: &str| status.conditions.iter().find(|it| it.type_ == type_);
+    let any = |type_: &str| status.conditions.iter().find(|c| c.type_ == type_);
     let current = |type_: &str| {
         any(type_).filter(|condition| {
             condition.observed_generation.or(status.observed_generation) == Some(live.generation)
@@ -193,7 +193,7 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
         .and_then(|failure| RefusedObject::in_message(&failure.message, live.key.name()));
     let mut helm_outcomes = ["Released", "TestSuccess", "Remediated"].into_iter().filter_map(any);
     let ready_repeats_helm =
-        any("Ready").is_some_and(|ready| helm_outcomes.any(|it| it.reason == ready.reason));
+        any("Ready").is_some_and(|ready| helm_outcomes.any(|c| c.reason == ready.reason));
 
     let ChartSpec { chart, version, reconcile_strategy, source_ref } = spec.chart.spec;
     let source = spec.chart_ref.or(source_ref).or(spec.source_ref);
@@ -220,9 +220,9 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
             }
             failure
         }),
-        is_stalled: current("Stalled").is_some_and(|it| it.status == "True"),
-        will_retry: current("Reconciling").is_some_and(|it| it.reason == "ProgressingWithRetry"),
-        was_ready: any("Ready").is_some_and(|it| it.status == "True"),
+        is_stalled: current("Stalled").is_some_and(|c| c.status == "True"),
+        will_retry: current("Reconciling").is_some_and(|c| c.reason == "ProgressingWithRetry"),
+        was_ready: any("Ready").is_some_and(|c| c.status == "True"),
         ready_repeats_helm,
         artifact_revision: status.artifact.revision,
         observed_source_revision: status.observed_source_artifact_revision,

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::object::schema_lacks;
 
-/// The versions of Flux that differ in the safeguards that they have. A later one has more.
+/// The versions of Flux that differ in the safeguards that they have. A later version has more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub(crate) enum FluxVersion {
     /// Without `install.disableTakeOwnership`.

@@ -9,29 +9,29 @@ use crate::object::Kind;
 
 const PREFIX: &str = "platform-mesh-provider";
 
-/// One of the accounts that a connection has, one after the other.
+/// One of the successive ServiceAccounts of a connection.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Account {
     pub workspace: WorkspacePath,
     pub secret: String,
-    /// It starts at 1, and grows with each revocation.
+    /// The generation starts at 1, and grows with each revocation.
     pub generation: u32,
 }
 
 impl Account {
-    /// Its name is also the name or the prefix of the connection's roles.
+    /// The first account's name is also the name or the prefix of the connection's roles.
     pub fn first(workspace: &WorkspacePath, secret: &str) -> Self {
         Self { workspace: workspace.clone(), secret: secret.into(), generation: 1 }
     }
 
-    /// The account of this name, if it is a connection's.
+    /// The account of this name, if the name belongs to a connection.
     pub fn parse(workspace: &WorkspacePath, name: &str) -> Option<Self> {
         let (digits, secret) = name.strip_prefix(PREFIX)?.split_once('-')?;
         let generation = if digits.is_empty() { 1 } else { digits.parse().ok()? };
-        Some(Self { generation, ..Self::first(workspace, secret) }).filter(|it| it.name() == name)
+        Some(Self { generation, ..Self::first(workspace, secret) }).filter(|a| a.name() == name)
     }
 
-    /// The number stands before the dash, where no Secret's name can put one.
+    /// The generation stands before the dash, where no Secret's name can put a number.
     pub fn name(&self) -> String {
         match self.generation {
             1 => format!("{PREFIX}-{}", self.secret),
@@ -49,7 +49,7 @@ impl Account {
         Address::new(&self.workspace, Kind::CLUSTER_ROLE_BINDING, "", &name)
     }
 
-    /// What all its generations go by in the inventory.
+    /// The key that all generations of the account share in the inventory.
     pub fn series(&self) -> String {
         format!("{}/{}", self.workspace, self.secret)
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::WorkspacePath;
 use crate::object::{Kind, ObjectRef};
 
-/// Which object in kcp, before discovery has said where its kind is served.
+/// Identifies an object in kcp, before discovery has said where its kind is served.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Address {

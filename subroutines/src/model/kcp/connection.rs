@@ -51,8 +51,8 @@ pub(crate) enum AccessScope {
     },
 }
 
-/// The connections by their Secret. Of two entries for one Secret the later wins, and a bad entry
-/// spoils only its own.
+/// The connections by their Secret. Of two entries for one Secret the later wins, and a bad entry invalidates
+/// only its own Secret.
 pub(crate) fn connections(
     settings: &PlatformSettings,
     flags: &KcpSettings,
@@ -60,7 +60,7 @@ pub(crate) fn connections(
     read(settings, flags, |_, _, _| {})
 }
 
-/// The entries that are wrong: each one's list in `spec.kcp`, its index, and the cause.
+/// The invalid entries, each with its list in `spec.kcp`, its index, and the cause.
 pub(crate) fn invalid_entries(
     settings: &PlatformSettings,
     flags: &KcpSettings,
@@ -167,7 +167,7 @@ fn check_account(
 ) -> Result<Access, String> {
     let mut namesakes =
         earlier.iter().filter(|(key, _)| key.name() == secret.name() && *key != secret);
-    let clash = namesakes.find(|(_, other)| match (other.as_ref().map(|it| &it.access), &access) {
+    let clash = namesakes.find(|(_, other)| match (other.as_ref().map(|c| &c.access), &access) {
         (Ok(Access::Scoped(path, scope)), Access::Scoped(own_path, own)) => {
             path == own_path && scope != own
         }

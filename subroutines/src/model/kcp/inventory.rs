@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Account, Address};
 use crate::object::Key;
 
-/// Ends the name of the Secret that holds it.
+/// The suffix of the name of the inventory's Secret.
 pub(crate) const SUFFIX: &str = "-kcp-inventory";
 
 /// Objects, by what asked for them.
@@ -37,7 +37,7 @@ impl Inventory {
     }
 }
 
-/// The version of the stored format. An inventory that does not say has the first.
+/// The version of the stored format. An inventory without the field has format 1.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(crate) struct InventoryFormat(pub u32);
 
@@ -55,13 +55,12 @@ impl Default for InventoryFormat {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Restart {
-    /// It must follow the write of the new CA.
+    /// The restart must follow the write of the new CA.
     Due,
     /// These Pods, by UID, ran when the new CA was written.
     Pods(Vec<String>),
 }
 
-/// Adds `more` to a section.
 pub(crate) fn extend<K: Ord + Clone>(
     section: &mut InventorySection<K>,
     more: &InventorySection<K>,

@@ -1,4 +1,4 @@
-//! The kubeconfigs that the operator reads and writes. No error quotes one.
+//! The kubeconfigs that the operator reads and writes. No error quotes a kubeconfig.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -10,11 +10,11 @@ const CA: &str = "certificate-authority-data";
 /// The key of a Secret that holds a kubeconfig.
 pub(crate) const KEY: &str = "kubeconfig";
 
-/// The key beside it with the token alone. Clients reload that file, and not an inline token.
+/// The Secret's key that has the token alone. Clients reload that file, and not an inline token.
 pub(crate) const TOKEN_KEY: &str = "token";
 
-/// The key of a kubeconfig that has its client certificate in the two files beside it. client-go
-/// reloads those, but refuses a kubeconfig that has a certificate both inline and as a file.
+/// The key of a kubeconfig that has its client certificate in the two files beside it. client-go reloads
+/// those files, but refuses a kubeconfig that has a certificate both inline and as a file.
 const FILES_KEY: &str = "kubeconfig-files";
 
 /// The fields of a user that can be files, and the keys of those files.
@@ -30,13 +30,13 @@ impl Kubeconfig {
         let value =
             yaml::parse(text).map_err(|error| format!("is not YAML (line {})", error.line))?;
         let clusters = value["clusters"].as_array().filter(|clusters| !clusters.is_empty());
-        if !clusters.is_some_and(|clusters| clusters.iter().all(|it| it["cluster"].is_object())) {
+        if !clusters.is_some_and(|all| all.iter().all(|entry| entry["cluster"].is_object())) {
             return Err("is not a kubeconfig with a cluster".into());
         }
         Ok(Self(value))
     }
 
-    /// For kcp's shards to call their authorization webhook.
+    /// The kubeconfig with which kcp's shards call their authorization webhook.
     pub fn webhook(server: &str) -> Self {
         Self::single(["webhook", "", "webhook"], server, None)
     }
@@ -45,20 +45,20 @@ impl Kubeconfig {
         Self::with_inline_token(server, token).with_token(token)
     }
 
-    /// For a token that is never renewed. It needs no file beside it.
+    /// A kubeconfig for a token that is never renewed, and so needs no token file.
     pub fn with_inline_token(server: &str, token: &str) -> Self {
         let names = ["default-cluster", "default-auth", "default-context"];
         Self::single(names, server, Some(json!({"token": token})))
     }
 
-    /// Whether a client would do the same with both.
+    /// Whether a client would do the same with both kubeconfigs.
     pub fn means_the_same_as(&self, other: &Self) -> bool {
         ["clusters", "users", "contexts", "current-context"]
             .iter()
             .all(|key| self.0[key] == other.0[key])
     }
 
-    /// With a client certificate and its key, both as PEM.
+    /// A kubeconfig with a client certificate and its key, both as PEM.
     pub fn with_certificate(server: &str, certificate: &str, key: &str) -> Self {
         let user = json!({
             "client-certificate-data": BASE64_STANDARD.encode(certificate),
@@ -117,7 +117,7 @@ impl Kubeconfig {
         self.token().filter(|_| self.0["users"][0]["user"]["tokenFile"] == TOKEN_KEY)
     }
 
-    /// The keys and texts of a Secret that holds it.
+    /// The keys and texts of a Secret that holds the kubeconfig.
     pub fn secret_data(&self) -> Vec<(&'static str, String)> {
         let mut data = vec![(KEY, self.to_yaml())];
         data.extend(self.token_for_file().map(|token| (TOKEN_KEY, token.to_owned())));
@@ -148,11 +148,11 @@ impl Kubeconfig {
             self.0[list].as_array()?.iter().find(|entry| entry["name"] == *name)
         };
         let context = named("contexts", &self.0["current-context"]);
-        let cluster = context.and_then(|it| named("clusters", &it["context"]["cluster"]));
-        cluster.and_then(|it| it["cluster"]["server"].as_str()).unwrap_or(self.server())
+        let cluster = context.and_then(|entry| named("clusters", &entry["context"]["cluster"]));
+        cluster.and_then(|entry| entry["cluster"]["server"].as_str()).unwrap_or(self.server())
     }
 
-    /// The CA of each cluster, as PEM; empty where it has none that a client could use.
+    /// The CA of each cluster, as PEM; empty for a cluster without a CA that a client could use.
     pub fn authorities(&self) -> impl Iterator<Item = String> {
         self.0["clusters"].as_array().into_iter().flatten().map(|entry| {
             let pem = BASE64_STANDARD.decode(entry["cluster"][CA].as_str().unwrap_or_default());
@@ -160,7 +160,7 @@ impl Kubeconfig {
         })
     }
 
-    /// Whether using it would run a program or read a file of the operator's own.
+    /// Whether using the kubeconfig would run a program or read one of the operator's files.
     pub fn reaches_outside(&self) -> bool {
         let has = |list: &str, part: &str, keys: &[&str]| {
             let mut entries = self.0[list].as_array().into_iter().flatten();

@@ -36,7 +36,7 @@ pub(crate) struct Folder {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ManifestFile {
-    /// Its path from `--workspace-dir`.
+    /// The file's path, relative to `--workspace-dir`.
     pub name: String,
     pub text: String,
 }
@@ -45,7 +45,7 @@ pub(crate) struct ManifestFile {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Manifest {
     pub address: Address,
-    /// The file or the key of the spec that asks for it.
+    /// The file or the key of the spec that asks for the object.
     pub source: String,
     pub body: Value,
 }
@@ -63,7 +63,7 @@ pub(crate) struct Renderer {
 /// A rendered tree.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Manifests {
-    /// One for each folder. Nothing of a stage is created before the earlier stages are in place.
+    /// One stage for each folder. Nothing of a stage is created before the earlier stages are in place.
     pub stages: Vec<Vec<Manifest>>,
     /// The files that use an unknown variable, each with that variable.
     pub waiting: Vec<(String, &'static str)>,
@@ -108,7 +108,7 @@ impl Renderer {
         let toggles = toggles_for(&file.text, &self.features);
         let text = templates
             .render(&Code::of(&file.text), &[&self.variables.0, &toggles])
-            .map_err(|it| it.to_string())?;
+            .map_err(|error| error.to_string())?;
         let documents =
             yaml::documents(&text).map_err(|error| format!("once rendered, {error}"))?;
         let mut manifests = Vec::new();
@@ -134,7 +134,7 @@ impl Renderer {
 
     fn add_default_bindings(&self, Manifest { address, body, .. }: &mut Manifest) {
         let own_path = format!("{}:{}", address.workspace, address.name);
-        let extras = self.extra_bindings.iter().filter(|it| it.workspace_type_path == own_path);
+        let extras = self.extra_bindings.iter().filter(|b| b.workspace_type_path == own_path);
         for extra in extras.filter(|_| address.kind == "WorkspaceType") {
             let mut spec = body["spec"].as_object().cloned().unwrap_or_default();
             let bindings = spec.get("defaultAPIBindings").and_then(Value::as_array);
@@ -158,7 +158,7 @@ impl Manifests {
     /// Whether nothing is known about what this file asks for now.
     pub fn is_undecided(&self, source: &str) -> bool {
         let is_in =
-            |folder: &String| source.strip_prefix(folder).is_some_and(|it| it.starts_with('/'));
+            |folder: &String| source.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
         self.waiting.iter().any(|(file, _)| file == source)
             || self.ignored.iter().any(|file| file == source)
             || self.unreadable.iter().any(is_in)
@@ -192,7 +192,7 @@ impl Manifest {
         if address.api_version.is_empty() || address.kind.is_empty() || address.name.is_empty() {
             return Err("an object needs apiVersion, kind and metadata.name".into());
         }
-        // These become parts of a URL. RBAC's names may have colons and capitals.
+        // These fields become parts of a URL. RBAC's names may have colons and capitals.
         let parts = address.api_version.splitn(2, '/').chain([&*address.namespace, &address.name]);
         let is_odd = |c: char| !c.is_ascii_alphanumeric() && !"-._:".contains(c);
         if let Some(part) =
@@ -204,7 +204,7 @@ impl Manifest {
         if !annotations.is_object() && !annotations.is_null() {
             return Err("metadata.annotations must be a map".into());
         }
-        // Generators leave these in their output, and they are the server's to set.
+        // Generators leave these fields in their output, but only the server sets them.
         for (parent, key) in [("", "status"), ("/metadata", "creationTimestamp")] {
             if let Some(Value::Object(map)) = body.pointer_mut(parent) {
                 map.remove(key);
@@ -266,9 +266,9 @@ mod tests {
         ];
         let files = kinds.map(|kind| object(kind, "a"));
         let content = render(&[], &files.each_ref().map(String::as_str)).unwrap();
-        let order: Vec<_> = content.manifests().map(|it| &*it.address.kind).collect();
+        let order: Vec<_> = content.manifests().map(|m| &*m.address.kind).collect();
         assert_eq!(order, [5, 3, 4, 2, 1, 0].map(|index| kinds[index]));
-        assert!(content.manifests().all(|it| it.body.get("status").is_none()));
+        assert!(content.manifests().all(|m| m.body.get("status").is_none()));
     }
 
     #[test]
@@ -278,7 +278,7 @@ mod tests {
             render(&["domainCA"], &["{{ with .domainCA }}{{ end }}", "# empty", &store, &store])
                 .unwrap();
         assert_eq!(content.waiting, [("f0".into(), "domainCA")]);
-        assert_eq!(Vec::from_iter(content.manifests().map(|it| &*it.source)), ["f3"]);
+        assert_eq!(Vec::from_iter(content.manifests().map(|m| &*m.source)), ["f3"]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::NAMESPACE;
 
-/// A path such as `root:orgs`. It is checked, since it becomes part of URLs.
+/// A path such as `root:orgs`. The path is validated, since it becomes part of URLs.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct WorkspacePath(String);
@@ -16,7 +16,7 @@ impl WorkspacePath {
         Self("root".into())
     }
 
-    /// Where the platform's own exports are.
+    /// The workspace of the platform's own exports.
     pub fn system() -> Self {
         Self("root:platform-mesh-system".into())
     }
@@ -52,7 +52,7 @@ impl WorkspacePath {
         ends.map(|end| Self(self.0[..end].into()))
     }
 
-    /// The workspace that the `path` of a reference means, which without one is this workspace.
+    /// The workspace that the `path` of a reference names. The default is this workspace.
     pub fn resolve(&self, path: Option<&str>) -> Result<Self, String> {
         path.filter(|path| !path.is_empty()).map_or_else(|| Ok(self.clone()), Self::parse)
     }

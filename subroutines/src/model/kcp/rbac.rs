@@ -10,7 +10,7 @@ pub(crate) const ACCOUNT_NAMESPACE: &str = "default";
 
 const READ: [&str; 3] = ["get", "list", "watch"];
 
-/// Built into kcp. The Go operator binds it too, though an account needs it only in other workspaces.
+/// A role built into kcp. The Go operator binds the role too, though only other workspaces require it.
 pub(crate) const WORKSPACE_ACCESS: &str = "system:kcp:workspace:access";
 
 /// The parts of an APIExport, at `v1alpha2`, that the operator reads.
@@ -55,16 +55,16 @@ impl Export {
     }
 
     pub fn offers(&self, group: &str, resource: &str) -> bool {
-        self.spec.resources.iter().any(|it| it.group == group && it.name == resource)
+        self.spec.resources.iter().any(|r| r.group == group && r.name == resource)
     }
 
     /// The body of the ClusterRole for this export, which is called `name`.
     pub fn role(&self, name: &str, is_read_only: bool) -> Value {
         let all = if is_read_only { &READ[..] } else { &["*"] };
         let mut rules = Vec::new();
-        let resources = self.spec.resources.iter().map(|it| (&it.group, &it.name, &[][..]));
+        let resources = self.spec.resources.iter().map(|r| (&r.group, &r.name, &[][..]));
         let claims =
-            self.spec.permission_claims.iter().map(|it| (&it.group, &it.resource, &it.verbs[..]));
+            self.spec.permission_claims.iter().map(|c| (&c.group, &c.resource, &c.verbs[..]));
         for (group, resource, verbs) in resources.chain(claims) {
             let mut verbs: Vec<&str> = verbs.iter().map(String::as_str).collect();
             if verbs.is_empty() || (is_read_only && verbs.contains(&"*")) {

@@ -7,7 +7,7 @@ pub(crate) const NO_EMAIL_VERIFICATION: &str = "feature-disable-email-verificati
 pub(crate) const NO_CONTENT_CONFIGURATIONS: &str = "feature-disable-contentconfigurations";
 pub(crate) const NO_IDP_WEBHOOK: &str = "feature-disable-idp-webhook";
 
-/// These need no folder. The marketplace's never had one.
+/// These toggles need no folder. The marketplace's toggles never had a folder.
 pub(crate) const WITHOUT_FOLDER: [&str; 5] = [
     NO_EMAIL_VERIFICATION,
     NO_CONTENT_CONFIGURATIONS,
@@ -16,7 +16,7 @@ pub(crate) const WITHOUT_FOLDER: [&str; 5] = [
     "feature-enable-marketplace-org",
 ];
 
-/// For these a missing folder is a mistake in the installation, and not an unknown name.
+/// For these toggles a missing folder is a mistake in the installation, and not an unknown name.
 pub(crate) const WITH_FOLDER: [&str; 5] = [
     TERMINAL,
     "feature-enable-getting-started",

@@ -4,14 +4,14 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-/// What is asked for. kcp may grant less.
+/// The lifetime that the operator requests for a token. kcp may grant less.
 pub(crate) const LIFE: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// A token, with what its claims say. The signature is kcp's to check.
+/// A token, with what its claims say. Only kcp checks the signature.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Token {
     pub text: String,
-    /// The UID of its ServiceAccount.
+    /// The UID of the token's ServiceAccount.
     pub account: String,
     pub account_name: String,
     pub issued: Timestamp,

@@ -30,7 +30,7 @@ pub(crate) const HASHES: [(&str, &str); 3] = [
     ("apiExportRootTopologyKcpIoIdentityHash", "topology.kcp.io"),
 ];
 
-/// The same for the platform's exports, which the manifests themselves create.
+/// Like [`HASHES`], for the platform's exports, which the manifests themselves create.
 pub(crate) const PLATFORM_HASHES: [(&str, &str); 2] = [
     ("apiExportSystemPlatformMeshIoIdentityHash", "system.platform-mesh.io"),
     ("apiExportCorePlatformMeshIoIdentityHash", super::connection::CORE_EXPORT),
@@ -56,14 +56,15 @@ pub(crate) fn addresses(exposure: &Exposure, flags: &Settings) -> Map<String, Va
         ("gatewayServiceClusterIP", flags.render.gateway_service_cluster_ip.clone()),
     ];
     let traefik = exposure.traefik_cluster_ip().map(|ip| ("traefikClusterIP", ip.to_owned()));
-    variables.into_iter().chain(traefik).map(|(name, it)| (name.to_owned(), it.into())).collect()
+    variables.into_iter().chain(traefik).map(|(name, v)| (name.to_owned(), v.into())).collect()
 }
 
-/// The toggles' variables for one file. Older manifests compare them with `"true"`, and newer ones
+/// The toggles' variables for one file. Older manifests compare a variable with `"true"`. Newer manifests
 /// write `if .name`, for which the string `"false"` would count as true.
 pub(crate) fn toggles_for(file: &str, features: &[FeatureToggle]) -> Map<String, Value> {
     let mut actions = file.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0));
-    let wants_strings = actions.any(|it| it.contains(r#""true""#) || it.contains(r#""false""#));
+    let wants_strings =
+        actions.any(|code| code.contains(r#""true""#) || code.contains(r#""false""#));
     let variable = |(name, toggle): (&str, &str)| {
         let is_on = toggles::is_on(features, toggle);
         (name.to_owned(), if wants_strings { is_on.to_string().into() } else { is_on.into() })
@@ -76,7 +77,7 @@ pub(crate) fn toggles_for(file: &str, features: &[FeatureToggle]) -> Map<String,
 pub(crate) struct Variables(pub Map<String, Value>);
 
 impl Variables {
-    /// Those that need no cluster.
+    /// The variables that are known without a cluster.
     pub fn new(exposure: &Exposure, flags: &Settings, user_claim: &str) -> Result<Self, String> {
         check_exposure(exposure).map_err(|(field, why)| format!("spec.exposure.{field}: {why}"))?;
         let mut variables = Self(addresses(exposure, flags));

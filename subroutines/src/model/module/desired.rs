@@ -21,7 +21,7 @@ pub(crate) struct DesiredModule {
     pub key: Key,
     uid: String,
     pub source: ObjectRef,
-    /// Relative to the artifact's root, and empty for that.
+    /// The module's folder, relative to the artifact's root. Empty for the root itself.
     pub path: String,
     pub variables: Value,
     pub variables_from: Vec<ObjectRef>,
@@ -33,7 +33,7 @@ pub(crate) struct DesiredModule {
     pub drift_interval: Option<Duration>,
     pub timeout: Duration,
     pub is_suspended: bool,
-    /// Whether it is deleted, and its resources are to go with it.
+    /// Whether the Module is being deleted, and its resources are to be destroyed.
     pub destroys: bool,
     requested_at: Option<String>,
     pub adopt: Option<String>,
@@ -53,9 +53,9 @@ pub(crate) struct SourceArtifact {
 /// All that a run depends on, apart from the state and the approval.
 pub(crate) struct RunInput {
     pub artifact: SourceArtifact,
-    /// Of the spec and the artifact.
+    /// A digest of the spec and the artifact.
     pub code: Digest,
-    /// Of those, the revision, the Secrets and ConfigMaps, and the annotations that ask for a run.
+    /// A digest of `code`, the revision, the Secrets and ConfigMaps, and the annotations that ask for a run.
     pub digest: Digest,
 }
 
@@ -66,7 +66,7 @@ impl DesiredModule {
             spec: ModuleSpec,
         }
         let read = live.decode::<WithModuleSpec>();
-        read.map(|it| it.spec).map_err(|why| format!("the spec cannot be read: {why}"))
+        read.map(|module| module.spec).map_err(|why| format!("the spec cannot be read: {why}"))
     }
 
     pub fn read(live: &Live, tenant: Option<Tenant<'_>>) -> Result<Self, String> {
@@ -77,20 +77,20 @@ impl DesiredModule {
             false => Err(format!("spec.{field} must be {}", OBJECT_NAME.expected)),
         };
         let inputs = |field: &str, list: &[ModuleInputRef]| -> Result<Vec<_>, String> {
-            let read =
-                |(index, it): (_, &ModuleInputRef)| match (&it.secret_ref, &it.config_map_ref) {
-                    (Some(it), None) => {
-                        named(&format!("{field}[{index}].secretRef.name"), Kind::SECRET, &it.name)
-                    }
-                    (None, Some(it)) => named(
-                        &format!("{field}[{index}].configMapRef.name"),
-                        Kind::CONFIG_MAP,
-                        &it.name,
-                    ),
-                    _ => {
-                        Err(format!("spec.{field}[{index}]: give either secretRef or configMapRef"))
-                    }
-                };
+            let read = |(index, input): (_, &ModuleInputRef)| match (
+                &input.secret_ref,
+                &input.config_map_ref,
+            ) {
+                (Some(secret), None) => {
+                    named(&format!("{field}[{index}].secretRef.name"), Kind::SECRET, &secret.name)
+                }
+                (None, Some(map)) => named(
+                    &format!("{field}[{index}].configMapRef.name"),
+                    Kind::CONFIG_MAP,
+                    &map.name,
+                ),
+                _ => Err(format!("spec.{field}[{index}]: give either secretRef or configMapRef")),
+            };
             list.iter().enumerate().map(read).collect()
         };
         let variables = spec.variables.unwrap_or_else(|| json!({}));
@@ -101,9 +101,9 @@ impl DesiredModule {
             ModuleSourceKind::GitRepository => Kind::GIT_REPOSITORY,
             _ => Kind::OCI_REPOSITORY,
         };
-        let account = spec.service_account_name.filter(|it| !it.is_empty());
-        let account = account.unwrap_or(tenant.map_or("default", |it| it.service_account).into());
-        if let Some(tenant) = tenant.filter(|it| it.service_account != account) {
+        let account = spec.service_account_name.filter(|name| !name.is_empty());
+        let account = account.unwrap_or(tenant.map_or("default", |t| t.service_account).into());
+        if let Some(tenant) = tenant.filter(|tenant| tenant.service_account != account) {
             return Err(format!(
                 "spec.serviceAccountName: {}",
                 tenant.wrong_identity(Kind::MODULE)
@@ -112,8 +112,8 @@ impl DesiredModule {
         named("serviceAccountName", Kind::SERVICE_ACCOUNT, &account)?;
         let approval = spec.approval.unwrap_or_default();
         let annotation =
-            |key| Some(live.annotation(key)?.trim().to_owned()).filter(|it| !it.is_empty());
-        let approved = approval.approve_plan.map(|it| it.trim().to_owned());
+            |key| Some(live.annotation(key)?.trim().to_owned()).filter(|v| !v.is_empty());
+        let approved = approval.approve_plan.map(|id| id.trim().to_owned());
         Ok(Self {
             key: live.key.clone(),
             uid: live.uid.clone(),
@@ -136,7 +136,7 @@ impl DesiredModule {
         })
     }
 
-    /// It becomes a label's value, and part of a Pod's hostname.
+    /// A Module's name becomes a label's value, and part of a Pod's hostname.
     pub fn check_name(name: &str) -> Result<(), String> {
         match (NAMESPACE.allows)(name) {
             true => Ok(()),
@@ -172,10 +172,10 @@ impl DesiredModule {
     }
 }
 
-/// Zero means none.
+/// A duration of zero gives `None`.
 fn interval(field: &str, text: Option<String>) -> Result<Option<Duration>, String> {
-    let parsed = text.map(|it| duration::parse(&it)).transpose();
-    match parsed.map_err(|why| format!("spec.{field}: {why}"))?.filter(|it| !it.is_zero()) {
+    let parsed = text.map(|text| duration::parse(&text)).transpose();
+    match parsed.map_err(|why| format!("spec.{field}: {why}"))?.filter(|d| !d.is_zero()) {
         Some(short) if short < SHORTEST_INTERVAL => Err(format!("spec.{field} must be 1s or more")),
         interval => Ok(interval),
     }
@@ -199,5 +199,5 @@ pub(crate) fn artifact_of(source: &Live) -> Option<SourceArtifact> {
     struct ArtifactStatus {
         artifact: SourceArtifact,
     }
-    source.decode::<WithArtifact>().ok().map(|it| it.status.artifact)
+    source.decode::<WithArtifact>().ok().map(|source| source.status.artifact)
 }

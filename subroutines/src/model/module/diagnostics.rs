@@ -1,4 +1,4 @@
-//! What a status may say about OpenTofu's errors. Their details quote code and values, so it has
+//! What a status may say about OpenTofu's errors. An error's details quote code and values, so the status has
 //! only the first error's heading and place.
 
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use crate::object::redact::controller_message;
 
 const RULES: Rules = Rules { sensitive: &["/hidden"], ..Rules::DEFAULT };
 
-/// A provider can put anything into a heading, so that loses every value of `hidden`.
+/// A provider can put anything into a heading, so every value of `hidden` is redacted.
 pub(crate) fn summary_of(diagnostics: &str, hidden: &Value) -> String {
     let mut lines = diagnostics.lines().skip_while(|line| !line.starts_with("Error: "));
     let Some(heading) = lines.next().and_then(|line| line.strip_prefix("Error: ")) else {

@@ -15,7 +15,7 @@ const COMPONENT: (&str, &str) = ("app.kubernetes.io/component", "module-runner")
 
 /// After SIGTERM, OpenTofu lets what it has begun finish, and then saves the state.
 const GRACE_SECONDS: u32 = 600;
-/// Long enough for someone to read the log of a run that has just failed.
+/// How long a finished Job is kept, so that someone can read the log of a run that has just failed.
 const KEPT_SECONDS: u32 = 900;
 
 /// The Pod meets the Pod Security Standard `restricted`.
@@ -61,7 +61,7 @@ pub(crate) fn job(desired: &DesiredModule, name: &str, settings: &ModuleSettings
         "ttlSecondsAfterFinished": KEPT_SECONDS,
         "template": {"metadata": {"labels": pod_labels, "annotations": annotations}, "spec": pod},
     });
-    // It has no owner, so that deleting the Module kills no apply.
+    // The Job has no owner, so that deleting the Module kills no apply.
     let target = ModuleObjects(&desired.key).named(Kind::JOB, name);
     DesiredObject::new(target, json!({"metadata": {"labels": labels}, "spec": spec}))
 }
@@ -77,39 +77,39 @@ pub(crate) struct JobEnd(Option<String>);
 impl JobEnd {
     pub fn of(job: &Live) -> Self {
         let status = job.status(&job.key).unwrap_or_default();
-        let end = ["Failed", "Complete"].into_iter().find(|it| status.is_true(it));
-        Self(end.and_then(|it| status.condition(it)).map(|it| it.reason.clone()))
+        let end = ["Failed", "Complete"].into_iter().find(|type_| status.is_true(type_));
+        Self(end.and_then(|type_| status.condition(type_)).map(|c| c.reason.clone()))
     }
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum JobProgress {
-    /// With what keeps its Pod from starting, if that is more than a moment.
+    /// The Job has not ended. The text names a lasting reason why its Pod does not start, if there is one.
     Running(Option<String>),
-    /// No Pod of it runs, and none will. With the cause.
+    /// No Pod of the Job runs, and none will. The text is the cause.
     Ended(String),
 }
 
 impl JobProgress {
-    /// `job` is `None` if it does not exist. `pods` may have those of other Jobs.
+    /// `job` is `None` if the Job does not exist. `pods` may include the Pods of other Jobs.
     pub fn of(name: &str, job: Option<&JobEnd>, pods: &[Arc<Live>]) -> Self {
-        let own = pods.iter().filter(|it| it.label("batch.kubernetes.io/job-name") == Some(name));
+        let own = pods.iter().filter(|p| p.label("batch.kubernetes.io/job-name") == Some(name));
         let statuses: Vec<_> = own
-            .map(|it| it.decode::<Pod>().ok().and_then(|it| it.status).unwrap_or_default())
+            .map(|pod| pod.decode::<Pod>().ok().and_then(|pod| pod.status).unwrap_or_default())
             .collect();
-        let runner = statuses.iter().flat_map(|it| it.container_statuses.iter().flatten());
-        let runner = runner.filter(|it| it.name == "runner").find_map(|it| it.state.as_ref());
+        let runner = statuses.iter().flat_map(|pod| pod.container_statuses.iter().flatten());
+        let runner = runner.filter(|c| c.name == "runner").find_map(|c| c.state.as_ref());
         let end = job.and_then(|job| job.0.as_deref());
         let is_alive =
-            statuses.iter().any(|it| !matches!(it.phase.as_deref(), Some("Succeeded" | "Failed")));
+            statuses.iter().any(|s| !matches!(s.phase.as_deref(), Some("Succeeded" | "Failed")));
 
         if is_alive || (job.is_some() && end.is_none()) {
-            let conditions = statuses.iter().flat_map(|it| it.conditions.iter().flatten());
+            let conditions = statuses.iter().flat_map(|pod| pod.conditions.iter().flatten());
             let mut unscheduled =
-                conditions.filter(|it| it.type_ == "PodScheduled" && it.status == "False");
-            let waiting = runner.and_then(|it| it.waiting.as_ref()?.reason.clone());
+                conditions.filter(|c| c.type_ == "PodScheduled" && c.status == "False");
+            let waiting = runner.and_then(|state| state.waiting.as_ref()?.reason.clone());
             let waiting =
-                waiting.filter(|it| !matches!(&**it, "ContainerCreating" | "PodInitializing"));
+                waiting.filter(|why| !matches!(&**why, "ContainerCreating" | "PodInitializing"));
             return Self::Running(waiting.or_else(|| unscheduled.next()?.reason.clone()));
         }
         Self::Ended(match (end, runner.and_then(exit_of)) {

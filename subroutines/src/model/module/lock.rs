@@ -8,7 +8,7 @@ use crate::base::clipped;
 /// The annotation of the Lease in which OpenTofu describes the holder.
 pub(crate) const LOCK_INFO: &str = "app.terraform.io/lock-info";
 
-/// In OpenTofu's own form, so that its messages name a run of ours like any other.
+/// The lock's holder in OpenTofu's own format, so that OpenTofu's messages name our runs like any other.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub(crate) struct LockInfo {
@@ -24,8 +24,8 @@ impl LockInfo {
     /// `None` if the lock is free.
     pub fn of_lease(lease: &Lease) -> Option<Self> {
         let id = lease.spec.as_ref()?.holder_identity.clone()?;
-        let info = lease.metadata.annotations.as_ref().and_then(|it| it.get(LOCK_INFO));
-        Some(Self { id, ..info.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default() })
+        let info = lease.metadata.annotations.as_ref().and_then(|all| all.get(LOCK_INFO));
+        Some(Self { id, ..info.and_then(|v| serde_json::from_str(v).ok()).unwrap_or_default() })
     }
 
     /// The holder that OpenTofu names when it cannot get the lock of any backend.
@@ -40,15 +40,15 @@ impl LockInfo {
         Some(Self { id, operation, who, created })
     }
 
-    /// The Job whose Pod holds it, if that is one of `jobs`. A Pod's hostname is its name.
+    /// The Job whose Pod holds the lock, if the Job is among `jobs`. A Pod's hostname is its name.
     pub fn job_among<'a>(&self, jobs: &'a [String]) -> Option<&'a String> {
         let (job, _suffix) = self.who.rsplit_once('@')?.1.rsplit_once('-')?;
-        jobs.iter().find(|it| *it == job)
+        jobs.iter().find(|name| *name == job)
     }
 
     pub fn message(&self) -> String {
         let [id, who, created] = [&self.id, &self.who, &self.created]
-            .map(|it| if it.is_empty() { "(unknown)".into() } else { clipped(it.clone(), 100) });
+            .map(|s| if s.is_empty() { "(unknown)".into() } else { clipped(s.clone(), 100) });
         format!("the state is locked by {who} since {created}, with the lock id {id}")
     }
 }

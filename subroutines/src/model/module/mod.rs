@@ -1,6 +1,6 @@
 //! OpenTofu modules: what a Module asks for, what a run is told and reports, and what is on record.
 //!
-//! The controller and the runner share these types. Neither does any I/O here.
+//! The controller and the runner share these types. This module does no I/O.
 
 mod desired;
 mod diagnostics;

@@ -8,7 +8,7 @@ use crate::object::{Key, Kind, ObjectRef};
 /// Leaves room for a run's number, and for the suffix of a Pod, whose hostname has 63 characters.
 const JOB_PREFIX_LENGTH: usize = 40;
 
-/// The objects of the Module with this key. They are all in its namespace.
+/// The objects of the Module with this key, which are all in the Module's namespace.
 #[derive(Clone, Copy)]
 pub struct ModuleObjects<'a>(pub &'a Key);
 
@@ -26,18 +26,18 @@ impl ModuleObjects<'_> {
         self.named(Kind::SECRET, &format!("tfstate-default-{}", self.0.name()))
     }
 
-    /// Where it keeps the lock.
+    /// Where OpenTofu's `kubernetes` backend keeps the lock.
     pub(crate) fn lock(self) -> ObjectRef {
         self.named(Kind::LEASE, &format!("lock-tfstate-default-{}", self.0.name()))
     }
 
-    /// The name of a run's Job, and of the Secret with its request and its report. `series` keeps it
+    /// The name of a run's Job, and of the Secret with its request and its report. `series` keeps the name
     /// apart from the runs of a record that was lost.
     pub(super) fn job_name(self, number: u64, series: &str) -> String {
         format!("{}-{number}-{series}", shortened(self.0.name(), JOB_PREFIX_LENGTH))
     }
 
-    /// The label selector for its Jobs and Secrets.
+    /// The label selector for the Module's Jobs and Secrets.
     pub fn selector(self) -> String {
         format!("{MODULE_LABEL}={}", self.0.name())
     }

@@ -44,7 +44,7 @@ struct ValueChange {
 impl TofuPlan {
     /// Every plan reads the data source of a `check` block, and that changes nothing.
     pub fn is_empty(&self) -> bool {
-        self.resources().all(|it| it.change.has("read")) && self.outputs().next().is_none()
+        self.resources().all(|r| r.change.has("read")) && self.outputs().next().is_none()
     }
 
     pub fn declared_variables(&self) -> impl Iterator<Item = &str> + Clone {
@@ -53,7 +53,7 @@ impl TofuPlan {
 
     /// The values that the resources have or will have.
     pub fn values(&self) -> impl Iterator<Item = &Value> {
-        self.resource_changes.iter().flat_map(|it| [&it.change.before, &it.change.after])
+        self.resource_changes.iter().flat_map(|r| [&r.change.before, &r.change.after])
     }
 
     /// `salt` keeps the id from revealing a value that can be guessed. `epoch` counts the applies that
@@ -65,52 +65,52 @@ impl TofuPlan {
         state: Option<&StateMark>,
         variables: &Value,
     ) -> String {
-        let resources: Vec<_> = self.resources().map(|it| self.essence(it)).collect();
+        let resources: Vec<_> = self.resources().map(|r| self.essence(r)).collect();
         let outputs: Map<_, _> = self
             .outputs()
-            .map(|(name, it)| (name.clone(), json!([it.actions, it.after, it.after_unknown])))
+            .map(|(name, out)| (name.clone(), json!([out.actions, out.after, out.after_unknown])))
             .collect();
-        // The same actions are others in another account or region.
+        // The same actions have another effect in another account or region.
         let providers = self.configuration["provider_config"].as_object().into_iter().flatten();
         let providers: Map<_, _> =
-            providers.map(|(name, it)| (name.clone(), it["expressions"].clone())).collect();
-        // The plan also has those from defaults, files and the environment.
+            providers.map(|(name, p)| (name.clone(), p["expressions"].clone())).collect();
+        // The plan also has the variables from defaults, files and the environment.
         let variables = json!([variables, self.variables]);
         let all = json!([salt, epoch, state, variables, resources, outputs, providers]);
         format!("plan-{}", Digest::of(all.to_string()).short())
     }
 
-    /// It has an impact for each resource that is destroyed or replaced, or that leaves the state.
+    /// The status has an impact for each resource that is destroyed or replaced, or that leaves the state.
     pub fn status(&self, id: String) -> PlanStatus {
         let count = |actions: &[&str]| {
-            self.resources().filter(|it| actions.iter().any(|action| it.change.has(action))).count()
+            self.resources().filter(|r| actions.iter().any(|action| r.change.has(action))).count()
         };
         let impacts: Vec<_> = self.resources().filter_map(impact).take(MAX_LISTED).collect();
-        let removals = impacts.iter().filter(|it| it.type_ == ImpactType::Removal);
+        let removals = impacts.iter().filter(|impact| impact.type_ == ImpactType::Removal);
         PlanStatus {
             id,
             add: count(&["create"]) as i64,
             change: count(&["update"]) as i64,
             remove: count(&["delete", "forget"]) as i64,
-            removals: removals.map(|it| it.object.clone()).collect(),
+            removals: removals.map(|impact| impact.object.clone()).collect(),
             impacts,
         }
     }
 
     fn resources(&self) -> impl Iterator<Item = &ResourceChange> {
-        self.resource_changes.iter().filter(|it| {
+        self.resource_changes.iter().filter(|resource| {
             // Every plan opens the ephemeral resources.
-            !(it.change.has("no-op") || it.change.has("open"))
-                || it.previous_address.is_some()
-                || !it.change.importing.is_null()
+            !(resource.change.has("no-op") || resource.change.has("open"))
+                || resource.previous_address.is_some()
+                || !resource.change.importing.is_null()
         })
     }
 
     fn outputs(&self) -> impl Iterator<Item = (&String, &ValueChange)> {
-        self.output_changes.iter().filter(|(_, it)| !it.has("no-op"))
+        self.output_changes.iter().filter(|(_, change)| !change.has("no-op"))
     }
 
-    /// Attributes that stay as they are do not count. Some differ at each refresh, as a disk's usage.
+    /// Unchanged attributes do not enter the id. Some, such as a disk's usage, differ at each refresh.
     fn essence(&self, resource: &ResourceChange) -> Value {
         let ResourceChange { address, previous_address, deposed, change, .. } = resource;
         let after = change.after.as_object().into_iter().flatten();
@@ -137,7 +137,7 @@ impl TofuPlan {
 
 impl ValueChange {
     fn has(&self, action: &str) -> bool {
-        self.actions.iter().any(|it| it == action)
+        self.actions.iter().any(|own| own == action)
     }
 }
 
@@ -158,10 +158,10 @@ fn impact(ResourceChange { address, type_, change, .. }: &ResourceChange) -> Opt
     })
 }
 
-/// The blocks with a resource's type and name, in `module` and in those that it calls.
+/// The blocks with a resource's type and name, in `module` and in the modules that it calls.
 fn find_blocks<'a>(module: &'a Value, resource: &ResourceChange, found: &mut Vec<&'a Value>) {
     let blocks = module["resources"].as_array().into_iter().flatten();
-    found.extend(blocks.filter(|it| it["type"] == *resource.type_ && it["name"] == *resource.name));
+    found.extend(blocks.filter(|b| b["type"] == *resource.type_ && b["name"] == *resource.name));
     for call in module["module_calls"].as_object().into_iter().flat_map(Map::values) {
         find_blocks(&call["module"], resource, found);
     }

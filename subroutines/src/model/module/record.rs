@@ -1,4 +1,4 @@
-//! All that the operator remembers about a Module. Like the state, it outlives the Module.
+//! All that the operator remembers about a Module. Like the state, the record outlives the Module.
 
 use std::collections::BTreeMap;
 
@@ -21,11 +21,11 @@ const HISTORY_LIMIT: usize = 20;
 const SNAPSHOT_LIMIT: usize = 10;
 const KILLED_JOBS_KEPT: usize = 5;
 
-/// After this many applies in a row, no other follows without approval.
+/// After this many applies in a row, no further apply follows without approval.
 const MAX_APPLIES_IN_A_ROW: u32 = 3;
-/// An apply that begins this soon after the one before may have been caused by it.
+/// An apply that begins this soon after the previous apply may have been caused by it.
 const IN_A_ROW: SignedDuration = SignedDuration::from_secs(30);
-/// The same if a Secret or ConfigMap has changed, which may have taken another Module's run.
+/// Like [`IN_A_ROW`], if a Secret or ConfigMap has changed, which may have taken another Module's run.
 const IN_A_ROW_THROUGH_AN_INPUT: SignedDuration = SignedDuration::from_mins(10);
 
 /// This is a stored format: add only fields that have a default.
@@ -33,14 +33,13 @@ const IN_A_ROW_THROUGH_AN_INPUT: SignedDuration = SignedDuration::from_mins(10);
 #[serde(default, rename_all = "camelCase")]
 pub struct ModuleRecord {
     format: u32,
-    /// Goes into every digest that others can see.
+    /// The salt goes into every digest that users can see.
     pub(crate) salt: String,
     runs: u64,
     /// See `TofuPlan::id`.
     epoch: u64,
-    /// The run that is under way.
     pub(crate) active: Option<StartedRun>,
-    /// Oldest first. Of runs in a row that applied nothing and ended alike, only the latest is kept.
+    /// The runs, oldest first. A run replaces its predecessor if that applied nothing and ended alike.
     pub history: Vec<FinishedRun>,
     /// The Job of the latest run that has ended, whose Secret is to be deleted.
     pub(crate) last_job: Option<String>,
@@ -49,7 +48,7 @@ pub struct ModuleRecord {
     pub(crate) state: Option<StateMark>,
     pub(crate) has_own_backend: bool,
     pub(crate) snapshots: Vec<String>,
-    /// The value of the annotation that was last restored for.
+    /// The value of the restore annotation that was last acted on.
     restored: Option<String>,
 
     pub(crate) hold: Option<ApprovalReason>,
@@ -66,7 +65,7 @@ pub struct ModuleRecord {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StartedRun {
-    /// Counts from 1.
+    /// Run numbers count from 1.
     pub number: u64,
     pub job: String,
     pub started: Timestamp,
@@ -84,15 +83,15 @@ pub struct StartedRun {
 #[serde(rename_all = "camelCase")]
 pub struct FinishedRun {
     pub run: StartedRun,
-    /// When the operator saw its end.
+    /// When the operator saw the run end.
     pub finished: Timestamp,
-    /// The plan that it has applied, or begun to.
+    /// The plan that the run has applied, or begun to apply.
     pub applied: Option<PlanStatus>,
     pub result: RunResult,
 }
 
 impl StartedRun {
-    /// Whether all that it may apply is still approved.
+    /// Whether all that the run may apply is still approved.
     pub(crate) fn has_approvals_of(&self, desired: &DesiredModule) -> bool {
         self.approvals.keys().all(|id| desired.approved.contains(id))
             && (desired.is_automatic || !self.is_automatic)
@@ -100,15 +99,15 @@ impl StartedRun {
 }
 
 impl FinishedRun {
-    /// `None` if it applied no approved plan, and `Some(None)` if nobody has signed the approval.
+    /// `None` if the run applied no approved plan, and `Some(None)` if nobody has signed the approval.
     pub fn approval(&self) -> Option<Option<&Approver>> {
         Some(self.run.approvals.get(&self.applied.as_ref()?.id)?.as_ref())
     }
 }
 
 impl ModuleRecord {
-    /// `state` is what the status still knows, if an earlier record was lost. A request to restore that
-    /// is older than the record may have been met long ago, so it counts as met.
+    /// `state` is what the status still knows, if an earlier record was lost. A restore request that is older
+    /// than the record may have been met long ago, so it counts as met.
     pub(crate) fn new(salt: String, state: Option<StateMark>, restore: Option<String>) -> Self {
         Self { format: FORMAT, salt, state, restored: restore, ..Self::default() }
     }
@@ -134,7 +133,7 @@ impl ModuleRecord {
         self.history.last()
     }
 
-    /// What OpenTofu has printed in that run: its diagnostics if it failed, and else its plan.
+    /// What OpenTofu printed in the latest run: the diagnostics if the run failed, and else the plan.
     pub fn text(&self) -> String {
         self.text.text()
     }
@@ -162,8 +161,8 @@ impl ModuleRecord {
         let is_destroyed = self.last().is_some_and(|last| {
             last.run.destroys && last.result == RunResult::UpToDate && !self.is_outdated
         });
-        let is_empty = self.state.as_ref().is_none_or(|it| it.empty);
-        // Of another backend's state, only a run can tell what a killed one has left in it.
+        let is_empty = self.state.as_ref().is_none_or(|state| state.empty);
+        // With another backend, only a new run can tell what a killed run has left in the state.
         let is_unknown = self.has_own_backend && self.hold == Some(ApprovalReason::Killed);
         self.active.is_some() || is_unknown || !(is_empty || is_destroyed)
     }
@@ -173,13 +172,13 @@ impl ModuleRecord {
         self.killed_jobs.iter().chain(&self.last_job).cloned().collect()
     }
 
-    /// For a state that someone else has changed.
+    /// Records a state that someone else has changed.
     pub(crate) fn follow(&mut self, state: Option<StateMark>) {
         (self.state, self.is_outdated) = (state, true);
         self.hold.get_or_insert(ApprovalReason::ChangedOutside);
     }
 
-    /// Returns the name of the new run's Job, and what to tell it.
+    /// Returns the name of the new run's Job, and the request for the runner.
     pub(crate) fn start(
         &mut self,
         desired: &DesiredModule,
@@ -217,7 +216,7 @@ impl ModuleRecord {
             is_automatic: self.is_automatic(desired),
             state: self.state.clone(),
             adopt: desired.adopt.clone(),
-            restore: restore.as_ref().and_then(|it| Some(it.split_whitespace().next()?.into())),
+            restore: restore.as_ref().and_then(|v| Some(v.split_whitespace().next()?.into())),
             ended_jobs: self.ended_jobs(),
         };
         self.active = Some(StartedRun {
@@ -235,14 +234,14 @@ impl ModuleRecord {
         (job, request)
     }
 
-    /// Takes in the report of the active run, which has ended with `result`.
+    /// Records the report of the active run, which has ended with `result`.
     pub(crate) fn finish(&mut self, report: &RunReport, result: RunResult, now: Timestamp) {
         let Some(run) = self.active.take() else { return };
         self.last_job = Some(run.job.clone());
         if result == RunResult::Superseded {
             return;
         }
-        self.take_in_state(&run, report);
+        self.record_state(&run, report);
         if report.applied.is_some() {
             (self.hold, self.epoch) = (None, self.epoch + 1);
         }
@@ -274,7 +273,7 @@ impl ModuleRecord {
         });
     }
 
-    fn take_in_state(&mut self, run: &StartedRun, report: &RunReport) {
+    fn record_state(&mut self, run: &StartedRun, report: &RunReport) {
         if report.is_state_checked {
             (self.state, self.has_own_backend) = (report.state.clone(), report.has_own_backend);
         }
@@ -283,7 +282,7 @@ impl ModuleRecord {
         }
         self.hold = report
             .hold
-            .filter(|it| *it != ApprovalReason::ChangedOutside)
+            .filter(|reason| *reason != ApprovalReason::ChangedOutside)
             .or(self.hold)
             .or(report.hold);
         self.snapshots.retain(|name| !report.snapshots.contains(name));
@@ -291,10 +290,10 @@ impl ModuleRecord {
     }
 
     fn add_to_history(&mut self, mut finished: FinishedRun) {
-        let repeats = |it: &mut FinishedRun| it.applied.is_none() && it.result == finished.result;
+        let repeats = |f: &mut FinishedRun| f.applied.is_none() && f.result == finished.result;
         self.history.pop_if(repeats);
         // Only the plan that waits needs its lists.
-        let earlier = self.history.last_mut().and_then(|it| match &mut it.result {
+        let earlier = self.history.last_mut().and_then(|last| match &mut last.result {
             RunResult::Planned(plan) => Some(plan),
             _ => None,
         });

@@ -1,5 +1,5 @@
-//! What the operator tells a run, and what that reports. Both are kept in one Secret, which has the
-//! name of the Job.
+//! What the operator tells a run, and what the run reports. The request and the report share one Secret,
+//! which has the name of the Job.
 //!
 //! The operator may be upgraded while a run is under way. So add only fields that have a default.
 
@@ -41,7 +41,7 @@ pub(crate) struct RunRequest {
     pub ended_jobs: Vec<String>,
 }
 
-/// The runner saves it before each step that changes something, so it is true of a run that is killed.
+/// The runner saves the report before each step that changes something, so a killed run's report is true.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RunReport {
@@ -54,11 +54,11 @@ pub(crate) struct RunReport {
     pub snapshots: Vec<String>,
     /// The Job whose lock this run has released.
     pub unlocked: Option<String>,
-    /// The plan that it has begun to apply.
+    /// The plan that the run has begun to apply.
     pub applied: Option<PlanStatus>,
     pub outputs: Option<BTreeMap<String, String>>,
     pub text: PackedText,
-    /// Saved last, when the lock is free again.
+    /// The runner saves the result last, when the lock is free again.
     pub result: Option<RunResult>,
 }
 
@@ -77,9 +77,9 @@ pub enum RunResult {
     Locked(String),
     /// The state is not the one on record.
     WrongState(StateMismatch),
-    /// It was stopped from outside.
+    /// The run was stopped from outside.
     Killed(String),
-    /// The input changed before it began.
+    /// The input changed before the run began.
     Superseded,
 }
 
@@ -116,7 +116,7 @@ impl RunReport {
         Self { result: Some(result), ..Self::default() }
     }
 
-    /// Without the request, so that no runner can begin.
+    /// The Secret has the report and no request, so that no runner can begin.
     pub fn secret(&self, module: &Key, target: ObjectRef) -> DesiredObject {
         let json = serde_json::to_vec(self).unwrap_or_default();
         secret_with(module, target, SECRET_TYPE, [(REPORT_KEY, &json[..])])

@@ -1,4 +1,4 @@
-//! When a Module's next run is due. Nothing else starts one.
+//! When a Module's next run is due. Nothing else starts a run.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -13,7 +13,7 @@ pub(crate) enum NextRun {
     ForAChange,
     /// The plan that waits may be applied.
     ToApply,
-    /// The same run again: to look for drift, or after a failure.
+    /// The same run is repeated, to detect drift or after a failure.
     At(Timestamp),
     Never,
 }
@@ -29,16 +29,16 @@ impl NextRun {
 }
 
 impl ModuleRecord {
-    /// It looks only at runs that have ended.
+    /// Considers only runs that have ended.
     pub(crate) fn next_run(&self, desired: &DesiredModule, input: &RunInput) -> NextRun {
         let Some(last) = self.last().filter(|last| last.run.input == input.digest) else {
             return NextRun::ForAChange;
         };
         let after = |pause| last.finished.checked_add(pause).map_or(NextRun::Never, NextRun::At);
-        let drift = desired.drift_interval.and_then(|it| SignedDuration::try_from(it).ok());
+        let drift = desired.drift_interval.and_then(|d| SignedDuration::try_from(d).ok());
         match &last.result {
             RunResult::Refused(_) => NextRun::Never,
-            // Also if the state has changed, since a run that is killed can do that itself.
+            // Back off even if the state has changed, since a killed run can change the state itself.
             _ if self.failures_in_a_row > 0 => {
                 let factor = 1 << (self.failures_in_a_row - 1).min(16);
                 after(LONGEST_BACKOFF.min(FIRST_BACKOFF * factor))

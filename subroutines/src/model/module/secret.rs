@@ -37,7 +37,7 @@ pub(crate) fn data_of(secret: &Live) -> BTreeMap<String, Vec<u8>> {
     struct WithData {
         data: BTreeMap<String, ByteString>,
     }
-    let data = secret.decode::<WithData>().map(|it| it.data).unwrap_or_default();
+    let data = secret.decode::<WithData>().map(|secret| secret.data).unwrap_or_default();
     data.into_iter().map(|(key, bytes)| (key, bytes.0)).collect()
 }
 
@@ -62,7 +62,7 @@ pub(crate) fn gunzip(packed: &[u8]) -> impl Read {
 pub(crate) struct PackedText(String);
 
 impl PackedText {
-    /// Of a text that does not fit, it keeps the beginning, and says so.
+    /// A text that does not fit is cut short, with a note that says so.
     pub fn of(text: &str) -> Self {
         let (mut packed, mut length) = (gzip(text.as_bytes()), text.len());
         while packed.len() > MAX_PACKED_TEXT {

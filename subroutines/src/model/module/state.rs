@@ -11,13 +11,13 @@ use super::{ModuleObjects, secret_with};
 use crate::base::{Digest, clipped};
 use crate::object::{DesiredObject, Key, Kind, Live};
 
-/// Has the state, packed with gzip: in the backend's Secret, and in a snapshot.
+/// The key of the gzipped state, in the backend's Secret and in a snapshot.
 pub(crate) const STATE_KEY: &str = "tfstate";
 
 const SNAPSHOT_TYPE: &str = "core.platform-mesh.io/state-snapshot";
 const MARK_ANNOTATION: &str = "core.platform-mesh.io/state";
 
-/// Reads a state file. One that is encrypted shows its lineage and serial, but not its resources.
+/// Reads a state file. An encrypted state shows its lineage and serial, but not its resources.
 pub(crate) fn mark_of(state: impl Read) -> Result<StateMark, StateMismatch> {
     #[derive(Deserialize)]
     struct StateFile {
@@ -27,15 +27,15 @@ pub(crate) fn mark_of(state: impl Read) -> Result<StateMark, StateMismatch> {
     }
     let StateFile { lineage, serial, resources } = serde_json::from_reader(state)
         .map_err(|_| StateMismatch { id: None, message: "the state cannot be read".into() })?;
-    let empty = resources.is_some_and(|it| it.is_empty());
+    let empty = resources.is_some_and(|list| list.is_empty());
     Ok(StateMark { lineage: clipped(lineage, 64), serial, empty })
 }
 
 /// Why no plan may be made from a state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StateMismatch {
-    /// What adopts it. It stands for just this pair of states, so an annotation that is left behind
-    /// hides no later loss.
+    /// The id that adopts the state. The id stands for just this pair of states, so an annotation that is
+    /// left behind hides no later loss.
     pub id: Option<String>,
     pub message: String,
 }
@@ -45,7 +45,7 @@ pub(crate) fn check_state(
     recorded: Option<&StateMark>,
     found: Option<&StateMark>,
 ) -> Result<(), StateMismatch> {
-    let is_nothing = |state: Option<&StateMark>| state.is_none_or(|it| it.empty);
+    let is_nothing = |state: Option<&StateMark>| state.is_none_or(|state| state.empty);
     let message = match (recorded, found) {
         _ if is_nothing(recorded) && is_nothing(found) => return Ok(()),
         (Some(recorded), Some(found)) if recorded.lineage == found.lineage => {
@@ -94,13 +94,13 @@ impl Snapshot {
             Some(Self { name: secret.key.name().into(), created: secret.created.clone(), state })
         };
         let mut all: Vec<_> = secrets.into_iter().filter_map(read).collect();
-        all.sort_by_key(|it| (it.created.clone(), it.state.as_ref().map(|it| it.serial)));
+        all.sort_by_key(|copy| (copy.created.clone(), copy.state.as_ref().map(|mark| mark.serial)));
         all
     }
 
     /// The same state always gives the same name.
     pub(crate) fn secret(module: &Key, packed: &[u8], state: Option<&StateMark>) -> DesiredObject {
-        let (serial, hash) = (state.map_or(0, |it| it.serial), Digest::of(packed).short());
+        let (serial, hash) = (state.map_or(0, |mark| mark.serial), Digest::of(packed).short());
         let name = format!("{}-state-{serial}-{}", module.name(), &hash[..6]);
         let target = ModuleObjects(module).named(Kind::SECRET, &name);
         let annotations = json!({MARK_ANNOTATION: json!(state).to_string()});

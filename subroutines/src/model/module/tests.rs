@@ -24,7 +24,7 @@ fn only_a_state_without_resources_may_be_lost_or_replaced() {
         (&None, full.clone(), "has not made"),
         (&empty, mark("b", 2, false), "has not made"),
     ] {
-        let message = check_state(recorded.as_ref(), found.as_ref()).err().map(|it| it.message);
+        let message = check_state(recorded.as_ref(), found.as_ref()).err().map(|why| why.message);
         assert_eq!(message.is_some(), !refusal.is_empty(), "{recorded:?} {found:?}");
         assert!(message.unwrap_or_default().contains(refusal));
     }
@@ -227,7 +227,7 @@ fn the_ten_newest_snapshots_are_kept() {
     assert_eq!(runs.record.surplus_snapshots(), ["0", "1"]);
 }
 
-/// Written by a running operator, for a Module with an approved apply and a plan that waits.
+/// A running operator wrote the fixture, for a Module with an approved apply and a plan that waits.
 #[test]
 fn a_record_of_format_1_opens_whole() {
     let secret: Value =
@@ -238,7 +238,7 @@ fn a_record_of_format_1_opens_whole() {
     let record = ModuleRecord::read(&Live::from_value(&secret).unwrap()).unwrap();
     assert!(
         record.text().contains("Plan: 1 to add")
-            && record.history.iter().any(|it| it.approval().is_some())
+            && record.history.iter().any(|run| run.approval().is_some())
     );
     assert_eq!(content(&record.secret(&Key::new("a", "db")).value()), content(&secret));
 }

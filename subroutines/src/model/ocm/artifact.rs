@@ -18,11 +18,11 @@ pub(crate) enum Need {
     /// Any chart, with its digest if it is in an OCI registry.
     PinnedArgoChart,
     ArgoImage,
-    /// It sets versions in none of the platform's releases.
+    /// The Resource sets versions in none of the platform's releases.
     Nothing,
 }
 
-/// What a Resource resolved to. Revisions store this.
+/// What a Resource resolved to. Revisions store this type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Artifact {
@@ -30,10 +30,10 @@ pub(crate) enum Artifact {
         location: String,
         tag: String,
         insecure: bool,
-        /// Only if the input or the reference demands that the chart is pulled by it.
+        /// Set only if the input or the reference demands that the chart is pulled by digest.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         digest: Option<String>,
-        /// Otherwise the digest that OCM verified, by which Flux pulls the chart by default.
+        /// If `digest` is unset: the digest that OCM verified, by which Flux pulls the chart by default.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         verified: Option<String>,
     },
@@ -71,7 +71,7 @@ pub(crate) struct ResolvedArtifact {
 }
 
 impl ResolvedArtifact {
-    /// Whether it is `stored`, which a release that kept no verified digests has recorded.
+    /// Whether this artifact equals `stored`, which an operator that kept no verified digests has recorded.
     pub fn only_adds_digest_to(&self, stored: &Self) -> bool {
         self.lookup == stored.lookup && self.artifact.by_tag() == stored.artifact
     }
@@ -102,7 +102,7 @@ impl Artifact {
         artifact
     }
 
-    /// What users call its version.
+    /// What users call the artifact's version.
     pub fn version(&self) -> &str {
         match self {
             Self::Oci { tag, .. } | Self::Image { tag, .. } => tag,
@@ -114,7 +114,7 @@ impl Artifact {
 }
 
 impl Need {
-    /// Enters a stored digest, so these words are part of the revision format.
+    /// The tag enters a stored digest, so these words are part of the revision format.
     pub(super) fn tag(self) -> &'static str {
         match self {
             Self::FluxChart(source) => source.setting(),
@@ -191,7 +191,7 @@ impl Need {
             return git_chart(status, [commit, git_ref, component_version, version]);
         }
         let reference = reference(status)?;
-        // Argo CD passes it to Helm as a version, and Helm makes the tag from that.
+        // Argo CD passes the revision to Helm as a version, and Helm derives the tag from the version.
         let version = reference.tag.map(|tag| tag.replace('_', "+"));
         Ok(Artifact::Oci {
             location: reference.location.to_owned(),
@@ -249,7 +249,7 @@ fn first_of<const N: usize>(
     fields.into_iter().find_map(Clone::clone).ok_or(name)
 }
 
-/// The fields of a status that are ever used. An empty one is `None`.
+/// The fields of a status that are ever used. An empty field is `None`.
 pub(super) struct ResolvedFields {
     pub version: Option<String>,
     /// What `version-path` points at.
@@ -278,7 +278,7 @@ pub(crate) enum SourceKind {
 }
 
 impl SourceKind {
-    /// Flux's source for it.
+    /// The kind of the Flux source.
     pub fn kind(self) -> Kind {
         match self {
             Self::Oci => Kind::OCI_REPOSITORY,

@@ -6,15 +6,15 @@ use crate::object::Live;
 
 const GIT_TOOLS: [&str; 3] = ["kustomize-controller", "helm-controller", "argocd-controller"];
 
-/// How far OCM is with a Component.
+/// OCM's progress with a Component.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct OcmComponent {
     pub generation: i64,
     /// The version that OCM has last resolved.
     pub version: Option<String>,
-    /// Whether that is the answer to the current spec. OCM moves `observedGeneration` only on success.
+    /// Whether `version` answers the current spec. OCM updates `observedGeneration` only on success.
     pub is_resolved: bool,
-    /// Flux or Argo CD applies it, and so one object of a commit after the other.
+    /// Flux or Argo CD applies the Component, and both apply the objects of a commit one after the other.
     pub is_from_git: bool,
 }
 
@@ -27,7 +27,7 @@ impl OcmComponent {
                 version: status["component"]["version"].as_str().map(str::to_owned),
                 is_resolved: status["observedGeneration"]
                     .as_i64()
-                    .is_none_or(|it| it == live.generation),
+                    .is_none_or(|observed| observed == live.generation),
                 is_from_git: live
                     .managers
                     .iter()

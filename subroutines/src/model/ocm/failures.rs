@@ -1,7 +1,7 @@
 //! The failures of Resources, held steady while OCM retries.
 //!
-//! A failing Resource goes back to `ResolutionInProgress` for each try, and its error may hold a
-//! port or an id. Neither is news, and neither may hold other components or cause a status write.
+//! A failing Resource goes back to `ResolutionInProgress` for each try, and its error may hold a port or an
+//! id. Neither change is news, so neither may block other components or cause a status write.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -25,7 +25,7 @@ pub(crate) struct Failures {
 }
 
 impl Failures {
-    /// Puts the known failures in place of what only repeats them, and marks what is overdue.
+    /// Replaces each cause that only repeats a known failure with that failure, and marks overdue Resources.
     /// Returns when the next Resource becomes overdue.
     pub fn steady(
         &mut self,
@@ -48,7 +48,7 @@ impl Failures {
                 (Some((then, known)), _) if *then == generation => {
                     (now.has_failed, now.cause) = (true, Some(known.clone()));
                 }
-                // OCM's conditions have no generation, so this may still be about the old spec.
+                // OCM's conditions have no generation, so the cause may still be about the old spec.
                 (Some((_, known)), Some(_)) if !now.is_overdue => {
                     (now.has_failed, now.cause) = (false, Some(known.clone()));
                 }
@@ -62,11 +62,11 @@ impl Failures {
             if !now.has_failed {
                 self.deadlines.insert(resource.clone(), (generation, deadline));
             }
-            // OCM reports nothing wrong with it, and yet it keeps a new version from its release.
+            // OCM reports no error for the Resource, and yet it keeps a new version from its release.
             if now.is_out_of_step && now.is_overdue {
                 (now.has_failed, now.cause) = (true, Some(OUT_OF_STEP.into()));
             }
         }
-        self.deadlines.values().map(|(_, deadline)| *deadline).filter(|it| *it > time).min()
+        self.deadlines.values().map(|(_, deadline)| *deadline).filter(|due| *due > time).min()
     }
 }

@@ -16,7 +16,7 @@ use crate::base::{Digest, Step, is_on};
 /// Kubernetes pulls from this registry if an image names none.
 const DEFAULT_REGISTRY: &str = "docker.io";
 
-/// What one release needs besides its images' values. Revisions store this.
+/// What one release needs besides its images' values. Revisions store this type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct ImageFixes {
@@ -32,7 +32,7 @@ pub(crate) struct ImageFixes {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Rewrite {
-    /// With the tag, so that the chart's other images from that repository stay as they are.
+    /// The name includes the tag, so that the chart's other images from that repository stay as they are.
     name: String,
     new_name: Option<String>,
     /// Setting the tag also drops the digest.
@@ -48,7 +48,7 @@ impl ImageFixes {
         Digest::of(serde_json::to_vec(self).unwrap_or_default())
     }
 
-    /// Notes what an image needs that is about to be put into `values`.
+    /// Records the fixes for an image that is about to be put into `values`.
     pub fn add(&mut self, values: &Value, role: &ImageRole, artifact: &Artifact) {
         let (Artifact::Image { tag, coordinates }, Ok(mut image)) =
             (artifact, place(values, &role.path))
@@ -80,8 +80,8 @@ impl ImageFixes {
             blank("digest", own_blank("digest").or_else(|| has_key.then(|| "".into())));
         }
 
-        let (full, new_tag) =
-            (format!("{registry}/{repository}"), drops_digest.then(|| tag.clone()));
+        let full = format!("{registry}/{repository}");
+        let new_tag = drops_digest.then(|| tag.clone());
         // Kustomize reads a name as a regular expression.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-/:".contains(c);
         if !full.chars().chain(tag.chars()).all(is_plain) {

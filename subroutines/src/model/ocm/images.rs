@@ -7,8 +7,8 @@ use crate::base::{Path, Step, is_on};
 
 const COORDINATES: [&str; 3] = ["registry", "repository", "digest"];
 
-/// Where in `values` the tag goes. The error says why it cannot go there without destroying
-/// something. An empty value of any type is only a placeholder.
+/// Where in `values` the tag goes. The error says why the tag cannot go there without destroying something.
+/// An empty value of any type is only a placeholder.
 pub(crate) fn place(values: &Value, path: &Path) -> Result<Path, String> {
     let (mut value, mut place) = (values, Path::of(["values"]));
     for step in &path.0 {
@@ -36,8 +36,8 @@ pub(crate) fn place(values: &Value, path: &Path) -> Result<Path, String> {
     Ok(Path(place.0.split_off(1)))
 }
 
-/// The images of one release that do not fit into its `values`, each with the reason. Of two that are
-/// in each other's way, it is the later one.
+/// The images of one release that do not fit into its `values`, each with the reason. Of two images that
+/// overlap, the later image is reported.
 pub(crate) fn misfits<'a, T>(
     values: &Value,
     images: impl Iterator<Item = (T, &'a ImageRole)>,
@@ -64,8 +64,8 @@ fn can_be_replaced(value: &Value) -> bool {
     !is_on(value) || !(value.is_object() || value.is_array())
 }
 
-/// Sets the tag at the role's path and, where OCM gave them, the coordinates beside it. Returns the
-/// places that it has set.
+/// Sets the tag at the role's path and, where OCM gave them, the coordinates beside it. Returns the paths
+/// that were set.
 pub(crate) fn inject(
     values: &mut Value,
     role: &ImageRole,
@@ -107,7 +107,7 @@ pub(super) fn has_coordinates_beside(tag: &Path) -> bool {
         if !COORDINATES.contains(&leaf.as_str()) && (leaf == "tag" || !is_in_a_list_or_label))
 }
 
-/// `step` is one that [`place`] has allowed.
+/// [`place`] must have allowed `step`.
 fn enter<'a>(value: &'a mut Value, step: &Step) -> &'a mut Value {
     match step {
         Step::Index(index) => &mut value[index],
@@ -129,7 +129,7 @@ mod tests {
 
     fn role(path: &str) -> Result<ImageRole, String> {
         let settings = [("artifact", "image"), ("path", path)];
-        let setting = |key: &str| settings.iter().find(|it| it.0 == key).map(|it| it.1);
+        let setting = |key: &str| settings.iter().find(|pair| pair.0 == key).map(|pair| pair.1);
         let Some(Role::Image(role)) = Role::of("a", setting)? else { unreachable!() };
         Ok(role)
     }

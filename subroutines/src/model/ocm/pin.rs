@@ -1,4 +1,4 @@
-//! Between the entries of `spec.pins` and artifacts.
+//! Converts between the entries of `spec.pins` and artifacts.
 
 use platform_mesh_api::Pin;
 
@@ -14,7 +14,7 @@ pub(crate) struct Pinned {
     version: String,
     digest: Option<String>,
     need: Need,
-    /// Its own location, if it needs none from OCM.
+    /// The pin's own location, if the pin needs none from OCM.
     location: Option<Artifact>,
 }
 
@@ -24,7 +24,7 @@ pub(crate) fn pin_name(resource: &Key, home: &str) -> String {
 }
 
 impl Pinned {
-    /// The error says what is wrong with `pin`, for a Resource that has to give this.
+    /// The error says what is wrong with `pin`, for a Resource that has to meet `need`.
     pub fn new(pin: &Pin, need: Need) -> Result<Self, String> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._+-/".contains(c);
         let is_image = matches!(need, Need::FluxImage | Need::ArgoImage);
@@ -48,7 +48,7 @@ impl Pinned {
         if pin
             .digest
             .as_ref()
-            .is_some_and(|it| !it.split_once(':').is_some_and(|(_, it)| is_hex(it)))
+            .is_some_and(|digest| !digest.split_once(':').is_some_and(|(_, hex)| is_hex(hex)))
         {
             return Err("`digest` must be written like sha256:<hex digits>".into());
         }
@@ -84,7 +84,7 @@ impl Pinned {
         self.location.is_none()
     }
 
-    /// What is delivered in place of OCM's `answer`. `None` if it needs one, and there is none.
+    /// The artifact that replaces OCM's `answer`. `None` if the pin needs an answer, and OCM has given none.
     pub fn replace(&self, answer: Option<&ResolvedArtifact>) -> Option<ResolvedArtifact> {
         let (lookup, mut artifact) = match &self.location {
             // No answer of OCM's has this lookup, so the artifact is not used once the pin is gone.
@@ -118,7 +118,7 @@ impl Pinned {
 fn location(pin: &Pin) -> Result<Option<Artifact>, &'static str> {
     let (version, mut found) = (String::new, Vec::new());
     if let Some(text) = &pin.oci_repository {
-        let reference = Reference::parse(text).filter(|it| it.tag.is_none() && it.digest.is_none());
+        let reference = Reference::parse(text).filter(|r| r.tag.is_none() && r.digest.is_none());
         let reference =
             reference.ok_or("`ociRepository` must be a host and a path, without a tag")?;
         let (location, insecure) = (reference.location.into(), pin.insecure || reference.insecure);
@@ -188,7 +188,7 @@ impl Need {
 }
 
 impl Artifact {
-    /// The entry of `spec.pins` that gives this without OCM.
+    /// The entry of `spec.pins` that gives this artifact without OCM.
     pub fn to_pin(&self) -> Pin {
         let pin = Pin { version: self.version().to_owned(), ..Pin::default() };
         match self.clone() {

@@ -49,7 +49,7 @@ impl Role {
                 source,
                 unsuspend: unsuspend && source == Some(SourceKind::Helm),
             }),
-            // It is fetched as a chart is.
+            // A module is fetched as a chart is.
             Some("module") => Some(Self::Chart {
                 release: ResourceTarget::parse(name.strip_suffix("-module").unwrap_or(name))?,
                 source,
@@ -78,7 +78,7 @@ impl Role {
         *unsuspend
     }
 
-    /// What the status must hold for a release of that technology; `None` if it is ignored.
+    /// What the status must hold for a release of that technology; `None` if the Resource is ignored.
     pub fn need(&self, technology: Technology) -> Option<Need> {
         match (self, technology) {
             (Self::Chart { source, .. }, Technology::Flux) => source.map(Need::FluxChart),
@@ -102,7 +102,7 @@ impl ResourceTarget {
 /// Deeper values would be refused on the way back from the server.
 const MAX_PATH_STEPS: usize = 32;
 
-/// Reads the setting `path`. A number between dots is a key here: only the values tell whether it
+/// Reads the setting `path`. A number between dots is a key here: only the values tell whether the number
 /// means an item of a list.
 pub(super) fn parse_path(text: &str) -> Result<Path, &'static str> {
     const EXPECTED: &str = r"the setting `path` must be up to 32 steps, like helpers[0].image.tag or labels.example\.com/version";

@@ -3,9 +3,9 @@
 use super::{Need, Unresolved};
 use crate::object::Live;
 
-/// What a Resource is for, and how far OCM is with it.
+/// What a Resource is for, and whether OCM has resolved it.
 pub struct ResourceSummary {
-    /// The namespace of the release that it sets versions in, if it names one.
+    /// The namespace of the release that the Resource sets versions in, if the Resource names a namespace.
     pub release_namespace: Option<String>,
     pub release_name: String,
     pub resolution: Resolution,

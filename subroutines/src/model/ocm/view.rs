@@ -23,24 +23,24 @@ pub(crate) type Answer = Result<Arc<ResolvedArtifact>, Unresolved>;
 /// Why a Resource has nothing that can be delivered.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Unresolved {
-    /// OCM has tried, and failed. Otherwise it has yet to answer.
+    /// OCM has tried, and failed. Otherwise OCM has yet to answer.
     pub has_failed: bool,
-    /// What OCM says. It is always there after a failure.
+    /// What OCM says. The cause is always set after a failure.
     pub cause: Option<String>,
-    /// The reason of its `Ready` condition, with which `cause` begins.
+    /// The reason of the Resource's `Ready` condition, with which `cause` begins.
     pub reason: Option<String>,
     /// OCM has resolved this very spec before.
     pub was_resolved: bool,
-    /// It is Ready, but with another version of its OCM component than a Resource beside it.
+    /// The Resource is Ready, but at another version of its OCM component than a related Resource.
     pub is_out_of_step: bool,
-    /// OCM should long have answered, so nothing else waits for it any more.
+    /// OCM should have answered long ago, so nothing else waits for the Resource any more.
     pub is_overdue: bool,
 }
 
 pub(crate) struct ResourceView {
     /// The error names a setting that makes no sense.
     pub role: Result<Option<Role>, &'static str>,
-    /// The name of the OCM Component that it is resolved through.
+    /// The name of the OCM Component that the Resource is resolved through.
     pub ocm_component: String,
     /// Digest of the parts of the spec, and of the setting, that decide what the status says.
     spec_digest: Digest,
@@ -70,7 +70,7 @@ impl ResourceView {
         let mut ocm_component = String::new();
         let (spec_digest, status) = match live.decode::<Value>() {
             Ok(resource) => {
-                // Not the whole spec: a default that a newer CRD adds asks nothing new.
+                // The digest omits the rest of the spec: a default that a newer CRD adds asks nothing new.
                 let spec = &resource["spec"];
                 ocm_component = spec["componentRef"]["name"].as_str().unwrap_or_default().into();
                 let asked =
@@ -100,8 +100,8 @@ impl ResourceView {
         self.status.as_ref().ok()?.component_version.as_deref()
     }
 
-    /// Whether both come from one OCM component, and one of them still has an earlier version of
-    /// it. OCM gets to the Resources one by one, and each stays Ready until its turn ends.
+    /// Whether both Resources come from one OCM component, at different versions. OCM reconciles the
+    /// Resources one by one, and each Resource stays Ready until its turn ends.
     pub fn is_out_of_step_with(&self, other: &Self) -> bool {
         let (Ok(own), Ok(other)) = (&self.status, &other.status) else { return false };
         own.component == other.component && own.component_version != other.component_version
@@ -136,8 +136,7 @@ fn current_status(
     let was_resolved = status.is_object()
         && status["observedGeneration"].as_i64().unwrap_or_default() == live.generation;
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    let Some(unready) = conditions.find(|it| it["type"] == "Ready" && it["status"] != "True")
-    else {
+    let Some(unready) = conditions.find(|c| c["type"] == "Ready" && c["status"] != "True") else {
         // A status in a file for `render` need not have conditions.
         if was_resolved {
             return Ok(Box::new(ResolvedFields::of(live, resource, version_path)));
@@ -149,7 +148,7 @@ fn current_status(
     let cause = Some(controller_message(&said, &RESOURCE_RULES, resource));
     let (has_failed, cause) = match unready["reason"].as_str() {
         Some("ResolutionInProgress") => (false, None),
-        // It waits for its Component.
+        // The Resource waits for its Component.
         Some("ResourceIsNotAvailable") => (false, cause),
         _ => (unready["status"] == "False", cause),
     };

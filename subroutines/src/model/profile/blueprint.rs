@@ -50,12 +50,12 @@ pub struct Blueprint {
     pub(super) warnings: Vec<Problem>,
     pub(super) slips: Arc<Slips>,
 
-    // For `edit.rs`.
+    // `edit.rs` needs the remaining fields.
     pub(super) spec: Arc<PlatformMeshSpec>,
     pub(super) below_spec: BTreeMap<String, HelmValues>,
-    /// They take the place of the components' own.
+    /// These values replace the components' own values.
     pub(super) edited_values: BTreeMap<Key, HelmValues>,
-    /// As its limit counts it.
+    /// The input's size, as the size limit counts it.
     pub(super) size: size::InputSize,
 }
 
@@ -66,8 +66,7 @@ impl Blueprint {
         let tenancy = &settings.tenancy;
         let (input, findings) = (Input { settings, ..input }, Findings::default());
         let tenant = tenancy.tenant(input.namespace);
-        for (path, why) in tenant.into_iter().flat_map(|it| tenant::spec_objections(it, input.spec))
-        {
+        for (path, why) in tenant.into_iter().flat_map(|t| tenant::spec_objections(t, input.spec)) {
             findings.error(path, why);
         }
         let MergedInput { mut profile, warnings: mut about_texts, below_spec } =
@@ -75,8 +74,8 @@ impl Blueprint {
         let size = size::check(&profile, &findings);
         profile = size.map_or(Value::Null, |_| profile);
         let blueprint = Self::from_merged(&profile, input, tenancy, &findings);
-        let (reaches, mut slips) =
-            (Slips::reaches(findings.slips.take(), &profile), Slips::default());
+        let reaches = Slips::reaches(findings.slips.take(), &profile);
+        let mut slips = Slips::default();
         // Locating a finding reads the texts again, and two trees need not be in memory at once.
         drop(profile);
 
@@ -139,7 +138,7 @@ impl Blueprint {
             }
         }
         check_images(profile, &components, &bindings, findings);
-        let has_services = components.values().any(|it| it.is_service);
+        let has_services = components.values().any(|c| c.is_service);
         let ocm = if has_services { &services.ocm } else { &infra.ocm };
         Self {
             pins: pins::read(input, &bindings, findings),
@@ -170,12 +169,12 @@ impl Blueprint {
         self.release_index.pulls_by_tag
     }
 
-    /// Whether the two differ at most in Helm values.
+    /// Whether the two blueprints differ at most in Helm values.
     pub(crate) fn has_components_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.components, &other.components)
     }
 
-    /// Whose it is, unless its namespace is trusted.
+    /// The tenant that the blueprint belongs to, unless its namespace is trusted.
     pub(crate) fn tenant(&self) -> Option<Tenant<'_>> {
         self.tenancy.tenant(&self.release_index.home)
     }
@@ -192,13 +191,13 @@ impl Blueprint {
 
     /// The OCM Component whose version is the platform's. `None` if nothing follows OCM.
     pub(crate) fn ocm_component(&self) -> Option<&Key> {
-        self.bindings.iter().any(|it| !self.can_do_without_ocm(it)).then_some(&self.ocm_component)
+        self.bindings.iter().any(|b| !self.can_do_without_ocm(b)).then_some(&self.ocm_component)
     }
 
     /// Whether the Resource has a pin with a location.
     pub(crate) fn can_do_without_ocm(&self, binding: &ResourceBinding) -> bool {
         let pin = self.pins.get(&binding.resource);
-        pin.is_some_and(|pin| Pinned::new(pin, binding.need).is_ok_and(|it| !it.needs_ocm()))
+        pin.is_some_and(|pin| Pinned::new(pin, binding.need).is_ok_and(|pin| !pin.needs_ocm()))
     }
 
     /// The components of the input or of `in_force` that a slip keeps unchanged, each with that slip.
@@ -217,23 +216,23 @@ impl Blueprint {
 
     /// The `removal` of the entry with that component's name, enabled or not.
     pub(crate) fn removal_of(&self, component: &Key) -> RemovalPolicy {
-        let enabled = self.components.iter().map(|(key, it)| (key, &it.removal));
+        let enabled = self.components.iter().map(|(key, c)| (key, &c.removal));
         let named = enabled.chain(&self.disabled).filter(|(key, _)| key.name() == component.name());
         named.map(|(_, removal)| *removal).max().unwrap_or_default()
     }
 
-    /// The key of one of its modules, if it has any.
+    /// The key of one of the profile's modules, if the profile has any.
     pub(crate) fn first_module(&self) -> Option<&Path> {
-        self.components.values().find(|it| it.has_release_of(Kind::MODULE)).map(|it| &it.origin)
+        self.components.values().find(|c| c.has_release_of(Kind::MODULE)).map(|c| &c.origin)
     }
 
-    /// Whether it has a component of the technology that a kind belongs to.
+    /// Whether the blueprint has a component of the technology that `kind` belongs to.
     pub(crate) fn may_use(&self, kind: Kind) -> bool {
         self.components.values().any(|component| is_for(kind, component.technology))
             || kind == Kind::RESOURCE
     }
 
-    /// The namespaces whose Resources may be inputs to the platform. `None` is all of them.
+    /// The namespaces whose Resources may be inputs to the platform. `None` means all namespaces.
     pub(crate) fn resource_namespaces(&self) -> Vec<Option<&str>> {
         if self.flags.render.allow_cross_namespace_resources {
             return vec![None];
@@ -288,7 +287,7 @@ fn check_images(
     }
     for (release, bindings) in by_release {
         let Some(ComponentSpec { origin, .. }) = components.get(release) else { continue };
-        let values = origin.find(profile).map(|it| &it["values"]).filter(|it| it.is_object());
+        let values = origin.find(profile).map(|v| &v["values"]).filter(|v| v.is_object());
         let values = values.unwrap_or(&Value::Null);
         for (resource, why) in misfit_images(values, bindings.iter().copied()) {
             let mut lookups = components.values().flat_map(|component| &component.lookups);
@@ -332,7 +331,7 @@ fn project(
     infra: &Section<'_>,
     services: &Section<'_>,
 ) -> Option<ProjectSpec> {
-    let has_application = components.values().any(|it| it.application().is_some());
+    let has_application = components.values().any(|c| c.application().is_some());
     let section = match infra.technology() {
         Technology::Argo => infra,
         Technology::Flux if has_application => services,

@@ -22,16 +22,16 @@ use crate::object::{Key, Kind};
 
 /// An infra entry, service or module that is enabled.
 pub(crate) struct ComponentSpec {
-    /// The namespace and name of its release and source.
+    /// The namespace and name of the component's release and source.
     pub key: Key,
-    /// Its key in the merged profile.
+    /// The component's key in the merged profile.
     pub origin: Path,
-    /// It is an entry of `components`, and not of `infra`.
+    /// The component is an entry of `components`, and not of `infra`.
     pub is_service: bool,
     pub technology: Technology,
     /// The chart, then the images.
     pub lookups: Vec<Lookup>,
-    /// Read them through `Blueprint::values_of`, which knows of later edits.
+    /// Read the values through `Blueprint::values_of`, which knows of later edits.
     pub(super) values: HelmValues,
     /// The outputs of modules that are values too.
     pub outputs: Vec<OutputReference>,
@@ -39,14 +39,13 @@ pub(crate) struct ComponentSpec {
     /// The dependencies that the release's own controller cannot wait for.
     pub install_after: Vec<Key>,
     pub wave: Option<Wave>,
-    /// `None` only until it is derived from the dependencies.
+    /// `None` only until the wave is derived from the dependencies.
     pub rollout_wave: Option<i64>,
     pub release: Option<Box<dyn ReleaseSpec>>,
     pub removal: RemovalPolicy,
     pub overlays: Overlays,
 }
 
-/// The `removal` of an entry.
 pub(super) fn removal_policy(entry: &Node<'_>) -> RemovalPolicy {
     let node = entry.get("removal");
     match node.text().as_deref() {
@@ -61,7 +60,7 @@ pub(super) fn removal_policy(entry: &Node<'_>) -> RemovalPolicy {
 }
 
 impl ComponentSpec {
-    /// Checks the overlay of its `entry`, and takes in what that says about the order of releases.
+    /// Checks the overlay of the component's `entry`, and applies the overlay's `dependsOn`.
     pub(super) fn checked(mut self, entry: &Node<'_>) -> Self {
         warn_of_unused(entry, &self.kinds());
         let kind = self.release.as_ref().map(|release| release.kind().kind);
@@ -78,7 +77,7 @@ impl ComponentSpec {
         }
         for OutputReference { module, .. } in &self.outputs {
             let dependencies = self.depends_on.get_or_insert_default();
-            if dependencies.iter().all(|it| it.name != *module) {
+            if dependencies.iter().all(|dependency| dependency.name != *module) {
                 dependencies.push(Dependency { name: module.clone(), namespace: None });
             }
         }
@@ -88,8 +87,7 @@ impl ComponentSpec {
     fn warn_of_uninstalls(&self, entry: &Node<'_>) {
         let retries =
             entry.value.pointer("/install/remediation/retries").filter(|_| self.is_service);
-        let retries =
-            retries.and_then(|it| it.as_i64().or_else(|| it.as_str()?.trim().parse().ok()));
+        let retries = retries.and_then(|n| n.as_i64().or_else(|| n.as_str()?.trim().parse().ok()));
         let mut release =
             json!({"spec": {"install": {"remediation": {"retries": retries.unwrap_or(FOR_EVER)}}}});
         self.overlays.merge_over(Kind::HELM_RELEASE, &mut release);
@@ -116,7 +114,7 @@ impl ComponentSpec {
         self.release.as_ref().is_some_and(|release| release.kind().kind == kind)
     }
 
-    /// The kinds that are written for it.
+    /// The kinds that are written for the component.
     pub fn kinds(&self) -> Vec<Kind> {
         let source = match self.lookups.first().and_then(|chart| chart.role.as_ref()) {
             Some(Role::Chart { source, .. }) if self.technology == Technology::Flux => *source,
@@ -129,7 +127,7 @@ impl ComponentSpec {
             .collect()
     }
 
-    /// Its release, if that is an Application.
+    /// The component's release, if that is an Application.
     pub fn application(&self) -> Option<&ArgoSpec> {
         ArgoSpec::of(self.release.as_deref()?)
     }
@@ -138,12 +136,12 @@ impl ComponentSpec {
         self.depends_on.iter().flatten().map(|dependency| dependency.key(self.key.namespace()))
     }
 
-    /// The `dependsOn` of its release: those that the release's own controller waits for.
+    /// The release's `dependsOn`: the dependencies that the release's own controller waits for.
     pub fn controller_dependencies(&self) -> Option<Vec<&Dependency>> {
         let namespace = self.key.namespace();
         let all = self.depends_on.as_ref()?.iter();
         let kept: Vec<_> =
-            all.filter(|it| !self.install_after.contains(&it.key(namespace))).collect();
+            all.filter(|dep| !self.install_after.contains(&dep.key(namespace))).collect();
         if kept.is_empty() && !self.install_after.is_empty() { None } else { Some(kept) }
     }
 
@@ -185,7 +183,7 @@ impl ComponentSpec {
     }
 }
 
-/// What the two sections yield, before it is checked as a whole.
+/// What the two sections yield, before the profile is checked as a whole.
 #[derive(Default)]
 pub(super) struct Draft {
     pub components: Vec<ComponentSpec>,

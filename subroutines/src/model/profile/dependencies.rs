@@ -22,7 +22,7 @@ pub(super) fn settle(
         let namespace = component.key.namespace();
         let mut kept = component.depends_on.take().unwrap_or_default();
         // A bare name may mean an infra entry, which can be in another namespace.
-        for dependency in kept.iter_mut().filter(|it| !known.contains(&it.key(namespace))) {
+        for dependency in kept.iter_mut().filter(|dep| !known.contains(&dep.key(namespace))) {
             let mut homes = namespaces.iter().copied();
             if dependency.namespace.is_none() {
                 dependency.namespace =
@@ -37,11 +37,12 @@ pub(super) fn settle(
 
     let kind_of = |component: &ComponentSpec| Some(component.release.as_ref()?.kind());
     let kinds: BTreeMap<Key, Kind> =
-        components.values().filter_map(|it| Some((it.key.clone(), kind_of(it)?.kind))).collect();
+        components.values().filter_map(|c| Some((c.key.clone(), kind_of(c)?.kind))).collect();
     for component in components.values_mut() {
-        let awaited = kind_of(component).filter(|it| it.waits_for_own_kind).map(|it| it.kind);
-        let is_ours_to_await = |key: &Key| kinds.get(key).is_some_and(|it| Some(*it) != awaited);
-        component.install_after = component.dependency_keys().filter(is_ours_to_await).collect();
+        let awaited = kind_of(component).filter(|k| k.waits_for_own_kind).map(|k| k.kind);
+        let operator_must_await =
+            |key: &Key| kinds.get(key).is_some_and(|kind| Some(*kind) != awaited);
+        component.install_after = component.dependency_keys().filter(operator_must_await).collect();
     }
 
     match dependencies_first(components, &released) {
@@ -58,8 +59,8 @@ pub(super) fn settle(
     }
 }
 
-/// The releases with each one after its dependencies, or a cycle. It keeps its own stack, as a
-/// chain may be as long as the platform is large.
+/// The releases, each after its dependencies, or a cycle. The search keeps its own stack, as a chain may be
+/// as long as the platform is large.
 fn dependencies_first(
     components: &BTreeMap<Key, ComponentSpec>,
     released: &BTreeSet<Key>,

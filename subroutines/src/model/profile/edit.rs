@@ -15,13 +15,13 @@ use crate::base::{Path, Size, Step, merge};
 use crate::model::node::Findings;
 
 impl Blueprint {
-    /// What the same ConfigMaps give with `spec`. `None` if that takes a whole reading.
+    /// The blueprint that the same ConfigMaps give with `spec`. `None` if the whole input must be read again.
     pub(crate) fn after_edit(self: &Arc<Self>, spec: &PlatformMeshSpec) -> Option<Arc<Self>> {
         let ((old_root, old), (new_root, new)) = (services_in(&self.spec), services_in(spec));
         if rest_of(&self.spec) != rest_of(spec) || old_root != new_root {
             return None;
         }
-        let names = [old, new].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys());
+        let names = [old, new].into_iter().filter_map(Value::as_object).flat_map(|m| m.keys());
         let mut changed = BTreeSet::from_iter(names);
         changed.retain(|name| old.get(name) != new.get(name));
         if changed.is_empty() {
@@ -37,16 +37,16 @@ impl Blueprint {
         Some(edited.into())
     }
 
-    /// Merges `values`, which the spec has for this service, over those of the layers below it.
+    /// Merges `values`, which the spec has for this service, over the values of the lower layers.
     fn set_values(&mut self, name: &str, values: Option<&Value>) -> Option<()> {
         let (components, step) = (self.components.clone(), Step::Key(name.into()));
         let origin = Path::of(["components", "services", name]);
-        let component = components.values().find(|it| it.origin == origin)?;
-        let is_plain = |it: &Value| it.is_object() && !it.to_string().contains("{{");
+        let component = components.values().find(|c| c.origin == origin)?;
+        let is_plain = |v: &Value| v.is_object() && !v.to_string().contains("{{");
         if !values.is_none_or(is_plain)
             || name == "overlay"
             || self.warnings().len() >= Findings::LIMIT
-            || self.warnings().iter().any(|it| it.path.0.contains(&step))
+            || self.warnings().iter().any(|warning| warning.path.0.contains(&step))
         {
             return None;
         }
@@ -56,7 +56,7 @@ impl Blueprint {
         }
 
         let (size, findings) = (Size::of(&merged), Findings::default());
-        let bindings = || self.bindings.iter().filter(|it| it.release == component.key);
+        let bindings = || self.bindings.iter().filter(|b| b.release == component.key);
         warn_of_replaced_tags((&origin, &merged), bindings(), &findings);
         let total = self.size.after_edit(Size::of(&self.values_of(component).tree()), size)?;
         let is_sound = (merged.is_object() || merged.is_null())
@@ -146,14 +146,14 @@ mod tests {
     fn any_spec() -> impl Strategy<Value = Value> {
         let values = prop_oneof![
             any_value(),
-            any_value().prop_map(|it| json!({"a": it})),
-            any_value().prop_map(|it| json!({"a": {"b": it}})),
+            any_value().prop_map(|value| json!({"a": value})),
+            any_value().prop_map(|value| json!({"a": {"b": value}})),
         ];
         let entry = (prop::sample::select(&["a", "a", "b", "b", "c", "d"][..]), values);
         (prop::collection::vec(entry, 0..3), prop::bool::weighted(0.1)).prop_map(
             |(entries, is_nested)| {
                 let all = Value::from_iter(
-                    entries.into_iter().map(|(name, it)| (name, json!({"values": it}))),
+                    entries.into_iter().map(|(name, values)| (name, json!({"values": values}))),
                 );
                 json!({"values": if is_nested { json!({"services": all}) } else { all }})
             },
@@ -162,12 +162,12 @@ mod tests {
 
     proptest! {
         #[test]
-        fn it_gives_what_a_whole_reading_gives(specs in prop::collection::vec(any_spec(), 1..6)) {
+        fn an_edit_gives_what_a_whole_reading_gives(specs in prop::collection::vec(any_spec(), 1..6)) {
             let mut latest = Arc::new(read(json!({}), PROFILE, "").unwrap());
             for spec in specs {
                 let (whole, quick) = (read(spec.clone(), PROFILE, ""), after(&latest, &spec));
                 if let Some(quick) = &quick {
-                    let whole = whole.as_ref().map_err(|it| TestCaseError::fail(it.to_string()))?;
+                    let whole = whole.as_ref().map_err(|e| TestCaseError::fail(e.to_string()))?;
                     prop_assert_eq!(rendered(quick).content, rendered(whole).content);
                     prop_assert_eq!(quick.warnings(), whole.warnings());
                 }

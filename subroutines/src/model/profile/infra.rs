@@ -23,17 +23,17 @@ struct InfraEntry {
     /// The chart's name in a Helm repository, under Argo CD, if OCM gives none. Default: the
     /// entry's name.
     chart: Option<&'static str>,
-    /// Whether the last step of its path is `ocmComponentName` rather than its name.
+    /// Whether the last step of the reference path is `ocmComponentName` rather than the entry's name.
     has_component_name: bool,
     after: After,
-    /// Whether Argo CD installs it in `targetNamespace` rather than beside the PlatformMesh.
+    /// Whether Argo CD installs the entry in `targetNamespace` rather than beside the PlatformMesh.
     argo_uses_target: bool,
     can_skip_crds: bool,
     images: &'static [Image],
 }
 
-/// Its `dependsOn` under Flux. Installed clusters have `[]` for some, and leaving that out would
-/// move their generations.
+/// An entry's `dependsOn` under Flux. Installed clusters have `[]` for some entries, and leaving that out
+/// would raise the generations of those releases.
 enum After {
     Unsaid,
     Nothing,

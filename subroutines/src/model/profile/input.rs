@@ -16,7 +16,7 @@ use crate::settings::Settings;
 
 /// The optional ConfigMap, beside the PlatformMesh, with the lowest layer of the services.
 pub const OCM_CONFIGURATION: &str = "platform-mesh-ocm-configuration";
-/// No ConfigMap holds more.
+/// No ConfigMap holds more bytes.
 const MAX_BYTES: usize = 1 << 20;
 
 /// What a text may grow to in memory. Helm values take about 13 times their size as JSON.
@@ -24,15 +24,15 @@ fn budget(origin: Origin) -> usize {
     if origin == Origin::Profile { 144 << 20 } else { 64 << 20 }
 }
 
-/// `status.observedProfile`: a digest of the profile's ConfigMap and of the optional one, each as
-/// far as it exists. Editing them does not move the PlatformMesh's generation.
+/// `status.observedProfile`: a digest of the profile's ConfigMap and of the optional one, each as far as it
+/// exists. Editing a ConfigMap does not move the PlatformMesh's generation.
 pub fn profile_digest(config_maps: [Option<&Live>; 2]) -> String {
     #[derive(Deserialize)]
     struct ConfigMap {
         data: Option<BTreeMap<String, String>>,
     }
     struct DataDigest(Digest);
-    // Of the decoded texts: the API server escapes `<`, `>` and `&` in JSON, and we do not.
+    // The digest is of the decoded texts: the API server escapes `<`, `>` and `&` in JSON, and we do not.
     let digest = |live: &Live| {
         DataDigest(match live.decode::<ConfigMap>() {
             Ok(map) => Digest::of_parts(map.data.iter().flatten().flat_map(|(k, v)| [k, v])),
@@ -95,8 +95,8 @@ impl<'a> Input<'a> {
         documents.into_iter().filter(|document| !document.is_null()).map(as_map).collect()
     }
 
-    /// The overlay that `spec.values` has for all services, and where it stands. Its keys are kinds,
-    /// which tells it from a service of that name.
+    /// The overlay that `spec.values` has for all services, and where it stands. The overlay's keys are
+    /// kinds, which tells the overlay from a service of that name.
     pub(super) fn spec_overlay(&self) -> Option<(Path, &'a Value)> {
         let overlay = self.spec.values.as_ref()?.get("overlay")?;
         let has_kind = overlay.as_object()?.keys().any(|key| key.starts_with(char::is_uppercase));
@@ -120,17 +120,17 @@ pub(super) fn services_in(spec: &PlatformMeshSpec) -> (Path, &Value) {
 /// Tells which layer a key of the merged profile came from.
 pub struct Suppliers<'a> {
     input: Input<'a>,
-    /// Highest first.
+    /// The layers, highest first.
     layers: Vec<Layer>,
-    /// By origin. The PlatformMesh has no text.
+    /// The line index of each text, by origin. The PlatformMesh has no text.
     lines: [OnceCell<Lines>; 2],
 }
 
 struct Layer {
     origin: Origin,
-    /// Which of its text's documents it is.
+    /// The index of the layer's document within its text.
     document: usize,
-    /// Where it stands in that document, and in the merged profile.
+    /// Where the layer stands in its document, and in the merged profile.
     own_root: Path,
     merged_root: Path,
     content: Value,
@@ -191,7 +191,7 @@ impl<'a> Suppliers<'a> {
         };
         let path = layer.own_root.join(&path.0[layer.merged_root.0.len()..]);
         let lines = self.lines.get(layer.origin as usize);
-        let lines = lines.map(|it| it.get_or_init(|| Lines::of(self.input.text(layer.origin))));
+        let lines = lines.map(|c| c.get_or_init(|| Lines::of(self.input.text(layer.origin))));
         let line = lines.and_then(|lines| lines.line_of(layer.document, &path));
         Problem { origin: layer.origin, path, line, message }
     }

@@ -13,11 +13,11 @@ use crate::model::kcp::variables::addresses;
 use crate::model::node::Findings;
 
 pub(super) struct MergedInput {
-    /// With every template rendered and every layer merged in.
+    /// The profile with every template rendered and every layer merged in.
     pub profile: Value,
-    /// Those about the texts as such.
+    /// The warnings about the YAML texts themselves.
     pub warnings: Vec<Problem>,
-    /// For each service that has Helm values in the spec: those of the layers below.
+    /// For each service that has Helm values in the spec: the values of the lower layers.
     pub below_spec: BTreeMap<String, HelmValues>,
 }
 
@@ -190,7 +190,7 @@ impl Layers<'_> {
         layer: TemplateLayer<'_>,
         variables: &Map<String, Value>,
     ) {
-        // Newer profiles use these two.
+        // Newer profiles use these two variables.
         let fallbacks = Map::from_iter([
             (
                 "traefikClusterIP".into(),
@@ -206,7 +206,7 @@ impl Layers<'_> {
 }
 
 /// Marks the map at `key` in the components that have `templates: false`. Of the `layers` of those
-/// components, the last one that says it counts for all.
+/// components, the last layer that sets `templates` decides for all.
 fn literal_values<const N: usize>(layers: [&Value; N], key: &str) -> Value {
     let mut literal = Map::new();
     for (name, entry) in layers.into_iter().filter_map(Value::as_object).flatten() {

@@ -1,4 +1,4 @@
-//! What is valid and most likely a slip. Each warning names its remedy.
+//! Warnings about input that is valid and most likely a mistake. Each warning names its remedy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +19,7 @@ pub(super) fn unknown_keys(section: &Node<'_>, technology: Technology) {
     visit(section, Place { technology, is_enabled: true, entry_depth: 0 });
 }
 
-/// Warns of the keys of this map that nearly spell one of its own. Returns the other unknown ones.
+/// Warns of the keys of this map that nearly spell a known key. Returns the other unknown keys.
 pub(super) fn misspelt_keys<'a>(node: &'a Node<'a>) -> Vec<(&'a str, Node<'a>)> {
     let mut others = Vec::new();
     let entries = node.value.is_object().then(|| node.entries()).into_iter().flatten();
@@ -36,11 +36,11 @@ pub(super) fn misspelt_keys<'a>(node: &'a Node<'a>) -> Vec<(&'a str, Node<'a>)> 
 /// Warns of the annotations of an image that nearly spell one of its settings.
 pub(super) fn misspelt_settings(annotations: &Node<'_>) {
     let known = ["artifact", "repo", "for", "path", "image-ref", "version-path", "unsuspend"];
-    for key in annotations.value.as_object().into_iter().flat_map(|it| it.keys()) {
+    for key in annotations.value.as_object().into_iter().flat_map(|map| map.keys()) {
         if let Some(meant) = nearest(key, known).filter(|meant| meant != key) {
-            let (setting, message) =
-                (annotations.get(key), format!("has no effect; did you mean `{meant}`?"));
-            // The release that the image was meant for would lose it.
+            let setting = annotations.get(key);
+            let message = format!("has no effect; did you mean `{meant}`?");
+            // The release that the image was meant for would lose the image.
             if let Some(release) = setting.value.as_str().filter(|_| meant == "for") {
                 setting.slip_about(release.rsplit('/').next().unwrap_or_default(), &message);
             }
@@ -58,7 +58,7 @@ struct Place {
     entry_depth: usize,
 }
 
-/// A value of the wrong type is the parser's to report.
+/// The parser reports a value of the wrong type.
 fn visit(node: &Node<'_>, mut place: Place) {
     match (node.shape, node.value) {
         (Shape::List(_), Value::Array(_)) => {
@@ -71,7 +71,7 @@ fn visit(node: &Node<'_>, mut place: Place) {
             if node.shape.at("enabled").is_some() {
                 place.is_enabled = is_on(&node.value["enabled"]);
                 place.entry_depth = node.path().0.len();
-                // It has had its effect before the parser runs. This gives its warning.
+                // `templates` has taken effect before the parser runs. This call only gives the warning.
                 node.get("templates").is_on();
             }
             for (_, entry) in misspelt_keys(node) {
@@ -99,21 +99,20 @@ fn visit(node: &Node<'_>, mut place: Place) {
 fn remedy(parent: &Node<'_>, node: &Node<'_>, other_keys: OtherKeys, place: Place) -> String {
     if other_keys == OtherKeys::Mistakes {
         let used = parent.shape.keys().filter(|(_, shape, _)| !matches!(shape, Shape::Unused));
-        return format!("the keys here are {}", used.map(|it| it.0).join(", "));
+        return format!("the keys here are {}", used.map(|key| key.0).join(", "));
     }
     let inside = Path(node.path().0.split_off(place.entry_depth));
     let Some(Step::Key(first)) = inside.0.first() else { return String::new() };
-    let mut kinds = RELEASE_KINDS
-        .iter()
-        .filter(|it| it.technology == place.technology && it.kind != Kind::MODULE);
-    match kinds.find(|it| it.rules.spec_keys().any(|key| key == first)) {
+    let mut kinds =
+        RELEASE_KINDS.iter().filter(|k| k.technology == place.technology && k.kind != Kind::MODULE);
+    match kinds.find(|k| k.rules.spec_keys().any(|key| key == first)) {
         Some(release) => format!("put this key at overlay.{}.spec.{inside}", release.kind),
         None if first == "version" => USE_A_PIN.into(),
         None => "a Helm value goes under `values`".into(),
     }
 }
 
-/// Warns of the names in `dependsOn` and `for` that the profile lacks. `disabled` are its entries
+/// Warns of the names in `dependsOn` and `for` that the profile lacks. `disabled` are the profile's entries
 /// that have no release.
 pub(super) fn unknown_names(
     components: &BTreeMap<Key, ComponentSpec>,
@@ -122,7 +121,7 @@ pub(super) fn unknown_names(
 ) {
     let known: BTreeSet<&str> = components.keys().chain(disabled).map(Key::name).collect();
     let check = |path: Path, name: &str, effect: &str, with_namespace: &str| {
-        // Looking for a near name takes a pass over all of them.
+        // Finding a near name takes a pass over all names.
         if !known.contains(name) && !findings.has_enough_warnings() {
             let remedy = match nearest(name, known.iter().copied()) {
                 Some(meant) => format!("did you mean `{meant}`?"),
@@ -131,9 +130,9 @@ pub(super) fn unknown_names(
             findings.warning(path, format!("names no component, so {effect}; {remedy}"));
         }
     };
-    for component in components.values().filter(|it| it.is_service) {
+    for component in components.values().filter(|c| c.is_service) {
         let dependencies = component.depends_on.iter().flatten().enumerate();
-        for (index, dependency) in dependencies.filter(|(_, it)| it.namespace.is_none()) {
+        for (index, dependency) in dependencies.filter(|(_, dep)| dep.namespace.is_none()) {
             let path = component.origin.join(&[Step::Key("dependsOn".into()), Step::Index(index)]);
             check(
                 path,

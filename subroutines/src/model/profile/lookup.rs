@@ -32,7 +32,7 @@ pub(super) const WITHOUT_DIGEST: &[&str] = &["registry", "repository", "tag"];
 pub(crate) struct Lookup {
     pub object: DesiredObject,
     pub role: Option<Role>,
-    /// The key that asks for it.
+    /// The key that asks for the Resource.
     pub(super) origin: Path,
 }
 

@@ -26,7 +26,7 @@ const OUTPUT_NAME: Rule = Rule {
     expected: "an output's name (letters, digits, '-' and '_')",
 };
 
-/// As the CRD of HelmRelease has it.
+/// The rule for `targetPath` in the CRD of HelmRelease.
 const TARGET_PATH: Rule = Rule {
     allows: |path| {
         path.len() <= 250
@@ -54,7 +54,7 @@ fn component(key: Key, node: &Node<'_>, section: &Section<'_>) -> ComponentSpec 
         node.error(why);
     }
     let overlays = section.overlays.followed_by(node);
-    let dependencies: Vec<_> = node.get("dependsOn").items().map(|it| dependency(&it)).collect();
+    let dependencies: Vec<_> = node.get("dependsOn").items().map(|d| dependency(&d)).collect();
     ComponentSpec {
         origin: node.path(),
         is_service: true,
@@ -91,7 +91,7 @@ fn lookup(name: &str, node: &Node<'_>, section: &Section<'_>, overlays: &Overlay
 
 fn spec(node: &Node<'_>) -> Value {
     let (path, approval) = (node.get("path"), node.get("approval"));
-    if let Some(Err(why)) = path.text().map(|it| DesiredModule::relative_path(&it)) {
+    if let Some(Err(why)) = path.text().map(|text| DesiredModule::relative_path(&text)) {
         path.error(why);
     }
     let approval = without_nulls([
@@ -104,7 +104,7 @@ fn spec(node: &Node<'_>) -> Value {
         ("variablesFrom", inputs(&node.get("variablesFrom"))),
         ("envFrom", inputs(&node.get("envFrom"))),
         ("serviceAccountName", json!(node.get("serviceAccountName").checked(OBJECT_NAME))),
-        ("approval", json!(Some(approval).filter(|it| *it != json!({})))),
+        ("approval", json!(Some(approval).filter(|map| *map != json!({})))),
         ("driftInterval", json!(node.get("driftInterval").checked(FLUX_DURATION))),
         ("timeout", json!(node.get("timeout").checked(FLUX_DURATION))),
         ("suspend", json!(node.get("suspend").is_on().then_some(true))),
@@ -191,11 +191,11 @@ impl OutputReference {
 }
 
 pub(super) fn check_outputs(components: &BTreeMap<Key, ComponentSpec>, findings: &Findings) {
-    let modules = components.values().filter(|it| it.has_release_of(Kind::MODULE));
-    let modules: Vec<_> = modules.map(|it| it.key.name()).collect();
-    let references = components.values().flat_map(|it| &it.outputs);
+    let modules = components.values().filter(|c| c.has_release_of(Kind::MODULE));
+    let modules: Vec<_> = modules.map(|module| module.key.name()).collect();
+    let references = components.values().flat_map(|c| &c.outputs);
     for OutputReference { module, origin, .. } in
-        references.filter(|it| !modules.contains(&&*it.module))
+        references.filter(|output| !modules.contains(&&*output.module))
     {
         let hint =
             nearest(module, modules.iter().copied()).map(|it| format!("; did you mean `{it}`?"));

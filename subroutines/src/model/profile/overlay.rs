@@ -26,7 +26,7 @@ pub(super) fn kinds() -> impl Iterator<Item = Kind> {
     delivered().filter(|kind| *kind != Kind::APP_PROJECT).chain([Kind::RESOURCE])
 }
 
-/// The overlays of a component, its section's first.
+/// The overlays of a component. The section's overlay comes first.
 #[derive(Clone, Default)]
 pub(crate) struct Overlays(Vec<Arc<BTreeMap<Kind, Value>>>);
 
@@ -44,7 +44,7 @@ impl Overlays {
         Self::default().followed_by(section)
     }
 
-    /// These, and then the overlay of `entry`.
+    /// These overlays, and then the overlay of `entry`.
     pub(super) fn followed_by(&self, entry: &Node<'_>) -> Self {
         let (node, mut own) = (entry.get("overlay"), BTreeMap::new());
         for (name, object) in node.entries() {
@@ -60,9 +60,9 @@ impl Overlays {
         Self(self.0.iter().cloned().chain(own).collect())
     }
 
-    /// Merges them over `body`, as JSON merge patches.
+    /// Merges the overlays over `body`, as JSON merge patches.
     pub fn merge_over(&self, kind: Kind, body: &mut Value) {
-        // A section may have charts of several sorts, and each must keep its own.
+        // A section may mix kinds of chart, and no release may get the exclusive fields of another kind.
         let exclusive = rules(kind).exclusive.iter().map(|field| Path::of(field.iter().copied()));
         let foreign: Vec<Path> = exclusive.filter(|path| path.find(body).is_none()).collect();
         for patch in self.patches(kind) {
@@ -156,7 +156,7 @@ fn spec(kind: Kind, node: &Node<'_>) -> Option<Value> {
 
 /// The CRD may be newer than our list of its keys, so an unknown key alone is no finding.
 fn warn_of_slips(kind: Kind, spec: &Node<'_>) {
-    let (own, has) = (rules(kind), |kind, key: &str| rules(kind).spec_keys().any(|it| it == key));
+    let (own, has) = (rules(kind), |kind, key: &str| rules(kind).spec_keys().any(|k| k == key));
     for (key, entry) in spec.entries() {
         if !has(kind, key) {
             if let Some(meant) = nearest(key, own.spec_keys()) {
@@ -170,7 +170,7 @@ fn warn_of_slips(kind: Kind, spec: &Node<'_>) {
             entry.warn("must be a list; put `-` before the entry");
         } else if entry.value.is_object() {
             for (inner, field) in
-                entry.entries().filter(|(it, _)| own.keys_in(key).all(|known| known != *it))
+                entry.entries().filter(|(k, _)| own.keys_in(key).all(|known| known != *k))
             {
                 if let Some(meant) = nearest(inner, own.keys_in(key)) {
                     field.slip(format!("is no field of {kind}; did you mean `{meant}`?"));

@@ -46,7 +46,7 @@ fn an_overlay_sets_no_name_no_values_and_no_version() {
     ] {
         let profile = services(&format!("a: {{enabled: true, overlay: {{{overlay}}}}}"));
         let error =
-            read(json!({}), &profile, "").err().map(|it| it.to_string()).unwrap_or_default();
+            read(json!({}), &profile, "").err().map(|error| error.to_string()).unwrap_or_default();
         assert!(error.contains(key), "{overlay}: {error}");
     }
 }
@@ -82,7 +82,7 @@ fn an_ordinary_slip_gets_a_warning_with_its_remedy() {
         ("templates: 'false'", "remove the quotes"),
     ] {
         let blueprint = blueprint(&services(&format!("a: {{enabled: true, {keys}}}")));
-        let warnings = Vec::from_iter(blueprint.warnings().iter().map(|it| &*it.message));
+        let warnings = Vec::from_iter(blueprint.warnings().iter().map(|w| &*w.message));
         assert!(warnings.concat().contains(warning), "{keys}: {warnings:?}");
     }
 }

@@ -1,4 +1,4 @@
-//! Reads `spec.pins`, and checks those of the profile's own Resources.
+//! Reads `spec.pins`, and checks the pins of the profile's own Resources.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +10,13 @@ use crate::model::node::Findings;
 use crate::model::ocm::Pinned;
 use crate::object::Key;
 
-/// By Resource. Whether one of a user's own fits shows only once that Resource is known.
+/// The pins by Resource. A pin of a user's own Resource can be checked only once that Resource is known.
 pub(super) fn read(
     input: Input<'_>,
     bindings: &[ResourceBinding],
     findings: &Findings,
 ) -> BTreeMap<Key, Pin> {
-    let needs: BTreeMap<_, _> = bindings.iter().map(|it| (&it.resource, it.need)).collect();
+    let needs: BTreeMap<_, _> = bindings.iter().map(|b| (&b.resource, b.need)).collect();
     let mut pins = BTreeMap::new();
     for (name, pin) in &input.spec.pins {
         let (namespace, resource) = name.split_once('/').unwrap_or((input.namespace, name));

@@ -12,7 +12,7 @@ pub enum Origin {
     PlatformMesh,
 }
 
-/// An error or a warning. It names a key, and never quotes a value.
+/// An error or a warning. A problem names a key, and never quotes a value.
 #[derive(Clone, PartialEq, Debug)]
 pub struct Problem {
     pub origin: Origin,

@@ -7,7 +7,7 @@ use crate::model::ocm::{Need, ResourceTarget, Role};
 use crate::model::technology::Technology;
 use crate::object::Key;
 
-/// The releases of one PlatformMesh, and where it puts those that it does not know.
+/// The releases of one PlatformMesh, and where it puts the releases that it does not know.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct ReleaseIndex {
     pub home: String,
@@ -19,9 +19,9 @@ pub(crate) struct ReleaseIndex {
     pub(super) components: BTreeMap<Key, IndexEntry>,
     /// The profile's own Resources.
     pub(super) resources: BTreeSet<Key>,
-    /// While it is, its Resources set no versions in other people's releases either.
+    /// While the PlatformMesh is suspended, its Resources set no versions in users' releases either.
     pub is_suspended: bool,
-    /// `spec.pinChartDigests` is false, which also counts for users' Resources beside it.
+    /// `spec.pinChartDigests` is false, which also counts for users' Resources beside the PlatformMesh.
     pub pulls_by_tag: bool,
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct ResolvedTarget {
     pub technology: Technology,
     /// Whether the PlatformMesh writes what the Resource would change.
     pub is_platform: bool,
-    /// Whether the Resource may change it without `--allow-cross-namespace-resources`.
+    /// Whether the Resource may change the release without `--allow-cross-namespace-resources`.
     pub allowed_by_default: bool,
 }
 
@@ -52,7 +52,7 @@ pub(crate) struct ResourceBinding {
 }
 
 impl ReleaseIndex {
-    /// For a namespace that has no PlatformMesh.
+    /// The index for a namespace that has no PlatformMesh.
     pub fn empty(namespace: &str) -> Self {
         Self { home: namespace.to_owned(), ..Self::default() }
     }

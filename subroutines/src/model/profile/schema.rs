@@ -21,7 +21,7 @@ fn schema_of(shape: &Shape) -> Value {
         // A template's result is text.
         Shape::Integer => json!({"type": ["integer", "string", "null"]}),
         Shape::Choice(choices) => {
-            json!({"enum": choices.iter().map(|it| json!(it)).chain([Value::Null]).collect::<Value>()})
+            json!({"enum": choices.iter().map(|v| json!(v)).chain([Value::Null]).collect::<Value>()})
         }
         Shape::Map => json!({"type": ["object", "null"]}),
         Shape::List(item) => json!({"type": ["array", "null"], "items": schema_of(item)}),

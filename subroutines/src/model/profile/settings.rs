@@ -25,7 +25,7 @@ pub(super) fn check(settings: &PlatformSettings, flags: &KcpSettings, findings: 
         findings.error(entry("kcp", list, index), why);
     }
     for (index, extra) in settings.kcp.extra_workspaces.iter().enumerate() {
-        // Leaving it out deletes nothing, and platforms that are Ready have such entries.
+        // Skipping the entry deletes nothing, and platforms that are Ready have such entries.
         if let Err(why) = Manifest::extra_workspace(index, extra) {
             findings.warning(entry("kcp", "extraWorkspaces", index), format!("is skipped: {why}"));
         }
@@ -37,7 +37,7 @@ pub(super) fn check(settings: &PlatformSettings, flags: &KcpSettings, findings: 
     }
 }
 
-/// `releases` are the names of the platform's.
+/// `releases` are the names of the platform's releases.
 pub(super) fn refuse_unsupported<'a>(
     input: Input<'_>,
     mut releases: impl Iterator<Item = &'a str>,
@@ -49,7 +49,7 @@ pub(super) fn refuse_unsupported<'a>(
     let lacks_kubeconfig = |name: &str| {
         input.spec.kcp.as_ref().is_none_or(|kcp| {
             let mut extra = kcp.extra_provider_connections.iter();
-            kcp.provider_connections.is_empty() && !extra.any(|it| it.secret.starts_with(name))
+            kcp.provider_connections.is_empty() && !extra.any(|c| c.secret.starts_with(name))
         })
     };
     if input.settings.enabled.provider_secret

@@ -7,13 +7,13 @@ use crate::base::{Path, Size, Step, is_on};
 use crate::model::node::Findings;
 use crate::model::technology::Technology;
 
-/// The operator needs up to eight times this: for the input, two revisions and the live objects.
+/// The operator needs up to eight times this size: for the input, two revisions and the live objects.
 const MAX_PLATFORM: usize = 32 << 20;
 /// Comparing a release takes several trees of its values.
 const MAX_VALUES_IN_MEMORY: usize = 24 << 20;
 /// What etcd stores of one object, by default.
 const MAX_VALUES: usize = 1536 << 10;
-/// What a component or a Resource counts for as such.
+/// The fixed size that each component and each Resource adds.
 const PER_OBJECT: usize = 2 << 10;
 
 /// How much of the limits an input takes.
@@ -28,7 +28,7 @@ pub(super) struct InputSize {
 }
 
 impl InputSize {
-    /// The size once a component's values have changed. `None` unless that is surely within the limits.
+    /// The size once a component's values have changed. `None` unless the size is surely within the limits.
     pub fn after_edit(self, before: Size, after: Size) -> Option<Self> {
         let technology = if self.is_argo { Technology::Argo } else { Technology::Flux };
         // The size is rounded up, so that only a whole reading decides near a limit.
@@ -49,7 +49,7 @@ fn in_release(values: Size, technology: Technology) -> usize {
     }
 }
 
-/// What they count for in the platform's size. Argo CD repeats them in an Application's status.
+/// What Helm values add to the platform's size. Argo CD repeats the values in an Application's status.
 fn in_platform(values: Size, technology: Technology) -> usize {
     in_release(values, technology) * if technology == Technology::Argo { 2 } else { 1 }
 }
@@ -68,11 +68,11 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<InputSize> {
         let entries = group.find(profile).and_then(Value::as_object).into_iter().flatten();
         let shared = Size::of(&section["overlay"]).text + Size::of(&section["ocm"]).text;
         for (name, entry) in entries.filter(|(_, entry)| is_on(&entry["enabled"])) {
-            let (values, path) =
-                (Size::of(&entry["values"]), || group.join(&[Step::Key(name.clone())]));
+            let values = Size::of(&entry["values"]);
+            let path = || group.join(&[Step::Key(name.clone())]);
             let others =
                 entry.as_object().into_iter().flatten().filter(|(key, _)| *key != "values");
-            let others: usize = others.map(|(_, it)| Size::of(it).memory).sum();
+            let others: usize = others.map(|(_, value)| Size::of(value).memory).sum();
             if values.memory + others > MAX_VALUES_IN_MEMORY {
                 let limit = MAX_VALUES_IN_MEMORY >> 20;
                 findings.error(path(), format!("needs more than {limit} MiB in memory, which is the limit for one component"));
@@ -88,7 +88,7 @@ pub(super) fn check(profile: &Value, findings: &Findings) -> Option<InputSize> {
             size.largest_in_memory = size.largest_in_memory.max(others);
             let resources = 1 + entry["imageResources"].as_array().map_or(0, Vec::len);
             let copied = [&entry["overlay"]["Resource"], &entry["referencePath"]]
-                .map(|it| Size::of(it).text);
+                .map(|value| Size::of(value).text);
             size.total += in_platform(values, technology)
                 + others
                 + PER_OBJECT

@@ -1,4 +1,4 @@
-//! Which components a slip holds. Those components keep what they have, and the others go on.
+//! Which components a slip blocks. Blocked components keep what they have, and the others go on.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ pub(super) struct Slips(BTreeMap<Reach, Problem>);
 pub(super) enum Reach {
     /// The component of this name.
     Component(String),
-    /// Every component of `components`, or every one of `infra`.
+    /// Every component of `components`, or every component of `infra`.
     Section { is_services: bool },
 }
 
@@ -39,7 +39,7 @@ impl Slips {
             slips.get(&Reach::Component(key.name().to_owned())).or_else(|| {
                 match components.get(key) {
                     Some(component) => in_section(component.is_service),
-                    // The slip may be why the input lacks it.
+                    // The slip may be why the input lacks the component.
                     None => in_section(true).or_else(|| in_section(false)),
                 }
             })
@@ -57,8 +57,7 @@ impl Slips {
             }
         }
         for (key, component) in running {
-            if let Some(slip) = component.artifacts.keys().find_map(|it| slipped_resources.get(it))
-            {
+            if let Some(slip) = component.artifacts.keys().find_map(|r| slipped_resources.get(r)) {
                 held.entry(key.clone()).or_insert(slip);
             }
         }

@@ -1,4 +1,4 @@
-//! Rendering the templates in one layer of the input, and leaving those of other programs alone.
+//! Rendering the templates in one layer of the input, and leaving other programs' templates alone.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use crate::base::yaml::MAX_DEPTH;
 use crate::base::{Path, Step, nearest};
 use crate::model::node::{Branch, Findings};
 
-/// In `spec.values`, it holds the variables once more. In any other template it is Helm's.
+/// In `spec.values`, `.Values` holds the variables once more. In any other template `.Values` is Helm's.
 pub(super) const VALUES: &str = "Values";
 
 const REMEDY: &str = "write another program's part as {{ `{{ ... }}` }}; if all of a component's \
@@ -18,7 +18,7 @@ const REMEDY: &str = "write another program's part as {{ `{{ ... }}` }}; if all 
 /// A shorter name is too likely to be another program's own.
 const DISTINCTIVE_LENGTH: usize = 9;
 
-/// The templates of each layer are treated in their own way, and profiles rely on it.
+/// The templates of each layer are treated in their own way, and profiles rely on the differences.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Style {
     /// Keys are templates too, and a broken template is an error.
@@ -31,7 +31,7 @@ pub(super) enum Style {
 
 /// One layer, and how its templates are rendered.
 pub(super) struct TemplateLayer<'a> {
-    /// Where it stands.
+    /// Where the layer stands.
     pub root: Path,
     pub style: Style,
     /// A tree of maps like the layer's, with `true` where the layer is taken literally.
@@ -129,14 +129,14 @@ impl<'a> Walk<'a> {
 
     fn render(&mut self, code: &Code<'_>) -> Treatment {
         let reads = code.reads();
-        let (ours, others): (Vec<_>, Vec<_>) = reads.fields.iter().partition(|it| self.is_ours(it));
+        let (ours, others): (Vec<_>, Vec<_>) = reads.fields.iter().partition(|f| self.is_ours(f));
         let is_only_inside =
             ours.is_empty() && reads.inner_names.iter().any(|name| self.is_distinctive(name));
         if ours.is_empty() && !is_only_inside {
             return self.render_without_variables(code, &reads);
         }
-        // Ours that are not defined are tested with `if` or given a `default`, and begin in lower
-        // case. Those of Helm and Alertmanager do not.
+        // An undefined variable of ours is tested with `if` or given a `default`, and begins in lower case.
+        // The variables of Helm and Alertmanager begin in upper case.
         let reads_others = others.iter().any(|keys| keys[0].starts_with(char::is_uppercase));
         if is_only_inside || reads_others || reads.as_a_whole || code.has_unused_definition() {
             let mixes = "the template mixes the operator's variables with another program's";
@@ -160,7 +160,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// It is another program's, unless it is only an escape or a constant.
+    /// Such a template belongs to another program, unless it is only an escape or a constant.
     fn render_without_variables(&mut self, code: &Code<'_>, reads: &Reads<'_>) -> Treatment {
         let reads_nothing = reads.fields.is_empty() && !reads.as_a_whole && !reads.by_computed_name;
         if reads_nothing && !code.has_named_templates() {
@@ -186,28 +186,28 @@ impl<'a> Walk<'a> {
     /// The variable that the template misspells, or reads in a way that does not give it.
     fn meant_variable(&self, code: &Code<'_>, reads: &Reads<'_>) -> Option<&'a str> {
         let variables = || self.scopes.iter().flat_map(|scope| scope.keys().map(String::as_str));
-        let distinctive = || variables().filter(|it| it.len() >= DISTINCTIVE_LENGTH);
+        let distinctive = || variables().filter(|name| name.len() >= DISTINCTIVE_LENGTH);
         let by_field = reads.fields.iter().find_map(|keys| match keys[..] {
-            [VALUES, name] => distinctive().find(|it| *it == name),
+            [VALUES, name] => distinctive().find(|known| *known == name),
             [name, ..] if name.starts_with(char::is_lowercase) => nearest(name, variables())
                 .or_else(|| {
-                    let ends_with_it =
-                        |it: &&str| it.to_lowercase().ends_with(&name.to_lowercase());
-                    distinctive().find(ends_with_it).filter(|_| name.len() > DISTINCTIVE_LENGTH)
+                    let ends_with_name =
+                        |known: &&str| known.to_lowercase().ends_with(&name.to_lowercase());
+                    distinctive().find(ends_with_name).filter(|_| name.len() > DISTINCTIVE_LENGTH)
                 }),
             _ => nearest(keys[0], distinctive()),
         });
         let computed = code.literals().filter(|_| reads.by_computed_name);
-        by_field.or_else(|| code.words().chain(computed).find_map(|it| nearest(it, distinctive())))
+        by_field.or_else(|| code.words().chain(computed).find_map(|w| nearest(w, distinctive())))
     }
 
-    /// Whether it is one of the operator's own variables, and hardly another program's too.
+    /// Whether `name` is one of the operator's own variables, and unlikely to be another program's too.
     fn is_distinctive(&self, name: &str) -> bool {
         name.len() >= DISTINCTIVE_LENGTH
-            && self.scopes.last().is_some_and(|it| it.contains_key(name))
+            && self.scopes.last().is_some_and(|scope| scope.contains_key(name))
     }
 
-    /// As `{{ .tier | default "free" }}` is, which would be ours if the section had `tier`.
+    /// Whether the template is like `{{ .tier | default "free" }}`, which is ours once `tier` is defined.
     fn may_be_for_an_absent_key(&mut self, code: &Code<'_>, reads: &Reads<'_>) -> bool {
         !reads.fields.is_empty()
             && !reads.as_a_whole

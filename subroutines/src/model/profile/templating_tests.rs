@@ -18,8 +18,8 @@ fn in_each_layer(text: &str, keys: Value) -> [Result<(Value, Vec<String>), Strin
         if let Some(entry) = profile.pointer_mut("/infra/traefikCRDs") {
             entry["ocmComponentName"] = "c".into();
         }
-        let blueprint = read(spec, &profile.to_string(), "").map_err(|it| it.to_string())?;
-        let warnings = blueprint.warnings().iter().map(|it| it.message.clone()).collect();
+        let blueprint = read(spec, &profile.to_string(), "").map_err(|e| e.to_string())?;
+        let warnings = blueprint.warnings().iter().map(|w| w.message.clone()).collect();
         Ok((object(&blueprint, "HelmRelease", "a")["spec"]["values"]["v"].take(), warnings))
     })
 }
@@ -77,7 +77,7 @@ fn a_mixed_template_is_refused_with_the_escape() {
     ] {
         for result in in_each_layer(text, json!({})) {
             assert!(
-                result.as_ref().is_err_and(|it| it.contains("{{ `{{ ... }}` }}")),
+                result.as_ref().is_err_and(|error| error.contains("{{ `{{ ... }}` }}")),
                 "{text}: {result:?}"
             );
         }

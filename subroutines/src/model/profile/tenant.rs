@@ -14,25 +14,25 @@ use crate::model::wait;
 use crate::object::{Key, Kind};
 use crate::settings::Tenant;
 
-/// It needs no profile, so the controller calls it before it reads one.
+/// These checks need no profile, so the controller runs them before it reads the profile.
 pub(crate) fn spec_objections(tenant: Tenant<'_>, spec: &PlatformMeshSpec) -> Vec<(Path, String)> {
     let mut found = Vec::new();
     let mut check = |path: Path, checked: Result<(), String>| {
         found.extend(checked.err().map(|why| (path, why)))
     };
-    let profile = spec.profile_config_map.as_ref().and_then(|it| it.namespace.as_deref());
+    let profile = spec.profile_config_map.as_ref().and_then(|map| map.namespace.as_deref());
     check(
         Path::of(["spec", "profileConfigMap", "namespace"]),
         tenant.check_namespace(profile.unwrap_or_default()),
     );
-    let has_kcp = spec.kcp.as_ref().is_some_and(|it| *it != Kcp::default());
+    let has_kcp = spec.kcp.as_ref().is_some_and(|kcp| *kcp != Kcp::default());
     for (key, is_set) in [("kcp", has_kcp), ("featureToggles", !spec.feature_toggles.is_empty())] {
         check(
             Path::of(["spec", key]),
             if is_set { Err("a tenant has no kcp".into()) } else { Ok(()) },
         );
     }
-    for (index, target) in spec.wait.iter().flat_map(|it| &it.resource_types).enumerate() {
+    for (index, target) in spec.wait.iter().flat_map(|wait| &wait.resource_types).enumerate() {
         let steps = [Step::Index(index), Step::Key("namespace".into())];
         check(
             Path::of(["spec", "wait", "resourceTypes"]).join(&steps),
@@ -54,8 +54,8 @@ pub(super) fn check_profile(
 ) {
     let check = |path: Path| {
         // A number is read as text, too.
-        let value = path.find(profile).filter(|it| !it.is_null());
-        let text = value.map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
+        let value = path.find(profile).filter(|value| !value.is_null());
+        let text = value.map(|v| v.as_str().map_or_else(|| v.to_string(), String::from));
         if let Err(why) = tenant.check_namespace(&text.unwrap_or_default()) {
             findings.error(path, why);
         }
@@ -63,7 +63,7 @@ pub(super) fn check_profile(
     let check_overlay = |holder: &Path| {
         for kind in overlay::kinds() {
             let path = holder.join(&Path::of(["overlay", kind.name()]).0);
-            let spec = path.find(profile).map_or(&Value::Null, |it| &it["spec"]);
+            let spec = path.find(profile).map_or(&Value::Null, |object| &object["spec"]);
             for (inner, why) in tenant.objections_to_part(kind, spec) {
                 findings.error(path.join(&inner.0), why);
             }
@@ -85,9 +85,9 @@ pub(super) fn check_profile(
         for index in 0..dependencies.map_or(0, Vec::len) {
             check(at("dependsOn").join(&[Step::Index(index), Step::Key("namespace".into())]));
         }
-        let account = at("serviceAccountName").find(profile).filter(|it| !it.is_null());
+        let account = at("serviceAccountName").find(profile).filter(|v| !v.is_null());
         if component.has_release_of(Kind::MODULE)
-            && account.is_some_and(|it| it != tenant.service_account)
+            && account.is_some_and(|name| name != tenant.service_account)
         {
             findings.error(at("serviceAccountName"), tenant.wrong_identity(Kind::MODULE));
         }

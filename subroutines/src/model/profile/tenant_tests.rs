@@ -109,7 +109,7 @@ fn each_key_that_reaches_outside_is_named_and_a_trusted_namespace_may_have_it() 
     ] {
         let refusal = read_in("home", &spec, &profile).err().expect(key).to_string();
         assert!(refusal.contains(key) && refusal.contains("a tenant"), "{key}: {refusal}");
-        assert_eq!(read_in("system", &spec, &profile).err().map(|it| it.to_string()), None);
+        assert_eq!(read_in("system", &spec, &profile).err().map(|e| e.to_string()), None);
     }
 }
 

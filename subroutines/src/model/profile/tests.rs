@@ -358,7 +358,7 @@ fn a_wave_that_contradicts_a_dependency_cannot_make_two_wait_for_each_other() {
     let entries = "early: {enabled: true, syncWave: 1, dependsOn: [{name: late}]}\nlate: {enabled: true, syncWave: 5}";
     let content =
         rendered(&blueprint(&(services(entries) + "  deploymentTechnology: argocd"))).content;
-    let waves: Vec<_> = content.components.values().map(|it| it.wave.unwrap().number).collect();
+    let waves: Vec<_> = content.components.values().map(|c| c.wave.unwrap().number).collect();
     assert_eq!(waves, [5, 5]);
 }
 

@@ -11,7 +11,7 @@ use crate::model::node::{Findings, Node};
 use crate::model::ocm::{Role, images};
 use crate::object::Key;
 
-/// They are kept as JSON text, which takes a tenth of the memory of a tree.
+/// The values are kept as JSON text, which takes a tenth of the memory of a tree.
 #[derive(Clone, Default)]
 pub(crate) struct HelmValues(Option<Arc<RawValue>>);
 
@@ -24,12 +24,12 @@ impl HelmValues {
         if node.entries().next().is_some() { Self::of(node.value) } else { Self::default() }
     }
 
-    /// Null if there are none.
+    /// Null if there are no values.
     pub fn tree(&self) -> Value {
-        self.0.as_ref().and_then(|it| serde_json::from_str(it.get()).ok()).unwrap_or_default()
+        self.0.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }
 
-    /// Whether one is a clone of the other.
+    /// Whether `other` is a clone of these values, and not merely equal.
     pub fn is(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
@@ -40,8 +40,8 @@ pub(crate) fn misfit_images<'a>(
     values: &Value,
     bindings: impl IntoIterator<Item = &'a ResourceBinding>,
 ) -> Vec<(&'a Key, String)> {
-    let roles = bindings.into_iter().filter_map(|it| match &it.role {
-        Role::Image(role) => Some((&it.resource, role)),
+    let roles = bindings.into_iter().filter_map(|binding| match &binding.role {
+        Role::Image(role) => Some((&binding.resource, role)),
         Role::Chart { .. } => None,
     });
     images::misfits(values, roles)

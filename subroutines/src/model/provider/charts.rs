@@ -10,13 +10,13 @@ use crate::model::flux;
 use crate::model::ocm::Artifact;
 use crate::object::{Key, Kind, ObjectRef};
 
-/// One chart to install. All its objects have the same name.
+/// One chart to install. All the chart's objects have the same name.
 pub(crate) struct ProviderChart {
     pub key: Key,
     pub source: ChartSource,
     is_insecure: bool,
     values: Value,
-    /// The Secret with the kubeconfig of the cluster to install it in.
+    /// The Secret with the kubeconfig of the cluster to install the chart in.
     cluster: Option<String>,
 }
 
@@ -26,7 +26,7 @@ pub(crate) enum ChartSource {
 }
 
 impl ProviderChart {
-    /// Each kind uses those after it, so this is the order for deleting.
+    /// Each kind uses the kinds after it, so this is the order for deleting.
     pub const KINDS: [Kind; 6] = [
         Kind::HELM_RELEASE,
         Kind::OCI_REPOSITORY,
@@ -55,11 +55,14 @@ impl ProviderChart {
         cluster: Option<&str>,
     ) -> Result<Self, String> {
         let (name, source, is_insecure, values) = match (&entry.flux, &entry.ocm) {
-            (Some(it), None) => {
-                (last_part(&it.chart), ChartSource::Given(artifact(it)), it.insecure, &it.values)
-            }
-            (None, Some(it)) => {
-                (ocm_name(it), ChartSource::Ocm(Box::new(it.clone())), it.insecure, &it.values)
+            (Some(flux), None) => (
+                last_part(&flux.chart),
+                ChartSource::Given(artifact(flux)),
+                flux.insecure,
+                &flux.values,
+            ),
+            (None, Some(ocm)) => {
+                (ocm_name(ocm), ChartSource::Ocm(Box::new(ocm.clone())), ocm.insecure, &ocm.values)
             }
             _ => return Err("give either flux or ocm".into()),
         };
@@ -138,11 +141,11 @@ impl ProviderChart {
     pub fn delivery(&self, chart: &Artifact) -> Option<[(Kind, Value); 2]> {
         let source = flux::source(&self.key, chart)?;
         let (kind, mut source) = (source.target().kind, source.value());
-        // Also when false, as the Go operator wrote it: its objects then keep their generation.
+        // `insecure` is written even when false, so that the Go operator's sources keep their generation.
         source["spec"]["insecure"] =
             (self.is_insecure || source["spec"]["insecure"] == true).into();
 
-        // A `targetNamespace` or a `releaseName` would make Flux install it anew, under another name.
+        // A `targetNamespace` or a `releaseName` would make Flux install the chart anew, under another name.
         let mut spec = json!({"interval": "5m"});
         let reference = json!({"kind": kind.name(), "name": self.key.name(), "namespace": self.key.namespace()});
         match chart {

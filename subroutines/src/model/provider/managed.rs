@@ -15,7 +15,7 @@ use crate::object::{Key, Kind, Live};
 pub(crate) struct DesiredManagedProvider {
     pub platform_mesh: Key,
     pub provider: Address,
-    /// Where the copy goes. In kcp the Secret has the same namespace, name and key.
+    /// Where the kubeconfig's copy goes. In kcp the Secret has the same namespace, name and key.
     pub secret: SecretPlace,
     host: Option<String>,
     is_token_expiring: bool,
@@ -41,9 +41,11 @@ impl DesiredManagedProvider {
             check_name("spec.runtimeKubeconfigSecretName", name)?;
         }
         let secret = match &spec.provider_kubeconfig_secret {
-            Some(it) => {
-                SecretPlace { cluster, secret: Key::new(namespace, &it.name), key: it.key.clone() }
-            }
+            Some(own) => SecretPlace {
+                cluster,
+                secret: Key::new(namespace, &own.name),
+                key: own.key.clone(),
+            },
             None => SecretPlace { cluster, ..default_secret(namespace, live.key.name()) },
         };
         secret.check()?;

@@ -1,4 +1,4 @@
-//! What Providers and ManagedProviders ask for, and which objects are theirs.
+//! What Providers and ManagedProviders ask for, and which objects they own.
 
 mod charts;
 mod managed;

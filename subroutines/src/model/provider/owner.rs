@@ -1,4 +1,4 @@
-//! Whether an object is a Provider's or a ManagedProvider's to write and delete.
+//! Whether a Provider or a ManagedProvider may write and delete an object.
 
 use platform_mesh_api::PROVIDER_OWNER_ANNOTATION;
 use serde_json::Value;
@@ -9,10 +9,10 @@ use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef, Owner, STAMP_ANNO
 
 #[derive(Clone)]
 pub(crate) struct ProviderOwner {
-    /// The value of the annotation on its objects. It has no UID, so that a new owner of the same
-    /// name gets back what the old one left.
+    /// The value of the owner annotation on the owner's objects. The value has no UID, so that a new owner of
+    /// the same name gets back what the old owner left.
     name: String,
-    /// Whether the Go operator has reconciled it. That one marked nothing.
+    /// Whether the Go operator has reconciled the owner. The Go operator marked no objects.
     is_inherited: bool,
     secret: Option<Key>,
 }

@@ -10,7 +10,7 @@ use crate::model::kcp::Address;
 use crate::model::kcp::kubeconfig::TOKEN_KEY;
 use crate::object::{Key, Kind, Live, ObjectRef};
 
-/// On the owner itself. Anyone who may edit that can change the record, so it proves no ownership.
+/// The record is on the owner. Whoever may edit the owner can change the record, so it proves no ownership.
 pub(crate) const RECORD_ANNOTATION: &str = "providers.platform-mesh.io/inventory";
 
 /// This is a stored format: add only fields that have a default.
@@ -22,7 +22,7 @@ pub(crate) struct ProviderRecord {
     pub objects: BTreeSet<ObjectRef>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub secrets: BTreeSet<SecretPlace>,
-    /// A ManagedProvider's Provider, and those that it had before.
+    /// A ManagedProvider's Provider, and its earlier Providers.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub providers: BTreeSet<Address>,
     /// The ServiceAccount that a Provider uses.
@@ -33,7 +33,7 @@ pub(crate) struct ProviderRecord {
 /// One key of a Secret.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct SecretPlace {
-    /// The Secret with the kubeconfig of the cluster that it is on, if that is not the owner's.
+    /// If the Secret is on another cluster than the owner: the Secret with that cluster's kubeconfig.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<String>,
     pub secret: Key,
@@ -43,7 +43,7 @@ pub(crate) struct SecretPlace {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AccountGeneration {
     pub generation: u32,
-    /// Whether its tokens expire.
+    /// Whether the ServiceAccount's tokens expire.
     pub expiring: bool,
     /// The ServiceAccount's UID. Version 0.1 recorded none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,12 +51,12 @@ pub(crate) struct AccountGeneration {
 }
 
 impl ProviderRecord {
-    /// One that cannot be read starts empty, which deletes nothing.
+    /// A record that cannot be read starts empty, which deletes nothing.
     pub fn of(owner: &Live) -> Self {
         let text = owner.annotation(RECORD_ANNOTATION).unwrap_or_default();
         let mut record: Self = serde_json::from_str(text).unwrap_or_default();
         record.secrets.retain(|place| place.check().is_ok());
-        record.objects.retain(|it| it.key.namespace() == owner.key.namespace());
+        record.objects.retain(|object| object.key.namespace() == owner.key.namespace());
         record
     }
 }
@@ -81,7 +81,7 @@ impl SecretPlace {
         Kind::SECRET.at(&self.secret)
     }
 
-    /// The key beside it that has an expiring token alone.
+    /// The key of the same Secret that has an expiring token alone.
     pub fn of_token(&self) -> Self {
         Self { key: TOKEN_KEY.into(), ..self.clone() }
     }

@@ -39,7 +39,7 @@ fn stays(field: &[&str], value: &Value) -> bool {
     }
 }
 
-/// Whether the fields of `manager` count as the operator's, on an object that is a provider's.
+/// Whether the fields of `manager` count as the operator's, on an object that a provider owns.
 pub(crate) fn is_own_manager(live: &Live, manager: &str) -> bool {
     [Kind::PROVIDER, Kind::MANAGED_PROVIDER].iter().any(|kind| kind.has_manager(manager))
         || go_operator::is_its_provider_manager(manager)

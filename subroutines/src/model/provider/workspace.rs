@@ -21,8 +21,8 @@ pub(crate) struct ProviderWorkspace {
 impl ProviderWorkspace {
     /// `provider` has the id of the workspace that holds the Provider in place of a namespace.
     pub fn of(provider: &Key) -> Result<Self, String> {
-        let (parent, name) =
-            (WorkspacePath::providers(), format!("{}-{}", provider.name(), provider.namespace()));
+        let parent = WorkspacePath::providers();
+        let name = format!("{}-{}", provider.name(), provider.namespace());
         let path = parent.child(&name).ok().filter(|_| !name.contains(':')).ok_or_else(|| {
             let longest = 62usize.saturating_sub(provider.namespace().len());
             format!("the name becomes part of a workspace's name, and so must have no dot and at most {longest} characters")
@@ -106,10 +106,10 @@ impl DesiredProvider {
             return Err("spec.authentication is not supported, and this Provider gets no token in its place".into());
         }
         let secret = match spec.provider_kubeconfig_secret {
-            Some(it) => SecretPlace {
+            Some(given) => SecretPlace {
                 cluster: None,
-                secret: Key::new(&it.namespace, &it.name),
-                key: it.key,
+                secret: Key::new(&given.namespace, &given.name),
+                key: given.key,
             },
             None => default_secret("default", key.name()),
         };

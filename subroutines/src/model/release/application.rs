@@ -29,7 +29,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     health: |objects| observe(objects.release).health.clone(),
     installation,
     looks_rendered: |application| {
-        // A tenant's is in the project that is named as its namespace.
+        // A tenant's Application is in the project that has the name of the tenant's namespace.
         let project = &application["spec"]["project"];
         project == project::NAME || *project == application["metadata"]["namespace"]
     },
@@ -47,7 +47,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
 
 const RULES: Rules = Rules {
     status_moves_generation: true,
-    // It has no such field. Only the operator's annotation pauses it.
+    // An Application has no `suspend` field. Only the operator's annotation pauses an Application.
     suspend: None,
     // A request to sync is made once, and is never desired state.
     ignored: &[&["operation"], &["metadata", "annotations", REFRESH_ANNOTATION]],
@@ -59,7 +59,7 @@ const RULES: Rules = Rules {
         OWNER_REFERENCES,
     ],
     yaml_texts: &[&["spec", "source", "helm", "values"]],
-    // Each sync stores it again, without such fields as `group: ""`.
+    // Each sync stores the Application again, without such fields as `group: ""`.
     drops_empty_texts: true,
     drops_when_off: |field| {
         !matches!(field, [.., "revisionHistoryLimit" | "automated" | "enabled"])
@@ -96,10 +96,10 @@ pub(crate) struct ArgoSpec {
     pub destination: Destination,
     /// The chart's name in a Helm repository, if the input gives it.
     pub chart: Option<String>,
-    /// Its name if OCM gives none either.
+    /// The chart's name if neither the input nor OCM gives one.
     pub default_chart: String,
     pub path: String,
-    /// `None` only until it is derived from the dependencies.
+    /// `None` only until the wave is derived from the dependencies.
     pub wave: Option<i64>,
     pub sync_options: Vec<String>,
     pub ignore_differences: Option<Value>,
@@ -126,7 +126,7 @@ impl ArgoSpec {
         }
     }
 
-    /// For the AppProject and the sync waves, which span all Applications.
+    /// The AppProject and the sync waves span all Applications, and so need this downcast.
     pub fn of(release: &dyn ReleaseSpec) -> Option<&Self> {
         (release as &dyn Any).downcast_ref()
     }
@@ -219,8 +219,8 @@ fn prepare_deletion(application: &Value, deletion: Deletion) -> Option<Controlle
     let mut after = before.clone();
     match deletion {
         // Argo CD adds finalizers of its own for a chart's delete hooks.
-        Deletion::Orphan => after.retain(|it| !text(it).contains("-finalizer.argocd.argoproj.io")),
-        Deletion::Uninstall if before.iter().any(|it| text(it).starts_with(FINALIZER)) => {}
+        Deletion::Orphan => after.retain(|f| !text(f).contains("-finalizer.argocd.argoproj.io")),
+        Deletion::Uninstall if before.iter().any(|f| text(f).starts_with(FINALIZER)) => {}
         Deletion::Uninstall => after.push(FINALIZER.into()),
     }
     let path = "/metadata/finalizers";
@@ -241,7 +241,7 @@ fn point_at(source: &mut Value, chart: &Artifact) {
             (url.strip_prefix("oci://").unwrap_or(url).to_owned(), version)
         }
         Artifact::Git { url, revision } => (url.clone(), revision),
-        // Only in that form can it pull by digest.
+        // Argo CD can pull by digest only from an `oci://` URL.
         Artifact::Oci { location, digest: Some(digest), .. } => {
             source["path"] = ".".into();
             (format!("oci://{location}"), digest)
@@ -259,7 +259,7 @@ fn point_at(source: &mut Value, chart: &Artifact) {
 
 fn set_versions(application: &mut Value, edit: &VersionEdit<'_>) -> Result<(), String> {
     let source = &mut application["spec"]["source"];
-    // One with several sources has no `source`, and is left alone.
+    // An Application with several sources has no `source`, and is left alone.
     if !source.is_object() {
         return Ok(());
     }
@@ -267,7 +267,7 @@ fn set_versions(application: &mut Value, edit: &VersionEdit<'_>) -> Result<(), S
         point_at(source, chart);
     }
     // Argo CD ignores `values` beside `valuesObject`.
-    if let Some(values) = source.pointer_mut("/helm/valuesObject").filter(|it| it.is_object()) {
+    if let Some(values) = source.pointer_mut("/helm/valuesObject").filter(|v| v.is_object()) {
         return edit.inject_images(values);
     }
     // Values that cannot be read must not be replaced.
@@ -330,7 +330,7 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
     let with = |state, reason: &str, message: &Value| {
         ready.clone().with(state, reason, &controller_message(text(message), &RULES, object))
     };
-    // These end the comparison before it begins, so they cannot wait for `comparedTo`.
+    // These errors end the comparison before it begins, so the check cannot wait for `comparedTo`.
     if let Some(error) =
         application.condition(&["InvalidSpecError", "UnknownError", "DeletionError"])
     {
@@ -359,7 +359,7 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
         "Failed" | "Error" if object["operation"].is_null() => {
             return with(State::Stalled, "SyncFailed", &operation["message"]);
         }
-        // Between two tries it has a finishing time, and the message is the error.
+        // Between two tries the operation has a finishing time, and the message is the error.
         "Running" if application.has_retried() => {
             let failed = with(State::Failed, "SyncFailed", &operation["message"]);
             return Health { is_in_a_try: operation["finishedAt"].is_null(), ..failed };

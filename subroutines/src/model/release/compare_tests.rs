@@ -6,7 +6,7 @@ use crate::base::generators::any_value;
 use crate::model::kinds::rules;
 use crate::object::*;
 
-/// The paths that differ, with `-` before one that is to be removed.
+/// The paths that differ, with `-` before a path that is to be removed.
 fn differences(kind: Kind, desired: Value, mut live: Value, managers: Value) -> Vec<String> {
     let entries = managers.as_object().unwrap().iter();
     live["metadata"]["managedFields"] =

@@ -8,7 +8,7 @@ use crate::model::argo::status::StaleSync;
 use crate::model::flux;
 use crate::model::health::State;
 
-/// An object at generation 2. A condition is `Type=Status/Reason`, with `@1` for an old one.
+/// An object at generation 2. A condition is `Type=Status/Reason`, with `@1` for an old generation.
 fn live(spec: Value, conditions: &str, mut status: Value) -> Live {
     let condition = |text: &str| {
         let (text, generation) = text.strip_suffix("@1").map_or((text, 2), |text| (text, 1));
@@ -74,7 +74,7 @@ fn a_helm_release_is_judged_by_its_attempt_at_the_chart_of_its_source() {
         ("new", 1, ROLLED_BACK, "Failed HelmRelease UpgradeFailed"),
         ("new", 1, retrying, "Failed HelmRelease UpgradeFailed"),
         ("new", 4, &stalled, "Stalled HelmRelease UpgradeFailed"),
-        // The failure of the chart before is not this one's.
+        // The previous chart's failure does not count for the new chart.
         ("old", 4, &stalled, NOT_YET),
         ("new", 0, retrying, "Progressing HelmRelease Progressing"),
         ("old", 0, "Ready=False/ChartMutateError", "Failed HelmRelease ChartMutateError"),
@@ -234,7 +234,7 @@ fn an_application_is_judged_by_its_conditions_and_its_operation() {
         ),
         (operation(json!({"phase": "Running", "retryCount": 1})), State::Failed),
         (operation(json!({"phase": "Failed"})), State::Stalled),
-        // Its hooks may never have run.
+        // The hooks of the failed sync may never have run.
         (operation(of_another), State::Progressing),
         (json!({"status": {"health": {"status": "Degraded"}}}), State::Failed),
         (error("InvalidSpecError"), State::Failed),

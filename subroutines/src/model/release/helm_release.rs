@@ -196,8 +196,8 @@ impl ReleaseSpec for HelmSpec {
 }
 
 fn installation(release: &Value, source: &Value) -> Installation {
-    let (home, name) =
-        (text_or(release, "/metadata/namespace", ""), text_or(release, "/metadata/name", ""));
+    let home = text_or(release, "/metadata/namespace", "");
+    let name = text_or(release, "/metadata/name", "");
     let default_name = match text_or(release, "/spec/targetNamespace", "").as_str() {
         "" => name,
         target => format!("{target}-{name}"),

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::object::Key;
 
-/// Tells whether two releases stand for the same workloads. It is part of the stored format, and
-/// what does not apply to a kind, or is not known, is empty.
+/// Tells whether two releases stand for the same workloads. The type is part of the stored format. A field
+/// that does not apply to a kind, or is not known, is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Installation {
@@ -25,7 +25,7 @@ pub(crate) struct Installation {
     pub server: String,
     /// Whether the workloads are in another cluster than the release.
     pub is_remote: bool,
-    /// The object through which Flux reaches that cluster, as `namespace/name`.
+    /// The object through which Flux reaches a remote cluster, as `namespace/name`.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub kubeconfig: String,
     /// What Kustomize or Argo CD does to the names and namespaces of the objects.
@@ -42,7 +42,7 @@ impl Installation {
         self.reason_to_relocate(new).or_else(|| self.reason_to_swap_chart(new))
     }
 
-    /// The same, for the chart alone.
+    /// Like `reason_to_reinstall`, for the chart alone.
     pub fn reason_to_swap_chart(&self, new: &Self) -> Option<String> {
         let chart = [
             (if new.repository.is_empty() { "chart" } else { "path" }, &self.chart, &new.chart),
@@ -51,7 +51,7 @@ impl Installation {
         first_change(chart).filter(|_| !new.swaps_charts_in_place)
     }
 
-    /// The same, apart from the chart.
+    /// Like `reason_to_reinstall`, for everything but the chart.
     pub fn reason_to_relocate(&self, new: &Self) -> Option<String> {
         first_change([
             ("target namespace", &self.namespace, &new.namespace),
@@ -74,7 +74,7 @@ impl Installation {
         self.kubeconfig != new.kubeconfig
     }
 
-    /// Whether the two are the same Helm release, or give the same name to Helm in one namespace.
+    /// Whether two installations are the same Helm release, or give Helm the same name in one namespace.
     pub fn collides_with(&self, other: &Self) -> bool {
         let is_one_cluster = (!self.is_remote && !other.is_remote)
             || (&self.server, &self.kubeconfig) == (&other.server, &other.kubeconfig);
@@ -86,8 +86,8 @@ impl Installation {
             && (self.namespace == other.namespace || shares_storage)
     }
 
-    /// The namespaces of the workloads and of Helm's record, each with the release's name. Two
-    /// installations that collide have one of these in common.
+    /// The namespaces of the workloads and of Helm's record, each with the release's name. Two installations
+    /// that collide have a place in common.
     pub fn places(&self) -> Vec<Key> {
         let namespaces = [&self.namespace, &self.storage_namespace].into_iter();
         let given = namespaces.filter(|namespace| !namespace.is_empty());
@@ -96,7 +96,7 @@ impl Installation {
         places
     }
 
-    /// Whether a release for `new` can go on with the workloads of this one.
+    /// Whether a release for `new` can go on with the workloads of this installation.
     pub fn can_be_handed_to(&self, new: &Self) -> bool {
         self.has_the_chart_of(new)
             && self.is_remote == new.is_remote
@@ -106,8 +106,7 @@ impl Installation {
             && self.renaming == new.renaming
     }
 
-    /// Whether `other` may install objects of the same names, which an uninstall of this one would
-    /// delete.
+    /// Whether `other` may install objects of the same names, which uninstalling `self` would delete.
     pub fn may_overlap(&self, other: &Self) -> bool {
         self.has_the_chart_of(other) && !differ(&self.namespace, &other.namespace)
     }
@@ -137,7 +136,7 @@ pub(super) fn kubeconfig_of(release: &Value) -> String {
     format!("{}/{name}/{key}", text_or(release, "/metadata/namespace", ""))
 }
 
-/// For [`Installation::renaming`]: those of the fields at `pointers` that are set.
+/// For [`Installation::renaming`]: the fields at `pointers` that are set.
 pub(super) fn renaming_by(object: &Value, pointers: &[&str]) -> String {
     let mut set = pointers.iter().filter_map(|pointer| {
         let text = object.pointer(pointer)?.as_str().filter(|text| !text.is_empty())?;

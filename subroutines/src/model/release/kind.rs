@@ -21,8 +21,8 @@ pub(crate) struct ReleaseKind {
     pub technology: Technology,
     /// Reads a service of this technology. `None` leaves the service to the next kind.
     pub read_service: fn(&ServiceEntry<'_>) -> Option<Box<dyn ReleaseSpec>>,
-    /// Whether its controller makes it wait for a `dependsOn` of the same kind. For every other
-    /// dependency the operator holds back its creation.
+    /// Whether the kind's controller waits for a `dependsOn` of the same kind. For every other dependency the
+    /// operator delays the release's creation.
     pub waits_for_own_kind: bool,
     pub health: fn(ReleaseObjects<'_>) -> Health,
     /// What a release installs, given the release and its source, which may be null.
@@ -31,24 +31,24 @@ pub(crate) struct ReleaseKind {
     pub looks_rendered: fn(&Value) -> bool,
     /// The key of `spec` that says where Helm keeps its record, if the kind has one.
     pub storage_key: Option<&'static str>,
-    /// The field that follows from its dependencies: a JSON pointer to a map, and a key in it.
+    /// The field that follows from a release's dependencies: a JSON pointer to a map, and a key in it.
     pub order_field: Option<(&'static str, &'static str)>,
-    /// Whether its controller has yet to find out what there is to uninstall.
+    /// Whether the release's controller has yet to find out what there is to uninstall.
     pub is_unseen: fn(&Value) -> bool,
     /// What must change in a live release before it is deleted, if anything still must.
     pub prepare_deletion: fn(&Value, Deletion) -> Option<ControllerRequest>,
-    /// JSON pointers to where it may name its chart's version.
+    /// JSON pointers to where a release may name its chart's version.
     pub version: &'static [&'static str],
-    /// The finalizers that it is rendered with.
+    /// The finalizers that a release is rendered with.
     pub finalizers: &'static [&'static str],
-    /// How it is compared, written and suspended.
+    /// How a release is compared, written and suspended.
     pub rules: Rules,
-    /// What its controller must be asked to do, besides following the spec.
+    /// What the release's controller must be asked to do, besides following the spec.
     pub request: fn(&Live) -> Option<ControllerRequest>,
-    /// What makes its controller try it again after a failure. The text tells one request from the next.
+    /// Asks the controller to retry a failed release. The text tells one request from the next.
     pub retry: fn(&Live, &str) -> Option<ControllerRequest>,
-    /// Puts the versions of users' own Resources into a release of theirs. `None` if they cannot
-    /// name this kind.
+    /// Puts the versions of users' own Resources into a user's release. `None` if a Resource cannot name this
+    /// kind.
     pub set_versions: Option<SetVersions>,
 }
 
@@ -72,7 +72,7 @@ pub(super) fn prepare_flux_deletion(
 
     let must_change = match deletion {
         Deletion::Orphan => !is_suspended,
-        // Resuming one that has never run would install it, hooks and CRDs included.
+        // Resuming a release that has never run would install it, hooks and CRDs included.
         Deletion::Uninstall => is_suspended && has_flux_run(release),
     };
     must_change.then(|| ControllerRequest {
@@ -105,7 +105,7 @@ pub(crate) trait ReleaseSpec: Any + Send + Sync {
 
     fn render(&self, input: ReleaseInput<'_>) -> DesiredObject;
 
-    /// Its source, given the one that a chart would have.
+    /// The release's source, given the source that a chart would have.
     fn source(&self, for_a_chart: DesiredObject) -> DesiredObject {
         for_a_chart
     }
@@ -143,9 +143,9 @@ impl ServiceEntry<'_> {
 pub(crate) struct ReleaseInput<'a> {
     pub key: &'a Key,
     pub chart: &'a Artifact,
-    /// With the image tags in them.
+    /// The Helm values, with the image tags in them.
     pub values: Value,
-    /// The dependencies that its controller waits for. An empty list is written too.
+    /// The dependencies that the release's controller waits for. An empty list is written too.
     pub depends_on: Option<Vec<&'a Dependency>>,
     /// A Resource lifts the suspension that the input sets.
     pub unsuspend: bool,
@@ -187,7 +187,7 @@ impl Dependency {
     }
 }
 
-/// What users' own Resources have resolved for one release of theirs.
+/// What users' own Resources have resolved for one user's release.
 pub(crate) struct VersionEdit<'a> {
     pub chart: Option<&'a Artifact>,
     pub images: Vec<(&'a ImageRole, &'a Artifact)>,

@@ -1,4 +1,4 @@
-//! Flux's Kustomization, which applies manifests from git. Only `infra.gatewayApi` has one.
+//! Flux's Kustomization, which applies manifests from git. Only `infra.gatewayApi` uses this kind.
 
 use serde_json::json;
 
@@ -26,7 +26,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     installation: |kustomization, source| Installation {
         namespace: text_or(kustomization, "/spec/targetNamespace", ""),
         chart: Some(last_part(kustomization, "/spec/path"))
-            .filter(|it| !it.is_empty())
+            .filter(|part| !part.is_empty())
             .unwrap_or(".".into()),
         repository: last_part(source, "/spec/url"),
         is_remote: kustomization["spec"]["kubeConfig"].is_object(),
@@ -37,7 +37,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
         ),
         ..Installation::default()
     },
-    looks_rendered: |it| it["spec"]["sourceRef"]["name"] == it["metadata"]["name"],
+    looks_rendered: |body| body["spec"]["sourceRef"]["name"] == body["metadata"]["name"],
     storage_key: None,
     order_field: None,
     is_unseen: is_unseen_by_flux,
@@ -93,7 +93,7 @@ fn health(health: Health, attempt: &Attempt<'_>) -> Health {
         // `Ready` is Unknown during every run, also the one at each interval.
         State::Progressing if health.is_in_a_try && is_applied => health.with(State::Ready, "", ""),
         State::Ready if !is_applied => not_picked_up(health),
-        // It had its artifact, so this is no wait: the path does not exist, for one.
+        // Flux had the artifact, so this is a failure and no wait. For example, the path does not exist.
         State::Progressing if health.reason == "ArtifactFailed" && status.will_retry => {
             Health { state: State::Failed, ..health }
         }

@@ -1,4 +1,4 @@
-//! The kinds of release. Each has one file, which says how it is read from a profile, rendered,
+//! The kinds of release. Each kind has one file, which says how the kind is read from a profile, rendered,
 //! judged and written. The rest of the operator asks through `ReleaseKind`.
 
 pub(crate) mod application;

@@ -14,20 +14,20 @@ use crate::object::{ControllerRequest, DesiredObject, Kind, Rules, WriteMethod};
 
 pub(crate) const KIND: ReleaseKind = ReleaseKind {
     kind: Kind::MODULE,
-    // Flux fetches its source, also for a platform that Argo CD delivers.
+    // Flux fetches a Module's source, also for a platform that Argo CD delivers.
     technology: Technology::Flux,
     read_service: |_| None,
     waits_for_own_kind: false,
     health: |objects| {
         flux::health::release_health(objects, &Judge { rules: &RULES, has_tried, health })
     },
-    // These two say where its state is. Another path or source only makes another plan.
+    // The name and the namespace locate the state. Another path or source only makes another plan.
     installation: |module, _| Installation {
         name: text_or(module, "/metadata/name", ""),
         namespace: text_or(module, "/metadata/namespace", ""),
         ..Installation::default()
     },
-    looks_rendered: |it| it["spec"]["sourceRef"]["name"] == it["metadata"]["name"],
+    looks_rendered: |body| body["spec"]["sourceRef"]["name"] == body["metadata"]["name"],
     storage_key: None,
     order_field: None,
     is_unseen: |_| false,
@@ -72,7 +72,7 @@ impl ReleaseSpec for ModuleRelease {
         input.object(Kind::MODULE, json!({}), spec)
     }
 
-    /// Flux then unpacks the first layer, as for an artifact of `flux push`.
+    /// Without `layerSelector`, Flux unpacks the first layer, as for an artifact of `flux push`.
     fn source(&self, for_a_chart: DesiredObject) -> DesiredObject {
         for_a_chart.with_field("/spec", "layerSelector", None)
     }
@@ -82,7 +82,7 @@ impl ReleaseSpec for ModuleRelease {
     }
 }
 
-/// It never makes a Module destroy what its own spec would keep.
+/// The request never makes a Module destroy what the Module's own spec would keep.
 fn prepare_deletion(module: &Value, deletion: Deletion) -> Option<ControllerRequest> {
     let (key, value) = match deletion {
         _ if module["spec"]["deletionPolicy"] != "Delete" => return None,
@@ -98,7 +98,7 @@ fn health(health: Health, attempt: &Attempt<'_>) -> Health {
     let status = attempt.release;
     let Some(ready) = &status.ready else { return health.not_reconciled() };
     let is = |reason: Reason| ready.reason == reason.as_str();
-    // What holds up every run needs no attempt to be true of this revision.
+    // A stall blocks every run, so it applies to this revision without an attempt.
     let is_current = status.attempted_revision == attempt.source_revision || status.is_stalled;
     match ready.holds {
         Some(true) if has_tried(attempt) => health,

@@ -13,9 +13,9 @@ use crate::object::{Key, Kind};
 
 /// One value of a component's entry, after merging.
 pub struct Setting {
-    /// Its key within the entry.
+    /// The setting's key within the entry.
     pub path: Path,
-    /// Its value. A list is one value, since layers replace lists whole.
+    /// A list is one value, since layers replace lists whole.
     pub value: Value,
     pub supplier: Supplier,
 }
@@ -47,7 +47,7 @@ pub fn explain(
 
     let (artifacts, mut injectors) = (resolved.latest_artifacts(None), BTreeMap::new());
     let bindings = blueprint.bindings.iter().chain(&resolved.user_bindings);
-    for binding in bindings.filter(|it| it.release == *component) {
+    for binding in bindings.filter(|binding| binding.release == *component) {
         if let (Role::Image(role), Some(found)) = (&binding.role, artifacts.get(&binding.resource))
         {
             let set =

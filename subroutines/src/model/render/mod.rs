@@ -26,14 +26,14 @@ use crate::object::{DesiredObject, Key, Kind};
 /// The desired state of a platform.
 pub struct Rendered {
     pub content: Content,
-    /// The components that keep what they had, each with the Resources that it waits for.
+    /// The unresolved components, which keep what they had, each with the Resources that it waits for.
     pub held: BTreeMap<Key, Vec<Key>>,
 }
 
-/// The desired state, with everything that is resolved taken in.
+/// The desired state, at every version that OCM has resolved.
 ///
-/// A component with an unresolved Resource stays on its versions of `in_force`. If those answer
-/// another spec, it keeps its whole entry, or is left out if it has none.
+/// A component with an unresolved Resource stays on its versions of `in_force`. If those versions answer
+/// another spec, the component keeps its whole entry, or is left out if it has no entry.
 pub fn render(
     blueprint: &Blueprint,
     resolved: &Resolutions,
@@ -67,11 +67,11 @@ pub(crate) fn render_with(
                 let entry = rendered.content.components.get(key)?;
                 let is_current = before.values_of(spec).is(blueprint.values_of(spec))
                     && !rendered.held.contains_key(key)
-                    && entry.artifacts.iter().all(|(key, it)| artifacts.get(key) == Some(it));
+                    && entry.artifacts.iter().all(|(key, old)| artifacts.get(key) == Some(old));
                 is_current.then(|| entry.clone())
             });
             let made = || component(blueprint, spec, &bindings, artifacts).map(Arc::new);
-            known.or_else(made).map(|it| (key.clone(), it))
+            known.or_else(made).map(|entry| (key.clone(), entry))
         } else {
             held.insert(key.clone(), awaited);
             in_force.and_then(|content| entry_to_keep(key, blueprint, content))
@@ -84,7 +84,7 @@ pub(crate) fn render_with(
     }
     let is_held = |key: &Key| held.contains_key(key) || !blueprint.components.contains_key(key);
     let mut kept =
-        components.iter().filter(|(key, _)| is_held(key)).filter_map(|(_, it)| it.release.as_ref());
+        components.iter().filter(|(key, _)| is_held(key)).filter_map(|(_, c)| c.release.as_ref());
     let needs_old_project = kept.any(|release| release.target().kind == Kind::APPLICATION);
     let old_project = in_force
         .and_then(|content| content.project.as_ref())
@@ -94,8 +94,8 @@ pub(crate) fn render_with(
     Rendered { content: Content { components, project, settings }, held }
 }
 
-/// What an unresolved component has in force. If it is on its way to another namespace, that is its
-/// entry in the old one, which would otherwise look removed.
+/// The entry that an unresolved component has in force. For a component that is moving to another namespace,
+/// that is the entry in the old namespace, which would otherwise look removed.
 fn entry_to_keep(
     key: &Key,
     blueprint: &Blueprint,
@@ -135,7 +135,7 @@ fn component(
         let key = release.kind().rules.suspend;
         let overlaid =
             key.and_then(|key| spec.overlays.field(release.kind().kind, &format!("/spec/{key}")));
-        overlaid.map_or(release.is_suspended() && !unsuspend, |it| it == true)
+        overlaid.map_or(release.is_suspended() && !unsuspend, |value| value == true)
     });
     let release = spec.release.as_ref().map(|release| {
         let release = release.render(ReleaseInput {
@@ -180,13 +180,13 @@ fn component(
     })
 }
 
-/// After the overlays, since a list in one replaces the whole list.
+/// The outputs are added after the overlays, since a list in an overlay replaces the whole list.
 fn with_outputs(release: DesiredObject, spec: &ComponentSpec) -> DesiredObject {
     if spec.outputs.is_empty() {
         return release;
     }
     let mut all = release.value()["spec"]["valuesFrom"].as_array().cloned().unwrap_or_default();
-    all.extend(spec.outputs.iter().map(|it| it.values_reference(spec.key.namespace())));
+    all.extend(spec.outputs.iter().map(|output| output.values_reference(spec.key.namespace())));
     release.with_field("/spec", "valuesFrom", Some(all.into()))
 }
 
@@ -195,7 +195,7 @@ fn app_project(blueprint: &Blueprint) -> Option<DesiredObject> {
     let applications = components.filter_map(|component| {
         let mut body = json!({"spec": {"destination": component.application()?.destination}});
         component.overlays.merge_over(Kind::APPLICATION, &mut body);
-        Some((&component.key, body["spec"]["destination"].take())).filter(|(_, it)| it.is_object())
+        Some((&component.key, body["spec"]["destination"].take())).filter(|(_, to)| to.is_object())
     });
     Some(project::render(blueprint.project.as_ref()?, &blueprint.release_index.home, applications))
 }

@@ -28,8 +28,8 @@ fn delivered(
     Ok(content
         .components
         .values()
-        .flat_map(|it| it.objects())
-        .map(|it| it.value()["spec"].take())
+        .flat_map(|component| component.objects())
+        .map(|object| object.value()["spec"].take())
         .collect())
 }
 
@@ -55,7 +55,7 @@ fn a_chart_in_a_helm_repository_has_the_name_and_version_of_its_access() {
         "valkey 1.0.0"
     );
     assert_eq!(chart(plain, json!({"helmRepository": url})), "a 9.9.9");
-    // Another name would make Flux uninstall what runs under the one in the profile.
+    // Another name would make Flux uninstall what runs under the name in the profile.
     assert_eq!(chart(json!({"helmRepo": true, "chart": "redis"}), access.clone()), "redis 0.9.2");
     let pointed = json!({"helmRepo": true, "chartResources": {"annotations": {"version-path": "status.additional.tag"}}});
     assert_eq!(chart(pointed, access), "valkey 3.1.0-alpine");
@@ -159,7 +159,7 @@ fn what_ocm_leaves_open_for_a_minute_is_reported_and_holds_nothing_else() {
         }
     }
 
-    // After an edit it fails in the same words.
+    // After an edit the Resource fails in the same words.
     let (failures, failed) = (&mut Failures::default(), Unresolved::failed("not found".into()));
     report(failures, 1, &failed, start);
     assert_eq!(report(failures, 2, &failed, start), waiting);

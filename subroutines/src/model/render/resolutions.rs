@@ -28,11 +28,11 @@ pub struct Resolutions {
     pub(crate) user_bindings: Vec<ResourceBinding>,
     pub(crate) artifacts: ResolvedArtifacts,
     pub(crate) unresolved: BTreeMap<Key, Unresolved>,
-    /// What each unresolved Resource asks. An earlier artifact with this lookup still answers it.
+    /// What each unresolved Resource asks. An earlier artifact with this lookup still answers the Resource.
     lookups: BTreeMap<Key, Digest>,
-    /// The Resources of each component. They move to new versions together or not at all.
+    /// The Resources of each component. A component's Resources move to new versions together or not at all.
     pub(crate) by_component: BTreeMap<Key, Vec<Key>>,
-    /// Those that need nothing from OCM are in no other field but `user_bindings`.
+    /// A pinned Resource that needs nothing from OCM is in no other field but `user_bindings`.
     pinned: BTreeMap<Key, PinnedResource>,
     /// The version of the platform's own OCM component.
     pub(crate) platform_version: Option<String>,
@@ -51,8 +51,8 @@ struct PinnedResource {
 }
 
 impl Resolutions {
-    /// Reads `resources`, which may include unrelated ones. A Resource of the profile counts only
-    /// if it asks what the blueprint asks.
+    /// Reads `resources`, which may include unrelated Resources. A Resource of the profile counts only if it
+    /// asks what the blueprint asks.
     pub fn new(blueprint: &Blueprint, resources: &[Arc<Live>]) -> Self {
         let by_key: BTreeMap<&Key, &Live> =
             resources.iter().map(|live| (&live.key, &**live)).collect();
@@ -65,15 +65,17 @@ impl Resolutions {
         });
         let of_users =
             user_bindings.iter().map(|binding| (&binding.resource, by_key.get(&binding.resource)));
-        let mut views: BTreeMap<&Key, Option<Arc<ResourceView>>> =
-            own.chain(of_users).map(|(key, live)| (key, live.map(|it| it.as_resource()))).collect();
+        let mut views: BTreeMap<&Key, Option<Arc<ResourceView>>> = own
+            .chain(of_users)
+            .map(|(key, live)| (key, live.map(|live| live.as_resource())))
+            .collect();
 
         // The profile's own Resources have been checked with the input.
         let bindings = || blueprint.bindings.iter().chain(&user_bindings);
         let mut refused = BTreeMap::new();
-        for release in BTreeSet::from_iter(user_bindings.iter().map(|it| &it.release)) {
-            let values = blueprint.components.get(release).map(|it| blueprint.values_of(it).tree());
-            let own = bindings().filter(|it| it.release == *release);
+        for release in BTreeSet::from_iter(user_bindings.iter().map(|b| &b.release)) {
+            let values = blueprint.components.get(release).map(|c| blueprint.values_of(c).tree());
+            let own = bindings().filter(|binding| binding.release == *release);
             refused.extend(misfit_images(&values.unwrap_or_default(), own));
         }
         let (mut found, mut needs) = (Self::default(), BTreeMap::new());
@@ -82,7 +84,7 @@ impl Resolutions {
                 Some(Ok(pin)) if !refused.contains_key(resource) => {
                     let answer =
                         views.get(resource).and_then(|view| view.as_ref()?.answer(*need).ok());
-                    let offered = answer.map(|it| it.artifact.version().to_owned());
+                    let offered = answer.map(|found| found.artifact.version().to_owned());
                     let (needs_ocm, component) = (pin.needs_ocm(), release.clone());
                     found
                         .pinned
@@ -144,7 +146,7 @@ impl Resolutions {
         Self { platform_version: component.and_then(platform_version), ..self }
     }
 
-    /// Adds how far OCM is with these Components, of which those count that charts come through.
+    /// Adds OCM's progress with the Components in `all` that charts come through.
     pub(crate) fn with_ocm_components(mut self, all: &[Arc<Live>]) -> Self {
         let used = all.iter().filter(|live| self.charts_from.contains_key(&live.key));
         self.ocm_components = used.map(|live| (live.key.clone(), OcmComponent::of(live))).collect();
@@ -159,10 +161,10 @@ impl Resolutions {
                 && !blueprint.release_index.has_resource(key)
         };
         let warning = |key: &Key| {
-            let own = || blueprint.bindings.iter().map(|it| it.resource.name());
-            let of_component = blueprint.bindings.iter().find(|it| it.release.name() == key.name());
+            let own = || blueprint.bindings.iter().map(|binding| binding.resource.name());
+            let of_component = blueprint.bindings.iter().find(|b| b.release.name() == key.name());
             let remedy = match of_component
-                .map(|it| it.resource.name())
+                .map(|binding| binding.resource.name())
                 .or_else(|| nearest(key.name(), own()))
             {
                 Some(meant) => format!("did you mean `{meant}`?"),
@@ -174,16 +176,16 @@ impl Resolutions {
         blueprint.pins.keys().filter(is_unused).take(MAX_UNUSED_PINS).map(warning).collect()
     }
 
-    /// For the status of a PlatformMesh in the namespace `home`.
+    /// The pins as the status of a PlatformMesh in the namespace `home` lists them.
     pub(crate) fn pin_statuses(&self, home: &str) -> Vec<PinStatus> {
-        let status = |(resource, it): (&Key, &PinnedResource)| PinStatus {
+        let status = |(resource, pinned): (&Key, &PinnedResource)| PinStatus {
             resource: pin_name(resource, home),
-            component: it.component.to_string(),
-            version: it.pin.version().to_owned(),
-            offered: it.offered.clone().unwrap_or_default(),
+            component: pinned.component.to_string(),
+            version: pinned.pin.version().to_owned(),
+            offered: pinned.offered.clone().unwrap_or_default(),
         };
         let mut all = Vec::from_iter(self.pinned.iter().map(status));
-        all.sort_by_key(|it| it.offered.is_empty() || it.offered == it.version);
+        all.sort_by_key(|pin| pin.offered.is_empty() || pin.offered == pin.version);
         all.truncate(MAX_PINS_IN_STATUS);
         all
     }
@@ -199,7 +201,7 @@ impl Resolutions {
 
     /// Each Resource that is not resolved, with OCM's reason if it has failed.
     pub fn unresolved(&self) -> impl Iterator<Item = (&Key, Option<&str>)> {
-        self.unresolved.iter().map(|(key, it)| (key, it.cause.as_deref().filter(|_| it.has_failed)))
+        self.unresolved.iter().map(|(key, u)| (key, u.cause.as_deref().filter(|_| u.has_failed)))
     }
 
     /// The artifacts of the components whose Resources are all resolved, one list for each.
@@ -210,7 +212,7 @@ impl Resolutions {
         self.by_component.values().filter_map(artifacts_of)
     }
 
-    /// The artifacts to render with, if every version that is resolved is taken in at once.
+    /// The artifacts to render with, if every version that is resolved is accepted at once.
     pub(crate) fn latest_artifacts(&self, in_force: Option<&Content>) -> ResolvedArtifacts {
         let mut taken = in_force.map(Content::artifacts).unwrap_or_default();
         taken.extend(
@@ -219,10 +221,10 @@ impl Resolutions {
         self.usable(&taken)
     }
 
-    /// The artifacts to render with, if `taken` are those that have been taken in.
+    /// The artifacts to render with, if `taken` are the accepted artifacts.
     ///
-    /// A component stays on what was taken, for as long as its Resources ask the same. If one asks
-    /// something new, it lacks an artifact and so keeps its entry of the revision in force.
+    /// A component stays on the accepted artifacts for as long as its Resources ask the same. If a Resource
+    /// asks something new, the component lacks an artifact and so keeps its entry of the revision in force.
     pub(crate) fn usable(&self, taken: &ResolvedArtifacts) -> ResolvedArtifacts {
         let current = |resource: &Key| {
             let offered = self.artifacts.get(resource).map(|resolved| &resolved.lookup);
@@ -232,8 +234,8 @@ impl Resolutions {
         let mut usable = ResolvedArtifacts::new();
         for resources in self.by_component.values() {
             let is_whole = resources.iter().all(|resource| current(resource).is_some());
-            // It cannot be rendered either way. Lacking just the unresolved ones names the cause.
-            let is_held = !is_whole && resources.iter().any(|it| self.unresolved.contains_key(it));
+            // The component cannot be rendered. Omitting only the unresolved Resources names the cause.
+            let is_held = !is_whole && resources.iter().any(|r| self.unresolved.contains_key(r));
             for resource in resources {
                 let resolved =
                     if is_held { self.artifacts.get(resource) } else { current(resource) };
@@ -244,7 +246,7 @@ impl Resolutions {
         }
         for (resource, PinnedResource { pin, .. }) in &self.pinned {
             let replaced = pin.replace(usable.get(resource).map(Arc::as_ref));
-            usable.extend(replaced.map(|it| (resource.clone(), Arc::new(it))));
+            usable.extend(replaced.map(|pinned| (resource.clone(), Arc::new(pinned))));
         }
         usable
     }
@@ -260,7 +262,7 @@ fn out_of_step(
     for resources in by_component.values().filter(|resources| resources.len() > 1) {
         let all: Vec<&ResourceView> = resources.iter().filter_map(view).collect();
         let disagrees = |resource: &&Key| {
-            view(resource).is_some_and(|own| all.iter().any(|it| own.is_out_of_step_with(it)))
+            view(resource).is_some_and(|own| all.iter().any(|other| own.is_out_of_step_with(other)))
         };
         found.extend(resources.iter().filter(disagrees).cloned());
     }

@@ -30,7 +30,7 @@ pub(crate) fn baseline(
         let written = desired.and_then(|desired| {
             let object = desired.object(&target)?;
             let component = desired.components.get(&live.key);
-            let content = component.map_or(object.clone(), |it| it.supplemented(object));
+            let content = component.map_or(object.clone(), |c| c.supplemented(object));
             let was_written = content.was_written_to(live) || object.was_written_to(live);
             (was_written && !go_operator::has_written(live)).then_some(object)
         });
@@ -43,7 +43,7 @@ pub(crate) fn baseline(
         entry.inherited |= go_operator::is_inherited(live);
         describe(entry, &object);
         let slot = if kind.is_release() { &mut entry.release } else { &mut entry.source };
-        // A component that changed its kind may have left both behind. The desired one counts.
+        // A component that changed its kind may have left both behind. The desired kind counts.
         if slot.is_none()
             || desired.is_some_and(|desired| desired.object(object.target()).is_some())
         {
@@ -90,7 +90,7 @@ fn our_part(kind: Kind, live: &Live, value: &Value) -> DesiredObject {
     if body["metadata"]["annotations"].as_object().is_some_and(Map::is_empty) {
         Path::of(["metadata", "annotations"]).remove_from(&mut body);
     }
-    // Lists are taken whole, and this one is shared with other controllers.
+    // Lists are taken whole, and `finalizers` is shared with other controllers.
     if let Some(finalizers) = body.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut)
     {
         let ours = release::find(kind).map_or(&[][..], |release| release.finalizers);

@@ -7,13 +7,13 @@ use crate::object::{Comparison, DesiredObject, Kind, ObjectRef, Ownership, Stric
 #[derive(Clone, Debug)]
 pub struct Change {
     pub target: ObjectRef,
-    /// `None` if it is added.
+    /// `None` if the object is added.
     pub before: Option<DesiredObject>,
-    /// `None` if it is removed.
+    /// `None` if the object is removed.
     pub after: Option<DesiredObject>,
 }
 
-/// Sorted by kind, namespace and name.
+/// The changes are sorted by kind, namespace and name.
 pub(super) fn changes_between(before: &Content, desired: &Content) -> Vec<Change> {
     let removed = objects_to_compare(before, desired)
         .filter(|old| desired.object(old.target()).is_none())
@@ -47,11 +47,11 @@ fn objects_to_compare<'a>(
     content: &'a Content,
     other: &'a Content,
 ) -> impl Iterator<Item = &'a DesiredObject> {
-    content.not_shared_with(other).flat_map(|(_, it)| it.objects()).chain(&content.project)
+    content.not_shared_with(other).flat_map(|(_, c)| c.objects()).chain(&content.project)
 }
 
-/// An object of a component before and after, if it changes. A release's supplements follow from its
-/// values, so they show only if nothing else changes, or if the release before has them in it.
+/// An object of a component before and after, if it changes. A release's supplements follow from its values,
+/// so they show only if nothing else changes, or if the release before contains them.
 pub(crate) fn change_of(
     (from, old): (&Component, &DesiredObject),
     (to, new): (&Component, &DesiredObject),
@@ -62,7 +62,7 @@ pub(crate) fn change_of(
         .then(|| if are_shown { supplemented } else { (old.clone(), new.clone()) })
 }
 
-/// Whether two objects mean the same. One that was read back from a cluster may be spelled otherwise.
+/// Whether two objects mean the same. An object read back from a cluster may be spelled otherwise.
 pub(crate) fn equivalent(old: &DesiredObject, new: &DesiredObject) -> bool {
     old == new || {
         let (old_value, new_value) = (old.value(), new.value());

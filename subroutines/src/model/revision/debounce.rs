@@ -1,7 +1,7 @@
-//! When new versions from OCM are taken in.
+//! Decides when new versions from OCM are accepted for rendering.
 //!
-//! OCM answers one Resource at a time, and the platform must move once, not once per answer. Only
-//! the timing lives here: after a restart it starts again from the revision in force.
+//! OCM answers one Resource at a time, and the platform must move once, not once per answer. Only the timing
+//! lives here: after a restart the debouncer starts again from the revision in force.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
@@ -14,31 +14,31 @@ use crate::model::profile::Blueprint;
 use crate::model::render::{Resolutions, ResolvedArtifacts};
 use crate::object::Key;
 
-/// Versions that keep changing are taken in after this long all the same.
+/// Versions that keep changing are accepted after this long all the same.
 const MAX_DELAY: Duration = Duration::from_secs(60);
 
-/// The resolutions that rendering uses, and those that wait to join them.
+/// The artifacts that rendering uses, and the newer artifacts that wait to be accepted.
 #[derive(Default)]
 pub(crate) struct VersionDebouncer {
     taken: ResolvedArtifacts,
-    /// The newest artifact of each Resource that differs from the taken one.
+    /// The newest artifact of each Resource that differs from the artifact in `taken`.
     seen: ResolvedArtifacts,
-    /// Those of them that have been in a batch.
+    /// The artifacts of `seen` that have been in a batch.
     batched: ResolvedArtifacts,
-    /// For the components in which a Resource asks something new.
+    /// The batch of the components in which a Resource asks something new.
     answers: Batch,
-    /// For those that only have new versions.
+    /// The batch of the components that only have new versions.
     versions: Batch,
     due: Option<Instant>,
-    /// The version of the platform's own OCM component. It is ahead of the Resources, and so is
-    /// taken in with their versions.
+    /// The version of the platform's own OCM component. This version changes before the Resources do, and so
+    /// is accepted together with their versions.
     platform_taken: Option<String>,
     platform_seen: Option<String>,
-    /// The latest input, which tells when another comes.
+    /// The latest input, kept to detect the next edit.
     input: Weak<Blueprint>,
     edits: VersionEdits,
     edits_due: Option<Instant>,
-    /// An offer of which all has been taken in, and the artifacts that it gave.
+    /// The latest `Resolutions` if all their artifacts are accepted, and the artifacts that they gave.
     exhausted: Option<(Weak<Resolutions>, Arc<ResolvedArtifacts>)>,
 }
 
@@ -46,17 +46,17 @@ pub(crate) struct VersionDebouncer {
 struct Batch {
     /// The new artifacts of the components that could move now.
     artifacts: ResolvedArtifacts,
-    /// Whether the platform's own version is to be taken in, even without them.
+    /// Whether the platform's own version is to be accepted, even without new artifacts.
     has_platform_version: bool,
-    /// Since when it has had any.
+    /// Since when the batch has not been empty.
     began: Option<Instant>,
-    /// When OCM last brought an artifact of its sort. A failure does not count, however often it
-    /// changes, so a failing Resource holds no other component.
+    /// When OCM last resolved a new artifact for the batch. A failure does not count, however often it
+    /// changes, so a failing Resource blocks no other component.
     grew: Option<Instant>,
 }
 
 impl Batch {
-    /// When its artifacts are to be taken in, if it has any.
+    /// When the batch is to be accepted. `None` if the batch is empty.
     fn due(&mut self, quiet_time: Option<Duration>, now: Instant) -> Option<Instant> {
         if self.artifacts.is_empty() && !self.has_platform_version {
             self.began = None;
@@ -77,7 +77,7 @@ impl VersionDebouncer {
         }
     }
 
-    /// Goes on from what OCM had offered for a rollout that was undone.
+    /// Resumes from what OCM had resolved for a rollout that was undone.
     pub fn after(mut self, failed: Option<&FailedRollout>) -> Self {
         if let Some(failed) = failed {
             self.taken.extend(failed.artifacts.clone());
@@ -86,7 +86,7 @@ impl VersionDebouncer {
         self
     }
 
-    /// Like [`update`](Self::update), without going through an offer that has nothing new.
+    /// Like [`update`](Self::update), but skips the work if `offered` has nothing new.
     pub fn follow(
         &mut self,
         offered: &Arc<Resolutions>,
@@ -104,7 +104,7 @@ impl VersionDebouncer {
         artifacts
     }
 
-    /// Follows the edits of the OCM Components. Call it after [`follow`](Self::follow).
+    /// Follows the edits of the OCM Components. Call this method after [`follow`](Self::follow).
     pub fn follow_components(
         &mut self,
         (input, offered): (&Arc<Blueprint>, &Resolutions),
@@ -114,7 +114,7 @@ impl VersionDebouncer {
         if !std::mem::replace(&mut self.input, Arc::downgrade(input)).ptr_eq(&self.input) {
             self.edits.note_input_edit(settle_time, now);
         }
-        let is_rechecked = |it: &Unresolved| it.was_resolved && !it.has_failed && !it.is_overdue;
+        let is_rechecked = |u: &Unresolved| u.was_resolved && !u.has_failed && !u.is_overdue;
         let is_moving =
             !self.versions.artifacts.is_empty() || offered.unresolved.values().any(is_rechecked);
         self.edits.update(&offered.ocm_components, is_moving, settle_time, now);
@@ -127,7 +127,7 @@ impl VersionDebouncer {
         awaited.flatten().cloned().collect()
     }
 
-    /// Takes in what is due, and returns the artifacts to render with.
+    /// Accepts the batches that are due, and returns the artifacts to render with.
     pub fn update(
         &mut self,
         offered: &Resolutions,
@@ -138,10 +138,10 @@ impl VersionDebouncer {
         self.note_platform_version(offered, now);
         let may_be_stale = self.sort_into_batches(offered, now);
 
-        let pending = || offered.unresolved.values().filter(|it| !it.has_failed && !it.is_overdue);
+        let pending = || offered.unresolved.values().filter(|u| !u.has_failed && !u.is_overdue);
         let all_answered = pending().next().is_none() && !may_be_stale;
         let answers_wait = if all_answered { Duration::ZERO } else { settle_time };
-        let is_moving = pending().any(|it| it.was_resolved);
+        let is_moving = pending().any(|resource| resource.was_resolved);
         let versions_wait = (!is_moving).then_some(settle_time);
 
         self.due = None;
@@ -200,7 +200,7 @@ impl VersionDebouncer {
         self.versions.has_platform_version = is_new && offered.unresolved.is_empty();
     }
 
-    /// The version of the platform's own OCM component that goes with what is taken in.
+    /// The version of the platform's own OCM component that goes with the accepted artifacts.
     pub fn platform_version(&self) -> Option<String> {
         self.platform_taken.clone()
     }
@@ -222,8 +222,8 @@ impl VersionDebouncer {
             let batch = if asks_anew { &mut self.answers } else { &mut self.versions };
             for (key, resolved) in artifacts {
                 batch.artifacts.insert(key.clone(), resolved.clone());
-                // The quiet time starts again when a failure that held the artifact has ended. OCM may
-                // be on its way to yet another version, and this Resource's turn may be to come.
+                // The quiet time starts again when a failure that blocked the artifact has ended. OCM may be
+                // on its way to yet another version, and this Resource's turn may be to come.
                 if self.batched.insert(key.clone(), resolved.clone()).as_ref() != Some(resolved) {
                     batch.grew = Some(now);
                 }
@@ -238,15 +238,15 @@ impl VersionDebouncer {
             let unresolved = offered.unresolved.get(resource);
             self.answers.artifacts.contains_key(resource)
                 || self.versions.artifacts.contains_key(resource)
-                || unresolved.is_some_and(|it| it.cause.is_none() && !it.is_overdue)
+                || unresolved.is_some_and(|state| state.cause.is_none() && !state.is_overdue)
         };
-        // A pin replaces whatever comes.
+        // A pin replaces whatever OCM resolves.
         let counts = |resource: &Key| !offered.is_pinned(resource) && is_changing(resource);
         let changing = offered.by_component.iter().filter(|(_, all)| all.iter().any(counts));
         changing.map(|(component, _)| component.clone()).collect()
     }
 
-    /// Those of the `changing` components that have a new version which is not taken in yet.
+    /// The `changing` components that have a new version which is not accepted yet.
     pub fn settling_components(
         &self,
         offered: &Resolutions,
@@ -255,7 +255,7 @@ impl VersionDebouncer {
         let is_new =
             |resource: &Key| self.seen.contains_key(resource) && !offered.is_pinned(resource);
         let has_failed =
-            |resource: &Key| offered.unresolved.get(resource).is_some_and(|it| it.has_failed);
+            |resource: &Key| offered.unresolved.get(resource).is_some_and(|u| u.has_failed);
         let is_settling = |component: &&Key| {
             let all = offered.by_component.get(*component).map_or(&[][..], Vec::as_slice);
             all.iter().any(is_new) && !all.iter().any(has_failed)
@@ -263,7 +263,7 @@ impl VersionDebouncer {
         changing.iter().filter(is_settling).cloned().collect()
     }
 
-    /// When something that waits will be taken in, if nothing changes until then.
+    /// When the next batch or waiting edit is due, if nothing changes until then.
     pub fn due(&self) -> Option<Instant> {
         self.due.into_iter().chain(self.edits_due).min()
     }

@@ -29,7 +29,7 @@ fn status(state: &str) -> Value {
 struct Clock(VersionDebouncer, Instant);
 
 impl Clock {
-    /// With version 1 of everything taken in.
+    /// A clock whose debouncer has accepted version 1 of everything.
     fn after_install(blueprint: &Blueprint) -> Self {
         let mut clock = Self(VersionDebouncer::default(), Instant::now());
         assert_eq!(clock.taken(0, blueprint, ["1", "1", "1"]), "1 1 1");
@@ -39,7 +39,7 @@ impl Clock {
     /// The versions to render with, when `a-chart`, `a-image` and `b-chart` are in these states.
     fn taken(&mut self, second: u64, blueprint: &Blueprint, states: [&str; 3]) -> String {
         let index =
-            |name: &str| ["a-chart", "a-image"].iter().position(|it| *it == name).unwrap_or(2);
+            |name: &str| ["a-chart", "a-image"].iter().position(|n| *n == name).unwrap_or(2);
         let offered = answered(blueprint, |name| status(states[index(name)]));
         let artifacts =
             self.0.update(&offered, Duration::from_secs(5), self.1 + Duration::from_secs(second));
@@ -85,7 +85,7 @@ fn a_resource_that_is_still_resolving_holds_all_versions_for_a_minute() {
 }
 
 #[test]
-fn a_result_that_is_not_ready_is_never_taken_in() {
+fn a_result_that_is_not_ready_is_never_accepted() {
     let blueprint = with_image(json!({}));
     let offered = answered(&blueprint, |name| {
         status(if name == "a-image" { "1 GetOCMResourceFailed" } else { "2" })
@@ -129,7 +129,7 @@ fn resources_of_one_ocm_component_move_only_when_they_agree_on_its_version() {
 }
 
 #[test]
-fn resolutions_are_taken_in_together() {
+fn resolutions_are_accepted_together() {
     let blueprint = blueprint("components: {services: {a: {enabled: true}, b: {enabled: true}}}");
     let (mut debouncer, start) = (VersionDebouncer::default(), Instant::now());
     let mut taken = |second: u64, a: &str, b: &str| {

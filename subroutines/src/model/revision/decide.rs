@@ -68,7 +68,7 @@ impl Next {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ApprovalCause {
-    /// The plan has many impacts, or one on every release.
+    /// The plan has many impacts, or an impact on every release.
     ManyImpacts,
     /// The plan changes what the Go operator left.
     Takeover,
@@ -82,7 +82,7 @@ pub enum ApprovalCause {
 pub(crate) enum LeftOut {
     Nothing,
     Components,
-    /// A new component with `removal: Keep` or `Forbid`. A removal may yet turn out to be a move to it.
+    /// A new component with `removal: Keep` or `Forbid`, to which a removed release may yet be moving.
     ProtectedComponent,
 }
 
@@ -94,14 +94,14 @@ pub(crate) fn decide(
     flags: &KcpSettings,
 ) -> Decision {
     if plan.is_empty() {
-        // That a takeover found no difference must be recorded, or the next edit would be held.
+        // That a takeover found no difference must be recorded, or the next edit would await approval.
         let confirms =
             |base: &Revision| left_out == LeftOut::Nothing && base.content.has_inherited();
         // The order shows in no object, and a release may be waiting for what it no longer needs.
         let reorders = |base: &Revision| {
             !base.content.has_inherited() && base.content.differs_in_order_from(&plan.content)
         };
-        // The input no longer asks for what failed, so that can be forgotten.
+        // The input no longer asks for what failed, so the failure can be forgotten.
         let reverts = |base: &Revision| left_out == LeftOut::Nothing && base.failed.is_some();
         if base.is_none_or(|base| confirms(base) || reorders(base) || reverts(base)) {
             return Decision::Record(plan.draft(Cause::Change).into());
@@ -138,7 +138,7 @@ fn updates(plan: &Plan, base: &Revision, flags: &KcpSettings) -> Option<Next> {
     })
 }
 
-/// The releases and kubeconfigs that `updates` add, which are those that going back would take away.
+/// The releases and kubeconfigs that `updates` add, and that going back to `base` would take away.
 fn added_by(updates: &Plan, base: &Revision, flags: &KcpSettings) -> BTreeSet<Key> {
     let after = Revision { content: updates.content.clone(), lost_settings: None, ..base.clone() };
     impacts(&after, &base.content, flags).into_iter().map(|impact| impact.object.key).collect()
@@ -150,10 +150,10 @@ pub(super) fn approval_of<'a>(
     mesh: &'a PlatformMesh,
     base: Option<&Revision>,
 ) -> Option<&'a str> {
-    // One commit reaches the profile and the PlatformMesh at two moments. If a part of its change
-    // went ahead in between, its approval still counts for the rest.
+    // One commit reaches the profile and the PlatformMesh at two moments. If a part of the commit's change
+    // went ahead in between, the commit's approval still counts for the rest.
     let has_named_all = |base: &&Revision| {
-        !plan.impacts.iter().any(|it| base.added_since_split.contains(&it.object.key))
+        !plan.impacts.iter().any(|i| base.added_since_split.contains(&i.object.key))
     };
     let earlier = base.filter(has_named_all).into_iter().flat_map(|base| &base.split_from);
     let fits =
@@ -170,9 +170,9 @@ fn approval_cause(
     let approval = mesh.spec.approval.clone().unwrap_or_default();
     let components = base.map(|base| &base.content.components);
     let running = components.into_iter().flatten().filter(|(_, c)| c.release.is_some()).count();
-    // A release that is only now adopted is not among them.
+    // A release that is only now adopted does not count as running.
     let is_running =
-        |it: &&Impact| base.is_some_and(|base| base.content.object(&it.object).is_some());
+        |i: &&Impact| base.is_some_and(|base| base.content.object(&i.object).is_some());
     let on_releases = plan.impacts.iter().filter(is_running).count();
     let is_takeover = base.is_some_and(|b| b.cause == Cause::Takeover && b.content.has_inherited());
     let touches_inherited = plan.changes.iter().any(|object| {

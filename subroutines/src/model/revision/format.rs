@@ -28,14 +28,14 @@ const PLATFORM_LABEL: &str = "core.platform-mesh.io/platform-mesh";
 
 /// The API server's limit for a Secret, less room for the other keys.
 const MAX_PAYLOAD: usize = (1 << 20) - 1024;
-/// A little more than the largest input. Opening a revision takes twice its size in memory.
+/// The limit is a little above the largest input. Opening a revision takes twice its size in memory.
 const MAX_UNPACKED: u64 = 80 << 20;
-/// More than any input gives. A tenant can write a revision, and its objects are read as trees.
+/// No input gives a larger object. A tenant can write a revision, and its objects are read as trees.
 const MAX_OBJECT_IN_MEMORY: usize = 80 << 20;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Unreadable {
-    /// A later release of the operator wrote it.
+    /// A newer operator wrote the revision.
     #[error("the revision has format {0}, and this operator reads up to format {FORMAT}")]
     NewerFormat(u32),
     #[error("the revision is damaged: {0}")]
@@ -45,10 +45,10 @@ pub enum Unreadable {
 /// A revision that does not fit in a Secret.
 #[derive(Debug, thiserror::Error)]
 pub enum TooLarge {
-    /// Its size then.
+    /// The revision's compressed size.
     #[error("the revision takes {0} bytes when compressed, and a Secret holds 1 MiB")]
     Compressed(usize),
-    /// Its size as JSON.
+    /// The revision's size as JSON.
     #[error("the revision takes {0} bytes, and the limit is 80 MiB")]
     Unpacked(usize),
 }
@@ -73,7 +73,7 @@ fn checksum(payload: &[u8]) -> String {
     format!("{:x}", Sha256::digest(payload))
 }
 
-/// 32 MiB, so that values which many services share are stored once.
+/// A window of 32 MiB, so that values which many services share are stored once.
 const ZSTD_WINDOW_LOG: u32 = 25;
 
 pub(crate) fn pack(content: &impl Serialize) -> Result<Vec<u8>, TooLarge> {
@@ -87,18 +87,18 @@ pub(crate) fn pack(content: &impl Serialize) -> Result<Vec<u8>, TooLarge> {
         compressor.long_distance_matching(is_long)?;
         compressor.compress(&json)
     };
-    // Every edit waits for this, so time is spent only when space is short.
+    // Every edit waits for the compression, so time is spent only when space is short.
     let mut size = 0;
     for (level, is_long) in [(1, false), (3, true), (12, true)] {
         match zstd(level, is_long) {
             Ok(payload) if payload.len() <= MAX_PAYLOAD => return Ok(payload),
-            packed => size = packed.map_or(json.len(), |it| it.len()),
+            packed => size = packed.map_or(json.len(), |bytes| bytes.len()),
         }
     }
     Err(TooLarge::Compressed(size))
 }
 
-/// Whether a later release has written it. That takes no unpacking.
+/// Whether a newer operator has written the Secret. The check unpacks nothing.
 pub(super) fn has_newer_format(secret: &Live) -> bool {
     #[derive(Deserialize)]
     struct WithData {
@@ -109,8 +109,8 @@ pub(super) fn has_newer_format(secret: &Live) -> bool {
         format: ByteString,
     }
     let format =
-        secret.decode().ok().and_then(|it: WithData| String::from_utf8(it.data.format.0).ok());
-    format.and_then(|it| it.parse().ok()).is_some_and(|it: u32| it > FORMAT)
+        secret.decode().ok().and_then(|s: WithData| String::from_utf8(s.data.format.0).ok());
+    format.and_then(|text| text.parse().ok()).is_some_and(|format: u32| format > FORMAT)
 }
 
 impl Revision {
@@ -149,7 +149,7 @@ impl Revision {
         if field(CHECKSUM_KEY)? != checksum(payload).as_bytes() {
             return Err(Damaged("the checksum does not match"));
         }
-        // It is measured first, so that one past the limit takes no memory.
+        // The payload is measured first, so that a payload past the limit takes no memory.
         let unpack = |to: &mut dyn Write| match is_zstd {
             true => {
                 let mut decoder = zstd::Decoder::with_buffer(payload)?;
@@ -178,7 +178,7 @@ impl Revision {
         if revision.number != number {
             return Err(Damaged("the Secret holds another revision than its name says"));
         }
-        if !revision.has_only_its_own_kinds() {
+        if !revision.has_only_allowed_kinds() {
             return Err(Damaged("the content has other objects than sources and releases"));
         }
         Ok(revision)
@@ -186,28 +186,28 @@ impl Revision {
 
     /// The operator writes and deletes what a revision names, with rights that whoever made the
     /// Secret may lack.
-    fn has_only_its_own_kinds(&self) -> bool {
+    fn has_only_allowed_kinds(&self) -> bool {
         let is_named =
             |key: &Key| (NAMESPACE.allows)(key.namespace()) && (OBJECT_NAME.allows)(key.name());
-        let is_sound = |object: &DesiredObject, key: &Key, is_its_kind: fn(Kind) -> bool| {
+        let is_sound = |object: &DesiredObject, key: &Key, is_allowed_kind: fn(Kind) -> bool| {
             let target = object.target();
-            is_its_kind(target.kind)
+            is_allowed_kind(target.kind)
                 && target.key == *key
                 && object.json().starts_with('{')
                 && memory_for(object.json()) <= MAX_OBJECT_IN_MEMORY
         };
-        let is_component = |(key, it): (&Key, &Arc<Component>)| {
-            (it.is_disabled && it.objects().next().is_none() || is_named(key))
-                && it.source.iter().all(|it| is_sound(it, key, |kind| SOURCE_KINDS.contains(&kind)))
-                && it.release.iter().all(|it| is_sound(it, key, Kind::is_release))
-                && it.resources.iter().all(is_named)
+        let is_component = |(key, c): (&Key, &Arc<Component>)| {
+            (c.is_disabled && c.objects().next().is_none() || is_named(key))
+                && c.source.iter().all(|s| is_sound(s, key, |kind| SOURCE_KINDS.contains(&kind)))
+                && c.release.iter().all(|release| is_sound(release, key, Kind::is_release))
+                && c.resources.iter().all(is_named)
         };
-        let is_project = |it: &DesiredObject| {
-            let key = &it.target().key;
-            is_named(key) && is_sound(it, key, |kind| kind == Kind::APP_PROJECT)
+        let is_project = |project: &DesiredObject| {
+            let key = &project.target().key;
+            is_named(key) && is_sound(project, key, |kind| kind == Kind::APP_PROJECT)
         };
-        let is_prunable = |it: &ObjectRef| {
-            (is_delivered(it.kind) || it.kind == Kind::RESOURCE) && is_named(&it.key)
+        let is_prunable = |target: &ObjectRef| {
+            (is_delivered(target.kind) || target.kind == Kind::RESOURCE) && is_named(&target.key)
         };
         let members = self.rollout.iter().flat_map(|rollout| &rollout.members);
         let kept = members.filter_map(|(key, member)| Some((key, member.before.as_ref()?)));
@@ -216,7 +216,7 @@ impl Revision {
                 .content
                 .project
                 .iter()
-                .chain(self.rollout.iter().flat_map(|it| &it.project))
+                .chain(self.rollout.iter().flat_map(|rollout| &rollout.project))
                 .all(is_project)
             && self.retired.iter().all(|entry| is_prunable(&entry.object))
     }

@@ -1,5 +1,5 @@
-//! Helm keeps its record of a release in one namespace, by default that of the HelmRelease. A
-//! HelmRelease in another namespace goes on with the same Helm release only if it names that one.
+//! Helm keeps its record of a release in one namespace, by default that of the HelmRelease. A HelmRelease in
+//! another namespace goes on with the same Helm release only if it names Helm's namespace.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::model::content::Content;
 use crate::model::release;
 use crate::object::{DesiredObject, Key};
 
-/// `desired`, in which each release has the storage namespace of the one that it follows in `before`.
+/// `desired`, in which each release has the storage namespace of its predecessor in `before`.
 pub(super) fn keep_storage_namespaces(before: &Content, mut desired: Content) -> Content {
     let (mut leaving, mut kept) = (Vec::new(), Vec::<(Key, String)>::new());
     for (key, old) in before.not_shared_with(&desired) {
@@ -18,8 +18,8 @@ pub(super) fn keep_storage_namespaces(before: &Content, mut desired: Content) ->
         if desired.object(release.target()).is_none() {
             leaving.extend(Placed::of(old));
         } else if release.json().contains(field) {
-            // Only these few are parsed.
-            kept.extend(old.installation().map(|it| (key.clone(), it.storage_namespace)));
+            // Only the few releases that have the field are parsed.
+            kept.extend(old.installation().map(|own| (key.clone(), own.storage_namespace)));
         }
     }
     for (old, successor) in leaving.iter().zip(successors(&leaving, before, &desired)) {
@@ -36,7 +36,7 @@ pub(super) fn keep_storage_namespaces(before: &Content, mut desired: Content) ->
     desired
 }
 
-/// Does nothing if the input has set one.
+/// Does nothing if the input has set a storage namespace.
 pub(super) fn set_storage_namespace(content: &mut Content, key: &Key, namespace: &str) {
     if let Some(component) = content.components.get_mut(key)
         && let Some((release, field)) = component.release.as_ref().and_then(with_storage_key)

@@ -33,12 +33,12 @@ pub(crate) struct RecordedRelease {
 }
 
 impl History {
-    /// Picks those of `mesh` from the revision Secrets of its namespace.
+    /// Picks the revisions of `mesh` from the revision Secrets of its namespace.
     pub fn new(mesh: &Key, secrets: impl IntoIterator<Item = Arc<Live>>) -> Self {
         Self(secrets.into_iter().filter_map(|s| Some((number_in(mesh, &s.key)?, s))).collect())
     }
 
-    /// The history of each PlatformMesh that has one among `secrets`, whether it exists or not.
+    /// The history of each PlatformMesh that has revisions among `secrets`, even if the PlatformMesh is gone.
     pub(crate) fn all_in(secrets: impl IntoIterator<Item = Arc<Live>>) -> Vec<Self> {
         let mut all = BTreeMap::<Key, BTreeMap<i64, Arc<Live>>>::new();
         for secret in secrets {
@@ -106,7 +106,7 @@ impl History {
         self.numbers().rev().filter_map(|number| self.open(number)?.ok())
     }
 
-    /// The numbers, oldest first.
+    /// The revision numbers, oldest first.
     pub fn numbers(&self) -> impl DoubleEndedIterator<Item = i64> {
         self.0.keys().copied()
     }
@@ -128,8 +128,8 @@ impl History {
         self.0.get(&number)
     }
 
-    /// The Secrets that are neither among the newest `kept` nor `protected`. One that a later
-    /// release wrote is left alone.
+    /// The Secrets that are neither among the newest `kept` nor `protected`. A Secret that a newer operator
+    /// wrote is left alone.
     pub(crate) fn expired(
         &self,
         kept: usize,
@@ -140,10 +140,10 @@ impl History {
     }
 }
 
-/// All that is kept in memory of a revision that is only asked what it lists.
+/// The objects that a revision lists. [`History::lists`] keeps only this much of the revision in memory.
 struct Listed {
     in_force: BTreeSet<ObjectRef>,
-    /// UIDs.
+    /// The UIDs of the retired objects.
     retired: BTreeSet<String>,
 }
 
@@ -152,7 +152,7 @@ impl Listed {
         let resources = content.components.values().flat_map(|component| &component.resources);
         let resources = resources.map(|key| Kind::RESOURCE.at(key));
         Self {
-            in_force: content.objects().map(|it| it.target().clone()).chain(resources).collect(),
+            in_force: content.objects().map(|o| o.target().clone()).chain(resources).collect(),
             retired: retired
                 .into_iter()
                 .filter_map(|entry| entry.uid)

@@ -20,32 +20,31 @@ pub struct Impact {
     pub type_: ImpactType,
     /// The release in force, or the Secret with the kubeconfig.
     pub object: ObjectRef,
-    /// For a move: the release that takes its place.
+    /// For a move: the release that takes the place of `object`.
     pub successor: Option<ObjectRef>,
-    /// Whether that release goes on with the same workloads.
+    /// Whether the successor goes on with the same workloads.
     pub(crate) is_handover: bool,
     /// Whether Flux or Argo CD deletes what the release has installed.
     pub uninstalls: bool,
-    /// Whether `removal: Forbid` rules it out.
+    /// Whether `removal: Forbid` rules the impact out.
     pub(crate) is_forbidden: bool,
-    /// Why it happens, unless the type says it all.
+    /// Why the impact happens, unless the type says it all.
     pub cause: Option<String>,
-    /// For a removal: the components that stay, and depend on it.
+    /// For a removal: the components that stay, and depend on the removed release.
     pub dependants: Vec<Key>,
 }
 
 impl Impact {
     fn new(type_: ImpactType, object: ObjectRef) -> Self {
-        let (successor, uninstalls, is_forbidden, cause, dependants) = Default::default();
         Self {
             type_,
             object,
-            successor,
+            successor: None,
             is_handover: false,
-            uninstalls,
-            is_forbidden,
-            cause,
-            dependants,
+            uninstalls: false,
+            is_forbidden: false,
+            cause: None,
+            dependants: Vec::new(),
         }
     }
 
@@ -63,8 +62,8 @@ impl Impact {
         self.uninstalls || self.type_ == ImpactType::Revocation
     }
 
-    /// Whether a rollback needs approval for it. Only a plain handover and a removal that leaves the
-    /// workloads running need none.
+    /// Whether a rollback needs approval for this impact. Only a plain handover and a removal that leaves the
+    /// workloads running need no approval.
     pub(crate) fn needs_approval_in_a_rollback(&self) -> bool {
         let is_harmless_move = self.is_handover && !self.may_change_secrets();
         self.destroys() || (self.type_ == ImpactType::Move && !is_harmless_move)
@@ -77,7 +76,7 @@ impl Impact {
             && self.successor.as_ref().is_some_and(|new| new.kind == Kind::APPLICATION)
     }
 
-    /// What it does, as in "it reinstalls".
+    /// What the impact does, as in "the plan reinstalls".
     pub fn verb(&self) -> &'static str {
         match self.type_ {
             ImpactType::Update => "updates",
@@ -89,7 +88,7 @@ impl Impact {
         }
     }
 
-    /// What follows the verb and its object. It is empty, or starts with a space.
+    /// What follows the verb and its object. The text is empty, or starts with a space.
     pub fn detail(&self) -> String {
         let dependants = self.dependants.iter().map(Key::name).join(", ");
         let mut detail = match (&self.successor, self.type_, self.uninstalls) {
@@ -113,7 +112,7 @@ impl Impact {
         detail
     }
 
-    /// As `status.plan.impacts` has it.
+    /// The impact as `status.plan.impacts` lists it.
     pub fn status(&self) -> ImpactStatus {
         ImpactStatus {
             type_: self.type_,
@@ -178,8 +177,8 @@ impl<'a> Placed<'a> {
     }
 }
 
-/// For each release that is `leaving`, the one that takes its place. That is one which can go on
-/// with its workloads, or else a new one of its name, or else a new one with its chart.
+/// For each release that is `leaving`, the release that takes its place. The successor is a release that can
+/// go on with the workloads, or else a new release of the same name, or else of the same chart.
 pub(super) fn successors<'a>(
     leaving: &[Placed<'_>],
     before: &Content,
@@ -191,8 +190,8 @@ pub(super) fn successors<'a>(
     };
     let all = desired.components.values();
     let candidates =
-        all.filter(|it| it.release.as_ref().is_some_and(|it| may_succeed(it.target())));
-    let mut free: Vec<Placed<'a>> = candidates.filter_map(|it| Placed::of(it)).collect();
+        all.filter(|c| c.release.as_ref().is_some_and(|release| may_succeed(release.target())));
+    let mut free: Vec<Placed<'a>> = candidates.filter_map(|c| Placed::of(c)).collect();
 
     let rules: [fn(&Placed<'_>, &Placed<'_>, bool) -> bool; 3] = [
         |old, new, _| old.installation.can_be_handed_to(&new.installation),
@@ -233,9 +232,9 @@ fn departure(
     let uninstalls = !is_handover && policy != RemovalPolicy::Keep;
 
     let type_ = if successor.is_some() { ImpactType::Move } else { ImpactType::Removal };
-    let stays = |key: &Key| desired.components.get(key).is_some_and(|it| it.release.is_some());
-    let dependants = before.components.iter().filter(|(dependant, it)| {
-        successor.is_none() && it.depends_on.contains(key) && stays(dependant)
+    let stays = |key: &Key| desired.components.get(key).is_some_and(|c| c.release.is_some());
+    let dependants = before.components.iter().filter(|(dependant, c)| {
+        successor.is_none() && c.depends_on.contains(key) && stays(dependant)
     });
     Impact {
         dependants: dependants.map(|(dependant, _)| dependant.clone()).collect(),
@@ -247,7 +246,7 @@ fn departure(
     }
 }
 
-/// It does not ask whether the subroutine is switched on: one that is off now would revoke later.
+/// Revocations count even if the subroutine is switched off, since it would revoke once switched on.
 pub(super) fn revocations(
     base: &Revision,
     desired: &PlatformSettings,

@@ -143,7 +143,7 @@ fn a_release_keeps_helms_storage_through_every_move_and_that_is_in_no_id() {
     }
 }
 
-/// Version 0.1 let the new release go ahead while the removal of the old one waited.
+/// Version 0.1 let the new release go ahead while the removal of the old release waited.
 #[test]
 fn a_release_whose_workloads_another_has_already_is_not_uninstalled() {
     let (mut both, moved) = (content(json!({})), content(json!({"deploymentNamespace": "x"})));
@@ -179,7 +179,7 @@ fn updates_go_ahead_while_an_impact_waits_and_no_dependency_is_cut() {
             Decision::AwaitApproval { cause: ApprovalCause::Impact, updates: None }
         ));
         assert!(
-            matches!(decided(&before, &after, json!({"autoPrune": true})), Decision::Record(it) if it.draft.split_from.is_empty())
+            matches!(decided(&before, &after, json!({"autoPrune": true})), Decision::Record(next) if next.draft.split_from.is_empty())
         );
     }
 }
@@ -189,8 +189,7 @@ fn one_entry_in_provider_connections_revokes_the_defaults_and_waits_whole() {
     let entry = |path: &str| json!([{"secret": "s", "path": path, "apiExportNames": ["e"]}]);
     let with = |list: &str, path| input(json!({}), json!({"kcp": {list: entry(path)}}));
     let (before, replaced) = (content(json!({})), with("providerConnections", "root"));
-    let types =
-        Vec::from_iter(assess(&before, &replaced.content).impacts.iter().map(|it| it.type_));
+    let types = Vec::from_iter(assess(&before, &replaced.content).impacts.iter().map(|i| i.type_));
     assert_eq!(types, [ImpactType::Revocation; 12]);
     assert!(matches!(
         decided(&before, &replaced, json!({"autoPrune": true})),

@@ -20,7 +20,7 @@ use crate::settings::KcpSettings;
 /// The status must fit in one object, however large the platform is.
 const MAX_IMPACTS_IN_STATUS: usize = 200;
 
-/// What must happen to get from a revision to some content.
+/// What must happen to get from a revision to the desired content.
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// `plan-` and 12 hex digits. Only the start and the end enter the id, so an approval cannot
@@ -37,12 +37,12 @@ pub struct Plan {
     pub versions: Vec<VersionChange>,
     /// What would be in force afterwards.
     pub(crate) content: Content,
-    /// What the id knows of `content`.
+    /// The digest of `content` that enters the id.
     pub(super) end: Digest,
 }
 
 impl Plan {
-    /// From `base`, or from nothing on a first install, to `desired`.
+    /// The plan from `base`, or from nothing on a first install, to `desired`.
     pub fn new(base: Option<&Revision>, desired: &Content, flags: &KcpSettings) -> Self {
         let nothing = Content::default();
         let before = base.map_or(&nothing, |base| &base.content);
@@ -71,7 +71,7 @@ impl Plan {
         }
     }
 
-    /// From a revision to itself.
+    /// The empty plan from a revision to itself.
     pub(crate) fn none(revision: &Revision) -> Self {
         let plan = Self::new(Some(revision), &revision.content, &KcpSettings::default());
         Self { settings: None, impacts: Vec::new(), ..plan }
@@ -92,7 +92,7 @@ impl Plan {
         Counts { add, change: self.changes.len() - add - remove, remove }
     }
 
-    /// The impacts that `removal: Forbid` rules out. While there is one, no approval counts.
+    /// The impacts that `removal: Forbid` rules out. While such an impact exists, no approval counts.
     pub fn forbidden(&self) -> impl Iterator<Item = &Impact> {
         self.impacts.iter().filter(|impact| impact.is_forbidden)
     }

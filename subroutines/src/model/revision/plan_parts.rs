@@ -17,13 +17,12 @@ use crate::settings::KcpSettings;
 impl Plan {
     /// Only the updates: whatever has an impact stays as it is in `base`.
     pub(crate) fn updates_only(&self, base: &Revision, flags: &KcpSettings) -> Self {
-        let releases = self.impacts.iter().filter(|it| it.type_ != ImpactType::Revocation);
+        let releases = self.impacts.iter().filter(|i| i.type_ != ImpactType::Revocation);
         let keys = releases.map(|impact| impact.object.key.clone()).collect();
         let mut rest = self.content_without(Some(base), keys);
 
-        let (old, is_revoking) = (&base.content.settings, |it: &Content| {
-            !revocations(base, &it.settings, flags).is_empty()
-        });
+        let old = &base.content.settings;
+        let is_revoking = |next: &Content| !revocations(base, &next.settings, flags).is_empty();
         if is_revoking(&rest) {
             rest.settings.kcp.provider_connections = old.kcp.provider_connections.clone();
             rest.settings.kcp.extra_provider_connections =
@@ -90,7 +89,7 @@ impl Plan {
 
         for (key, new) in &mut rest.components {
             let Some(old) = before.components.get(key) else { continue };
-            if old.depends_on.iter().any(|it| held.contains(it) && !new.depends_on.contains(it)) {
+            if old.depends_on.iter().any(|d| held.contains(d) && !new.depends_on.contains(d)) {
                 keep_dependencies(old, Arc::make_mut(new));
             }
         }
@@ -101,7 +100,7 @@ impl Plan {
     }
 }
 
-/// A dependency is cut when it goes, and not before.
+/// A release keeps a dependency until the dependency is removed.
 fn keep_dependencies(old: &Component, new: &mut Component) {
     let Some((before, after)) = old.release.as_ref().zip(new.release.as_ref()) else { return };
     if let Some((map, key)) = release::find(before.target().kind).and_then(|kind| kind.order_field)

@@ -1,4 +1,4 @@
-//! Fields that the input drops while they are not ours alone by their field managers.
+//! Fields that the input drops while another field manager also owns them.
 
 use serde_json::Value;
 

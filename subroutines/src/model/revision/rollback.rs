@@ -1,5 +1,5 @@
-//! Putting an earlier revision in force. That records a copy, so that the newest revision is always
-//! the one in force.
+//! Putting an earlier revision in force. A rollback records a copy, so that the newest revision is always the
+//! one in force.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub fn roll_back(
     if let Some(in_force) = in_force {
         // Going back must not lift a protection that was added since.
         for (key, component) in &mut content.components {
-            let policy = in_force.content.namesake(key).map(|it| it.removal);
+            let policy = in_force.content.namesake(key).map(|c| c.removal);
             if let Some(policy) = policy.filter(|policy| *policy > component.removal) {
                 Arc::make_mut(component).removal = policy;
             }

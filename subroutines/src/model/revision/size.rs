@@ -10,18 +10,18 @@ use serde_json::value::RawValue;
 
 use crate::base::memory_for;
 
-/// More than the largest platform takes during a rollout.
+/// The limit is above what the largest platform takes during a rollout.
 const MAX_IN_MEMORY: usize = 128 << 20;
 
 /// Sources and releases stay text, so only the rest counts.
 pub(super) fn fits_in_memory(json: &str) -> bool {
     let whole = memory_for(json);
-    let objects = || serde_json::from_str(json).map_or(0, |it: RevisionOutline| it.objects());
+    let objects = || serde_json::from_str(json).map_or(0, |r: RevisionOutline| r.objects());
     whole <= MAX_IN_MEMORY || whole.saturating_sub(objects()) <= MAX_IN_MEMORY
 }
 
 trait HoldsObjects {
-    /// What its sources and releases would take as trees.
+    /// The memory that the sources and releases would take as trees.
     fn objects(&self) -> usize;
 }
 
@@ -54,7 +54,7 @@ struct ComponentOutline {
 
 impl HoldsObjects for RevisionOutline {
     fn objects(&self) -> usize {
-        self.content.components.0 + self.rollout.as_ref().map_or(0, |it| it.members.0)
+        self.content.components.0 + self.rollout.as_ref().map_or(0, |r| r.members.0)
     }
 }
 
@@ -66,7 +66,7 @@ impl HoldsObjects for MemberOutline {
 
 impl HoldsObjects for ComponentOutline {
     fn objects(&self) -> usize {
-        self.source.iter().chain(&self.release).map(|it| memory_for(it.get())).sum()
+        self.source.iter().chain(&self.release).map(|json| memory_for(json.get())).sum()
     }
 }
 

@@ -34,30 +34,13 @@ pub(crate) fn desired(names: &[&str], replicas: u8) -> Rendered {
 }
 
 pub(crate) fn revision(number: i64, content: Content) -> Revision {
-    let (cause, counts) = (Cause::Change, Counts::default());
-    let (retired, reclaimed, split_from, reclaimed_from_sources) = Default::default();
-    let (resumed, last_ready, used_approvals, lost_settings) = Default::default();
     Revision {
         number,
-        version: None,
         created: Timestamp::UNIX_EPOCH,
-        cause,
-        counts,
+        cause: Cause::Change,
+        counts: Counts::default(),
         content,
-        retired,
-        reclaimed,
-        split_from,
-        added_since_split: Default::default(),
-        reclaimed_from_sources,
-        resumed,
-        last_ready,
-        used_approvals,
-        lost_settings,
-        rollout: None,
-        failed: None,
-        approver: None,
-        commit: None,
-        previous_outcome: None,
+        ..Revision::default()
     }
 }
 
@@ -72,7 +55,7 @@ pub(crate) fn history(mesh: &Key, secrets: impl IntoIterator<Item = Value>) -> H
     )
 }
 
-/// Written by a running operator, for `examples/platform.yaml` after a removal.
+/// A running operator wrote the fixture, for `examples/platform.yaml` after a removal.
 #[test]
 fn a_revision_of_format_1_opens_whole() {
     let secret: Value =
@@ -92,39 +75,39 @@ fn a_revision_of_format_1_opens_whole() {
     );
 }
 
-/// Written by a running operator, for a platform with a module and a service.
+/// A running operator wrote the fixture, for a platform with a module and a service.
 #[test]
 fn a_revision_of_format_2_opens_whole() {
     let secret: Value =
         serde_json::from_str(include_str!("../../../fixtures/revision-format-2.json")).unwrap();
     let key = Key::new("team-2", "mesh");
     let opened = history(&key, [secret.clone()]).open(1).unwrap().unwrap();
-    assert!(opened.content.objects().any(|it| it.target().kind == crate::object::Kind::MODULE));
+    assert!(opened.content.objects().any(|o| o.target().kind == crate::object::Kind::MODULE));
     assert_is_written_the_same(&opened, &key, &secret);
 }
 
-/// Written by a running operator, for three services with 300 kB of values each.
+/// A running operator wrote the fixture, for three services with 300 kB of values each.
 #[test]
 fn a_revision_of_format_3_opens_whole() {
     let secret: Value =
         serde_json::from_str(include_str!("../../../fixtures/revision-format-3.json")).unwrap();
     let key = Key::new("team-1", "mesh");
     let opened = history(&key, [secret.clone()]).open(1).unwrap().unwrap();
-    assert_eq!(opened.content.objects().filter(|it| it.json().len() > 300_000).count(), 3);
+    assert_eq!(opened.content.objects().filter(|o| o.json().len() > 300_000).count(), 3);
     assert_is_written_the_same(&opened, &key, &secret);
 }
 
-/// Writing it again loses no field.
+/// Writing the revision again loses no field.
 fn assert_is_written_the_same(opened: &Revision, mesh: &Key, secret: &Value) {
     let payload = |secret: &Value| {
         let bytes = |key: &str| {
             serde_json::from_value::<k8s_openapi::ByteString>(secret["data"][key].clone())
         };
         match (bytes("revision.json.gz"), bytes("revision.json.zst")) {
-            (Ok(it), _) if !it.0.is_empty() => {
-                serde_json::from_reader::<_, Value>(flate2::read::GzDecoder::new(&it.0[..]))
+            (Ok(gzip), _) if !gzip.0.is_empty() => {
+                serde_json::from_reader::<_, Value>(flate2::read::GzDecoder::new(&gzip.0[..]))
             }
-            (_, it) => serde_json::from_slice(&zstd::decode_all(&it.unwrap().0[..]).unwrap()),
+            (_, zst) => serde_json::from_slice(&zstd::decode_all(&zst.unwrap().0[..]).unwrap()),
         }
         .unwrap()
     };
@@ -175,7 +158,7 @@ fn a_plan_id_depends_on_its_start_and_end_alone() {
 }
 
 #[test]
-fn the_guard_holds_what_it_should() {
+fn a_plan_waits_for_approval_only_when_it_should() {
     let all = ["a", "b", "c", "d", "e"];
     let outcome = |before: &[&str], after: &[&str], replicas, approval| {
         let base = revision(1, desired(before, 1).content);
@@ -288,7 +271,7 @@ fn a_stored_revision_opens_only_with_sources_and_releases_and_within_its_size() 
 fn what_was_retired_without_a_uid_is_only_an_object_of_ours_from_before_that() {
     let entry =
         Retired::new(ObjectRef::new(Kind::HELM_RELEASE, "home", "a"), &Key::new("home", "a"));
-    let is_it = |created: &str, manager: &str| {
+    let is_retired = |created: &str, manager: &str| {
         let metadata =
             json!({"creationTimestamp": created, "managedFields": [{"manager": manager}]});
         entry.is(
@@ -297,6 +280,8 @@ fn what_was_retired_without_a_uid_is_only_an_object_of_ours_from_before_that() {
         )
     };
     let ours = "platform-mesh-operator/home/mesh";
-    assert!(is_it("2026-03-01T10:00:00Z", ours));
-    assert!(!is_it("2026-03-03T10:00:00Z", ours) && !is_it("2026-03-01T10:00:00Z", "kubectl"));
+    assert!(is_retired("2026-03-01T10:00:00Z", ours));
+    assert!(
+        !is_retired("2026-03-03T10:00:00Z", ours) && !is_retired("2026-03-01T10:00:00Z", "kubectl")
+    );
 }

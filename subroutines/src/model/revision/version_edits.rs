@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::model::ocm::OcmComponent;
 use crate::object::Key;
 
-/// A version that does not exist must not hold edits for ever.
+/// A version that does not exist must not block edits for ever.
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// Flux and Argo CD apply the profile of a commit before its Component.
@@ -28,7 +28,7 @@ struct VersionWait {
 }
 
 impl VersionEdits {
-    /// `is_moving` says that new versions of Resources are on their way, or wait to be taken in.
+    /// `is_moving` says that new versions of Resources are on their way, or wait to be accepted.
     pub fn update(
         &mut self,
         components: &BTreeMap<Key, OcmComponent>,
@@ -41,7 +41,7 @@ impl VersionEdits {
             // Without a settle time, a restart goes on with a plan that waited, which keeps its id.
             let is_edited = !component.is_resolved
                 && before
-                    .map_or(!settle_time.is_zero(), |it| it.generation != component.generation);
+                    .map_or(!settle_time.is_zero(), |old| old.generation != component.generation);
             let has_new_version = before.is_some_and(|before| before.version != component.version);
             if is_edited || has_new_version {
                 let wait = VersionWait { deadline: now + MAX_WAIT, noticed: None };
@@ -50,7 +50,7 @@ impl VersionEdits {
             }
         }
         self.waits.retain(|key, VersionWait { deadline, noticed }| {
-            let is_unresolved = components.get(key).is_some_and(|it| !it.is_resolved);
+            let is_unresolved = components.get(key).is_some_and(|c| !c.is_resolved);
             now < *deadline
                 && (is_unresolved || noticed.is_some_and(|time| now < time || is_moving))
         });

@@ -13,12 +13,12 @@ use crate::object::Key;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct VersionChange {
     pub component: Key,
-    /// For an image: its Resource.
+    /// For an image: the image's Resource.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<Key>,
-    /// `None` if it is added.
+    /// `None` if the chart or image is added.
     pub from: Option<String>,
-    /// `None` if it is removed.
+    /// `None` if the chart or image is removed.
     pub to: Option<String>,
 }
 
@@ -30,13 +30,12 @@ pub(super) fn version_changes(
     let touched: BTreeSet<&Key> = objects.iter().map(|change| &change.target.key).collect();
     let mut changes = Vec::new();
     for key in touched {
-        let [old, new] = [before, after].map(|content| {
-            content.components.get(key).filter(|it| !it.is_disabled).map(|it| &**it)
-        });
+        let [old, new] = [before, after]
+            .map(|content| content.components.get(key).filter(|c| !c.is_disabled).map(|c| &**c));
         if old.is_none() && new.is_none() {
             continue;
         }
-        let [from, to] = [old, new].map(|component| component.map(|it| it.version.clone()));
+        let [from, to] = [old, new].map(|component| component.map(|c| c.version.clone()));
         changes.push(VersionChange { component: key.clone(), image: None, from, to });
 
         // A component that was read back from the cluster does not know its images.

@@ -5,8 +5,8 @@ use crate::object::{DesiredObject, Key, Live};
 /// With this annotation a user lets a release take the object that the value names, as `Kind/name`.
 const ADOPT_OBJECT: &str = "core.platform-mesh.io/adopt-object";
 
-/// What a requester's history says about the objects that a release finds. The defaults are those of
-/// a requester without a history.
+/// What a requester's history says about the objects that a release finds. The defaults describe a requester
+/// without a history.
 pub(crate) trait FormerOwners {
     /// Whether the requester has left the Helm release of this name running, and no longer has it.
     fn has_left_helm_release(&self, _name: &str) -> bool {

@@ -45,7 +45,7 @@ pub(crate) struct Writing<'a> {
 }
 
 impl Writing<'_> {
-    /// For a cluster that has a current Flux, and none of the objects.
+    /// The settings for a cluster that has a current Flux, and none of the objects.
     pub const FRESH: Writing<'static> =
         Writing { flux: FluxVersion::Current, pulls_by_tag: false, input: None, is_manual: false };
 
@@ -107,7 +107,7 @@ impl Writing<'_> {
         let may_add = !self.pulls_by_tag && (asked.is_none() || verified.is_some());
         // The input may be waiting for approval, so only an edit that needs none takes a digest away.
         let may_keep = !self.pulls_by_tag || self.is_manual;
-        let is_asked_for = asked.is_some_and(|it| it.source.as_ref() == Some(source));
+        let is_asked_for = asked.is_some_and(|c| c.source.as_ref() == Some(source));
         let verified = verified.filter(|_| may_add && is_asked_for);
         let live = live.cloned().filter(|_| may_keep);
         source.amended(format!("held at {verified:?} {may_add} {may_keep}"), move |body| {
@@ -154,7 +154,7 @@ fn with_image_fixes(
             return;
         }
         let has_ours = renderers.any(ImageFixes::is_post_renderer);
-        // A list that someone has added by hand stays theirs.
+        // The operator does not write to a list that someone has added by hand.
         let list = ownership(&live, &found).child("spec").child("postRenderers");
         let is_theirs =
             body["spec"]["postRenderers"].is_null() && !has_ours && list.other_manager().is_some();
@@ -181,7 +181,7 @@ impl Content {
         self.objects().map(|object| self.as_created(object))
     }
 
-    /// One of these objects, as it is written where it does not exist yet.
+    /// An object of the content, as it is written where it does not exist yet.
     pub(crate) fn as_created(&self, object: &DesiredObject) -> DesiredObject {
         match self.components.get(&object.target().key) {
             Some(component) if object.target().kind != Kind::APP_PROJECT => {

@@ -1,7 +1,7 @@
 //! The settings that keep Flux from uninstalling a HelmRelease by itself.
 //!
-//! The safeguards are added when a release is written, and are no part of a revision. So they change no plan,
-//! wait for no approval, and no rollback takes them away.
+//! The safeguards are added when a release is written, and are no part of a revision. So the safeguards
+//! change no plan, wait for no approval, and no rollback takes them away.
 
 use serde_json::{Map, Value, json};
 
@@ -34,12 +34,12 @@ pub(crate) struct Safeguards {
 }
 
 impl Safeguards {
-    /// For a release that does not exist yet.
+    /// The safeguards of a release that does not exist yet.
     pub fn new(flux: FluxVersion, is_protected: bool) -> Self {
         Self { flux, is_protected, ..Self::default() }
     }
 
-    /// Takes in how the first install of the `live` release stands, and what Helm has refused.
+    /// Adds the state of the `live` release's first install, and what Helm has refused.
     pub fn observing(
         mut self,
         desired: &DesiredObject,
@@ -74,7 +74,7 @@ impl Safeguards {
         self
     }
 
-    /// Why Helm does not go on with the release, if one of its objects is someone else's.
+    /// Why Helm does not go on with the release, if one of its objects belongs to someone else.
     pub fn contest(&self, desired: &DesiredObject, status: &FluxStatus) -> Option<String> {
         let refused = status.refusal.as_ref().filter(|_| self.takes_objects != Some(true))?;
         Some(former_owners::contest(desired, &refused.id(), refused))

@@ -1,7 +1,7 @@
 //! Keeping an Application from taking the objects of another Application.
 //!
-//! Argo CD applies whatever a chart names, and later prunes what it has applied. So each Application
-//! gets a sync option that makes such a sync fail, and loses the option while the objects are its to take.
+//! Argo CD applies whatever a chart names, and later prunes what it has applied. So each Application gets a
+//! sync option that makes such a sync fail, and loses the option while it may take the objects.
 
 use serde_json::Value;
 
