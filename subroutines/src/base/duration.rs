@@ -28,7 +28,7 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
     if parsed.is_negative() || !text.contains(|c: char| c.is_ascii_digit()) {
         return Err(EXPECTED);
     }
-    // Go's own limit. It also keeps every deadline that is computed from a flag representable.
+    // Go has the same limit, which also keeps every deadline computed from a flag representable.
     let duration = Duration::from(parsed);
     if i64::try_from(duration.as_nanos()).is_err() {
         return Err("the longest duration is 292 years");

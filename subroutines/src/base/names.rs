@@ -1,4 +1,4 @@
-//! Kubernetes' rules for names, so that a bad one is refused before anything is written.
+//! Kubernetes' rules for names, so that a bad name is refused before anything is written.
 
 use crate::base::Digest;
 
@@ -14,7 +14,6 @@ pub fn is_object_name(name: &str) -> bool {
     (OBJECT_NAME.allows)(name)
 }
 
-/// Whether Kubernetes allows this name for a namespace.
 pub fn is_namespace(name: &str) -> bool {
     (NAMESPACE.allows)(name)
 }

@@ -1,4 +1,4 @@
-//! Places in a document. Messages name these, and never the values found there.
+//! Paths into a document. Messages name a path, and never the value at that path.
 
 use std::fmt;
 
@@ -36,7 +36,6 @@ impl Path {
         }
     }
 
-    /// This path, continued by `rest`.
     pub fn join(&self, rest: &[Step]) -> Self {
         Self([&self.0, rest].concat())
     }

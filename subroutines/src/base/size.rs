@@ -8,9 +8,9 @@ pub(crate) const NODE_WEIGHT: usize = 48;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Size {
-    /// Bytes as text.
+    /// The value's bytes as JSON text.
     pub text: usize,
-    /// Bytes as a tree.
+    /// The value's bytes as a tree in memory.
     pub memory: usize,
     pub depth: usize,
     /// What YAML would add to the text, and for how many lines.
@@ -24,7 +24,8 @@ impl Size {
             Value::String(text) => Self::of_string(text),
             Value::Array(items) => Self::around(NODE_WEIGHT, items.iter().map(Self::of)),
             Value::Object(map) => {
-                let parts = map.iter().flat_map(|(key, it)| [Self::of_string(key), Self::of(it)]);
+                let parts =
+                    map.iter().flat_map(|(key, entry)| [Self::of_string(key), Self::of(entry)]);
                 Self::around(NODE_WEIGHT + MAP_WEIGHT, parts)
             }
             Value::Number(number) => Self::scalar(number.to_string().len() + 1, 0),
@@ -33,10 +34,10 @@ impl Size {
     }
 
     fn of_string(text: &str) -> Self {
-        let count = |is_it: fn(&u8) -> bool| text.bytes().filter(is_it).count();
-        let escapes = 5 * count(|it| *it < b' ') + count(|it| matches!(it, b'"' | b'\\'));
+        let count = |is_counted: fn(&u8) -> bool| text.bytes().filter(is_counted).count();
+        let escapes = 5 * count(|byte| *byte < b' ') + count(|byte| matches!(byte, b'"' | b'\\'));
         Self {
-            lines: 1 + count(|it| *it == b'\n'),
+            lines: 1 + count(|byte| *byte == b'\n'),
             ..Self::scalar(text.len() + escapes + 3, text.len())
         }
     }
@@ -56,7 +57,7 @@ impl Size {
     }
 }
 
-/// What `json` would take as a tree, found without making one.
+/// The memory that `json` would take as a tree, estimated without parsing.
 pub(crate) fn memory_for(json: &str) -> usize {
     let (mut memory, mut is_in_string, mut is_escaped) = (json.len(), false, false);
     for byte in json.bytes() {
@@ -82,7 +83,7 @@ mod tests {
     #[test]
     fn braces_in_a_string_are_no_maps() {
         let [text, maps] =
-            [json!(["\"{}{}\\", 1]), json!([{}, {}])].map(|it| memory_for(&it.to_string()));
+            [json!(["\"{}{}\\", 1]), json!([{}, {}])].map(|value| memory_for(&value.to_string()));
         assert!(text < MAP_WEIGHT && maps > 2 * MAP_WEIGHT, "{text} {maps}");
     }
 }

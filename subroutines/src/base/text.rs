@@ -24,8 +24,8 @@ pub(crate) fn clipped(mut text: String, limit: usize) -> String {
     text
 }
 
-/// Whether two errors say the same, apart from the order of their parts and from what changes
-/// with every try: ports, times, ids and counts. A version is no such noise.
+/// Whether two errors say the same, apart from the order of their parts and from what changes with
+/// every try: ports, times, ids and counts. A version is not noise.
 pub(crate) fn differs_only_in_noise(a: &str, b: &str) -> bool {
     fn words(text: &str) -> BTreeSet<&str> {
         let is_version = |word: &str| word.matches('.').count() == 2;

@@ -11,8 +11,8 @@ use crate::object::{DesiredObject, Kind, ObjectRef, Owner};
 use crate::runtime::Blocked;
 
 impl Delivery<'_> {
-    /// Writes the AppProject of `content`, if it has one. Argo CD refuses an Application whose project
-    /// does not allow it yet, so this comes before the releases.
+    /// Writes the AppProject of `content`, if it has one. Argo CD refuses an Application whose
+    /// project does not allow it yet, so the project comes before the releases.
     pub async fn write_project(&self, content: &Content, retired: &[Retired]) -> WriteState {
         let Some(project) = &content.project else { return WriteState::Current };
         self.try_write_project(content, project, retired).await.unwrap_or_else(WriteState::Blocked)
@@ -26,7 +26,7 @@ impl Delivery<'_> {
     ) -> Result<WriteState, Blocked> {
         let (applier, target) = (self.access.applier, project.target());
         if let Some(live) = self.access.get(target).await? {
-            // An admin has made the project, or another requester has one that serves these Applications too.
+            // An admin has made the project, or another requester's project serves these Applications too.
             let is_provided = match applier.peers().other_holder(&live, applier.manager()) {
                 Some(_) => allows_as_much(&live.decode_named(target)?, project),
                 None => live.label(OPERATOR_CREATED_LABEL).is_none(),
@@ -61,7 +61,7 @@ impl Delivery<'_> {
             .into())
     }
 
-    /// Those of `targets` that are Applications of ours, and exist.
+    /// The Applications among `targets` that are ours, and exist.
     async fn own_applications(&self, targets: Vec<&ObjectRef>) -> Result<Vec<Value>, Blocked> {
         let mut found = Vec::new();
         for target in targets.into_iter().filter(|target| target.kind == Kind::APPLICATION) {

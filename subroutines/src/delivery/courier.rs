@@ -51,7 +51,7 @@ pub(crate) struct Delivery<'a> {
     pub access: TargetAccess<'a>,
     pub(super) requester: Box<dyn Requester + 'a>,
     pub(super) writing: Writing<'a>,
-    /// By component. A release's health is read once, and again only after a write to its component.
+    /// Each release's health, by component. The health is read again only after a write to the component.
     health: Mutex<HashMap<Key, (Kind, Option<Health>)>>,
 }
 
@@ -142,7 +142,6 @@ impl<'a> Delivery<'a> {
         results.into_iter().map(WriteState::from).collect()
     }
 
-    /// Sends a request to the controller of `live`.
     pub(super) async fn ask(
         &self,
         kind: Kind,

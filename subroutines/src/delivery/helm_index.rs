@@ -1,8 +1,8 @@
 //! Having Flux fetch a Helm repository's index when the index is needed, and not at the next interval.
 //!
-//! A release gets another version only after that. With an index that lacks the version, the HelmChart
-//! fails and keeps the old chart. When a new index makes the HelmChart try again, helm-controller takes
-//! the HelmChart for ready, and pairs the old chart with the new values.
+//! A release gets another version only after that fetch. With an index that lacks the version, the
+//! HelmChart fails and keeps the old chart. When a new index makes the HelmChart try again,
+//! helm-controller takes the HelmChart for ready, and pairs the old chart with the new values.
 
 use futures::{StreamExt, stream};
 
@@ -74,7 +74,6 @@ impl Delivery<'_> {
     }
 }
 
-/// Why `release` is not written yet.
 pub(super) fn awaiting_index(release: &ObjectRef) -> Blocked {
     let repository = Kind::HELM_REPOSITORY.at(&release.key);
     Blocked::waiting(format!(

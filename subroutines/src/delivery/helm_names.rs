@@ -13,8 +13,8 @@ use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef, Owner, STAMP_ANNO
 use crate::runtime::Blocked;
 
 impl Delivery<'_> {
-    /// Those of the `new` releases whose Helm release nobody else has. Someone may have taken a Helm
-    /// release since the plan, and an owner that has given one up is stopped only now.
+    /// The `new` releases whose Helm release nobody else has. Someone may have taken a Helm release
+    /// since the plan, and an owner that has given a Helm release up is stopped only now.
     pub(super) async fn with_free_names(
         &self,
         new: Vec<(&Component, DesiredObject)>,
@@ -47,7 +47,7 @@ impl Delivery<'_> {
         free
     }
 
-    /// Stops the rivals, if all of them have given the Helm release up. Returns the Application among them.
+    /// Stops the rivals, if all of them have given the Helm release up. Returns the rival Application.
     async fn clear(
         &self,
         claim: &HelmClaim,

@@ -1,7 +1,7 @@
 //! Keeping a new release back until what it needs is there.
 //!
-//! Flux does that itself between HelmReleases. Argo CD reads sync waves only on the objects inside
-//! an Application, and gives up for good on a sync that came too early.
+//! Flux keeps that order itself between HelmReleases. Argo CD reads sync waves only on the objects
+//! inside an Application, and gives up for good on a sync that came too early.
 
 use super::courier::Delivery;
 use super::report::{Reports, block};
@@ -17,7 +17,7 @@ pub(super) fn applies_to(component: &Component) -> bool {
 }
 
 impl Delivery<'_> {
-    /// Those of the `new` releases that may be created now. The others get their cause in `reports`.
+    /// The `new` releases that may be created now. The other releases get their cause in `reports`.
     pub(super) async fn in_turn<'c>(
         &self,
         content: &Content,

@@ -36,13 +36,13 @@ impl InstalledVersions {
     }
 }
 
-/// A version, and until when it counts. The default is the current version, which needs no second look.
+/// A version, and when it expires. The default is the current version, which is never checked again.
 #[derive(Default)]
 struct Known<T>(Mutex<Option<(T, Option<Instant>)>>);
 
 impl<T: Copy + Default + PartialEq> Known<T> {
-    /// Without an answer the known version stays. Taking an older Flux for the current one only makes the
-    /// server refuse a write.
+    /// Without an answer the known version stays. Taking an older Flux for the current Flux only
+    /// makes the server refuse a write.
     async fn get(&self, cluster: &Cluster, kind: Kind, signal: &Signal, of: fn(&Value) -> T) -> T {
         let mut known = self.0.lock().await;
         let (version, until) = match *known {

@@ -1,8 +1,8 @@
 //! Brings components to a cluster through Flux or Argo CD, and reports how far each component is.
 //!
 //! PlatformMeshes, ManagedProviders and users' own Resources all deliver through this module, which
-//! knows none of them. Start with `Delivery::deliver` in `run.rs`. Each module imports only those that
-//! are declared before it here.
+//! knows none of them. Start with `Delivery::deliver` in `run.rs`. Each module imports only the
+//! modules that are declared before it here.
 
 // Where components go, and what is said about them.
 mod installed;

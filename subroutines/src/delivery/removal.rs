@@ -14,12 +14,12 @@ use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::cluster::{Failure, Fault, Scope};
 use crate::runtime::{Blocked, WRITE_CONCURRENCY};
 
-/// Velero restores an object with its field managers, and adds this.
+/// Velero restores an object with its field managers, and adds this label.
 const VELERO_LABEL: &str = "velero.io/restore-name";
 
 #[derive(Default)]
 pub(crate) struct Remaining {
-    /// What exists and is ours, or cannot be read.
+    /// The retired objects that exist and are ours, or that cannot be read.
     pub to_delete: Vec<Retired>,
     /// The names that another object has now.
     pub spared: Vec<ObjectRef>,
@@ -38,7 +38,7 @@ impl Undeleted {
         self.cause.as_ref().map_or_else(in_use, |cause| cause.message.clone())
     }
 
-    /// What stands in the way of all of them. An object that waits for another says nothing new.
+    /// What stands in the way of `all` the objects. An object that waits for another says nothing new.
     pub fn blockers(all: &[Self]) -> Vec<Blocked> {
         match Vec::from_iter(all.iter().filter_map(|object| object.cause.clone())) {
             none if none.is_empty() => {

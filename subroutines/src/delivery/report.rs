@@ -8,21 +8,21 @@ use crate::object::Key;
 use crate::runtime::cluster::Failure;
 use crate::runtime::{Applied, Blocked, Category, Done, Outcome};
 
-/// By component.
+/// The reports, by component.
 pub(crate) type Reports = BTreeMap<Key, ComponentReport>;
 
 /// The default is the report of a component whose objects are all written.
 #[derive(Clone, Default)]
 pub(crate) struct ComponentReport {
     pub source: WriteState,
-    /// The release must not be written, since it would have no source or someone else's.
+    /// The release must not be written, since it would have no source or someone else's source.
     pub(super) lacks_source: bool,
     /// The release gets its new version once Flux has fetched a Helm repository's index.
     pub awaits_index: bool,
     pub release: WriteState,
     /// The retired component whose release must be gone before this release is created.
     pub predecessor: Option<Key>,
-    /// What the release's controller says. The next report goes by it to tell a retry from news.
+    /// What the release's controller says. The next report goes by this health to tell a retry from news.
     pub(super) health: Option<Health>,
     /// `None` without a release, and until the health has been read.
     pub readiness: Option<Result<Readiness, Failure>>,
@@ -33,7 +33,7 @@ pub(crate) struct ComponentReport {
 pub(crate) enum WriteState {
     #[default]
     Current,
-    /// The object needs no write, and the operator would make none. The text says why.
+    /// The object needs no write, or the operator would not write it anyway. The text says why.
     LeftAlone(String),
     Blocked(Blocked),
 }

@@ -22,7 +22,7 @@ impl TargetAccess<'_> {
         let mut rivals = Vec::from_iter(claims.iter().map(|_| Vec::<Rival>::new()));
         for kind in HELM_KINDS.into_iter().filter(|_| !claims.is_empty()) {
             let found = match applier.reader.find(cluster, kind, &places).await {
-                // RBAC may leave out the technology that is not in use. For the other, the write fails.
+                // RBAC may leave out an unused technology. For the technology in use, the write fails.
                 Err(Failure { fault: Fault::NotInstalled | Fault::Status(403), .. }) => {
                     if claims.iter().all(|claim| claim.release.kind != kind) {
                         applier.reader.forget(cluster, Scope::all(kind));
@@ -44,7 +44,7 @@ impl TargetAccess<'_> {
         Ok(rivals)
     }
 
-    /// Helm's records that decide the claim. Clusters and namespaces that the operator cannot see have none.
+    /// Helm's records that decide the claim, from the clusters and namespaces that the operator can see.
     pub async fn helm_records(
         self,
         claim: &HelmClaim,

@@ -95,7 +95,6 @@ fn report(source: &ObjectRef, state: WriteState, is_usable: bool) -> (Key, Compo
     )
 }
 
-/// The components that have a source of that kind, each with the source.
 fn of_kind(content: &Content, kind: Kind) -> impl Iterator<Item = (&Component, &DesiredObject)> {
     content.components.values().filter_map(move |component| {
         let source = component.source.as_ref().filter(|source| source.target().kind == kind)?;

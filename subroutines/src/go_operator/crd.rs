@@ -1,7 +1,7 @@
 //! Running under the Go operator's CRD, which drops most fields of our status.
 //!
-//! The message of the Plan condition then carries the revision and the plan's id. It is read back
-//! from there, so its wording is a stored format.
+//! The message of the Plan condition then carries the revision and the plan's id. The operator
+//! reads both back from that message, so the wording is a stored format.
 
 use itertools::Itertools;
 use platform_mesh_api::{ConditionType, PlatformMeshStatus, Reason};
@@ -14,12 +14,12 @@ const WARNING: &str = "the installed PlatformMesh CRD is the Go operator's, whic
     annotation core.platform-mesh.io/approve-plan, and upgrade the chart or apply \
     `platform-mesh-operator crds`";
 
-/// `fields` are the properties of the status in the CRD's schema.
+/// Whether the CRD is the Go operator's. `fields` are the properties of the status in the CRD's schema.
 pub(crate) fn is_its_status_schema(fields: &Value) -> bool {
     fields["revision"].is_null()
 }
 
-/// What that CRD can store of `status`.
+/// What the Go operator's CRD can store of `status`.
 pub(crate) fn status_for_its_crd(status: &PlatformMeshStatus) -> PlatformMeshStatus {
     let mut conditions = status.conditions.clone();
     if let Some(plan) = conditions.iter_mut().find(|c| c.type_ == ConditionType::Plan.as_str()) {
@@ -37,7 +37,7 @@ pub(crate) fn status_for_its_crd(status: &PlatformMeshStatus) -> PlatformMeshSta
     }
 }
 
-/// The advice to upgrade the CRD, if `status` was written for that CRD.
+/// The advice to upgrade the CRD, if `status` was written for the Go operator's CRD.
 pub(crate) fn crd_warning(status: &PlatformMeshStatus) -> Option<&'static str> {
     status.condition(ConditionType::Plan)?.message.contains(WARNING).then_some(WARNING)
 }

@@ -1,6 +1,6 @@
-//! The Go operator's flags for what this operator does not have. They are accepted and ignored.
+//! The Go operator's flags for what this operator does not have. These flags are accepted and ignored.
 
-/// Each takes a value, and stands here with the reason why it has no effect.
+/// Each flag takes a value, and is listed with the reason why the flag has no effect.
 pub const IGNORED: [(&str, &str); 2] = [
     ("gateway-class-name", "this operator has no such template variable"),
     (

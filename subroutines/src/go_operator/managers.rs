@@ -4,60 +4,60 @@ use serde_json::Value;
 
 use crate::object::{Live, Ownership};
 
-/// Its manager for whatever a profile gives.
+/// The Go operator's field manager for whatever a profile gives.
 const PROFILE_MANAGER: &str = "platform-mesh-deployment";
 
-/// Its plain updates bear the name of its binary, as those of many operators do.
+/// The Go operator's plain updates bear the name of its binary, as the updates of many operators do.
 const BINARY: &str = "manager";
 
-/// What it writes through an export's virtual workspace is passed on by kcp, under kcp's own name.
+/// kcp passes on the Go operator's writes through an export's virtual workspace under kcp's own name.
 const VIRTUAL_WORKSPACE: &str = "kcp";
 
-pub(super) fn is_only_its_manager(manager: &str) -> bool {
+pub(super) fn is_distinctive_manager(manager: &str) -> bool {
     matches!(manager, PROFILE_MANAGER | "platform-mesh-operator" | "platform-mesh-kcp-setup")
         || manager.starts_with("platform-mesh-resource")
 }
 
 /// Whether the fields of `manager` on this object were written by the Go operator.
 pub(crate) fn is_its_manager(live: &Live, manager: &str) -> bool {
-    is_only_its_manager(manager) || (manager == BINARY && made_for_profile(live))
+    is_distinctive_manager(manager) || (manager == BINARY && made_for_profile(live))
 }
 
 pub(crate) fn has_written(live: &Live) -> bool {
-    live.managers.iter().any(|manager| is_only_its_manager(manager))
+    live.managers.iter().any(|manager| is_distinctive_manager(manager))
 }
 
-/// Whether it made the object for a profile, and not for a user's Resource.
+/// Whether the Go operator made the object for a profile, and not for a user's Resource.
 pub(crate) fn made_for_profile(live: &Live) -> bool {
     live.has_manager(PROFILE_MANAGER)
 }
 
 /// Whether a ClusterRole or binding in kcp that is named like a connection's ServiceAccount is from
-/// an older Go operator. Left in place, it would keep the rights of that day whatever the export
-/// becomes.
-pub(crate) fn is_its_old_role(live: &Live) -> bool {
-    // kcp annotates such roles, which makes it a second manager of the object.
-    let has_only_its_rights = |object: Value| {
+/// an older Go operator. Left in place, the object would keep the rights of that day whatever the
+/// export becomes.
+pub(crate) fn is_old_role(live: &Live) -> bool {
+    // kcp annotates such roles, which makes kcp a second manager of the object.
+    let has_only_go_rules = |object: Value| {
         let ownership = Ownership::of(&object, |manager| manager == BINARY);
         let mut fields = ["rules", "subjects"].into_iter().map(|field| ownership.child(field));
         fields.all(|field| field.other_manager().is_none())
     };
     live.has_manager(BINARY)
         && !live.has_manager_of_this_program()
-        && live.decode().is_ok_and(has_only_its_rights)
+        && live.decode().is_ok_and(has_only_go_rules)
 }
 
-/// Whether a Secret is one that it made for a connection. Many operators have its field manager's
-/// name, but theirs have an owner or other keys.
-pub(crate) fn is_its_kubeconfig(secret: &Live) -> bool {
-    let has_its_shape = |secret: Value| {
+/// Whether the Go operator made this Secret for a connection. Many operators use the same field
+/// manager name, but their Secrets have an owner or other keys.
+pub(crate) fn made_kubeconfig(secret: &Live) -> bool {
+    let has_go_shape = |secret: Value| {
         secret["metadata"]["ownerReferences"].is_null()
             && secret["data"].as_object().is_some_and(|data| data.keys().eq(["kubeconfig"]))
     };
-    secret.has_manager(BINARY) && secret.decode().is_ok_and(has_its_shape)
+    secret.has_manager(BINARY) && secret.decode().is_ok_and(has_go_shape)
 }
 
-/// Whether it has reconciled this Provider or ManagedProvider, to which it first added finalizers.
+/// Whether the Go operator has reconciled this Provider or ManagedProvider, and so added its finalizers.
 pub(crate) fn has_reconciled(owner: &Live) -> bool {
     let holds_a_finalizer = |owner: Value| {
         let ownership = Ownership::of(&owner, is_its_provider_manager);
@@ -66,17 +66,17 @@ pub(crate) fn has_reconciled(owner: &Live) -> bool {
     has_provider_manager(owner) && owner.decode().is_ok_and(holds_a_finalizer)
 }
 
-/// Its managers for all that it makes for providers. The name alone proves nothing.
+/// Whether the Go operator writes as `manager` for providers. The name alone proves nothing.
 pub(crate) fn is_its_provider_manager(manager: &str) -> bool {
     matches!(manager, BINARY | VIRTUAL_WORKSPACE)
 }
 
 fn has_provider_manager(live: &Live) -> bool {
-    live.managers.iter().any(|it| is_its_provider_manager(it))
+    live.managers.iter().any(|manager| is_its_provider_manager(manager))
 }
 
-/// Whether it may have created this object for a provider. OCM's controller has the same field
-/// manager, but only adds to objects that exist.
+/// Whether the Go operator may have created this object for a provider. OCM's controller has the
+/// same field manager, but only adds to objects that exist.
 pub(crate) fn may_have_created(live: &Live) -> bool {
     let has_made_the_content = |object: Value| {
         let ownership = Ownership::of(&object, is_its_provider_manager);
@@ -85,11 +85,11 @@ pub(crate) fn may_have_created(live: &Live) -> bool {
     has_provider_manager(live) && live.decode().is_ok_and(has_made_the_content)
 }
 
-/// Whether an OCM Resource is one that it made for a ManagedProvider. Those have the name of their
-/// Component and their Repository.
+/// Whether the Go operator made this OCM Resource for a ManagedProvider. Such a Resource has the
+/// same name as its Component and its Repository.
 pub(crate) fn is_its_provider_resource(resource: &Live) -> bool {
-    let has_one_name = |it: Value| {
-        let names = [&it["spec"]["componentRef"]["name"], &it["spec"]["ocmConfig"][0]["name"]];
+    let has_one_name = |json: Value| {
+        let names = [&json["spec"]["componentRef"]["name"], &json["spec"]["ocmConfig"][0]["name"]];
         names.into_iter().all(|name| name == resource.key.name())
     };
     may_have_created(resource) && resource.decode().is_ok_and(has_one_name)

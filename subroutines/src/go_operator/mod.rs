@@ -1,6 +1,6 @@
 //! Everything that exists only for platforms that the Go operator has run.
 //!
-//! Once none is left, delete this module and the calls that then fail to compile. The revision
+//! Once no such platform is left, delete this module and the calls that then fail to compile. The revision
 //! format keeps `Cause::Takeover` and `Component::inherited`, so that stored revisions still open.
 
 mod crd;
@@ -12,8 +12,8 @@ mod takeover;
 pub use crd::plan_id_in_message;
 pub(crate) use crd::{crd_warning, is_its_status_schema, revision_in_message, status_for_its_crd};
 pub(crate) use managers::{
-    has_reconciled, has_written, is_its_kubeconfig, is_its_manager, is_its_old_role,
-    is_its_provider_manager, is_its_provider_resource, made_for_profile, may_have_created,
+    has_reconciled, has_written, is_its_manager, is_its_provider_manager, is_its_provider_resource,
+    is_old_role, made_for_profile, made_kubeconfig, may_have_created,
 };
 pub(crate) use newer::{is_renamed_service, keep_signing_config, unsupported_keys};
 pub use takeover::WHY_A_PLAN_WAITS;

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
-use super::managers::{has_written, is_only_its_manager, made_for_profile};
+use super::managers::{has_written, is_distinctive_manager, made_for_profile};
 use crate::object::{Key, Kind, Live, Undecodable};
 
 /// Explains `ApprovalCause::Takeover`.
 pub const WHY_A_PLAN_WAITS: &str = "the plan changes what the Go operator left";
 
-/// The Go operator's field managers do not say for which PlatformMesh it wrote. This tells by name.
+/// Claims objects by name, since the Go operator's field managers do not name a PlatformMesh.
 pub(crate) struct Claims(BTreeSet<Key>);
 
 impl Claims {
@@ -26,7 +26,7 @@ impl Claims {
     }
 }
 
-/// Whether sources and releases that are on no record are all the Go operator's.
+/// Whether sources and releases that are on no record were all made by the Go operator.
 pub(crate) fn is_takeover<'a>(mut objects: impl Iterator<Item = &'a Live>) -> bool {
     objects.all(|live| live.managers_for(Kind::PLATFORM_MESH).next().is_none())
 }
@@ -40,8 +40,8 @@ pub(crate) fn takeover_message(objects: usize, revision: i64) -> String {
     format!("{objects} objects of the Go operator are now revision {revision}")
 }
 
-/// Whether the Go operator has written `live` after `time`, which is a `creationTimestamp`. Then a
-/// team went back to it for a while, and the revision of that time would undo all that it did.
+/// Whether the Go operator has written `live` after `time`, which is a `creationTimestamp`. If so, a
+/// team went back to the Go operator for a while, and the revision of that time would undo its writes.
 pub(crate) fn has_written_since(live: &Live, time: &str) -> Result<bool, Undecodable> {
     #[derive(Deserialize)]
     struct WithMetadata {
@@ -51,12 +51,12 @@ pub(crate) fn has_written_since(live: &Live, time: &str) -> Result<bool, Undecod
         return Ok(false);
     }
     let entries = live.decode_named::<WithMetadata>(&live.key)?.metadata.managed_fields;
-    let its_own = entries
+    let go_writes = entries
         .into_iter()
         .flatten()
-        .filter(|entry| entry.manager.as_deref().is_some_and(is_only_its_manager));
+        .filter(|entry| entry.manager.as_deref().is_some_and(is_distinctive_manager));
     // Times in this form sort as texts.
-    Ok(its_own.filter_map(|entry| entry.time).any(|written| *written.0.to_string() > *time))
+    Ok(go_writes.filter_map(|entry| entry.time).any(|written| *written.0.to_string() > *time))
 }
 
 #[cfg(test)]

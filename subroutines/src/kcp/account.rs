@@ -1,5 +1,5 @@
-//! Revoking tokens. kcp goes on accepting a token after its ServiceAccount is deleted. So that deletion
-//! moves the bindings to the next ServiceAccount, and they never come back.
+//! Revoking tokens. kcp goes on accepting a token after its ServiceAccount is deleted. So that
+//! deletion moves the bindings to the next ServiceAccount, and the bindings never move back.
 
 use super::Admin;
 use crate::model::kcp::{Account, Address, WorkspacePath};
@@ -7,8 +7,8 @@ use crate::object::Key;
 use crate::runtime::Blocked;
 
 impl Admin<'_> {
-    /// Whether the tokens that stem from `object` are revoked: it is deleted, or has been made again
-    /// since it had the `known_uid`.
+    /// Whether the tokens that stem from `object` are revoked: the object is deleted, or has been
+    /// made again since it had the `known_uid`.
     pub async fn is_revoked(
         &self,
         object: &Address,
@@ -18,7 +18,7 @@ impl Admin<'_> {
         Ok(live.is_none_or(|live| known_uid.is_some_and(|uid| uid != live.uid)))
     }
 
-    /// The account that the connection's bindings must name. It may not exist yet.
+    /// The account that the connection's bindings must name. The account may not exist yet.
     pub(super) async fn current_account(
         &self,
         secret: &Key,
@@ -26,16 +26,16 @@ impl Admin<'_> {
     ) -> Result<Account, Blocked> {
         let first = Account::first(workspace, secret.name());
         let own =
-            |name: &str| Account::parse(workspace, name).filter(|it| it.secret == first.secret);
+            |name: &str| Account::parse(workspace, name).filter(|own| own.secret == first.secret);
         let binding = self.find_json(&first.access_binding()).await?.unwrap_or_default();
         let token = self.session.stored_token(secret).await?.map(|(_, token)| token);
         let names =
-            [binding["subjects"][0]["name"].as_str(), token.as_ref().map(|it| &*it.account_name)];
-        let in_use = names.into_iter().flatten().filter_map(own).max_by_key(|it| it.generation);
+            [binding["subjects"][0]["name"].as_str(), token.as_ref().map(|jwt| &*jwt.account_name)];
+        let in_use = names.into_iter().flatten().filter_map(own).max_by_key(|own| own.generation);
 
         let mut inventory = self.session.inventory().await?;
         let revoked = inventory.revoked.get(&first.series()).copied().unwrap_or_default();
-        if let Some(account) = in_use.filter(|it| it.generation > revoked) {
+        if let Some(account) = in_use.filter(|account| account.generation > revoked) {
             let token = token.filter(|token| token.account_name == account.name());
             if !self
                 .is_revoked(&account.address(), token.as_ref().map(|token| &*token.account))
@@ -43,7 +43,7 @@ impl Admin<'_> {
             {
                 return Ok(account);
             }
-            inventory = self.session.record(|it| it.revoke(&account)).await?;
+            inventory = self.session.record(|record| record.revoke(&account)).await?;
             tracing::info!(account = %account.address(), "the ServiceAccount was deleted, so its tokens are revoked");
         }
         let revoked = inventory.revoked.get(&first.series()).copied().unwrap_or_default();

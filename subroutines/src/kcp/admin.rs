@@ -41,10 +41,10 @@ impl<'a> Session<'a> {
         self.admin_unchecked().await
     }
 
-    /// The admin, whatever kcp's operator says.
+    /// The admin, without waiting for kcp's operator to report that kcp is up.
     pub async fn admin_unchecked(self) -> Result<Admin<'a>, Blocked> {
         let admin = Admin { session: self, clients: self.clients().await? };
-        // One watch that every pass reads. While it fails, a pass sends nothing and ends at once.
+        // Every pass reads this watch. While the watch fails, a pass sends nothing and ends at once.
         let root = admin.cluster(&WorkspacePath::root())?;
         let probe = self.applier.reader.list(&root, Scope::all(Kind::API_EXPORT), None);
         self.reading(probe.map_err(waiting)).await?;
@@ -54,7 +54,7 @@ impl<'a> Session<'a> {
 
 /// An outage is waited for, and so is a front proxy that has not yet heard of a new workspace.
 fn waiting(failure: Failure) -> Blocked {
-    // That is a 403 like any other, and only the text tells it apart.
+    // An unknown workspace gives a 403 like any other, and only the text tells it apart.
     let is_unknown_workspace = failure.message.contains("workspace access not permitted");
     if failure.is_transient() || is_unknown_workspace {
         Blocked::waiting(failure.message)
@@ -68,7 +68,7 @@ impl Admin<'_> {
         self.clients.workspace(self.origin(), path)
     }
 
-    /// Scheme, host and port.
+    /// The scheme, host and port of kcp's URL.
     pub fn origin(&self) -> &str {
         &self.clients.origin
     }
@@ -96,12 +96,12 @@ impl Admin<'_> {
         Ok(Some(phase))
     }
 
-    /// Whether kcp is deleting the workspace with this id. A shard that does not know it says no.
+    /// Whether kcp is deleting the workspace with this id. A shard that lacks the workspace says no.
     pub async fn is_being_deleted(&self, id: &str) -> Result<bool, Blocked> {
         let kind = Kind::new("core.kcp.io/v1alpha1", "LogicalCluster", "logicalclusters", false);
         let cluster = self.cluster(&WorkspacePath::parse(id).map_err(Blocked::invalid)?)?;
         let found = cluster.fetch(&ObjectRef::new(kind, "", "cluster")).await?;
-        Ok(found.is_some_and(|it| it.deleting))
+        Ok(found.is_some_and(|live| live.deleting))
     }
 
     /// A workspace, once it is Ready. Before that kcp would refuse every request.
@@ -149,7 +149,7 @@ impl Admin<'_> {
         Ok(!matches!(read, Err(Failure { fault: Fault::NotInstalled, .. })))
     }
 
-    /// The workspace and the kind of an object, once that is served there.
+    /// The workspace and the kind of an object, once the workspace serves that kind.
     pub async fn locate(&self, address: &Address) -> Result<(Arc<Cluster>, ObjectRef), Blocked> {
         let Some((cluster, kind)) = self.discover(address).await? else {
             self.discover_again(address);
@@ -166,19 +166,18 @@ impl Admin<'_> {
         self.read(&cluster, &target).await
     }
 
-    /// An object that is waited for.
+    /// An object. The result is a wait until the object exists.
     pub async fn get(&self, address: &Address) -> Result<Arc<Live>, Blocked> {
         self.find(address)
             .await?
             .ok_or_else(|| Blocked::waiting(format!("{address} does not exist yet")))
     }
 
-    /// Like [`find`](Self::find), with the object as JSON.
     pub async fn find_json(&self, address: &Address) -> Result<Option<Value>, Blocked> {
         Ok(self.find(address).await?.map(|live| live.decode_named(address)).transpose()?)
     }
 
-    /// An APIExport that is waited for.
+    /// An APIExport. The result is a wait until the export exists.
     pub async fn export(&self, path: &WorkspacePath, name: &str) -> Result<Export, Blocked> {
         let address = Address::new(path, Kind::API_EXPORT, "", name);
         Ok(self.get(&address).await?.decode_named(&address)?)
@@ -225,8 +224,8 @@ impl Admin<'_> {
         Err(if is_early { Blocked::waiting(blocked.message) } else { blocked })
     }
 
-    /// Creates an object that is never changed, unless it exists. Someone who deletes each new one
-    /// must meet the loop breaker though the names differ, so that counts it as `series`.
+    /// Creates an object that is never changed, unless it exists. Someone who deletes each new object
+    /// must meet the loop breaker though the names differ, so the breaker counts the object as `series`.
     pub async fn create(
         &self,
         address: &Address,
@@ -244,7 +243,7 @@ impl Admin<'_> {
         created.await.map(drop).map_err(|blocked| within(&address.workspace, blocked))
     }
 
-    /// Creates the namespace of an object, unless it exists.
+    /// Creates the namespace of an object, unless the namespace exists.
     pub async fn create_namespace_of(&self, address: &Address) -> Result<(), Blocked> {
         let namespace = Address::new(&address.workspace, Kind::NAMESPACE, "", &address.namespace);
         if self.find(&namespace).await?.is_none() {
@@ -253,7 +252,7 @@ impl Admin<'_> {
         Ok(())
     }
 
-    /// Deletes an object, whoever has made it. It is a wait until the object is really gone.
+    /// Deletes an object, whoever has made it. The result is a wait until the object is really gone.
     pub async fn delete(&self, address: &Address) -> Result<(), Blocked> {
         let ((cluster, target), applier) = (self.locate(address).await?, self.session.applier);
         let Some(live) = self.read(&cluster, &target).await? else { return Ok(()) };
@@ -262,7 +261,7 @@ impl Admin<'_> {
         deleted.await.map_err(|blocked| within(&address.workspace, blocked))
     }
 
-    /// Deletes an object if it is ours. It is a wait until the object is really gone.
+    /// Deletes an object if it is ours. The result is a wait until the object is really gone.
     pub async fn remove(&self, address: &Address) -> Result<(), Blocked> {
         let (cluster, target) = self.locate(address).await?;
         let removed = self.session.writing(self.session.applier.remove(&cluster, &target)).await;

@@ -1,5 +1,5 @@
 //! How long one pass may wait for kcp. Releases are written in the same pass, so a slow kcp must
-//! not keep the next one from starting.
+//! not keep the next pass from starting.
 
 use std::time::{Duration, Instant};
 
@@ -11,11 +11,11 @@ use crate::runtime::Blocked;
 
 /// After this much waiting no further request is started, and the next pass goes on.
 const LIMIT: Duration = Duration::from_secs(3);
-/// After this much, an edit ends the waiting. Without it a stream of edits would starve kcp.
+/// After this much waiting, an edit ends the wait. Without this minimum, a stream of edits would starve kcp.
 const BEFORE_AN_EDIT: Duration = Duration::from_secs(1);
 
 impl KcpPass {
-    /// For a pass that has nothing more urgent to do than to wait for kcp.
+    /// No time limit, for a pass that has nothing more urgent to do than to wait for kcp.
     pub fn without_budget() -> Self {
         Self { budget: Budget { is_unlimited: true, ..Budget::default() }, ..Self::default() }
     }
@@ -44,7 +44,7 @@ impl Session<'_> {
         }
     }
 
-    /// A write that an edit cuts short is one whose answer was lost, which every step survives.
+    /// A write that an edit cuts short is like a write whose answer was lost, which every step survives.
     pub(super) async fn writing<T>(
         self,
         write: impl Future<Output = Result<T, Blocked>>,
@@ -69,7 +69,7 @@ impl Session<'_> {
         result
     }
 
-    /// For work that must not take the time of what follows it.
+    /// Runs `work` without charging the budget, so that later work keeps its time.
     pub(super) async fn unbudgeted<T>(self, work: impl Future<Output = T>) -> T {
         let spent = *self.pass.budget.spent.lock();
         let result = work.await;

@@ -14,7 +14,7 @@ use crate::object::Kind;
 use crate::runtime::Blocked;
 use crate::runtime::cluster::{CachePolicy, Cluster, Failure, connect};
 
-/// While a workspace's OIDC issuer is away, a shard holds every request to it for 10 s.
+/// While a workspace's OIDC issuer is away, a shard holds every request to that workspace for 10 s.
 pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 
 /// A workspace has few objects of most kinds, and the manifests read most of them.
@@ -29,9 +29,9 @@ const ALL_WORKSPACES: CachePolicy =
 pub(super) struct Clients {
     pub kubeconfig: Kubeconfig,
     pub config: kube::Config,
-    /// Scheme, host and port.
+    /// The scheme, host and port of kcp's URL.
     pub origin: String,
-    /// By their URL.
+    /// The workspaces by their URL.
     pub workspaces: Mutex<HashMap<String, Arc<Cluster>>>,
 }
 
@@ -53,7 +53,7 @@ impl Clients {
         Ok(workspaces.entry(url).or_insert(Arc::new(cluster)).clone())
     }
 
-    /// All that a virtual workspace has.
+    /// A client for all workspaces that a virtual workspace shows.
     pub fn all_workspaces(&self, base: &str) -> Result<Cluster, Blocked> {
         connect_to(self.config.clone(), &format!("{base}/clusters/*"), base.into(), &ALL_WORKSPACES)
     }

@@ -1,4 +1,4 @@
-//! The Secret of each connection, and what it needs in kcp.
+//! The Secret of each connection, and what the connection needs in kcp.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +20,7 @@ use crate::runtime::Blocked;
 pub(crate) type Connections = BTreeMap<Key, Result<Connection, String>>;
 
 /// Writes the Secrets of `desired`, and revokes the other connections on record. Each connection
-/// fails alone, and one that fails keeps what it had. Returns the warnings.
+/// fails alone, and a connection that fails keeps what it had. Returns the warnings.
 pub(crate) async fn apply(
     session: Session<'_>,
     desired: &Connections,
@@ -30,7 +30,7 @@ pub(crate) async fn apply(
 
 struct Issuer<'a> {
     session: Session<'a>,
-    /// Connected on first use: admin connections must work while kcp does not answer.
+    /// The admin connects on first use: admin connections must work while kcp does not answer.
     admin: OnceCell<Result<Admin<'a>, Blocked>>,
 }
 
@@ -63,7 +63,7 @@ impl<'a> Issuer<'a> {
             grants.iter().map(|(secret, grant)| (secret.clone(), addresses(grant))).collect();
         let recorded = self
             .session
-            .record(|it| inventory::extend(&mut it.connections, &keep))
+            .record(|record| inventory::extend(&mut record.connections, &keep))
             .await?
             .connections;
 
@@ -75,7 +75,7 @@ impl<'a> Issuer<'a> {
         };
         let mut written = BTreeSet::new();
         for secret in
-            desired.keys().filter(|it| recorded.contains_key(it) && !contested.contains(it))
+            desired.keys().filter(|key| recorded.contains_key(key) && !contested.contains(key))
         {
             let mut fresh = None;
             if let Some(grant) = grants.get(secret) {
@@ -92,7 +92,7 @@ impl<'a> Issuer<'a> {
                         self.session
                             .check_is_accepted(secret)
                             .err()
-                            .map(|it| it.about(secret.name())),
+                            .map(|blocked| blocked.about(secret.name())),
                     );
                 }
                 Ok(()) => {}
@@ -100,7 +100,7 @@ impl<'a> Issuer<'a> {
             }
         }
 
-        // An invalid entry may be a slip of the hand in the name of one that looks removed.
+        // An invalid entry may be a typo in the name of a connection that looks removed.
         let has_invalid = desired.values().any(Result::is_err);
         let is_undecided = |secret: &Key| {
             has_invalid || (desired.contains_key(secret) && !written.contains(secret))
@@ -111,7 +111,7 @@ impl<'a> Issuer<'a> {
             let stale =
                 addresses.iter().filter(|address| !inventory::holds(&keep, address)).collect();
             if let Err(blocked) =
-                self.revoke(stale, Some(secret).filter(|it| !desired.contains_key(it))).await
+                self.revoke(stale, Some(secret).filter(|key| !desired.contains_key(key))).await
             {
                 blockers.push(blocked.about(secret.name()));
                 remaining.insert(secret.clone(), addresses.clone());
@@ -130,7 +130,7 @@ impl<'a> Issuer<'a> {
         let Some(live) = applier.reader.get(self.session.runtime, &target).await? else {
             return Ok(());
         };
-        let is_marked = was_written_by_the_operator(&live) || go_operator::is_its_kubeconfig(&live);
+        let is_marked = was_written_by_the_operator(&live) || go_operator::made_kubeconfig(&live);
         let owner = if belongs_to_provider(&live) {
             Owner::Other("a provider".into())
         } else {
@@ -171,8 +171,8 @@ impl<'a> Issuer<'a> {
         Ok(original.kubeconfig()?.with_server(server))
     }
 
-    /// Writes a kubeconfig with the present CAs. Without a `fresh` one that is the Secret's own,
-    /// since a rotation must arrive also while kcp does not answer.
+    /// Writes a kubeconfig with the current CAs. Without a `fresh` kubeconfig, the Secret's stored
+    /// kubeconfig is used, since a CA rotation must arrive also while kcp does not answer.
     async fn store(
         &self,
         secret: &Key,
@@ -200,8 +200,8 @@ impl<'a> Issuer<'a> {
         secret: Option<&Key>,
     ) -> Result<(), Blocked> {
         objects.sort_by_key(|address| address.kind != Kind::CLUSTER_ROLE_BINDING.name());
-        let accounts = objects.iter().filter(|it| it.kind == Kind::SERVICE_ACCOUNT.name());
-        for account in accounts.filter_map(|it| Account::parse(&it.workspace, &it.name)) {
+        let accounts = objects.iter().filter(|object| object.kind == Kind::SERVICE_ACCOUNT.name());
+        for account in accounts.filter_map(|sa| Account::parse(&sa.workspace, &sa.name)) {
             self.session.record(|inventory| inventory.revoke(&account)).await?;
         }
         for address in objects {

@@ -10,7 +10,7 @@ use crate::object::Kind;
 use crate::runtime::Blocked;
 
 impl Admin<'_> {
-    /// Those of `spec.kcp.extraDefaultAPIBindings` that kcp takes now, and why each other is left out.
+    /// The `spec.kcp.extraDefaultAPIBindings` that kcp accepts now, and why each other binding is left out.
     pub(super) async fn possible_bindings(
         &self,
         extras: &[DefaultApiBinding],
@@ -28,15 +28,14 @@ impl Admin<'_> {
             };
             match self.check_binding(&home, &live, &extra.path, &extra.export).await {
                 Ok(()) => possible.push(extra.clone()),
-                Err(it) => {
-                    waits.push(it.about(format_args!("spec.kcp.extraDefaultAPIBindings[{index}]")))
-                }
+                Err(wait) => waits
+                    .push(wait.about(format_args!("spec.kcp.extraDefaultAPIBindings[{index}]"))),
             }
         }
         Ok((possible, waits))
     }
 
-    /// Waits until kcp takes the default bindings in a WorkspaceType's `body`.
+    /// Waits until kcp accepts the default bindings in a WorkspaceType's `body`.
     pub(super) async fn check_default_bindings(
         &self,
         type_: &Address,
@@ -63,8 +62,8 @@ impl Admin<'_> {
     }
 }
 
-/// The path and the export of each.
+/// The path and the export of each default binding.
 fn default_bindings(type_: &Value) -> impl Iterator<Item = (&str, &str)> {
     let bindings = type_["spec"]["defaultAPIBindings"].as_array().into_iter().flatten();
-    bindings.map(|it| ["path", "export"].map(|key| it[key].as_str().unwrap_or_default()).into())
+    bindings.map(|item| ["path", "export"].map(|key| item[key].as_str().unwrap_or_default()).into())
 }

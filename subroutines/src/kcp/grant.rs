@@ -16,7 +16,7 @@ pub(crate) struct Grant {
     pub server: String,
     /// The ServiceAccount, for a scoped connection.
     pub account: Option<Account>,
-    /// That account and its RBAC, each with its body.
+    /// The ServiceAccount and its RBAC objects, each with its body.
     pub objects: Vec<(Address, Value)>,
     /// Why the kubeconfig does less than its user may expect.
     pub warning: Option<String>,
@@ -33,7 +33,7 @@ impl Admin<'_> {
         }
         for kind in [Kind::CLUSTER_ROLE_BINDING, Kind::CLUSTER_ROLE] {
             let older = self.find(&Address::new(&own.workspace, kind, "", &first.name())).await?;
-            if let Some(live) = older.filter(|live| go_operator::is_its_old_role(live)) {
+            if let Some(live) = older.filter(|live| go_operator::is_old_role(live)) {
                 let cluster = self.enter(&own.workspace).await?;
                 self.session.writing(self.session.applier.delete(&cluster, kind, &live)).await?;
             }
@@ -87,7 +87,7 @@ impl Admin<'_> {
                 }
                 names
                     .into_iter()
-                    .map(|it| (format!("{prefix}-{}", it.replace('.', "-")), it))
+                    .map(|name| (format!("{prefix}-{}", name.replace('.', "-")), name))
                     .collect()
             }
         };
@@ -131,7 +131,7 @@ type ClusterRole = (String, Value);
 struct Slice {
     url: http::Uri,
     export: String,
-    /// The export's workspace, if that is not the slice's.
+    /// The export's workspace, if the export and the slice are in different workspaces.
     elsewhere: Option<WorkspacePath>,
     warning: Option<String>,
 }

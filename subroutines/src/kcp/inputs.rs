@@ -58,7 +58,8 @@ impl Admin<'_> {
             extra_bindings,
         };
         let mut cache = self.session.memory.manifests.lock();
-        let known = cache.get(name).filter(|it| it.renderer == renderer && it.folders == folders);
+        let known =
+            cache.get(name).filter(|old| old.renderer == renderer && old.folders == folders);
         let content = match known {
             Some(known) => known.content.clone(),
             None => Arc::new(renderer.render(&folders).map_err(Blocked::invalid)?),
@@ -83,8 +84,9 @@ impl Admin<'_> {
         let mut variables = Variables::new(&exposure, all_flags, &all_flags.user_claim)
             .map_err(Blocked::invalid)?;
         let mut unknown = BTreeMap::new();
-        let is_used =
-            |name: &str| folders.iter().flat_map(|it| &it.files).any(|it| it.text.contains(name));
+        let is_used = |name: &str| {
+            folders.iter().flat_map(|dir| &dir.files).any(|file| file.text.contains(name))
+        };
 
         for (name, export) in HASHES.into_iter().filter(|(name, _)| is_used(name)) {
             variables.set(name, scalar(&self.identity_hash(&WorkspacePath::root(), export).await?));
@@ -111,7 +113,7 @@ impl Admin<'_> {
                 variables.set(name, "");
                 continue;
             }
-            match self.session.secret(SYSTEM_NAMESPACE, secret).await.and_then(|it| it.text(key)) {
+            match self.session.secret(SYSTEM_NAMESPACE, secret).await.and_then(|ca| ca.text(key)) {
                 Ok(pem) if name == DOMAIN_CA_PEM => variables.set(name, pem),
                 Ok(pem) => variables.set_base64(name, &pem),
                 Err(blocked) => {
@@ -121,7 +123,7 @@ impl Admin<'_> {
         }
 
         if is_used(AUDIENCES) {
-            // Until the kind is bound this asks in every pass, and must leave time for the binding.
+            // Until the kind is bound, every pass repeats discovery, and must leave time for the binding.
             match self.session.unbudgeted(Box::pin(self.client_ids())).await {
                 Ok(ids) => variables.set_list(AUDIENCES, &ids),
                 Err(blocked) => {
@@ -159,13 +161,15 @@ impl Admin<'_> {
             namespace: String::new(),
             name: "welcome".into(),
         };
-        // Before the first binding it is "not there yet"; once there are audiences it is a fault.
+        // An unserved kind is normal before the first binding, and a fault once there are audiences.
         if !self.serves(&address).await? && self.audiences().await? != Some(true) {
             return Ok(Vec::new());
         }
         let Some(provider) = self.find_json(&address).await? else { return Ok(Vec::new()) };
-        let clients =
-            provider["status"]["managedClients"].as_object().into_iter().flat_map(|it| it.values());
+        let clients = provider["status"]["managedClients"]
+            .as_object()
+            .into_iter()
+            .flat_map(|map| map.values());
         let ids =
             clients.filter_map(|client| client["clientId"].as_str()).filter(|id| !id.is_empty());
         let mut ids: Vec<String> = ids.map(String::from).collect();

@@ -18,8 +18,8 @@ pub(super) const IDENTITY_PROVIDER: &str = "IdentityProviderConfiguration";
 /// How long to leave an object alone whose webhook does not answer.
 const AFTER_A_HANG: Duration = Duration::from_secs(30);
 
-/// What is deleted when no manifest asks for it, besides webhooks. Any other kind may hold users'
-/// data, or take it along.
+/// The kinds that are deleted when no manifest asks for them, besides webhooks. Any other kind may
+/// hold users' data, or delete such data along with itself.
 const DISPOSABLE: [&str; 8] = [
     "ContentConfiguration",
     "ProviderMetadata",
@@ -31,7 +31,7 @@ const DISPOSABLE: [&str; 8] = [
     "ServiceAccount",
 ];
 
-/// Whose content it is.
+/// The subroutine that some content belongs to.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ContentSource {
     Setup,
@@ -39,7 +39,7 @@ pub(crate) enum ContentSource {
 }
 
 impl ContentSource {
-    /// Its own section, and the other's.
+    /// This source's section of the inventory, and the other source's section.
     fn sections(
         self,
         inventory: &mut Inventory,
@@ -51,19 +51,18 @@ impl ContentSource {
     }
 }
 
-/// How far the content is.
 #[derive(Default)]
 pub(crate) struct Progress {
     pub blockers: Vec<Blocked>,
     /// Waits that must not block ProviderSecret: the services that end them need their kubeconfigs.
     pub deferred: Vec<Blocked>,
     kept: Vec<Address>,
-    /// Files that were applied once, and whose names are no manifests'.
+    /// Files that were applied once, and whose names do not have a manifest's extension.
     ignored: Vec<String>,
 }
 
 impl Progress {
-    /// They name what was left in place.
+    /// Notes for the condition, which name what was left in place.
     pub fn notes(&self) -> impl Iterator<Item = String> + use<> {
         let lists = [
             (
@@ -72,7 +71,10 @@ impl Progress {
             ),
             ("no longer read, since the name does not end in .yaml", some_of(&self.ignored, ", ")),
         ];
-        lists.into_iter().filter(|it| !it.1.is_empty()).map(|(why, list)| format!("{why}: {list}"))
+        lists
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty())
+            .map(|(why, list)| format!("{why}: {list}"))
     }
 }
 
@@ -89,7 +91,7 @@ impl Admin<'_> {
             desired.entry(source.clone()).or_default().insert(address.clone());
         }
         let mut recorded =
-            self.session.record(|it| inventory::extend(owner.sections(it).0, &desired)).await?;
+            self.session.record(|all| inventory::extend(owner.sections(all).0, &desired)).await?;
 
         let mut progress = Progress::default();
         for stage in &content.stages {
@@ -123,7 +125,7 @@ impl Admin<'_> {
                 }
             }
         }
-        self.session.record(|it| *owner.sections(it).0 = remaining).await?;
+        self.session.record(|all| *owner.sections(all).0 = remaining).await?;
         Ok(progress)
     }
 
@@ -152,7 +154,7 @@ impl Admin<'_> {
         self.apply(address, body).await
     }
 
-    /// For an object whose webhook refuses or hangs until its service has its kubeconfig.
+    /// Applies an object whose webhook refuses or hangs until the webhook's service has its kubeconfig.
     async fn put_deferred(&self, manifest: &Manifest, may_create: bool) -> Result<(), Blocked> {
         let (session, started) = (self.session, Instant::now());
         let digest = Digest::of(manifest.body.to_string());
@@ -179,7 +181,7 @@ impl Admin<'_> {
 
     /// Returns whether the object stays on record.
     async fn retire(&self, address: &Address, progress: &mut Progress) -> bool {
-        // Its binding may be gone for good, or kcp may be starting. Only a later answer can tell.
+        // The kind's APIBinding may be gone for good, or kcp may be starting. Only a later answer can tell.
         if self.serves(address).await == Ok(false) {
             return true;
         }
@@ -200,7 +202,7 @@ impl Admin<'_> {
     }
 }
 
-/// The object without which kcp refuses to create this one.
+/// The object without which kcp refuses to create the object at `address`.
 fn prerequisite(address: &Address, body: &Value) -> Result<Option<Address>, String> {
     let (kind, reference) = match address.kind.as_str() {
         "Workspace" => (Kind::WORKSPACE_TYPE, &body["spec"]["type"]),

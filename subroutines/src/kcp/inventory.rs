@@ -1,5 +1,5 @@
 //! The record of what was made in and around kcp. Each object is entered before it is written and
-//! struck out after it is gone, so no crash can orphan one.
+//! struck out after it is gone, so no crash can orphan an object.
 
 use serde::Deserialize;
 
@@ -21,8 +21,8 @@ impl Session<'_> {
         )
     }
 
-    /// A record that is lost starts empty, which deletes nothing. One that is damaged is an error,
-    /// so that it is not overwritten.
+    /// A record that is lost starts empty, which deletes nothing. A damaged record is an error, so
+    /// that the record is not overwritten.
     pub async fn inventory(self) -> Result<Inventory, Blocked> {
         let key = self.inventory_key();
         let Some(secret) = self.find_secret(key.clone()).await? else {

@@ -1,5 +1,5 @@
-//! With Istio, the operator can reach kcp only through a sidecar. It may have installed Istio
-//! itself, after its own Pod was made.
+//! With Istio, the operator can reach kcp only through a sidecar. The operator may have installed
+//! Istio itself, after its own Pod was made.
 
 use std::sync::Arc;
 
@@ -18,13 +18,13 @@ const ISTIOD: &str = "istio-istiod";
 #[derive(Debug, PartialEq)]
 enum Sidecar {
     Present,
-    /// The Pod is older than istiod, so a new one will get it.
+    /// The Pod is older than istiod, so a new Pod will get the sidecar.
     AfterRestart,
-    /// The Pod was made while istiod ran, and would come back without one for ever.
+    /// The Pod was made while istiod ran, and would come back without a sidecar for ever.
     NotInjected,
 }
 
-/// `infra` is the cluster that has istiod's release, and `own` the one with the operator's Pod.
+/// `infra` is the cluster that has istiod's release, and `own` the cluster with the operator's Pod.
 pub(crate) async fn check(
     session: Session<'_>,
     infra: &Arc<Cluster>,
@@ -97,7 +97,7 @@ async fn istiod(session: Session<'_>, infra: &Arc<Cluster>) -> Result<Value, Blo
     )))
 }
 
-/// Any version of istiod injects sidecars, so it need not be the current one.
+/// Any version of istiod injects sidecars, so the release need not be up to date.
 fn is_running(target: &ObjectRef, release: &Live) -> Result<bool, Blocked> {
     Ok(match target.kind {
         Kind::APPLICATION => application::observe(release).health.state == State::Ready,

@@ -24,7 +24,7 @@ pub(crate) struct KcpConnection {
 /// What one reconciler keeps between passes.
 #[derive(Default)]
 pub(crate) struct KcpMemory {
-    /// By the name of the tree.
+    /// The rendered manifests, by the name of the tree.
     pub(super) manifests: Mutex<HashMap<&'static str, CachedManifests>>,
     /// The objects whose write ran into its deadline: when to try again, and the failure.
     pub(super) hanging: Mutex<HashMap<Digest, (Instant, Blocked)>>,
@@ -33,30 +33,28 @@ pub(crate) struct KcpMemory {
     pub(super) tokens: Mutex<HashMap<Key, (Token, Instant)>>,
     /// The Secrets whose token kcp refuses.
     pub(super) refusals: Mutex<HashMap<Key, Refusal>>,
-    /// Since when kcp's admission has refused each object for want of another.
+    /// Since when kcp's admission has refused each object for want of a prerequisite.
     pub(super) lagging: Mutex<BTreeMap<Address, Instant>>,
     /// Since when each object has waited for its kind to be served.
     pub(super) unserved: Mutex<BTreeMap<Address, Instant>>,
 }
 
-/// What lasts for one pass.
 #[derive(Default)]
 pub(crate) struct KcpPass {
-    /// The desired state of each object that it has applied, by workspace, kind and key.
+    /// The desired state of each object that the pass has applied, by workspace, kind and key.
     pub(super) desired: Mutex<HashMap<(WorkspacePath, &'static str, Key), Digest>>,
     pub(super) budget: Budget,
 }
 
-/// When kcp was last asked. One token that it takes answers for all of the same key.
+/// When kcp last checked a token. One accepted token answers for all tokens of the same signing key.
 #[derive(Default)]
 pub(super) struct Probes {
-    /// All passes find the answer too old at the same moment. One asks, and the others wait.
+    /// All passes find the answer too old at the same moment. One pass asks, and the others wait.
     pub turn: tokio::sync::Mutex<()>,
     pub accepted_keys: Mutex<HashMap<String, Instant>>,
     pub refused_tokens: Mutex<HashMap<Digest, Instant>>,
 }
 
-/// The token of one Secret is refused.
 pub(super) struct Refusal {
     /// The latest token that was to be replaced.
     pub replaced: Digest,

@@ -1,5 +1,5 @@
-//! Reading and writing in and around kcp, for the subroutines that set it up. What is desired there
-//! is in `model::kcp`. Everything goes through a [`Session`].
+//! Reading and writing in and around kcp, for the subroutines that set it up. The desired state of
+//! kcp is in `model::kcp`. Everything goes through a [`Session`].
 
 mod clients;
 mod secret;

@@ -22,25 +22,24 @@ pub(crate) const TOKEN_EXPIRY: GaugeFamily =
     ("token_expiry_timestamp_seconds", "When the token in each kubeconfig Secret expires.");
 
 impl Session<'_> {
-    /// The kubeconfig in a connection's Secret. The Secret is the operator's, so one that holds
-    /// anything else counts as missing, and is written again.
+    /// The kubeconfig in a connection's Secret. The operator owns the Secret, so a Secret that
+    /// holds anything else counts as missing, and is written again.
     pub(super) async fn stored_kubeconfig(
         self,
         secret: &Key,
     ) -> Result<Option<Kubeconfig>, Blocked> {
-        Ok(self.find_secret(secret.clone()).await?.and_then(|it| it.kubeconfig().ok()))
+        Ok(self.find_secret(secret.clone()).await?.and_then(|found| found.kubeconfig().ok()))
     }
 
-    /// The kubeconfig in a connection's Secret, and its token.
     pub(super) async fn stored_token(
         self,
         secret: &Key,
     ) -> Result<Option<(Kubeconfig, Token)>, Blocked> {
         let kubeconfig = self.stored_kubeconfig(secret).await?;
-        Ok(kubeconfig.and_then(|it| Some((it.clone(), Token::parse(it.token()?)?))))
+        Ok(kubeconfig.and_then(|config| Some((config.clone(), Token::parse(config.token()?)?))))
     }
 
-    /// Whether a token is not due yet. If so, a pass is set for the time when it is.
+    /// Whether a token is not due yet. If so, a pass is set for the time when the token is due.
     fn is_fresh(self, secret: &Key, token: &Token) -> bool {
         let left = match self.memory.tokens.lock().get(secret).filter(|(own, _)| own == token) {
             Some((_, due)) => due.checked_duration_since(Instant::now()),
@@ -54,8 +53,8 @@ impl Session<'_> {
 
     /// Renews the tokens that exist and are due, and returns when each Secret's token expires.
     ///
-    /// It needs no revision and no valid profile. Besides the record it goes by the live spec, for
-    /// Secrets that are on no record yet.
+    /// Renewal needs no revision and no valid profile. Besides the inventory, renewal goes by the
+    /// live spec, for Secrets that are not in the inventory yet.
     pub async fn renew_tokens(self, spec: &PlatformMeshSpec) -> Vec<(Key, Timestamp)> {
         let mut accounts = BTreeMap::<Key, Vec<Address>>::new();
         let recorded = match self.inventory().await {
@@ -70,7 +69,7 @@ impl Session<'_> {
         };
         for (secret, addresses) in recorded {
             let recorded =
-                addresses.into_iter().filter(|it| it.kind == Kind::SERVICE_ACCOUNT.name());
+                addresses.into_iter().filter(|object| object.kind == Kind::SERVICE_ACCOUNT.name());
             accounts.insert(secret, recorded.collect());
         }
         for (secret, connection) in connections(&PlatformSettings::of(spec), self.flags) {
@@ -93,8 +92,8 @@ impl Session<'_> {
             let admin = admin.get_or_init(|| self.admin_unchecked()).await;
             let is_due = match (admin, accounts.first()) {
                 _ if !self.is_fresh(&secret, &token) => true,
-                (Ok(admin), Some(it)) => {
-                    admin.must_replace(&secret, &it.workspace, &token.text).await
+                (Ok(admin), Some(account)) => {
+                    admin.must_replace(&secret, &account.workspace, &token.text).await
                 }
                 _ => false,
             };
@@ -117,7 +116,7 @@ impl Session<'_> {
 }
 
 impl Admin<'_> {
-    /// The token for a Secret: the `stored` one, unless that is due, another account's or `void`.
+    /// The token for a Secret: the `stored` token, unless that token is due, for another account, or `void`.
     pub async fn token(
         &self,
         secret: &Key,
@@ -152,8 +151,8 @@ impl Admin<'_> {
         Ok(token)
     }
 
-    /// Only the account that `old` was made for can renew it, so that no edit that waits for
-    /// approval changes whose token a Secret has.
+    /// Only the account that `old` was made for can renew that token, so that no edit that waits
+    /// for approval changes whose token a Secret has.
     async fn renew(
         &self,
         secret: &Key,

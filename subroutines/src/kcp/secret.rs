@@ -36,7 +36,6 @@ impl Secret {
         DesiredObject::stamped(Kind::SECRET.at(key), body)
     }
 
-    /// The Secret to write for a connection.
     pub fn for_connection(key: &Key, kubeconfig: &Kubeconfig) -> DesiredObject {
         Self::object(key, &kubeconfig.secret_data())
     }
@@ -76,7 +75,6 @@ impl Secret {
         }
     }
 
-    /// Whether it has any key but this one.
     pub fn has_more_than(&self, name: &str) -> bool {
         self.data.keys().any(|key| key != name)
     }

@@ -29,7 +29,7 @@ pub(crate) struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// For what no watch tells.
+    /// Starts another pass after `delay`, for changes that no watch reports.
     pub fn wake_in(self, delay: Duration) {
         self.applier.reader.signal().wake_at(Instant::now() + delay);
     }
@@ -82,7 +82,7 @@ impl Session<'_> {
             .with_ca(&secret.text("ca.crt")?),
         };
         let known =
-            || self.connection.clients.lock().clone().filter(|it| it.kubeconfig == kubeconfig);
+            || self.connection.clients.lock().clone().filter(|old| old.kubeconfig == kubeconfig);
         if let Some(clients) = known() {
             return Ok(clients);
         }
@@ -94,8 +94,8 @@ impl Session<'_> {
         Ok(self.connection.clients.lock().insert(clients).clone())
     }
 
-    /// The CAs for a kubeconfig, as PEM: those that it has itself, or for a token those of the admin,
-    /// and then the root shard's. This needs no answer from kcp.
+    /// The CAs for a kubeconfig, as PEM: the kubeconfig's own CAs, or for a token the admin's CAs,
+    /// and then the root shard's CAs. Finding the CAs needs no answer from kcp.
     pub async fn authorities_for(self, kubeconfig: &Kubeconfig) -> Result<String, Blocked> {
         let (mut authorities, keys): (Vec<_>, _) = match kubeconfig.token_for_file() {
             Some(_) => (self.clients().await?.kubeconfig.authorities().collect(), &["tls.crt"][..]),

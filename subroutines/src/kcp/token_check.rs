@@ -1,5 +1,5 @@
-//! Whether kcp still takes a token. It verifies with its current signing key alone, so a new key
-//! voids them all, and no watch tells of that.
+//! Whether kcp still accepts a token. kcp verifies with its current signing key alone, so a new key
+//! voids all tokens, and no watch reports a new key.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use crate::object::Key;
 use crate::runtime::Blocked;
 
 const INTERVAL: Duration = Duration::from_secs(30);
-/// Between two replacements, while kcp refuses the new tokens too.
+/// The longest pause between two replacements, while kcp refuses the new tokens too.
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 impl Admin<'_> {
@@ -80,7 +80,7 @@ impl Admin<'_> {
 }
 
 impl Session<'_> {
-    /// For a replacement that may be the very same token, because the key has not changed.
+    /// Records a replacement, which may be the very same token because the key has not changed.
     pub fn note_replacement(self, secret: &Key) {
         if let Some(refusal) = self.memory.refusals.lock().get_mut(secret) {
             refusal.replaced = Digest::of("");
@@ -89,7 +89,7 @@ impl Session<'_> {
 
     /// An error if a new token has not helped.
     pub fn check_is_accepted(self, secret: &Key) -> Result<(), Blocked> {
-        if self.memory.refusals.lock().get(secret).is_some_and(|it| it.is_repeated) {
+        if self.memory.refusals.lock().get(secret).is_some_and(|entry| entry.is_repeated) {
             return Err(Blocked::waiting(
                 "kcp refuses the Secret's token, and also the token that kcp has issued in its place",
             ));

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::model::kcp::WorkspacePath;
 use crate::model::kcp::manifest::{Folder, ManifestFile};
 
-/// Links are followed, since a mounted volume consists of them; this ends a circle.
+/// Links are followed, since a mounted volume consists of them; this limit ends a cycle of links.
 const MAX_DEPTH: usize = 16;
 const MAX_FILE_SIZE: u64 = 1 << 20;
 /// A source tree has other files beside its manifests, such as a README or an `embed.go`.
@@ -79,7 +79,7 @@ fn child_name(folder: &str) -> Option<&str> {
     let (number, name) = folder.split_once('-')?;
     let is_numbered = number.len() == 2 && number.bytes().all(|byte| byte.is_ascii_digit());
     let is_name =
-        !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     (is_numbered && is_name).then_some(name)
 }
 
@@ -109,10 +109,11 @@ mod tests {
             "m/.a.yaml",
         ]);
         let folders = read(dir.path(), "m").unwrap();
-        let names =
-            |folder: &Folder| folder.files.iter().map(|it| &*it.name).collect::<Vec<_>>().join(" ");
+        let names = |folder: &Folder| {
+            folder.files.iter().map(|file| &*file.name).collect::<Vec<_>>().join(" ")
+        };
         let seen: Vec<_> =
-            folders.iter().map(|it| format!("{}={}", it.workspace, names(it))).collect();
+            folders.iter().map(|dir| format!("{}={}", dir.workspace, names(dir))).collect();
         assert_eq!(
             seen,
             [

@@ -1,4 +1,4 @@
-//! An APIExport's virtual workspaces, one for each shard. They show what its consumers have.
+//! An APIExport's virtual workspaces, one for each shard, which show the consumers' objects.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub(crate) struct VirtualWorkspace {
 }
 
 impl Admin<'_> {
-    /// The endpoints of an APIExportEndpointSlice. One that does not exist has none.
+    /// The endpoints of an APIExportEndpointSlice. A slice that does not exist has no endpoints.
     pub async fn virtual_workspaces(
         &self,
         slice: &Address,
@@ -26,7 +26,7 @@ impl Admin<'_> {
         }
         let slice = self.find_json(slice).await?.unwrap_or_default();
         let endpoints = slice["status"]["endpoints"].as_array().into_iter().flatten();
-        let urls = endpoints.filter_map(|it| Some(it["url"].as_str()?.trim_end_matches('/')));
+        let urls = endpoints.filter_map(|entry| Some(entry["url"].as_str()?.trim_end_matches('/')));
         Ok(urls
             .map(|url| VirtualWorkspace { url: url.into(), clients: self.clients.clone() })
             .collect())
@@ -34,12 +34,11 @@ impl Admin<'_> {
 }
 
 impl VirtualWorkspace {
-    /// For watching. The key of each object has the id of its workspace in place of a namespace.
+    /// A client that watches all consumers. An object's key has the workspace's id in place of a namespace.
     pub fn everywhere(&self) -> Result<Cluster, Blocked> {
         self.clients.all_workspaces(&self.url)
     }
 
-    /// The consumer with this id.
     pub fn consumer(&self, id: &str) -> Result<Arc<Cluster>, Blocked> {
         self.clients.workspace(&self.url, &WorkspacePath::parse(id).map_err(Blocked::invalid)?)
     }

@@ -17,17 +17,18 @@ const SERVICE: &str = "rebac-authz-webhook";
 const HOST: &str = "rebac-authz-webhook.platform-mesh-system.svc.cluster.local";
 const ISSUER: &str = "rebac-authz-webhook-issuer";
 const CERTIFICATE: &str = "rebac-authz-webhook-cert";
-/// Ten years. It is its own CA, so each renewal restarts kcp.
+/// Ten years. The certificate is its own CA, so each renewal restarts kcp.
 const CERTIFICATE_LIFE: &str = "87600h";
 
 pub(crate) async fn configure(session: Session<'_>) -> Result<(), Blocked> {
     let (flags, applier, cluster) = (session.flags, session.applier, session.runtime);
     let key = Key::new(&flags.place.namespace, &flags.webhook_secret_name);
-    let config = session.find_secret(key.clone()).await?.map(|it| it.kubeconfig()).transpose()?;
+    let config =
+        session.find_secret(key.clone()).await?.map(|found| found.kubeconfig()).transpose()?;
     let other = config
         .as_ref()
-        .and_then(|it| service_of(it.current_server()))
-        .filter(|it| it.name() != SERVICE);
+        .and_then(|config| service_of(config.current_server()))
+        .filter(|service| service.name() != SERVICE);
     if other.is_none() {
         request_certificate(session).await?;
     }
@@ -35,7 +36,7 @@ pub(crate) async fn configure(session: Session<'_>) -> Result<(), Blocked> {
         Some(service) => {
             let secret =
                 session.secret(service.namespace(), &format!("{}-cert", service.name())).await;
-            secret.map_err(|it| it.about("without --authorization-webhook-secret-ca-name, the webhook's CA is looked for by its name"))
+            secret.map_err(|blocked| blocked.about("without --authorization-webhook-secret-ca-name, the webhook's CA is looked for by its name"))
         }
         None => session.secret(SYSTEM_NAMESPACE, &flags.webhook_ca_secret_name).await,
     };
@@ -52,7 +53,7 @@ pub(crate) async fn configure(session: Session<'_>) -> Result<(), Blocked> {
 
     let ca = ca?;
     if config.authorities().any(|trusted| trusted != ca) {
-        // On record first, so that a crash after the write cannot lose the restart.
+        // The restart is recorded first, so that a crash after the write cannot lose the restart.
         session.record(|inventory| inventory.restart = Some(Restart::Due)).await?;
         let text = BASE64_STANDARD.encode(config.with_ca(&ca).to_yaml());
         let edit = |secret: &mut Value| secret["data"][kubeconfig::KEY] = text.as_str().into();
@@ -63,7 +64,7 @@ pub(crate) async fn configure(session: Session<'_>) -> Result<(), Blocked> {
     restart::finish(session).await
 }
 
-/// A Certificate that exists is used as it is. Any change would issue it again, and restart kcp.
+/// A Certificate that exists is used as it is. Any change would reissue the certificate, and restart kcp.
 async fn request_certificate(session: Session<'_>) -> Result<(), Blocked> {
     let (applier, cluster) = (session.applier, session.runtime);
     let certificate = ObjectRef::new(Kind::CERTIFICATE, SYSTEM_NAMESPACE, CERTIFICATE);

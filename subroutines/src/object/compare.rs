@@ -1,7 +1,7 @@
-//! What must change for a live object to be the desired one.
+//! What must change for a live object to match the desired object.
 //!
-//! The answer is empty for whatever a server makes of the desired object. That is what keeps a
-//! settled platform silent, with no dry run and no memory of earlier writes.
+//! Whatever a server makes of the desired object has no differences. So a settled platform causes
+//! no writes, with no dry run and no memory of earlier writes.
 
 use serde_json::{Map, Value, json};
 
@@ -52,7 +52,7 @@ impl<'a> Comparison<'a> {
         Self { rules, strictness, place: Vec::new(), found: Vec::new() }
     }
 
-    /// Fields that `desired` has and `live` does not, and fields of ours that only `live` has.
+    /// The fields that `desired` has and `live` does not, and the operator's fields that only `live` has.
     pub fn differences(
         mut self,
         desired: &'a Value,
@@ -92,7 +92,7 @@ impl<'a> Comparison<'a> {
             (Some(desired), Some(live)) if self.same(desired, live, self.has_defaults(own)) => {}
             (Some(desired), None) if self.may_be_dropped(desired) => {}
             (Some(desired), _) => self.report(Some(desired.clone())),
-            (None, Some(live)) => self.look_for_stale(live, own),
+            (None, Some(live)) => self.report_stale(live, own),
             (None, None) => {}
         }
     }
@@ -125,15 +125,15 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn look_for_stale(&mut self, live: &'a Value, own: &Ownership<'_>) {
-        let is_shared = own.has_theirs(live) || matches!(self.place[..], ["metadata", _]);
+    fn report_stale(&mut self, live: &'a Value, own: &Ownership<'_>) {
+        let is_shared = own.is_set_by_others(live) || matches!(self.place[..], ["metadata", _]);
         if is_shared {
             if let Value::Object(live) = live {
                 self.compare_maps(None, live, own);
             }
             return;
         }
-        // A map that a patch of ours emptied has no manager left.
+        // A map that the operator's patch has emptied has no manager left.
         let is_remnant = self.is_verbatim() && live.as_object().is_some_and(Map::is_empty);
         // The operator also suspends a release outside of its desired state.
         let is_suspension = self.rules.suspend.is_some_and(|key| self.place == ["spec", key]);

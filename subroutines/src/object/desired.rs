@@ -9,16 +9,14 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::{Live, ObjectRef, Strictness};
 use crate::base::Digest;
 
-/// The desired state of an object.
-///
-/// It is kept as JSON text with sorted keys: a tenth of the size of a tree, and ready to hash,
-/// store and send.
+/// An object's desired state, kept as JSON text with sorted keys: a tenth of the size of a tree, and
+/// ready to hash, store and send.
 #[derive(Clone)]
 pub struct DesiredObject {
     target: ObjectRef,
     json: Arc<RawValue>,
     digest: Digest,
-    /// The digest in its own annotation, if it was made by [`stamped`](Self::stamped).
+    /// The digest in the object's annotation, if [`stamped`](Self::stamped) made the object.
     own_stamp: Option<Digest>,
     reclaimed: Option<Arc<Value>>,
     amendment: Option<Arc<Amendment>>,
@@ -55,8 +53,8 @@ impl DesiredObject {
 
     /// Like [`new`](Self::new), for a kind whose defaults the operator does not know.
     ///
-    /// An annotation carries the digest of `body`. Every change of it then shows there, so
-    /// whatever else the server adds inside lists can be taken for a default.
+    /// An annotation carries the digest of `body`. Every change of `body` then shows in the
+    /// annotation, so whatever else the server adds inside lists can be taken for a default.
     pub(crate) fn stamped(target: ObjectRef, mut body: Value) -> Self {
         let stamp = Digest::of(body.to_string());
         body["metadata"]["annotations"][STAMP_ANNOTATION] = stamp.short().into();
@@ -81,7 +79,7 @@ impl DesiredObject {
 
     /// The whole object as a tree.
     pub fn value(&self) -> Value {
-        // The text is our own, from a tree whose depth was checked.
+        // The operator wrote this text itself, from a tree whose depth was checked.
         let mut body = serde_json::from_str(self.json.get()).unwrap_or_default();
         if let Some(amendment) = &self.amendment {
             amendment.apply(&mut body);
@@ -106,7 +104,7 @@ impl DesiredObject {
         Self { digest, amendment: Some(amendment.into()), ..self.clone() }
     }
 
-    /// Like [`amended`](Self::amended), for an edit that makes the object other content.
+    /// Like [`amended`](Self::amended), for an edit that counts as a change of content.
     pub(crate) fn extended(
         &self,
         inputs: impl AsRef<[u8]>,
@@ -144,7 +142,7 @@ impl DesiredObject {
         self.digest
     }
 
-    /// The same object, from which `fields` are to be removed whoever holds them.
+    /// The same object, from which `fields` are to be removed whoever manages them.
     pub(crate) fn reclaiming(&self, fields: Option<Arc<Value>>) -> Self {
         Self { reclaimed: fields, ..self.clone() }
     }
@@ -153,8 +151,8 @@ impl DesiredObject {
         self.reclaimed.as_deref()
     }
 
-    /// What an object of a stamped kind carries once this has been written to it: the digest of the
-    /// content, and after a dot that of the whole if it is amended.
+    /// The stamp that a write puts on an object of a stamped kind: the digest of the content and,
+    /// if the object is amended, a dot and the digest of the amended object.
     pub(crate) fn stamp(&self) -> String {
         match self.content_digest() {
             content if content == self.digest => content.short(),
@@ -169,7 +167,7 @@ impl DesiredObject {
         content == Some(&self.content_digest().short())
     }
 
-    /// How to compare it with `live`.
+    /// How to compare this object with `live`.
     pub(crate) fn strictness(&self, live: &Live) -> Strictness {
         match self.own_stamp {
             Some(stamp) if live.annotation(STAMP_ANNOTATION) == Some(&stamp.short()) => {
@@ -182,7 +180,7 @@ impl DesiredObject {
         }
     }
 
-    /// Whether the operator knows nothing of its kind's schema.
+    /// Whether the operator knows nothing of the schema of this object's kind.
     pub(crate) fn has_unknown_schema(&self) -> bool {
         self.own_stamp.is_some()
     }

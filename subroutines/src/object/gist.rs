@@ -12,7 +12,7 @@ use crate::base::clipped;
 const HEADINGS: [&str; 2] = ["Helm ", "could not resolve "];
 const MAX_HEADING: usize = 300;
 
-/// What Helm or the API server says, and what that means.
+/// Phrases of Helm and the API server, each with its meaning.
 const CAUSES: [(&str, &str); 18] = [
     ("timeout waiting for", "a workload did not become ready in time"),
     ("context deadline exceeded", "the time ran out"),
@@ -34,7 +34,7 @@ const CAUSES: [(&str, &str); 18] = [
     ("not found", "a namespace, an object or a key was not found"),
 ];
 
-/// Whether the release `object` takes in a Secret, or `message` is about one that was refused.
+/// Whether the release `object` reads a Secret, or `message` is about a Secret that was refused.
 pub(super) fn may_quote_a_secret(message: &str, object: &Value) -> bool {
     let spec = &object["spec"];
     let references = [&spec["valuesFrom"], &spec["postBuild"]["substituteFrom"]];

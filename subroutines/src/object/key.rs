@@ -10,7 +10,7 @@ use super::Kind;
 pub struct Key(Arc<str>);
 
 impl Key {
-    /// The namespace is empty for an object that has none.
+    /// The namespace is empty for a cluster-scoped object.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self([namespace, "/", name].concat().into())
     }
@@ -38,14 +38,13 @@ pub struct ObjectRef {
 }
 
 impl Kind {
-    /// The object of this kind that has `key`.
     pub fn at(self, key: &Key) -> ObjectRef {
         ObjectRef { kind: self, key: key.clone() }
     }
 }
 
 impl ObjectRef {
-    /// The namespace is empty for an object that has none.
+    /// The namespace is empty for a cluster-scoped object.
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         Self { kind, key: Key::new(namespace, name) }
     }

@@ -16,8 +16,8 @@ pub(crate) struct KindFacts {
     pub namespaced: bool,
 }
 
-/// Constants of [`Kind`]: API version, name, plural, and whether it is namespaced. `in LIST` also
-/// makes a list of them.
+/// Declares constants of [`Kind`] by API version, name, plural, and whether the kind is namespaced.
+/// `in LIST` also declares a list of the constants.
 macro_rules! kinds {
     (in $list:ident: $($constant:ident = $($fact:literal)*;)*) => {
         $crate::object::kinds! { $($constant = $($fact)*;)* }
@@ -79,7 +79,7 @@ kinds! {
 }
 
 impl Kind {
-    /// One of the constants in this file.
+    /// Finds a kind among the constants in this file.
     pub(crate) fn built_in(api_version: &str, name: &str) -> Option<Self> {
         BUILT_IN.iter().copied().find(|kind| kind.is(api_version, name))
     }
@@ -88,16 +88,16 @@ impl Kind {
         self.name() == name && self.api_version() == api_version
     }
 
-    /// Any kind. Each distinct one is kept for the life of the process, so pass only what a
+    /// Makes any kind. Each distinct kind is kept for the life of the process, so pass only what a
     /// server's discovery or the code itself says.
     pub(crate) fn new(api_version: &str, name: &str, plural: &str, namespaced: bool) -> Self {
         static SEEN: Mutex<Vec<Kind>> = Mutex::new(Vec::new());
         let mut seen = SEEN.lock();
-        let is_it = |Self(facts): &&Self| {
+        let is_same = |Self(facts): &&Self| {
             (facts.api_version, facts.name, facts.plural, facts.namespaced)
                 == (api_version, name, plural, namespaced)
         };
-        if let Some(kind) = BUILT_IN.iter().chain(seen.iter()).find(is_it) {
+        if let Some(kind) = BUILT_IN.iter().chain(seen.iter()).find(is_same) {
             return *kind;
         }
         let keep = |text: &str| &*text.to_owned().leak();
@@ -116,12 +116,11 @@ impl Kind {
         self.0.api_version
     }
 
-    /// Whether its objects live in a namespace.
     pub(crate) fn is_namespaced(self) -> bool {
         self.0.namespaced
     }
 
-    /// The same facts, for kube's dynamic API.
+    /// The kind in the form that kube's dynamic API takes.
     pub fn api_resource(self) -> ApiResource {
         let (group, version) =
             self.api_version().split_once('/').unwrap_or(("", self.api_version()));

@@ -16,25 +16,24 @@ use crate::base::Digest;
 
 /// One version of an object on a server.
 ///
-/// It is kept as the text that the server sent. What passes ask about it again and again is
-/// worked out once, and so a pass over unchanged objects parses nothing.
+/// The object is kept as the text that the server sent. Whatever passes need again and again is
+/// computed once, so a pass over unchanged objects parses nothing.
 #[derive(Default)]
 pub struct Live {
     pub key: Key,
-    /// Tells it from an earlier object of the same name.
+    /// The UID tells the object from an earlier object of the same name.
     pub uid: String,
-    /// Its `metadata.generation`, or 0.
+    /// `metadata.generation`, or 0.
     pub generation: i64,
-    /// Whether it is deleted and held by a finalizer.
+    /// Whether the object is being deleted, and waits for a finalizer.
     pub deleting: bool,
-    /// Its `creationTimestamp`, which sorts by time.
+    /// The `creationTimestamp`, which sorts by time.
     pub(crate) created: String,
-    /// The `type` of a Secret.
     pub(crate) secret_type: Option<Box<str>>,
     finalizers: Vec<String>,
-    /// Its `resourceVersion`, which grows with every write; 0 for an object from a file.
+    /// The `resourceVersion`, which grows with every write; 0 for an object from a file.
     pub(crate) version: u64,
-    /// The field managers of everything but its status.
+    /// The field managers of everything but the object's status.
     pub(crate) managers: Vec<String>,
     labels: Vec<(String, String)>,
     annotations: Vec<(String, String)>,
@@ -44,7 +43,7 @@ pub struct Live {
     memos: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
-/// An object that does not have the expected shape. The message quotes none of it.
+/// An object that does not have the expected shape. The message quotes nothing of the object.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Undecodable(String);
@@ -147,8 +146,8 @@ impl Live {
     pub(crate) fn only_conditions(&self) -> Self {
         let kept = match self.status("") {
             Ok(Observed { observed_generation, conditions, .. }) => {
-                let gist = conditions.iter().flatten().map(|it| {
-                    json!({"type": it.type_, "status": it.status, "observedGeneration": it.observed_generation})
+                let gist = conditions.iter().flatten().map(|entry| {
+                    json!({"type": entry.type_, "status": entry.status, "observedGeneration": entry.observed_generation})
                 });
                 json!({"observedGeneration": observed_generation, "conditions": Value::from_iter(gist)})
             }
@@ -189,7 +188,7 @@ impl Live {
         self.annotations.iter().cloned().collect()
     }
 
-    /// Whether it has the same spec and metadata as an earlier version of itself.
+    /// Whether the object has the same spec and metadata as its `earlier` version.
     pub(crate) fn asks_the_same_as(&self, earlier: &Self) -> bool {
         (self.generation, self.deleting, &self.labels, &self.annotations, &self.finalizers)
             == (
@@ -201,7 +200,7 @@ impl Live {
             )
     }
 
-    /// Also counts kubectl's, which are not kept.
+    /// Also counts kubectl's annotations, which are not kept.
     pub(crate) fn has_annotations(&self) -> bool {
         self.has_annotations
     }
@@ -214,7 +213,7 @@ impl Live {
         self.json.get()
     }
 
-    /// In bytes, as JSON.
+    /// The length of the object's JSON, in bytes.
     pub(crate) fn size(&self) -> usize {
         self.json.get().len()
     }
@@ -240,7 +239,7 @@ impl Live {
         *self.satisfies.lock() = Some(desired);
     }
 
-    /// The `T` that `make` works out from this version, which is done only once.
+    /// The `T` that `make` computes from this version. Later calls get the cached result.
     pub(crate) fn memo<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
         self.known_memo().unwrap_or_else(|| {
             let made = Arc::new(make());
@@ -253,7 +252,7 @@ impl Live {
         self.memos.lock().iter().find_map(|memo| memo.clone().downcast().ok())
     }
 
-    /// The conventional parts of its status, which is empty until its controller writes one.
+    /// The conventional parts of the status, which is empty until the object's controller writes a status.
     pub(crate) fn status(&self, name: impl Display) -> Result<Observed, Undecodable> {
         #[derive(Deserialize)]
         struct WithStatus {

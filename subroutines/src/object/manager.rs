@@ -6,14 +6,14 @@ use crate::base::shortened;
 const PROGRAM: &str = "platform-mesh-operator";
 const MAX_LENGTH: usize = 128;
 
-/// The field manager of the writes that are made for the object `key` of `kind`. It has no UID, so
-/// that a new object of the same name adopts what the old one left.
+/// The field manager of the writes that are made for the object `key` of `kind`. The name has no
+/// UID, so that a new object of the same name adopts what the old object left.
 pub(crate) fn manager_of(kind: Kind, key: &Key) -> String {
     shortened(&format!("{PROGRAM}{}/{key}", qualifier(kind).concat()), MAX_LENGTH)
 }
 
-/// What keeps the managers of two kinds apart. Those of PlatformMeshes are on users' objects
-/// without one.
+/// The part of a manager's name that tells kinds apart. The managers of PlatformMeshes have no such
+/// part, because users' objects already carry those names.
 fn qualifier(kind: Kind) -> [&'static str; 2] {
     if kind == Kind::PLATFORM_MESH { ["", ""] } else { [".", kind.name()] }
 }
@@ -27,12 +27,12 @@ impl Kind {
 }
 
 impl Live {
-    /// Whether any controller of this program has written it.
+    /// Whether any controller of this program has written the object.
     pub(crate) fn has_manager_of_this_program(&self) -> bool {
         self.managers.iter().any(|manager| manager.starts_with(PROGRAM))
     }
 
-    /// Its field managers that write for some object of `kind`.
+    /// The object's field managers that write for some object of `kind`.
     pub(crate) fn managers_for(&self, kind: Kind) -> impl Iterator<Item = &str> {
         self.managers.iter().map(String::as_str).filter(move |manager| kind.has_manager(manager))
     }
@@ -61,7 +61,7 @@ mod tests {
             for kind in kinds {
                 let manager = manager_of(kind, &key);
                 let claimants: Vec<_> =
-                    kinds.iter().filter(|it| it.has_manager(&manager)).collect();
+                    kinds.iter().filter(|kind| kind.has_manager(&manager)).collect();
                 assert_eq!(claimants, [&kind], "{manager}");
                 assert!(manager.len() <= MAX_LENGTH);
             }

@@ -1,4 +1,4 @@
-//! Kubernetes objects: those that are desired, those that are live, and how they differ.
+//! Desired objects, live objects, and the differences between the two.
 //!
 //! Nothing here knows what a kind is for. What sets a kind apart comes in as its `Rules`.
 

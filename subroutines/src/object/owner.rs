@@ -1,4 +1,4 @@
-//! Whose an object is. Each controller knows its own marks, and all of them give this answer.
+//! Who owns an object. Each controller knows its own marks, and every controller answers with an `Owner`.
 
 use platform_mesh_api::ADOPT_ANNOTATION;
 
@@ -9,14 +9,14 @@ use super::{Live, ObjectRef};
 pub(crate) enum Owner {
     /// The object that is reconciled.
     Us,
-    /// Another of the operator's objects, which the text names. No annotation takes anything from it.
+    /// Another of the operator's objects, which the text names. No annotation overrules that owner.
     Other(String),
     SomeoneElse,
 }
 
 impl Owner {
-    /// For an object that none of the operator's other objects owns. `is_marked` says that `live` has
-    /// our marks. Without them, only the adopt annotation makes `live` ours.
+    /// The owner of an object that none of the operator's other objects owns. `is_marked` says that
+    /// `live` has our marks. Without the marks, only the adopt annotation makes `live` ours.
     pub fn of(live: &Live, is_marked: bool) -> Self {
         if is_marked || live.has_adopt_annotation() { Self::Us } else { Self::SomeoneElse }
     }

@@ -12,7 +12,7 @@ pub(crate) struct Ownership<'a> {
     unrecorded: bool,
     /// Fields that count as ours alone, whoever set them: a tree of maps that ends in nulls.
     reclaimed: Option<&'a Value>,
-    /// The manager that wrote the object's stamp, unless a restore has replaced it.
+    /// The manager that wrote the object's stamp, unless a restore has replaced that manager.
     writer: Option<&'a str>,
 }
 
@@ -25,7 +25,6 @@ struct Claim<'a> {
 }
 
 impl<'a> Ownership<'a> {
-    /// At the root of `live`.
     pub fn of(live: &'a Value, is_ours: impl Fn(&str) -> bool) -> Self {
         let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
         let claims = entries.map(|entry| {
@@ -36,7 +35,7 @@ impl<'a> Ownership<'a> {
         Self { claims: claims.collect(), ..Self::default() }
     }
 
-    /// For comparing two desired objects.
+    /// An ownership in which every field is ours, for comparing two desired objects.
     pub fn all_ours() -> Self {
         Self { unrecorded: true, ..Self::default() }
     }
@@ -45,13 +44,13 @@ impl<'a> Ownership<'a> {
         Self { reclaimed: fields, ..self }
     }
 
-    /// At the root.
+    /// Names the manager that wrote the stamp. Call this method at the object's root.
     pub fn written_by(self, manager: &'a str) -> Self {
         let writer = self.claims.iter().any(|claim| claim.manager == manager).then_some(manager);
         Self { writer, ..self }
     }
 
-    /// Whether nobody is known to have changed this since the stamp was written.
+    /// Whether nobody is known to have changed this field since the stamp was written.
     pub fn is_as_written(&self) -> bool {
         let is_alone = |writer| self.claims.iter().all(|claim| claim.manager == writer);
         self.reclaimed.is_none() && self.writer.is_none_or(is_alone)
@@ -64,7 +63,7 @@ impl<'a> Ownership<'a> {
         Self { claims: self.claims.iter().filter_map(below).collect(), reclaimed, ..*self }
     }
 
-    /// At `path`, or at the list that `path` leads into.
+    /// The ownership at `path`, or at the list that `path` leads into.
     pub fn at(&self, path: &Path) -> Self {
         let keys = path.0.iter().map_while(|step| match step {
             Step::Key(key) => Some(key),
@@ -82,7 +81,7 @@ impl<'a> Ownership<'a> {
         self.claims.iter().any(|claim| claim.ours && claim.fields.get(".").is_some())
     }
 
-    /// A manager here that is not ours.
+    /// A manager of this field that is not ours.
     pub fn other_manager(&self) -> Option<&'a str> {
         self.claims.iter().find(|claim| !claim.ours).map(|claim| claim.manager)
     }
@@ -94,31 +93,33 @@ impl<'a> Ownership<'a> {
 
     /// Whether someone else has set `value` or a part of it. Having made the map that holds our
     /// keys does not count.
-    pub fn has_theirs(&self, value: &Value) -> bool {
+    pub fn is_set_by_others(&self, value: &Value) -> bool {
         self.other_manager().is_some()
             && match value.as_object().filter(|map| !map.is_empty()) {
-                Some(map) => map.iter().any(|(key, value)| self.child(key).has_theirs(value)),
+                Some(map) => map.iter().any(|(key, value)| self.child(key).is_set_by_others(value)),
                 None => self.reclaimed.is_none(),
             }
     }
 
-    /// The items of a list with keys that someone else has added beside ours, and that have the key
-    /// of no `desired` one. If we hold no item, a restore may have replaced the managers.
+    /// The items that someone else has added to a keyed list beside our items, and whose key no `desired`
+    /// item has. If we manage no item, a restore may have replaced the managers, so no item is foreign.
     pub fn foreign_items<'v>(&self, desired: &[Value], live: &'v [Value]) -> Vec<&'v Value> {
         let keys = |ours: bool| -> Vec<Map<String, Value>> {
             let claims = self.claims.iter().filter(|claim| claim.ours == ours);
             let items = claims.filter_map(|claim| claim.fields.as_object()).flatten();
-            // The dot is for the item itself. A patch of the list also gets us its defaulted fields.
+            // The dot marks the item itself. A patch of the list also makes an item's defaulted fields ours.
             let added = items.filter(|(_, fields)| fields.get(".").is_some());
-            added.filter_map(|(it, _)| serde_json::from_str(it.strip_prefix("k:")?).ok()).collect()
+            added
+                .filter_map(|(key, _)| serde_json::from_str(key.strip_prefix("k:")?).ok())
+                .collect()
         };
         let (ours, mut theirs) = (keys(true), keys(false));
         // A key has the default of a field that an item leaves out.
         let has_key = |item: &Value, key: &Map<String, Value>| {
-            key.iter().all(|(field, value)| item.get(field).map_or(value == "", |it| it == value))
+            key.iter().all(|(field, value)| item.get(field).map_or(value == "", |set| set == value))
         };
         theirs.retain(|key| {
-            !ours.is_empty() && !ours.contains(key) && !desired.iter().any(|it| has_key(it, key))
+            !ours.is_empty() && !ours.contains(key) && !desired.iter().any(|own| has_key(own, key))
         });
         live.iter().filter(|item| theirs.iter().any(|key| has_key(item, key))).collect()
     }

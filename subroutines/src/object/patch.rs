@@ -8,7 +8,7 @@ use crate::base::Path;
 /// desired state.
 #[derive(Debug, PartialEq)]
 pub(crate) struct ControllerRequest {
-    /// The field that it changes, for messages.
+    /// The field that the patch changes, for messages.
     pub field: String,
     pub operations: Vec<Value>,
 }
@@ -18,8 +18,8 @@ pub(crate) fn test_operation(pointer: &str, value: impl Into<Value>) -> Value {
     json!({"op": "test", "path": pointer, "value": value.into()})
 }
 
-/// Sets one annotation. If the object has none yet, the patch fails rather than lose one that has
-/// come since.
+/// Sets one annotation. If the object had no annotations, the patch fails rather than lose an
+/// annotation that has been added since.
 pub(crate) fn annotate_operations(has_annotations: bool, key: &str, value: &str) -> Vec<Value> {
     let map = "/metadata/annotations";
     if has_annotations {

@@ -9,12 +9,11 @@ use super::{Kind, Live, ObjectRef, manager_of};
 #[derive(Clone, Default)]
 pub struct Peers {
     objects: Option<(Kind, Arc<[Arc<Live>]>)>,
-    /// Made when it is first needed. Most passes meet no object that a peer has written.
+    /// The index is built on first use. Most passes meet no object that a peer has written.
     by_manager: OnceLock<HashMap<String, Arc<Live>>>,
 }
 
 impl Peers {
-    /// `all` are the objects of `kind`.
     pub fn new(kind: Kind, all: Arc<[Arc<Live>]>) -> Self {
         Self { objects: Some((kind, all)), by_manager: OnceLock::new() }
     }
@@ -23,10 +22,10 @@ impl Peers {
         self.objects.as_ref().map_or(&[], |(_, all)| all)
     }
 
-    /// The peer that holds `live`, if that is not the one whose field manager is `own`.
+    /// The peer that holds `live`, unless that peer's field manager is `own`.
     ///
-    /// The first to write an object holds it for as long as it exists. Both can have written it
-    /// only after one was deleted and made again, and then the older one holds it.
+    /// The first peer to write an object holds the object for as long as that peer exists. Two peers can have
+    /// written an object only after a peer was deleted and made again, and then the older peer holds it.
     pub(crate) fn other_holder(&self, live: &Live, own: &str) -> Option<ObjectRef> {
         let (kind, all) = self.objects.as_ref()?;
         live.managers_for(*kind).find(|manager| *manager != own)?;

@@ -25,10 +25,10 @@ const PROSE: [&str; 20] = [
     "on", "or", "the", "to", "valid", "with",
 ];
 
-/// Of base64, which no word of a message matches by chance.
+/// A piece of base64 of this length matches no word of a message by chance.
 const PIECE_LENGTH: usize = 8;
 
-/// What every status shows anyway, and a value may well repeat.
+/// Every status shows the name and the namespace anyway, and a value may well repeat them.
 const NAME_AND_NAMESPACE: [&str; 2] = ["/metadata/name", "/metadata/namespace"];
 
 /// `message` without any sensitive value of `objects`.
@@ -38,7 +38,7 @@ pub(crate) fn redact(message: &str, rules: &Rules, objects: &[&Value]) -> String
 }
 
 /// What a controller says about `object`, as one line that is fit for a status. A chart can make
-/// secrets of its own, so whatever looks like one goes too.
+/// secrets of its own, so whatever looks like a secret is hidden too.
 pub(crate) fn controller_message(message: &str, rules: &Rules, object: &Value) -> String {
     if may_quote_a_secret(message, object) {
         return gist(message);
@@ -78,19 +78,22 @@ fn quoted_values(message: &str, rules: &Rules, objects: &[&Value]) -> Vec<Range<
         let is_in_prose = PROSE.contains(&&message[place.clone()])
             && message[..place.start].ends_with(' ')
             && message[place.end..].starts_with(' ');
-        let is_public = public.iter().any(|it| it.start <= place.start && place.end <= it.end);
+        let is_public =
+            public.iter().any(|name| name.start <= place.start && place.end <= name.end);
         (place.len() >= DISTINCTIVE_LENGTH || is_own_word) && !is_in_prose && !is_public
     };
     values.flat_map(|value| places(value)).filter(must_go).collect()
 }
 
-/// Every piece of a Secret's data. That is too long to be quoted whole.
+/// Where `message` quotes any piece of a Secret's data. The data is too long to be quoted whole.
 fn quoted_data(message: &str, object: &Value) -> Vec<Range<usize>> {
     let Some(data) = object["data"].as_object() else { return Vec::new() };
     let pieces = || message.as_bytes().windows(PIECE_LENGTH);
     let in_message: HashSet<&[u8]> = pieces().collect();
-    let in_data =
-        data.values().filter_map(Value::as_str).flat_map(|it| it.as_bytes().windows(PIECE_LENGTH));
+    let in_data = data
+        .values()
+        .filter_map(Value::as_str)
+        .flat_map(|text| text.as_bytes().windows(PIECE_LENGTH));
     let quoted: HashSet<&[u8]> = in_data.filter(|piece| in_message.contains(piece)).collect();
     let places = pieces().enumerate().filter(|(_, piece)| quoted.contains(piece));
     places.map(|(start, _)| start..start + PIECE_LENGTH).collect()
@@ -126,8 +129,8 @@ fn collect(value: &Value, found: &mut Vec<String>) {
         }
         Value::Number(number) => found.push(number.to_string()),
         Value::String(text) => {
-            // It may come back whole, line by line, escaped as Go escapes JSON, or as a
-            // Secret holds it.
+            // A message may quote the text whole, line by line, escaped as Go escapes JSON, or in
+            // base64.
             let quoted = value.to_string();
             let escaped = &quoted[1..quoted.len() - 1];
             let html_safe =

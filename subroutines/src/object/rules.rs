@@ -2,45 +2,45 @@
 
 use serde_json::Value;
 
-/// The keys that lead to a field. List items add none.
+/// The keys that lead to a field. List items add no key.
 type Field = &'static [&'static str];
 
-/// Kubernetes deletes an object with its owner, so an adopted object must have none.
+/// Kubernetes deletes an object with its owner, so an adopted object must have no owner.
 pub(crate) const OWNER_REFERENCES: Field = &["metadata", "ownerReferences"];
 
 pub(crate) struct Rules {
     pub write: WriteMethod,
-    /// The status is no subresource, so the generation moves with it.
+    /// Whether the status is no subresource, so that the generation moves with the status.
     pub status_moves_generation: bool,
-    /// The key of `spec` that stops the object's controller while it is true.
+    /// The key of `spec` that stops the object's controller while that key is true.
     pub suspend: Option<&'static str>,
 
     /// Fields that are not part of the desired state.
     pub ignored: &'static [Field],
-    /// Fields that would overrule ours or be refused beside them. They are removed from an object
-    /// that is adopted.
+    /// Fields that would overrule the operator's fields or be refused beside them. Adopting an
+    /// object removes these fields.
     pub exclusive: &'static [Field],
     /// A map that is stored exactly, and in which null, `{}` and absent are three things.
     pub verbatim: Option<Field>,
     /// Texts that hold YAML, and are compared by their meaning.
     pub yaml_texts: &'static [Field],
-    /// Whether each write puts a digest of the desired object into an annotation. While that is
-    /// current, what the server has added is known to be a default.
+    /// Whether each write puts a digest of the desired object into an annotation. While the digest
+    /// is current, what the server has added is known to be a default.
     pub is_stamped: bool,
-    /// Whether the server puts this value in this field by default. It is needed only for objects
-    /// without a stamp, which version 0.1 or the Go operator wrote, so it need not grow.
+    /// Whether the server puts this value in this field by default. Only objects without a stamp,
+    /// which version 0.1 or the Go operator wrote, need this function, so it need not grow.
     pub is_default: fn(&[&str], &Value) -> bool,
-    /// The object's controller stores it again without its empty texts.
+    /// Whether the object's controller writes the object back without its empty strings.
     pub drops_empty_texts: bool,
-    /// Whether it leaves out this field if that is false, 0 or empty. Any other field that is gone
-    /// was removed by someone.
+    /// Whether the object's controller leaves out this field when the field is false, 0 or empty.
+    /// Any other field that is gone was removed by someone.
     pub drops_when_off: fn(&[&str]) -> bool,
 
     /// Fields below `spec` that an overlay may not touch, each with what to do instead.
     pub reserved: &'static [(Field, &'static str)],
-    /// The keys of `spec`, with spaces between them. They serve only for hints.
+    /// The keys of `spec`, with spaces between them. The keys serve only for hints.
     pub spec_keys: &'static str,
-    /// The same for the maps in `spec` that overlays often set.
+    /// Like `spec_keys`, for the maps in `spec` that overlays often set.
     pub inner_keys: &'static [(&'static str, &'static str)],
 
     /// JSON pointers to what no message may quote.
@@ -49,7 +49,7 @@ pub(crate) struct Rules {
     pub public: &'static [&'static str],
 }
 
-/// How an object that exists is changed. A new one is always created by an apply.
+/// How an object that exists is changed. A new object is always created by an apply.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum WriteMethod {
     ServerSideApply,
@@ -80,12 +80,15 @@ impl Rules {
         self.spec_keys.split_whitespace()
     }
 
-    /// The keys of the map at this key of `spec`, if they are listed.
+    /// The keys of the map at this key of `spec`, if `inner_keys` lists that map.
     pub fn keys_in(&self, key: &str) -> impl Iterator<Item = &'static str> {
-        self.inner_keys.iter().filter(move |it| it.0 == key).flat_map(|it| it.1.split_whitespace())
+        self.inner_keys
+            .iter()
+            .filter(move |map| map.0 == key)
+            .flat_map(|map| map.1.split_whitespace())
     }
 
-    /// The key of `spec` by which `object` is suspended, if it is.
+    /// The key of `spec` that suspends `object`, if the object is suspended.
     pub fn suspended_by(&self, object: &Value) -> Option<&'static str> {
         self.suspend.filter(|key| object["spec"][key] == true)
     }

@@ -1,4 +1,4 @@
-//! What looks secret, by its name or its shape. It errs towards saying so.
+//! Tells what looks secret, by its name or its shape. In doubt, a text counts as secret.
 
 use std::ops::Range;
 
@@ -36,7 +36,7 @@ const SECRET_ENDINGS: [&str; 13] = [
     "slackapiurl",
 ];
 
-/// A key with one of these endings names a Secret or a key in it, or is one of Kubernetes' own.
+/// A key with one of these endings names a Secret or a key in it, or is a field of Kubernetes itself.
 const REFERENCES: [&str; 16] = [
     "secretname",
     "secretnames",
@@ -69,7 +69,7 @@ const HOOKS: [&str; 9] = [
     "hc-ping.com/",
 ];
 
-/// How well-known tokens begin. The last is a JSON Web Token.
+/// How well-known tokens begin. The last prefix is that of a JSON Web Token.
 const TOKEN_STARTS: [&str; 13] = [
     "ghp_",
     "gho_",
@@ -102,8 +102,8 @@ const PASSWORD_FLAGS: [(&[&str], &[&str]); 8] = [
 /// nginx's directives that only name an upstream.
 const UPSTREAMS: [&str; 4] = ["proxy_pass", "fastcgi_pass", "grpc_pass", "uwsgi_pass"];
 
-/// Whether a configuration file or a script has the name of a secret with something after it, in
-/// whatever syntax. A controller's message often does, and so goes by [`looks_secret`] alone.
+/// Whether a configuration file or a script has the name of a secret with something after it, in whatever
+/// syntax. A controller's message often has such a name, so only [`looks_secret`] checks a message.
 pub fn names_a_secret(text: &str) -> bool {
     if !text.trim().contains(|c: char| c.is_whitespace() || "<(".contains(c)) {
         return false;
@@ -126,9 +126,9 @@ pub fn names_a_secret(text: &str) -> bool {
 pub fn has_password_argument(words: &[&str]) -> bool {
     PASSWORD_FLAGS.iter().any(|(programs, flags)| {
         let starts_with =
-            |word: &str, starts: &[&str]| starts.iter().any(|it| word.starts_with(it));
+            |word: &str, starts: &[&str]| starts.iter().any(|start| word.starts_with(start));
         let is_program =
-            |word: &&str| word.split(['/', '(', '"', '\'']).any(|it| starts_with(it, programs));
+            |word: &&str| word.split(['/', '(', '"', '\'']).any(|part| starts_with(part, programs));
         let program = words.iter().position(is_program);
         program.is_some_and(|index| words[index..].iter().any(|word| starts_with(word, flags)))
     })
@@ -224,7 +224,7 @@ fn secret_in_url(word: &str) -> Option<Range<usize>> {
     in_login.or(is_hook.then_some(0..word.len())).or_else(|| password_in_dsn(word))
 }
 
-/// As in `user:password@tcp(host:3306)/database`, which has no scheme.
+/// Finds the password in a DSN without a scheme, such as `user:password@tcp(host:3306)/database`.
 fn password_in_dsn(word: &str) -> Option<Range<usize>> {
     let (login, place) = word.rsplit_once('@')?;
     let (user, _) = login.split_once(':')?;

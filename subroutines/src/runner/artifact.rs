@@ -17,7 +17,7 @@ use crate::model::module::{RunResult, SourceArtifact};
 const MAX_UNPACKED: u64 = 500 << 20;
 const DEADLINE: Duration = Duration::from_secs(120);
 
-/// Unpacks it into `root`, and returns the folder at `path` in it.
+/// Unpacks the artifact into `root`, and returns the artifact's folder at `path`.
 pub(super) async fn fetch(artifact: &SourceArtifact, root: &Path, path: &str) -> RunStep<PathBuf> {
     let packed = tokio::time::timeout(DEADLINE, download(&artifact.url)).await;
     let packed =
@@ -31,8 +31,9 @@ async fn download(url: &str) -> RunStep<Bytes> {
     let client = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
     let uri = url.parse().map_err(|error| not_fetched(url, error))?;
     let response = client.get(uri).await.map_err(|error| {
-        let causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |it| (*it).source());
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
+            (*cause).source()
+        });
         not_fetched(url, causes.last().unwrap_or(&error))
     })?;
     if !response.status().is_success() {
@@ -80,7 +81,7 @@ fn unpack(packed: &[u8], root: &Path, limit: u64) -> RunStep<()> {
 
 fn folder_at(root: &Path, path: &str) -> RunStep<PathBuf> {
     let refusal = |why: &str| RunResult::Refused(format!("spec.path ./{path} {why}"));
-    let folder = root.join(path).canonicalize().ok().filter(|it| it.is_dir());
+    let folder = root.join(path).canonicalize().ok().filter(|folder| folder.is_dir());
     let folder = folder.ok_or_else(|| refusal("is no folder of the artifact"))?;
     if !root.canonicalize().is_ok_and(|root| folder.starts_with(root)) {
         return Err(refusal("leaves the artifact through a link"));
@@ -97,7 +98,7 @@ pub(super) fn code_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     files.filter(|file| {
         let name = file.to_string_lossy();
-        [".tf", ".tofu"].iter().any(|it| name.trim_end_matches(".json").ends_with(it))
+        [".tf", ".tofu"].iter().any(|suffix| name.trim_end_matches(".json").ends_with(suffix))
     })
 }
 

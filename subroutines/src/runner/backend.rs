@@ -1,4 +1,4 @@
-//! Where the state is kept: in the default backend, or in one that the module declares.
+//! Where the state is kept: in the default backend, or in a backend that the module declares.
 
 use std::fs;
 use std::io::Read;
@@ -14,7 +14,7 @@ use super::{RunStep, RunnerPod};
 use crate::model::module::{ModuleObjects, RunResult, STATE_KEY, data_of, gunzip, gzip};
 use crate::object::{DesiredObject, Key};
 
-/// Each of these otherwise comes from a `KUBE_*` variable, which is meant for the module's provider.
+/// Each setting otherwise comes from a `KUBE_*` variable, which is meant for the module's provider.
 const UNUSED_SETTINGS: &str = "host token username password client_certificate client_key \
     cluster_ca_certificate config_context config_context_auth_info config_context_cluster";
 
@@ -29,8 +29,8 @@ pub(super) struct StateBackend<'a> {
 }
 
 impl<'a> StateBackend<'a> {
-    /// Installs the providers, and finds out whether the module declares a backend. If not, it adds the
-    /// default one, but does not initialise it: that would make a new state where one is lost.
+    /// Installs the providers, and finds out whether the module declares a backend. If not, the default
+    /// backend is added but not initialised: initialising would make a new state where the state is lost.
     pub async fn prepare(
         tofu: &mut Tofu,
         pod: &RunnerPod,
@@ -80,7 +80,7 @@ impl<'a> StateBackend<'a> {
         self.lock.is_none()
     }
 
-    /// Call it without the lock, which OpenTofu takes itself if it has to make the state.
+    /// The caller must not hold the lock, which OpenTofu takes itself if it has to make the state.
     pub async fn initialise(&self, tofu: &Tofu) -> RunStep<()> {
         if self.is_modules_own() {
             Ok(())
@@ -112,7 +112,7 @@ impl<'a> StateBackend<'a> {
             return Ok((!state.trim_ascii().is_empty()).then(|| gzip(&state)));
         }
         let secret = self.namespace.get(&ModuleObjects(self.module).state()).await;
-        Ok(secret.map_err(RunResult::Failed)?.and_then(|it| data_of(&it).remove(STATE_KEY)))
+        Ok(secret.map_err(RunResult::Failed)?.and_then(|live| data_of(&live).remove(STATE_KEY)))
     }
 
     /// Whether [`read`](Self::read) may have decrypted the state, which must then not be stored.
@@ -124,7 +124,7 @@ impl<'a> StateBackend<'a> {
         let mut code = code_files(&tofu.folder).filter_map(|file| fs::read_to_string(file).ok());
         self.is_modules_own()
             && (tofu.has_variable("TF_ENCRYPTION")
-                || code.any(|it| it.lines().any(opens_the_block)))
+                || code.any(|text| text.lines().any(opens_the_block)))
     }
 
     /// Replaces the state, whatever its lineage and serial.

@@ -1,4 +1,4 @@
-//! Keeps the state from being lost: it checks it against the record, takes snapshots and restores them.
+//! Keeps the state from being lost: checks the state against the record, and takes and restores snapshots.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::object::{Key, Kind};
 const MAX_SECRET: usize = 1 << 20;
 /// An apply whose state does not fit into the Secret would make resources that no state knows.
 const NEARLY_FULL: usize = 900 << 10;
-/// In seconds, before each attempt to save a state that OpenTofu could not.
+/// The pause in seconds before each attempt to save a state that OpenTofu could not save.
 const PAUSES: [u64; 6] = [0, 5, 15, 30, 60, 120];
 
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ pub(super) struct StateGuard<'a> {
 }
 
 impl StateGuard<'_> {
-    /// The first look at the state.
+    /// Checks the state at the start of a run, after restoring a snapshot if the request names one.
     pub async fn check_or_restore(&self, report: &mut RunReport) -> RunStep<()> {
         let mut packed = self.backend.read(self.tofu).await?;
         if let Some(name) = &self.request.restore {
@@ -54,8 +54,8 @@ impl StateGuard<'_> {
         self.namespace.save(report).await.map_err(RunResult::Failed)
     }
 
-    /// The look before the plan, since the lock was free meanwhile. It takes a snapshot, and returns
-    /// the state's size.
+    /// Checks the state again before the plan, since the lock was free meanwhile. Takes a snapshot,
+    /// and returns the state's size.
     pub async fn check_again(&self, report: &mut RunReport) -> RunStep<usize> {
         let packed = self.backend.read(self.tofu).await?;
         let found = mark(packed.as_deref())?;
@@ -66,7 +66,7 @@ impl StateGuard<'_> {
         report.state = found;
         let Some(packed) = packed else { return Ok(0) };
         self.hide_values(&packed);
-        if report.state.as_ref().is_some_and(|it| !it.empty) {
+        if report.state.as_ref().is_some_and(|state| !state.empty) {
             self.snapshot(&packed, report).await?;
         }
         Ok(packed.len())
@@ -82,7 +82,7 @@ impl StateGuard<'_> {
         Ok(())
     }
 
-    /// After an apply, however that has ended.
+    /// Records the state and takes a snapshot after an apply, however the apply has ended.
     pub async fn keep(&self, report: &mut RunReport) -> RunStep<()> {
         let unsaved = self.tofu.folder.join(UNSAVED_STATE);
         if let Ok(state) = std::fs::read(&unsaved) {
@@ -105,18 +105,18 @@ impl StateGuard<'_> {
                 return Ok(());
             }
         }
-        // The state that the backend has is now older than the one on record, which stops every plan.
+        // The backend's state is now older than the recorded state, which stops every plan.
         report.state = mark(Some(&packed))?;
         snapshot.and(Err(RunResult::Killed("the state could not be saved after the apply".into())))
     }
 
-    /// Where the record is lost together with the state, the snapshots still tell of it.
+    /// Where the record is lost together with the state, the snapshots still show that a state existed.
     async fn recorded(&self, found: Option<&StateMark>) -> RunStep<Option<StateMark>> {
-        if self.request.state.is_some() || found.is_some_and(|it| !it.empty) {
+        if self.request.state.is_some() || found.is_some_and(|state| !state.empty) {
             return Ok(self.request.state.clone());
         }
         let secrets = self.namespace.secrets(&ModuleObjects(self.module).selector()).await;
-        Ok(Snapshot::all_in(&secrets.map_err(RunResult::Failed)?).pop().and_then(|it| it.state))
+        Ok(Snapshot::all_in(&secrets.map_err(RunResult::Failed)?).pop().and_then(|last| last.state))
     }
 
     async fn restore(
@@ -130,8 +130,8 @@ impl StateGuard<'_> {
             true => self.namespace.get(&target).await.map_err(RunResult::Failed)?,
             false => None,
         };
-        let secret = secret.filter(|it| it.label(MODULE_LABEL) == Some(self.module.name()));
-        let packed = secret.and_then(|it| data_of(&it).remove(STATE_KEY)).ok_or_else(|| {
+        let secret = secret.filter(|live| live.label(MODULE_LABEL) == Some(self.module.name()));
+        let packed = secret.and_then(|live| data_of(&live).remove(STATE_KEY)).ok_or_else(|| {
             RunResult::Refused(format!(
                 "this Module has no snapshot {name}; restore another, or remove the annotation"
             ))
@@ -157,7 +157,7 @@ impl StateGuard<'_> {
         let snapshot = Snapshot::secret(self.module, packed, mark_of(gunzip(packed)).ok().as_ref());
         let name = snapshot.target().key.name().to_owned();
         if !report.snapshots.contains(&name) {
-            // Also if it is on record, since someone may have deleted it.
+            // Create the snapshot even if it is on record, since someone may have deleted the Secret.
             self.namespace.create(&snapshot).await.map_err(RunResult::Failed)?;
             report.snapshots.push(name);
         }
@@ -167,7 +167,7 @@ impl StateGuard<'_> {
     fn hide_values(&self, packed: &[u8]) {
         let state: Value = serde_json::from_reader(gunzip(packed)).unwrap_or_default();
         let resources = state["resources"].as_array().into_iter().flatten();
-        for instance in resources.flat_map(|it| it["instances"].as_array()).flatten() {
+        for instance in resources.flat_map(|item| item["instances"].as_array()).flatten() {
             self.tofu.hide(&instance["attributes"]);
         }
         self.tofu.hide(&state["outputs"]);
@@ -175,5 +175,5 @@ impl StateGuard<'_> {
 }
 
 fn mark(packed: Option<&[u8]>) -> RunStep<Option<StateMark>> {
-    packed.map(|it| mark_of(gunzip(it))).transpose().map_err(RunResult::WrongState)
+    packed.map(|bytes| mark_of(gunzip(bytes))).transpose().map_err(RunResult::WrongState)
 }

@@ -21,7 +21,8 @@ impl ModuleInputs {
         let mut secrets = Vec::new();
         let from = read_all(namespace, &request.variables_from, &mut secrets).await?;
         let environment = read_all(namespace, &request.env_from, &mut secrets).await?;
-        let mut variables: Map<_, _> = from.into_iter().map(|(key, it)| (key, json!(it))).collect();
+        let mut variables: Map<_, _> =
+            from.into_iter().map(|(key, text)| (key, json!(text))).collect();
         variables.extend(request.variables.as_object().cloned().unwrap_or_default());
         Ok(Self { variables: variables.into(), environment, secrets })
     }

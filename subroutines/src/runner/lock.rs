@@ -1,5 +1,5 @@
-//! The lock of the default backend. The runner holds it from its check of the state to the snapshot
-//! after an apply, and not only during each command, so that nobody gets in between.
+//! The lock of the default backend. The runner holds the lock from its check of the state to the
+//! snapshot after an apply, and not only during each command, so that nobody gets in between.
 
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -29,7 +29,7 @@ impl<'a> StateLock<'a> {
     }
 
     pub async fn take(&self) -> RunStep<()> {
-        // It is read again after each write, whose answer may have been lost.
+        // The Lease is read again after each write, whose answer may have been lost.
         loop {
             let written = match self.read().await? {
                 Some((_, Some(holder))) if holder.id == self.own.id => return Ok(()),
@@ -71,7 +71,7 @@ impl<'a> StateLock<'a> {
 
 fn held_by(holder: Option<&LockInfo>) -> Value {
     json!({
-        "metadata": {"annotations": {LOCK_INFO: holder.map(|it| json!(it).to_string())}},
-        "spec": {"holderIdentity": holder.map(|it| &it.id)},
+        "metadata": {"annotations": {LOCK_INFO: holder.map(|info| json!(info).to_string())}},
+        "spec": {"holderIdentity": holder.map(|info| &info.id)},
     })
 }

@@ -1,7 +1,7 @@
-//! What a Module's Job does: it fetches the artifact, and drives `tofu`. It has only the rights of the
+//! A Module's Job fetches the artifact, and drives `tofu`. The Job has only the rights of the
 //! Module's ServiceAccount.
 //!
-//! Its log names the steps, and has nothing of what OpenTofu prints.
+//! The Job's log names the steps, and has nothing of what OpenTofu prints.
 
 mod artifact;
 mod backend;
@@ -29,8 +29,8 @@ pub struct RunnerPod {
 }
 
 impl RunnerPod {
-    /// `name` is the Pod's. `kubeconfig` is the file that `client` comes from, unless that has the
-    /// Pod's own token. `stop` asks OpenTofu to save its state and end.
+    /// `name` is the Pod's name. `kubeconfig` is the file that `client` comes from, unless the
+    /// client has the Pod's own token. `stop` asks OpenTofu to save its state and end.
     pub fn new(
         client: Client,
         name: String,
@@ -64,5 +64,5 @@ impl RunnerPod {
     }
 }
 
-/// The result of a step. Its error is how the run ends.
+/// The result of a step. A step's error is how the run ends.
 type RunStep<T> = Result<T, RunResult>;

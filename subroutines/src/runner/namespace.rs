@@ -27,13 +27,14 @@ pub(super) struct RunNamespace {
 }
 
 impl RunNamespace {
-    /// Adds an empty report to the request. That works for one runner only.
+    /// Adds an empty report to the request. Only one runner's claim succeeds.
     pub async fn claim(client: Client, job: &Key) -> Result<(Self, RunRequest), String> {
         let secret = Kind::SECRET.at(job);
         let mut this =
             Self { cluster: Cluster::for_requests(client, DEADLINE), secret, uid: String::new() };
         let taken = || format!("the run {job} is over, or another Pod has begun it");
-        let live = this.get(&this.secret).await?.filter(|it| !data_of(it).contains_key(REPORT_KEY));
+        let live =
+            this.get(&this.secret).await?.filter(|live| !data_of(live).contains_key(REPORT_KEY));
         let live = live.ok_or_else(taken)?;
         let request = json_in(&live, REQUEST_KEY)?.ok_or_else(taken)?;
         let mut claim = report_patch(&RunReport::default());
@@ -46,7 +47,7 @@ impl RunNamespace {
         self.secret.key.namespace()
     }
 
-    /// It fails once the operator has given the run up, which then must change nothing more.
+    /// Saving fails once the operator has given the run up, and the run must then change nothing more.
     pub async fn save(&self, report: &RunReport) -> Result<(), String> {
         let mut patch = report_patch(report);
         patch["metadata"]["uid"] = self.uid.as_str().into();
@@ -60,17 +61,17 @@ impl RunNamespace {
         answer.map(parse).transpose()
     }
 
-    /// Only their metadata.
+    /// The metadata of the Secrets that match `selector`.
     pub async fn secrets(&self, selector: &str) -> Result<Vec<Live>, String> {
         let parameters = ListParams::default().labels(selector);
         let request = || Cluster::requests(&self.secret).list_metadata(&parameters);
         let answer = self.send("cannot list Secrets", request, &Value::Null).await?;
         let list: Value = serde_json::from_str(&answer.unwrap_or_default()).unwrap_or_default();
         let items = list["items"].as_array().into_iter().flatten();
-        Ok(items.filter_map(|it| Live::from_value(it).ok()).collect())
+        Ok(items.filter_map(|item| Live::from_value(item).ok()).collect())
     }
 
-    /// Returns false if it exists.
+    /// Returns false if the object exists already.
     pub async fn create(&self, object: &DesiredObject) -> Result<bool, String> {
         let target = object.target();
         let request =

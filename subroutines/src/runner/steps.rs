@@ -16,7 +16,7 @@ use crate::base::nearest;
 use crate::model::module::{PackedText, RunReport, RunRequest, RunResult, TofuPlan};
 use crate::object::Key;
 
-/// They share a Secret with the plan's text, and the report has them as JSON.
+/// The outputs share a Secret with the plan's text, and the report has the outputs as JSON.
 const MAX_OUTPUTS: usize = 256 << 10;
 /// Every command reads a file of such a name. A backend or a module's `source` may use a variable.
 const VARIABLES_FILE: &str = "zz_spec.auto.tfvars.json";
@@ -80,7 +80,7 @@ impl OpenRun<'_> {
         self.report.applied = Some(plan);
         namespace.save(self.report).await.map_err(RunResult::Failed)?;
         let applied = tofu.attempt("apply", &[backend.lock_flag(), &self.file("plan")]).await;
-        // First, whatever has become of the apply. It also learns which values an error must not quote.
+        // Keep the state first, however the apply has ended. `keep` also learns which values to hide.
         self.guard.keep(self.report).await?;
         applied.map_err(|failure| tofu.result_of(failure))?;
 
@@ -89,17 +89,17 @@ impl OpenRun<'_> {
         Ok(self.plan(request.epoch + 1).await?.map_or(RunResult::UpToDate, RunResult::Planned))
     }
 
-    /// `None` if the plan is empty. Otherwise its text goes into the report.
+    /// `None` if the plan is empty. Otherwise the plan's text goes into the report.
     async fn plan(&mut self, epoch: u64) -> RunStep<Option<PlanStatus>> {
         let StateGuard { tofu, backend, request, .. } = self.guard;
         let plan_file = self.file("plan");
         let destroy = format!("-destroy={}", request.destroys);
-        // Naming the file makes it win over the module's own.
+        // Naming the file makes it win over the module's own variable files.
         let arguments =
             [backend.lock_flag(), &destroy, "-var-file", VARIABLES_FILE, "-out", &plan_file];
 
         let mut planned = tofu.attempt("plan", &arguments).await;
-        if let Some(holder) = planned.as_ref().err().and_then(|it| it.lock_holder())
+        if let Some(holder) = planned.as_ref().err().and_then(|failure| failure.lock_holder())
             && let Some(job) = holder.job_among(&request.ended_jobs)
         {
             tofu.run("force-unlock", &["-force", &holder.id]).await?;
@@ -109,7 +109,7 @@ impl OpenRun<'_> {
         planned.map_err(|failure| tofu.result_of(failure))?;
 
         let plan: TofuPlan = parse(&tofu.run("show", &["-json", &plan_file]).await?, "plan")?;
-        plan.values().for_each(|it| tofu.hide(it));
+        plan.values().for_each(|value| tofu.hide(value));
         check_variables(&request.variables, &plan)?;
         if plan.is_empty() {
             return Ok(None);
@@ -155,10 +155,11 @@ impl OpenRun<'_> {
     }
 }
 
-/// OpenTofu only warns of a misspelt variable, and goes on with the default of the one that was meant.
+/// OpenTofu only warns of a misspelt variable, and goes on with the default of the intended variable.
 fn check_variables(given: &Value, plan: &TofuPlan) -> RunStep<()> {
-    let mut given = given.as_object().into_iter().flat_map(|it| it.keys());
-    let Some(unknown) = given.find(|name| plan.declared_variables().all(|it| it != *name)) else {
+    let mut given = given.as_object().into_iter().flat_map(|map| map.keys());
+    let Some(unknown) = given.find(|name| plan.declared_variables().all(|known| known != *name))
+    else {
         return Ok(());
     };
     let hint =

@@ -21,9 +21,9 @@ use crate::object::redact::redact;
 const SHORTEST_SECRET: usize = 8;
 
 pub(super) struct Tofu {
-    /// The module's.
+    /// The module's folder.
     pub folder: PathBuf,
-    /// For what OpenTofu and the runner make. Nothing of the artifact's is in it.
+    /// The folder for the files that OpenTofu and the runner make. No file of the artifact is in this folder.
     pub scratch: PathBuf,
     environment: BTreeMap<String, String>,
     stop: CancellationToken,
@@ -34,7 +34,6 @@ pub(super) struct Tofu {
     diagnostics: Mutex<String>,
 }
 
-/// A command that has not worked.
 pub(super) struct TofuFailure {
     command: &'static str,
     diagnostics: String,
@@ -49,14 +48,14 @@ impl Tofu {
         stop: CancellationToken,
     ) -> Self {
         let mut environment = inputs.environment.clone();
-        // These could change what a command does, or put secrets among its diagnostics.
+        // These variables could change what a command does, or put secrets among its diagnostics.
         environment
             .retain(|name, _| !name.starts_with("TF_CLI_ARGS") && !name.starts_with("TF_LOG"));
         let own = [("TF_DATA_DIR", scratch.join("data")), ("HOME", scratch.into())];
         environment.extend(own.map(|(name, path)| (name.into(), path.display().to_string())));
         environment.extend(
             [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0")]
-                .map(|(name, it)| (name.into(), it.into())),
+                .map(|(name, value)| (name.into(), value.into())),
         );
         Self {
             folder,
@@ -83,8 +82,8 @@ impl Tofu {
             Value::String(text) if text.len() >= SHORTEST_SECRET => {
                 self.hidden.lock().push(value.clone())
             }
-            Value::Array(items) => items.iter().for_each(|it| self.hide(it)),
-            Value::Object(entries) => entries.values().for_each(|it| self.hide(it)),
+            Value::Array(items) => items.iter().for_each(|item| self.hide(item)),
+            Value::Object(entries) => entries.values().for_each(|entry| self.hide(entry)),
             _ => {}
         }
     }
@@ -93,7 +92,7 @@ impl Tofu {
         self.diagnostics.lock().clone()
     }
 
-    /// Returns what it prints. `command` may have several words.
+    /// Returns what the command prints. `command` may have several words.
     pub async fn run(&self, command: &'static str, arguments: &[&str]) -> RunStep<Vec<u8>> {
         self.attempt(command, arguments).await.map_err(|failure| self.result_of(failure))
     }
@@ -109,7 +108,7 @@ impl Tofu {
         self.execute(command, arguments, &self.stop).await
     }
 
-    /// For what saves the state, which goes on after SIGTERM.
+    /// Runs a command that saves the state, and so goes on after SIGTERM.
     pub async fn finish(&self, command: &'static str, arguments: &[&str]) -> RunStep<Vec<u8>> {
         let ended = self.execute(command, arguments, &CancellationToken::new()).await;
         ended.map_err(|failure| self.result_of(failure))
@@ -136,7 +135,7 @@ impl Tofu {
             Some(output) => output,
             None => {
                 tracing::warn!("asking OpenTofu to save its state and end");
-                // It may have ended just now.
+                // The process may have ended just now.
                 let _ = pid.map(|pid| kill(pid, Signal::SIGTERM));
                 ended.await
             }
@@ -145,7 +144,7 @@ impl Tofu {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        // Without an exit code a signal has ended it, as when it is out of memory.
+        // Without an exit code a signal has ended OpenTofu, as when the Pod is out of memory.
         let is_stopped = stop.is_cancelled() || output.status.code().is_none();
         Err(TofuFailure { is_stopped, ..failure(String::from_utf8_lossy(&output.stderr).into()) })
     }

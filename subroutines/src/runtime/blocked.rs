@@ -28,7 +28,7 @@ pub(crate) enum Category {
     AwaitingApproval,
     /// Someone else owns an object, or keeps changing it.
     Contested,
-    /// A Module's state is not the one on record.
+    /// A Module's state is not the recorded state.
     WrongState,
     /// A Module's run has failed, and is repeated on the Module's own schedule.
     RunFailed,
@@ -61,7 +61,6 @@ impl Blocked {
         Self { category, message: message.into() }
     }
 
-    /// For a subroutine that cannot run without `what`.
     pub fn needs(what: impl Display) -> Self {
         Self::new(Category::Unmet, format!("needs {what}"))
     }

@@ -1,8 +1,8 @@
 //! Runs the subroutines of one pass, measures them, and keeps their outcomes for the conditions.
 //!
-//! A subroutine is an async function. It takes the results of earlier subroutines as arguments, and
-//! gives up with `?` if one of them is an error. A subroutine must be idempotent and must not sleep:
-//! whatever it reads starts another pass when that changes.
+//! A subroutine is an async function. A subroutine takes the results of earlier subroutines as
+//! arguments, and gives up with `?` if one of them is an error. A subroutine must be idempotent and
+//! must not sleep: whatever it reads starts another pass when that changes.
 
 use std::time::Instant;
 
@@ -52,7 +52,7 @@ impl<C: Copy + PartialEq + Into<&'static str>> Chain<C> {
         subroutine: C,
         work: impl Future<Output = Result<Finished<T>, Blocked>>,
     ) -> impl Future<Output = Result<T, Blocked>> {
-        // On the heap at once: each async function that the future is passed through would hold a copy.
+        // Box the future at once: each async function that the future is passed through would hold a copy.
         let work = Box::pin(work);
         async move {
             let mut output = None;
@@ -125,7 +125,7 @@ impl<C: Copy + PartialEq + Into<&'static str>> Chain<C> {
             .map_or(Ok(()), |first| Err(Blocked::needs((*first).into())))
     }
 
-    /// Whether every subroutine after this one is done.
+    /// Whether every subroutine after `subroutine` is done.
     pub fn is_done_after(&self, subroutine: C) -> bool {
         let mut later = self.outcomes.iter().rev().take_while(|(other, _)| *other != subroutine);
         later.all(|(_, outcome)| outcome.is_ok())

@@ -1,5 +1,5 @@
-//! How a pass has ended, and the conditions that follow from that. This is the only way to write a
-//! condition.
+//! How a pass has ended, and the conditions that follow from that. Only this module makes
+//! conditions.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ use crate::base::clipped;
 
 const MAX_MESSAGE: usize = 4096;
 
-/// The conditions that kstatus reads. All others are those of subroutines.
+/// The conditions that kstatus reads. All other conditions belong to subroutines.
 const READY: &str = "Ready";
 const RECONCILING: &str = "Reconciling";
 const STALLED: &str = "Stalled";
@@ -20,17 +20,17 @@ const STALLED: &str = "Stalled";
 /// Becomes a subroutine's condition.
 pub(crate) type Outcome = Result<Done, Blocked>;
 
-/// With the message of the True condition.
+/// A subroutine's success, with the message of the True condition.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Done(pub String);
 
-/// The default is that of a pass with nothing to report.
+/// How a pass has ended. The default is a pass with nothing to report.
 #[derive(Debug, Default)]
 pub(crate) struct Conclusion {
-    /// By the type of the condition. `None` if the pass ended before its first subroutine.
+    /// The outcomes by condition type. `None` if the pass ended before its first subroutine.
     pub outcomes: Option<Vec<(Cow<'static, str>, Outcome)>>,
     pub cause: Option<Blocked>,
-    /// What does not end unless someone acts.
+    /// A blocker that does not end unless someone acts.
     pub stalled: Option<Blocked>,
 }
 
@@ -60,7 +60,7 @@ impl Conclusion {
         all.any(|blocked| blocked.category == category)
     }
 
-    /// The conditions that follow those from `before`.
+    /// The new conditions. A condition whose status is the same in `before` keeps its transition time.
     pub fn conditions(
         &self,
         before: &[Condition],
@@ -89,7 +89,7 @@ impl Conclusion {
         };
         let mut conditions: Vec<_> = match &self.outcomes {
             Some(outcomes) => outcomes.iter().map(of_outcome).collect(),
-            // Each keeps the generation that it described.
+            // Each condition keeps the generation that it described.
             None => of_subroutines(before).cloned().collect(),
         };
         let Some(cause) = &self.cause else {

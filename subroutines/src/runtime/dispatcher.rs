@@ -16,10 +16,10 @@ const AFTER_A_FAILED_LIST: Duration = Duration::from_secs(1);
 /// Reconciles one object, from its creation to its deletion.
 pub(crate) trait Reconcile: Send + 'static {
     const KIND: Kind;
-    /// The label `controller` of its metrics.
+    /// The label `controller` of the reconciler's metrics.
     const CONTROLLER: &'static str;
 
-    /// Runs one pass over `live`, which is one of `all`. It also returns the object's gauges.
+    /// Runs one pass over `live`, which is one of `all`. Also returns the object's gauges.
     fn pass(
         &mut self,
         live: &Arc<Live>,
@@ -60,8 +60,8 @@ pub(crate) async fn run<R: Reconcile>(
 struct Dispatcher {
     cluster: Arc<Cluster>,
     workers: Workers,
-    /// Each worker with its object as it was last seen. An entry stays until its task has ended,
-    /// so one name never has two.
+    /// Each worker with its object as it was last seen. An entry stays until its task has ended, so
+    /// one name never has two workers.
     running: BTreeMap<Key, (Worker, Arc<Live>)>,
     tasks: JoinSet<Key>,
 }
@@ -78,7 +78,7 @@ impl Dispatcher {
             match new.remove(key) {
                 Some(live) if Arc::ptr_eq(live, seen) => {}
                 Some(live) if live.uid == seen.uid => {
-                    // Its own status write is no reason for a pass.
+                    // The reconciler's own status write is no reason for a pass.
                     if !live.asks_the_same_as(seen) {
                         worker.signal.trigger_now();
                     }
@@ -91,7 +91,7 @@ impl Dispatcher {
             }
         }
         if is_one_gone {
-            // What it held is free now.
+            // Whatever the deleted object held is free for its peers now.
             for (worker, _) in self.running.values() {
                 worker.signal.trigger_debounced();
             }
@@ -108,7 +108,7 @@ impl Dispatcher {
         let work = ObjectWork {
             target: R::KIND.at(&live.key),
             uid: live.uid.clone(),
-            // The dispatcher tells it of changes, so its own reads need not.
+            // The dispatcher signals changes to the worker, so the worker's own reads need not.
             objects: ObjectList::new(self.cluster.clone(), R::KIND, Arc::default()),
             signal,
             reconciler,
@@ -173,7 +173,7 @@ impl ObjectList {
         listed.map(Into::into)
     }
 
-    /// For a pass, which is put off while the watch is broken. The dispatcher logs the cause.
+    /// Reads the objects for a pass, which is put off while the watch is broken. The dispatcher logs why.
     pub async fn read_or_retry(&self, signal: &Signal) -> Option<Arc<[Arc<Live>]>> {
         let listed = self.read().await;
         if listed.is_err() {

@@ -7,7 +7,6 @@ pub(crate) struct Event {
     pub message: String,
 }
 
-/// Why an event is recorded.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum EventReason {
     Applied,
@@ -35,7 +34,6 @@ pub(crate) enum EventReason {
     TakenOver,
 }
 
-/// What an event means for whoever reads it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum EventCategory {
     Progress,
@@ -50,7 +48,7 @@ impl Event {
         Self { reason, message: message.into() }
     }
 
-    /// The event for a condition that has this `reason`, if that reason calls for one.
+    /// The event for a condition that has this `reason`, if that reason calls for an event.
     pub fn of_condition(reason: &str, message: &str) -> Option<Self> {
         use EventReason::{AwaitingApproval, Contested, Error, InvalidInput};
         let mut announced = [AwaitingApproval, Contested, Error, InvalidInput].into_iter();

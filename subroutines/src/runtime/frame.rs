@@ -12,7 +12,7 @@ use super::status::{StatusUpdate, StatusWriter};
 use super::worker::PassResult;
 use super::{Category, EventReason, metrics};
 
-/// Lasts from pass to pass. `S` is the status of the controller's objects.
+/// A frame lasts from pass to pass. `S` is the status of the controller's objects.
 pub(crate) struct Frame<S> {
     pub applier: Applier,
     /// The label `controller` of the metrics.

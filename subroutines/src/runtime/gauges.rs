@@ -12,7 +12,7 @@ use crate::object::ObjectRef;
 #[derive(Clone, Default)]
 pub struct Gauges(Arc<Mutex<BTreeMap<ObjectRef, Vec<Sample>>>>);
 
-/// A name, less its prefix, and the help text.
+/// A gauge's name without the prefix, and the gauge's help text.
 pub(crate) type GaugeFamily = (&'static str, &'static str);
 
 #[derive(Clone)]
@@ -39,8 +39,8 @@ impl Gauges {
         self.0.lock().remove(object);
     }
 
-    /// Sets them all in the current recorder. A recorder never forgets a series, so use a new one
-    /// for each scrape.
+    /// Sets all gauges in the current recorder. A recorder never forgets a series, so use a new
+    /// recorder for each scrape.
     pub fn record(&self) {
         for Sample { family: (name, help), labels, value } in self.0.lock().values().flatten() {
             let name = format!("platform_mesh_operator_{name}");

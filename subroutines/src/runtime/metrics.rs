@@ -92,7 +92,7 @@ fn add_runs(subroutine: &'static str, failed: bool, count: u64) {
     counter!("platform_mesh_operator_subroutine_total", &labels).increment(count);
 }
 
-/// Counts the delay before a failed subroutine is tried again. Waits have none: a watch ends them.
+/// Counts the delay before a failed subroutine is retried. A wait has no delay: a watch ends the wait.
 pub(crate) fn count_requeue(controller: &'static str, subroutine: &str, delay: Duration) {
     let labels = [("controller", controller), ("subroutine", subroutine), ("outcome", "error")];
     let labels = labels.map(|(name, value)| (name, value.to_owned()));

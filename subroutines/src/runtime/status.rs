@@ -12,7 +12,7 @@ use crate::object::Live;
 
 const MAX_REPEATS: u8 = 2;
 
-/// Writes the status of one object. It lasts from pass to pass.
+/// Writes the status of one object. The writer lasts from pass to pass.
 #[derive(Default)]
 pub(crate) struct StatusWriter<S> {
     sent: Option<SentStatus<S>>,
@@ -21,13 +21,13 @@ pub(crate) struct StatusWriter<S> {
 }
 
 pub(crate) struct StatusUpdate<'a, S> {
-    /// What the object has.
+    /// The status that the object has now.
     pub before: &'a S,
     pub status: &'a S,
-    /// Whether it only shows progress. Then it waits until `interval` after the latest write.
+    /// Whether the update only shows progress. Such an update waits until `interval` after the latest write.
     pub is_only_progress: bool,
     pub interval: Duration,
-    /// They must follow from the two statuses, so that a restart repeats none.
+    /// The events must follow from the two statuses, so that a restart repeats none.
     pub events: Vec<Event>,
 }
 
@@ -44,7 +44,7 @@ impl<'a, S> StatusUpdate<'a, S> {
     }
 }
 
-/// The status of `live`. A status that cannot be read, such as a later release's, is written anew.
+/// The status of `live`. A status that cannot be read, such as one of a later release, is rewritten.
 pub(crate) fn stored_status<S: DeserializeOwned>(live: &Live) -> Option<S> {
     #[derive(Deserialize)]
     struct WithStatus<S> {
@@ -57,11 +57,10 @@ pub(crate) fn stored_status<S: DeserializeOwned>(live: &Live) -> Option<S> {
         .status
 }
 
-/// The latest status write.
 struct SentStatus<S> {
     at: Instant,
     status: S,
-    /// The version that the server made of it.
+    /// The object's resourceVersion after the write.
     version: u64,
     repeats: u8,
 }
@@ -105,14 +104,14 @@ impl<S: Clone + PartialEq + Serialize + DeserializeOwned> StatusWriter<S> {
         Ok(())
     }
 
-    /// `version` is that of the object now.
+    /// `version` is the object's current resourceVersion.
     fn timing(&self, update: &StatusUpdate<'_, S>, version: u64, now: Instant) -> Timing {
         if update.status == update.before {
             return Timing::Never;
         }
         let Some(sent) = &self.sent else { return Timing::Now { repeats: 0 } };
-        // The server stored something else. Just after a CRD upgrade that passes; if it lasts,
-        // sending the same again does not help.
+        // The server stored another status. Just after a CRD upgrade the mismatch passes; if the
+        // mismatch lasts, sending the same status again does not help.
         let is_repeat = sent.status == *update.status && sent.version == version;
         let repeats = if is_repeat { sent.repeats + 1 } else { 0 };
         let due = sent.at + update.interval;

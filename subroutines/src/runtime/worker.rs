@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 use super::cluster::Signal;
 use super::{Gauges, metrics};
 
-/// After a pass that only looked, the next waits this many times as long as it took, unless there
-/// is an edit. Watching a large platform come up then takes a fixed share of a core.
+/// After a pass that wrote nothing, the next pass waits this many times that pass's duration,
+/// unless there is an edit. Watching a large platform come up then takes a fixed share of a core.
 const REST_FACTOR: u32 = 20;
 const SHORTEST_REST: Duration = Duration::from_millis(10);
 const LONGEST_REST: Duration = Duration::from_millis(500);
@@ -36,17 +36,17 @@ impl Workers {
         Self { concurrency, permits, shutdown, gauges }
     }
 
-    /// With permits of their own, so that passes that wait for one server hold up no others.
+    /// Workers with permits of their own, so that passes that wait for one server hold up no other passes.
     pub(crate) fn separate(&self) -> Self {
         Self::new(self.concurrency, self.shutdown.clone(), self.gauges.clone())
     }
 
-    /// The same permits, for workers that can be stopped before the others.
+    /// Workers that share these permits, and can be stopped before the other workers.
     pub(crate) fn stoppable(&self) -> Self {
         Self { shutdown: self.shutdown.child_token(), ..self.clone() }
     }
 
-    /// Runs a controller whose every pass covers all of its objects. It needs no permit.
+    /// Runs a controller whose every pass covers all of its objects. Such a controller needs no permit.
     pub(crate) async fn run_alone<W: Work>(self, signal: Arc<Signal>, work: W) {
         metrics::register_controller(W::CONTROLLER);
         Worker { signal, permits: Arc::new(Semaphore::new(1)), stop: self.shutdown }
@@ -56,7 +56,7 @@ impl Workers {
 }
 
 pub(crate) trait Work: Send {
-    /// The label `controller` of its metrics.
+    /// The label `controller` of the passes' metrics.
     const CONTROLLER: &'static str;
 
     fn pass(&mut self) -> impl Future<Output = PassResult> + Send;
@@ -65,7 +65,7 @@ pub(crate) trait Work: Send {
 #[derive(Default)]
 pub(crate) struct PassResult {
     pub failed: bool,
-    /// Whether it wrote anything but a status.
+    /// Whether the pass wrote anything but a status.
     pub wrote: bool,
 }
 

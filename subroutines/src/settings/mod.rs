@@ -38,13 +38,13 @@ pub struct Settings {
     /// Where kcp is, and what kcp is set up with.
     #[command(flatten, next_help_heading = "kcp")]
     pub kcp: KcpSettings,
-    /// For the Provider and ManagedProvider controllers.
+    /// The flags of the Provider and ManagedProvider controllers.
     #[command(flatten, next_help_heading = "Providers")]
     pub providers: ProviderSettings,
-    /// For the Module controller.
+    /// The flags of the Module controller.
     #[command(flatten, next_help_heading = "Modules")]
     pub modules: ModuleSettings,
-    /// The only namespaces that the operator looks at. Empty for all.
+    /// The only namespaces that the operator watches. An empty list stands for all namespaces.
     #[arg(skip)]
     pub watched_namespaces: Vec<String>,
     /// Which namespaces are trusted. The default depends on the operator's own namespace.
@@ -92,7 +92,7 @@ impl Settings {
     }
 }
 
-/// The flags that change which objects are desired. `render` and `plan` take them too.
+/// The flags that change which objects are desired. `render` and `plan` take these flags too.
 #[derive(Args, Clone, Debug, PartialEq)]
 pub struct RenderSettings {
     /// Let an OCM Resource set versions of releases in any namespace

@@ -1,4 +1,4 @@
-//! Which namespaces are trusted, and which are tenants'.
+//! Which namespaces are trusted, and which belong to tenants.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use platform_mesh_api::TenancyStatus;
 /// Where a platform usually is. This namespace is trusted by default.
 pub const SYSTEM_NAMESPACE: &str = "platform-mesh-system";
 
-/// In `--trusted-namespaces`: every namespace.
+/// The value of `--trusted-namespaces` that trusts every namespace.
 pub const ALL_NAMESPACES: &str = "*";
 
 /// Whose input may use the operator's rights. `Tenancy::default()` trusts every namespace.
@@ -27,8 +27,8 @@ pub(crate) struct Tenant<'a> {
 }
 
 impl Tenancy {
-    /// Every other namespace is a tenant's, whose releases run as its `service_account`. There is
-    /// none if `namespaces` has [`ALL_NAMESPACES`].
+    /// Trusts `namespaces`. Every other namespace belongs to a tenant, whose releases run as
+    /// `service_account`. There are no tenants if `namespaces` has [`ALL_NAMESPACES`].
     pub fn trusting(namespaces: impl IntoIterator<Item = String>, service_account: String) -> Self {
         let trusted = BTreeSet::from_iter(namespaces);
         Self { trusted: (!trusted.contains(ALL_NAMESPACES)).then_some(trusted), service_account }
@@ -49,7 +49,7 @@ impl Tenancy {
         (!trusted.contains(namespace)).then_some(Tenant { namespace, service_account })
     }
 
-    /// Whether an object in the namespace `from` may have a say about one in `to`.
+    /// Whether an object in the namespace `from` may have a say about an object in `to`.
     pub fn may_reach(&self, from: &str, to: &str) -> bool {
         from == to || self.tenant(from).is_none()
     }

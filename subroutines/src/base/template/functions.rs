@@ -1,4 +1,4 @@
-//! The functions that profiles use. They have the names of Sprig's, and differ in details.
+//! The template functions that profiles use. Each has a Sprig function's name, and differs in details.
 
 use gtmpl_ng::{Func, FuncError, Value as Go};
 use serde_json::Value;

@@ -2,8 +2,8 @@
 //! any load.
 //!
 //! The engine copies each value that it reads and has no hook for that. So a template is rewritten
-//! to pass every value through a function that counts it. The rewrite also spells out `else with`,
-//! which the engine lacks. It keeps every line where it was.
+//! to pass every value through a counting function. The rewrite also spells out `else with`, which
+//! the engine lacks. The rewrite keeps all line numbers.
 
 use crate::base::effort;
 use std::cell::Cell;
@@ -13,7 +13,7 @@ use gtmpl_ng::{Func, FuncError, Value as Go};
 
 use super::scan::{Code, TemplateAction};
 
-/// Work is counted in bytes copied. These stand for what takes about as long.
+/// Work is counted in bytes copied. A node or a call costs the bytes that take about as long to copy.
 pub(super) const NODE_COST: usize = 64;
 const CALL_COST: usize = 256;
 
@@ -58,7 +58,6 @@ fn weight(value: &Go) -> usize {
         }
 }
 
-/// The text that the engine gets.
 pub(super) fn rewrite(code: &Code<'_>) -> String {
     // The engine reports the syntax error.
     let Some(tail) = code.tail else { return code.text.to_owned() };

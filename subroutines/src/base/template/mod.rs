@@ -19,7 +19,7 @@ const MAX_ITERATIONS: usize = 100_000;
 const MAX_OUTPUT: usize = 1 << 20;
 const MAX_TOTAL_OUTPUT: usize = 16 << 20;
 const MAX_MEMORY: usize = 128 << 20;
-/// In bytes copied. It takes a few seconds at most.
+/// Work is counted in bytes copied. This much work takes a few seconds at most.
 const MAX_TOTAL_WORK: usize = 1 << 30;
 
 /// How an undefined variable comes out, also through the escaping functions.
@@ -27,7 +27,7 @@ const NOTHING_PRINTED: [&str; 6] =
     ["<no value>", "<nil>", "%3Cno+value%3E", "%3Cnil%3E", "&lt;no value&gt;", "&lt;nil&gt;"];
 
 /// Why a template gave no text. The engine's own messages quote the template, which may be a
-/// password, so they are not passed on.
+/// password, so those messages are not passed on.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum TemplateError {
     #[error("the template {what}{}", .line.map(|n| format!(" (line {n} of the template)")).unwrap_or_default())]
@@ -61,7 +61,7 @@ impl Templates {
     ) -> Result<String, TemplateError> {
         self.charge(0)?;
         code.check_nesting()?;
-        // The engine bounds each value, and not how many it holds at once.
+        // The engine bounds each value, and not the number of values in memory at once.
         let largest_value = MAX_MEMORY / code.values_at_once();
         let variables = part_read(&code.reads(), scopes);
         let copied = weight(&variables);
@@ -106,15 +106,15 @@ impl Templates {
     }
 }
 
-/// Only what a template reads: copying a whole section for each of its strings would take time
-/// quadratic in the size of the platform.
+/// The variables that a template reads. Copying a whole section for each of its strings would take
+/// time quadratic in the size of the platform.
 fn part_read(reads: &Reads<'_>, scopes: &[&Map<String, Value>]) -> Value {
     if reads.as_a_whole || reads.by_computed_name {
-        return scopes.iter().copied().flatten().map(|(name, it)| (name, it.clone())).collect();
+        return scopes.iter().copied().flatten().map(|(name, var)| (name, var.clone())).collect();
     }
     let (mut part, mut copied) = (Value::from(Map::new()), None);
     for keys in &reads.fields {
-        // They are sorted, so a field comes just before those inside it.
+        // The fields are sorted, so a field comes just before the fields inside it.
         let Some((name, rest)) = keys.split_first() else { continue };
         if copied.is_none_or(|outer| !keys.starts_with(outer))
             && let Some(variable) = scopes.iter().rev().find_map(|scope| scope.get(*name))
@@ -156,7 +156,7 @@ fn parse_error(error: ParseError) -> TemplateError {
         ParseError::MaxParseDepth(_) => TemplateError::PastLimit("nesting"),
         ParseError::WithContext(place, message) => {
             let line = Some(place.line).filter(|line| *line > 1);
-            // The engine has no types for these.
+            // The engine has no error types for unknown names.
             if message.starts_with("function ") {
                 TemplateError::UnknownName { what: "calls a function that does not exist", line }
             } else if message.starts_with("undefined variable") {

@@ -1,4 +1,4 @@
-//! Which variables a template reads. That tells whose template it is, and what must be copied for it.
+//! Which variables a template reads. The reads tell whose template it is, and which values to copy.
 
 use std::collections::BTreeSet;
 
@@ -7,13 +7,13 @@ use super::scan::{Code, MAX_CALL_DEPTH, TemplateAction};
 /// What a template reads from the top-level dot.
 #[derive(Default, Debug, PartialEq)]
 pub(crate) struct Reads<'a> {
-    /// Each as its keys, from the top. None is empty.
+    /// Each field is a list of keys from the top. No list is empty.
     pub fields: BTreeSet<Vec<&'a str>>,
-    /// It looks up a name that is only known when it runs.
+    /// Whether the template looks up a name that is only known at run time.
     pub by_computed_name: bool,
-    /// It uses all variables as one value, as `{{ . }}` does.
+    /// Whether the template uses all variables as one value, as `{{ . }}` does.
     pub as_a_whole: bool,
-    /// The fields that it reads from any other dot, such as the one inside a `range`.
+    /// The fields that the template reads from any other dot, such as the dot inside a `range`.
     pub inner_names: BTreeSet<&'a str>,
 }
 
@@ -31,7 +31,7 @@ struct ReadFinder<'a> {
     scopes: Vec<Dots>,
     /// Variables that hold the top-level dot.
     aliases: BTreeSet<&'a str>,
-    /// Named templates that are called with it.
+    /// Named templates that are called with the top-level dot.
     called: BTreeSet<&'a str>,
 }
 
@@ -91,14 +91,14 @@ impl<'a> ReadFinder<'a> {
     fn note_read(&mut self, action: &TemplateAction<'a>, index: usize, scope: Dots) {
         let Some(mut keys) = self.keys_from_top(action, index, scope) else {
             let field = action.word(index).trim_start_matches('$').strip_prefix('.');
-            self.reads
-                .inner_names
-                .extend(field.and_then(|it| it.split('.').next()).filter(|it| !it.is_empty()));
+            self.reads.inner_names.extend(
+                field.and_then(|path| path.split('.').next()).filter(|name| !name.is_empty()),
+            );
             return;
         };
         let is_indexed = index > 0 && action.word(index - 1) == "index";
         if is_indexed {
-            keys.extend(action.tokens[index + 1..].iter().map_while(|it| plain_text(it.text)));
+            keys.extend(action.tokens[index + 1..].iter().map_while(|arg| plain_text(arg.text)));
         }
         if !keys.is_empty() {
             self.reads.fields.insert(keys);

@@ -1,5 +1,5 @@
 //! A template as a list of actions. The engine does not show its parse tree, so whatever must be
-//! known or changed before it runs is found here.
+//! known or changed before a template runs is found here.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ pub(super) const MAX_CALL_DEPTH: usize = 100;
 pub(crate) struct Code<'a> {
     pub(super) text: &'a str,
     pub(super) actions: Vec<TemplateAction<'a>>,
-    /// What follows the last action. `None` if that one is not closed.
+    /// What follows the last action. `None` if that action is not closed.
     pub(super) tail: Option<&'a str>,
 }
 
@@ -27,13 +27,13 @@ pub(super) struct TemplateAction<'a> {
     pub inside: &'a str,
     pub trims_left: bool,
     pub trims_right: bool,
-    /// A comment has none.
+    /// A comment has no tokens.
     pub tokens: Vec<Lexeme<'a>>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Lexeme<'a> {
-    /// The white space before it.
+    /// The white space before the token.
     pub gap: &'a str,
     pub text: &'a str,
 }
@@ -55,23 +55,25 @@ impl<'a> Code<'a> {
         self.tokens().filter(|text| text.starts_with(char::is_alphabetic))
     }
 
-    /// Whether it defines a named template, or calls one.
+    /// Whether the code defines or calls a named template.
     pub fn has_named_templates(&self) -> bool {
-        self.actions.iter().any(|it| matches!(it.word(0), "define" | "template" | "block"))
+        self.actions.iter().any(|action| matches!(action.word(0), "define" | "template" | "block"))
     }
 
-    /// Whether it defines a named template that it does not call. Rendering would drop that one.
+    /// Whether the code defines a named template that it does not call. Rendering would drop the definition.
     pub fn has_unused_definition(&self) -> bool {
         let names = |keyword| {
-            self.actions.iter().filter(move |it| it.word(0) == keyword).map(|it| it.word(1))
+            self.actions.iter().filter(move |act| act.word(0) == keyword).map(|act| act.word(1))
         };
         let called: BTreeSet<&str> = names("template").collect();
         names("define").any(|name| !called.contains(name))
     }
 
-    /// What its string literals say.
+    /// The contents of the template's string literals.
     pub fn literals(&self) -> impl Iterator<Item = &'a str> {
-        self.tokens().filter(|it| it.starts_with(['"', '`'])).map(|it| it.trim_matches(['"', '`']))
+        self.tokens()
+            .filter(|text| text.starts_with(['"', '`']))
+            .map(|text| text.trim_matches(['"', '`']))
     }
 
     pub(super) fn check_nesting(&self) -> Result<(), TemplateError> {
@@ -80,17 +82,18 @@ impl<'a> Code<'a> {
             depth = (depth + usize::from(text == "(")).saturating_sub((text == ")").into());
             depth > MAX_PARENTHESES
         });
-        let branches = self.actions.iter().filter(|it| it.word(0) == "else" && it.tokens.len() > 1);
+        let branches =
+            self.actions.iter().filter(|act| act.word(0) == "else" && act.tokens.len() > 1);
         if too_deep || branches.count() > MAX_BRANCHES {
             return Err(TemplateError::PastLimit("nesting"));
         }
         Ok(())
     }
 
-    /// An upper bound: the operands of one action, the variables, and the dots of enclosing blocks.
+    /// Bounds the values in memory at once: one action's operands, the variables, and enclosing blocks' dots.
     pub(super) fn values_at_once(&self) -> usize {
-        let count = |desired: &[&str]| self.tokens().filter(|it| desired.contains(it)).count();
-        let operands = self.actions.iter().map(|it| it.tokens.len()).max().unwrap_or_default();
+        let count = |desired: &[&str]| self.tokens().filter(|text| desired.contains(text)).count();
+        let operands = self.actions.iter().map(|act| act.tokens.len()).max().unwrap_or_default();
         let per_call = 1 + operands + count(&[":="]) + count(&["with", "range"]).min(64);
         per_call * if count(&["template", "block"]) > 0 { MAX_CALL_DEPTH } else { 1 }
     }
@@ -101,9 +104,9 @@ impl<'a> Code<'a> {
 }
 
 impl<'a> TemplateAction<'a> {
-    /// Reads the action that `text` begins with. Also gives what follows it, if it is closed.
+    /// Reads the action that `text` begins with. Also returns the text after a closed action.
     fn read(before: &'a str, text: &'a str) -> (Self, Option<&'a str>) {
-        let trimmed = text.strip_prefix('-').filter(|it| it.starts_with(char::is_whitespace));
+        let trimmed = text.strip_prefix('-').filter(|rest| rest.starts_with(char::is_whitespace));
         let mut action = Self { before, trims_left: trimmed.is_some(), ..Self::default() };
         let (start, mut rest) = (trimmed.unwrap_or(text), trimmed.unwrap_or(text));
         loop {
@@ -124,12 +127,12 @@ impl<'a> TemplateAction<'a> {
         }
     }
 
-    /// The token at that place, or nothing.
+    /// The token at `index`, or an empty string.
     pub fn word(&self, index: usize) -> &'a str {
         self.tokens.get(index).map_or("", |token| token.text)
     }
 
-    /// The index of the token with which its pipeline begins, after keywords and declarations.
+    /// The index of the token with which the action's pipeline begins, after keywords and declarations.
     pub fn pipeline_start(&self) -> usize {
         let after_keywords = match self.word(0) {
             "if" | "with" | "range" => 1,
@@ -137,7 +140,7 @@ impl<'a> TemplateAction<'a> {
             "end" | "break" | "continue" => self.tokens.len(),
             _ => 0,
         };
-        let assignment = self.tokens.iter().position(|it| matches!(it.text, ":=" | "="));
+        let assignment = self.tokens.iter().position(|token| matches!(token.text, ":=" | "="));
         assignment.map_or(after_keywords, |index| index + 1).min(self.tokens.len())
     }
 
@@ -145,8 +148,9 @@ impl<'a> TemplateAction<'a> {
     /// parentheses reads their result instead.
     pub fn reads_at(&self, index: usize) -> bool {
         let Lexeme { gap, text } = self.tokens[index];
-        let is_field =
-            text.strip_prefix('.').is_some_and(|it| !it.starts_with(|c: char| c.is_ascii_digit()));
+        let is_field = text
+            .strip_prefix('.')
+            .is_some_and(|key| !key.starts_with(|c: char| c.is_ascii_digit()));
         let is_chained = gap.is_empty() && index > 0 && self.word(index - 1) == ")";
         text.starts_with('$') || (is_field && !is_chained)
     }

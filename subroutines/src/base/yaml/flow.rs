@@ -9,7 +9,7 @@ use serde_json::{Serializer, Value};
 /// YAML looks only 1,024 characters ahead for a key's colon, and an escape takes six.
 const MAX_PLAIN_KEY: usize = 1000 / 6;
 
-/// It is also valid JSON, unless `value` has a very long key.
+/// The result is also valid JSON, unless `value` has a very long key.
 pub(crate) fn to_flow_bytes(value: &Value) -> serde_json::Result<Vec<u8>> {
     let flow = Flow { marks_keys: has_long_key(value) };
     let mut serializer = Serializer::with_formatter(Vec::new(), flow);
@@ -21,7 +21,7 @@ fn has_long_key(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(has_long_key),
         Value::Object(map) => {
-            map.iter().any(|(key, it)| key.len() > MAX_PLAIN_KEY || has_long_key(it))
+            map.iter().any(|(key, entry)| key.len() > MAX_PLAIN_KEY || has_long_key(entry))
         }
         _ => false,
     }
@@ -37,7 +37,7 @@ impl Formatter for Flow {
         writer: &mut W,
         text: &str,
     ) -> io::Result<()> {
-        // YAML refuses these, or takes them for the end of a line.
+        // YAML refuses these characters, or takes them for the end of a line.
         let needs_escape = |c| {
             matches!(
                 c,

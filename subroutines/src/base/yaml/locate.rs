@@ -1,4 +1,4 @@
-//! From a path back to a line. It is needed only for messages, so parsing need not keep positions.
+//! Finds the line of a path. Only messages need lines, so parsing need not keep positions.
 
 use std::collections::BTreeMap;
 
@@ -12,12 +12,12 @@ pub struct Lines {
     documents: Vec<Children>,
 }
 
-/// Each with its line.
+/// The keys or items of a node, each with its line.
 #[derive(Default)]
 struct Children(BTreeMap<Step, (usize, Children)>);
 
 impl Lines {
-    /// Of the documents before any syntax error.
+    /// Indexes the documents that come before any syntax error.
     pub fn of(text: &str) -> Self {
         let (mut events, mut documents) = (Events::new(text), Vec::new());
         while let Ok(event) = events.next() {

@@ -18,32 +18,32 @@ const MAX_WEIGHT: usize = 64 << 20;
 const MAX_REPEATS: usize = 10;
 const LOSS_WEIGHT: usize = 256;
 
-/// What `!!` stands for, and the names after it that a value can have.
+/// The prefix that `!!` stands for, and the standard tag names that a value can have.
 const YAML_TAGS: &str = "tag:yaml.org,2002:";
 const TAG_NAMES: [&str; 7] = ["binary", "bool", "float", "int", "null", "str", "timestamp"];
 
-/// Why a text is not usable YAML. It never quotes the text, which may hold passwords.
+/// Why a text is not usable YAML. The error never quotes the text, which may hold passwords.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {message}")]
 pub struct Error {
-    /// Counted from 1.
+    /// The line number, counted from 1.
     pub line: usize,
     pub message: String,
 }
 
-/// What is valid YAML, and loses something that was written.
+/// A place where valid YAML drops something that the user wrote.
 #[derive(Clone)]
 pub struct Loss {
-    /// Counted from 1.
+    /// The line number, counted from 1.
     pub line: usize,
     pub message: String,
-    /// For a value that a tag or an anchor has swallowed: where it is in its document.
+    /// The path, within the document, of a value that a tag or an anchor has swallowed.
     pub(crate) swallowed: Option<Path>,
-    /// The anchor that has swallowed it, which is no slip if an alias uses it.
+    /// The anchor that has swallowed the value. An anchor that an alias uses is no mistake.
     anchor: Option<usize>,
 }
 
-/// Every document of `text`; an empty one is null.
+/// Every document of `text`. An empty document is null.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
     Ok(documents_and_losses(text)?.0)
 }
@@ -126,7 +126,7 @@ struct Composer<'a> {
 
 impl<'a> Composer<'a> {
     fn into_losses(mut self) -> Vec<Loss> {
-        self.swallowed.retain(|loss| loss.anchor.is_none_or(|it| !self.aliased.contains(&it)));
+        self.swallowed.retain(|loss| loss.anchor.is_none_or(|id| !self.aliased.contains(&id)));
         self.repeats.extend(self.swallowed);
         self.repeats
     }
@@ -155,7 +155,7 @@ impl<'a> Composer<'a> {
         Ok(())
     }
 
-    /// Puts what was swallowed since there were `count` such values below `step`.
+    /// Prepends `step` to the path of each swallowed value after the first `count`.
     fn place_swallowed(&mut self, count: usize, step: impl Fn() -> Step) -> Result<(), Error> {
         for index in count..self.swallowed.len() {
             let step = step();
@@ -276,7 +276,7 @@ impl<'a> Composer<'a> {
         }
     }
 
-    /// `<<` overwrites the keys above it. In a list of maps, the first one wins.
+    /// `<<` overwrites the keys above it. In a list of maps, the first map wins.
     fn to_merge(&self, merged: Value) -> Result<Map<String, Value>, Error> {
         let mut entries = Map::new();
         let maps = match merged {

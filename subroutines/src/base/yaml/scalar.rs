@@ -54,7 +54,7 @@ fn integer(text: &str) -> Option<Value> {
 }
 
 fn float(text: &str) -> Option<Value> {
-    // Rust would also read "inf" and "nan"; those, and overflows, are text in Go.
+    // Rust would also read "inf" and "nan"; those words, and overflows, are text in Go.
     let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
     let is_whole = number.fract() == 0.0 && number.abs() < i64::MAX as f64;
     Some(if is_whole { (number as i64).into() } else { number.into() })

@@ -1,4 +1,4 @@
-//! Making one object what is desired.
+//! Brings one object to its desired state.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,21 +24,20 @@ use crate::runtime::{Blocked, Category, metrics};
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
     Write,
-    /// Compare and report, for an object that is suspended.
+    /// Only compares and reports, because the reconciled object is suspended.
     Observe,
 }
 
-/// What applying an object did.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Applied {
     Created,
     Changed,
     Unchanged,
-    /// It is as desired, and someone has paused it. The text says how.
+    /// The object is as desired, and someone has paused it. The text says how.
     Paused(String),
 }
 
-/// Makes the writes of one reconciler. It lasts from pass to pass.
+/// Makes the writes of one reconciler. The applier lasts from pass to pass.
 pub(crate) struct Applier {
     pub reader: Reader,
     pub(super) policy: &'static WritePolicy,
@@ -69,28 +68,26 @@ impl Applier {
         fence: Fence,
         signal: Arc<Signal>,
     ) -> Self {
-        let (breaker, defaulted, peers, journal) = Default::default();
-        let (reader, writer) = (Reader::new(signal), Writer::new(manager, fence));
         Self {
-            reader,
+            reader: Reader::new(signal),
             policy,
-            writer,
-            breaker,
-            defaulted,
+            writer: Writer::new(manager, fence),
+            breaker: Mutex::default(),
+            defaulted: Mutex::default(),
             may_write: AtomicBool::new(false),
             is_muted: false,
-            peers,
-            journal,
+            peers: Peers::default(),
+            journal: Mutex::default(),
         }
     }
 
-    /// For a controller that is asked to write for ever, which must not look like a loop.
+    /// Counts writes under `verb`, for a controller whose endless writes must not look like a loop.
     pub fn counting_as(mut self, verb: &'static str) -> Self {
         self.writer.verb = Some(verb);
         self
     }
 
-    /// With a namespace, it reads and writes nowhere else, whatever it is asked to.
+    /// With a namespace, the applier reads and writes nowhere else, whatever a caller asks for.
     pub fn confined_to(mut self, namespace: Option<&str>) -> Self {
         self.reader.namespace = namespace.map(Into::into);
         self.writer.namespace = namespace.map(Into::into);
@@ -117,7 +114,7 @@ impl Applier {
         self.breaker.get_mut().forget_old(Instant::now());
     }
 
-    /// Lets the rest of the pass write although its object is suspended.
+    /// Lets the rest of the pass write although the reconciled object is suspended.
     pub fn lift_suspension(&self) {
         self.may_write.store(true, Relaxed);
     }
@@ -157,7 +154,7 @@ impl Applier {
         .await
     }
 
-    /// What applying it would change. `None` if the object is as desired, or does not exist.
+    /// What applying `desired` would change. `None` if the object is as desired, or does not exist.
     pub async fn pending_write(
         &self,
         cluster: &Arc<Cluster>,
@@ -172,7 +169,7 @@ impl Applier {
             .then_some(PendingWrite { differences: delta.differences, pause: delta.pause }))
     }
 
-    /// Applies several objects at once. Each fails alone; the results are in their order.
+    /// Applies several objects at once. Each object fails alone, and the results keep the objects' order.
     pub async fn apply_all(
         &self,
         cluster: &Arc<Cluster>,
@@ -196,8 +193,8 @@ impl Applier {
         self.reconcile_object(cluster, target, digest, DesiredChange::Edit(edit)).await
     }
 
-    /// Creates an object that is never changed afterwards. The loop breaker knows it as `series`,
-    /// and its content as `digest`.
+    /// Creates an object that is never changed afterwards. The loop breaker knows the object as
+    /// `series`, and the content as `digest`.
     pub async fn create(
         &self,
         cluster: &Arc<Cluster>,
@@ -210,7 +207,7 @@ impl Applier {
             self.attempt(on_cluster(cluster, series), digest, "the object is missing", None)?;
         let created = self.writer.create(cluster, object).await;
         if matches!(created, Err(Failure { fault: Fault::Status(409), .. })) {
-            // An earlier attempt worked and its answer was lost. The next pass must see it.
+            // An earlier attempt worked and its answer was lost. The next pass must see the object.
             cluster.fetch(target).await?;
         }
         let rules = (self.policy.rules)(target.kind);
@@ -313,7 +310,7 @@ impl Applier {
         delta.differences.is_empty() || self.defaulted.lock().get(object_ref).is_some_and(is_known)
     }
 
-    /// For objects that are known to be as desired.
+    /// Counts the skipped writes of objects that are known to be as desired.
     pub fn count_unchanged(&self, kind: Kind, count: usize) {
         *self.journal.lock().skipped.entry(kind).or_default() += count as u64;
     }
@@ -355,7 +352,7 @@ impl Applier {
         } else if left.is_only_additions() {
             self.defaulted.lock().insert(object_ref.clone(), (digest, left.differences));
         } else {
-            // A webhook changed it back. If that made the write a no-op, no watch will tell.
+            // A webhook undid the change. If the write was thus a no-op, no watch event follows.
             self.reader.signal().trigger_debounced();
             self.check_conflict_ended(&object_ref, digest)?;
             return Err(Blocked::waiting(format!(
@@ -391,7 +388,7 @@ async fn room_for(change: DesiredChange<'_>) -> Option<SemaphorePermit<'static>>
     const SMALL_KIB: usize = 256;
     static ROOM: Semaphore = Semaphore::const_new(KIB);
     let DesiredChange::Whole(object) = change else { return None };
-    let needed = Some(memory_for(object.json()) >> 10).filter(|it| *it > SMALL_KIB)?;
+    let needed = Some(memory_for(object.json()) >> 10).filter(|kib| *kib > SMALL_KIB)?;
     ROOM.acquire_many(needed.min(KIB) as u32).await.ok()
 }
 

@@ -45,7 +45,7 @@ impl Applier {
 }
 
 impl WriteAttempt<'_> {
-    /// Tells the loop breaker the `result`. A failure gets `context` before its message, and is tried again.
+    /// Tells the loop breaker the `result`. A failure gets `context` before its message, and is retried.
     pub fn end<T>(self, result: Result<T, Failure>, context: String) -> Result<T, Blocked> {
         let Self { applier, object, digest } = self;
         let failure = match result {

@@ -7,7 +7,7 @@ use crate::base::Digest;
 use crate::object::ObjectRef;
 use crate::runtime::cluster::{Failure, Retry};
 
-/// This many reverted writes in a row are repeated at once. Later ones wait, longer each time.
+/// This many reverted writes in a row are repeated at once. Later writes wait, longer each time.
 const IMMEDIATE_REPEATS: f64 = 3.0;
 const PAUSES: [u64; 4] = [5, 15, 30, 60];
 /// The count of reverts drops by one for each such span without a revert.
@@ -88,7 +88,7 @@ impl Breaker {
         (history.reverted, history.failing) = (None, None);
     }
 
-    /// Returns when to try again.
+    /// Records a failed write, and returns when to try again.
     pub fn failed(
         &mut self,
         object: ClusterObjectRef,
@@ -107,8 +107,8 @@ impl Breaker {
         until
     }
 
-    /// For an object that is as desired: the conflict that is too recent to be called over, and
-    /// when it will be. Without this the condition would flicker with every repair.
+    /// The conflict over an object that is as desired, if the conflict is too recent to be called over, and
+    /// the time when it will be over. Without this delay the condition would flicker with every repair.
     pub fn recent_conflict(
         &mut self,
         object: &ClusterObjectRef,

@@ -9,32 +9,31 @@ use crate::object::{
 };
 use crate::runtime::Blocked;
 
-/// The server takes 10,000 in one JSON patch, and is slow long before that.
+/// The server takes 10,000 operations in one JSON patch, and is slow long before that.
 const MAX_OPERATIONS: usize = 1000;
 
-/// What is desired of an object.
 #[derive(Clone, Copy)]
 pub(super) enum DesiredChange<'a> {
     Whole(&'a DesiredObject),
-    /// Only some fields, of an object that is someone else's.
+    /// An edit of some fields of an object that someone else owns.
     Edit(&'a (dyn Fn(&mut Value) + Sync)),
 }
 
 /// What an object still lacks.
 pub(crate) struct PendingWrite {
     pub(super) differences: Vec<Difference>,
-    /// How someone has paused it, if they have.
+    /// How someone has paused the object. `None` if the object is not paused.
     pub pause: Option<String>,
 }
 
 impl PendingWrite {
-    /// Whether it changes something at or below these keys.
+    /// Whether the write changes something at or below these keys.
     pub fn touches(&self, keys: &[&str]) -> bool {
         let field = Path::of(keys.iter().copied());
         self.differences.iter().any(|difference| difference.path.0.starts_with(&field.0))
     }
 
-    /// Whether it changes nothing outside these fields.
+    /// Whether the write changes nothing outside these fields.
     pub fn touches_only(&self, fields: &[&[&str]]) -> bool {
         let fields = Vec::from_iter(fields.iter().map(|keys| Path::of(keys.iter().copied())));
         let is_inside = |path: &Path| fields.iter().any(|field| path.0.starts_with(&field.0));
@@ -48,12 +47,12 @@ pub(super) struct Delta {
     pub desired: Value,
     pub current: Value,
     pub differences: Vec<Difference>,
-    /// The kind's rules ask for it, or a field must go that an apply would leave.
+    /// Whether the kind's rules ask for a patch, or a field must go that an apply would leave.
     pub needs_patch: bool,
     /// Who last set the first field that differs.
     pub other_manager: Option<String>,
     pub pause: Option<String>,
-    /// The stamp that goes with the write. It is never the reason for one.
+    /// The stamp that goes with the write. A stamp alone never causes a write.
     pub stamp: Option<String>,
 }
 
@@ -112,7 +111,8 @@ impl Delta {
         };
 
         let is_edit = matches!(change, DesiredChange::Edit(_));
-        let may_merge_lists = matches!(change, DesiredChange::Whole(it) if it.has_unknown_schema());
+        let may_merge_lists =
+            matches!(change, DesiredChange::Whole(object) if object.has_unknown_schema());
         let outlasts_apply = |d: &Difference| match &d.desired {
             None => !ownership.at(&d.path).is_only_applied_by(manager),
             // If a list merges item by item, an apply keeps each item that has another manager.
@@ -130,7 +130,7 @@ impl Delta {
             DesiredChange::Edit(_) => true,
             DesiredChange::Whole(object) => rules.suspend.is_some_and(|key| {
                 let is_reclaimed =
-                    object.reclaimed().is_some_and(|it| it["spec"].get(key).is_some());
+                    object.reclaimed().is_some_and(|fields| fields["spec"].get(key).is_some());
                 is_reclaimed || desired["spec"][key] == true
             }),
         };
@@ -157,14 +157,14 @@ impl Delta {
         }
         if let Some(stamp) = &self.stamp {
             let has_map = |object: &Value| object["metadata"]["annotations"].is_object();
-            let is_added = |it: &Difference| it.path == Path::of(["metadata", "annotations"]);
+            let is_added = |diff: &Difference| diff.path == Path::of(["metadata", "annotations"]);
             let has_annotations = has_map(&self.current) || self.differences.iter().any(is_added);
             operations.extend(annotate_operations(has_annotations, STAMP_ANNOTATION, stamp));
         }
         Ok(operations)
     }
 
-    /// Whether everything that is desired is there, and the server has only added to it.
+    /// Whether everything that is desired is there, and the server has only added fields.
     pub fn is_only_additions(&self) -> bool {
         let comparison = Comparison::new(self.rules, Strictness::AllowDefaults);
         let missing = comparison.differences(&self.desired, &self.current, &Ownership::default());
@@ -172,13 +172,13 @@ impl Delta {
     }
 }
 
-/// Replaces the operations on the spec by one that sets all of it.
+/// Replaces the operations on the spec by one operation that sets the whole spec.
 fn as_one_operation(
     current: &Value,
     operations: Vec<Value>,
 ) -> Result<Vec<Value>, serde_json::Error> {
     let is_on_spec =
-        |it: &Value| it["path"].as_str().is_some_and(|path| path.starts_with("/spec/"));
+        |op: &Value| op["path"].as_str().is_some_and(|path| path.starts_with("/spec/"));
     let (on_spec, mut others): (Vec<_>, Vec<_>) = operations.into_iter().partition(is_on_spec);
     let (patch, mut patched): (json_patch::Patch, _) =
         (serde_json::from_value(on_spec.into())?, current.clone());
@@ -201,8 +201,8 @@ fn remove_exclusive_fields(
     }
 }
 
-/// How someone has paused the object, if they have. After a restore, the field managers no longer
-/// show that a suspension is ours, so the caller says what it knows.
+/// How someone has paused the object, if at all. After a restore, the field managers no longer show
+/// that a suspension is ours, so the caller says what it knows.
 pub(super) fn pause(
     live: &Live,
     rules: &Rules,
@@ -224,8 +224,8 @@ pub(super) fn pause(
 /// What a controller tells the applier about the objects that it writes.
 pub(crate) struct WritePolicy {
     pub rules: fn(Kind) -> &'static Rules,
-    /// Whether the fields of this manager on this object count as the controller's own.
+    /// Whether the fields of this manager on this object count as the controller's own fields.
     pub is_own_manager: fn(&Live, &str) -> bool,
-    /// Whether the controller has written this object, for any of its objects.
+    /// Whether the controller has written this object, for any object that the controller reconciles.
     pub has_written: fn(&Live) -> bool,
 }

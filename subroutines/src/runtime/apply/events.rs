@@ -1,4 +1,4 @@
-//! Kubernetes events. They use the core API: existing installations' RBAC grants no other.
+//! Kubernetes events, sent through the core API: existing installations' RBAC grants no other API.
 
 use crate::runtime::Event;
 use jiff::Timestamp;
@@ -15,14 +15,14 @@ const COMPONENT: &str = "platform-mesh-operator";
 const MAX_MESSAGE: usize = 1024;
 
 impl Applier {
-    /// Events are best effort: everything in one is also in the status or the log.
+    /// Events are best effort: everything in an event is also in the status or the log.
     pub async fn record_event(&self, Subject { cluster, kind, live }: Subject<'_>, event: &Event) {
         let id = format!("{:x}", Timestamp::now().as_nanosecond());
         self.send_event(cluster, &event_object(kind, live, event, &id), event).await;
     }
 
-    /// For a subject with no status of ours to remember in: says nothing while an event with the
-    /// same words exists.
+    /// Records the event unless an event with the same message exists. This is for a subject that
+    /// has no status of ours in which to remember the event.
     pub async fn record_event_once(
         &self,
         Subject { cluster, kind, live }: Subject<'_>,

@@ -1,5 +1,5 @@
-//! The one place where controllers write to a cluster. It compares first, and its writes are
-//! bounded.
+//! The one place where controllers write to a cluster. The applier compares first, and bounds its
+//! writes.
 
 mod applier;
 mod attempt;

@@ -17,8 +17,8 @@ impl Applier {
         self.peers.other_holder(live, self.manager()).is_none() && (self.policy.has_written)(live)
     }
 
-    /// Deletes an object that is on record, if it is ours and not paused. It is a wait until the
-    /// object is really gone.
+    /// Deletes an object that is on record, if it is ours and not paused. The result is a wait
+    /// until the object is really gone.
     pub async fn remove(&self, cluster: &Arc<Cluster>, target: &ObjectRef) -> Result<(), Blocked> {
         let live = self.reader.get(cluster, target).await?;
         let Some(live) = live.filter(|live| self.owns(live)) else { return Ok(()) };
@@ -35,7 +35,7 @@ impl Applier {
     ) -> Result<(), Blocked> {
         let target = kind.at(&live.key);
         let (current, rules) = (live.decode_named(&target)?, (self.policy.rules)(kind));
-        let ownership = Ownership::of(&current, |it| (self.policy.is_own_manager)(live, it));
+        let ownership = Ownership::of(&current, |name| (self.policy.is_own_manager)(live, name));
         match pause(live, rules, &current, &ownership, is_suspension_ours) {
             Some(pause) if !live.deleting => {
                 Err(Blocked::suspended(format!("{target} is not deleted while it is {pause}")))
@@ -44,7 +44,7 @@ impl Applier {
         }
     }
 
-    /// Deletes this very object. It is a wait until it is really gone.
+    /// Deletes this very object. The result is a wait until the object is really gone.
     pub async fn delete_and_wait(
         &self,
         cluster: &Arc<Cluster>,
@@ -72,7 +72,7 @@ impl Applier {
         Ok(is_gone)
     }
 
-    /// Like [`delete`](Self::delete), for the controller's own records: no event tells of it.
+    /// Like [`delete`](Self::delete), for the controller's own records: no event reports the deletion.
     pub async fn delete_quietly(
         &self,
         cluster: &Arc<Cluster>,
@@ -87,7 +87,7 @@ impl Applier {
         attempt.end(deleted, format!("cannot delete {target}"))
     }
 
-    /// `failure` without the values of `live`. If those cannot be read, none of it can be shown.
+    /// `failure` without the values of `live`. If `live` cannot be decoded, the whole message is replaced.
     pub(super) fn redacted(&self, failure: Failure, kind: Kind, live: &Live) -> Failure {
         let message = match live.decode() {
             Ok(object) => redact(&failure.message, (self.policy.rules)(kind), &[&object]),

@@ -12,7 +12,7 @@ use crate::runtime::Blocked;
 use crate::runtime::cluster::{Cluster, Failure};
 
 impl Applier {
-    /// Creates the Secret, or gives `present` its data and labels if nobody has written it since it was read.
+    /// Creates the Secret, or patches the data and labels of `present` unless `present` is out of date.
     pub async fn put_secret(
         &self,
         cluster: &Arc<Cluster>,

@@ -1,5 +1,5 @@
-//! Writes to the object that is reconciled. Its status and finalizers are also written while it is
-//! suspended.
+//! Writes to the reconciled object, whose status and finalizers are written even during a
+//! suspension.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ impl Applier {
         written.await.map_err(|failure| failure.context("cannot write the status"))
     }
 
-    /// Sets an annotation that the controller keeps for itself. No event tells of it.
+    /// Sets an annotation that the controller keeps for itself. No event reports the write.
     pub async fn set_annotation(
         &self,
         cluster: &Cluster,

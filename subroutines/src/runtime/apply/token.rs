@@ -13,7 +13,7 @@ use crate::runtime::Blocked;
 use crate::runtime::cluster::{Cluster, Failure};
 
 impl Applier {
-    /// `replaced` stands for the token before, so that the breaker bounds repeats.
+    /// `replaced` identifies the previous token, so that the loop breaker bounds repeated requests.
     pub async fn request_token(
         &self,
         cluster: &Cluster,

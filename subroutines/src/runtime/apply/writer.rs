@@ -1,4 +1,4 @@
-//! The write requests themselves. Each asks the fence, is counted, and has a precondition.
+//! The write requests themselves. Each request asks the fence, is counted, and has a precondition.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -22,7 +22,7 @@ pub(super) struct Writer {
     pub manager: String,
     /// Takes the place of `create`, `update` and `delete` in the metrics.
     pub verb: Option<&'static str>,
-    /// Set if it may write nowhere else.
+    /// The only namespace that the writer may write to, if the writer is confined.
     pub namespace: Option<String>,
     fence: Fence,
     /// Writes in a row that got no answer, in this pass.
@@ -60,7 +60,7 @@ impl Writer {
         }
         if let Some((own, Ok(request))) = self.namespace.as_ref().zip(Some(&request)) {
             let path = request.uri().path().split_once("/namespaces/").map(|(_, rest)| rest);
-            if path.and_then(|it| it.split_once('/')).is_none_or(|(it, _)| it != own) {
+            if path.and_then(|rest| rest.split_once('/')).is_none_or(|(ns, _)| ns != own) {
                 return Err(Failure::outside(own));
             }
         }
@@ -90,7 +90,7 @@ impl Writer {
         answer
     }
 
-    /// A server-side apply to `live`, or with `None` to nothing but a new object.
+    /// A server-side apply to `live`. With `None`, the apply can only create an object.
     pub async fn apply(
         &self,
         cluster: &Cluster,
@@ -100,7 +100,7 @@ impl Writer {
     ) -> Result<Arc<Live>, Failure> {
         match live {
             Some(live) => body["metadata"]["uid"] = live.uid.as_str().into(),
-            // Creation ignores the version, and no existing object has this one.
+            // Creation ignores the version, and no existing object has this version.
             None => body["metadata"]["resourceVersion"] = "1".into(),
         }
         let parameters = PatchParams::apply(&self.manager).force();
@@ -112,7 +112,7 @@ impl Writer {
         cluster.remember(target.kind, self.send(cluster, target.kind, verb, request).await?)
     }
 
-    /// A JSON patch that ends the differences, if the spec is still the one that was compared.
+    /// A JSON patch that ends the differences, if the spec has not changed since the comparison.
     /// Testing the resourceVersion would fail whenever a controller writes its status.
     pub async fn patch(
         &self,
@@ -147,7 +147,7 @@ impl Writer {
             PatchParams { field_manager: Some(self.manager.clone()), ..Default::default() };
         let (requests, name) = (Cluster::requests(&kind.at(&live.key)), live.key.name());
         let request = match subresource {
-            // Not strict: an older CRD lacks some of our status fields.
+            // Validation is not strict: an older CRD lacks some of our status fields.
             Some(subresource) => requests.patch_subresource(
                 subresource,
                 name,

@@ -1,5 +1,5 @@
 //! The objects of one watch. Events, lists and the answers to our own writes arrive in any order,
-//! and it never goes back to an older state.
+//! and the cache never goes back to an older state.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
@@ -15,7 +15,7 @@ pub(super) struct Cache {
     scope: Scope,
     policy: &'static CachePolicy,
     current: Contents,
-    /// A list that is coming in. Readers see the old state until it is whole.
+    /// A list that is coming in. Readers see the old state until the list is complete.
     relist: Option<Contents>,
     /// Objects that are kept only because someone asked for them.
     asked: HashSet<Key>,
@@ -36,7 +36,7 @@ struct Contents {
 pub(super) enum Cached {
     Present(Arc<Live>),
     Absent,
-    /// It exists, and must be fetched.
+    /// The object exists, and must be fetched.
     NotKept,
 }
 
@@ -65,7 +65,7 @@ impl Cache {
         inside.map(|(_, live)| live.clone()).collect()
     }
 
-    /// The objects that have this term, and perhaps some that had it.
+    /// The objects that have this term, and perhaps some objects that had it earlier.
     pub fn find(&self, term: &Key) -> impl Iterator<Item = &Key> {
         let hash = self.hasher.hash_one(term);
         let from_here = self.current.terms.range((hash, Key::new("", ""))..);
@@ -80,7 +80,7 @@ impl Cache {
         terms.iter().map(|term| (self.hasher.hash_one(term), live.key.clone())).collect()
     }
 
-    /// Takes in the answer to a request. Returns whether that changed anything.
+    /// Stores the object from a response. Returns whether the cache has changed.
     pub fn answered(&mut self, live: &Arc<Live>) -> bool {
         if !self.scope.admits(live) {
             return false;
@@ -92,7 +92,7 @@ impl Cache {
         self.put(live, keep)
     }
 
-    /// Takes in a watch event. Returns whether that changed anything.
+    /// Stores the object from a watch event. Returns whether the cache has changed.
     pub fn changed(&mut self, live: &Arc<Live>) -> bool {
         self.put(&self.to_keep(live), self.is_worth_keeping(live))
     }
@@ -123,8 +123,8 @@ impl Cache {
 
     pub fn listed(&mut self, live: &Arc<Live>) {
         let live = &self.to_keep(live);
-        // The old copy remembers what was worked out about it. An equal version is not enough:
-        // after a CRD is upgraded, the same version has other fields.
+        // The old copy has its memos, so it is kept. An equal version is not enough: after a CRD is
+        // upgraded, the same version has other fields.
         let old = self.current.objects.get(&live.key).filter(|old| old.has_same_text(live));
         self.add_to_relist(&old.unwrap_or(live).clone(), self.is_worth_keeping(live));
     }

@@ -1,8 +1,8 @@
 //! The one place that builds clients.
 //!
-//! kube's own client speaks only HTTP/1.1, on which a watch that has gone silent looks like one with
-//! nothing to say. Here watches use HTTP/2, whose pings tell the two apart. Other requests stay on
-//! HTTP/1.1, where one that gets no answer takes its connection with it.
+//! kube's own client speaks only HTTP/1.1, on which a dead watch looks like an idle watch. Here
+//! watches use HTTP/2, whose pings tell the two apart. Other requests stay on HTTP/1.1, where a
+//! request that gets no answer takes its connection with it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +29,7 @@ const PRODUCT: &str = concat!("platform-mesh-operator/", env!("CARGO_PKG_VERSION
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const PING_INTERVAL: Duration = Duration::from_secs(15);
 const PING_DEADLINE: Duration = Duration::from_secs(10);
-/// An API server allows 100 by default, and a further one would wait until another ends.
+/// An API server allows 100 streams by default, and a further watch would wait until another watch ends.
 const WATCHES_PER_CONNECTION: usize = 64;
 
 /// Builds a client that leaves retrying to its caller.
@@ -51,7 +51,7 @@ pub fn connect_with(
     let Some(proxy) = proxy_for(&config).map_err(other)? else {
         return build(config, tcp, on_unauthorized);
     };
-    if proxy.uri().scheme_str().is_some_and(|it| it.starts_with("socks")) {
+    if proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
         let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
         if let Some((user, password)) = proxy.raw_auth() {
             socks = socks.with_auth(user.into(), password.into());
@@ -106,7 +106,7 @@ where
     let transport = tower::service_fn(move |mut request: Request<Body>| {
         request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(PRODUCT));
         let query = request.uri().query().unwrap_or_default();
-        let shared = query.split('&').any(|it| it == "watch=true").then(|| watches.take());
+        let shared = query.split('&').any(|pair| pair == "watch=true").then(|| watches.take());
         let answer = shared.as_deref().unwrap_or(&requests).request(request);
         let on_unauthorized = on_unauthorized.clone();
         async move {
@@ -129,14 +129,14 @@ where
 struct WatchConnections<C> {
     builder: Builder,
     connector: C,
-    /// Each has one HTTP/2 connection, and as many further owners as watches.
+    /// Each client has one HTTP/2 connection, and one further `Arc` owner for each watch.
     open: Mutex<Vec<Arc<legacy::Client<C, Body>>>>,
 }
 
 impl<C: legacy::connect::Connect + Clone> WatchConnections<C> {
     fn take(&self) -> Arc<legacy::Client<C, Body>> {
         let mut open = self.open.lock();
-        let with_room = open.iter().find(|it| Arc::strong_count(it) <= WATCHES_PER_CONNECTION);
+        let with_room = open.iter().find(|pool| Arc::strong_count(pool) <= WATCHES_PER_CONNECTION);
         with_room.cloned().unwrap_or_else(|| {
             let another = Arc::new(self.builder.build(self.connector.clone()));
             open.push(another.clone());

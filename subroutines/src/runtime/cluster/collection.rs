@@ -32,24 +32,23 @@ pub(super) struct Collection<'a> {
 pub(super) struct ListPage {
     pub objects: Vec<Live>,
     pub version: String,
-    /// The token for the next page. It is empty on the last.
+    /// The token for the next page. The token is empty on the last page.
     pub next: String,
 }
 
-/// What a watch tells.
 pub(super) enum WatchEvent {
     Changed(Live),
     Deleted(Live),
-    /// Only that the watch has come this far.
+    /// A bookmark says only that the watch has come this far.
     Bookmark,
-    /// It cannot go on from where it is.
+    /// The watch cannot go on from its current version.
     Ended(Failure),
 }
 
 pub(super) struct WatchStream {
-    /// Whether its connection is one whose silence would be noticed.
+    /// Whether the watch's connection is pinged, so that a dead connection would be noticed.
     pub is_pinged: bool,
-    /// Each with the version to resume from. An error is one of the connection.
+    /// Each event comes with the version to resume from. An error means that the connection broke.
     pub events: BoxStream<'static, Result<(WatchEvent, String), Failure>>,
 }
 
@@ -115,7 +114,7 @@ impl Collection<'_> {
         Ok(WatchStream { is_pinged, events: events.boxed() })
     }
 
-    /// `suffix` is that of the kind in which metadata alone would come.
+    /// `suffix` completes the kind `PartialObjectMetadata`, for a scope that reads only metadata.
     fn request(&self, suffix: &str, query: &[(&str, &str)]) -> http::request::Builder {
         let Scope { kind, namespace, filter } = self.scope;
         let path = DynamicObject::url_path(&kind.api_resource(), namespace.as_deref());
@@ -152,7 +151,10 @@ fn event(line: &str) -> serde_json::Result<(WatchEvent, String)> {
     let live = Live::parse(object)?;
     // An aggregated API's versions need not be numbers.
     let version = match live.version {
-        0 => live.decode().map(|it: WithPosition| it.metadata.resource_version).unwrap_or_default(),
+        0 => live
+            .decode()
+            .map(|object: WithPosition| object.metadata.resource_version)
+            .unwrap_or_default(),
         number => number.to_string(),
     };
     let event = match type_ {

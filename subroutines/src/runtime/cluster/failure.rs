@@ -21,7 +21,7 @@ pub(crate) enum Fault {
     NotInstalled,
     /// The first list has not come in yet.
     NotSynced,
-    /// A shard of kcp does not know the workspace. That says nothing about the objects in it.
+    /// A shard of kcp does not know the workspace. The workspace's objects may still exist.
     UnknownWorkspace,
     Status(u16),
     /// No answer came. A write may have happened all the same.
@@ -46,7 +46,7 @@ impl Failure {
         Self::new(Fault::NotInstalled, message)
     }
 
-    /// For a reconciler that is confined to `namespace`.
+    /// The failure of a request outside `namespace`, by a reconciler that is confined to that namespace.
     pub(crate) fn outside(namespace: &str) -> Self {
         Self::new(Fault::Status(403), format!("a tenant may reach only its namespace, {namespace}"))
     }
@@ -62,7 +62,7 @@ impl Failure {
         Self { message: format!("{what}: {}", clipped(self.message, 600)), ..self }
     }
 
-    /// The HTTP status that the server answered with, if it did.
+    /// The HTTP status that the server answered with, if there was an answer.
     pub fn status_code(&self) -> Option<u16> {
         match self.fault {
             Fault::Status(code) => Some(code),
@@ -106,7 +106,7 @@ impl From<kube::Error> for Failure {
 impl From<kube::core::Status> for Failure {
     fn from(status: kube::core::Status) -> Self {
         let message = format!("{} (HTTP {})", status.message.trim(), status.code);
-        // Only a path has a colon. A Workspace object that is missing has none.
+        // Only a workspace path has a colon. The name of a missing Workspace object has no colon.
         let names_a_path = status.details.is_some_and(|details| {
             (details.group == "tenancy.kcp.io" && details.kind == "workspaces")
                 && details.name.contains(':')

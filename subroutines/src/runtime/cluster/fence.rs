@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-/// Asked before every write. It reads the clock itself, so a leader that was frozen past its
-/// lease writes nothing, even before the election has noticed.
+/// Every write asks the fence first. The fence reads the clock itself, so a leader that was frozen
+/// past its lease writes nothing, even before the election has noticed.
 #[derive(Clone, Debug)]
 pub struct Fence(Arc<Mutex<FenceState>>);
 
@@ -18,12 +18,12 @@ enum FenceState {
 }
 
 impl Fence {
-    /// For a process that takes part in no election.
+    /// A fence that is always open, for a process that takes part in no leader election.
     pub fn open() -> Self {
         Self(Arc::new(Mutex::new(FenceState::Open)))
     }
 
-    /// For a candidate.
+    /// A closed fence, for a candidate in a leader election.
     pub fn closed() -> Self {
         Self(Arc::new(Mutex::new(FenceState::Closed)))
     }
@@ -36,7 +36,6 @@ impl Fence {
         *self.0.lock() = FenceState::Closed;
     }
 
-    /// Returns when the permission has run out.
     pub(crate) async fn until_closed(&self) {
         while self.is_open() {
             let state = *self.0.lock();

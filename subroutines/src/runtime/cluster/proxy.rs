@@ -1,4 +1,4 @@
-//! Which proxy a server is reached through. It is the one that kubectl would choose.
+//! Chooses the proxy for a server, as kubectl would.
 
 use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
@@ -10,12 +10,12 @@ const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 pub(super) fn proxy_for(config: &Config) -> Result<Option<Intercept>, &'static str> {
     let variable = |name: &str| {
         let spellings = [name.to_owned(), name.to_lowercase()];
-        let mut values = spellings.into_iter().filter_map(|it| std::env::var(it).ok());
-        values.find(|it| !it.is_empty()).unwrap_or_default()
+        let mut values = spellings.into_iter().filter_map(|name| std::env::var(name).ok());
+        values.find(|value| !value.is_empty()).unwrap_or_default()
     };
     let Some(proxy) = &config.proxy_url else { return Ok(None) };
     // kube puts the variable in the place of a `proxy-url` that the kubeconfig lacks.
-    let is_from_variable = variable("HTTPS_PROXY").parse::<Uri>().is_ok_and(|it| it == *proxy);
+    let is_from_variable = variable("HTTPS_PROXY").parse::<Uri>().is_ok_and(|uri| uri == *proxy);
     choose(&config.cluster_url, proxy, is_from_variable.then(|| variable("NO_PROXY")).as_deref())
 }
 
@@ -27,7 +27,8 @@ fn choose(
 ) -> Result<Option<Intercept>, &'static str> {
     let through = || Matcher::builder().all(proxy.to_string());
     let any = through().build().intercept(server);
-    let any = any.filter(|it| !it.uri().scheme_str().is_some_and(|it| it.starts_with("socks4")));
+    let any =
+        any.filter(|via| !via.uri().scheme_str().is_some_and(|name| name.starts_with("socks4")));
     let any = any.ok_or("the kubeconfig's proxy is no http, https or socks5 URL")?;
     let Some(no_proxy) = no_proxy else { return Ok(Some(any)) };
     if server.scheme_str() != Some("https") {

@@ -18,11 +18,11 @@ use crate::object::{Key, Kind, Live, ObjectRef};
 #[derive(Default)]
 pub(crate) struct Reader {
     signal: Arc<Signal>,
-    /// Set if it may read nowhere else.
+    /// The only namespace that the reader may read, if the reader is confined.
     pub(crate) namespace: Option<String>,
-    /// By the cluster's address and the scope.
+    /// The subscriptions, by the cluster's address in memory and the scope.
     subscriptions: Mutex<HashMap<(usize, Scope), Subscription>>,
-    /// Set for a command, which starts no watch.
+    /// The one-time lists of a command that starts no watch.
     snapshot: Option<Listings>,
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct Summarised<T> {
 }
 
 struct Subscription {
-    /// Held so that no other cluster can take its address.
+    /// The cluster is held so that no other cluster can take its address in memory.
     _cluster: Arc<Cluster>,
     store: Arc<Store>,
     interest: Arc<Interest>,
@@ -51,7 +51,7 @@ impl Reader {
         Self { snapshot: Some(Listings::new(policy)), ..Self::default() }
     }
 
-    /// Why [`find`](Self::find) has not looked everywhere, for a reader without watches.
+    /// Why [`find`](Self::find) has not searched every namespace, for a reader without watches.
     pub fn refused_searches(&self) -> Vec<Failure> {
         self.snapshot.iter().flat_map(|snapshot| snapshot.refused_searches.lock().clone()).collect()
     }
@@ -60,7 +60,7 @@ impl Reader {
         &self.signal
     }
 
-    /// An object. A cache that is not in sync is an error, and never "absent".
+    /// Reads an object. A cache that is not in sync is an error, and never "absent".
     pub async fn get(
         &self,
         cluster: &Arc<Cluster>,
@@ -103,9 +103,9 @@ impl Reader {
         }
     }
 
-    /// What `make` works out from an object, which is fetched only when it has changed. One watch of
-    /// metadata serves a whole namespace, and no content is kept. So this is for objects that are many
-    /// or large, and that seldom change.
+    /// What `make` computes from an object, which is fetched only when it has changed. One watch of
+    /// metadata serves a whole namespace, and no content is kept. So a summary suits objects that
+    /// are many or large, and that seldom change.
     pub async fn summary<T: Any + Send + Sync>(
         &self,
         cluster: &Arc<Cluster>,
@@ -136,7 +136,7 @@ impl Reader {
         Ok(Some(Summarised { content: metadata.memo(|| make(&live)), metadata }))
     }
 
-    /// The objects of a scope, or those of them in one namespace, by key.
+    /// The objects of a scope, in one namespace or in all, sorted by key.
     pub async fn list(
         &self,
         cluster: &Arc<Cluster>,
@@ -160,8 +160,8 @@ impl Reader {
         Ok(objects)
     }
 
-    /// For each of `terms`: the objects of a kind that may have it, also those that a list leaves out.
-    /// Only reading one of them subscribes to it.
+    /// For each of `terms`, the objects of a kind that may have the term, including objects that a
+    /// list leaves out. The reader subscribes to a found object only when it reads that object.
     pub async fn find(
         &self,
         cluster: &Arc<Cluster>,
@@ -197,14 +197,14 @@ impl Reader {
         let scopes = match (cluster.namespaces.get().filter(|_| is_everywhere), namespace) {
             (None, _) => vec![scope.clone()],
             (Some(_), Some(one)) => vec![scope.in_namespace(one)],
-            (Some(all), None) => all.iter().map(|it| scope.in_namespace(it)).collect(),
+            (Some(all), None) => all.iter().map(|name| scope.in_namespace(name)).collect(),
         };
         scopes.into_iter().map(|scope| self.subscribe(cluster, scope, note)).collect()
     }
 
     fn check_reach(&self, kind: Kind, namespace: &str) -> Result<(), Failure> {
         match &self.namespace {
-            // The CRD says which status the server can store, and nothing of it is shown.
+            // The CRD says which status the server can store, and nothing of the CRD is shown.
             Some(_) if kind == Kind::CRD => Ok(()),
             Some(own) if own != namespace || !kind.is_namespaced() => Err(Failure::outside(own)),
             _ => Ok(()),
@@ -213,8 +213,8 @@ impl Reader {
 
     /// Stops waiting for a kind whose absence has turned out not to matter.
     pub fn forget(&self, cluster: &Arc<Cluster>, scope: Scope) {
-        self.subscriptions.lock().retain(|(address, it), _| {
-            (*address, it.kind, &it.filter)
+        self.subscriptions.lock().retain(|(address, known), _| {
+            (*address, known.kind, &known.filter)
                 != (Arc::as_ptr(cluster).addr(), scope.kind, &scope.filter)
         });
     }
@@ -225,7 +225,7 @@ impl Reader {
         scope: Scope,
         note: impl FnOnce(&mut Read),
     ) -> Result<Arc<Store>, Failure> {
-        // It becomes part of a URL.
+        // The namespace becomes part of a URL.
         if let Some(namespace) = scope.namespace.as_ref().filter(|ns| !(NAMESPACE.allows)(ns)) {
             let message = format!("{namespace:?} is not {}", NAMESPACE.expected);
             return Err(Failure::new(Fault::Status(400), message));
@@ -249,7 +249,7 @@ impl Reader {
         Ok(subscription.store.clone())
     }
 
-    /// For a pass that is cut short: the next one will need what this one did not get to.
+    /// Keeps all watches after a pass that is cut short: the next pass needs what this pass did not read.
     pub fn keep_watches(&self) {
         for subscription in self.subscriptions.lock().values_mut() {
             subscription.used = true;

@@ -23,14 +23,15 @@ pub(super) async fn send(
     if code.is_success() {
         return Ok(response);
     }
-    let seconds = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+    let seconds =
+        response.headers().get(RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
     let body = response.into_body().collect_bytes().await?;
-    let status = serde_json::from_slice::<Status>(&body).ok().filter(|it| it.code != 0);
+    let status = serde_json::from_slice::<Status>(&body).ok().filter(|status| status.code != 0);
     // Proxies, and a server that is overloaded, answer in plain text.
     let status = status.unwrap_or_else(|| {
         Status::failure(&String::from_utf8_lossy(&body), "").with_code(code.as_u16())
     });
-    let retry_after = seconds.map(|it| Duration::from_secs(it).min(LONGEST_RETRY_AFTER));
+    let retry_after = seconds.map(|secs| Duration::from_secs(secs).min(LONGEST_RETRY_AFTER));
     Err(Failure { retry_after, ..status.into() })
 }
 

@@ -6,19 +6,19 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 use super::Signal;
 
-/// Doubles, and never gives up. Jitter makes each delay up to twice as long.
+/// A backoff that doubles, and never gives up. Jitter makes each delay up to twice as long.
 pub(crate) struct Retry {
     policy: ExponentialBuilder,
     delays: ExponentialBackoff,
 }
 
 impl Retry {
-    /// For outages. The cap is low, so that work goes on soon after the server is back.
+    /// The backoff for outages. The cap is low, so that work goes on soon after the server is back.
     pub fn quick() -> Self {
         Self::new(Duration::from_millis(150), Duration::from_secs(3))
     }
 
-    /// For refusals, which someone has to act on.
+    /// The backoff for refusals, which someone has to act on.
     pub fn slow() -> Self {
         Self::new(Duration::from_millis(750), Duration::from_secs(18))
     }

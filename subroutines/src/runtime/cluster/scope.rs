@@ -13,7 +13,7 @@ pub(crate) struct Scope {
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
 pub(super) enum Filter {
     All,
-    /// All objects, but only their metadata, and only those are kept that someone asks for.
+    /// The metadata of all objects. The cache keeps only the objects that someone asks for.
     Metadata,
     Name(String),
     SecretType(&'static str),
@@ -35,16 +35,16 @@ pub(crate) struct CachePolicy {
     /// Whether one watch of the whole kind serves all reads of single objects. Otherwise each
     /// object that is read has a watch of its own.
     pub is_watched_whole: fn(Kind) -> bool,
-    /// Whether a watch of a whole kind keeps this object. Of any other it keeps only a hash of the
-    /// name, until the object is asked for.
+    /// Whether a watch of a whole kind keeps this object. Of any other object the watch keeps only
+    /// a hash of the name, until the object is asked for.
     pub keeps: fn(Kind, &Live) -> bool,
-    /// The terms by which [`Reader::find`](super::Reader::find) finds an object, kept or not. They
-    /// must follow from its spec.
+    /// The terms by which [`Reader::find`](super::Reader::find) finds an object, kept or not. The
+    /// terms must follow from the object's spec.
     pub terms: fn(Kind, &Live) -> Vec<Key>,
     /// Whether a change of this kind is a user's edit, which starts a pass at once.
     pub is_input: fn(Kind) -> bool,
-    /// For a server that shows many clusters at once: the annotation that tells their objects apart.
-    /// It takes the namespace's place in keys.
+    /// For a server that shows many clusters at once: the annotation that tells their objects
+    /// apart. The annotation's value takes the namespace's place in keys.
     pub cluster_annotation: Option<&'static str>,
 }
 
@@ -59,8 +59,8 @@ impl CachePolicy {
 }
 
 impl Scope {
-    /// Every object of the kind. A list gives those that the cache keeps: of sources and releases,
-    /// only the operator's.
+    /// Every object of the kind. A list gives the objects that the cache keeps: of sources and
+    /// releases, only those that the operator has written.
     pub fn all(kind: Kind) -> Self {
         Self { kind, namespace: None, filter: Filter::All }
     }
@@ -103,7 +103,7 @@ impl Scope {
         Self { kind: *kind, namespace, filter: Filter::Name(key.name().into()) }
     }
 
-    /// Whether an object that we wrote belongs here, as far as its name tells.
+    /// Whether an object that we wrote belongs to this scope, as far as its name tells.
     pub(super) fn admits(&self, live: &Live) -> bool {
         let key = &live.key;
         self.namespace.as_ref().is_none_or(|namespace| namespace == key.namespace())
@@ -115,7 +115,6 @@ impl Scope {
             }
     }
 
-    /// As a parameter of a request.
     pub(super) fn selector(&self) -> Option<(&'static str, String)> {
         Some(match &self.filter {
             Filter::All | Filter::Metadata => return None,

@@ -33,14 +33,14 @@ pub struct Cluster {
     pub(super) deadline: Duration,
     pub(super) stores: Arc<Stores>,
     discovered: Mutex<Vec<Kind>>,
-    /// Set if no watch may cover more than one of these.
+    /// The value of `--watch-namespaces`, if given. No watch may then cover more than one namespace.
     pub(super) namespaces: OnceLock<Vec<String>>,
-    /// The end of the latest `Retry-After`. Watches go by their own, since one kind can fail alone.
+    /// The end of the latest `Retry-After`. Each watch has its own delay, since one kind can fail alone.
     busy_until: Mutex<Option<Instant>>,
 }
 
 impl Cluster {
-    /// Messages call it `name`. When the channel has a new client, every watch moves to it.
+    /// Messages call the cluster `name`. When the channel has a new client, every watch moves to that client.
     pub(crate) fn new(
         name: String,
         client: watch::Receiver<Client>,
@@ -51,23 +51,23 @@ impl Cluster {
         Self { id, name, client, policy, deadline, stores, discovered, namespaces, busy_until }
     }
 
-    /// For a command that makes single requests, and waits up to `deadline` for each.
+    /// A cluster for a command that makes single requests, and waits up to `deadline` for each request.
     pub fn for_requests(client: Client, deadline: Duration) -> Self {
         let client = watch::channel(client).1;
         Self::new("the cluster".into(), client, &CachePolicy::DEFAULT).waiting(deadline)
     }
 
-    /// With another deadline for each request, and for each page of a list.
+    /// Sets another deadline for each request, and for each page of a list.
     pub(crate) fn waiting(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
     }
 
-    /// From now on it needs no right beyond these namespaces. Call it before anything is read.
+    /// Limits all watches to `namespaces`, so no wider RBAC is needed. Call this before anything is read.
     pub(crate) fn limit_to(&self, namespaces: &[String]) {
         self.namespaces.get_or_init(|| namespaces.into());
     }
 
-    /// Whether it may read what has no namespace.
+    /// Whether the operator may read cluster-scoped objects.
     pub(crate) fn is_cluster_wide(&self) -> bool {
         self.namespaces.get().is_none()
     }
@@ -76,7 +76,7 @@ impl Cluster {
         self.namespaces.get().is_none_or(|all| all.iter().any(|watched| watched == namespace))
     }
 
-    /// The namespace of the kubeconfig's context, or in a Pod the Pod's.
+    /// The namespace of the kubeconfig's context, or in a Pod the Pod's namespace.
     pub fn default_namespace(&self) -> String {
         self.client.borrow().default_namespace().into()
     }
@@ -108,7 +108,7 @@ impl Cluster {
         })
     }
 
-    /// When the server last came back. Whatever was learnt about it before may no longer be true.
+    /// When the server last came back. Whatever was learnt about the server before may no longer be true.
     pub(crate) fn last_outage_ended(&self) -> Option<Instant> {
         self.stores.last_outage_ended()
     }
@@ -136,7 +136,7 @@ impl Cluster {
             }
             tokio::time::sleep_until(until.into()).await;
         }
-        // Boxed, since every future that may send a request would hold it.
+        // The exchange is boxed, since every future that may send a request would otherwise hold it inline.
         let exchange = Box::pin(async {
             let response =
                 response::send(&client, request.map_err(kube::Error::BuildRequest)?).await?;
@@ -150,8 +150,8 @@ impl Cluster {
         answer
     }
 
-    /// Puts the object in an answer into the cache, so that a watch that lags behind our own
-    /// write cannot cause a second one.
+    /// Puts the object in an answer into the cache, so that a watch that lags behind our own write
+    /// cannot cause a second write.
     pub(crate) fn remember(&self, kind: Kind, answer: String) -> Result<Arc<Live>, Failure> {
         let live =
             RawValue::from_string(answer).and_then(Live::parse).map_err(kube::Error::SerdeError)?;
@@ -181,8 +181,8 @@ impl Cluster {
         answer.map(|answer| self.remember(target.kind, answer)).transpose()
     }
 
-    /// Asks the server for the objects of a kind, in one namespace or in all. `None` if it does not
-    /// serve the kind.
+    /// Asks the server for the objects of a kind, in one namespace or in all. `None` if the server
+    /// does not serve the kind.
     pub async fn list_uncached(
         &self,
         kind: Kind,
@@ -218,7 +218,7 @@ impl Cluster {
         answer.map(|answer| self.remember(target.kind, answer)).transpose()
     }
 
-    /// Whom the server takes the client for, as `kubectl auth whoami` asks it.
+    /// The client's user name on the server, as `kubectl auth whoami` asks for it.
     pub async fn user_name(&self) -> Result<Option<String>, Failure> {
         let body = br#"{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}"#;
         let reviews = Request::new("/apis/authentication.k8s.io/v1/selfsubjectreviews");
@@ -235,7 +235,7 @@ impl Cluster {
     }
 
     /// The OpenAPI schema of a custom kind, which every user may read. `None` until the server has
-    /// published it.
+    /// published the schema.
     pub(crate) async fn schema_of(&self, kind: Kind) -> Result<Option<Value>, Failure> {
         #[derive(Deserialize)]
         struct Document<'a> {

@@ -40,7 +40,7 @@ impl Signal {
         self.state.lock().now
     }
 
-    /// For a pass that gives way to an edit. The edit stays pending.
+    /// Waits for an edit, so that a pass can give way. The edit stays pending.
     pub async fn until_triggered(&self) {
         while !self.is_triggered() {
             self.changed.notified().await;
@@ -52,8 +52,8 @@ impl Signal {
         self.changed.notify_one();
     }
 
-    /// Waits for a reason, and clears them all. Only an edit cuts `rest` short, so a storm of
-    /// status changes costs a few passes and not one each.
+    /// Waits for a reason, and clears all reasons. Only an edit cuts `rest` short, so a storm of
+    /// status changes costs a few passes and not one pass for each change.
     pub async fn wait(&self, rest: Duration) {
         let rested = Instant::now() + rest;
         loop {

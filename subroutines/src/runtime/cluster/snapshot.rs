@@ -15,7 +15,7 @@ type SnapshotList = Result<Arc<BTreeMap<Key, Arc<Live>>>, Failure>;
 /// Lists each scope once, and answers every later read from that list.
 pub(super) struct Listings {
     policy: &'static CachePolicy,
-    /// By the cluster's address and the scope.
+    /// The lists, by the cluster's address in memory and the scope.
     lists: Mutex<HashMap<(usize, Scope), SnapshotList>>,
     /// Why a search has covered only the terms' own namespaces.
     pub refused_searches: Mutex<Vec<Failure>>,

@@ -19,9 +19,9 @@ pub(super) struct Store {
     kind: Kind,
     is_input: bool,
     pub cache: Mutex<Cache>,
-    /// `None` while readers must wait for a list: the first one, or the first after an outage.
+    /// `None` while readers must wait for the first list, or for the first list after an outage.
     health: watch::Sender<Option<Result<(), Failure>>>,
-    /// Since when they have had to.
+    /// Since when readers have had to wait for a list.
     awaited_since: Mutex<Instant>,
     deadline: Duration,
     /// Set when the cache may be from before a restore of etcd.
@@ -41,7 +41,7 @@ pub(super) struct Interest {
 #[derive(Default)]
 pub(super) struct Read {
     pub keys: HashSet<Key>,
-    /// `None` stands for all of them.
+    /// The namespaces that the reader has listed. `None` stands for all namespaces.
     pub namespaces: Vec<Option<String>>,
 }
 
@@ -82,7 +82,7 @@ impl Store {
         })
     }
 
-    /// Takes in the answer to a request.
+    /// Stores the object from a response, and notifies the object's readers.
     pub fn answered(&self, live: &Arc<Live>) {
         if self.cache.lock().answered(live) {
             self.notify(Some(&live.key));
@@ -105,7 +105,7 @@ impl Store {
         self.set_health(Ok(()));
     }
 
-    /// Readers wait for the new list, if they could read the old one.
+    /// Makes the watch list again. Readers wait for the new list, if they could read the old list.
     pub fn list_again(&self) {
         self.is_outdated.store(true, SeqCst);
         if self.is_synced() {
@@ -115,7 +115,7 @@ impl Store {
         self.restart.notify_one();
     }
 
-    /// Whether [`list_again`](Self::list_again) was called since this was last asked.
+    /// Whether [`list_again`](Self::list_again) was called since the last call of this method.
     pub fn must_list(&self) -> bool {
         self.is_outdated.swap(false, SeqCst)
     }

@@ -19,21 +19,21 @@ type ScopedStores = Vec<(Scope, Weak<Store>)>;
 
 #[derive(Default)]
 pub(super) struct Stores {
-    /// By kind and namespace, so that a write need not look at every watch.
+    /// The stores by kind and namespace, so that a write need not visit every watch.
     by_place: Mutex<HashMap<(Kind, Option<String>), ScopedStores>>,
     outages: Mutex<Outages>,
     highest_version: AtomicU64,
-    /// Held by the watch that asks whether the others may resume.
+    /// The watch that checks whether all watches may resume holds this lock.
     asking: tokio::sync::Mutex<()>,
-    /// The watch that holds it stays short. A proxy answers pings also while the server behind it
-    /// hangs, and only a request shows that.
+    /// The watch that holds this lock uses a short timeout. A proxy answers pings also while the
+    /// server behind it hangs, and only a request shows that.
     pub sentinel: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Default)]
 struct Outages {
     began: Option<Instant>,
-    /// Whether a request has got no answer at all since then.
+    /// Whether a request has got no answer at all since the outage began.
     was_unreachable: bool,
     last_ended: Option<Instant>,
 }
@@ -43,7 +43,7 @@ impl Stores {
         let mut stores = self.by_place.lock();
         let place = (scope.kind, scope.namespace.clone());
         let here = stores.get(&place).into_iter().flatten();
-        let known = here.filter(|(it, _)| it == scope).find_map(|(_, it)| it.upgrade());
+        let known = here.filter(|(other, _)| other == scope).find_map(|(_, weak)| weak.upgrade());
         known.unwrap_or_else(|| {
             stores.retain(|_, here| {
                 here.retain(|(_, store)| store.strong_count() > 0);
@@ -55,7 +55,7 @@ impl Stores {
         })
     }
 
-    /// Those that may hold this object.
+    /// The stores that may hold this object.
     pub fn covering(&self, kind: Kind, live: &Live) -> Vec<Arc<Store>> {
         let stores = self.by_place.lock();
         let places = [None, Some(live.key.namespace().to_owned())];
@@ -71,8 +71,8 @@ impl Stores {
         self.highest_version.fetch_max(version, Relaxed);
     }
 
-    /// A watch has lost the server, and etcd may be restored before it is back. Nothing is written
-    /// until that is known. Every watch tries, since this one may be failing alone.
+    /// A watch has lost the server, and etcd may be restored before the server is back. Nothing is written
+    /// until a restore is ruled out. Every watch restarts, since the `first` watch may be failing alone.
     pub fn begin_outage(&self, first: &Store) {
         let mut outages = self.outages.lock();
         if outages.began.is_none() {
@@ -87,22 +87,22 @@ impl Stores {
         self.outages.lock().was_unreachable = true;
     }
 
-    /// Whether a watch may go on from its version. That also ends an outage which was only a blip:
-    /// one that was short, in which something always answered, and after which the server's `current`
-    /// version has not gone back.
+    /// Whether a watch may go on from its version. The check also ends an outage that was only a
+    /// blip: the outage was short, something always answered, and the server's `current` version
+    /// has not gone back.
     pub async fn may_resume(
         &self,
         current: impl Future<Output = Result<Option<String>, Failure>>,
     ) -> Result<bool, Failure> {
-        let is_blip = |it: &Outages| {
-            it.began.map(|began| !it.was_unreachable && began.elapsed() < LONGEST_BLIP)
+        let is_blip = |outage: &Outages| {
+            outage.began.map(|began| !outage.was_unreachable && began.elapsed() < LONGEST_BLIP)
         };
         let _turn = self.asking.lock().await;
         let so_far = is_blip(&self.outages.lock());
         if so_far != Some(true) {
             return Ok(so_far.is_none());
         }
-        let current = current.await?.and_then(|it| it.parse::<u64>().ok());
+        let current = current.await?.and_then(|text| text.parse::<u64>().ok());
         let mut outages = self.outages.lock();
         if is_blip(&outages) == Some(true) && current >= Some(self.highest_version.load(Relaxed)) {
             outages.began = None;
@@ -110,7 +110,7 @@ impl Stores {
         Ok(outages.began.is_none())
     }
 
-    /// Called when the list of `first` is in, and before anyone can read it. It ends any outage.
+    /// Ends any outage. Called when the list of `first` is complete, and before anyone can read that list.
     ///
     /// A pass that saw some kinds from before a restore and some from after would undo the restore,
     /// so no list from before is read again.

@@ -1,5 +1,5 @@
-//! Keeps one cache in step with the server. Each watch has its own task and its own backoff, so one
-//! that fails slows no other.
+//! Keeps one cache in step with the server. Each watch has its own task and its own backoff, so a
+//! failing watch slows no other watch.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -22,18 +22,18 @@ const LONG_WATCH_SECONDS: std::ops::Range<u64> = 300..600;
 const OVERDUE: Duration = Duration::from_secs(5);
 
 const PAGE_SIZE: u32 = 200;
-/// A page that was too slow is halved down to this, and gets more time.
+/// A page that was too slow is halved down to this size, and gets more time.
 const SLOW_PAGE_SIZE: u32 = 10;
 const LONGEST_PAGE_DEADLINE: Duration = Duration::from_secs(60);
 
-/// A cache that was whole stays in use through a fault this short, so that a blip changes no
-/// condition. Its writes have preconditions.
+/// A cache that was in sync stays in use through a fault this short, so that a blip changes no
+/// condition. Writes that rely on the cache have preconditions.
 const GRACE: Duration = Duration::from_secs(5);
 
 pub(super) struct Watch {
     pub cluster: String,
     pub scope: Scope,
-    /// For each request.
+    /// The deadline of each request.
     pub deadline: Duration,
     pub policy: &'static CachePolicy,
     pub store: Weak<Store>,
@@ -43,7 +43,7 @@ pub(super) struct Watch {
 /// What a watch keeps from one attempt to the next.
 #[derive(Default)]
 struct WatchProgress {
-    /// Where to resume. Without it, the next attempt begins with a list.
+    /// The resourceVersion to resume from. Without a version, the next attempt begins with a list.
     version: Option<String>,
     /// How many pages have been too slow since the last whole list.
     slow_pages: u32,
@@ -64,7 +64,7 @@ impl Watch {
             (progress.answered_at, progress.is_streaming) = (None, false);
             let failure = tokio::select! {
                 Err(failure) = self.follow(&client, &mut progress) => failure,
-                // It may be for another server.
+                // The new client may be for another server.
                 Ok(()) = clients.changed() => {
                     progress.version = None;
                     continue;
@@ -120,7 +120,7 @@ impl Watch {
     ) -> Result<std::convert::Infallible, Failure> {
         let collection = Collection { client, scope: &self.scope };
         if progress.version.is_some() {
-            let current = async { Ok(collection.page(1, "").await?.map(|it| it.version)) };
+            let current = async { Ok(collection.page(1, "").await?.map(|page| page.version)) };
             if !within(self.deadline, self.stores.may_resume(current)).await? {
                 progress.version = None;
             }
@@ -205,7 +205,7 @@ impl Watch {
             while let Some(event) = events.next().await {
                 let ((event, version), store) = (event?, self.store()?);
                 self.stores.saw(&version);
-                progress.version = Some(version).filter(|it| !it.is_empty());
+                progress.version = Some(version).filter(|version| !version.is_empty());
                 match event {
                     WatchEvent::Changed(live) => store.changed(&self.keyed(live)),
                     WatchEvent::Deleted(live) => store.deleted(&self.keyed(live)),
@@ -226,13 +226,13 @@ impl Watch {
         }
     }
 
-    /// The task is about to be aborted if this fails.
+    /// The store. If the store is gone, the task is about to be aborted.
     fn store(&self) -> Result<Arc<Store>, Failure> {
         self.store.upgrade().ok_or_else(|| Failure::new(Fault::NotSynced, "nobody reads the watch"))
     }
 
     fn keyed(&self, live: Live) -> Arc<Live> {
-        let keyed = self.policy.cluster_annotation.and_then(|it| live.keyed_by(it).ok());
+        let keyed = self.policy.cluster_annotation.and_then(|key| live.keyed_by(key).ok());
         keyed.unwrap_or(live).into()
     }
 }
