@@ -3,7 +3,7 @@ use strum::{Display, IntoStaticStr};
 /// The conditions of a PlatformMesh, in the order of the chain.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Display, IntoStaticStr)]
 pub enum ConditionType {
-    /// The input is read and valid.
+    /// The PlatformMesh's spec and profile are read and valid.
     #[strum(serialize = "ProfileSubroutine")]
     Profile,
     /// The OCM Resources are written and resolved.
@@ -27,10 +27,10 @@ pub enum ConditionType {
     /// The releases are written.
     #[strum(serialize = "HelmReleaseSubroutine")]
     HelmRelease,
-    /// What the revision no longer has is gone.
+    /// The objects that the revision in force no longer has are deleted.
     #[strum(serialize = "PruneSubroutine")]
     Prune,
-    /// kcp has what it needs, and is available.
+    /// kcp's prerequisites are in place, and kcp is available.
     #[strum(serialize = "DeploymentSubroutine")]
     Deployment,
     /// kcp's workspaces have their content.
@@ -40,17 +40,17 @@ pub enum ConditionType {
     /// The services have their kubeconfigs.
     #[strum(serialize = "ProvidersecretSubroutine")]
     ProviderSecret,
-    /// The features that are switched on have their content.
+    /// The manifests of the enabled features are applied.
     #[strum(serialize = "FeatureToggleSubroutine")]
     FeatureToggle,
     /// The releases, and whatever `spec.wait` names, are ready.
     #[strum(serialize = "WaitSubroutine")]
     Wait,
-    /// All of the above hold. Otherwise it carries the first cause.
+    /// Every subroutine's condition is True. Otherwise `Ready` carries the first cause.
     Ready,
-    /// Present while the operator works towards Ready (kstatus).
+    /// `Reconciling` is present while the operator works towards Ready (kstatus).
     Reconciling,
-    /// Present while the input is invalid, or Flux or Argo CD has given up on a release (kstatus).
+    /// `Stalled` is present if the input is invalid, or Flux or Argo CD has given up on a release (kstatus).
     Stalled,
 }
 
@@ -74,7 +74,7 @@ pub enum ProviderCondition {
     WaitPlatformMesh,
     /// The ManagedProvider has its Provider.
     ProviderResource,
-    /// That Provider is Ready.
+    /// The ManagedProvider's Provider is Ready.
     WaitProvider,
     /// The charts' cluster has a copy of the kubeconfig.
     KubeconfigCopy,
@@ -88,11 +88,11 @@ pub enum ProviderCondition {
 pub enum ModuleCondition {
     /// The source has an artifact, and the run's Secrets and ConfigMaps exist.
     Source,
-    /// The state is the one on record, and its lock is free.
+    /// The OpenTofu state matches the Module's record, and the state's lock is free.
     State,
     /// The latest plan is empty, or may be applied.
     Plan,
-    /// That plan is applied.
+    /// The latest plan is applied.
     Apply,
     /// The Secret with the outputs is written.
     Outputs,
@@ -101,15 +101,15 @@ pub enum ModuleCondition {
 /// Why a condition has its status, from harmless to most in need of attention.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug, Display, IntoStaticStr)]
 pub enum Reason {
-    /// Done.
+    /// The subroutine has finished.
     Complete,
-    /// Waiting for something that the message names.
+    /// The subroutine is waiting for something that the message names.
     Stopped,
-    /// A change is held by `spec.suspend` or by a paused object.
+    /// A change is blocked by `spec.suspend` or by a paused object.
     Suspended,
     /// A plan waits for approval.
     AwaitingApproval,
-    /// Another writer keeps undoing a write, or another PlatformMesh has the object.
+    /// Another writer keeps undoing a write, or another PlatformMesh owns the object.
     Contested,
     /// A request failed, and will be retried.
     Error,

@@ -5,7 +5,7 @@ use kube::CustomResourceExt;
 
 use crate::{ManagedProvider, Module, PlatformMesh};
 
-/// The PlatformMesh CRD. It accepts whatever the Go operator's does.
+/// The PlatformMesh CRD, which accepts whatever the Go operator's CRD accepts.
 pub fn crd() -> CustomResourceDefinition {
     edit_schemas(PlatformMesh::crd(), |root| {
         // A PlatformMesh without a spec is valid: the profile can say everything.
@@ -14,9 +14,9 @@ pub fn crd() -> CustomResourceDefinition {
     })
 }
 
-/// Every CRD that the chart installs, the PlatformMesh's first.
+/// Every CRD that the chart installs, with the PlatformMesh CRD first.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let others = [ManagedProvider::crd(), Module::crd()].map(|it| edit_schemas(it, settle_nulls));
+    let others = [ManagedProvider::crd(), Module::crd()].map(|crd| edit_schemas(crd, settle_nulls));
     [crd()].into_iter().chain(others).collect()
 }
 
@@ -36,7 +36,7 @@ fn settle_nulls(root: &mut JSONSchemaProps) {
     }
 }
 
-/// A server-side apply that empties a map or a list stores null, and is refused if that may not be.
+/// A server-side apply that empties a map or a list stores null, and is refused unless the field is nullable.
 fn allow_emptied(schema: &mut JSONSchemaProps) {
     let required = schema.required.clone().unwrap_or_default();
     for (key, field) in schema.properties.iter_mut().flatten() {

@@ -8,14 +8,14 @@ use crate::fields::or_empty;
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Kcp {
-    /// The kubeconfig Secrets to make. When empty, the twelve defaults are made.
+    /// The kubeconfig Secrets to create. When the list is empty, the twelve default Secrets are created.
     pub provider_connections: Vec<ProviderConnection>,
-    /// Kubeconfig Secrets to make in addition.
+    /// The kubeconfig Secrets to create in addition to `providerConnections` or the defaults.
     pub extra_provider_connections: Vec<ProviderConnection>,
-    /// Bindings to add to the defaults of workspace types.
+    /// The APIExports to add to the default API bindings of workspace types.
     #[serde(rename = "extraDefaultAPIBindings")]
     pub extra_default_api_bindings: Vec<DefaultApiBinding>,
-    /// Workspaces to create in addition. They are never deleted.
+    /// The workspaces to create in addition to the manifests' workspaces. Extra workspaces are never deleted.
     pub extra_workspaces: Vec<ExtraWorkspace>,
 }
 
@@ -29,9 +29,9 @@ pub struct ProviderConnection {
     pub secret: String,
     /// The Secret's namespace, which must exist.
     pub namespace: Option<String>,
-    /// The workspace, such as `root:platform-mesh-system`.
+    /// The workspace that the kubeconfig points to, such as `root:platform-mesh-system`.
     pub path: Option<String>,
-    /// With `adminAuth`: a URL path to use in place of the workspace's.
+    /// With `adminAuth`: a URL path to use in place of the workspace's URL path.
     pub raw_path: Option<String>,
     /// An APIExportEndpointSlice in the workspace, which gives the URL path and the export.
     pub endpoint_slice_name: Option<String>,
@@ -40,11 +40,11 @@ pub struct ProviderConnection {
     pub api_export_names: Vec<String>,
     /// The older form of `apiExportNames`, for one export.
     pub api_export_name: Option<String>,
-    /// When true, the kubeconfig has kcp's admin credentials. Otherwise it has a scoped token,
+    /// When true, the kubeconfig has kcp's admin credentials. Otherwise the kubeconfig has a scoped token,
     /// which needs `path` and either `endpointSliceName` or `apiExportNames`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub admin_auth: bool,
-    /// When true, a scoped token may only get, list and watch. It cannot go with `adminAuth`.
+    /// When true, a scoped token may only get, list and watch. `readOnly` cannot be used with `adminAuth`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub read_only: bool,
     /// When true, the server is kcp's public address and not the front proxy's Service.
@@ -56,7 +56,7 @@ pub struct ProviderConnection {
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DefaultApiBinding {
-    /// The type, as `<workspace>:<name>`, such as `root:account`.
+    /// The WorkspaceType, as `<workspace>:<name>`, such as `root:account`.
     pub workspace_type_path: String,
     /// The APIExport's name.
     pub export: String,
@@ -67,9 +67,9 @@ pub struct DefaultApiBinding {
 /// A workspace to create.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ExtraWorkspace {
-    /// Its whole path, such as `root:providers:acme`.
+    /// The workspace's full path, such as `root:providers:acme`.
     pub path: String,
-    /// Its type.
+    /// The workspace's type.
     #[serde(rename = "type")]
     pub type_: WorkspaceTypeRef,
 }

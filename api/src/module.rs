@@ -33,24 +33,24 @@ use crate::{ApprovalMode, DeletionPolicy, PlanStatus};
 pub struct ModuleSpec {
     /// The Flux source with the module's files, in the same namespace.
     pub source_ref: ModuleSourceRef,
-    /// The module's folder in the source. Default: its root.
+    /// The module's folder in the source. Default: the root of the source.
     pub path: Option<String>,
-    /// Values for the module's variables. They win over `variablesFrom`.
+    /// The values of the module's variables. These values take precedence over `variablesFrom`.
     #[schemars(schema_with = "free_form")]
     pub variables: Option<Value>,
-    /// Secrets and ConfigMaps whose keys are variables. Later ones win.
+    /// The Secrets and ConfigMaps whose keys are variables. Later entries win.
     pub variables_from: Vec<ModuleInputRef>,
-    /// Secrets and ConfigMaps whose keys are environment variables of OpenTofu. Later ones win.
+    /// The Secrets and ConfigMaps whose keys are OpenTofu's environment variables. Later entries win.
     pub env_from: Vec<ModuleInputRef>,
     /// The ServiceAccount of the Jobs. Default: `default`.
     pub service_account_name: Option<String>,
-    /// Which plans wait for approval, and the one that is approved.
+    /// Which plans wait for approval, and which plan is approved.
     pub approval: Option<ModuleApproval>,
     /// How often to plan although nothing has changed, such as `1h`. Default: never.
     pub drift_interval: Option<String>,
     /// How long one Job may take. Default: `1h`.
     pub timeout: Option<String>,
-    /// When true, no Job is started. One that runs is left to finish.
+    /// When true, no Job is started. A running Job is left to finish.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,
     /// With `Delete`, deleting the Module makes a plan that destroys its resources. Default: `Orphan`.
@@ -60,9 +60,9 @@ pub struct ModuleSpec {
 /// A Flux source.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ModuleSourceRef {
-    /// Its kind.
+    /// The source's kind.
     pub kind: ModuleSourceKind,
-    /// Its name.
+    /// The source's name.
     pub name: String,
 }
 
@@ -90,7 +90,7 @@ pub struct ModuleInputRef {
 /// An object in the same namespace.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LocalName {
-    /// Its name.
+    /// The object's name.
     pub name: String,
 }
 
@@ -99,7 +99,7 @@ pub struct LocalName {
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ModuleApproval {
-    /// `Automatic` (default) holds only plans that destroy or replace; `Manual` holds every plan.
+    /// `Automatic` (default) needs approval only for plans that destroy or replace; `Manual` for every plan.
     pub mode: Option<ApprovalMode>,
     /// The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
     pub approve_plan: Option<String>,
@@ -119,28 +119,28 @@ pub struct ModuleStatus {
     pub plan: Option<PlanStatus>,
     /// The revision of the source that the resources last agreed with.
     pub last_applied_revision: Option<String>,
-    /// The revision of the source that the latest run has.
+    /// The revision of the source that the latest run uses.
     pub last_attempted_revision: Option<String>,
     /// The value of the annotation `reconcile.fluxcd.io/requestedAt` that was last acted on.
     pub last_handled_reconcile_at: Option<String>,
-    /// The state that is on record.
+    /// The OpenTofu state that the operator has on record.
     pub state: Option<StateMark>,
-    /// While the state is not the one on record: the value of the annotation
-    /// `core.platform-mesh.io/adopt-state` that accepts it as it is.
+    /// The value of the annotation `core.platform-mesh.io/adopt-state` that accepts the stored state as it
+    /// is. The field is set only while the stored state does not match the record.
     pub state_to_adopt: Option<String>,
     /// The names of the module's outputs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<String>,
 }
 
-/// Which state it is, and how far it has come.
+/// The identity and the version of an OpenTofu state.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct StateMark {
-    /// The id that OpenTofu gave the state when it made it.
+    /// The id that OpenTofu assigned when it created the state.
     pub lineage: String,
-    /// A number that grows with each change.
+    /// A number that grows with each change of the state.
     pub serial: i64,
-    /// Whether it is known to have no resources.
+    /// Whether the state is known to have no resources.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub empty: bool,
 }

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// What replaces OCM's answer for one Resource. With `version` alone, the location is still OCM's.
+/// A pin replaces what OCM resolves for one Resource. With `version` alone, OCM still supplies the location.
 /// With a location too, OCM is not needed.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
@@ -9,24 +9,24 @@ use serde::{Deserialize, Serialize};
 pub struct Pin {
     /// The chart's version, the commit, or the image's tag.
     pub version: String,
-    /// The digest of a chart in an OCI registry, or of an image. OCM's own is never kept.
+    /// The digest of a chart in an OCI registry, or of an image. The digest that OCM resolves is never kept.
     pub digest: Option<String>,
     /// The location of a chart in an OCI registry, such as `registry.example.com/charts/api`.
     pub oci_repository: Option<String>,
-    /// Whether that registry is reached without TLS.
+    /// Whether the registry of `ociRepository` is reached without TLS.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub insecure: bool,
     /// The location of a chart in a Helm repository: that repository's URL.
     pub helm_repository: Option<String>,
-    /// The chart's name in that repository.
+    /// The chart's name in `helmRepository`.
     pub chart: Option<String>,
     /// The location of a chart or of manifests in git: the repository's URL.
     pub git_repository: Option<String>,
     /// The location of an image, together with `repository`.
     pub registry: Option<String>,
-    /// The image's name in that registry.
+    /// The image's name in `registry`.
     pub repository: Option<String>,
-    /// In place of an image's location: only the tag is put into the values.
+    /// When true, only the image's tag is put into the values. Set `tagOnly` in place of an image's location.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tag_only: bool,
 }
@@ -34,13 +34,13 @@ pub struct Pin {
 /// A Resource that is pinned.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PinStatus {
-    /// Its key in `spec.pins`.
+    /// The pin's key in `spec.pins`.
     pub resource: String,
-    /// The component that it belongs to, as `namespace/name`.
+    /// The component that the Resource belongs to, as `namespace/name`.
     pub component: String,
-    /// The version that it is pinned to.
+    /// The version that the Resource is pinned to.
     pub version: String,
-    /// The version that OCM offers. Empty while OCM has not resolved it.
+    /// The version that OCM offers. The field is empty while OCM has not resolved the Resource.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub offered: String,
 }

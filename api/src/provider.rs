@@ -1,5 +1,5 @@
-//! The ManagedProvider resource. Its schema accepts whatever the Go operator's does, and drops none
-//! of its fields.
+//! The ManagedProvider resource. The schema accepts whatever the Go operator's CRD accepts, and drops no
+//! field of that CRD.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
@@ -30,17 +30,17 @@ use crate::spec::PathStep;
 pub struct ManagedProviderSpec {
     /// The PlatformMesh, in the same namespace, that must be Ready first.
     pub platform_mesh_ref: PlatformMeshRef,
-    /// Where its Provider is in kcp.
+    /// The name and the workspace of the Provider in kcp.
     pub provider: Option<ProviderRef>,
-    /// The server address to put in its kubeconfig.
+    /// The server address to put in the Provider's kubeconfig.
     pub provider_host_override: Option<String>,
-    /// The Secret that gets a copy of its kubeconfig.
+    /// The Secret that gets a copy of the Provider's kubeconfig.
     pub provider_kubeconfig_secret: Option<KubeconfigSecret>,
     /// The charts to install.
     pub runtime_deployments: Vec<RuntimeDeployment>,
-    /// The Secret with a kubeconfig for the cluster to install them in.
+    /// The Secret with a kubeconfig for the cluster to install the charts in.
     pub runtime_kubeconfig_secret_name: Option<String>,
-    /// When true, deleting the ManagedProvider also deletes its workspace in kcp.
+    /// When true, deleting the ManagedProvider also deletes the Provider and its workspace in kcp.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cleanup_on_delete: bool,
 }
@@ -48,16 +48,16 @@ pub struct ManagedProviderSpec {
 /// A PlatformMesh in the same namespace.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PlatformMeshRef {
-    /// Its name.
+    /// The PlatformMesh's name.
     pub name: String,
 }
 
 /// A Provider in kcp.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ProviderRef {
-    /// Its name.
+    /// The Provider's name.
     pub name: String,
-    /// The workspace that holds it, such as `root:providers`.
+    /// The workspace that contains the Provider, such as `root:providers`.
     #[schemars(pattern(r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?(:[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$"))]
     pub path: String,
 }
@@ -67,7 +67,7 @@ pub struct ProviderRef {
 pub struct KubeconfigSecret {
     /// The Secret's name.
     pub name: String,
-    /// The key.
+    /// The key in the Secret's data.
     pub key: String,
 }
 
@@ -84,7 +84,7 @@ pub struct RuntimeDeployment {
 /// A chart in an OCI registry or a Helm repository.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FluxChart {
-    /// What `registry` is.
+    /// Whether `registry` is an OCI registry or a Helm repository.
     #[serde(rename = "type", default)]
     pub type_: RegistryType,
     /// The registry or the repository.
@@ -119,7 +119,7 @@ pub enum RegistryType {
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OcmChart {
-    /// The name of the objects that are made for it.
+    /// The name of the objects that are created for the chart.
     pub name: Option<String>,
     /// The registry that holds the component.
     pub registry: String,
@@ -127,7 +127,7 @@ pub struct OcmChart {
     pub component: String,
     /// The component's version.
     pub version: String,
-    /// The references to follow from that component.
+    /// The references to follow from `component`.
     pub reference_path: Vec<PathStep>,
     /// The chart's name among the component's resources.
     pub resource_name: Option<String>,
@@ -146,12 +146,12 @@ pub struct OcmChart {
 pub struct ManagedProviderStatus {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
-    /// How far it is.
+    /// The ManagedProvider's phase, such as `Deploying` or `Ready`.
     pub phase: Option<String>,
     /// One condition for each subroutine, then `Ready`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// The Secret that has the copy of its kubeconfig.
+    /// The Secret that has the copy of the Provider's kubeconfig.
     pub provider_kubeconfig_secret_ref: Option<k8s_openapi::api::core::v1::SecretReference>,
 }

@@ -22,18 +22,18 @@ pub struct Rollout {
 /// When the changed components move.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
 pub enum RolloutStrategy {
-    /// All at once.
+    /// All changed components move at once.
     AllAtOnce,
-    /// Each after its dependencies and the lower waves.
+    /// Each component moves after its dependencies and the lower waves.
     Ordered,
 }
 
 /// What a failure does to a rollout.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
 pub enum OnFailure {
-    /// Nothing further moves.
+    /// No further component moves.
     Halt,
-    /// What has moved goes back to the last revision that was Ready.
+    /// The components that have moved go back to the last revision that was Ready.
     Rollback,
 }
 
@@ -42,9 +42,9 @@ pub enum OnFailure {
 pub struct RolloutStatus {
     /// The revision that is rolled out.
     pub revision: i64,
-    /// How far it is.
+    /// The rollout's phase.
     pub phase: RolloutPhase,
-    /// What has failed, if something has.
+    /// The cause of the failure, if the rollout has failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
 }
@@ -67,14 +67,14 @@ pub enum RolloutPhase {
 /// Where a component is in a rollout.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
 pub enum RolloutState {
-    /// It keeps what it had.
+    /// The component keeps its previous chart and values.
     Waiting,
-    /// Its change is written, and it is not Ready yet.
+    /// The component's change is written, and the component is not Ready yet.
     Moving,
-    /// It is Ready, and must stay so for the soak time.
+    /// The component is Ready, and must stay Ready for the soak time.
     Soaking,
-    /// It has been Ready for the soak time.
+    /// The component has been Ready for the soak time.
     Done,
-    /// It has failed or timed out.
+    /// The component has failed or timed out.
     Failed,
 }

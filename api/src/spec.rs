@@ -40,30 +40,30 @@ use crate::{APPROVE_PLAN_ANNOTATION, Kcp, Pin, PlatformMeshStatus, Rollout, Wait
 )]
 #[serde(rename_all = "camelCase")]
 pub struct PlatformMeshSpec {
-    /// The address under which users reach the platform. Templates read it.
+    /// The address under which users reach the platform. The profile's templates read this address.
     pub exposure: Option<Exposure>,
     /// The ConfigMap whose key `profile.yaml` is the profile. Default: `<name>-profile`.
     pub profile_config_map: Option<ProfileRef>,
-    /// Replaces the `ocm` settings of both sections of the profile.
+    /// The OCM settings that replace `ocm` in both sections of the profile.
     pub ocm: Option<Ocm>,
-    /// Merged over the profile's `components.services`. Helm values go at `<service>.values`.
+    /// The values to merge over the profile's `components.services`. Helm values go at `<service>.values`.
     #[schemars(schema_with = "free_form")]
     pub values: Option<Value>,
-    /// Merged over the profile's `infra`.
+    /// The values to merge over the profile's `infra`.
     #[schemars(schema_with = "free_form")]
     pub infra_values: Option<Value>,
     /// Workspaces, bindings and provider connections in kcp.
     pub kcp: Option<Kcp>,
     /// Optional features that are switched on.
     pub feature_toggles: Vec<FeatureToggle>,
-    /// Further objects that must be ready before the platform is.
+    /// Further objects that must be ready before the platform is Ready.
     pub wait: Option<Wait>,
-    /// Whether charts in OCI registries are pulled by the digest that OCM verified, so that pushing a
-    /// tag again changes nothing. By default Flux does so where OCM has a digest. `true` demands a
-    /// digest, and also counts for Argo CD. `false` pulls by tag.
+    /// Whether charts in OCI registries are pulled by the digest that OCM verified, so that pushing a tag
+    /// again changes nothing. By default Flux pulls by digest where OCM has a digest. `true` requires a
+    /// digest, and also applies to Argo CD. `false` pulls by tag.
     pub pin_chart_digests: Option<bool>,
-    /// Versions that replace OCM's, by the name of their Resource. One in another namespace is
-    /// written as `namespace/name`.
+    /// The versions that replace what OCM resolves, by the name of the Resource. A Resource in another
+    /// namespace is written as `namespace/name`.
     #[serde(
         default,
         deserialize_with = "crate::fields::or_empty",
@@ -75,21 +75,21 @@ pub struct PlatformMeshSpec {
     pub suspend: bool,
     /// Which changes wait for approval, and the approval itself.
     pub approval: Option<Approval>,
-    /// How a new revision reaches the components. Without it, all move at once and no failure halts
-    /// anything.
+    /// How a new revision reaches the components. Without `rollout`, all components move at once and no
+    /// failure halts anything.
     pub rollout: Option<Rollout>,
     /// How many revisions are kept, from 1 to 100. Default: 10.
     pub revision_history_limit: Option<i64>,
-    /// Keeps this revision in force until the field is removed.
+    /// The revision to roll back to. That revision stays in force until the field is removed.
     #[schemars(range(min = 1))]
     pub rollback_to: Option<i64>,
     /// What deleting the PlatformMesh does: `Orphan` (default) leaves the platform running,
     /// `Delete` uninstalls it.
     pub deletion_policy: Option<DeletionPolicy>,
-    /// Not supported, and makes the input invalid. Newer Go operators choose the services with it.
+    /// This field, with which newer Go operators choose services, is unsupported and makes the input invalid.
     #[schemars(schema_with = "free_form")]
     pub services: Option<Value>,
-    /// Not supported, and makes the input invalid. Newer Go operators set up OIDC with it.
+    /// This field, with which newer Go operators set up OIDC, is unsupported and makes the input invalid.
     #[schemars(schema_with = "free_form")]
     pub authentication: Option<Value>,
 }
@@ -104,7 +104,7 @@ impl PlatformMesh {
 
     /// Whether every plan waits for approval.
     pub fn is_manual(&self) -> bool {
-        self.spec.approval.as_ref().is_some_and(|it| it.mode == Some(ApprovalMode::Manual))
+        self.spec.approval.as_ref().and_then(|approval| approval.mode) == Some(ApprovalMode::Manual)
     }
 
     /// The namespace and name of the profile's ConfigMap.
@@ -131,7 +131,7 @@ fn given(text: &Option<String>) -> Option<&str> {
 pub struct Exposure {
     /// The portal's domain. Default: `portal.localhost`.
     pub base_domain: Option<String>,
-    /// The port. Default: 8443.
+    /// The port of the public address. Default: 8443.
     pub port: Option<i64>,
     /// The URL scheme. Default: `https`.
     pub protocol: Option<String>,
@@ -177,7 +177,7 @@ pub struct ProfileRef {
     /// The ConfigMap's name.
     #[schemars(length(min = 1))]
     pub name: String,
-    /// The ConfigMap's namespace. Default: the PlatformMesh's.
+    /// The ConfigMap's namespace. Default: the PlatformMesh's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
 }
@@ -192,7 +192,7 @@ pub struct Ocm {
     pub repo: Option<OcmName>,
     /// The OCM Component object.
     pub component: Option<OcmName>,
-    /// The references to follow from that component before each service's own.
+    /// The references to follow from `component`, before each service's own references.
     pub reference_path: Vec<PathStep>,
 }
 
@@ -221,7 +221,7 @@ pub struct FeatureToggle {
     /// The feature, such as `feature-enable-getting-started`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
-    /// Accepted and not read.
+    /// The parameters are accepted and ignored.
     #[serde(
         default,
         deserialize_with = "crate::fields::or_empty",
@@ -235,13 +235,12 @@ pub struct FeatureToggle {
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Approval {
-    /// `Automatic` (default) holds only reinstalls, moves, removals and revocations; `Manual` holds
-    /// every change.
+    /// `Automatic` (default) needs approval only for reinstalls, moves, removals and revocations; `Manual`
+    /// needs approval for every change.
     pub mode: Option<ApprovalMode>,
     /// The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
     pub approve_plan: Option<String>,
-    /// When true, up to 3 reinstalls, moves, removals and revocations need no approval in Automatic
-    /// mode.
+    /// When true, up to 3 reinstalls, moves, removals and revocations need no approval in Automatic mode.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auto_prune: bool,
 }
@@ -258,8 +257,8 @@ pub enum ApprovalMode {
 /// What deleting the PlatformMesh or the Module does.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
 pub enum DeletionPolicy {
-    /// What it has made stays.
+    /// The releases of the PlatformMesh, or the resources of the Module, stay.
     Orphan,
-    /// What it has made is uninstalled or destroyed, dependants first.
+    /// The releases are uninstalled, or the resources are destroyed, dependants first.
     Delete,
 }

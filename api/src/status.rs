@@ -11,8 +11,8 @@ use crate::{ConditionType, PinStatus, RolloutState, RolloutStatus};
 pub struct PlatformMeshStatus {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
-    /// A digest of the profile that this status describes. An edit of the profile does not move
-    /// the generation.
+    /// A digest of the profile that this status describes. An edit of the profile does not change the
+    /// generation.
     pub observed_profile: Option<String>,
     /// One condition for each subroutine that is switched on, then `Ready`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -21,17 +21,17 @@ pub struct PlatformMeshStatus {
     pub revision: Option<i64>,
     /// The version of the platform's own OCM component that is in force.
     pub version: Option<String>,
-    /// The newest revision that became Ready. It is always kept, to roll back to.
+    /// The newest revision that became Ready. This revision is always kept, to roll back to.
     pub last_ready_revision: Option<i64>,
     /// The plan that waits for approval.
     pub plan: Option<PlanStatus>,
-    /// True while `spec.rollbackTo` holds back an edit or a new version that came after it.
+    /// True while `spec.rollbackTo` blocks an edit or a new version that came after the rollback.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held_by_rollback: bool,
     /// The revision that the platform has gone back to, while `spec.rollbackTo` or a failed rollout
     /// keeps it there.
     pub rolled_back_to: Option<i64>,
-    /// The rollout of the revision in force, if that was recorded with `spec.rollout`.
+    /// The rollout of the revision in force, if the revision was recorded with `spec.rollout`.
     pub rollout: Option<RolloutStatus>,
     /// The value of the annotation `core.platform-mesh.io/retry` that was last acted on.
     pub last_handled_retry: Option<String>,
@@ -40,15 +40,15 @@ pub struct PlatformMeshStatus {
     /// Every component, with its version and state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<ComponentStatus>,
-    /// The Resources that are pinned, up to 500. Those for which OCM offers another version are first.
+    /// The pinned Resources, up to 500. The Resources for which OCM offers another version come first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pins: Vec<PinStatus>,
     /// kcp's workspaces, with their observed phases.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kcp_workspaces: Vec<KcpWorkspace>,
-    /// Which namespaces the operator trusts. The `plan` command goes by it.
+    /// Which namespaces the operator trusts. The `plan` command reads this field.
     pub tenancy: Option<TenancyStatus>,
-    /// Never set. It is here because the Go operator's CRD has it.
+    /// The operator never sets this field, which exists because the Go operator's CRD has it.
     pub next_reconcile_time: Option<Time>,
 }
 
@@ -63,7 +63,7 @@ impl PlatformMeshStatus {
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TenancyStatus {
-    /// The trusted namespaces, or `*` for all. The list is empty if the PlatformMesh is a tenant's.
+    /// The trusted namespaces, or `*` for all. The list is empty if the PlatformMesh belongs to a tenant.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trusted_namespaces: Vec<String>,
     /// The ServiceAccount that a tenant's releases run as.
@@ -73,18 +73,18 @@ pub struct TenancyStatus {
 /// A change that waits for approval.
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PlanStatus {
-    /// What to put in `spec.approval.approvePlan`.
+    /// The plan's id, to put in `spec.approval.approvePlan`.
     pub id: String,
-    /// How many objects it creates.
+    /// How many objects the plan creates.
     pub add: i64,
-    /// How many objects it changes.
+    /// How many objects the plan changes.
     pub change: i64,
-    /// How many objects it deletes.
+    /// How many objects the plan deletes.
     pub remove: i64,
-    /// The releases that it uninstalls, as `namespace/name`.
+    /// The releases that the plan uninstalls, as `namespace/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removals: Vec<String>,
-    /// Its changes that are more than an update, up to 200. The `plan` command shows all.
+    /// The plan's changes that are more than an update, up to 200. The `plan` command shows all changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub impacts: Vec<ImpactStatus>,
 }
@@ -92,16 +92,16 @@ pub struct PlanStatus {
 /// A change that is more than an update.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ImpactStatus {
-    /// What it does.
+    /// What the change does to the object.
     #[serde(rename = "type")]
     pub type_: ImpactType,
     /// The kind of the release, or `Secret` for a kubeconfig.
     pub kind: String,
-    /// That object, as `namespace/name`.
+    /// The release or the Secret, as `namespace/name`.
     pub object: String,
     /// Whether Flux or Argo CD deletes what the release has installed.
     pub uninstalls: bool,
-    /// The same in words, with the cause.
+    /// The change in words, with its cause.
     pub message: String,
 }
 
@@ -113,7 +113,7 @@ pub enum ImpactType {
     Update,
     /// A release is uninstalled, and installed again.
     Reinstall,
-    /// Another release takes the place of this one.
+    /// Another release replaces the release.
     Move,
     /// A release leaves the platform.
     Removal,
@@ -126,21 +126,21 @@ pub enum ImpactType {
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ComponentStatus {
-    /// The name of its release and source.
+    /// The name of the component's release and source.
     pub name: String,
-    /// The namespace of its release and source.
+    /// The namespace of the component's release and source.
     pub namespace: String,
-    /// The chart's version in the revision in force, or the one that it keeps until its turn in a rollout.
+    /// The chart's version in the revision in force, or the old version while a rollout has yet to move it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub version: String,
-    /// How far it is.
+    /// The component's state.
     pub state: ComponentState,
-    /// Why it is not Ready.
+    /// Why the component is not Ready.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// Where it is in a rollout that is under way.
+    /// Where the component is in a rollout that is under way.
     pub rollout: Option<RolloutState>,
-    /// When it failed, if it has not come up since.
+    /// When the component failed, if it has not recovered since.
     pub failing_since: Option<Time>,
 }
 
@@ -149,31 +149,31 @@ pub struct ComponentStatus {
     Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize, JsonSchema,
 )]
 pub enum ComponentState {
-    /// Its release has applied its current chart and values.
+    /// The component's release has applied the current chart and values.
     Ready,
-    /// OCM has not resolved one of its Resources.
+    /// OCM has not resolved one of the component's Resources.
     Resolving,
-    /// A plan that adds, reinstalls, moves or removes it waits.
+    /// A plan that adds, reinstalls, moves or removes the component waits for approval.
     AwaitingApproval,
-    /// It is written, and its release is not Ready yet.
+    /// The component's objects are written, and the release is not Ready yet.
     Progressing,
-    /// The profile suspends its release.
+    /// The profile suspends the component's release.
     Suspended,
-    /// Someone paused one of its objects, or the PlatformMesh is suspended.
+    /// Someone paused one of the component's objects, or the PlatformMesh is suspended.
     Paused,
-    /// Someone else keeps changing one of its objects, or holds it.
+    /// Someone else keeps changing, or owns, one of the component's objects.
     Contested,
-    /// A write was refused, or its source or release failed.
+    /// A write was refused, or the component's source or release failed.
     Failed,
-    /// It is being deleted.
+    /// The component is being deleted.
     Removing,
 }
 
 /// A workspace in kcp.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KcpWorkspace {
-    /// Its path.
+    /// The workspace's path.
     pub name: String,
-    /// Its phase.
+    /// The workspace's phase.
     pub phase: String,
 }

@@ -11,7 +11,7 @@ use crate::fields::or_empty;
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Wait {
-    /// The objects, on the cluster that runs Flux or Argo CD.
+    /// The objects to wait for, on the cluster that runs Flux or Argo CD.
     pub resource_types: Vec<WaitTarget>,
 }
 
@@ -20,16 +20,16 @@ pub struct Wait {
 #[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WaitTarget {
-    /// The API group; empty for the core group.
+    /// The objects' API group, which is empty for the core group.
     pub group: String,
-    /// The API version.
+    /// The objects' API version.
     pub version: String,
-    /// The kind.
+    /// The objects' kind.
     pub kind: String,
-    /// One object, which must exist. Selectors are then ignored.
+    /// The name of one object, which must exist. When `name` is set, the selectors are ignored.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
-    /// The namespace. Without it, selectors match in every namespace.
+    /// The objects' namespace. Without `namespace`, the selectors match in every namespace.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// Labels that the objects have. When nothing matches, the wait is over.

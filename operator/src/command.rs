@@ -30,7 +30,7 @@ enum Command {
     Cli(Box<cli::CliCommand>),
     /// Run the controller
     Operator(Box<OperatorFlags>),
-    /// Do one run of a Module. The operator's Jobs have this command
+    /// Do one run of a Module. The operator's Jobs use this command
     #[command(hide = true)]
     RunModule { namespace: String, job: String },
     /// Print the CRDs
@@ -58,7 +58,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     execute(command).unwrap_or_else(|error| {
         if error
             .downcast_ref::<io::Error>()
-            .is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
         {
             return ExitCode::from(READER_GONE);
         }

@@ -12,7 +12,7 @@ pub(crate) async fn client(file: Option<&Path>, context: Option<&str>) -> Result
     Ok(open(file, context).await?.1)
 }
 
-/// The same, for a client that calls `on_unauthorized` whenever the server answers with 401.
+/// Like [`client`], but the client calls `on_unauthorized` whenever the server answers with 401.
 pub(crate) async fn client_with(
     file: Option<&Path>,
     on_unauthorized: impl Fn() + Clone + Send + Sync + 'static,

@@ -1,4 +1,4 @@
-//! `approve`: shows the waiting plan, and approves that one and no other.
+//! `approve`: shows the waiting plan, and approves that plan and no other.
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -18,7 +18,7 @@ use super::{Ending, examples, name_and};
     ("Approve in a script, if that plan still waits", "approve plan-3f9c2a71d0b4 --yes"),
 ]))]
 pub(crate) struct Approve {
-    /// The PlatformMesh if there are several or module/NAME, and the id that the plan must have
+    /// The PlatformMesh if there are several, or module/NAME; and the id that the plan must have
     #[arg(value_names = ["NAME", "ID"], num_args = 0..=2)]
     words: Vec<String>,
     #[command(flatten)]

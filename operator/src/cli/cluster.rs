@@ -22,13 +22,13 @@ use super::input::Document;
 use crate::kubeconfig;
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// Not one of the operator's managers, and not kubectl's, whose fields Flux takes away.
+/// This field manager is neither the operator's nor kubectl's, whose fields Flux takes away.
 pub(super) const FIELD_MANAGER: &str = "platform-mesh-cli";
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub(super) struct ConnectionFlags {
-    /// The namespace. Default: the context's, or else wherever the only one is
+    /// The namespace. Default: the context's namespace, or else the namespace with the only match
     #[arg(short, long)]
     pub namespace: Option<String>,
     /// The kubeconfig. Default: $KUBECONFIG, then ~/.kube/config
@@ -37,7 +37,7 @@ pub(super) struct ConnectionFlags {
     /// The kubeconfig's context
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// The cluster with Flux or Argo CD, if that is another
+    /// The kubeconfig of the cluster with Flux or Argo CD, if that is a separate cluster
     #[arg(long, value_name = "FILE")]
     remote_infra_kubeconfig: Option<PathBuf>,
 }
@@ -103,7 +103,7 @@ impl Api {
         }
         let mut meshes = in_namespace(Some(searched)).await?;
         if meshes.is_empty() && namespace.is_none() {
-            // Only a convenience, so a user who may not look everywhere just finds nothing.
+            // The search is only a convenience, so a user who may not list all namespaces just finds nothing.
             if let Ok(anywhere) = in_namespace(None).await {
                 meshes = anywhere;
             }
@@ -128,7 +128,7 @@ impl Api {
         self.get_live(kind, key).await?.as_deref().map(document).transpose()
     }
 
-    /// The object, once its status is about its spec. Right after an edit the status describes the spec before.
+    /// The object, once its status describes its spec. Right after an edit the status is out of date.
     pub async fn once_observed(&self, kind: Kind, key: &Key) -> Result<Document> {
         let deadline = Instant::now() + Duration::from_secs(5);
         loop {
@@ -170,7 +170,6 @@ impl Api {
         Ok(document(&*stored.with_context(|| format!("{target} is gone"))?)?.value)
     }
 
-    /// Whom the server takes this user for.
     pub async fn user_name(&self) -> Result<String> {
         self.runtime.user_name().await.map_err(explained)?.context("the server names no user")
     }
@@ -206,13 +205,12 @@ fn target(kind: Kind, key: &Key) -> Result<ObjectRef> {
     Ok(kind.at(key))
 }
 
-/// It becomes part of a URL.
+/// A name becomes part of a URL.
 fn check_name(name: &str) -> Result<()> {
     ensure!(name.is_empty() || is_object_name(name), "{name:?} is not a valid name");
     Ok(())
 }
 
-/// The revisions of one PlatformMesh.
 pub(super) struct StoredRevisions(pub History);
 
 impl StoredRevisions {
@@ -220,8 +218,8 @@ impl StoredRevisions {
         self.0.newest().map(|number| self.open(number)).transpose()
     }
 
-    /// The revisions that have been Ready. Each records the latest before it, and the status has
-    /// the latest of all.
+    /// The revisions that have been Ready. Each revision records the last Ready revision before it, and the
+    /// status has the latest of all.
     pub fn were_ready(&self, mesh: &PlatformMesh) -> BTreeSet<i64> {
         let latest = mesh.status.as_ref().and_then(|status| status.last_ready_revision);
         self.0.readable().filter_map(|revision| revision.last_ready).chain(latest).collect()

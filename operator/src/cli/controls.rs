@@ -1,10 +1,10 @@
-//! The fields of a PlatformMesh that say what the operator may do. They are in no revision, so a
-//! change of them is in no plan's id, but a reviewer must see it.
+//! The fields of a PlatformMesh that say what the operator may do. These fields are in no revision and so in
+//! no plan's id, but a reviewer must see a change of them.
 
 use platform_mesh_api::{ApprovalMode, DeletionPolicy, PlatformMeshSpec};
 use serde_json::{Value, json};
 
-/// Those fields in `before` and in `after`, if they differ. `approvePlan` is not among them: it
+/// The control fields in `before` and in `after`, if they differ. `approvePlan` is left out, since it
 /// approves the plan that is shown anyway, or nothing.
 pub(super) fn changed(
     before: &PlatformMeshSpec,

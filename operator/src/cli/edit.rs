@@ -15,7 +15,7 @@ use super::show::{Page, Tone, remark};
 
 #[derive(Args)]
 pub(super) struct EditFlags {
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(short, long)]
     pub yes: bool,
     /// Change the object although git manages it
@@ -46,7 +46,6 @@ impl EditFlags {
         Ok(true)
     }
 
-    /// Fails unless the user says yes.
     pub fn confirm(&self, question: &str) -> Result<()> {
         confirm(self.yes, question)
     }

@@ -65,7 +65,7 @@ impl HistoryCommand {
         let before = (from != 0).then(|| revisions.open(from)).transpose()?;
         let change = Plan::new(before.as_ref(), &after.content, &KcpSettings::default());
         let diff = Diff::of(&change, self.diff.hiding())
-            .with_platform((before.and_then(|it| it.version), after.version));
+            .with_platform((before.and_then(|old| old.version), after.version));
         self.output.print(&diff, || comparison(&mesh.key(), from, to, &diff))?;
         Ok(Ending::Done)
     }
@@ -89,7 +89,7 @@ struct HistoryRow {
     in_force: bool,
     was_ready: bool,
     created: Option<Timestamp>,
-    /// Of the platform's own OCM component.
+    /// The version of the platform's own OCM component.
     version: Option<String>,
     cause: Option<Cause>,
     counts: Option<Counts>,
@@ -105,23 +105,25 @@ fn entries(revisions: &StoredRevisions, mesh: &PlatformMesh) -> Vec<HistoryRow> 
     let entry = |number| {
         let opened = revisions.open(number);
         let before = previous.take().filter(|before| before.number + 1 == number);
-        let summary = opened
-            .as_ref()
-            .map_or_else(|error| error.root_cause().to_string(), |it| summary(before.as_ref(), it));
+        let summary = opened.as_ref().map_or_else(
+            |error| error.root_cause().to_string(),
+            |new| summary(before.as_ref(), new),
+        );
         previous = opened.ok();
-        outcomes
-            .extend(previous.as_ref().and_then(RevisionOutcome::before).map(|it| (number - 1, it)));
+        outcomes.extend(
+            previous.as_ref().and_then(RevisionOutcome::before).map(|end| (number - 1, end)),
+        );
         HistoryRow {
             revision: number,
             in_force: revisions.0.newest() == Some(number),
             was_ready: were_ready.contains(&number),
-            created: previous.as_ref().map(|it| it.created),
-            version: previous.as_ref().and_then(|it| it.version.clone()),
-            cause: previous.as_ref().map(|it| it.cause.clone()),
-            counts: previous.as_ref().map(|it| it.counts),
+            created: previous.as_ref().map(|stored| stored.created),
+            version: previous.as_ref().and_then(|stored| stored.version.clone()),
+            cause: previous.as_ref().map(|stored| stored.cause.clone()),
+            counts: previous.as_ref().map(|stored| stored.counts),
             outcome: None,
-            approver: previous.as_ref().and_then(|it| it.approver.clone()),
-            commit: previous.as_ref().and_then(|it| it.commit.clone()),
+            approver: previous.as_ref().and_then(|stored| stored.approver.clone()),
+            commit: previous.as_ref().and_then(|stored| stored.commit.clone()),
             summary,
         }
     };
@@ -186,11 +188,11 @@ fn table(entries: &[HistoryRow]) -> Page {
             .counts
             .map(|Counts { add, change, remove }| format!("+{add} ~{change} -{remove}"));
         let approver = entry.approver.as_ref().map(by);
-        // Flux puts the branch and the algorithm before it.
+        // Flux puts the branch and the algorithm before the hash.
         let commit = entry
             .commit
             .as_ref()
-            .map(|it| format!("commit {}", short(it.rsplit(':').next().unwrap_or(it))));
+            .map(|id| format!("commit {}", short(id.rsplit(':').next().unwrap_or(id))));
         [
             format!("{}{mark}", entry.revision),
             created.unwrap_or_default(),

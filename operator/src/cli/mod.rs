@@ -1,4 +1,4 @@
-//! The subcommands for people. They call the same pure functions as the controller.
+//! The subcommands for people, which call the same pure functions as the controller.
 
 mod approve;
 mod cluster;
@@ -52,7 +52,7 @@ pub(crate) enum CliCommand {
     Render(render::Render),
     /// Show what would change, and the id that approves it
     Plan(plan::PlanCommand),
-    /// Show how far the platform is, and what holds it up
+    /// Show the platform's progress, and what blocks it
     Status(status::StatusCommand),
     /// Approve the plan that waits
     Approve(approve::Approve),
@@ -60,9 +60,9 @@ pub(crate) enum CliCommand {
     History(history::HistoryCommand),
     /// Put an earlier revision in force
     Rollback(rollback::Rollback),
-    /// Try failed releases again, and resume the rollout
+    /// Retry failed releases, and resume the rollout
     Retry(retry::RetryCommand),
-    /// Hold a component at the versions of a revision, or print a lock of them all
+    /// Pin a component to the versions of a revision, or print a lock file of all versions
     Pin(pin::PinCommand),
     /// Let a component follow OCM again
     Unpin(pin::Unpin),

@@ -1,4 +1,4 @@
-//! `pin` and `unpin`: they set and clear entries of `spec.pins`.
+//! `pin` and `unpin`: set and clear entries of `spec.pins`.
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
@@ -27,7 +27,7 @@ use super::{Ending, choose_component, examples};
     ("Print a lock of the whole platform", "pin --all -o yaml"),
 ]))]
 pub(crate) struct PinCommand {
-    /// The revision whose versions to take. Default: the one in force
+    /// The revision whose versions to pin. Default: the revision in force
     #[arg(long, value_name = "N")]
     revision: Option<i64>,
     /// Only print the pins
@@ -49,7 +49,7 @@ struct PinFlags {
     /// The PlatformMesh if there are several, and the component
     #[arg(value_names = ["NAME", "COMPONENT"], num_args = 0..=2)]
     words: Vec<String>,
-    /// Every component
+    /// Select every component
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -94,9 +94,10 @@ impl PinCommand {
     }
 }
 
-/// Of one component, or of all.
+/// The pins of one component, or of all components.
 fn pins_of(revision: &Revision, component: Option<&str>, home: &str) -> Result<Pins> {
-    let all = revision.content.components.iter().filter(|(_, it)| it.objects().next().is_some());
+    let all =
+        revision.content.components.iter().filter(|(_, entry)| entry.objects().next().is_some());
     let keys = all.clone().map(|(key, _)| key);
     let only = component.map(|name| choose_component(name, keys)).transpose();
     let only = only.with_context(|| format!("in revision {}", revision.number))?;
@@ -141,21 +142,22 @@ impl Unpin {
     }
 }
 
-/// The keys in `spec.pins` that can be a component's. One that waits to be added is only in the status.
+/// The keys in `spec.pins` that can belong to a component. A component not yet added is only in the status.
 async fn pin_names(
     cluster: &Api,
     key: &Key,
     mesh: &PlatformMesh,
     component: &str,
 ) -> Result<Vec<String>> {
-    let (status, in_force) =
-        (mesh.status.clone().unwrap_or_default(), cluster.revisions(key).await?.in_force()?);
-    let keys = Vec::from_iter(status.components.iter().map(|it| Key::new(&it.namespace, &it.name)));
+    let status = mesh.status.clone().unwrap_or_default();
+    let in_force = cluster.revisions(key).await?.in_force()?;
+    let keys =
+        Vec::from_iter(status.components.iter().map(|row| Key::new(&row.namespace, &row.name)));
     let chosen = choose_component(component, keys.iter())?;
     let recorded = in_force.iter().filter_map(|revision| revision.content.components.get(chosen));
-    let reported = status.pins.into_iter().filter(|it| it.component == chosen.to_string());
+    let reported = status.pins.into_iter().filter(|pin| pin.component == chosen.to_string());
     let recorded = recorded.flat_map(|entry| entry.to_pins(key.namespace()).into_keys());
-    Ok(recorded.chain(reported.map(|it| it.resource)).collect())
+    Ok(recorded.chain(reported.map(|pin| pin.resource)).collect())
 }
 
 struct PinEdit {
@@ -168,7 +170,7 @@ struct PinEdit {
 }
 
 impl PinFlags {
-    /// The PlatformMesh's name, and the component unless it is all of them.
+    /// The PlatformMesh's name, and the component unless `--all` is given.
     fn names(&self) -> Result<(Option<&str>, Option<&str>)> {
         match (&self.words[..], self.all) {
             ([] | [_], true) => Ok((self.words.first().map(String::as_str), None)),
@@ -246,7 +248,7 @@ impl PinFlags {
             Err(error) if preview(before).await.is_ok() => {
                 Err(error.context("these pins would make the input invalid; nothing was changed"))
             }
-            // It is invalid already, and one of several pins may be the cause.
+            // The input is invalid already, and one of several pins may be the cause.
             Err(error) => {
                 remark(&format!("warning: cannot show what follows: {error:#}"));
                 Ok(None)

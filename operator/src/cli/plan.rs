@@ -1,4 +1,4 @@
-//! `plan`: what an input would change. It writes nothing.
+//! `plan`: shows what an input would change, and writes nothing.
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -89,7 +89,7 @@ impl PlanCommand {
             remark(&format!("warning: the operator waits with {waiting}. {OTHER_PLAN}"));
         }
 
-        for impact in preview.plan.impacts.iter().filter(|it| !it.dependants.is_empty()) {
+        for impact in preview.plan.impacts.iter().filter(|impact| !impact.dependants.is_empty()) {
             let names = impact.dependants.iter().map(Key::name).join(", ");
             remark(&format!(
                 "warning: {} is removed, and is a dependency of {names}",

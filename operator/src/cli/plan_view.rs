@@ -17,7 +17,7 @@ pub(super) const OTHER_PLAN: &str =
 pub(super) struct PlanView<'a> {
     preview: &'a Preview,
     diff: Diff,
-    /// What `spec.rollbackTo` holds back.
+    /// The changes that `spec.rollbackTo` blocks.
     held_edit: Option<Diff>,
 }
 
@@ -30,7 +30,7 @@ impl<'a> PlanView<'a> {
         Self { preview, diff, held_edit }
     }
 
-    /// Whether something would plan, or is held back.
+    /// Whether there is a change, a blocked edit, or a component that the plan leaves out.
     pub fn has_news(&self) -> bool {
         !self.diff.is_empty() || self.held_edit.is_some() || self.leaves_components_out()
     }
@@ -129,7 +129,8 @@ impl<'a> PlanView<'a> {
         let would_split = cause == ApprovalCause::Impact
             && !is_rollback
             && self.preview.waiting_id.as_deref() != self.id();
-        let count = |type_| self.preview.plan.impacts.iter().filter(|it| it.type_ == type_).count();
+        let count =
+            |type_| self.preview.plan.impacts.iter().filter(|impact| impact.type_ == type_).count();
         let impacts = [
             (ImpactType::Reinstall, "reinstall"),
             (ImpactType::Move, "move"),

@@ -44,9 +44,9 @@ pub(super) struct Preview {
     pub decision: Decision,
     /// The order of the change, if the rollout is ordered.
     pub steps: Option<RolloutSteps>,
-    /// What `spec.rollbackTo` holds back.
+    /// The changes that `spec.rollbackTo` blocks.
     pub held_by_rollback: Option<Arc<Plan>>,
-    /// What it would add and someone else has, with the reason. Their components are not in the plan.
+    /// The new objects that someone else owns, each with the reason. The plan omits the objects' components.
     pub contested: BTreeMap<ObjectRef, String>,
     /// The fields that say what the operator may do, on the cluster and in the files, if they differ.
     pub controls: Option<(Value, Value)>,
@@ -54,7 +54,7 @@ pub(super) struct Preview {
     pub held: BTreeMap<Key, String>,
     /// The components that a slip keeps out of the plan, each with the key to correct.
     pub slipped: BTreeMap<Key, String>,
-    /// Why the operator's plan will be another than this one.
+    /// Why the operator's plan will differ from this plan.
     pub uncertainty: Option<&'static str>,
     /// The id in the PlatformMesh's status.
     pub waiting_id: Option<String>,
@@ -103,7 +103,7 @@ impl Preview {
             // A rollback needs no valid input.
             Err(_) if is_rollback => None,
             blueprint => {
-                // A Resource in `files` counts in place of the one on the cluster.
+                // A Resource in `files` replaces its namesake on the cluster.
                 let blueprint = Arc::new(blueprint?);
                 let resources = dry_run.resources(&blueprint).await.map_err(explained)?;
                 Some((files.resources(&blueprint, resources)?, blueprint))
@@ -134,7 +134,7 @@ impl Preview {
             None => resource.name().to_owned(),
         };
         let (mut held, mut is_resolving) = (BTreeMap::new(), false);
-        for (component, awaited) in proposal.rendered.iter().flat_map(|it| &it.held) {
+        for (component, awaited) in proposal.rendered.iter().flat_map(|output| &output.held) {
             held.insert(component.clone(), awaited.iter().map(describe).join(", "));
             is_resolving |= awaited.iter().any(|resource| failure(resource).is_none());
         }
@@ -156,7 +156,7 @@ impl Preview {
         Ok(Self {
             steps: rollout::preview(mesh, in_force, history, &proposal.plan, &flags),
             versions: (
-                in_force.and_then(|it| it.version_in_force(Some(&status))),
+                in_force.and_then(|base| base.version_in_force(Some(&status))),
                 proposal.version,
             ),
             base: base.map(|base| base.number),
@@ -175,7 +175,6 @@ impl Preview {
     }
 }
 
-/// The id of the plan that waits.
 pub(super) fn waiting_id(status: &PlatformMeshStatus) -> Option<String> {
     let in_field = status.plan.as_ref().map(|plan| plan.id.as_str());
     in_field.or_else(|| go_operator::plan_id_in_message(status)).map(String::from)

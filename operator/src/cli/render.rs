@@ -29,7 +29,7 @@ pub(crate) struct Render {
     name: Option<String>,
     #[command(flatten)]
     files: FileFlags,
-    /// The namespace of objects that have none
+    /// The namespace for objects that have no namespace
     #[arg(short, long)]
     namespace: Option<String>,
     /// Show each setting of a component with its source, in place of the objects
@@ -38,7 +38,7 @@ pub(crate) struct Render {
     /// Exit 1 if there is a warning
     #[arg(long)]
     strict: bool,
-    /// Default: yaml, and a table for --explain
+    /// The output format. Default: yaml, and a table for --explain
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<DataFormat>,
     #[command(flatten)]
@@ -75,8 +75,8 @@ impl Render {
             return Ok(());
         }
 
-        let (mut rendered, slipped) =
-            (render(&blueprint, &resolutions, None), blueprint.held_by_slips(None));
+        let mut rendered = render(&blueprint, &resolutions, None);
+        let slipped = blueprint.held_by_slips(None);
         rendered.content.components.retain(|key, _| !slipped.contains_key(key));
         let mut objects: Vec<DesiredObject> =
             blueprint.resources().cloned().chain(rendered.content.as_written()).collect();

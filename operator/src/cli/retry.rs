@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
     ("Try one release again", "retry portal"),
 ]))]
 pub(crate) struct RetryCommand {
-    /// The PlatformMesh if there are several, and the component. Default: all that have failed. Or module/NAME
+    /// The PlatformMesh if there are several, and the component; or module/NAME. Default: every failure
     #[arg(value_names = ["NAME", "COMPONENT"], num_args = 0..=2)]
     words: Vec<String>,
     #[command(flatten)]
@@ -45,14 +45,14 @@ impl RetryCommand {
         let (key, mesh) = (mesh.key(), mesh.platform_mesh()?);
         let status = mesh.status.unwrap_or_default();
         let all =
-            Vec::from_iter(status.components.iter().map(|it| Key::new(&it.namespace, &it.name)));
+            Vec::from_iter(status.components.iter().map(|row| Key::new(&row.namespace, &row.name)));
         let component = component.map(|name| choose_component(name, all.iter())).transpose()?;
         if !has_failure(&status, component, mesh.spec.rollback_to.is_some()) {
             print(&format!("Nothing of {} has failed.\n", component.unwrap_or(&key)))?;
             return Ok(Ending::Done);
         }
 
-        // Like `flux reconcile`, it changes nothing that git holds.
+        // Like `flux reconcile`, the request changes nothing that git manages.
         let request = RetryRequest::new(&Timestamp::now().to_string(), component);
         cluster
             .patch(&key, json!({"metadata": {"annotations": {RETRY_ANNOTATION: request.token()}}}))
@@ -61,7 +61,7 @@ impl RetryCommand {
             print("What has failed is tried again once spec.suspend is removed.\n")?;
             return Ok(Ending::Pending);
         }
-        if !is_taken_up(&cluster, &key, &request).await? {
+        if !is_handled(&cluster, &key, &request).await? {
             remark("The request is made, and the operator has not acted on it yet; see `status`.");
             return Ok(Ending::Pending);
         }
@@ -75,14 +75,15 @@ fn has_failure(
     component: Option<&Key>,
     is_rolled_back_by_hand: bool,
 ) -> bool {
-    let mut failing = status.components.iter().filter(|it| it.failing_since.is_some());
-    status.rollout.as_ref().is_some_and(|it| it.phase == RolloutPhase::Halted)
+    let mut failing = status.components.iter().filter(|row| row.failing_since.is_some());
+    status.rollout.as_ref().is_some_and(|rollout| rollout.phase == RolloutPhase::Halted)
         || (status.rolled_back_to.is_some() && !is_rolled_back_by_hand)
-        || failing.any(|it| component.is_none_or(|key| *key == Key::new(&it.namespace, &it.name)))
+        || failing
+            .any(|row| component.is_none_or(|key| *key == Key::new(&row.namespace, &row.name)))
 }
 
-/// Until then, `status --wait` would still find the old failure.
-async fn is_taken_up(cluster: &Api, mesh: &Key, request: &RetryRequest) -> Result<bool> {
+/// Waits until the operator has handled the request. Before that, `status --wait` would find the old failure.
+async fn is_handled(cluster: &Api, mesh: &Key, request: &RetryRequest) -> Result<bool> {
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
         let found = cluster

@@ -26,7 +26,7 @@ use crate::view::Diff;
     ("Follow the input again", "rollback --clear"),
 ]))]
 pub(crate) struct Rollback {
-    /// The PlatformMesh if there are several, and the revision's number. Default: the last that was Ready
+    /// The PlatformMesh if there are several, and the revision's number. Default: the last Ready revision
     #[arg(value_names = ["NAME", "N"], num_args = 0..=2)]
     words: Vec<String>,
     /// End the rollback
@@ -89,7 +89,7 @@ impl Rollback {
             self.edit.confirm(if self.clear { "End the rollback?" } else { "Roll back?" })?;
         }
 
-        // The id is that of the rollback that was shown, so it approves no other.
+        // The id belongs to the rollback that was shown, so it approves no other plan.
         let mut patch = json!({"spec": {"rollbackTo": target}});
         if let Some(id) = &approval {
             patch["metadata"]["annotations"] =
@@ -143,7 +143,7 @@ impl Rollback {
     }
 }
 
-/// The newest revision before the one in force that was Ready, and is still on record.
+/// The newest Ready revision that is older than the revision in force, and is still on record.
 fn last_ready(revisions: &StoredRevisions, mesh: &PlatformMesh) -> Result<i64> {
     let (were_ready, shown) =
         (revisions.were_ready(mesh), mesh.spec.rollback_to.or(revisions.0.newest()));

@@ -11,8 +11,8 @@ use crate::flags::tenancy_in_arguments;
 
 const OPERATOR_LABEL: &str = "app.kubernetes.io/name=platform-mesh-operator";
 
-/// For a PlatformMesh whose own status does not tell, as when it is new: what another one says, or
-/// else the operator's Deployment. The user need not be allowed to read either.
+/// The tenancy for a PlatformMesh whose status lacks it, as when it is new: from another PlatformMesh, or
+/// else from the operator's Deployment. The user need not be allowed to read either.
 pub(super) async fn of_the_operator(cluster: &Api, mesh: &Key) -> Option<TenancyStatus> {
     let in_status = |live: &Live| {
         TenancyStatus::deserialize(&live.decode::<Value>().ok()?["status"]["tenancy"]).ok()

@@ -17,7 +17,6 @@ use super::show::{Page, print};
 
 pub(super) struct WaitingPlan {
     pub cluster: Api,
-    /// The PlatformMesh or the Module.
     pub object: ObjectRef,
     pub metadata: ObjectMeta,
     pub id: String,
@@ -56,7 +55,6 @@ impl WaitingPlan {
     }
 }
 
-/// The id of the plan that `object` waits with.
 pub(super) fn id_in(kind: Kind, object: &Document) -> Result<Option<String>> {
     if kind == Kind::PLATFORM_MESH {
         return Ok(object.platform_mesh()?.status.as_ref().and_then(waiting_id));
@@ -64,7 +62,7 @@ pub(super) fn id_in(kind: Kind, object: &Document) -> Result<Option<String>> {
     Ok(object.value["status"]["plan"]["id"].as_str().map(String::from))
 }
 
-/// The id that `owner` is `waiting` with, if that is each id that the user has `given`.
+/// The id that `owner` is `waiting` with. Fails if the user has `given` another id.
 pub(super) fn expected_id(
     owner: impl Display,
     waiting: Option<String>,

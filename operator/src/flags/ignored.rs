@@ -4,10 +4,10 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use platform_mesh_subroutines::go_operator::flags::IGNORED;
 
-/// Accepts those flags, so that existing arguments keep working.
+/// Accepts the ignored flags, so that existing arguments keep working.
 #[derive(Debug)]
 pub(super) struct IgnoredFlags {
-    /// One for each flag that was given, however often.
+    /// One warning for each flag that was given, however often.
     pub warnings: Vec<String>,
 }
 

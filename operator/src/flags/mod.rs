@@ -1,4 +1,4 @@
-//! The flags of `operator`. They are the Go operator's, so that its arguments keep working.
+//! The flags of `operator`, which match the Go operator's flags so that existing arguments keep working.
 
 mod ignored;
 mod process;
@@ -41,7 +41,6 @@ pub(crate) struct OperatorFlags {
 }
 
 impl OperatorFlags {
-    /// For an operator that runs in `own_namespace`.
     pub fn settings(&self, own_namespace: &str) -> anyhow::Result<Settings> {
         let mut settings = Settings {
             watched_namespaces: self.clusters.watch_namespaces.clone().unwrap_or_default().0,
@@ -57,7 +56,7 @@ impl OperatorFlags {
         Ok(settings)
     }
 
-    /// What was given, but will not do what its author expects.
+    /// A warning for each flag that will not do what its author expects.
     pub fn warnings(&self) -> Vec<String> {
         let (runtime, infra) = (self.clusters.remote_runtime(), self.clusters.remote_infra());
         let has_secret = self.settings.render.remote_runtime_secret().is_some();
@@ -76,16 +75,16 @@ impl OperatorFlags {
 
 #[derive(Args, Debug)]
 pub(crate) struct ClusterFlags {
-    /// The own cluster. Default: $KUBECONFIG, the Pod's ServiceAccount, then ~/.kube/config
+    /// The operator's own cluster. Default: $KUBECONFIG, the Pod's ServiceAccount, then ~/.kube/config
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<String>,
-    /// The cluster with the PlatformMesh, its profile and the OCM Resources. Default: the own
+    /// The cluster with the PlatformMesh, its profile and the OCM Resources. Default: the operator's cluster
     #[arg(long, value_name = "FILE")]
     remote_runtime_kubeconfig: Option<String>,
-    /// The cluster with Flux or Argo CD. Default: the own
+    /// The cluster with Flux or Argo CD. Default: the operator's cluster
     #[arg(long, value_name = "FILE")]
     remote_infra_kubeconfig: Option<String>,
-    /// Look only at these namespaces, which needs no ClusterRole. Default: all
+    /// Watch only these namespaces, which needs no ClusterRole. Default: all namespaces
     #[arg(long, value_name = "A,B", value_parser = tenancy::namespaces)]
     watch_namespaces: Option<tenancy::Namespaces>,
 }
@@ -120,7 +119,6 @@ pub(crate) struct RenderFlags {
 }
 
 impl RenderFlags {
-    /// The default settings, with these flags applied.
     pub fn settings(&self) -> Settings {
         let mut settings = Settings { render: self.render.clone(), ..Settings::default() };
         (settings.kcp.place, settings.tenancy) = (self.kcp.clone(), self.tenancy.over(None));

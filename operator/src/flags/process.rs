@@ -13,7 +13,7 @@ pub(crate) struct ProcessFlags {
     /// Work only while holding the Lease, so that several replicas can run
     #[arg(long)]
     pub leader_elect: bool,
-    /// The name of that Lease, in the operator's own namespace
+    /// The name of the leader election's Lease, in the operator's own namespace
     #[arg(long, value_name = "NAME", default_value = "81924e50.platform-mesh.org", value_parser = super::tenancy::object_name)]
     pub leader_election_id: String,
     /// How many passes run at once
@@ -22,16 +22,16 @@ pub(crate) struct ProcessFlags {
     /// How long running passes may take to finish after SIGTERM
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse)]
     pub shutdown_timeout: Duration,
-    /// Logged at the start
+    /// The region, which is only logged at the start
     #[arg(long, value_name = "TEXT", default_value = "local")]
     pub region: String,
-    /// Logged at the start
+    /// The environment, which is only logged at the start
     #[arg(long, value_name = "TEXT")]
     pub environment: Option<String>,
-    /// Logged at the start
+    /// The image's name, which is only logged at the start
     #[arg(long, value_name = "TEXT")]
     pub image_name: Option<String>,
-    /// Logged at the start
+    /// The image's tag, which is only logged at the start
     #[arg(long, value_name = "TEXT")]
     pub image_tag: Option<String>,
 }
@@ -74,7 +74,7 @@ fn bind_address(text: &str) -> Result<BindAddress, &'static str> {
 
 #[derive(Args, Debug)]
 pub(crate) struct LogFlags {
-    /// trace, debug, info, warn, error, fatal, panic or disabled
+    /// The log level: trace, debug, info, warn, error, fatal, panic or disabled
     #[arg(long, value_name = "LEVEL", default_value = "info", value_parser = log_level)]
     pub log_level: LevelFilter,
     /// Log plain text instead of JSON lines

@@ -9,9 +9,9 @@ const DEFAULT_ACCOUNT: &str = "default";
 
 #[derive(Args, Debug)]
 pub(crate) struct TenancyFlags {
-    /// Treat every other namespace as a tenant's, which may reach only itself. '*' trusts all.
-    /// Default: the operator's own namespace and platform-mesh-system; `render` trusts all, and the
-    /// other commands go by the operator
+    /// The trusted namespaces, or '*' for all. Every other namespace belongs to a tenant, and may reach only
+    /// itself. Default: the operator's own namespace and platform-mesh-system; `render` trusts all, and the
+    /// other commands use the operator's setting
     #[arg(long, value_name = "A,B", value_parser = trusted_namespaces)]
     trusted_namespaces: Option<Namespaces>,
     /// The ServiceAccount that a tenant's releases run as [default: default]
@@ -20,7 +20,6 @@ pub(crate) struct TenancyFlags {
 }
 
 impl TenancyFlags {
-    /// For the operator, which runs in `own_namespace`.
     pub fn for_operator(&self, own_namespace: &str) -> Tenancy {
         self.over(Some(&defaults_in(own_namespace)))
     }
@@ -29,7 +28,7 @@ impl TenancyFlags {
         self.trusted_namespaces.is_some()
     }
 
-    /// The flags that are given, and for the others what is known of the operator.
+    /// The tenancy from the given flags. A flag that is not given takes the value known of the `operator`.
     pub fn over(&self, operator: Option<&TenancyStatus>) -> Tenancy {
         let given = self.trusted_namespaces.as_ref().map(|Namespaces(all)| all);
         let trusted = given.or(operator.map(|operator| &operator.trusted_namespaces));
@@ -62,7 +61,6 @@ pub(crate) fn tenancy_in_arguments(arguments: &[&str], namespace: &str) -> Tenan
     tenancy
 }
 
-/// What an operator in `own_namespace` does without the flags.
 fn defaults_in(own_namespace: &str) -> TenancyStatus {
     TenancyStatus {
         trusted_namespaces: vec![own_namespace.into(), SYSTEM_NAMESPACE.into()],
@@ -77,13 +75,13 @@ fn trusted_namespaces(list: &str) -> Result<Namespaces, String> {
     namespaces(list)
 }
 
-/// Sorted, and each once.
+/// The namespaces, sorted and without duplicates.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Namespaces(pub Vec<String>);
 
 pub(super) fn namespaces(list: &str) -> Result<Namespaces, String> {
-    let mut all = Vec::from_iter(list.split(',').map(str::trim).filter(|it| !it.is_empty()));
-    if let Some(wrong) = all.iter().find(|it| !is_namespace(it)) {
+    let mut all = Vec::from_iter(list.split(',').map(str::trim).filter(|name| !name.is_empty()));
+    if let Some(wrong) = all.iter().find(|name| !is_namespace(name)) {
         return Err(format!("{wrong:?} cannot be the name of a namespace"));
     }
     all.sort_unstable();

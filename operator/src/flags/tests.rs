@@ -8,7 +8,7 @@ use tracing::level_filters::LevelFilter;
 use super::BindAddress;
 use crate::command::parse_operator;
 
-/// For an operator in the namespace `home`.
+/// The default settings of an operator in the namespace `home`.
 fn defaults() -> Settings {
     let trusted = ["home", "platform-mesh-system"].map(String::from);
     Settings { tenancy: Tenancy::trusting(trusted, "default".into()), ..Settings::default() }

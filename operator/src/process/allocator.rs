@@ -1,7 +1,7 @@
 //! Keeps glibc's allocator from holding memory that the operator has freed.
 //!
-//! By default each thread has an arena whose free memory no other can use, and large blocks stay in
-//! the arenas once one has been freed. A pass moves between threads, so a large platform would take
+//! By default each thread has an arena whose free memory no other thread can use, and large blocks stay in
+//! the arenas once a large block has been freed. A pass moves between threads, so a large platform would take
 //! up to twice what it needs, and more than the Pod's limit.
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]

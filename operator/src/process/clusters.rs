@@ -18,10 +18,10 @@ use crate::kubeconfig;
 
 /// The kubelet replaces a mounted Secret by swapping a link, which file notifications miss.
 const POLL_PERIOD: Duration = Duration::from_secs(2);
-/// Each may run a plugin, and makes every watch list again.
+/// Each login may run a plugin, and makes every watch list again.
 const BETWEEN_LOGINS: Duration = Duration::from_secs(10);
 
-/// A client does its I/O on the threads on which it was built, so these are built on `workers`.
+/// A client does its I/O on the threads on which it was built, so the clients are built on `workers`.
 /// `needs_own` says that the operator must read its own Pod.
 pub(super) async fn connect(
     flags: &ClusterFlags,
@@ -54,7 +54,7 @@ pub(super) async fn own(flags: &ClusterFlags) -> Result<Client> {
 
 async fn open(remote: Option<PathBuf>, own: Option<PathBuf>) -> Result<watch::Receiver<Client>> {
     let login = Login { file: remote.clone().or(own), is_refused: Arc::default() };
-    // Read before the client is built, so that a replacement in between counts as a change.
+    // The file is read before the client is built, so that a replacement in between counts as a change.
     let content = read(remote.as_deref());
     let (sender, receiver) = watch::channel(login.client().await?);
     tokio::spawn(async move { follow(&login, remote.as_deref(), content, &sender).await });
@@ -78,9 +78,8 @@ fn read(file: Option<&Path>) -> Option<Vec<u8>> {
     std::fs::read(file?).ok()
 }
 
-/// Sends a new client whenever the `followed` file has new content. It does so after a 401 too, since
-/// certificates from files or from a plugin are read only when a client is built. A broken file leaves
-/// the old client in use.
+/// Sends a new client whenever the `followed` file has new content, and after a 401, since certificates from
+/// files or from a plugin are read only when a client is built. A broken file leaves the old client in use.
 async fn follow(
     login: &Login,
     followed: Option<&Path>,

@@ -20,11 +20,11 @@ const LEASE_SECONDS: i32 = 15;
 /// The rest of the lease's duration is the margin for writes that are in flight.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
-/// Short enough that a renewal on a silent connection leaves time for another.
+/// The deadline is short enough that a renewal on a silent connection leaves time for another attempt.
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(4);
 
 pub(super) enum Election {
-    /// Without `--leader-elect`. The Lease's name is only the label of a metric.
+    /// The operator runs without `--leader-elect`. The Lease's name is only the label of a metric.
     Unopposed(String),
     Contested(Box<Candidate>),
 }
@@ -61,7 +61,7 @@ impl Election {
         self.report_leading(true);
     }
 
-    /// Returns when it no longer does.
+    /// Returns when this replica no longer leads.
     pub async fn hold(&mut self) -> LeaseLost {
         let Self::Contested(candidate) = self else { return std::future::pending().await };
         let lost = candidate.renew_until_lost().await;
@@ -96,7 +96,7 @@ pub(super) struct Candidate {
     fence: Fence,
     /// The Lease as we last wrote it, which saves a read before each renewal.
     ours: Option<Lease>,
-    /// Another's claim, and when we first saw it in this state.
+    /// Another replica's claim, and when we first saw the claim in this state.
     rival: Option<(LeaseSpec, Instant)>,
     /// When our own claim must be given up.
     deadline: Instant,
@@ -137,7 +137,7 @@ impl Candidate {
     async fn attempt(&mut self) -> LeaseAttempt {
         let fault = match timeout(ATTEMPT_DEADLINE, self.claim()).await {
             Ok(Ok(attempt)) => return attempt,
-            // Someone wrote in between. The next attempt reads what.
+            // Someone wrote the Lease in between. The next attempt reads the new Lease.
             Ok(Err(kube::Error::Api(status))) if status.code == 409 => return LeaseAttempt::Failed,
             Ok(Err(kube::Error::Api(status))) => status.message,
             Ok(Err(error)) => error.to_string(),
@@ -169,7 +169,7 @@ impl Candidate {
         spec.renew_time = now;
         spec.lease_duration_seconds = Some(LEASE_SECONDS);
 
-        // Both carry what we read, so the server lets only one of two candidates through.
+        // Replace and create both fail if the Lease has changed since our read, so only one candidate wins.
         let sent = Instant::now();
         self.ours = Some(if exists {
             self.leases.replace(&self.name, &PostParams::default(), &lease).await?

@@ -53,8 +53,7 @@ fn metrics(gauges: Gauges) -> Result<Router> {
     Ok(Router::new().route("/metrics", get(scrape)))
 }
 
-/// The metrics that are read at each scrape. They go to a new recorder, since a recorder never
-/// forgets a series.
+/// The metrics that are read at each scrape go to a new recorder, since a recorder never forgets a series.
 fn current_values(gauges: &Gauges) -> String {
     let recorder = PrometheusBuilder::new().build_recorder();
     metrics::with_local_recorder(&recorder, || {
@@ -63,7 +62,7 @@ fn current_values(gauges: &Gauges) -> String {
         process.collect();
         gauges.record();
     });
-    // It is collected as a gauge, since the crate's counters hold only whole numbers.
+    // The CPU time is collected as a gauge, since the crate's counters hold only whole numbers.
     recorder
         .handle()
         .render()

@@ -32,7 +32,7 @@ const WORKER_THREADS: usize = 2;
 
 /// Runs the operator until it is told to stop or loses its lease.
 ///
-/// Passes have their own threads. Probes, signals and the lease stay on this one, where a long
+/// Passes have their own threads. Probes, signals and the lease stay on the main thread, where a long
 /// computation cannot delay them: one missed liveness probe restarts the Pod.
 pub(crate) fn run(flags: &OperatorFlags) -> Result<()> {
     allocator::configure();

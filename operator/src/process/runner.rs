@@ -20,7 +20,7 @@ pub(crate) fn run_module(job: &Key) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let (mut signals, stop) = (Signals::listen()?, CancellationToken::new());
         let name = env::var("HOSTNAME").context("HOSTNAME must be the name of the Pod")?;
-        let file = env::var_os("KUBECONFIG").filter(|it| !it.is_empty()).map(Into::into);
+        let file = env::var_os("KUBECONFIG").filter(|path| !path.is_empty()).map(Into::into);
         let pod = RunnerPod::new(kubeconfig::client(None, None).await?, name, file, stop.clone());
         tokio::spawn(async move {
             signals.next().await;

@@ -31,7 +31,7 @@ pub(super) async fn spawn(
     let listener = match address {
         BindAddress::Off => return Ok(()),
         BindAddress::Host(host, port) => TcpListener::bind((host.as_str(), *port)).await?,
-        // The first serves both families, where the machine has IPv6 at all.
+        // The IPv6 address serves both families, where the machine has IPv6 at all.
         BindAddress::AllInterfaces(port) => {
             let any =
                 [(Ipv6Addr::UNSPECIFIED, *port).into(), (Ipv4Addr::UNSPECIFIED, *port).into()];

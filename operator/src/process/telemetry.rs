@@ -46,7 +46,6 @@ impl Telemetry {
         Ok(Self { traces })
     }
 
-    /// Sends the spans that are still queued.
     pub async fn flush(self) {
         if let Some(provider) = self.traces {
             // The exporter has logged a failure already.

@@ -26,7 +26,6 @@ impl RootCause {
     }
 }
 
-/// Builds the commands that a cause suggests.
 #[derive(Clone, Copy)]
 struct Commands<'a> {
     program: &'a str,
@@ -68,8 +67,8 @@ fn causes(report: &StatusReport, program: &str) -> Vec<RootCause> {
     }
     let mut causes = component_causes(commands, report, ready);
     let first_open = report.chain.iter().find(|step| !step.is_done());
-    let is_about_components =
-        first_open.is_some_and(|step| ABOUT_COMPONENTS.iter().any(|it| it.as_str() == step.type_));
+    let is_about_components = first_open
+        .is_some_and(|step| ABOUT_COMPONENTS.iter().any(|type_| type_.as_str() == step.type_));
     let failed_rollout = failed_rollout(commands, report);
     let is_explained = !causes.is_empty() || failed_rollout.is_some();
     causes.splice(..0, failed_rollout);
@@ -84,7 +83,7 @@ fn causes(report: &StatusReport, program: &str) -> Vec<RootCause> {
 }
 
 fn failed_rollout(commands: Commands<'_>, report: &StatusReport) -> Option<RootCause> {
-    let rollout = report.rollout.as_ref().filter(|it| !it.message.is_empty())?;
+    let rollout = report.rollout.as_ref().filter(|rollout| !rollout.message.is_empty())?;
     let what = match (rollout.phase, report.rolled_back_to) {
         (RolloutPhase::Halted, _) => format!("The rollout is halted: {}", rollout.message),
         (_, to) => format!(
@@ -95,10 +94,10 @@ fn failed_rollout(commands: Commands<'_>, report: &StatusReport) -> Option<RootC
     let remedy =
         "Correct the input or publish a fixed version. If the cause was elsewhere, try again.";
     let waiting =
-        report.components.iter().filter(|it| it.status.rollout == Some(RolloutState::Waiting));
+        report.components.iter().filter(|row| row.status.rollout == Some(RolloutState::Waiting));
     let holds = waiting
         .filter(|_| rollout.phase == RolloutPhase::Halted)
-        .map(|it| it.status.name.clone())
+        .map(|row| row.status.name.clone())
         .collect();
     Some(RootCause { holds, ..RootCause::new(what, remedy, Some(commands.for_mesh("retry", ""))) })
 }
@@ -143,8 +142,8 @@ fn component_causes(
     report: &StatusReport,
     ready: &ConditionRow,
 ) -> Vec<RootCause> {
-    // What only waits for the rollout is no cause of anything.
-    let is_rolling_out = report.components.iter().any(|it| it.status.rollout.is_some());
+    // A component that only waits for the rollout is no cause of anything.
+    let is_rolling_out = report.components.iter().any(|row| row.status.rollout.is_some());
     let waits = |ComponentRow { status, .. }: &ComponentRow| match status.state {
         ComponentState::Progressing => status.rollout == Some(RolloutState::Waiting),
         state => state == ComponentState::Removing && is_rolling_out,
@@ -152,7 +151,7 @@ fn component_causes(
     let open = report
         .components
         .iter()
-        .filter(|it| it.status.state != ComponentState::Ready && !waits(it));
+        .filter(|row| row.status.state != ComponentState::Ready && !waits(row));
     let open: BTreeMap<Key, &ComponentRow> =
         open.map(|component| (component.key(), component)).collect();
     let mut held = BTreeMap::<&Key, Vec<String>>::new();
@@ -223,7 +222,7 @@ fn component_cause(
         (ComponentState::Suspended, _) => {
             "Remove `suspend` from the component's entry, or resolve the Resource that lifts the suspension."
         }
-        // The platform's own cause covers these.
+        // The platform's own cause covers the next two cases.
         (ComponentState::AwaitingApproval, _) => return None,
         _ if !ready.is(Reason::Stopped) => return None,
         (ComponentState::Removing, _) => "Wait until Flux or Argo CD has uninstalled the release.",

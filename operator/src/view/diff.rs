@@ -14,7 +14,7 @@ use similar::{ChangeTag, TextDiff};
 use super::mask::Hiding;
 use super::versions::{PlatformVersion, Versions};
 
-/// After this the diff of one object is still right, but may be longer than it need be.
+/// After this deadline the diff of one object is still right, but may be longer than it need be.
 const DIFF_DEADLINE: Duration = Duration::from_secs(2);
 
 #[derive(Default, Serialize)]
@@ -52,8 +52,8 @@ impl Diff {
         let Plan { impacts, policies, .. } = plan;
         let masked_unless_asked = |before: Option<Value>, after: Option<Value>| {
             (
-                before.as_ref().map(|it| hiding.masked(it, None)),
-                after.map(|it| hiding.masked(&it, before.as_ref())),
+                before.as_ref().map(|old| hiding.masked(old, None)),
+                after.map(|new| hiding.masked(&new, before.as_ref())),
             )
         };
         let mut changes = Vec::new();
@@ -69,7 +69,7 @@ impl Diff {
             let entry = DiffEntry::of_mesh(format!("the removal policy of {key}"), bodies);
             changes.push(DiffEntry { kind: "Component", object: key.to_string(), ..entry });
         }
-        for impact in impacts.iter().filter(|it| it.type_ == ImpactType::Revocation) {
+        for impact in impacts.iter().filter(|impact| impact.type_ == ImpactType::Revocation) {
             let entry = DiffEntry::of_object(&impact.object, (None, None), impacts);
             changes.push(DiffEntry { action: ChangeKind::Remove, ..entry });
         }
@@ -127,8 +127,8 @@ impl DiffEntry {
             (_, None) => ChangeKind::Remove,
             _ => ChangeKind::Change,
         };
-        let own = impacts.iter().find(|it| it.object == *target);
-        let succeeded = impacts.iter().find(|it| it.successor.as_ref() == Some(target));
+        let own = impacts.iter().find(|impact| impact.object == *target);
+        let succeeded = impacts.iter().find(|impact| impact.successor.as_ref() == Some(target));
         let noun = if target.kind == Kind::SECRET { "kubeconfig" } else { "release" };
         let title = match (own, succeeded) {
             (Some(impact), _) => {
@@ -185,7 +185,7 @@ fn body(object: &DesiredObject) -> Value {
 fn changed_lines(before: &str, after: &str) -> Vec<(ChangeTag, String)> {
     let diff = TextDiff::configure().timeout(DIFF_DEADLINE).diff_lines(before, after);
     let all: Vec<_> = diff.iter_all_changes().collect();
-    // Read upwards: a line leads to a shown one if it is the first that is less deep.
+    // Reading upwards, a line leads to a shown line if it is the first that is less deep.
     let (mut old_depth, mut new_depth) = (0, 0);
     let mut shown = Vec::new();
     for change in all.iter().rev() {

@@ -1,4 +1,4 @@
-//! Hides what looks secret. It goes by names and shapes, so it errs towards hiding.
+//! Hides what looks secret. The rules go by names and shapes, so they err towards hiding.
 
 use platform_mesh_subroutines::base::{is_object_name, yaml};
 use platform_mesh_subroutines::object::redact::{
@@ -12,12 +12,11 @@ const CHANGED: &str = "(hidden, changed)";
 /// No name, version or address is longer.
 const MAX_WORD: usize = 253;
 
-/// What a plan does not show.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Hiding {
     Nothing,
     Secrets,
-    /// For what is posted. No list of patterns finds every password in a script.
+    /// The level for text that is posted. No list of patterns finds every password in a script.
     SecretsAndFreeText,
 }
 
@@ -27,7 +26,7 @@ impl Hiding {
         if self == Self::Nothing { self } else { Self::SecretsAndFreeText }
     }
 
-    /// `value` as it is shown. What is hidden, and differs from its place in `earlier`, says so.
+    /// `value` as it is shown. A hidden value that differs from its place in `earlier` is marked changed.
     pub(super) fn masked(self, value: &Value, earlier: Option<&Value>) -> Value {
         match self {
             Self::Nothing => value.clone(),
@@ -50,7 +49,7 @@ fn summarise(value: &mut Value, earlier: Option<&Value>, parent: &str) {
     match value {
         Value::Object(entries) => {
             for (key, entry) in entries {
-                summarise(entry, earlier.and_then(|it| it.get(key)), key);
+                summarise(entry, earlier.and_then(|old| old.get(key)), key);
             }
         }
         Value::Array(items) => {
@@ -97,7 +96,7 @@ fn mask(value: &Value, earlier: Option<&Value>, parent: &str, is_secret: bool) -
         Value::Object(entries) => {
             let entry = |(key, entry): (&String, _)| {
                 let is_secret = is_secret_field(parent, value, key).unwrap_or(is_secret);
-                (key.clone(), mask(entry, earlier.and_then(|it| it.get(key)), key, is_secret))
+                (key.clone(), mask(entry, earlier.and_then(|old| old.get(key)), key, is_secret))
             };
             entries.iter().map(entry).collect()
         }
@@ -106,7 +105,7 @@ fn mask(value: &Value, earlier: Option<&Value>, parent: &str, is_secret: bool) -
             let item = |(index, item): (usize, _)| {
                 let counterpart = counterpart(item, index, earlier);
                 let follows_flag =
-                    index.checked_sub(1).is_some_and(|it| is_secret_flag(&items[it]));
+                    index.checked_sub(1).is_some_and(|before| is_secret_flag(&items[before]));
                 mask(item, counterpart, parent, is_secret || (follows_flag && !is_flag(item)))
             };
             items.iter().enumerate().map(item).collect()
@@ -120,7 +119,8 @@ fn mask(value: &Value, earlier: Option<&Value>, parent: &str, is_secret: bool) -
 
 /// Whether what `map` has under `key` is secret, if the key and its neighbours tell.
 fn is_secret_field(parent: &str, map: &Value, key: &str) -> Option<bool> {
-    let is_under = |endings: &[&str]| endings.iter().any(|it| parent.to_lowercase().ends_with(it));
+    let is_under =
+        |endings: &[&str]| endings.iter().any(|end| parent.to_lowercase().ends_with(end));
     let has = |other: &str| !map[other].is_null();
     let is_secret_name = |field: &str| map[field].as_str().and_then(is_secret_key) == Some(true);
     let is_name = map[key].as_str().is_some_and(is_object_name);
@@ -142,14 +142,14 @@ fn is_secret_field(parent: &str, map: &Value, key: &str) -> Option<bool> {
         "secretKey" if has("secretName") && is_words(&map[key]) => Some(false),
         "secret" if is_name && is_under(&["providerconnections"]) => Some(false),
         _ => match is_secret_key(key) {
-            // A key for a name may hold the thing itself.
+            // A key that should name a Secret may hold the secret value itself.
             Some(false) if map[key].is_string() => Some(!is_plain_word(&map[key])),
             other => other,
         },
     }
 }
 
-/// Whether it is only a Secret's name, perhaps with a key in it.
+/// Whether `map` has only a Secret's name, perhaps with a key of that Secret.
 fn is_reference(map: &Value) -> bool {
     let is_known = |key: &String| ["name", "namespace", "key", "optional"].contains(&key.as_str());
     map["name"].is_string()
@@ -157,7 +157,7 @@ fn is_reference(map: &Value) -> bool {
         && map.get("key").is_none_or(is_plain_word)
 }
 
-/// As `admin-password` is, and no generated key.
+/// Whether `value` consists of words, as `admin-password` does and no generated key does.
 fn is_words(value: &Value) -> bool {
     let is_word = |part: &str| part.len() <= 16 && part.chars().all(|c| c.is_ascii_alphabetic());
     value.as_str().is_some_and(|text| text.split(['-', '_', '.']).all(is_word))
@@ -172,7 +172,7 @@ fn is_flag(value: &Value) -> bool {
     value.as_str().is_some_and(|text| text.starts_with("--"))
 }
 
-/// As `--password` is, whose value is the next argument.
+/// Whether `value` is a flag such as `--password`, whose secret is the next argument.
 fn is_secret_flag(value: &Value) -> bool {
     let flag = value.as_str().filter(|text| text.starts_with('-') && !text.contains('='));
     flag.and_then(is_secret_key) == Some(true)
@@ -185,7 +185,7 @@ fn holds_a_secret(text: &str) -> bool {
     match text.contains([':', '[']).then(|| yaml::documents(text)) {
         _ if looks_secret(text) || names_a_secret(text) => true,
         Some(Ok(documents)) => documents.iter().filter(is_structured).any(changes),
-        // Templates keep it from being read, so its lines must tell.
+        // Templates keep the text from being parsed, so each line is checked.
         Some(Err(_)) => text.lines().filter_map(|line| line.split_once(':')).any(|(key, value)| {
             let (key, value) = (key.trim_start_matches([' ', '-']), value.trim());
             (key == "kind" && value == "Secret")

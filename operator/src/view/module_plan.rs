@@ -20,7 +20,7 @@ impl Hiding {
                 == HEREDOC_START
             {
                 let is_end = |line: &&str| {
-                    line.split([' ', ',', '\n']).find(|it| !it.is_empty()) == Some(HEREDOC_END)
+                    line.split([' ', ',', '\n']).find(|word| !word.is_empty()) == Some(HEREDOC_END)
                 };
                 let length = lines.clone().take_while(|line| !is_end(line)).count();
                 let text: String = lines.by_ref().take(length).collect();
@@ -41,7 +41,7 @@ impl Hiding {
         shown
     }
 
-    /// For `"old" -> "new"`, or a single quoted text with what follows it.
+    /// Hides the values in `"old" -> "new"`, or in a single quoted text with what follows it.
     fn in_quoted(self, key: &str, mut rest: &str) -> String {
         let mut shown = String::new();
         while let Some(start) = rest.find('"') {

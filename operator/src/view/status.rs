@@ -24,7 +24,7 @@ pub(crate) struct StatusReport {
     /// Whether the operator says that waiting will not help.
     pub stalled: bool,
     pub revision: Option<i64>,
-    /// Of the platform's own OCM component.
+    /// The version of the platform's own OCM component.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -71,7 +71,7 @@ pub(crate) struct ComponentRow {
     #[serde(flatten)]
     pub status: ComponentStatus,
     pub depends_on: Vec<Key>,
-    /// Its Resources, its source and its release.
+    /// The component's Resources, source and release.
     pub objects: Vec<Part>,
 }
 
@@ -94,7 +94,7 @@ pub(crate) struct Part {
 }
 
 impl Part {
-    /// Whether its controller has yet to succeed. A suspended object's controller does not try.
+    /// Whether the object's controller has yet to succeed. A suspended object's controller does not try.
     pub fn is_open(&self) -> bool {
         matches!(self.state, PartState::Progressing | PartState::Failed)
     }
@@ -115,7 +115,7 @@ pub(crate) struct ProviderRow {
     /// A Provider has the id of its workspace in place of the namespace.
     pub name: Key,
     pub phase: String,
-    /// The reason of `Ready`. It is empty until the operator has reported on the current generation.
+    /// The reason of `Ready`, which is empty until the operator has reported on the current generation.
     pub reason: String,
     pub message: String,
 }
@@ -125,17 +125,17 @@ impl ProviderRow {
         let object: Value = live.decode().unwrap_or_default();
         let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
         let ready = conditions
-            .find(|it| it["type"] == "Ready" && it["observedGeneration"] == live.generation);
+            .find(|row| row["type"] == "Ready" && row["observedGeneration"] == live.generation);
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let namespace = live.annotation("kcp.io/cluster").unwrap_or(live.key.namespace());
         Self {
             kind: kind.name(),
             name: Key::new(namespace, live.key.name()),
             phase: ready.map_or("Pending".into(), |_| text(&object["status"]["phase"])),
-            reason: ready.map(|it| text(&it["reason"])).unwrap_or_default(),
+            reason: ready.map(|ready| text(&ready["reason"])).unwrap_or_default(),
             message: ready
-                .filter(|it| it["status"] != "True")
-                .map(|it| text(&it["message"]))
+                .filter(|ready| ready["status"] != "True")
+                .map(|ready| text(&ready["message"]))
                 .unwrap_or_default(),
         }
     }
@@ -148,12 +148,12 @@ pub(crate) struct Observations {
     pub providers: Vec<ProviderRow>,
     /// Whether the status is about the profile as it is now.
     pub has_seen_profile: bool,
-    /// Why some of that could not be read.
+    /// Why some objects could not be read.
     pub unreadable: BTreeSet<String>,
 }
 
 impl StatusReport {
-    /// A Resource that is not resolved comes earlier in the chain, so `Ready` may not say it.
+    /// The Plan condition, if a plan awaits approval. `Ready` may show an unresolved Resource instead.
     pub fn plan_condition(&self) -> Option<&ConditionRow> {
         let plan = ConditionType::Plan.as_str();
         self.chain.iter().find(|step| step.type_ == plan && step.is(Reason::AwaitingApproval))
@@ -163,16 +163,18 @@ impl StatusReport {
         let is_at_work =
             |part: &Part| part.kind == Kind::RESOURCE && part.state == PartState::Progressing;
         let mut resolving =
-            self.components.iter().filter(|it| it.status.state == ComponentState::Resolving);
-        resolving.any(|it| it.objects.is_empty() || it.objects.iter().any(is_at_work))
+            self.components.iter().filter(|row| row.status.state == ComponentState::Resolving);
+        resolving.any(|row| row.objects.is_empty() || row.objects.iter().any(is_at_work))
     }
 
-    /// What OCM makes of a pinned Resource holds nothing up, unless its component says so.
+    /// OCM's result for a pinned Resource blocks nothing, unless the component is Resolving.
     fn mark_pinned_resources(&mut self, mesh: &PlatformMesh) {
         let (home, pins) = (self.platform_mesh.namespace(), &mesh.spec.pins);
         let others =
-            self.components.iter_mut().filter(|it| it.status.state != ComponentState::Resolving);
-        for part in others.flat_map(|it| &mut it.objects).filter(|it| it.kind == Kind::RESOURCE) {
+            self.components.iter_mut().filter(|row| row.status.state != ComponentState::Resolving);
+        for part in
+            others.flat_map(|row| &mut row.objects).filter(|part| part.kind == Kind::RESOURCE)
+        {
             let by_name = pins.get(part.object.name()).filter(|_| part.object.namespace() == home);
             if let Some(pin) = by_name.or_else(|| pins.get(&part.object.to_string())) {
                 (part.state, part.version) = (PartState::Pinned, pin.version.clone());
@@ -237,9 +239,9 @@ fn components(
         objects: Vec::new(),
     };
     let mut components: BTreeMap<Key, ComponentRow> =
-        listed.iter().map(empty).map(|it| (it.key(), it)).collect();
+        listed.iter().map(empty).map(|row| (row.key(), row)).collect();
     let by_name: BTreeMap<&str, Key> =
-        listed.iter().map(|it| (it.name.as_str(), Key::new(&it.namespace, &it.name))).collect();
+        listed.iter().map(|row| (row.name.as_str(), Key::new(&row.namespace, &row.name))).collect();
     let by_ref: BTreeMap<ObjectRef, &Live> =
         objects.iter().map(|(kind, live)| (kind.at(&live.key), &**live)).collect();
     for (kind, live) in objects.iter().filter(|(kind, _)| *kind != Kind::HELM_CHART) {
@@ -282,14 +284,14 @@ fn resource_part(live: &Live, resolution: Resolution) -> Part {
     Part { kind: Kind::RESOURCE, object: live.key.clone(), version, state, reason, message }
 }
 
-/// The row of a source or release, after that of a HelmChart that holds it up.
+/// The row of a source or release, after the row of a HelmChart that blocks the release.
 fn delivered_parts(
     kind: Kind,
     live: &Live,
     object: &Value,
     all: &BTreeMap<ObjectRef, &Live>,
 ) -> Vec<Part> {
-    let version = release::version_in(kind, object).filter(|it| *it != "*").unwrap_or_default();
+    let version = release::version_in(kind, object).filter(|tag| *tag != "*").unwrap_or_default();
     let row = |kind, object: &Key, state, (reason, message)| Part {
         kind,
         object: object.clone(),
@@ -310,8 +312,8 @@ fn delivered_parts(
         _ => PartState::Progressing,
     };
     let ObjectRef { kind: cause_kind, key: cause_key } = &found.object;
-    let (cause, wait) =
-        ((found.reason.clone(), found.cause()), format!("waits for its {cause_kind}"));
+    let cause = (found.reason.clone(), found.cause());
+    let wait = format!("waits for its {cause_kind}");
     let waiting = row(kind, &live.key, PartState::Progressing, (wait.clone(), wait));
     match *cause_kind {
         same if same == kind => vec![row(kind, &live.key, state, cause)],
@@ -325,7 +327,7 @@ fn delivered_parts(
 #[derive(Clone, PartialEq, Serialize)]
 pub(crate) struct RootCause {
     pub what: String,
-    /// The components that wait for it through their dependencies.
+    /// The components that this cause blocks through their dependencies.
     pub holds: Vec<String>,
     pub remedy: String,
     pub command: Option<String>,

@@ -12,7 +12,7 @@ pub(crate) struct Versions {
     pub(super) versions: Vec<VersionChange>,
 }
 
-/// Of the platform's own OCM component.
+/// The version of the platform's own OCM component, before and after.
 #[derive(Default, Serialize)]
 pub(super) struct PlatformVersion {
     pub from: Option<String>,
@@ -27,14 +27,14 @@ impl Versions {
             [name, from, to]
         };
         // After a move, one name is in two namespaces.
-        let first = self.versions.first().map(|it| it.component.namespace());
+        let first = self.versions.first().map(|change| change.component.namespace());
         let has_one_namespace =
-            self.versions.iter().all(|it| Some(it.component.namespace()) == first);
+            self.versions.iter().all(|change| Some(change.component.namespace()) == first);
         let of_component = |VersionChange { component, image, from, to }: &VersionChange| {
             let name =
                 if has_one_namespace { component.name().into() } else { component.to_string() };
             let image =
-                image.as_ref().map(|it| format!(" (image {})", it.name())).unwrap_or_default();
+                image.as_ref().map(|key| format!(" (image {})", key.name())).unwrap_or_default();
             row(name + image.as_str(), from, to)
         };
         let PlatformVersion { from, to } = &self.platform_version;

@@ -19,7 +19,6 @@ pub struct Context {
     pub(super) infra: Arc<Cluster>,
     /// The cluster that the operator runs on.
     pub(super) own: Arc<Cluster>,
-    /// The flags.
     pub(super) settings: Settings,
     kcp: KcpConnection,
     /// Where PlatformMeshes and users' own Resources deliver to.
@@ -30,13 +29,12 @@ pub struct Context {
     pub(super) release_indexes: ReleaseIndexes,
 }
 
-/// The clients of the operator's clusters. Each channel gets a new client when its kubeconfig is
-/// replaced. Clusters that are the same share a channel.
+/// The clients of the operator's clusters. Each channel gets a new client when its kubeconfig is replaced.
+/// Clusters that are the same share a channel.
 pub struct ClusterClients {
     pub runtime: watch::Receiver<Client>,
-    /// For the cluster with Flux or Argo CD.
     pub infra: watch::Receiver<Client>,
-    /// For the cluster that the operator runs on, if that is not the infra cluster.
+    /// The client of the cluster that the operator runs on, if that is not the infra cluster.
     pub own: Option<watch::Receiver<Client>>,
 }
 
@@ -64,7 +62,6 @@ impl Context {
         Self::on([runtime, infra, own], settings, fence)
     }
 
-    /// The clusters are the runtime cluster, the infra cluster and the operator's own.
     pub(super) fn on(
         [runtime, infra, own]: [Arc<Cluster>; 3],
         settings: Settings,
@@ -92,7 +89,6 @@ impl Context {
         self.settings.handles(live)
     }
 
-    /// The applier of one reconciled object.
     pub(super) fn applier(
         &self,
         kind: Kind,

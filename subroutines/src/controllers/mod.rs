@@ -1,4 +1,4 @@
-//! The controllers. Each has a folder, and stands on the runtime.
+//! The controllers. Each controller has a folder, and builds on the runtime.
 
 mod policy;
 mod release_indexes;

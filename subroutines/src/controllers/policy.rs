@@ -8,7 +8,7 @@ use crate::runtime::WritePolicy;
 use crate::runtime::cluster::CachePolicy;
 
 pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
-    // A cluster has too many Secrets and ConfigMaps for that.
+    // A cluster has too many Secrets and ConfigMaps to watch them all.
     is_watched_whole: |kind| {
         is_delivered(kind)
             || matches!(
@@ -20,7 +20,7 @@ pub(crate) const CACHE_POLICY: CachePolicy = CachePolicy {
                     | Kind::PLATFORM_MESH
             )
     },
-    // On a shared cluster, most releases are other people's.
+    // On a shared cluster, most releases belong to other people.
     keeps: |kind, live| {
         let is_all_ours = !is_delivered(kind) || kind == Kind::MODULE;
         is_all_ours || is_from_a_platform(live) || live.has_manager_of_this_program()

@@ -1,4 +1,4 @@
-//! How the PlatformMesh controller tells the Resource controller which releases are a platform's.
+//! How the PlatformMesh controller tells the Resource controller which releases belong to a platform.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -34,8 +34,7 @@ impl ReleaseIndexes {
         }
     }
 
-    /// It counts as a change also if there was none: Resources beside the PlatformMesh have waited
-    /// for its index.
+    /// Signals a change also if the PlatformMesh had no index, since Resources beside it have waited for one.
     pub fn remove(&self, mesh: &Key) {
         self.by_mesh.lock().remove(mesh);
         self.changed.trigger_debounced();

@@ -23,7 +23,7 @@ pub(super) struct SourceFile {
 #[derive(Clone)]
 pub(super) struct Position {
     pub file: Rc<SourceFile>,
-    /// Which of the file's documents, and where in it: an item of a List has a path.
+    /// The document's index in the file, and the object's path in the document if it is an item of a List.
     pub index: usize,
     pub root: Path,
 }
@@ -94,14 +94,15 @@ impl Document {
         Ok(())
     }
 
-    /// Reads it as the API server would. Findings go to standard error.
+    /// Reads the PlatformMesh as the API server would. Findings go to standard error.
     pub fn platform_mesh(&self) -> Result<PlatformMesh> {
         let mut spec = self.value["spec"].clone();
         let findings = if self.position.is_some() { schema::check(&mut spec) } else { Vec::new() };
         for finding in &findings {
             report(&self.place(&finding.path), finding.is_error, &finding.path, &finding.message);
         }
-        ensure!(findings.iter().all(|it| !it.is_error), "the input of {} is invalid", self.key());
+        let is_valid = findings.iter().all(|finding| !finding.is_error);
+        ensure!(is_valid, "the input of {} is invalid", self.key());
         let unreadable = |field| {
             let place = self.place(&Path::of([field]));
             move |error| anyhow!("{place}: {field}: {error}")
@@ -121,7 +122,6 @@ impl Document {
         })
     }
 
-    /// A key of a ConfigMap.
     pub(super) fn data(&self, key: &'static str) -> Result<Option<Text>> {
         let path = Path::of(["data", key]);
         match path.find(&self.value) {
@@ -136,7 +136,6 @@ impl Document {
         }
     }
 
-    /// The file in which it stands.
     pub(super) fn whole_text(&self) -> Text {
         let content = self.position.as_ref().map(|position| position.file.text.clone());
         Text {
@@ -166,7 +165,7 @@ impl Text {
     pub fn place(&self, line: Option<usize>) -> String {
         let Some(key) = self.key else { return at_line(self.source(), line) };
         let path = Path::of(["data", key]);
-        // Only a literal block has one line in the file for each of its own.
+        // Only a literal block has one line in the file for each line of its content.
         let block_start = *self.block_start.get_or_init(|| {
             let position = self.holder.position.as_ref()?;
             let start = position.line_of(&path)?;

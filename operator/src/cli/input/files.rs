@@ -21,7 +21,7 @@ use crate::cli::bare_name;
 
 #[derive(Args)]
 pub(crate) struct FileFlags {
-    /// A YAML or JSON file, a folder of them, or - for standard input
+    /// A YAML or JSON file, a folder of such files, or - for standard input
     #[arg(short = 'f', long = "filename", value_name = "FILE", num_args = 1..)]
     pub paths: Vec<PathBuf>,
     /// Also read the folders inside a folder
@@ -29,12 +29,12 @@ pub(crate) struct FileFlags {
     recursive: bool,
 }
 
-/// The objects of all files, in order. Of two with one name the later counts, as with kubectl.
+/// The objects of all files, in order. Of two objects with one name the later counts, as with kubectl.
 #[derive(Default)]
 pub(crate) struct Files(Vec<Document>);
 
 impl FileFlags {
-    /// If there is a PlatformMesh, objects without a namespace get `chosen`, its own or `fallback`.
+    /// Beside a PlatformMesh, objects without a namespace get `chosen`, the PlatformMesh's, or `fallback`.
     pub fn read(&self, chosen: Option<&str>, fallback: &str) -> Result<Files> {
         let mut files = Files::default();
         for path in &self.paths {
@@ -92,21 +92,23 @@ impl Files {
         all.dedup();
         let fits = |key: &&Key| {
             name.is_none_or(|name| bare_name(name) == key.name())
-                && namespace.is_none_or(|it| it == key.namespace())
+                && namespace.is_none_or(|wanted| wanted == key.namespace())
         };
         let listed = || all.iter().map(Key::to_string).join(", ");
         match all.iter().filter(fits).collect::<Vec<_>>()[..] {
             [] if all.is_empty() => Ok(None),
             [] => bail!("the files have no such PlatformMesh, only {}", listed()),
-            [key] => Ok(self.find(Kind::PLATFORM_MESH, key).cloned().map(|it| self.with_locks(it))),
+            [key] => {
+                Ok(self.find(Kind::PLATFORM_MESH, key).cloned().map(|mesh| self.with_locks(mesh)))
+            }
             _ => bail!("the files have several PlatformMeshes; name one of {}", listed()),
         }
     }
 
-    /// Adds the pins of the files that `pin -o yaml` has printed. Each replaces its namesake whole.
+    /// Adds the pins of the files that `pin -o yaml` has printed. Each pin replaces its namesake whole.
     pub fn with_locks(&self, mut mesh: Document) -> Document {
         for (name, pin) in
-            self.locks().filter_map(|it| it.value["spec"]["pins"].as_object()).flatten()
+            self.locks().filter_map(|lock| lock.value["spec"]["pins"].as_object()).flatten()
         {
             // A spec or pins of another type are reported when the PlatformMesh is read.
             let can_hold = |value: &Value| value.is_object() || value.is_null();
@@ -123,11 +125,11 @@ impl Files {
 
     fn warn_of_second_definitions(&self) {
         let profiles =
-            self.of_kind(Kind::CONFIG_MAP).filter(|it| it.value["data"][PROFILE_KEY].is_string());
+            self.of_kind(Kind::CONFIG_MAP).filter(|map| map.value["data"][PROFILE_KEY].is_string());
         let mut seen = BTreeMap::new();
         for document in self.of_kind(Kind::PLATFORM_MESH).chain(profiles) {
             let (kind, key) = (document.value["kind"].as_str().unwrap_or_default(), document.key());
-            let place = |it: &Document| it.place(&Path::of(["kind"]));
+            let place = |object: &Document| object.place(&Path::of(["kind"]));
             if let Some(first) = seen.insert((kind, key.clone()), document) {
                 let message = format!(
                     "{kind} {key} is also defined at {}, and only this one counts; remove one, or if it is a patch, pass the output of `kustomize build`",
@@ -159,9 +161,9 @@ impl Files {
             let path = entry.path();
             let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
             let is_manifest =
-                path.is_file() && ["yaml", "yml", "json"].iter().any(|it| extension == *it);
+                path.is_file() && ["yaml", "yml", "json"].iter().any(|known| extension == *known);
             // A link to a folder is not followed, since it may lead in a circle.
-            if is_manifest || (recursive && entry.file_type().is_ok_and(|it| it.is_dir())) {
+            if is_manifest || (recursive && entry.file_type().is_ok_and(|kind| kind.is_dir())) {
                 self.add_path(&path, recursive)?;
             }
         }
@@ -178,7 +180,7 @@ impl Files {
             .or_else(|error| Ok((json_stream(&text).ok_or(error)?, Vec::new())))
             .map_err(|error: yaml::Error| anyhow!("{name}:{}: {}", error.line, error.message))?;
         // A profile is checked with the rest of the input, and other objects are not ours.
-        if documents.iter().any(|it| it["kind"] == Kind::PLATFORM_MESH.name() || is_lock(it)) {
+        if documents.iter().any(|doc| doc["kind"] == Kind::PLATFORM_MESH.name() || is_lock(doc)) {
             for loss in losses {
                 warn(&format!("{name}:{}", loss.line), &loss.message);
             }
@@ -214,8 +216,8 @@ fn is_lock(document: &Value) -> bool {
     document["kind"].is_null() && document["spec"]["pins"].is_object()
 }
 
-/// JSON values one after another, as jq prints them. Each still goes through the YAML reader,
-/// which spells numbers as the API server does.
+/// JSON values one after another, as jq prints them. Each value still goes through the YAML reader, which
+/// spells numbers as the API server does.
 fn json_stream(text: &str) -> Option<Vec<Value>> {
     let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let read = |raw: &RawValue| {
@@ -224,7 +226,7 @@ fn json_stream(text: &str) -> Option<Vec<Value>> {
     values.map(|raw| read(raw.ok()?)).collect()
 }
 
-/// The text, with plain line ends and no byte-order marks. It is UTF-8, unless its mark says UTF-16.
+/// The text, with plain line ends and no byte-order marks. The encoding is UTF-8, unless a mark says UTF-16.
 /// The error is the first line that is not text.
 fn decode(bytes: &[u8]) -> Result<String, usize> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);

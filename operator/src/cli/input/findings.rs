@@ -9,7 +9,7 @@ use crate::cli::show::remark;
 
 static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
-/// In the form of a compiler's messages, which editors and CI systems link to the line.
+/// Reports a finding as a compiler does, so that editors and CI systems link it to the line.
 pub(super) fn report(place: &str, is_error: bool, path: &Path, message: &str) {
     HAS_WARNED.fetch_or(!is_error, Relaxed);
     let severity = if is_error { "error" } else { "warning" };
@@ -17,12 +17,11 @@ pub(super) fn report(place: &str, is_error: bool, path: &Path, message: &str) {
     remark(&format!("{place}: {severity}: {path}{separator}{message}"));
 }
 
-/// About a file or a line, and no key.
+/// Warns about a file or a line, without naming a key.
 pub(super) fn warn(place: &str, message: &str) {
     report(place, false, &Path::default(), message);
 }
 
-/// Whether this run of the program has reported a warning.
 pub(crate) fn has_warned() -> bool {
     HAS_WARNED.load(Relaxed)
 }

@@ -83,7 +83,7 @@ impl Description {
         };
         let lowest = files.find(Kind::CONFIG_MAP, &lowest_key).or(live(&lowest_key));
         let ocm_configuration =
-            lowest.map(|it| it.data(OCM_CONFIGURATION_KEY)).transpose()?.flatten();
+            lowest.map(|map| map.data(OCM_CONFIGURATION_KEY)).transpose()?.flatten();
         Ok(Self { mesh, key: document.key(), document, profile, ocm_configuration, settings })
     }
 
@@ -132,7 +132,6 @@ impl Description {
         }
     }
 
-    /// Says where the PlatformMesh and the profile came from.
     pub fn provenance(&self) -> String {
         match (self.document.source(), self.profile.source()) {
             (mesh, profile) if mesh == profile => mesh.to_owned(),
@@ -142,10 +141,10 @@ impl Description {
 }
 
 impl Files {
-    /// The OCM Resources of the cluster and of the files. Of two with one name, the later counts.
+    /// The OCM Resources of the cluster and of the files. Of two Resources with one name, the later counts.
     ///
-    /// One in the files needs a status or a pin. If it was written by hand, it need not repeat what
-    /// the profile says, nor have generations.
+    /// A Resource in the files needs a status or a pin. A handwritten Resource need not repeat what the
+    /// profile says, nor have generations.
     pub fn resources(
         &self,
         blueprint: &Blueprint,
@@ -173,7 +172,7 @@ impl Files {
                 .map_err(|error| anyhow::anyhow!("{}: metadata: {error}", place()))
         };
         let has_status = |document: &&Document| document.value["status"].is_object();
-        let pinned = self.of_kind(Kind::RESOURCE).filter(|it| blueprint.is_pinned(&it.key()));
+        let pinned = self.of_kind(Kind::RESOURCE).filter(|doc| blueprint.is_pinned(&doc.key()));
         let answered = self.of_kind(Kind::RESOURCE).filter(has_status);
         pinned
             .map(complete)
@@ -182,10 +181,10 @@ impl Files {
             .collect()
     }
 
-    /// Says if a ConfigMap looks like the missing one.
+    /// Returns a hint if another ConfigMap resembles the missing ConfigMap.
     fn hint_for(&self, missing: &Key) -> String {
         let profiles =
-            self.of_kind(Kind::CONFIG_MAP).filter(|it| it.value["data"][PROFILE_KEY].is_string());
+            self.of_kind(Kind::CONFIG_MAP).filter(|map| map.value["data"][PROFILE_KEY].is_string());
         let Some(found) = profiles.map(Document::key).next_back() else { return String::new() };
         let suffix =
             found.name().strip_prefix(missing.name()).and_then(|rest| rest.strip_prefix('-'));

@@ -17,7 +17,7 @@ pub(super) fn check(spec: &mut Value) -> Vec<Finding> {
     let versions = platform_mesh_api::crd().spec.versions;
     let schema = versions
         .into_iter()
-        .find_map(|it| it.schema?.open_api_v3_schema?.properties?.remove("spec"));
+        .find_map(|version| version.schema?.open_api_v3_schema?.properties?.remove("spec"));
     let mut findings = Vec::new();
     if !spec.is_null() {
         visit(&schema.unwrap_or_default(), spec, Path::of(["spec"]), &mut findings);
@@ -83,7 +83,7 @@ fn unmet(schema: &JSONSchemaProps, value: &Value) -> Option<String> {
         _ => return None,
     };
     if let Some(choices) =
-        schema.enum_.as_ref().filter(|choices| choices.iter().all(|it| it.0 != *value))
+        schema.enum_.as_ref().filter(|choices| choices.iter().all(|choice| choice.0 != *value))
     {
         let choices: Vec<_> = choices.iter().filter_map(|choice| choice.0.as_str()).collect();
         return Some(choices.join(" or "));

@@ -21,7 +21,7 @@ struct RunRow<'a> {
     started: Timestamp,
     revision: &'a str,
     outcome: &'static str,
-    /// The plan that it has applied, or begun to.
+    /// The plan that the run has applied, or begun to apply.
     applied: Option<&'a PlanStatus>,
     approved: bool,
     approver: Option<&'a Approver>,
@@ -68,9 +68,9 @@ impl<'a> RunRow<'a> {
     fn cells(&self) -> [String; 6] {
         let plan = self
             .applied
-            .map(|it| format!("{}{}", if self.approved { "approved " } else { "" }, it.id));
-        let summary =
-            [plan, self.approver.map(by), Some(self.message.clone()).filter(|it| !it.is_empty())];
+            .map(|plan| format!("{}{}", if self.approved { "approved " } else { "" }, plan.id));
+        let message = Some(self.message.clone()).filter(|text| !text.is_empty());
+        let summary = [plan, self.approver.map(by), message];
         // Flux puts the tag or the branch, and the algorithm, before the hash.
         let (name, hash) = self.revision.rsplit_once(':').unwrap_or(("", self.revision));
         [
@@ -79,7 +79,7 @@ impl<'a> RunRow<'a> {
             format!("{}{}", &name[..name.rfind('@').map_or(0, |at| at + 1)], short(hash)),
             self.outcome.into(),
             self.applied
-                .map(|it| format!("+{} ~{} -{}", it.add, it.change, it.remove))
+                .map(|plan| format!("+{} ~{} -{}", plan.add, plan.change, plan.remove))
                 .unwrap_or_default(),
             summary.into_iter().flatten().join("; "),
         ]

@@ -1,4 +1,4 @@
-//! The subcommands for `module/NAME`. They show what the latest run has left on record.
+//! The subcommands for `module/NAME`, which show what the latest run has left on record.
 
 mod history;
 mod plan;
@@ -30,7 +30,6 @@ pub(super) fn name_in(word: Option<&str>) -> Option<&str> {
     matches!(kind.as_str(), "module" | "modules").then_some(name)
 }
 
-/// A Module, as it was last read.
 pub(super) struct ChosenModule {
     cluster: Api,
     key: Key,
@@ -39,7 +38,7 @@ pub(super) struct ChosenModule {
 }
 
 impl ChosenModule {
-    /// Modules are on the cluster with Flux. Without `-n`, this looks in the context's namespace, and then in all.
+    /// Modules are on the cluster with Flux. Without `-n`, searches the context's namespace, and then all.
     pub async fn open(connection: &ConnectionFlags, name: &str) -> Result<Self> {
         let cluster = connection.connect().await?.on_infra();
         let namespace = connection.namespace.as_deref();
@@ -48,7 +47,7 @@ impl ChosenModule {
             Vec::from_iter(cluster.get_live(Kind::MODULE, &Key::new(&searched, name)).await?);
         if found.is_empty() && namespace.is_none() {
             found = cluster.all(Kind::MODULE, None).await.unwrap_or_default();
-            found.retain(|it| it.key.name() == name);
+            found.retain(|live| live.key.name() == name);
         }
         match &found[..] {
             [only] => Self::of(cluster, only),
@@ -88,16 +87,16 @@ impl ChosenModule {
         }
     }
 
-    /// Only one of the current generation.
+    /// The condition of this type, if it describes the current generation.
     fn condition(&self, type_: &str) -> Option<&Condition> {
-        let is_it = |it: &&Condition| {
-            it.type_ == type_ && it.observed_generation == self.module.metadata.generation
+        let is_current = |entry: &&Condition| {
+            entry.type_ == type_ && entry.observed_generation == self.module.metadata.generation
         };
-        self.status.conditions.iter().find(is_it)
+        self.status.conditions.iter().find(is_current)
     }
 
     fn has_reason(&self, reason: Reason) -> bool {
-        self.condition("Ready").is_some_and(|it| it.reason == reason.as_str())
+        self.condition("Ready").is_some_and(|ready| ready.reason == reason.as_str())
     }
 
     fn annotation(&self, key: &str) -> Option<&String> {
@@ -106,7 +105,7 @@ impl ChosenModule {
 
     /// Whether someone has asked for what the status does not show yet. An annotation moves no generation.
     fn has_open_request(&self) -> bool {
-        let waiting = self.status.plan.as_ref().map(|it| &it.id);
+        let waiting = self.status.plan.as_ref().map(|plan| &plan.id);
         self.annotation(REQUESTED_AT) != self.status.last_handled_reconcile_at.as_ref()
             || (waiting.is_some()
                 && waiting == self.annotation(APPROVE_PLAN_ANNOTATION)
@@ -117,14 +116,13 @@ impl ChosenModule {
         format!("{} {subcommand} module/{} -n {}", program(), self.key.name(), self.key.namespace())
     }
 
-    /// Like `flux reconcile`, it changes nothing that git holds.
+    /// Like `flux reconcile`, annotating changes nothing that git manages.
     async fn annotate(&self, annotations: Value) -> Result<()> {
         let patch =
             json!({"metadata": {"uid": self.module.metadata.uid, "annotations": annotations}});
         self.cluster.patch_object(Kind::MODULE, &self.key, patch).await.map(drop)
     }
 
-    /// Sets `annotations`, and asks for a run.
     async fn request_run(&self, mut annotations: Value, what_follows: &str) -> Result<Ending> {
         annotations[REQUESTED_AT] = Timestamp::now().to_string().into();
         self.annotate(annotations).await?;

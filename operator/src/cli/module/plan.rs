@@ -17,7 +17,7 @@ impl ChosenModule {
     pub async fn plan(self, format: PlanFormat, hiding: Hiding) -> Result<Ending> {
         let this = self.once_observed().await?;
         let ready = this.condition("Ready");
-        let cause = ready.map_or("the operator has not reported on the Module", |it| &it.message);
+        let cause = ready.map_or("the operator has not reported on the Module", |row| &row.message);
         let (text, summary) = match &this.status.plan {
             Some(plan) if ready.is_some() => (this.text_of(&plan.id).await?, format!("{cause}.")),
             _ if this.has_reason(Reason::Complete) => (String::new(), "No changes.".into()),
@@ -76,8 +76,8 @@ impl ChosenModule {
         if !self.has_reason(Reason::Error) {
             return Ok(String::new());
         }
-        let (record, message) =
-            (self.record().await?, self.condition("Ready").map(|it| &it.message));
+        let record = self.record().await?;
+        let message = self.condition("Ready").map(|ready| &ready.message);
         Ok(match record.last().map(|last| &last.result) {
             Some(RunResult::Failed(why) | RunResult::Killed(why)) if Some(why) == message => {
                 record.text()
@@ -86,7 +86,7 @@ impl ChosenModule {
         })
     }
 
-    /// An indented block, which nothing in the text can end.
+    /// The plan as an indented block, which nothing in the text can end.
     fn markdown(&self, text: &str, summary: &str) -> String {
         let lines = text.trim_matches('\n').split(['\n', '\r']);
         let block: String =

@@ -1,4 +1,4 @@
-//! `state`: the snapshots of a Module's state, and what to do when that is not the one on record.
+//! `state`: the snapshots of a Module's state, and what to do when the state does not match the record.
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
@@ -29,16 +29,16 @@ pub(crate) enum StateCommand {
     Restore {
         #[command(flatten)]
         module: ModuleArgument,
-        /// The snapshot. Default: the newest of the state on record
+        /// The snapshot to restore. Default: the newest snapshot of the state on record
         #[arg(help_heading = None)]
         snapshot: Option<String>,
-        /// Do not ask
+        /// Do not ask for confirmation
         #[arg(short, long, help_heading = None)]
         yes: bool,
     },
-    /// Accept the state as it is, although it is not the one on record
+    /// Accept the state as it is, although it does not match the record
     Adopt {
-        /// Do not ask
+        /// Do not ask for confirmation
         #[arg(short, long)]
         yes: bool,
         #[command(flatten)]
@@ -71,17 +71,17 @@ impl StateCommand {
 
 impl ChosenModule {
     async fn snapshots(&self) -> Result<Vec<Snapshot>> {
-        let its_own = ListParams::default().labels(&ModuleObjects(&self.key).selector());
-        let secrets = self.cluster.list(Kind::SECRET, Some(self.key.namespace()), &its_own).await?;
-        Ok(Snapshot::all_in(secrets.iter().flatten().map(|it| &**it)))
+        let own = ListParams::default().labels(&ModuleObjects(&self.key).selector());
+        let secrets = self.cluster.list(Kind::SECRET, Some(self.key.namespace()), &own).await?;
+        Ok(Snapshot::all_in(secrets.iter().flatten().map(|secret| &**secret)))
     }
 
     async fn list_snapshots(self, format: Format) -> Result<Ending> {
         let (snapshots, mut page) = (self.snapshots().await?, Page::default());
-        let row = |it: &Snapshot| {
-            let (serial, lineage) =
-                it.state.clone().map(|it| (it.serial.to_string(), it.lineage)).unwrap_or_default();
-            [it.name.clone(), it.created.replace('T', " ").replace('Z', ""), serial, lineage]
+        let row = |Snapshot { name, created, state, .. }: &Snapshot| {
+            let mark = state.clone().map(|mark| (mark.serial.to_string(), mark.lineage));
+            let (serial, lineage) = mark.unwrap_or_default();
+            [name.clone(), created.replace('T', " ").replace('Z', ""), serial, lineage]
         };
         match &snapshots[..] {
             [] => page.line().prose("There is no snapshot."),
@@ -94,10 +94,11 @@ impl ChosenModule {
     async fn restore(self, name: Option<&str>, yes: bool) -> Result<Ending> {
         let (snapshots, recorded) = (self.snapshots().await?, self.status.state.as_ref());
         let is_recorded =
-            |it: &StateMark| recorded.is_none_or(|own| own.empty || own.lineage == it.lineage);
-        let readable = snapshots.iter().filter_map(|it| Some((&it.name, it.state.as_ref()?)));
-        let fits = readable.filter(|(own, state)| name.map_or(is_recorded(state), |it| *own == it));
-        // Of equals, this takes the newest. A higher serial may be from before an earlier restore.
+            |mark: &StateMark| recorded.is_none_or(|own| own.empty || own.lineage == mark.lineage);
+        let readable = snapshots.iter().filter_map(|copy| Some((&copy.name, copy.state.as_ref()?)));
+        let fits =
+            readable.filter(|(own, state)| name.map_or(is_recorded(state), |name| *own == name));
+        // Of equal snapshots, the newest wins. A higher serial may be from before an earlier restore.
         let chosen = fits.max_by_key(|(_, state)| recorded == Some(state));
         let (snapshot, state) = chosen.with_context(|| {
             format!(
@@ -109,7 +110,7 @@ impl ChosenModule {
 
         let mut page = Page::default();
         page.line().prose(format!("The snapshot {snapshot} has the serial {}.", state.serial));
-        if let Some(other) = recorded.filter(|it| !it.empty && *it != state) {
+        if let Some(other) = recorded.filter(|own| !own.empty && *own != state) {
             page.line().prose(format!(
                 "The state on record is another, with the serial {}. OpenTofu will not know of what only that one has.",
                 other.serial
@@ -127,7 +128,7 @@ impl ChosenModule {
         let id =
             id.with_context(|| format!("the state of Module {} needs no adoption", this.key))?;
         let mut refusals =
-            this.status.conditions.iter().filter_map(|it| it.message.split_once(", so no plan"));
+            this.status.conditions.iter().filter_map(|row| row.message.split_once(", so no plan"));
         let mut page = Page::default();
         page.line().prose(format!(
             "Module {}: {}. If you adopt that, OpenTofu plans to make again whatever the state lacks.",

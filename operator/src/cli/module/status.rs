@@ -27,18 +27,18 @@ impl ChosenModule {
         }
     }
 
-    /// A run that has failed ends the wait, although another follows: its cause is seldom one that passes.
+    /// A failed run ends the wait, although another run follows: the cause is seldom transient.
     pub async fn wait(mut self, format: Format, timeout: Duration) -> Result<Ending> {
         let (began, mut shown) = (Instant::now(), String::new());
-        let is_over = |it: &Self| {
-            it.condition("Ready").is_some()
-                && !it.has_reason(Reason::Stopped)
-                && !it.has_open_request()
+        let is_over = |module: &Self| {
+            module.condition("Ready").is_some()
+                && !module.has_reason(Reason::Stopped)
+                && !module.has_open_request()
         };
         while !is_over(&self) && (timeout.is_zero() || began.elapsed() < timeout) {
             if let Some(ready) = self
                 .condition("Ready")
-                .filter(|it| it.reason == Reason::Stopped.as_str() && it.message != shown)
+                .filter(|ready| ready.reason == Reason::Stopped.as_str() && ready.message != shown)
             {
                 shown = ready.message.clone();
                 remark(&shown);
@@ -48,7 +48,7 @@ impl ChosenModule {
         print(&self.view(format).await?)?;
         ensure!(is_over(&self), "Module {} is not Ready after {timeout:?}", self.key);
         match [Reason::Complete, Reason::AwaitingApproval, Reason::Suspended]
-            .map(|it| self.has_reason(it))
+            .map(|reason| self.has_reason(reason))
         {
             [true, ..] => Ok(Ending::Done),
             [_, false, false] => bail!("Module {} is not Ready", self.key),
@@ -62,7 +62,7 @@ impl ChosenModule {
     }
 
     async fn view(&self, format: Format) -> Result<String> {
-        // The status has their summary, so a role that may not read Secrets is no fault.
+        // The status summarises the diagnostics, so a role that may not read Secrets is no fault.
         let diagnostics = self.diagnostics().await.unwrap_or_else(|error| format!("({error})"));
         let mut data = json!(self.status);
         data["module"] = json!(self.key);
@@ -76,20 +76,23 @@ impl ChosenModule {
         let (mut page, status) = (Page::default(), &self.status);
         let heading = self
             .condition("Ready")
-            .map_or((Tone::Waiting, "not reconciled yet"), |it| look(&it.reason, "Ready"));
+            .map_or((Tone::Waiting, "not reconciled yet"), |ready| verdict(&ready.reason, "Ready"));
         page.line().push(Tone::Strong, format!("Module {}  ", self.key)).push(heading.0, heading.1);
         page.line();
 
         let plain = |text: &str| (Tone::Plain, text.to_owned());
-        let step = |it: &k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition| {
+        let step = |step: &k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition| {
             let (name, (tone, word)) =
-                (it.type_.strip_suffix("Subroutine")?, look(&it.reason, "Done"));
-            Some([plain(name), (tone, word.to_owned()), plain(&it.message)])
+                (step.type_.strip_suffix("Subroutine")?, verdict(&step.reason, "Done"));
+            Some([plain(name), (tone, word.to_owned()), plain(&step.message)])
         };
         // An invalid spec stops the pass before any subroutine.
-        let is_explained =
-            |message: &str| status.conditions.iter().filter_map(step).any(|it| it[2].1 == message);
-        match self.condition("Ready").filter(|it| it.status != "True" && !is_explained(&it.message))
+        let is_explained = |message: &str| {
+            status.conditions.iter().filter_map(step).any(|row| row[2].1 == message)
+        };
+        match self
+            .condition("Ready")
+            .filter(|ready| ready.status != "True" && !is_explained(&ready.message))
         {
             Some(ready) => page.line().prose(&ready.message),
             None => page.table(&Vec::from_iter(status.conditions.iter().filter_map(step)), &[]),
@@ -104,14 +107,14 @@ impl ChosenModule {
                 status
                     .state
                     .as_ref()
-                    .map(|it| format!("serial {} of lineage {}", it.serial, it.lineage)),
+                    .map(|state| format!("serial {} of lineage {}", state.serial, state.lineage)),
             ),
             ("Outputs:", Some(outputs).filter(|_| !status.outputs.is_empty())),
             ("Next:", status.plan.as_ref().map(|_| self.command("approve"))),
             ("Next:", status.state_to_adopt.as_ref().map(|_| self.command("state list"))),
         ];
         let facts = Vec::from_iter(
-            facts.into_iter().filter_map(|(name, it)| Some([plain(name), plain(&it?)])),
+            facts.into_iter().filter_map(|(name, fact)| Some([plain(name), plain(&fact?)])),
         );
         if !facts.is_empty() {
             page.line();
@@ -125,8 +128,8 @@ impl ChosenModule {
     }
 }
 
-fn look<'a>(reason: &'a str, when_complete: &'a str) -> (Tone, &'a str) {
-    let is = |it: Reason| reason == it.as_str();
+fn verdict<'a>(reason: &'a str, when_complete: &'a str) -> (Tone, &'a str) {
+    let is = |other: Reason| reason == other.as_str();
     if is(Reason::Complete) {
         (Tone::Good, when_complete)
     } else if is(Reason::Stopped) {

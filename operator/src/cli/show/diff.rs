@@ -58,7 +58,7 @@ impl Diff {
             let lines: String =
                 entry.lines().iter().map(|(tag, line)| format!("{tag} {line}\n")).collect();
             if !lines.is_empty() {
-                // Longer than any run of backticks in the values, so that none can close it.
+                // The fence is longer than any run of backticks in the values, so that no value can close it.
                 let longest = lines.split(|c| c != '`').map(str::len).max().unwrap_or(0);
                 let fence = "`".repeat(longest.max(2) + 1);
                 let _ = write!(text, "{fence}diff\n{lines}{fence}\n\n");
@@ -87,7 +87,7 @@ impl Versions {
     }
 }
 
-/// For Markdown, in which file names, paths and OCM's messages must stay text.
+/// Escapes text for Markdown, in which file names, paths and OCM's messages must stay text.
 pub(crate) fn escaped(text: &str) -> String {
     text.chars()
         .flat_map(|c| ["\\`*_<>[]@|".contains(c).then_some('\\'), Some(c)])

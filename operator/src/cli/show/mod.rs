@@ -18,7 +18,6 @@ pub(super) use page::{Page, Tone};
 pub(super) use redrawn::Redrawn;
 pub(super) use screen::Screen;
 
-/// The choices of `-o`.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Format {
     Text,

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Screen, print};
 
-/// Below this, wrapping would leave a column of single words.
+/// Below this width, wrapping would leave a column of single words.
 const MIN_PROSE_WIDTH: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +36,7 @@ impl Tone {
 #[derive(Clone, Default)]
 pub(crate) struct Line {
     spans: Vec<(Tone, String)>,
-    /// Follows the spans. It alone is wrapped, under its own start.
+    /// The text after the spans. Only this text is wrapped, under its own start.
     prose: String,
 }
 
@@ -89,7 +89,7 @@ impl Line {
 
 pub(super) struct Row {
     pub text: String,
-    /// Without the escape codes.
+    /// The row's width without the escape codes.
     pub width: usize,
 }
 

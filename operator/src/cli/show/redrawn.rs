@@ -7,7 +7,7 @@ use super::{Page, Screen, print};
 /// A page that is replaced where it stands, so that what was printed before it stays.
 #[derive(Default)]
 pub(crate) struct Redrawn {
-    /// The widths of its rows. After a resize, they take another number of lines.
+    /// The widths of the drawn rows. After a resize, the rows take another number of lines.
     widths: Vec<usize>,
 }
 
@@ -40,7 +40,7 @@ impl Redrawn {
     fn eraser(&mut self, screen: Screen) -> String {
         match height(screen, self.widths.drain(..)) {
             0 => String::new(),
-            // Cleared from the second column, because tmux saves a screen that is cleared from its corner.
+            // Erasing starts in column 2, because tmux saves a screen that is cleared from its corner.
             lines => format!("\x1b[{lines}F\x1b[2K\x1b[C\x1b[J\r"),
         }
     }

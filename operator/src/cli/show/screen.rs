@@ -8,7 +8,7 @@ use terminal_size::{Height, Width, terminal_size_of};
 pub(crate) struct Screen {
     pub colour: bool,
     pub columns: Option<usize>,
-    /// Known only where the cursor can be moved.
+    /// The screen's height, which is known only where the cursor can be moved.
     pub rows: Option<usize>,
 }
 

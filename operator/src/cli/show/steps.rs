@@ -12,7 +12,6 @@ use super::{Page, Tone, escaped};
 /// Mermaid draws no more than 500 edges, and nobody can read that many.
 const MAX_GRAPH_PARTS: usize = 300;
 
-/// Each step's title, with its components.
 fn titled(RolloutSteps { steps, removals, .. }: &RolloutSteps) -> Vec<(String, &[Key])> {
     let numbered =
         steps.iter().enumerate().map(|(index, step)| (format!("Step {}", index + 1), &step[..]));
@@ -34,7 +33,7 @@ pub(crate) fn markdown(steps: &RolloutSteps) -> String {
     for (title, components) in &titled {
         let _ = writeln!(text, "- **{title}:** {}", escaped(&names(components)));
     }
-    // A name may be a word of Mermaid's, so it is only a label. It has no character to escape.
+    // A name may be a Mermaid keyword, so it is only a label. No name has a character to escape.
     let all = titled.iter().flat_map(|(_, components)| *components);
     let ids: BTreeMap<&Key, usize> = all.zip(0..).collect();
     if ids.len() + steps.edges.len() > MAX_GRAPH_PARTS {

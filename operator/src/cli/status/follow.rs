@@ -38,7 +38,6 @@ pub(super) struct Follow<'a> {
     mesh: Key,
     format: Format,
     latest: Option<Latest>,
-    /// Why the last poll failed.
     fault: Option<String>,
     region: Redrawn,
     /// What was printed last where nothing can be redrawn.
@@ -74,7 +73,7 @@ impl<'a> Follow<'a> {
         }
     }
 
-    /// A timeout of zero is none.
+    /// A timeout of zero waits for ever.
     pub async fn wait(mut self, timeout: Duration) -> Result<WaitResult> {
         let limit = if timeout.is_zero() { Duration::MAX } else { timeout };
         let outcome = tokio::time::timeout(limit, self.until_settled()).await;
@@ -118,7 +117,7 @@ impl<'a> Follow<'a> {
         let ready = report.ready.as_ref()?;
         // While OCM is at work the plan is still growing. A failed Resource may stay as it is.
         let waits_for_approval = ready.is(Reason::AwaitingApproval)
-            || (report.chain.iter().any(|it| it.is(Reason::AwaitingApproval))
+            || (report.chain.iter().any(|step| step.is(Reason::AwaitingApproval))
                 && !report.is_resolving());
         if ready.is_done() && !report.held_by_rollback {
             Some(WaitResult::Ready)
@@ -146,7 +145,7 @@ impl<'a> Follow<'a> {
         if self
             .latest
             .as_ref()
-            .is_some_and(|it| it.version == version && it.read.elapsed() < TREE_PERIOD)
+            .is_some_and(|last| last.version == version && last.read.elapsed() < TREE_PERIOD)
         {
             return Ok(has_recovered);
         }
@@ -166,7 +165,7 @@ impl<'a> Follow<'a> {
         }
         let page = |detail| {
             let mut page =
-                self.latest.as_ref().map_or_else(Page::default, |it| it.report.page(detail));
+                self.latest.as_ref().map_or_else(Page::default, |last| last.report.page(detail));
             if let Some(fault) = &self.fault {
                 page.line().push(Tone::Bad, "Out of date: ").prose(fault);
             }

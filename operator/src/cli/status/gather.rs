@@ -1,4 +1,4 @@
-//! Reading what a status report shows. That needs no access to Secrets.
+//! Reading what a status report shows, which needs no access to Secrets.
 
 use anyhow::Result;
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use crate::cli::input::config_maps;
 use crate::cli::program;
 use crate::view::{Observations, StatusReport};
 
-/// What comes before a release.
+/// The kinds that come before a release.
 const SOURCE_KINDS: [Kind; 4] =
     [Kind::HELM_REPOSITORY, Kind::GIT_REPOSITORY, Kind::OCI_REPOSITORY, Kind::HELM_CHART];
 
@@ -26,18 +26,18 @@ pub(super) async fn gather(
     let home = mesh.namespace().unwrap_or_default();
     let status = mesh.status.clone().unwrap_or_default();
     let namespaces: BTreeSet<&str> =
-        status.components.iter().map(|it| it.namespace.as_str()).collect();
+        status.components.iter().map(|component| component.namespace.as_str()).collect();
     let resource_lists = namespaces
         .iter()
         .copied()
         .chain([home.as_str()])
         .collect::<BTreeSet<_>>()
         .into_iter()
-        .map(|it| (Kind::RESOURCE, it));
+        .map(|namespace| (Kind::RESOURCE, namespace));
     let part_lists = SOURCE_KINDS
         .into_iter()
         .chain(release::kinds())
-        .flat_map(|kind| namespaces.iter().map(move |it| (kind, *it)));
+        .flat_map(|kind| namespaces.iter().map(move |namespace| (kind, *namespace)));
     let lists = resource_lists.chain(part_lists).map(|(kind, namespace)| async move {
         let cluster = if kind == Kind::RESOURCE { clusters.clone() } else { clusters.on_infra() };
         (kind, cluster.all(kind, Some(namespace)).await)
@@ -46,7 +46,7 @@ pub(super) async fn gather(
     for (kind, listed) in futures::future::join_all(lists).await {
         match listed {
             Ok(listed) => objects.extend(listed.into_iter().map(|live| (kind, live))),
-            // They only add a cause, so a role that lacks them is no fault.
+            // HelmCharts and Modules only add a cause, so a role that may not list them is no fault.
             Err(_) if matches!(kind, Kind::HELM_CHART | Kind::MODULE) => {}
             Err(error) => {
                 unreadable.insert(error.to_string());
@@ -81,7 +81,6 @@ pub(super) async fn gather(
         .with_causes(program())
 }
 
-/// The digest of the profile as it is now.
 async fn current_profile(cluster: &Api, mesh: &PlatformMesh) -> Result<String> {
     let mut found = [None, None];
     for (key, slot) in config_maps(mesh).iter().zip(&mut found) {

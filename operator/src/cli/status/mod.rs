@@ -1,4 +1,4 @@
-//! `status`: how far a platform is, and what holds it up.
+//! `status`: a platform's progress, and what blocks it.
 
 mod follow;
 mod gather;
@@ -37,7 +37,7 @@ pub(crate) struct StatusCommand {
     /// Keep the view up to date
     #[arg(short, long, conflicts_with = "wait")]
     watch: bool,
-    /// Show progress until the platform is Ready, or cannot become so by itself
+    /// Show progress until the platform is Ready, or cannot become Ready by itself
     #[arg(long)]
     wait: bool,
     /// How long --wait waits; 0 is for ever

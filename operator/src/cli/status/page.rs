@@ -22,7 +22,7 @@ const WIDE_SCREEN: usize = 120;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Detail {
     Full,
-    /// The objects only of components that are not Ready.
+    /// The objects are shown only for components that are not Ready.
     Folded,
     /// One line for each component that is not Ready.
     OpenOnly,
@@ -40,7 +40,7 @@ impl StatusReport {
             None => (Tone::Waiting, "not Ready".to_owned()),
         };
         let ready =
-            self.components.iter().filter(|it| it.status.state == ComponentState::Ready).count();
+            self.components.iter().filter(|row| row.status.state == ComponentState::Ready).count();
         let facts = [
             Some(format!("{} is {state}", self.platform_mesh)),
             self.version.as_ref().map(|version| format!("version {version}")),
@@ -95,8 +95,8 @@ impl StatusReport {
             (Waiting, Tone::Faint),
         ];
         let row = |(state, tone)| {
-            let members = self.components.iter().filter(|it| it.status.rollout == Some(state));
-            let names = members.map(|it| it.status.name.as_str()).join(", ");
+            let members = self.components.iter().filter(|row| row.status.rollout == Some(state));
+            let names = members.map(|row| row.status.name.as_str()).join(", ");
             (!names.is_empty()).then(|| [(tone, format!("{state:?}")), (Tone::Plain, names)])
         };
         let rows = Vec::from_iter(states.into_iter().filter_map(row));
@@ -144,7 +144,7 @@ impl StatusReport {
         };
         let is_at_home = status.namespace == self.platform_mesh.namespace();
         let name = if is_at_home { status.name.clone() } else { component.key().to_string() };
-        // Otherwise the row of one of its objects says the same.
+        // The row of an unready object already has the component's message.
         let is_explained = component.objects.iter().any(Part::is_open);
         let message = if is_explained { String::new() } else { status.message.clone() };
         [
@@ -173,16 +173,16 @@ impl StatusReport {
         if self.providers.is_empty() || !matches!(detail, Detail::Full | Detail::Folded) {
             return;
         }
-        let row = |it: &ProviderRow| {
-            let tone = match it.reason.as_str() {
+        let row = |provider: &ProviderRow| {
+            let tone = match provider.reason.as_str() {
                 reason if reason == Reason::Complete.as_str() => Tone::Good,
                 reason if FAULTS.iter().any(|fault| fault.as_str() == reason) => Tone::Bad,
                 _ => Tone::Waiting,
             };
             [
-                (Tone::Strong, format!("{} {}", it.kind, it.name)),
-                (tone, it.phase.clone()),
-                (Tone::Plain, it.message.clone()),
+                (Tone::Strong, format!("{} {}", provider.kind, provider.name)),
+                (tone, provider.phase.clone()),
+                (Tone::Plain, provider.message.clone()),
             ]
         };
         page.line();
@@ -217,7 +217,7 @@ impl StatusReport {
 fn step_mark(step: &ConditionRow) -> (Tone, char) {
     if step.is_done() {
         (Tone::Good, '✓')
-    } else if FAULTS.into_iter().any(|it| step.is(it)) {
+    } else if FAULTS.into_iter().any(|fault| step.is(fault)) {
         (Tone::Bad, '✗')
     } else {
         (Tone::Waiting, '·')

@@ -15,12 +15,11 @@ use crate::view::ProviderRow;
 
 pub(super) async fn managed(cluster: &Api, mesh: &Key) -> Result<Vec<ProviderRow>> {
     let all = cluster.all(Kind::MANAGED_PROVIDER, Some(mesh.namespace())).await?;
-    let is_its = |it: Value| it["spec"]["platformMeshRef"]["name"] == mesh.name();
-    let own = all.iter().filter(|live| live.decode().is_ok_and(is_its));
+    let names_mesh = |object: Value| object["spec"]["platformMeshRef"]["name"] == mesh.name();
+    let own = all.iter().filter(|live| live.decode().is_ok_and(names_mesh));
     Ok(own.map(|live| ProviderRow::new(Kind::MANAGED_PROVIDER, live)).collect())
 }
 
-/// Credentials for kcp.
 pub(super) struct KcpLogin(Config);
 
 impl KcpLogin {
@@ -28,8 +27,8 @@ impl KcpLogin {
         Ok(Self(kubeconfig::open(Some(file), None).await?.0))
     }
 
-    /// Those of every workspace. An endpoint may have a host that only the cluster knows, so only
-    /// its path is used if the slice has no other.
+    /// The Providers of every workspace. An endpoint may have a host that only the cluster can resolve, so
+    /// only the path is used if the slice has a single endpoint.
     pub async fn providers(&self) -> Result<Vec<ProviderRow>> {
         let ProviderSettings { slice_name, slice_workspace, .. } = Settings::default().providers;
         let own = &self.0.cluster_url;
@@ -45,7 +44,7 @@ impl KcpLogin {
         })?;
         let endpoints = slice.value["status"]["endpoints"].as_array().into_iter().flatten();
         let mut urls: Vec<String> =
-            endpoints.filter_map(|it| Some(it["url"].as_str()?.into())).collect();
+            endpoints.filter_map(|endpoint| Some(endpoint["url"].as_str()?.into())).collect();
         if let [only] = &mut urls[..] {
             *only = format!("{origin}{}", only.parse::<http::Uri>()?.path());
         }

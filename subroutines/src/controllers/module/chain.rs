@@ -21,7 +21,7 @@ pub(super) struct ModuleReport {
     pub state_to_adopt: Option<String>,
 }
 
-/// `None` if nothing of the operator's holds up the Module's deletion any more.
+/// Returns `None` if nothing of the operator's blocks the Module's deletion any more.
 pub(super) async fn run(
     env: &ModuleEnv<'_>,
     status: &ModuleStatus,
@@ -58,7 +58,7 @@ pub(super) async fn run(
     let plan = chain.run(Plan, plan::run(env, desired, &input, active, &mut stored)).await;
     let plan = plan.unwrap_or_default();
     chain.check(Apply, plan::apply(&plan, chain.require(&[Plan]))).await;
-    // Also while a later plan waits or fails, since releases may be using the outputs.
+    // Outputs are written also while a later plan waits or fails, since releases may be using them.
     chain.check(Outputs, outputs::run(env, stored.get())).await;
 
     let mut conclusion = chain.conclude();

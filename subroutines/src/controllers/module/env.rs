@@ -14,7 +14,7 @@ use crate::runtime::{Applier, Blocked, Event, Subject};
 pub(super) struct ModuleEnv<'a> {
     pub context: &'a Context,
     pub applier: &'a Applier,
-    /// The one with Flux, whose sources are beside the Module.
+    /// The cluster with Flux, which has the Module and its source.
     pub cluster: &'a Arc<Cluster>,
     pub live: &'a Live,
     pub objects: ModuleObjects<'a>,
@@ -22,7 +22,7 @@ pub(super) struct ModuleEnv<'a> {
 }
 
 impl ModuleEnv<'_> {
-    /// Every Module has several objects, some of them large. So none has a watch of its own.
+    /// Every Module has several objects, some of them large, so no object has a watch of its own.
     pub async fn summary<T: Any + Send + Sync>(
         &self,
         target: &ObjectRef,

@@ -1,4 +1,4 @@
-//! The Module controller. It starts Jobs and reads their reports, and never runs a module's code.
+//! The Module controller, which starts Jobs and reads their reports, and never runs a module's code.
 
 mod chain;
 mod env;

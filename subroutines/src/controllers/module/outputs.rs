@@ -1,4 +1,4 @@
-//! `OutputsSubroutine`: keeps the Secret with the outputs equal to those on record.
+//! `OutputsSubroutine`: keeps the outputs Secret equal to the outputs on record.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +51,7 @@ pub(super) async fn write(
             let secret = secret_with(module, target, "Opaque", data());
             let secret =
                 secret.with_field("/metadata/labels", FLUX_WATCH_LABEL, Some(json!("Enabled")));
-            let present = present.map(|it| it.metadata);
+            let present = present.map(|secret| secret.metadata);
             env.applier.put_secret(env.cluster, &secret, present.as_deref()).await?;
         }
     }

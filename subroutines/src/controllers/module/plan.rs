@@ -1,5 +1,4 @@
-//! `PlanSubroutine` and `ApplySubroutine`. One run does both: it plans, and applies that very plan if
-//! it may.
+//! `PlanSubroutine` and `ApplySubroutine`. One run makes a plan, and applies that very plan if allowed.
 
 use std::time::Instant;
 
@@ -13,14 +12,14 @@ use crate::base::some_of;
 use crate::model::module::{DesiredModule, ModuleRecord, NextRun, RunInput, RunResult};
 use crate::runtime::{Blocked, Category, Done, Finished, Outcome};
 
-/// What the present input has come to, besides the plan's condition.
+/// The result of planning the current input, besides the Plan condition.
 #[derive(Default)]
 pub(super) struct PlannedModule {
-    /// Why the plan is not applied yet, though it may be.
+    /// Why a plan that is allowed is not applied yet.
     unapplied: Option<Blocked>,
     pub waiting: Option<PlanStatus>,
     pub state_to_adopt: Option<String>,
-    /// Whether no run will come of itself that could end this.
+    /// Whether the Module stays blocked until someone acts, because no automatic run could help.
     pub is_stalled: bool,
 }
 
@@ -42,7 +41,7 @@ pub(super) async fn run(
         }
     }
 
-    // A run that only repeats the one before changes no condition until it has news.
+    // A run that only repeats the previous run changes no condition until it has news.
     let is_repeat = stored.get().active.as_ref().is_none_or(|run| run.input == input.digest)
         && matches!(next, NextRun::At(_) | NextRun::Never);
     match active {
@@ -83,7 +82,7 @@ fn latest_result(
         Some((RunResult::UpToDate, _)) => Ok(Done::default()),
         Some((RunResult::Planned(plan), _)) => {
             (output.waiting, output.is_stalled) = (Some(plan.clone()), record.does_not_converge());
-            Err(Blocked::new(Category::AwaitingApproval, why_it_waits(plan, desired, record)))
+            Err(Blocked::new(Category::AwaitingApproval, approval_message(plan, desired, record)))
         }
         Some((RunResult::Failed(why) | RunResult::Killed(why), applied)) => {
             let failure = Blocked::new(Category::RunFailed, why);
@@ -102,16 +101,16 @@ fn latest_result(
     Finished { output, outcome }
 }
 
-fn why_it_waits(plan: &PlanStatus, desired: &DesiredModule, record: &ModuleRecord) -> String {
+fn approval_message(plan: &PlanStatus, desired: &DesiredModule, record: &ModuleRecord) -> String {
     let mut message = format!("{} waits for approval: {}", plan.id, counts(plan));
-    let impacts = some_of(plan.impacts.iter().map(|it| &it.message), "; ");
+    let impacts = some_of(plan.impacts.iter().map(|impact| &impact.message), "; ");
     let causes = [
         record
             .does_not_converge()
             .then_some("the module does not converge, since each apply has left changes"),
-        record.hold.map(|it| it.cause()),
+        record.hold.map(|reason| reason.cause()),
         desired.destroys.then_some("the Module is being deleted"),
-        Some(impacts.as_str()).filter(|it| !it.is_empty()),
+        Some(impacts.as_str()).filter(|text| !text.is_empty()),
     ];
     for cause in causes.into_iter().flatten() {
         message += &format!("; {cause}");

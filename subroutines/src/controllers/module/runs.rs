@@ -1,8 +1,8 @@
-//! Starting a run, and taking in its report. No pass waits for one.
+//! Starting a run, and recording its report. No pass waits for a run.
 //!
-//! The request is written first, then the record, then the Job. A runner begins by adding its report
-//! to the request's Secret, which only one can do. So whenever the operator crashes, and however
-//! many Pods come, a run happens once at most.
+//! The request is written first, then the record, then the Job. A runner begins by adding its report to the
+//! request's Secret, which only one runner can do. So whenever the operator crashes, and however many Pods
+//! come, a run happens once at most.
 
 use kube::api::ListParams;
 use platform_mesh_api::{APPROVED_BY_ANNOTATION, PlanStatus};
@@ -22,12 +22,11 @@ use crate::runtime::{Blocked, Event, EventReason, metrics};
 pub(super) const RESULTS: [&str; 6] =
     ["applied", "up_to_date", "planned", "failed", "refused", "killed"];
 
-/// A run that has not ended.
 pub(super) struct ActiveRun {
     pub job: String,
-    /// The id of the plan that it applies.
+    /// The id of the plan that the run applies.
     pub applying: Option<String>,
-    /// What keeps its Pod from starting.
+    /// What keeps the run's Pod from starting.
     pub obstacle: Option<String>,
 }
 
@@ -53,8 +52,8 @@ pub(super) async fn start(
     let mut record = stored.get().clone();
     let (job, request) = record.start(desired, input, approver, env.now);
     let target = env.objects.named(Kind::SECRET, &job);
-    // A crash can have left one.
-    let present = env.summary(&target, |_| ()).await?.map(|it| it.metadata);
+    // A crash can have left the request's Secret behind.
+    let present = env.summary(&target, |_| ()).await?.map(|secret| secret.metadata);
     let secret = request.secret(&desired.key, target);
     env.applier.put_secret(env.cluster, &secret, present.as_deref()).await?;
     stored.replace(env, record).await?;
@@ -84,22 +83,23 @@ pub(super) async fn follow(
     let Some(run) = stored.get().active.clone() else {
         return tidy(env, stored).await.map(|()| None);
     };
-    let [target, job_target] = [Kind::SECRET, Kind::JOB].map(|it| env.objects.named(it, &run.job));
+    let [target, job_target] =
+        [Kind::SECRET, Kind::JOB].map(|kind| env.objects.named(kind, &run.job));
     let read = |secret: &Live| json_in::<RunReport>(secret, REPORT_KEY);
     let secret = env.summary(&target, read).await?;
-    let report = secret.as_ref().map_or(Ok(None), |it| Result::clone(&it.content));
+    let report = secret.as_ref().map_or(Ok(None), |secret| Result::clone(&secret.content));
     let report = report.map_err(Blocked::error)?;
-    if let Some(report) = report.as_ref().filter(|it| it.result.is_some()) {
+    if let Some(report) = report.as_ref().filter(|report| report.result.is_some()) {
         return finish(env, stored, report, None).await.map(|()| None);
     }
 
     let reader = &env.applier.reader;
     let job = env.summary(&job_target, JobEnd::of).await?;
-    let end = job.as_ref().map(|it| it.content.clone());
+    let end = job.as_ref().map(|job| job.content.clone());
     let pods = Scope::labelled(Kind::POD, Some(target.key.namespace()), runner_pods());
     let progress =
         JobProgress::of(&run.job, end.as_deref(), &reader.list(env.cluster, pods, None).await?);
-    let applying = report.as_ref().and_then(|it| Some(it.applied.as_ref()?.id.clone()));
+    let applying = report.as_ref().and_then(|report| Some(report.applied.as_ref()?.id.clone()));
     let active = |obstacle| Ok(Some(ActiveRun { job: run.job.clone(), applying, obstacle }));
 
     if let (Some(secret), None) = (&secret, &report) {
@@ -127,7 +127,7 @@ pub(super) async fn follow(
         return active(obstacle);
     }
 
-    // Its lock is about to be released, so no watch that may lag is trusted with this.
+    // The run's lock is about to be released, so the Pods are listed from the server: a watch may lag.
     let selector = ListParams::default().labels(&runner_pods());
     let pods =
         env.cluster.list_uncached(Kind::POD, Some(target.key.namespace()), &selector).await?;
@@ -136,10 +136,10 @@ pub(super) async fn follow(
     else {
         return active(None);
     };
-    let (report, result) = match env.cluster.fetch(&target).await?.map(|it| read(&it)) {
+    let (report, result) = match env.cluster.fetch(&target).await?.map(|secret| read(&secret)) {
         Some(Ok(None)) => (None, RunResult::Failed(format!("the run could not begin: {cause}"))),
         found => {
-            let report = found.and_then(|it| it.ok()?);
+            let report = found.and_then(|read| read.ok()?);
             (report, RunResult::Killed(format!("the run was killed: {cause}")))
         }
     };
@@ -159,11 +159,11 @@ async fn finish(
         env.tell(lock_released(job)).await;
     }
     match report.hold {
-        Some(it @ ApprovalReason::Restored) => {
-            env.tell(Event::new(EventReason::StateRestored, it.cause())).await
+        Some(reason @ ApprovalReason::Restored) => {
+            env.tell(Event::new(EventReason::StateRestored, reason.cause())).await
         }
-        Some(it @ ApprovalReason::Adopted) => {
-            env.tell(Event::new(EventReason::StateAdopted, it.cause())).await
+        Some(reason @ ApprovalReason::Adopted) => {
+            env.tell(Event::new(EventReason::StateAdopted, reason.cause())).await
         }
         _ => {}
     }
@@ -192,12 +192,12 @@ async fn tidy(env: &ModuleEnv<'_>, stored: &mut StoredRecord) -> Result<(), Bloc
         env.delete_secret(name).await?;
     }
     if !surplus.is_empty() {
-        stored.change(env, |record| record.snapshots.retain(|it| !surplus.contains(it))).await?;
+        stored.change(env, |record| record.snapshots.retain(|old| !surplus.contains(old))).await?;
     }
     Ok(())
 }
 
-/// In OpenTofu's words.
+/// The plan's counts, in OpenTofu's words.
 pub(super) fn counts(plan: &PlanStatus) -> String {
     format!("{} to add, {} to change, {} to destroy", plan.add, plan.change, plan.remove)
 }

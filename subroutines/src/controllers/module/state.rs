@@ -1,4 +1,4 @@
-//! `StateSubroutine`: makes sure that the state is the one on record, and that its lock is free.
+//! `StateSubroutine`: makes sure that the state matches the record, and that the state's lock is free.
 //!
 //! The operator can see only the default backend. Each run checks again, whatever the backend.
 
@@ -14,7 +14,7 @@ use crate::model::module::{
 use crate::object::{ControllerRequest, Kind, Live, test_operation};
 use crate::runtime::{Blocked, Category, Done, Event, EventReason, Finished};
 
-/// Gives what is wrong with a state that is not the one on record.
+/// Returns the mismatch, if the state does not match the record.
 pub(super) async fn run(
     env: &ModuleEnv<'_>,
     desired: &DesiredModule,
@@ -33,8 +33,10 @@ pub(super) async fn run(
             }
         }
         let record = stored.get();
-        let was_killed = record.last().is_some_and(|it| matches!(it.result, RunResult::Killed(_)));
-        if was_killed || input.is_some_and(|it| record.next_run(desired, it).is_due(env.now)) {
+        let was_killed =
+            record.last().is_some_and(|run| matches!(run.result, RunResult::Killed(_)));
+        if was_killed || input.is_some_and(|input| record.next_run(desired, input).is_due(env.now))
+        {
             free_the_lock(env, record).await?;
         }
         Ok(())
@@ -64,10 +66,10 @@ async fn compare(
         found.and_then(|found| check_state(recorded.as_ref(), found.as_ref()).map(|()| found))
     };
     let cached = env.summary(&target, read).await?;
-    let mut found = check(cached.map_or(Ok(None), |it| Result::clone(&it.content)));
+    let mut found = check(cached.map_or(Ok(None), |secret| Result::clone(&secret.content)));
     // The watch may not have caught up with a run that has just reported.
     if found.is_err() {
-        found = check(env.cluster.fetch(&target).await?.map_or(Ok(None), |it| read(&it)));
+        found = check(env.cluster.fetch(&target).await?.map_or(Ok(None), |secret| read(&secret)));
     }
     Ok(match found {
         Ok(found) if is_ahead(recorded.as_ref(), found.as_ref()) => {
@@ -86,7 +88,8 @@ async fn free_the_lock(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Result<(),
     let held = async || {
         let holder = |live: &Live| LockInfo::of_lease(&live.decode().ok()?);
         let lease = env.summary(&target, holder).await?;
-        Ok::<_, Blocked>(lease.and_then(|it| Some((it.metadata, Option::clone(&it.content)?))))
+        let held = lease.and_then(|lease| Some((lease.metadata, Option::clone(&lease.content)?)));
+        Ok::<_, Blocked>(held)
     };
     let Some((lease, holder)) = held().await? else { return Ok(()) };
     let jobs = record.ended_jobs();

@@ -28,7 +28,8 @@ pub(super) fn after(
         return ModuleStatus { plan: None, ..status };
     };
     let last = record.last().map(|last| &last.run);
-    status.last_attempted_revision = record.active.as_ref().or(last).map(|it| it.revision.clone());
+    status.last_attempted_revision =
+        record.active.as_ref().or(last).map(|run| run.revision.clone());
     if record.active.is_none() {
         status.last_handled_reconcile_at = live.annotation(REQUESTED_AT).map(String::from);
     }

@@ -24,7 +24,7 @@ impl StoredRecord {
         let mut random = [0; 16];
         getrandom::fill(&mut random)
             .map_err(|error| Blocked::error(format!("cannot make a salt: {error}")))?;
-        let restore = env.live.annotation(RESTORE_STATE_ANNOTATION).map(|it| it.trim().into());
+        let restore = env.live.annotation(RESTORE_STATE_ANNOTATION).map(|text| text.trim().into());
         let salt = format!("{:032x}", u128::from_be_bytes(random));
         let record = ModuleRecord::new(salt, status.state.clone(), restore);
         let secret =

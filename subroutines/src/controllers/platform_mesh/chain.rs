@@ -1,8 +1,8 @@
 //! The chain: all that a pass does for a PlatformMesh, in order.
 //!
-//! Every pass starts at the top, and nothing sleeps, so no wait can delay an edit. Each subroutine gets
-//! the results of earlier subroutines as arguments. If one of those is an error, the subroutine's
-//! condition is False and names what is missing.
+//! Every pass starts at the top, and nothing sleeps, so no wait can delay an edit. Each subroutine gets the
+//! results of earlier subroutines as arguments. If such a result is an error, the subroutine's condition is
+//! False and names what is missing.
 
 use platform_mesh_api::ConditionType::{
     Deployment, FeatureToggle, GitRepository, HelmRelease, HelmRepository, KcpSetup, OciChart,
@@ -22,8 +22,7 @@ use crate::model::rollout::Clocks;
 use crate::runtime::cluster::Failure;
 use crate::runtime::{Blocked, Conclusion};
 
-/// What each subroutine keeps for itself from pass to pass. After a restart, work is repeated and waits
-/// start anew.
+/// What each subroutine keeps from pass to pass. After a restart, work is repeated and waits start anew.
 #[derive(Default)]
 pub(super) struct ChainMemory {
     profile: profile::ProfileMemory,
@@ -47,13 +46,13 @@ pub(super) async fn converge(
     let planning = plan::run(env, &input, &resolved, previous.revisions, &mut memory.plan);
     let planned = chain.run_always(Plan, planning).await;
 
-    // Which components move to that revision now. The others keep what they had.
+    // Which components move to the revision in force now. The other components stay as they were.
     let platform = Platform::of(env, &planned).await;
     let retried = retry::run(env, &platform, &previous.retried).await;
     let rollout = rollout::run(env, &platform, &retried, &previous.reports, &mut memory.clocks);
     let running = chain.run(Rollout, rollout).await;
 
-    // Sources go first: Flux holds an upgrade while its source has a change that it has not seen.
+    // Sources go first: Flux delays an upgrade while the release's source has an unobserved change.
     let helm = chain.run(HelmRepository, deliver::helm_repository(&running)).await;
     let git = chain.run(GitRepository, deliver::git_repository(&running)).await;
     let oci = chain.run(OciChart, deliver::oci_chart(&running)).await;
@@ -61,7 +60,7 @@ pub(super) async fn converge(
     let pruned = chain.run(Prune, prune::run(env, &running, &written, previous.revisions)).await;
     planned.tidy_up(env).await;
 
-    // kcp, which those releases install.
+    // kcp, which the platform's releases install.
     let settings = SettingsInForce::of(env, &planned);
     chain.check(Deployment, deployment::run(env, &planned)).await;
     let kcp = chain.run(KcpSetup, setup::run(env, &settings, chain.require(&[Deployment]))).await;
@@ -83,7 +82,7 @@ pub(super) async fn converge(
     )
 }
 
-/// Only a teardown needs the finalizer. Without it, a PlatformMesh can be deleted while no operator runs.
+/// Only a teardown needs the finalizer, which would block a PlatformMesh's deletion while no operator runs.
 pub(super) async fn add_finalizer(env: &Env<'_>) -> Result<(), Failure> {
     if env.mesh.spec.deletion_policy == Some(DeletionPolicy::Delete) && !env.mesh.spec.suspend {
         env.applier.set_finalizers(env.subject(), &[(FINALIZER, true)]).await?;
@@ -91,8 +90,8 @@ pub(super) async fn add_finalizer(env: &Env<'_>) -> Result<(), Failure> {
     Ok(())
 }
 
-/// With `deletionPolicy: Delete`, undoes the chain from its end. `None` once nothing of the operator's
-/// holds up the deletion.
+/// With `deletionPolicy: Delete`, undoes the chain from its end. Returns `None` once nothing of the
+/// operator's blocks the deletion.
 pub(super) async fn tear_down(
     env: &Env<'_>,
     memory: &mut ChainMemory,

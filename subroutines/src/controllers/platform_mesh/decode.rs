@@ -1,4 +1,4 @@
-//! Reading a live PlatformMesh, even one that the server took and our types cannot hold.
+//! Reading a live PlatformMesh, even if the server accepted a value that our types cannot hold.
 
 use kube::api::ObjectMeta;
 use platform_mesh_api::{PlatformMesh, PlatformMeshSpec};
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::object::Live;
 use crate::runtime::{Blocked, stored_status};
 
-/// The PlatformMesh. If its spec cannot be read, the rest of it and the reason.
+/// Decodes the PlatformMesh. An unreadable spec is replaced by the default, and returned as the error.
 pub(super) fn decode(live: &Live) -> (PlatformMesh, Option<Blocked>) {
     #[derive(Deserialize)]
     struct OnlySpec {

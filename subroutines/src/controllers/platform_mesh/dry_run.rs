@@ -30,9 +30,9 @@ pub struct DryRun {
 /// What the operator would make of an input.
 pub struct DryRunProposal {
     pub proposal: Proposal,
-    /// What the input asks for and someone else has, each with the reason.
+    /// The objects that the input asks for and someone else owns, each with the reason.
     pub contested: BTreeMap<ObjectRef, String>,
-    /// The reads that have failed. The objects that they were to check count as free.
+    /// The reads that have failed. An object that could not be checked counts as free.
     pub unchecked: BTreeSet<String>,
     /// What OCM has resolved. `None` without a valid input.
     pub resolutions: Option<Resolutions>,
@@ -73,8 +73,8 @@ impl DryRun {
         }
     }
 
-    /// Plans on every version that the input's Resources have. The controller gets to the same versions
-    /// once they have been quiet for the settle time. Only a rollback can do without an `input`.
+    /// Plans on every version that the input's Resources have. The controller gets to the same versions after
+    /// the settle time. Only a rollback can do without an `input`.
     pub async fn propose(
         &self,
         mesh: &PlatformMesh,

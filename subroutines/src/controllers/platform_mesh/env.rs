@@ -17,7 +17,6 @@ pub(crate) struct Env<'a> {
     pub applier: &'a Applier,
     /// The PlatformMesh as the server sent it.
     pub live: &'a Live,
-    /// The same PlatformMesh, decoded.
     pub mesh: &'a PlatformMesh,
     pub kcp: Session<'a>,
 }
@@ -48,7 +47,7 @@ impl<'a> Env<'a> {
         self.context.settings.switches_in(self.key().namespace())
     }
 
-    /// Starts a pass at that time at the latest, for what no watch tells.
+    /// Starts a pass no later than `time`, for a change that no watch reports.
     pub fn wake_at(&self, time: Instant) {
         self.applier.reader.signal().wake_at(time);
     }

@@ -104,8 +104,8 @@ impl MeshReconciler {
 
         let mut status = status::next_status(&mesh, &mut conclusion, &end, Timestamp::now());
         status.tenancy = Some(context.settings.tenancy.status(self.key.namespace()));
-        let (subject, mut is_rollout_active) =
-            (Subject { cluster: &context.runtime, kind: Self::KIND, live }, false);
+        let subject = Subject { cluster: &context.runtime, kind: Self::KIND, live };
+        let mut is_rollout_active = false;
         if let PassEnd::Converged(findings) = end {
             if let Some(event) = &findings.plan.recovery {
                 applier.record_event(subject, event).await;

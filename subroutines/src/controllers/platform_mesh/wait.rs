@@ -48,7 +48,7 @@ pub(crate) async fn run(
 /// Waits for one entry of `spec.wait.resourceTypes`.
 async fn wait_for(env: &Env<'_>, index: usize, target: &WaitTarget) -> Result<(), Blocked> {
     let invalid = |why| Blocked::invalid(format!("spec.wait.resourceTypes[{index}]: {why}"));
-    // Profile has checked it, unless that is switched off or the revision is an old one.
+    // Profile has checked the entry, unless Profile is switched off or the revision is old.
     wait::check(index, target).map_err(invalid)?;
     env.tenant().map_or(Ok(()), |tenant| wait::check_for(tenant, target)).map_err(invalid)?;
     let kind = discover(env, target).await?;

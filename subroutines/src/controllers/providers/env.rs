@@ -59,7 +59,7 @@ impl ProviderEnv<'_> {
         Subject { cluster: self.home, kind: self.kind, live: self.live }
     }
 
-    /// `Ok` also if the object does not exist.
+    /// Returns `Ok` also if the object does not exist.
     pub fn check_is_ours(&self, kind: Kind, live: Option<&Live>) -> Result<(), Blocked> {
         let Some(live) = live else { return Ok(()) };
         self.applier.check_is_ours(&kind.at(&live.key), &self.owner.owner_of(kind, live))

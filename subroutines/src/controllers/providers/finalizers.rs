@@ -1,5 +1,5 @@
-//! The finalizers of a Provider or a ManagedProvider, one for each subroutine that has something to
-//! delete. They have the Go operator's names, so either operator can release the other's.
+//! The finalizers of a Provider or a ManagedProvider, one for each subroutine that has something to delete.
+//! The names are the Go operator's, so either operator can remove the other's finalizers.
 
 use std::sync::Arc;
 
@@ -16,13 +16,12 @@ pub(super) const PROVIDER: &str = "providers.platform-mesh.io/provider-resource"
 pub(super) const COPY: &str = "providers.platform-mesh.io/kubeconfig-secret";
 pub(super) const DEPLOY: &str = "providers.platform-mesh.io/runtime-deployments";
 
-/// Adds each finalizer whose flag is true. The others stay as they are.
+/// Adds each finalizer whose flag is true. The other finalizers stay as they are.
 pub(super) async fn add(env: &ProviderEnv<'_>, finalizers: &[(&str, bool)]) -> Result<(), Failure> {
     let wanted = Vec::from_iter(finalizers.iter().copied().filter(|(_, is_wanted)| *is_wanted));
     env.applier.set_finalizers(env.subject(), &wanted).await.map(drop)
 }
 
-/// A deletion that is under way.
 pub(super) struct Teardown<'a> {
     env: &'a ProviderEnv<'a>,
     chain: Chain<ProviderCondition>,

@@ -1,6 +1,6 @@
 //! The controllers of Providers and of ManagedProviders. Start with the `chain.rs` of each.
 
-// What both share.
+// What both controllers share.
 mod env;
 mod finalizers;
 mod secret;

@@ -7,9 +7,7 @@ use jiff::Timestamp;
 use platform_mesh_api::ManagedProviderStatus;
 
 use super::env::ProviderEnv;
-use super::status::{
-    ProviderReport, {self},
-};
+use super::status::{self, ProviderReport};
 use crate::controllers::Context;
 use crate::kcp::{KcpMemory, KcpPass, TOKEN_EXPIRY};
 use crate::model::managers::belongs_to_provider;
@@ -33,7 +31,7 @@ const PROVIDER: GaugeFamily = (
     "1 for the phase of each Provider and ManagedProvider, with the status and reason of its Ready.",
 );
 
-/// Lasts from pass to pass, for one object.
+/// What one Provider or ManagedProvider keeps from pass to pass.
 pub(super) struct ProviderPasses {
     pub context: Arc<Context>,
     pub frame: Frame<ManagedProviderStatus>,
@@ -93,7 +91,7 @@ impl ProviderPasses {
         (self.frame.end(conclusion), self.samples.clone())
     }
 
-    /// Writes the status. There is no `report` once nothing of the operator's holds up a deletion.
+    /// Writes the status. There is no `report` once nothing of the operator's blocks a deletion.
     pub async fn finish(
         &mut self,
         home: &Arc<Cluster>,

@@ -1,4 +1,4 @@
-//! The Secret with a provider's kubeconfig. Other people's keys in it stay.
+//! The Secret with a provider's kubeconfig. Other people's keys in the Secret stay.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::runtime::cluster::Cluster;
 /// The texts for some keys of one Secret.
 pub(super) type SecretTexts = Vec<(SecretPlace, String)>;
 
-/// The Secret, if it exists. One that is not ours is a conflict.
+/// The Secret, if it exists. A Secret that is not ours is a conflict.
 pub(super) async fn read(
     env: &ProviderEnv<'_>,
     cluster: &Arc<Cluster>,
@@ -36,9 +36,9 @@ pub(super) async fn write(
 ) -> Result<(), Blocked> {
     let Some((place, _)) = texts.first() else { return Ok(()) };
     let (target, present) = (place.target(), read(env, cluster, place).await?);
-    // The spec names only the first key, so nobody has agreed to the loss of another.
+    // The spec names only the first key, so nobody has agreed to the loss of another key.
     for (extra, _) in &texts[1..] {
-        let is_taken = present.as_ref().is_some_and(|it| it.find(&extra.key) != Ok(None));
+        let is_taken = present.as_ref().is_some_and(|secret| secret.find(&extra.key) != Ok(None));
         if is_taken && !env.recorded().secrets.contains(extra) {
             return Err(env.applier.conflict(format!(
                 "{target} already has the key {}, which an expiring token needs; remove that key",
@@ -46,7 +46,7 @@ pub(super) async fn write(
             )));
         }
     }
-    env.record(|it| it.secrets.extend(texts.iter().map(|(place, _)| place.clone()))).await?;
+    env.record(|record| record.secrets.extend(texts.iter().map(|(key, _)| key.clone()))).await?;
     let fill = |secret: &mut Value| {
         env.owner.mark(secret);
         for (place, text) in texts {
@@ -69,8 +69,8 @@ pub(super) async fn write(
     env.applier.create(cluster, &object, &target, object.digest()).await.map(drop)
 }
 
-/// kcp deletes a workspace's Providers only when it has no namespace left. Making one again would
-/// hold up that deletion for ever.
+/// kcp deletes a workspace's Providers only when the workspace has no namespace left. Creating a namespace
+/// again would block that deletion for ever.
 async fn check_workspace_stays(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
     let id = env.live.annotation(CLUSTER_ANNOTATION).filter(|_| env.kind == Kind::PROVIDER);
     match id {
@@ -87,7 +87,7 @@ pub(super) fn former_places(env: &ProviderEnv<'_>, texts: &SecretTexts) -> Vec<S
     recorded.filter(|place| texts.iter().all(|(own, _)| own != place)).collect()
 }
 
-/// Removes one key, and the Secret with it if that has no other.
+/// Removes one key, and deletes the Secret if it has no other key.
 pub(super) async fn remove(
     env: &ProviderEnv<'_>,
     cluster: &Arc<Cluster>,
@@ -95,11 +95,11 @@ pub(super) async fn remove(
 ) -> Result<(), Blocked> {
     let (applier, target) = (env.applier, place.target());
     if let Some(live) =
-        applier.reader.get(cluster, &target).await?.filter(|it| env.owns(Kind::SECRET, it))
+        applier.reader.get(cluster, &target).await?.filter(|live| env.owns(Kind::SECRET, live))
     {
         if Secret::decode(&live)?.has_more_than(&place.key) {
             let is_last =
-                !env.recorded().secrets.iter().any(|it| it != place && it.is_beside(place));
+                !env.recorded().secrets.iter().any(|own| own != place && own.is_beside(place));
             let strike = |secret: &mut Value| {
                 let mut remove =
                     |map: &str, key: &str| secret.pointer_mut(map)?.as_object_mut()?.remove(key);
@@ -114,5 +114,5 @@ pub(super) async fn remove(
             applier.delete_and_wait(cluster, Kind::SECRET, &live).await?;
         }
     }
-    env.record(|it| it.secrets.retain(|other| other != place)).await
+    env.record(|record| record.secrets.retain(|other| other != place)).await
 }

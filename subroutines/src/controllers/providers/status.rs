@@ -7,7 +7,6 @@ use platform_mesh_api::{ManagedProviderStatus, ProviderCondition};
 use crate::object::{Key, Live};
 use crate::runtime::{Category, Chain, Conclusion, stored_status};
 
-/// What a pass has come to.
 pub(super) struct ProviderReport {
     pub conclusion: Conclusion,
     pub phase: &'static str,
@@ -17,7 +16,7 @@ pub(super) struct ProviderReport {
 }
 
 impl ProviderReport {
-    /// For a pass that did not get to the end of the chain.
+    /// The report of a pass that did not get to the end of the chain.
     pub fn unfinished(live: &Live, conclusion: Conclusion) -> Self {
         let phase = if live.deleting { "Deleting" } else { "Pending" };
         Self { conclusion, phase, secret: None, token_expiry: None }
@@ -55,8 +54,8 @@ pub(super) fn secret_in(status: &ManagedProviderStatus) -> Option<Key> {
     Some(Key::new(reference.namespace.as_deref()?, reference.name.as_deref()?))
 }
 
-/// The phase of the first subroutine that is not done. Others act on the phase `Ready`, so that needs the
-/// `last` subroutine to have run.
+/// The phase of the first subroutine that is not done. Other controllers act on the phase `Ready`, so that
+/// phase needs the `last` subroutine to have run.
 pub(super) fn phase(
     chain: &Chain<ProviderCondition>,
     last: ProviderCondition,

@@ -1,5 +1,5 @@
-//! The controller of users' own OCM Resources. It makes sources for their charts, and puts their
-//! versions into the releases that they name.
+//! The controller of users' own OCM Resources. The controller creates sources for the Resources' charts, and
+//! puts the versions into the releases that the Resources name.
 //!
 //! A Resource that names a PlatformMesh's release is an input of that PlatformMesh's chain instead,
 //! so that no release has two writers.

@@ -1,4 +1,4 @@
-//! One pass over all Resources. Several can name one release, so none is reconciled alone.
+//! One pass over all Resources. Several Resources can name one release, so none is reconciled alone.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ pub(crate) async fn run(context: Arc<Context>, workers: Workers) {
 /// Reconciles all Resources that name a release outside a platform.
 struct ResourceReconciler {
     context: Arc<Context>,
-    /// A Resource's status is OCM's.
+    /// The frame writes no status, since OCM owns a Resource's status.
     frame: Frame<()>,
     meshes: ObjectList,
     /// The warnings of the latest pass, each by its Resource's UID and its message.

@@ -1,5 +1,5 @@
-//! Keeping away from a platform's objects after a restore. They may have lost the field managers
-//! that tell them from users' own, and may come back before their PlatformMesh does.
+//! Keeping away from a platform's objects after a restore. The objects may have lost the field managers that
+//! tell them from users' objects, and may come back before their PlatformMesh does.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
@@ -19,7 +19,7 @@ use crate::settings::Tenancy;
 
 /// The revisions of every platform that a Resource could belong to or aim at.
 pub(super) struct Recorded<'c> {
-    /// Each with its namespace.
+    /// Each platform's namespace and history.
     histories: Vec<(String, History)>,
     tenancy: &'c Tenancy,
 }
@@ -30,7 +30,8 @@ impl<'c> Recorded<'c> {
         applier: &'a Applier,
         inputs: impl Iterator<Item = &'a UserResource>,
     ) -> Result<Self, Failure> {
-        let mut namespaces: BTreeSet<&str> = inputs.map(|it| it.resource.key.namespace()).collect();
+        let mut namespaces: BTreeSet<&str> =
+            inputs.map(|input| input.resource.key.namespace()).collect();
         if !namespaces.is_empty() {
             namespaces.extend(applier.peers().all().iter().map(|mesh| mesh.key.namespace()));
         }
@@ -38,12 +39,13 @@ impl<'c> Recorded<'c> {
         for namespace in namespaces {
             let scope = Scope::secrets_of_type(namespace, REVISION_SECRET_TYPE);
             let secrets = applier.reader.list(&context.runtime, scope, None).await?;
-            histories.extend(History::all_in(secrets).into_iter().map(|it| (namespace.into(), it)));
+            let found = History::all_in(secrets).into_iter();
+            histories.extend(found.map(|history| (namespace.into(), history)));
         }
         Ok(Self { histories, tenancy: &context.settings.tenancy })
     }
 
-    /// Whether a revision in force has the Resource, or what it would write for `release`.
+    /// Whether a revision in force has the Resource, or what the Resource would write for `release`.
     pub fn has(&self, input: &UserResource, release: &ObjectRef) -> bool {
         let lists = |target: ObjectRef, uid| {
             self.histories.iter().any(|(home, history)| {
@@ -68,7 +70,7 @@ impl MissingReleases {
         self.0.retain(|release, _| is_still_named(release));
     }
 
-    /// Whether `release` is a platform's, or may turn out to be one within the settle time.
+    /// Whether `release` belongs to a platform, or may turn out to within the settle time.
     pub async fn may_belong_to_platform(
         &mut self,
         context: &Context,

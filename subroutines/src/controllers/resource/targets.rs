@@ -16,15 +16,15 @@ use crate::settings::{Settings, Tenancy};
 pub(super) struct UserResource {
     pub resource: Arc<Live>,
     pub role: Role,
-    /// What it has resolved.
+    /// What the Resource has resolved.
     pub resolved: Option<Arc<ResolvedArtifact>>,
-    /// It had a result, and OCM is looking for another or has failed to.
+    /// The Resource had a result, and OCM is resolving it again or has failed to.
     pub is_in_doubt: bool,
-    /// A profile has it, and aims it at a release outside the platform.
+    /// A profile declares the Resource, and aims it at a release outside the platform.
     pub is_in_a_profile: bool,
-    /// Its namespace has a PlatformMesh.
+    /// The Resource's namespace has a PlatformMesh.
     pub is_beside_a_mesh: bool,
-    /// That PlatformMesh has `pinChartDigests: false`.
+    /// A PlatformMesh in the Resource's namespace has `pinChartDigests: false`.
     pub pulls_by_tag: bool,
 }
 
@@ -35,9 +35,8 @@ pub(super) struct Targets {
     pub warnings: Vec<(Arc<Live>, Event)>,
 }
 
-/// What is known about the PlatformMeshes' releases.
 pub(super) struct Platforms {
-    /// The index of each PlatformMesh in a namespace. It is `None` until its profile has been read.
+    /// The index of each PlatformMesh in a namespace, or `None` until that PlatformMesh's profile is read.
     by_namespace: BTreeMap<String, Vec<Option<Arc<ReleaseIndex>>>>,
     indexes: BTreeMap<Key, Arc<ReleaseIndex>>,
     tenancy: Tenancy,
@@ -73,7 +72,7 @@ impl Platforms {
         targets
     }
 
-    /// `None` for a Resource that is not this controller's to act on.
+    /// Returns `None` for a Resource that this controller must not act on.
     fn target(
         &self,
         resource: &Arc<Live>,
@@ -113,7 +112,7 @@ impl Platforms {
 
         let name = target.release;
         let tenant = self.tenancy.tenant(key.namespace());
-        if let Some(Err(why)) = tenant.map(|it| it.check_namespace(name.namespace())) {
+        if let Some(Err(why)) = tenant.map(|tenant| tenant.check_namespace(name.namespace())) {
             return Err(Event::new(
                 EventReason::Refused,
                 format!("the Resource names {name}, and {why}"),
@@ -127,8 +126,8 @@ impl Platforms {
                 ),
             ));
         }
-        let has_it = |index: &&Arc<ReleaseIndex>| index.resolve_target(key, role).is_platform;
-        if let Some(platform) = self.indexes.values().find(has_it) {
+        let has_release = |index: &&Arc<ReleaseIndex>| index.resolve_target(key, role).is_platform;
+        if let Some(platform) = self.indexes.values().find(has_release) {
             if !self.tenancy.may_reach(key.namespace(), &platform.home) {
                 return Err(Event::new(
                     EventReason::Refused,

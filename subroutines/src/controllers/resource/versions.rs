@@ -74,7 +74,8 @@ fn version_edit<'a>(
         return Err(Blocked::invalid(message));
     }
     // A new chart must not meet its old image.
-    if inputs.iter().any(|it| it.is_in_doubt) || inputs.iter().all(|it| it.resolved.is_none()) {
+    let is_in_doubt = inputs.iter().any(|input| input.is_in_doubt);
+    if is_in_doubt || inputs.iter().all(|input| input.resolved.is_none()) {
         return Ok(None);
     }
     let image = |input: &'a UserResource| match (&input.role, &input.resolved) {
@@ -84,9 +85,9 @@ fn version_edit<'a>(
     Ok(Some(VersionEdit {
         chart: chart.and_then(|chart| chart.resolved.as_ref()).map(|resolved| &resolved.artifact),
         images: inputs.iter().filter_map(image).collect(),
-        // It must not start on some of its versions.
-        unsuspend: inputs.iter().any(|it| it.role.unsuspends())
-            && inputs.iter().all(|it| it.resolved.is_some()),
+        // A release must not start with only some of its versions.
+        unsuspend: inputs.iter().any(|input| input.role.unsuspends())
+            && inputs.iter().all(|input| input.resolved.is_some()),
     }))
 }
 

@@ -29,9 +29,10 @@ pub(crate) async fn run(
     written: &Result<Reports, Blocked>,
     RevisionProgress { pruned, .. }: RevisionProgress,
 ) -> Result<Finished<Pruned>, Blocked> {
-    let (Running { platform, revision, progress, .. }, reports) =
-        (running.as_ref()?, written.as_ref()?);
-    let (in_force, mut retired, mut blockers) = (platform.in_force, Vec::new(), Vec::new());
+    let Running { platform, revision, progress, .. } = running.as_ref()?;
+    let reports = written.as_ref()?;
+    let in_force = platform.in_force;
+    let (mut retired, mut blockers) = (Vec::new(), Vec::new());
     if pruned != Some(revision.number) {
         let recorded = revision.retired.iter().filter(|entry| entry.object.kind != Kind::RESOURCE);
         retired.extend(recorded.cloned());
@@ -77,8 +78,8 @@ pub(crate) async fn run(
     Ok(Finished { output, outcome: Blocked::any_of(blockers).map(|()| Done(note)) })
 }
 
-/// Takes out of `retired` what goes only after the rollout, since a component that has yet to move may
-/// need it. Returns the releases among that. A release that its successor waits for goes at once.
+/// Takes out of `retired` what is deleted only after the rollout, since a component that has yet to move may
+/// need it. Returns the postponed releases. A release that its successor waits for goes at once.
 fn postpone_removals(retired: &mut Vec<Retired>, reports: &Reports) -> Vec<Undeleted> {
     let predecessors =
         BTreeSet::from_iter(reports.values().filter_map(|report| report.predecessor.as_ref()));
@@ -100,7 +101,7 @@ fn postpone_removals(retired: &mut Vec<Retired>, reports: &Reports) -> Vec<Undel
     postponed
 }
 
-/// The input says which Resources are desired, so without a valid one they all stay.
+/// The input says which Resources are desired, so without a valid input every Resource stays.
 async fn retired_resources(
     env: &Env<'_>,
     in_force: &InForce,
@@ -117,8 +118,8 @@ async fn retired_resources(
     Ok(resources.iter().filter_map(|live| retire(live)).collect())
 }
 
-/// Resources are written ahead of any revision, so some are on no record. For those the proof is
-/// our field `manager`, which names the PlatformMesh.
+/// Resources are written ahead of any revision, so some are on no record. For such a Resource the proof of
+/// ownership is our field `manager`, which names the PlatformMesh.
 fn retire_resource(
     resource: &Live,
     blueprint: &Blueprint,
@@ -130,13 +131,13 @@ fn retire_resource(
     if blueprint.release_index.has_resource(key) {
         return None;
     }
-    let user = revision.content.components.iter().find(|(_, it)| it.resources.contains(key));
+    let user = revision.content.components.iter().find(|(_, entry)| entry.resources.contains(key));
     if user.is_some_and(|(user, _)| is_behind || !blueprint.components.contains_key(user)) {
         return None;
     }
     let entry = unrecorded(resource);
-    let is_it = |it: &&Retired| it.object == entry.object && it.is(resource, revision.created);
-    match revision.retired.iter().find(is_it) {
+    let is_same = |old: &&Retired| old.object == entry.object && old.is(resource, revision.created);
+    match revision.retired.iter().find(is_same) {
         Some(recorded) => Some(recorded.clone()),
         None => (user.is_some() || resource.has_manager(manager)).then_some(entry),
     }

@@ -5,7 +5,7 @@ use crate::controllers::platform_mesh::env::Env;
 use crate::model::rollout::RetryRequest;
 use crate::runtime::Blocked;
 
-/// Returns the token of the latest request that has been passed on. `handled` is the one before.
+/// Returns the token of the latest request that has been passed on. `handled` is the previous token.
 pub(crate) async fn run(
     env: &Env<'_>,
     platform: &Result<Platform<'_>, Blocked>,

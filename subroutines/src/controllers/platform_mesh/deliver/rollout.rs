@@ -36,7 +36,7 @@ pub(crate) struct Running<'a> {
 #[derive(Clone, Default)]
 pub(crate) struct RolloutReport {
     pub status: Option<RolloutStatus>,
-    /// Where each member is, until all are done.
+    /// Each member's state, until all members are done.
     pub members: BTreeMap<Key, RolloutState>,
     /// Says that the rollout is halted, and stays so until someone acts.
     pub stalled: Option<Blocked>,
@@ -45,7 +45,7 @@ pub(crate) struct RolloutReport {
     pub states: ComponentStates,
 }
 
-/// `retried` is the token of the latest retry that was passed on. `earlier` are the reports of the previous pass.
+/// `retried` is the token of the latest retry that was passed on. `earlier` are the last pass's reports.
 pub(crate) async fn run<'a>(
     env: &Env<'_>,
     platform: &'a Result<Platform<'a>, Blocked>,
@@ -96,7 +96,7 @@ struct RolloutStep<'a> {
 }
 
 impl RolloutStep<'_> {
-    /// Moves the rollout on, and stores the progress in the revision's `secret` before anything follows from it.
+    /// Advances the rollout, and stores the progress in the revision's `secret` before anything acts on it.
     async fn advance(
         &self,
         secret: &Live,
@@ -118,7 +118,7 @@ impl RolloutStep<'_> {
         for (key, component) in
             revision.content.components.iter().filter(|(_, entry)| !entry.is_disabled)
         {
-            // Writing an object that cannot be read gives the error, and the others need not wait for that.
+            // Writing an unreadable object reports the error, and other components need not wait for that.
             let mut seen =
                 self.observe(key, component).await.unwrap_or_else(|blocked| Observation {
                     readiness: Readiness::Progressing(blocked.message),
@@ -175,7 +175,7 @@ impl RolloutStep<'_> {
                     // The safeguards of a first install change after the content has been written.
                     let lacks_only_safeguards =
                         pending.touches_only(&SAFEGUARD_FIELDS) && written.was_written_to(live);
-                    // The health of a release that awaits its chart is that of the new source.
+                    // A release that awaits its chart shows the health of the new source.
                     let awaits_chart =
                         live.annotation(AWAITING_CHART).is_some() && state != Waiting;
                     seen.is_written &= lacks_only_safeguards || awaits_chart;
@@ -193,8 +193,8 @@ impl RolloutStep<'_> {
 
     /// Also returns why the subroutine's condition is False, if the rollout is not complete.
     fn report(&self, advanced: &Advance) -> (RolloutReport, Option<Blocked>) {
-        let (Advance { progress, waits, soaking, due }, in_force) =
-            (advanced, self.platform.in_force);
+        let Advance { progress, waits, soaking, due } = advanced;
+        let in_force = self.platform.in_force;
         let (revision, is_halted) = (&in_force.revision, progress.is_halted());
         let mut report =
             RolloutReport { is_active: due.is_some() && !is_halted, ..RolloutReport::default() };
@@ -227,7 +227,7 @@ impl RolloutStep<'_> {
         let may_roll_back = !self.record.is_reversed
             && RolloutSettings::of(&self.env.mesh.spec).is_ok_and(|settings| settings.rolls_back);
         if may_roll_back && !self.before.is_halted() {
-            // Plan records the rollback.
+            // The next pass's Plan subroutine records the rollback.
             self.env.applier.reader.signal().trigger_now();
         } else {
             if may_roll_back {

@@ -1,5 +1,4 @@
-//! The subroutines that write the sources and the releases. Each is one step of `delivery`, with a
-//! condition of its own.
+//! The subroutines that write the sources and the releases: one for each step of `delivery`.
 
 use super::Platform;
 use super::rollout::Running;
@@ -46,7 +45,8 @@ pub(crate) async fn helm_release(
     sources: [Result<Reports, Blocked>; 3],
 ) -> Delivered {
     let running = running.as_ref()?;
-    let (Running { platform, revision, .. }, mut reports) = (running, Reports::new());
+    let Running { platform, revision, .. } = running;
+    let mut reports = Reports::new();
     for written in sources {
         reports.extend(written?);
     }
@@ -75,8 +75,7 @@ pub(crate) async fn helm_release(
     Ok(Finished { output: reports, outcome })
 }
 
-/// Completes the reports with each release's health. This runs also while Wait is switched off, so
-/// that the status still shows each component's state.
+/// Completes the reports with each release's health, which the status shows also while Wait is switched off.
 pub(crate) async fn health(
     running: &Result<Running<'_>, Blocked>,
     written: Result<Reports, Blocked>,

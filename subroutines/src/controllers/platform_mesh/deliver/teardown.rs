@@ -17,17 +17,17 @@ use crate::model::revision::baseline;
 use crate::object::{Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
 
-/// Comes first in a teardown, so that a teardown which cannot be finished removes nothing.
+/// Runs first in a teardown, so that a teardown which cannot be finished removes nothing.
 pub(crate) async fn check(
     env: &Env<'_>,
     blueprint: Option<&Blueprint>,
     memory: &mut RevisionMemory,
 ) -> Result<(), Blocked> {
     let known = last_known(&Revisions::open(env, memory).await?);
-    let recorded =
-        known.iter().flat_map(|it| &it.content.components).filter(|(_, it)| it.release.is_some());
-    let asked =
-        blueprint.iter().flat_map(|it| it.components.iter()).filter(|(_, it)| it.release.is_some());
+    let recorded = known.iter().flat_map(|revision| &revision.content.components);
+    let recorded = recorded.filter(|(_, component)| component.release.is_some());
+    let asked = blueprint.iter().flat_map(|blueprint| blueprint.components.iter());
+    let asked = asked.filter(|(_, component)| component.release.is_some());
     let keys: BTreeSet<&Key> =
         recorded.map(|(key, _)| key).chain(asked.map(|(key, _)| key)).collect();
     let is_protected =
@@ -45,15 +45,15 @@ fn last_known(revisions: &Revisions<'_>) -> Option<Arc<Revision>> {
     newest.or_else(|| revisions.history.readable().next().map(Arc::new))
 }
 
-/// No plan comes before a teardown, so a protection counts that only the input has yet.
+/// No plan comes before a teardown, so a removal policy counts even if only the input has it so far.
 fn policy(
     component: &Key,
     revision: Option<&Revision>,
     blueprint: Option<&Blueprint>,
 ) -> RemovalPolicy {
     let recorded =
-        revision.and_then(|it| it.content.components.get(component)).map(|it| it.removal);
-    recorded.max(blueprint.map(|it| it.removal_of(component))).unwrap_or_default()
+        revision.and_then(|last| last.content.components.get(component)).map(|entry| entry.removal);
+    recorded.max(blueprint.map(|input| input.removal_of(component))).unwrap_or_default()
 }
 
 /// Removes all that the PlatformMesh has made, also if its revisions are lost. Returns what is left.
@@ -82,8 +82,9 @@ pub(crate) async fn remove_all(
     }
     let recorded: BTreeSet<ObjectRef> = retired.iter().map(|entry| entry.object.clone()).collect();
     let resources = env.survey().list_if_installed(Kind::RESOURCE).await?;
-    let ours = resources.iter().filter(|live| live.has_manager(manager));
-    retired.extend(ours.map(|it| unrecorded(it)).filter(|it| !recorded.contains(&it.object)));
+    let ours =
+        resources.iter().filter(|live| live.has_manager(manager)).map(|live| unrecorded(live));
+    retired.extend(ours.filter(|entry| !recorded.contains(&entry.object)));
     let Remaining { to_delete, .. } = env.access().remaining(retired, time, |_| false).await;
     Ok(env.access().remove(to_delete, |_| false).await)
 }

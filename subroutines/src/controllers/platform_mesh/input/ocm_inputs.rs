@@ -1,5 +1,5 @@
-//! What the Resources' subroutine reads. While that stays the same, so does its result, and an edit
-//! of Helm values need not go through the Resources again.
+//! What the OcmResource subroutine reads. While these inputs stay the same, so does the subroutine's result,
+//! and an edit of Helm values need not go through the Resources again.
 
 use std::any::Any;
 use std::sync::{Arc, Weak};
@@ -13,7 +13,7 @@ pub(super) struct OcmInputs {
     components: Weak<dyn Any + Send + Sync>,
     resources: Vec<Weak<Live>>,
     ocm_components: Vec<Weak<Live>>,
-    /// The UIDs of all PlatformMeshes. Another may hold a Resource.
+    /// The UIDs of all PlatformMeshes, since another PlatformMesh may own a Resource.
     peers: String,
 }
 
@@ -28,14 +28,14 @@ impl OcmInputs {
             components: Arc::downgrade(&blueprint.components) as _,
             resources: resources.ok()?.iter().map(Arc::downgrade).collect(),
             ocm_components: ocm_components.iter().map(Arc::downgrade).collect(),
-            peers: env.applier.peers().all().iter().map(|it| it.uid.as_str()).collect(),
+            peers: env.applier.peers().all().iter().map(|mesh| mesh.uid.as_str()).collect(),
         })
     }
 
     /// What a user's own Resource gives also depends on the Helm values, and on the revisions.
     pub fn has_no_user_resource(&self, blueprint: &Blueprint) -> bool {
-        let is_no_users = |it: Arc<Live>| blueprint.user_binding(&it).is_none();
-        self.resources.iter().all(|it| it.upgrade().is_some_and(is_no_users))
+        let is_unbound = |live: Arc<Live>| blueprint.user_binding(&live).is_none();
+        self.resources.iter().all(|weak| weak.upgrade().is_some_and(is_unbound))
     }
 }
 

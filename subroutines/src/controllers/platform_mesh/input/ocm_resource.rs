@@ -1,6 +1,6 @@
 //! `OcmResourceSubroutine`: writes the OCM Resources, and collects what they resolved.
 //!
-//! Resources only look versions up, so they follow the valid input ahead of any approval.
+//! Resources only resolve versions, so they follow the valid input ahead of any approval.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -108,8 +108,7 @@ async fn write_and_collect(
     Ok(Finished { output: Resolved { resolutions: resolutions.into(), states }, outcome })
 }
 
-/// Returns how each write has ended, with the component that depends on the write. Also returns the
-/// Resources that are someone else's.
+/// Returns each write's result with the component that depends on it, and the Resources that others own.
 async fn write_resources<'a>(
     env: &Env<'_>,
     blueprint: &'a Blueprint,
@@ -146,8 +145,8 @@ async fn write_resources<'a>(
     (writes, contested)
 }
 
-/// OCM checks every Resource again after a restart, and after a poll of the Component that failed.
-/// What runs is no less ready for that.
+/// OCM checks every Resource again after a restart, and after a failed poll of the Component. Such a check
+/// does not make the running releases less ready.
 fn is_rechecked(unresolved: &Unresolved) -> bool {
     unresolved.was_resolved && !unresolved.has_failed
 }
@@ -169,8 +168,8 @@ fn awaited(unresolved: &BTreeMap<Key, Unresolved>) -> Vec<(&Key, Blocked)> {
 }
 
 fn warnings(unresolved: &BTreeMap<Key, Unresolved>) -> Vec<String> {
-    let rechecked = unresolved.values().filter(|it| is_rechecked(it));
-    let causes: BTreeSet<&String> = rechecked.filter_map(|it| it.cause.as_ref()).collect();
+    let rechecked = unresolved.values().filter(|state| is_rechecked(state));
+    let causes: BTreeSet<&String> = rechecked.filter_map(|state| state.cause.as_ref()).collect();
     causes.into_iter().map(|cause| format!("no new versions arrive: {cause}")).collect()
 }
 

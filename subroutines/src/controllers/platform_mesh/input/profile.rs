@@ -25,7 +25,7 @@ const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 /// Reading one input may take half of the Pod's memory, so expensive inputs take turns.
 static EXPENSIVE_READING: Mutex<()> = Mutex::new(());
-/// An input that spends less than this needs no turn. The real profile spends about a quarter.
+/// An input that spends less than this needs no turn. The real profile spends about a quarter as much.
 const CHEAP_READING: usize = 4 << 20;
 
 pub(crate) struct ProfileOutput {
@@ -101,12 +101,12 @@ async fn blueprint(
         return Err(Blocked::waiting(message + " yet"));
     };
     let versions =
-        (env.live.generation, profile.version, ocm_configuration.as_ref().map(|it| it.version));
+        (env.live.generation, profile.version, ocm_configuration.as_ref().map(|map| map.version));
     let outdated = memory.cached.take_if(|(known, _)| *known != versions);
     if let Some(((_, profile, optional), Ok(before))) = outdated
         && (profile, optional) == (versions.1, versions.2)
     {
-        memory.cached = before.after_edit(&env.mesh.spec).map(|it| (versions, Ok(it)));
+        memory.cached = before.after_edit(&env.mesh.spec).map(|edited| (versions, Ok(edited)));
     }
     if let Some((_, made)) = &memory.cached {
         return made.clone();
@@ -139,8 +139,7 @@ fn in_turn<T>(read: impl FnOnce() -> T) -> T {
 }
 
 impl ProfileMemory {
-    /// Until when a missing profile is only waited for. The time starts with a PlatformMesh that
-    /// `is_new`.
+    /// Until when a missing profile is only waited for. The time starts with a PlatformMesh that `is_new`.
     fn grace(&mut self, is_new: bool, now: Instant) -> Option<Instant> {
         if is_new {
             self.grace_ends.get_or_insert(now + GRACE_PERIOD);
@@ -158,7 +157,7 @@ fn make(
 ) -> Result<Blueprint, Blocked> {
     let no_key = || Blocked::invalid(format!("ConfigMap {} has no key {PROFILE_KEY}", profile.key));
     let profile = &text(profile, PROFILE_KEY)?.ok_or_else(no_key)?;
-    let optional = ocm_configuration.map(|it| text(it, OCM_CONFIGURATION_KEY)).transpose()?;
+    let optional = ocm_configuration.map(|map| text(map, OCM_CONFIGURATION_KEY)).transpose()?;
     let ocm_configuration = &optional.flatten().unwrap_or_default();
     let input = Input { namespace, spec, profile, ocm_configuration, settings };
     Blueprint::new(input).map_err(|invalid| Blocked::invalid(invalid.to_string()))

@@ -1,4 +1,4 @@
-//! Which releases are the platform's, for the controller of users' own Resources.
+//! Which releases belong to the platform, for the controller of users' own Resources.
 
 use std::sync::Arc;
 
@@ -7,13 +7,13 @@ use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::revisions::is_being_restored;
 use crate::model::profile::ReleaseIndex;
 
-/// `None` while that is not known. While the input is invalid, the index of the latest valid input stays.
+/// `None` while the releases are not known. While the input is invalid, the latest valid input's index stays.
 pub(crate) async fn of(env: &Env<'_>, input: &ProfileOutput) -> Option<Arc<ReleaseIndex>> {
     let current = input.blueprint.as_ref().ok().map(|blueprint| blueprint.release_index.clone());
     if !env.context.settings.enabled.deployment {
         return Some(Arc::new(placement_only(current.as_deref(), env.key().namespace())));
     }
-    // Only the revision tells which Resources are a restored platform's, so until then they all wait.
+    // Only the revision tells which Resources belong to a restored platform, so all Resources wait for it.
     if is_being_restored(env).await {
         return None;
     }
@@ -21,8 +21,8 @@ pub(crate) async fn of(env: &Env<'_>, input: &ProfileOutput) -> Option<Arc<Relea
     Some(index.suspended(env.mesh.spec.suspend))
 }
 
-/// With delivery switched off the platform has no releases. Users' Resources still look for theirs
-/// where the profile, if there is one, puts releases.
+/// With delivery switched off the platform has no releases. Users' Resources still find their releases where
+/// the profile, if there is one, puts releases.
 fn placement_only(index: Option<&ReleaseIndex>, namespace: &str) -> ReleaseIndex {
     index.map_or_else(|| ReleaseIndex::empty(namespace), ReleaseIndex::without_ownership)
 }

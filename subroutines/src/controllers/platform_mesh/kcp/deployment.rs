@@ -1,4 +1,4 @@
-//! `DeploymentSubroutine`: sets up what kcp needs in order to start, and waits until it has.
+//! `DeploymentSubroutine`: sets up what kcp needs in order to start, and waits until kcp is available.
 
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::plan::Planned;
@@ -13,11 +13,11 @@ pub(crate) async fn run(env: &Env<'_>, planned: &Planned) -> Outcome {
     if !uses_kcp(env.switches()) {
         return Ok(Done::default());
     }
-    // Otherwise it is the first write of a Certificate that tells.
+    // Without cluster-wide access, the first write of a Certificate shows whether cert-manager is there.
     if env.context.runtime.is_cluster_wide() {
         wait_for_cert_manager(env).await?;
     }
-    // kcp cannot start without this, so it must come before the wait for kcp.
+    // kcp cannot start without the webhook's configuration, so that comes before the wait for kcp.
     webhook::configure(kcp).await?;
     if kcp.flags.istio {
         istio::check(kcp, &env.context.infra, &env.context.own).await?;

@@ -86,13 +86,13 @@ fn trees(
     (trees, note)
 }
 
-/// An identity hash differs in each installation, yet the terminal's export has one written in.
+/// An identity hash differs in each installation, yet the terminal's APIExport has a hard-coded hash.
 async fn use_live_hash(admin: &Admin<'_>, manifests: &mut Manifests) -> Result<(), Blocked> {
     let system = WorkspacePath::system();
     let objects = manifests.stages.iter_mut().flatten();
-    let exports = objects.filter(|it| it.address.kind == Kind::API_EXPORT.name());
-    let claims =
-        exports.filter_map(|it| it.body.pointer_mut("/spec/permissionClaims")?.as_array_mut());
+    let exports = objects.filter(|object| object.address.kind == Kind::API_EXPORT.name());
+    let claims = exports
+        .filter_map(|export| export.body.pointer_mut("/spec/permissionClaims")?.as_array_mut());
     let claims: Vec<&mut Value> =
         claims.flatten().filter(|claim| claim["identityHash"].is_string()).collect();
     if claims.is_empty()

@@ -1,4 +1,4 @@
-//! The subroutines for kcp, which the platform's releases install. Their work is in `crate::kcp`.
+//! The subroutines for kcp, which the platform's releases install. The work is done in `crate::kcp`.
 
 mod settings;
 

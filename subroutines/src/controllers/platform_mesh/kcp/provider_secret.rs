@@ -12,8 +12,8 @@ use crate::model::kcp::connection::connections;
 use crate::object::Key;
 use crate::runtime::{Blocked, Done, Outcome};
 
-/// Only a new Secret needs the `gate`. Without it, those that exist still follow their CAs, and
-/// removed ones are revoked.
+/// Only a new Secret needs the `gate`. While the gate is closed, existing Secrets still follow their CAs, and
+/// removed connections are revoked.
 pub(crate) async fn run(
     env: &Env<'_>,
     settings: &Result<SettingsInForce<'_>, Blocked>,
@@ -34,8 +34,8 @@ pub(crate) async fn run(
     settings.keep_success(env.mesh, ConditionType::ProviderSecret, kcp.was_cut_short(), outcome)
 }
 
-/// An expired token stops a service, so renewals go on whatever the conditions or `spec.suspend` say.
-/// This must come last in a pass, since it lifts the suspension. Returns when each Secret's token expires.
+/// An expired token stops a service, so renewals go on whatever the conditions or `spec.suspend` say. Call
+/// this function last in a pass, since it lifts the suspension. Returns when each Secret's token expires.
 pub(crate) async fn renew_tokens(env: &Env<'_>) -> Vec<(Key, Timestamp)> {
     if !env.switches().provider_secret {
         return Vec::new();
@@ -66,7 +66,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn while_it_is_gated_its_own_trouble_is_named_and_the_reason_stays_a_wait() {
+    fn a_gated_subroutine_names_its_own_trouble_and_the_reason_stays_a_wait() {
         let unmet = Blocked::waiting("needs KcpsetupSubroutine");
         assert_eq!(meanwhile(&unmet, Ok(())), unmet);
         assert_eq!(

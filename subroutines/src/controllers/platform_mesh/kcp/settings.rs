@@ -12,13 +12,13 @@ use crate::runtime::{Blocked, Done, Outcome};
 
 pub(crate) struct SettingsInForce<'a> {
     pub values: Cow<'a, PlatformSettings>,
-    /// Whether the status is about the revision that has them. An approval by annotation changes
-    /// the revision, and not the generation.
+    /// Whether the status describes the revision with these settings. An approval by annotation changes the
+    /// revision, and not the generation.
     pub are_reported: bool,
 }
 
 impl<'a> SettingsInForce<'a> {
-    /// The settings of the revision in force. While Plan is switched off, those of the live spec.
+    /// The settings of the revision in force, or of the live spec while Plan is switched off.
     pub fn of(env: &Env<'_>, planned: &'a Planned) -> Result<Self, Blocked> {
         if !env.switches().deployment {
             return Ok(Self {
@@ -44,7 +44,7 @@ impl<'a> SettingsInForce<'a> {
         (before.status == "True" && is_current).then(|| Done(before.message.clone()))
     }
 
-    /// A pass may run out of time for kcp, as the first after a restart does. A condition that was True
+    /// A pass may run out of time for kcp, as the first pass after a restart does. A condition that was True
     /// then stays True, unless `outcome` says more than that the pass `was_cut_short`.
     pub(super) fn keep_success(
         &self,

@@ -16,9 +16,9 @@ const TREE: &str = "manifests/kcp";
 
 #[derive(Default)]
 pub(crate) struct KcpSetupOutput {
-    /// For `status.kcpWorkspaces`. `None` if a phase cannot be read.
+    /// The value of `status.kcpWorkspaces`, or `None` if a phase cannot be read.
     pub workspaces: Option<Vec<KcpWorkspace>>,
-    /// What services complete once they have their kubeconfigs. Only Wait may wait for it.
+    /// The content that services complete once they have their kubeconfigs, which only Wait may wait for.
     pub deferred: Option<Blocked>,
 }
 
@@ -83,7 +83,7 @@ fn extra_workspaces(
         match Manifest::extra_workspace(index, entry) {
             Ok(extra)
                 if manifests.has(&extra.address)
-                    || extras.iter().any(|it| it.address == extra.address) => {}
+                    || extras.iter().any(|known| known.address == extra.address) => {}
             Ok(extra) => extras.push(extra),
             Err(why) => skipped.push(format!("skipped spec.kcp.extraWorkspaces[{index}]: {why}")),
         }
@@ -91,8 +91,8 @@ fn extra_workspaces(
     (extras, skipped)
 }
 
-/// The status lists the workspaces that are waited for, so that none changes it after Ready. Users'
-/// scripts expect the system's and the organizations' first. A parent comes before its children.
+/// The status lists the awaited workspaces, so that no workspace changes the status after Ready. Users'
+/// scripts expect the system and organizations workspaces first. A parent comes before its children.
 fn listed_workspaces(manifests: &Manifests, extras: &[Manifest]) -> Vec<WorkspacePath> {
     let filled = manifests.manifests().map(|manifest| manifest.address.workspace.clone());
     let mut paths: BTreeSet<_> = filled.filter(|path| *path != WorkspacePath::root()).collect();
@@ -106,8 +106,9 @@ async fn phases(admin: &Admin<'_>, paths: Vec<WorkspacePath>) -> Option<Vec<KcpW
     let mut workspaces = Vec::new();
     for path in paths {
         let name = path.to_string();
-        let hides =
-            |it: &KcpWorkspace| it.phase != "Ready" && name.starts_with(&format!("{}:", it.name));
+        let hides = |parent: &KcpWorkspace| {
+            parent.phase != "Ready" && name.starts_with(&format!("{}:", parent.name))
+        };
         if !workspaces.iter().any(hides)
             && let Some(phase) = admin.phase(&path).await.ok()?
         {

@@ -10,7 +10,7 @@ use crate::model::rollout;
 use crate::object::Key;
 use crate::runtime::Blocked;
 
-/// Records it if it is due, and something can go back. It needs no valid input.
+/// Records the rollback if it is due and a component can go back. A rollback needs no valid input.
 pub(super) async fn record(
     env: &Env<'_>,
     revisions: &mut Revisions<'_>,
@@ -21,7 +21,7 @@ pub(super) async fn record(
         && RolloutSettings::of(spec).is_ok_and(|settings| settings.rolls_back)
         && let Some(failed) = revisions.in_force.clone()
         && failed.rollout.as_ref().is_some_and(|record| !record.is_reversed)
-        && let Some(halted) = revisions.progress().filter(|it| it.is_halted())
+        && let Some(halted) = revisions.progress().filter(|progress| progress.is_halted())
         && let Some(Ok(fallback)) =
             failed.last_ready.and_then(|number| revisions.history.open(number))
     {
@@ -39,7 +39,7 @@ async fn not_yet_removed(env: &Env<'_>, revision: &Revision) -> Result<BTreeSet<
     for entry in revision.retired.iter().filter(|entry| entry.object.kind.is_release()) {
         let live = env.access().get_if_installed(&entry.object).await?;
         if live.is_some_and(|live| entry.is(&live, revision.created) && !live.deleting)
-            && !revision.content.components.values().any(|it| it.replaces(entry))
+            && !revision.content.components.values().any(|component| component.replaces(entry))
         {
             found.insert(entry.component.clone());
         }

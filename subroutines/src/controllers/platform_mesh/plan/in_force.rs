@@ -29,13 +29,13 @@ pub(crate) struct InForce {
     pub rollout: Option<(RolloutProgress, Arc<Live>)>,
     /// `None` while the input is invalid.
     pub blueprint: Option<Arc<Blueprint>>,
-    /// What the input asks for. `None` also during a rollback.
+    /// What the input asks for. `None` while the input is invalid, and during a rollback.
     pub rendered: Option<Arc<Rendered>>,
     /// Whether a plan waits or a rollback stands, so that the revision is behind the input.
     pub is_behind: bool,
     /// The components for which OCM is about to bring something new.
     pub changing: BTreeSet<Key>,
-    /// The objects that the input adds, and that the revision lacks because someone else may have them.
+    /// The objects that the input adds, and that the revision lacks because someone else may own them.
     pub contested: Vec<(ObjectRef, Blocked)>,
     pub history: History,
     pub(super) expired: Vec<Arc<Live>>,
@@ -63,8 +63,8 @@ impl InForce {
 }
 
 impl Planned {
-    /// Notes the revision on the PlatformMesh, and deletes the revisions that are no longer kept. This
-    /// comes after the releases, so that it delays no edit.
+    /// Notes the revision on the PlatformMesh, and deletes the expired revisions. Both come after the
+    /// releases, so as to delay no edit.
     pub async fn tidy_up(&self, env: &Env<'_>) {
         let Ok(InForce { revision, expired, has_recorded, .. }) = &self.in_force else { return };
         annotate(env, revision.number, *has_recorded).await;

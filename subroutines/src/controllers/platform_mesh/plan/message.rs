@@ -41,7 +41,7 @@ pub(super) fn awaiting_approval(
         (ApprovalCause::ManyImpacts | ApprovalCause::Manual | ApprovalCause::Impact, _) => {}
     }
     // A used approval may stay in the file.
-    if let Some(stale) = mesh.approvals().find(|id| in_force.is_none_or(|it| !it.has_used(id))) {
+    if let Some(stale) = mesh.approvals().find(|id| in_force.is_none_or(|old| !old.has_used(id))) {
         let stale = clipped(stale.to_owned(), 40);
         parts.push(format!("the approval {stale:?} is stale and applies nothing"));
     }
@@ -66,7 +66,7 @@ pub(super) fn forbidden(plan: &Plan, mesh: &PlatformMesh) -> String {
     )
 }
 
-/// One for each verb, so that a few of each sort are named however many there are.
+/// One sentence for each verb, so that a few impacts of each sort are named however many there are.
 fn sentences<'a>(impacts: impl Iterator<Item = &'a Impact>) -> impl Iterator<Item = String> {
     let mut by_verb = BTreeMap::<_, Vec<_>>::new();
     for impact in impacts {

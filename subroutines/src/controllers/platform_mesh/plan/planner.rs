@@ -95,7 +95,7 @@ pub(crate) async fn run(
     Finished { output: Planned { in_force: Ok(in_force), report }, outcome }
 }
 
-/// Deletes every revision, the newest last so that an older one is never the newest.
+/// Deletes every revision, the newest last so that an older revision is never the newest.
 pub(crate) async fn tear_down(env: &Env<'_>) -> Result<(), Blocked> {
     let history = env.survey().history().await?;
     let secrets: Vec<_> = history.numbers().filter_map(|number| history.secret(number)).collect();
@@ -109,7 +109,7 @@ fn unmet(cause: &Blocked) -> Blocked {
     Blocked::needs(format_args!("a revision in force: {}", cause.message))
 }
 
-/// What a run has found stays, also if the run ends with an error.
+/// The planner keeps its findings, also if the run ends with an error.
 struct Planner<'a> {
     env: &'a Env<'a>,
     revisions: Revisions<'a>,
@@ -164,7 +164,7 @@ impl Planner<'_> {
         input: Result<(&Arc<Blueprint>, &Arc<Resolutions>), &Blocked>,
     ) -> Outcome {
         if let Some(number) = self.env.mesh.spec.rollback_to {
-            // Versions keep coming in meanwhile, so that removing the field makes one revision.
+            // Versions are still collected during a rollback, so that removing the field makes one revision.
             let resolved = input
                 .ok()
                 .map(|(blueprint, resolutions)| self.take_versions(blueprint, resolutions));
@@ -192,7 +192,7 @@ impl Planner<'_> {
             self.found.is_withheld = true;
             slips.push(blocked);
         }
-        // A plan that waits must stay in the condition, where `approve` looks for it.
+        // A plan that waits must stay in the condition, where `approve` finds it.
         match outcome {
             Err(blocked) if blocked.category == Category::AwaitingApproval => Err(blocked),
             outcome => Blocked::any_of(slips.into_iter().chain(outcome.err())),
@@ -206,8 +206,8 @@ impl Planner<'_> {
         blueprint: &'b Arc<Blueprint>,
         resolutions: &'b Arc<Resolutions>,
     ) -> ResolvedInput<'b> {
-        // A plan that waited before a restart already had its versions, and must keep its id. So
-        // had the input that a rollback holds back.
+        // A plan that waited before a restart already had its versions, and must keep its id. An input that a
+        // rollback blocks had its versions too.
         let was_held =
             was_awaiting_approval(self.env.mesh) || self.env.mesh.spec.rollback_to.is_some();
         let resumes = self.debouncer.is_none() && was_held;
@@ -216,7 +216,7 @@ impl Planner<'_> {
         let debouncer = self.debouncer.get_or_insert_with(|| {
             let in_force = self.revisions.in_force.as_deref();
             let version =
-                in_force.and_then(|it| it.version_in_force(self.env.mesh.status.as_ref()));
+                in_force.and_then(|base| base.version_in_force(self.env.mesh.status.as_ref()));
             VersionDebouncer::new(in_force.map(|revision| &revision.content), version)
                 .after(in_force.and_then(|revision| revision.failed.as_ref()))
         });
@@ -300,7 +300,7 @@ impl Planner<'_> {
         }
         contested.extend(unreadable.into_iter().map(|(target, failure)| (target, failure.into())));
         if env.mesh.spec.rollback_to.is_some() {
-            // A rollback is recorded only once, so what it left out would never come.
+            // A rollback is recorded only once, so an object that it left out would never be written.
             let reinstalled = existing.reinstalled.iter().map(|(release, cause)| {
                 let message = format!("{release} exists, and would be reinstalled because {cause}");
                 Blocked::new(Category::Contested, message)
@@ -315,12 +315,12 @@ impl Planner<'_> {
 
 fn was_awaiting_approval(mesh: &PlatformMesh) -> bool {
     let condition = mesh.status.as_ref().and_then(|status| status.condition(ConditionType::Plan));
-    condition.is_some_and(|it| it.reason == Reason::AwaitingApproval.as_str())
+    condition.is_some_and(|plan| plan.reason == Reason::AwaitingApproval.as_str())
 }
 
 /// A first revision with nothing in it is not worth recording.
 fn check_first_revision(in_force: Option<&Revision>, rendered: &Rendered) -> Result<(), Blocked> {
-    let has_component = rendered.content.components.values().any(|it| !it.is_disabled);
+    let has_component = rendered.content.components.values().any(|entry| !entry.is_disabled);
     if in_force.is_some() || has_component || rendered.held.is_empty() {
         return Ok(());
     }

@@ -14,8 +14,8 @@ use crate::model::revision::{baseline, have_same_effect};
 use crate::object::Kind;
 use crate::runtime::{Blocked, Event, EventReason};
 
-/// Makes sure that the revision in force, if there is one afterwards, describes the live objects.
-/// A first install has neither. If it records a revision, it returns the event that says so.
+/// Makes sure that the revision in force, if there is one afterwards, describes the live objects. A first
+/// install has no revision and no objects. Returns an event if a revision is recorded.
 pub(super) async fn recover(
     env: &Env<'_>,
     revisions: &mut Revisions<'_>,
@@ -28,12 +28,12 @@ pub(super) async fn recover(
         return Ok(None);
     }
     revisions.in_force = None;
-    let desired = blueprint.zip(resolutions).map(|(it, resolved)| render(it, resolved, None));
+    let desired = blueprint.zip(resolutions).map(|(input, resolved)| render(input, resolved, None));
     if desired.is_none() && revisions.loss.is_none() {
         return Ok(None);
     }
-    // `own_objects` goes through the objects of every platform. A first install does that once, and
-    // then only looks where it is about to write.
+    // `own_objects` lists the objects of every platform. A first install does that once, and then reads only
+    // the objects that it is about to write.
     let is_still_empty =
         revisions.memory.had_no_objects && !is_superseded && revisions.loss.is_none();
     let objects = match blueprint.zip(desired.as_ref()) {
@@ -58,7 +58,7 @@ pub(super) async fn recover(
     if delivered.is_empty() && revisions.loss.is_none() && lost_settings.is_none() {
         return Ok(None);
     }
-    let mut content = baseline(&objects, desired.as_ref().map(|it| &it.content), settings)?;
+    let mut content = baseline(&objects, desired.as_ref().map(|output| &output.content), settings)?;
     keep_policies(&mut content, blueprint, earlier.as_deref());
 
     let (number, is_takeover) = (revisions.next_number(), is_takeover && !delivered.is_empty());
@@ -81,8 +81,8 @@ pub(super) async fn recover(
     Ok(Some(event))
 }
 
-/// Settings cannot be read back from the cluster, and those of the live spec may be waiting for
-/// approval. If they may, there are none until a plan brings them.
+/// Settings cannot be read back from the cluster, and the live spec's settings may be awaiting approval. In
+/// that case the revision has no settings until a plan brings them.
 async fn settings_from_spec(
     env: &Env<'_>,
     earlier: Option<&Revision>,
@@ -95,32 +95,32 @@ async fn settings_from_spec(
     let mut lost = LostSettings::default();
     if env.switches().provider_secret {
         for (secret, objects) in env.kcp.inventory().await?.connections {
-            let account = objects.iter().find(|it| it.kind == Kind::SERVICE_ACCOUNT.name());
-            lost.connections.insert(secret, account.map(|it| it.workspace.to_string()));
+            let account = objects.iter().find(|object| object.kind == Kind::SERVICE_ACCOUNT.name());
+            lost.connections.insert(secret, account.map(|account| account.workspace.to_string()));
         }
     }
     let revokes = !lost.revoked_by(&live, env.kcp.flags).is_empty();
-    let last_known = earlier.map(|it| it.content.settings.clone()).unwrap_or_default();
+    let last_known = earlier.map(|revision| revision.content.settings.clone()).unwrap_or_default();
     if revokes || (mesh.is_manual() && !is_takeover && live != last_known) {
         return Ok((PlatformSettings::default(), Some(lost)));
     }
     Ok((live, None))
 }
 
-/// Whether the status says that nothing of this spec was held back.
+/// Whether the status says that no part of this spec was blocked.
 fn was_spec_in_force(mesh: &PlatformMesh) -> bool {
     let plan = mesh.status.as_ref().and_then(|status| status.condition(ConditionType::Plan));
     mesh.spec.rollback_to.is_none()
-        && plan.is_some_and(|it| {
-            it.status == "True" && it.observed_generation == mesh.metadata.generation
+        && plan.is_some_and(|plan| {
+            plan.status == "True" && plan.observed_generation == mesh.metadata.generation
         })
 }
 
-/// No object shows its component's `removal`, and a loss must not lift it.
+/// No object shows its component's `removal`, and the loss of a revision must not lift that policy.
 fn keep_policies(content: &mut Content, blueprint: Option<&Blueprint>, earlier: Option<&Revision>) {
     for (key, component) in &mut content.components {
-        let asked = blueprint.map(|it| it.removal_of(key));
-        let had = earlier.and_then(|it| it.content.namesake(key)).map(|it| it.removal);
+        let asked = blueprint.map(|input| input.removal_of(key));
+        let had = earlier.and_then(|old| old.content.namesake(key)).map(|entry| entry.removal);
         if let Some(policy) = asked.max(had).filter(|policy| *policy > component.removal) {
             Arc::make_mut(component).removal = policy;
         }
@@ -138,7 +138,8 @@ async fn is_superseded(env: &Env<'_>, revisions: &mut Revisions<'_>) -> bool {
     let mut is_certain = true;
     for object in revision.content.objects() {
         let found = env.access().get(object.target()).await;
-        match found.map(|live| live.map(|it| go_operator::has_written_since(&it, &secret.created)))
+        match found
+            .map(|live| live.map(|live| go_operator::has_written_since(&live, &secret.created)))
         {
             Ok(Some(Ok(true))) => return true,
             Ok(Some(Ok(false)) | None) => {}

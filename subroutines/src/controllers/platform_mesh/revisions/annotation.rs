@@ -23,10 +23,10 @@ fn is_due(found: Option<&str>, desired: &str, has_recorded: bool) -> bool {
     found.map_or(has_recorded, |found| found != desired)
 }
 
-/// The number in the PlatformMesh's revision annotation, and whether the annotation was set on this very object.
+/// The number in the revision annotation, and whether the annotation was set on this very PlatformMesh.
 pub(super) fn annotated_revision(mesh: &Live) -> Option<(i64, bool)> {
     let text = mesh.annotation(REVISION_ANNOTATION)?;
-    // Someone who gives up on the revision leaves only its number, and it then counts as lost.
+    // Someone who gives up on the revision leaves only its number, and the revision then counts as lost.
     let (number, uid) = text.split_once('@').unwrap_or((text, &mesh.uid));
     Some((number.parse().ok()?, uid == mesh.uid))
 }
@@ -42,8 +42,8 @@ pub(crate) async fn is_being_restored(env: &Env<'_>) -> bool {
             .is_ok_and(|history| check_restored(annotated, &history).is_ok())
 }
 
-/// A restore brings the PlatformMesh and its revisions in any order. Until the newest is there, an
-/// older one or the input would move the platform.
+/// A restore brings the PlatformMesh and its revisions in any order. Until the newest revision is there, an
+/// older revision or the input would move the platform.
 pub(super) fn check_restored(
     annotated: Option<(i64, bool)>,
     history: &History,

@@ -1,4 +1,4 @@
-//! What a new revision must remember of the one before, because the cluster does not show it later:
+//! What a new revision must remember of the previous revision, because the cluster does not show it later:
 //! the objects to delete, and the fields to remove.
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use crate::object::{DesiredObject, Key, ObjectRef, Owner};
 use crate::runtime::Blocked;
 use crate::runtime::cluster::Failure;
 
-/// Adds that to `draft`. `is_pruned` says that the retired objects of `old` are all gone.
+/// Adds the leftovers of `old` to `draft`. `is_pruned` says that the retired objects of `old` are all gone.
 pub(super) async fn add(
     env: &Env<'_>,
     old: &Revision,
@@ -45,12 +45,13 @@ pub(super) async fn add(
 fn newly_retired(env: &Env<'_>, old: &Revision, next: &Content) -> Vec<Retired> {
     let impacts = impacts(old, next, &env.context.settings.kcp);
     old.content.retired_by(next, |release| {
-        let uninstalls = impacts.iter().any(|it| it.object == *release && it.uninstalls);
+        let uninstalls =
+            impacts.iter().any(|impact| impact.object == *release && impact.uninstalls);
         if uninstalls { Deletion::Uninstall } else { Deletion::Orphan }
     })
 }
 
-/// Binds each entry to the object that has its name now, and drops those that have none.
+/// Binds each entry to the object that has its name now, and drops the entries without an object.
 pub(crate) async fn with_uids(
     env: &Env<'_>,
     retired: Vec<Retired>,
@@ -77,15 +78,15 @@ async fn outstanding(env: &Env<'_>, old: &Revision, next: &Content) -> Vec<Retir
                 outstanding.push(Retired { uid: Some(live.uid.clone()), ..entry.clone() });
             }
             Ok(_) => {}
-            // When it cannot be read, it stays on record.
+            // An object that cannot be read stays on record.
             Err(_) => outstanding.push(entry.clone()),
         }
     }
     outstanding
 }
 
-/// By component, the fields that `next` drops from one of its objects, and that the object's field
-/// managers would keep there. `earlier` are those of the revision before.
+/// By component, the fields that `next` drops from one of its objects, and that the object's field managers
+/// would keep there. `earlier` has the same fields for the previous revision.
 async fn reclaimed(
     env: &Env<'_>,
     old: &Content,
@@ -101,7 +102,7 @@ async fn reclaimed(
         if before == after && earlier.is_none() {
             continue;
         }
-        // An object that cannot be read must not hold the revision of all the others.
+        // An object that cannot be read must not block the revision for all other objects.
         let Ok(Some(live)) = env.access().get(before.target()).await else { continue };
         if let Some(fields) = fields_to_reclaim(before, after, earlier, &live)? {
             reclaimed.insert(key.clone(), Arc::new(fields));
@@ -113,8 +114,8 @@ async fn reclaimed(
 /// The releases that `old` suspends and `next` does not, each with its generation.
 async fn resumed(env: &Env<'_>, old: &Revision, next: &Content) -> BTreeMap<Key, i64> {
     let mut resumed = BTreeMap::new();
-    for (key, component) in next.components.iter().filter(|(_, it)| !it.suspended) {
-        let was_suspended = old.content.components.get(key).is_some_and(|it| it.suspended);
+    for (key, component) in next.components.iter().filter(|(_, entry)| !entry.suspended) {
+        let was_suspended = old.content.components.get(key).is_some_and(|entry| entry.suspended);
         let earlier = old.resumed.get(key);
         let release: Option<&ObjectRef> = component.release.as_ref().map(DesiredObject::target);
         if let Some(release) = release.filter(|_| was_suspended || earlier.is_some())

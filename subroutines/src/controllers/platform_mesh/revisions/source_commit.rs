@@ -6,11 +6,11 @@ use crate::base::{NAMESPACE, OBJECT_NAME, clipped};
 use crate::controllers::platform_mesh::env::Env;
 use crate::object::{Kind, Live, ObjectRef};
 
-/// Any pipeline can set it, as can Flux's and Argo CD's substitutions.
+/// Any pipeline can set this annotation, as can Flux's and Argo CD's substitutions.
 const REVISION: &str = "org.opencontainers.image.revision";
 const MAX_LENGTH: usize = 200;
 
-/// `None` if nothing tells. It is not worth holding a revision for.
+/// `None` if the commit is unknown. A missing commit is no reason to block a revision.
 pub(super) async fn find(env: &Env<'_>) -> Option<String> {
     let commit = match env.live.annotation(REVISION) {
         Some(commit) => commit.to_owned(),
@@ -23,7 +23,7 @@ pub(super) async fn find(env: &Env<'_>) -> Option<String> {
                     .settings
                     .tenancy
                     .may_reach(env.key().namespace(), applier.key.namespace());
-            // It is someone else's object, which the cache does not keep.
+            // The Kustomization or Application is someone else's object, which the cache does not keep.
             let live =
                 env.context.infra.get_uncached(is_valid.then_some(&applier)?).await.ok()??;
             let object: Value = live.decode().ok()?;
@@ -37,7 +37,7 @@ pub(super) async fn find(env: &Env<'_>) -> Option<String> {
 fn applied_by(mesh: &Live) -> Option<(ObjectRef, &'static [&'static str])> {
     let label = |key: &str| mesh.label(&format!("kustomize.toolkit.fluxcd.io/{key}"));
     if let Some((namespace, name)) = label("namespace").zip(label("name")) {
-        // Flux sets it before it applies anything.
+        // Flux sets `lastAttemptedRevision` before it applies anything.
         return Some((
             ObjectRef::new(Kind::KUSTOMIZATION, namespace, name),
             &["/status/lastAttemptedRevision"],

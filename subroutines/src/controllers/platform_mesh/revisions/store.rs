@@ -1,4 +1,4 @@
-//! The revisions on the cluster: finding the one in force, and adding one.
+//! The revisions on the cluster: finding the revision in force, and adding a revision.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use crate::model::rollout;
 use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::{Blocked, Mode};
 
-/// How far earlier passes have got. Plan needs it for the next revision.
+/// How far earlier passes have got, which Plan needs for the next revision.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RevisionProgress {
     /// The revision whose retired objects are all gone.
@@ -31,14 +31,14 @@ pub(crate) struct RevisionProgress {
 pub(crate) struct RevisionMemory {
     /// The newest revision that this process has seen, with its Secret's UID.
     newest: Option<(String, Arc<Revision>)>,
-    /// Whether the live objects are known to be no newer than that revision.
+    /// Whether the live objects are known to be no newer than the `newest` revision.
     pub is_verified: bool,
     /// Whether the cluster had no source or release of this PlatformMesh, when that was last checked.
     pub had_no_objects: bool,
-    /// Why that revision may not be delivered for a tenant, once it has been checked.
+    /// Why the `newest` revision may not be delivered for a tenant, once it has been checked.
     objection: Option<Option<String>>,
-    /// One that did not fit, by its number, its content and the PlatformMesh's generation. Packing it
-    /// in each pass would take seconds.
+    /// A revision that did not fit, by its number, its content and the PlatformMesh's generation. Packing
+    /// that revision in each pass would take seconds.
     too_large: Option<((i64, Digest, i64), Blocked)>,
     pub has_recorded: bool,
 }
@@ -58,13 +58,13 @@ pub(crate) struct Revisions<'a> {
     /// The Secrets that a new revision has pushed out of the history.
     pub expired: Vec<Arc<Live>>,
     pub memory: &'a mut RevisionMemory,
-    /// The highest number that was ever in force, as far as anything tells.
+    /// The highest revision number that is known to have been in force.
     highest: i64,
 }
 
 impl<'a> Revisions<'a> {
-    /// Puts the newest revision in force. An older one never takes its place: that would undo
-    /// upgrades and prune what was added since.
+    /// Puts the newest revision in force. Falling back to an older revision would undo upgrades and prune
+    /// what was added since.
     pub async fn open(env: &Env<'_>, memory: &'a mut RevisionMemory) -> Result<Self, Blocked> {
         let reported = reported_number(env.mesh);
         let (history, annotated) = (env.survey().history().await?, annotated_revision(env.live));
@@ -103,13 +103,13 @@ impl<'a> Revisions<'a> {
         Ok(Self { history, in_force, loss, expired: Vec::new(), memory, highest })
     }
 
-    /// Of the revision in force, if it has a rollout.
+    /// The progress of the rollout of the revision in force, if that revision has a rollout.
     pub fn progress(&self) -> Option<RolloutProgress> {
         RolloutProgress::of(self.in_force.as_ref()?, &self.history)
     }
 
-    /// Why the revision in force may not be delivered. A tenant may have written its Secret, or its
-    /// namespace may have been trusted then.
+    /// Why the revision in force may not be delivered. A tenant may have written the revision's Secret, or
+    /// the namespace may have been trusted when the revision was recorded.
     pub fn objection(&mut self, env: &Env<'_>) -> Option<Blocked> {
         let revision = self.in_force.as_ref()?;
         let why = self.memory.objection.get_or_insert_with(|| {
@@ -122,7 +122,7 @@ impl<'a> Revisions<'a> {
         )))
     }
 
-    /// The revision in force, less what a tenant's has outside its namespace.
+    /// The revision in force, less the objects that a tenant's revision has outside the tenant's namespace.
     pub fn own_part(&mut self, env: &Env<'_>) -> Option<Arc<Revision>> {
         let (is_refused, revision) = (self.objection(env).is_some(), self.in_force.as_ref()?);
         match env.tenant() {
@@ -152,19 +152,19 @@ impl<'a> Revisions<'a> {
         let old = old.as_deref();
         // Undoing a rollout must not retire a release that it has never touched.
         let running =
-            old.filter(|_| revision.failed.is_some()).and_then(|it| self.progress()?.running(it));
+            old.filter(|_| revision.failed.is_some()).and_then(|old| self.progress()?.running(old));
         if let Some(old) = running.as_ref().or(old) {
             leftovers::add(env, old, &mut revision, progress.pruned == Some(old.number)).await?;
         }
         let is_used =
-            |id: &&str| approval.as_deref() == Some(*id) || old.is_some_and(|it| it.has_used(id));
+            |id: &&str| approval.as_deref() == Some(*id) || old.is_some_and(|old| old.has_used(id));
         revision.used_approvals = env.mesh.approvals().filter(is_used).map(str::to_owned).collect();
         let last_ready = progress.last_ready.or(old.and_then(|old| old.last_ready));
 
         let (settings, status) = (&env.context.settings, env.mesh.status.as_ref());
         revision.rollout = match &revision.cause {
             Cause::Rebuild | Cause::Takeover => None,
-            // Those that wait for their turn would keep what is refused.
+            // The components that wait for their turn would keep the refused content.
             _ if is_old_refused => None,
             cause => {
                 let (base, content) = ((old, &self.history), &revision.content);
@@ -187,7 +187,7 @@ impl<'a> Revisions<'a> {
             (number, Timestamp::now(), last_ready);
 
         let (mesh, attempt) = (env.key(), (number, digest, env.live.generation));
-        if let Some((_, refusal)) = self.memory.too_large.as_ref().filter(|it| it.0 == attempt) {
+        if let Some((_, refusal)) = self.memory.too_large.as_ref().filter(|old| old.0 == attempt) {
             return Err(refusal.clone());
         }
         let secret = revision.to_secret(mesh).map_err(|too_large| {
@@ -195,7 +195,7 @@ impl<'a> Revisions<'a> {
             self.memory.too_large = Some((attempt, refusal.clone()));
             refusal
         })?;
-        // Each has a new name, and someone who keeps deleting them must meet the loop breaker too.
+        // Each revision's Secret has a new name, and repeated deletions must still meet the loop breaker.
         let series =
             ObjectRef::new(Kind::SECRET, mesh.namespace(), &format!("{}-revision-*", mesh.name()));
         let secret = env.applier.create(&env.context.runtime, &secret, &series, digest).await?;
@@ -218,10 +218,11 @@ impl<'a> Revisions<'a> {
 
 /// The revision that the status describes.
 pub(crate) fn reported_number(mesh: &PlatformMesh) -> Option<i64> {
-    mesh.status.as_ref().and_then(|it| it.revision.or(go_operator::revision_in_message(it)))
+    let status = mesh.status.as_ref()?;
+    status.revision.or(go_operator::revision_in_message(status))
 }
 
-/// A rollback is recorded as a copy. While it stands, the status shows the number that was asked for.
+/// A rollback is recorded as a copy. During the rollback, the status shows the number that was asked for.
 pub(crate) fn shown_number(revision: &Revision, mesh: &PlatformMesh) -> i64 {
     revision.copy_of().filter(|to| mesh.spec.rollback_to == Some(*to)).unwrap_or(revision.number)
 }
@@ -246,7 +247,7 @@ mod tests {
         let mut memory = RevisionMemory::default();
         let opened = Revisions::from_history(history(&mesh, secrets), Some(reported), &mut memory)?;
         Ok((
-            opened.in_force.as_ref().map(|it| it.number),
+            opened.in_force.as_ref().map(|revision| revision.number),
             opened.loss.clone(),
             opened.next_number(),
         ))

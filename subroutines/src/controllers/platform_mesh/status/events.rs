@@ -1,5 +1,4 @@
-//! The events that a change of the status calls for. They follow from the two statuses, so a
-//! restart repeats none.
+//! The events for a change of the status. Events follow from the two statuses, so a restart repeats none.
 
 use std::collections::BTreeSet;
 
@@ -43,12 +42,12 @@ pub(crate) fn events(before: &PlatformMeshStatus, after: &PlatformMeshStatus) ->
 }
 
 fn component_events(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> Vec<Event> {
-    let name = |it: &ComponentStatus| format!("{}/{}", it.namespace, it.name);
+    let name = |component: &ComponentStatus| format!("{}/{}", component.namespace, component.name);
     let was_failing: BTreeSet<String> =
-        before.components.iter().filter(|it| it.failing_since.is_some()).map(name).collect();
+        before.components.iter().filter(|row| row.failing_since.is_some()).map(name).collect();
     let (mut failures, mut recoveries) = (Vec::new(), Vec::new());
     for component in
-        after.components.iter().filter(|it| it.failing_since.is_some() || !was_failing.is_empty())
+        after.components.iter().filter(|row| row.failing_since.is_some() || !was_failing.is_empty())
     {
         match (was_failing.contains(&name(component)), component.failing_since.is_some()) {
             (false, true) => {
@@ -78,7 +77,8 @@ fn rollout_events(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> Ve
     let Some(RolloutStatus { revision, phase, message }) = &after.rollout else {
         return Vec::new();
     };
-    let earlier = before.rollout.as_ref().filter(|it| it.revision == *revision).map(|it| it.phase);
+    let earlier =
+        before.rollout.as_ref().filter(|old| old.revision == *revision).map(|old| old.phase);
     // After a restore there is no status, and what has ended long ago is no news.
     let has_ended = matches!(phase, RolloutPhase::Complete | RolloutPhase::RolledBack);
     if earlier == Some(*phase) || (has_ended && before.conditions.is_empty()) {

@@ -28,7 +28,6 @@ pub(crate) enum PassEnd {
     Deleting(Vec<Undeleted>),
 }
 
-/// What the subroutines of one pass have found.
 #[derive(Default)]
 pub(crate) struct PassFindings {
     pub observed_profile: Option<String>,
@@ -41,7 +40,7 @@ pub(crate) struct PassFindings {
     pub plan: PlanReport,
     pub rollout: RolloutReport,
     pub states: ComponentStates,
-    /// What does not end unless someone acts.
+    /// The blockers that stay until someone acts.
     pub stalled: Vec<Blocked>,
     pub progress: Carryover,
 }
@@ -56,7 +55,7 @@ pub(crate) struct Carryover {
 }
 
 impl Carryover {
-    /// After a restart only the status knows these, and Plan must not delete the last Ready revision.
+    /// After a restart only the status has the last retry and the last Ready revision, which Plan must keep.
     pub fn recall(&mut self, status: &PlatformMeshStatus) {
         self.revisions.last_ready = self.revisions.last_ready.or(status.last_ready_revision);
         self.retried = self.retried.take().or_else(|| status.last_handled_retry.clone());

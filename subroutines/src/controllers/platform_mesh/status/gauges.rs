@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use platform_mesh_api::{PinStatus, PlatformMeshStatus};
 
 use crate::kcp::TOKEN_EXPIRY;
@@ -45,8 +46,8 @@ pub(crate) fn samples(
         samples.push(Sample::new(family, &[&[("platformmesh", &name)], labels], value));
     };
 
-    for it in &status.conditions {
-        add(CONDITION, &[("type", &it.type_), ("status", &it.status), ("reason", &it.reason)], 1.0);
+    for Condition { type_, status, reason, .. } in &status.conditions {
+        add(CONDITION, &[("type", type_), ("status", status), ("reason", reason)], 1.0);
     }
     let mut states = BTreeMap::new();
     for component in &status.components {

@@ -1,5 +1,5 @@
-//! The installed PlatformMesh CRD may be older than the operator. The server would drop the status
-//! fields that it lacks, and the status would never compare equal.
+//! The installed PlatformMesh CRD may be older than the operator. The server would drop the status fields
+//! that the CRD lacks, and the status would never compare equal.
 
 use std::sync::Arc;
 
@@ -11,15 +11,15 @@ use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::Applier;
 use crate::runtime::cluster::Cluster;
 
-/// What is known about the CRD. Until it has been read, it counts as the operator's own.
+/// What is known about the installed CRD. A CRD that has not been read counts as the operator's own.
 #[derive(Default)]
 pub(crate) struct InstalledCrd(Arc<Option<StatusSchema>>);
 
-/// Only of a CRD that is not the operator's own.
+/// The status schema of a CRD that is not the operator's own.
 struct StatusSchema(Value);
 
 impl InstalledCrd {
-    /// Stays as it is while the CRD cannot be read, which RBAC may forbid.
+    /// The known schema stays while the CRD cannot be read, which RBAC may forbid.
     pub async fn refresh(&mut self, applier: &Applier, cluster: &Arc<Cluster>) {
         let target = ObjectRef::new(Kind::CRD, "", "platformmeshes.core.platform-mesh.io");
         if cluster.is_cluster_wide()
@@ -29,7 +29,7 @@ impl InstalledCrd {
         }
     }
 
-    /// What it can store of `status`.
+    /// The part of `status` that the installed CRD can store.
     pub fn storable(&self, status: &PlatformMeshStatus) -> PlatformMeshStatus {
         let Some(StatusSchema(schema)) = &*self.0 else { return status.clone() };
         if go_operator::is_its_status_schema(&schema["properties"]) {

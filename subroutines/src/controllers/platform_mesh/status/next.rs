@@ -1,4 +1,4 @@
-//! From what a pass found to the status. It is given the time.
+//! From what a pass found to the status. The caller passes the time in.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,7 @@ use crate::model::content::{Cause, Revision};
 use crate::object::Key;
 use crate::runtime::{Blocked, Category, Conclusion, as_stored};
 
-/// A thousand of these must fit in one object.
+/// A thousand component messages must fit in one object.
 const MAX_COMPONENT_MESSAGE: usize = 400;
 
 /// Adds to `conclusion` what only a PlatformMesh has: its suspension, and what has stalled.
@@ -47,7 +47,7 @@ pub(crate) fn next_status(
                 conclusion.cause = Some(Blocked::suspended(message));
             }
         }
-        // Only what is left is shown.
+        // A teardown shows only the components that are left.
         PassEnd::Deleting(undeleted) => {
             let mut states = ComponentStates::default();
             states.report_removals(undeleted);
@@ -107,8 +107,8 @@ fn add_progress(
     reports: &Reports,
     now: Timestamp,
 ) {
-    let key_of = |it: &ComponentStatus| Key::new(&it.namespace, &it.name);
-    let failing = earlier.iter().filter_map(|it| Some((it.failing_since.clone()?, key_of(it))));
+    let key_of = |component: &ComponentStatus| Key::new(&component.namespace, &component.name);
+    let failing = earlier.iter().filter_map(|row| Some((row.failing_since.clone()?, key_of(row))));
     let mut failing: BTreeMap<Key, Time> = failing.map(|(since, key)| (key, since)).collect();
     for component in components {
         let key = key_of(component);
@@ -126,10 +126,10 @@ fn add_progress(
 
 /// Whether nothing has changed but the list of what is awaited.
 pub(crate) fn is_only_progress(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> bool {
-    fn gist(it: &Condition) -> (&str, &str, Option<&str>) {
+    fn gist(entry: &Condition) -> (&str, &str, Option<&str>) {
         let is_progress =
-            [Reason::Stopped, Reason::Error].map(Reason::as_str).contains(&&*it.reason);
-        (&it.type_, &it.reason, (!is_progress).then_some(&it.message))
+            [Reason::Stopped, Reason::Error].map(Reason::as_str).contains(&&*entry.reason);
+        (&entry.type_, &entry.reason, (!is_progress).then_some(&entry.message))
     }
     after.condition(ConditionType::Ready).is_none_or(|ready| ready.status != "True")
         && before.observed_profile == after.observed_profile
@@ -149,12 +149,12 @@ fn set_components(
 ) -> Vec<ComponentStatus> {
     let in_force = revision.map(|revision| &revision.content.components);
     let recorded =
-        in_force.into_iter().flatten().filter(|(_, it)| !it.is_disabled).map(|(key, _)| key);
+        in_force.into_iter().flatten().filter(|(_, entry)| !entry.is_disabled).map(|(key, _)| key);
     let keys: BTreeSet<Key> = recorded.chain(states.keys()).cloned().collect();
     let describe = |key: Key| {
         let (state, message) =
             states.get(&key).cloned().unwrap_or((ComponentState::Ready, String::new()));
-        let version = in_force.and_then(|all| all.get(&key)).map(|it| it.version.clone());
+        let version = in_force.and_then(|all| all.get(&key)).map(|entry| entry.version.clone());
         ComponentStatus {
             name: key.name().to_owned(),
             namespace: key.namespace().to_owned(),

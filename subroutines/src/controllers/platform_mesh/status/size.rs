@@ -9,11 +9,11 @@ use crate::object::Live;
 
 /// etcd takes 1.5 MiB by default. The rest is room for the next edit.
 const MAX_OBJECT: usize = 1400 << 10;
-/// Each write of the status, and each edit of the PlatformMesh, costs the server all of it.
+/// Each write of the status, and each edit of the PlatformMesh, costs the server the whole status.
 const MAX_STATUS: usize = 768 << 10;
-/// The room is a multiple of this, so that it stays the same when only the metadata changes.
+/// The room for the status is a multiple of this step, so that a change of the metadata leaves it the same.
 const STEP: usize = 32 << 10;
-/// So many messages stay whole for as long as possible.
+/// How many component messages stay whole for as long as possible.
 const WHOLE_MESSAGES: usize = 50;
 
 /// Shortens `status` until it fits into `mesh`, beginning with what tells the least.
@@ -25,7 +25,7 @@ pub(crate) fn fit(status: &mut PlatformMeshStatus, mesh: &Live) {
     let is_small =
         mesh.size() < STEP * 16 && status.components.len() < 500 && status.plan.is_none();
     if !is_small {
-        let stored = mesh.decode().map_or(0, |it: WithRawStatus| it.status.get().len());
+        let stored = mesh.decode().map_or(0, |raw: WithRawStatus| raw.status.get().len());
         let room = MAX_OBJECT.saturating_sub(mesh.size() - stored);
         shorten(status, (room / STEP * STEP).clamp(STEP, MAX_STATUS));
     }
@@ -33,21 +33,21 @@ pub(crate) fn fit(status: &mut PlatformMeshStatus, mesh: &Live) {
 
 fn shorten(status: &mut PlatformMeshStatus, room: usize) {
     let fits =
-        |status: &PlatformMeshStatus| serde_json::to_vec(status).is_ok_and(|it| it.len() <= room);
+        |status: &PlatformMeshStatus| serde_json::to_vec(status).is_ok_and(|raw| raw.len() <= room);
     for length in [100, 0] {
         if fits(status) {
             return;
         }
-        let messages = status.components.iter_mut().map(|it| &mut it.message);
-        for message in messages.filter(|it| !it.is_empty()).skip(WHOLE_MESSAGES) {
+        let messages = status.components.iter_mut().map(|component| &mut component.message);
+        for message in messages.filter(|text| !text.is_empty()).skip(WHOLE_MESSAGES) {
             *message = if length == 0 { String::new() } else { clipped(message.clone(), length) };
         }
     }
     if !fits(status) {
-        // `readyComponents` still counts them.
+        // `readyComponents` still counts the dropped components.
         status
             .components
-            .retain(|it| it.state != ComponentState::Ready || it.failing_since.is_some());
+            .retain(|row| row.state != ComponentState::Ready || row.failing_since.is_some());
     }
     let mut most = 4096;
     while !fits(status) && most > 0 {

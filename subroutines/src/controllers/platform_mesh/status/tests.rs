@@ -69,14 +69,14 @@ fn components_are_those_of_the_revision_and_those_that_something_was_reported_fo
     pass.1.states = ComponentStates(states.into());
     let status = plain(pass);
     let rows: Vec<_> =
-        status.components.iter().map(|it| (&*it.name, &*it.version, it.state)).collect();
+        status.components.iter().map(|row| (&*row.name, &*row.version, row.state)).collect();
     let expected = [
         ("a", "1.0.0", ComponentState::Ready),
         ("b", "1.0.0", ComponentState::Failed),
         ("c", "", ComponentState::Resolving),
     ];
     assert_eq!(rows, expected);
-    assert!(status.components.iter().all(|it| it.message.len() <= 400));
+    assert!(status.components.iter().all(|row| row.message.len() <= 400));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn a_pass_that_ends_before_the_chain_changes_only_the_verdict() {
 
 #[test]
 fn another_wait_is_progress_and_another_reason_is_news() {
-    let [first, second] = ["a", "b"].map(|it| plain(pass(&[Blocked::waiting(it)])));
+    let [first, second] = ["a", "b"].map(|why| plain(pass(&[Blocked::waiting(why)])));
     assert!(is_only_progress(&first, &second));
     assert!(!is_only_progress(&first, &plain(pass(&[Blocked::invalid("a")]))));
     assert!(!is_only_progress(&first, &plain(pass(&[]))));

@@ -14,7 +14,7 @@ use crate::object::{Key, Kind, Live, Owner};
 use crate::runtime::cluster::{Failure, Fault, Scope};
 
 impl Survey<'_> {
-    /// The Resources, sources and releases that are this PlatformMesh's by their field managers.
+    /// The Resources, sources and releases that belong to this PlatformMesh by their field managers.
     pub async fn own_objects(
         self,
         blueprint: Option<&Blueprint>,
@@ -36,23 +36,24 @@ impl Survey<'_> {
             !live.deleting && self.access.applier.owns(live) && is_from_a_platform(live)
         });
 
-        let may_compete = |it: &&Arc<Live>| {
-            self.context.settings.tenancy.may_reach(it.key.namespace(), self.mesh.namespace())
+        let may_compete = |peer: &&Arc<Live>| {
+            self.context.settings.tenancy.may_reach(peer.key.namespace(), self.mesh.namespace())
         };
         let meshes = self.access.applier.peers().all().iter().filter(may_compete).count();
         let claims = Claims::new(candidates.iter().map(|(_, live)| &**live), meshes);
         let is_named = |key: &Key| {
-            blueprint.is_some_and(|it| {
-                it.components.contains_key(key) || it.release_index.has_resource(key)
+            blueprint.is_some_and(|input| {
+                input.components.contains_key(key) || input.release_index.has_resource(key)
             })
         };
         candidates.retain(|(kind, live)| {
             live.has_manager(self.access.applier.manager())
                 || ((is_named(&live.key) || claims.includes(&live.key))
                     && (is_from_a_profile(live) || !kind.is_release()))
-                || (*kind == Kind::APP_PROJECT && blueprint.is_some_and(|it| it.project.is_some()))
+                || (*kind == Kind::APP_PROJECT
+                    && blueprint.is_some_and(|input| input.project.is_some()))
         });
-        // Another PlatformMesh may have taken one over without writing it.
+        // Another PlatformMesh may have adopted an object without writing it.
         let mut own = Vec::new();
         for (kind, live) in candidates {
             if self.owner_of(kind, &live).await? == Owner::Us {
@@ -67,7 +68,7 @@ impl Survey<'_> {
         let is_in_use =
             |kind: &Kind| self.access.target.has_kind(*kind) && blueprint.may_use(*kind);
         let named = |kind: Kind| blueprint.components.keys().map(move |key| kind.at(key));
-        let project = desired.project.iter().map(|it| it.target().clone());
+        let project = desired.project.iter().map(|project| project.target().clone());
         for target in
             Vec::from_iter(kinds::delivered().filter(is_in_use).flat_map(named).chain(project))
         {

@@ -1,4 +1,4 @@
-//! Asking whose an object is, with what the clusters say about the other PlatformMeshes.
+//! Finding an object's owner, with what the clusters say about the other PlatformMeshes.
 
 use platform_mesh_api::REVISION_SECRET_TYPE;
 
@@ -27,7 +27,7 @@ impl<'a> Survey<'a> {
         self.history_of(self.mesh).await
     }
 
-    /// Answers for objects that the revision in force lists, and for the PlatformMesh's own writes.
+    /// Finds the owner of objects that the revision in force lists, or that the PlatformMesh has written.
     pub fn claimant(self) -> Claimant<'a> {
         let applier = self.access.applier;
         Claimant { manager: applier.manager(), peers: applier.peers(), others: &[] }

@@ -14,7 +14,7 @@ use crate::runtime::cluster::Failure;
 /// What becomes of a new component whose objects cannot be checked.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Unreadables {
-    /// The operator must not take what may be someone else's.
+    /// The operator must not adopt an object that someone else may own.
     LeaveOut,
     /// A user may have fewer rights than the operator, and should still get the operator's plan.
     AssumeFree,
@@ -51,7 +51,7 @@ impl Survey<'_> {
         }
         for (target, failure) in unreadable.iter().filter(|_| unreadables == Unreadables::LeaveOut)
         {
-            // The plan must not be another one for a moment.
+            // A transient failure must not change the plan for a moment.
             if failure.is_transient() {
                 return Err(failure.clone().into());
             }

@@ -14,8 +14,8 @@ use crate::runtime::Blocked;
 use crate::runtime::cluster::{Failure, Scope};
 
 impl Survey<'_> {
-    /// What to write for one of the profile's Resources. Fails if the Resource is someone else's. A
-    /// Resource that already asks what the profile asks needs no write, and so need not be ours.
+    /// What to write for one of the profile's Resources. Fails if someone else owns the Resource. A Resource
+    /// that already asks what the profile asks needs no write, and so need not be ours.
     pub async fn resource_to_write(
         self,
         desired: &DesiredObject,
@@ -45,7 +45,7 @@ impl Survey<'_> {
         Ok(found)
     }
 
-    /// The profile's Resources, and those of users that may set versions of the platform's releases.
+    /// The profile's Resources, and the users' Resources that may set versions of the platform's releases.
     pub async fn resources(self, blueprint: &Blueprint) -> Result<Vec<Arc<Live>>, Failure> {
         let mut found = self.candidates(blueprint).await?;
         if found.iter().any(|live| blueprint.user_binding(live).is_some()) {
@@ -55,7 +55,7 @@ impl Survey<'_> {
         Ok(found)
     }
 
-    /// The OCM Components beside the PlatformMesh, if the PlatformMesh follows any. RBAC may leave them out.
+    /// The OCM Components beside the PlatformMesh, if it follows any. RBAC may forbid listing Components.
     pub async fn ocm_components(self, blueprint: &Blueprint) -> Vec<Arc<Live>> {
         let Some(own) = blueprint.ocm_component() else { return Vec::new() };
         let (reader, scope) = (&self.access.applier.reader, Scope::all(Kind::OCM_COMPONENT));

@@ -23,7 +23,7 @@ pub(super) async fn check(
     }
 }
 
-/// Another chart deletes the objects that it lacks, and another cluster leaves the old ones running.
+/// Another chart deletes the objects that it lacks, and another cluster leaves the old workloads running.
 async fn check_change(
     env: &ProviderEnv<'_>,
     target: &ObjectRef,
@@ -41,7 +41,7 @@ async fn check_change(
     let Some(found) = release::installation_of(target.kind, live.json(), &source) else {
         return Ok(());
     };
-    // The operator sets no name or namespace here, so those that someone else has set stay.
+    // The operator sets no name or namespace here, so a name or namespace that someone else has set stays.
     let desired = Installation {
         chart: desired.chart.clone(),
         kubeconfig: desired.kubeconfig.clone(),
@@ -59,7 +59,7 @@ async fn check_change(
     Ok(())
 }
 
-/// `Ok` if nobody else has the Helm release, or if its owner has given it up.
+/// `Ok` if nobody else owns the Helm release, or if its owner has given it up.
 async fn claim(
     env: &ProviderEnv<'_>,
     target: &ObjectRef,

@@ -1,7 +1,7 @@
 //! All that a pass does for a ManagedProvider, in order.
 //!
-//! A `gate` holds back only what does not exist yet. What does is kept up to date, so neither a
-//! platform that is not Ready nor an outage of kcp holds an edit.
+//! A `gate` blocks only the objects that do not exist yet. Existing objects are kept up to date, so neither a
+//! platform that is not Ready nor an outage of kcp blocks an edit.
 
 use platform_mesh_api::ProviderCondition::{
     self, Deploy, KubeconfigCopy, ProviderResource, WaitPlatformMesh, WaitProvider,
@@ -11,9 +11,7 @@ use super::kubeconfig_copy::{self, TargetClusters};
 use super::{deploy, provider_resource, prune, wait};
 use crate::controllers::providers::env::ProviderEnv;
 use crate::controllers::providers::finalizers::{self, Teardown};
-use crate::controllers::providers::status::{
-    ProviderReport, {self},
-};
+use crate::controllers::providers::status::{self, ProviderReport};
 use crate::delivery::{ComponentReport, Reports};
 use crate::model::provider::DesiredManagedProvider;
 use crate::runtime::{Blocked, Category, Chain, Conclusion};
@@ -21,7 +19,6 @@ use crate::runtime::{Blocked, Category, Chain, Conclusion};
 /// The label `controller` of the metrics.
 pub(super) const CONTROLLER: &str = "ManagedProviderReconciler";
 
-/// What the subroutines keep from pass to pass.
 #[derive(Default)]
 pub(super) struct ManagedMemory {
     clusters: TargetClusters,
@@ -29,7 +26,7 @@ pub(super) struct ManagedMemory {
     reports: Reports,
 }
 
-/// `None` if nothing of the operator's holds up the ManagedProvider's deletion any more.
+/// Returns `None` if nothing of the operator's blocks the ManagedProvider's deletion any more.
 pub(super) async fn run(
     env: &ProviderEnv<'_>,
     memory: &mut ManagedMemory,

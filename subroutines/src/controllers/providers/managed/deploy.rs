@@ -1,5 +1,4 @@
-//! `DeploySubroutine`: installs the charts through Flux. Each is first written when those before it
-//! are Ready.
+//! `DeploySubroutine`: installs the charts through Flux. A new chart waits until earlier charts are Ready.
 
 use super::{admission, lookup, prune};
 use crate::controllers::providers::env::ProviderEnv;

@@ -18,7 +18,7 @@ use crate::object::{Key, Kind};
 use crate::runtime::cluster::{CachePolicy, Cluster, Failure, connect};
 use crate::runtime::{Blocked, Done, Outcome};
 
-/// The other clusters that have a copy, by the name of the Secret with their kubeconfig.
+/// The remote clusters that have a copy, by the name of the Secret with their kubeconfig.
 #[derive(Default)]
 pub(super) struct TargetClusters(HashMap<String, (Kubeconfig, Arc<Cluster>)>);
 
@@ -32,7 +32,8 @@ pub(super) async fn run(
     provided?;
     let (place, texts) = (&desired.secret, original(env, desired).await?);
     let recorded = env.recorded();
-    if !recorded.objects.is_empty() && recorded.secrets.iter().any(|it| it.cluster != place.cluster)
+    if !recorded.objects.is_empty()
+        && recorded.secrets.iter().any(|old| old.cluster != place.cluster)
     {
         approval::check_move(env.live, "moves the kubeconfig to another cluster")?;
     }
@@ -46,13 +47,13 @@ pub(super) async fn run(
         // Two kubeconfigs can lead to the same cluster.
         let uid = async |cluster| {
             Ok::<_, Failure>(
-                env.applier.reader.get(cluster, &target).await?.map(|it| it.uid.clone()),
+                env.applier.reader.get(cluster, &target).await?.map(|live| live.uid.clone()),
             )
         };
         let is_wanted =
-            texts.iter().any(|(it, _)| (&it.secret, &it.key) == (&former.secret, &former.key));
+            texts.iter().any(|(own, _)| (&own.secret, &own.key) == (&former.secret, &former.key));
         if is_wanted && uid(&old).await? == uid(&cluster).await? {
-            env.record(|it| it.secrets.retain(|other| *other != former)).await?;
+            env.record(|record| record.secrets.retain(|other| *other != former)).await?;
         } else {
             secret::remove(env, &old, &former).await?;
         }
@@ -70,7 +71,8 @@ async fn original(
         (env.kcp.admin_unchecked().await?, &desired.provider, &desired.secret);
     let provider = admin.get(address).await?;
     check_is_free(env, desired, &provider)?;
-    let Some(key) = status::secret_in(&status::stored(&provider)).filter(|it| *it == place.secret)
+    let Some(key) =
+        status::secret_in(&status::stored(&provider)).filter(|key| *key == place.secret)
     else {
         return Err(Blocked::waiting(format!(
             "{address} does not name Secret {} yet",
@@ -80,8 +82,10 @@ async fn original(
     let original = Address::new(&address.workspace, Kind::SECRET, key.namespace(), key.name());
     let original = Secret::decode(&*admin.get(&original).await?)?;
     let text = original.text(&place.key)?;
-    let token = Kubeconfig::parse(&text).ok().and_then(|it| it.token_for_file().map(String::from));
-    Ok([(place.clone(), text)].into_iter().chain(token.map(|it| (place.of_token(), it))).collect())
+    let token =
+        Kubeconfig::parse(&text).ok().and_then(|file| file.token_for_file().map(String::from));
+    let token = token.map(|token| (place.of_token(), token));
+    Ok([(place.clone(), text)].into_iter().chain(token).collect())
 }
 
 pub(super) async fn tear_down(
@@ -91,7 +95,7 @@ pub(super) async fn tear_down(
     let mut places = env.recorded().secrets;
     // The Go operator has left no record.
     if places.is_empty() && status::secret_in(&status::stored(env.live)).is_some() {
-        places.extend(DesiredManagedProvider::read(env.live).map(|it| it.secret));
+        places.extend(DesiredManagedProvider::read(env.live).map(|desired| desired.secret));
     }
     for place in places {
         // Flux too gives up on a cluster whose kubeconfig is gone, as when a namespace is deleted.

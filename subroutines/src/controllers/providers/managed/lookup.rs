@@ -1,5 +1,5 @@
-//! What OCM has resolved for a chart. A failure leaves its earlier result in place, so that counts
-//! only if the Component and the Resource both say that it is current.
+//! What OCM has resolved for a chart. A failure leaves OCM's earlier result in place, so a result counts only
+//! if the Component and the Resource both say that it is current.
 
 use platform_mesh_api::OcmChart;
 use serde_json::Value;
@@ -29,7 +29,7 @@ pub(super) async fn resolved(
     };
     let live = read(Kind::OCM_COMPONENT).await?;
     let (status, component) = (live.status(&live.key)?, live.decode_named::<Value>(&live.key)?);
-    if let Some(ready) = status.condition("Ready").filter(|it| it.status != "True") {
+    if let Some(ready) = status.condition("Ready").filter(|ready| ready.status != "True") {
         let cause = controller_message(
             &format!("{}: {}", ready.reason, ready.message),
             &RESOURCE_RULES,
@@ -44,7 +44,7 @@ pub(super) async fn resolved(
     let resource = read(Kind::RESOURCE).await?.as_resource();
     let answer = resource
         .answer(Need::FluxChart(SourceKind::Oci))
-        .map_err(|it| waiting(Kind::RESOURCE, it.cause))?;
+        .map_err(|error| waiting(Kind::RESOURCE, error.cause))?;
     // A Resource names the component at the end of its path, which has a version of its own.
     let version = component["status"]["component"]["version"].as_str();
     if ocm.reference_path.is_empty() && resource.component_version() != version {

@@ -1,5 +1,4 @@
-//! The controller of ManagedProviders: a Provider in kcp, a copy of its kubeconfig, and Flux releases
-//! that use it.
+//! The controller of ManagedProviders: a Provider in kcp, a copy of its kubeconfig, and Flux releases.
 
 mod admission;
 mod approval;

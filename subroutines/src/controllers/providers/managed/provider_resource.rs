@@ -26,15 +26,15 @@ pub(super) async fn run(
         (_, Err(unmet)) => return Err(unmet),
         (found, Ok(())) => found?.1,
     };
-    env.record(|it| it.providers.extend([address.clone()])).await?;
+    env.record(|record| record.providers.extend([address.clone()])).await?;
     let mut body = desired.provider_body();
     env.owner.mark(&mut body);
     admin.apply(address, &body).await?;
 
     let mut kept = Vec::new();
-    for former in env.recorded().providers.into_iter().filter(|it| it != address) {
+    for former in env.recorded().providers.into_iter().filter(|known| known != address) {
         match find_own(env, &admin, &former).await {
-            Ok(None) => env.record(|it| it.providers.retain(|other| *other != former)).await?,
+            Ok(None) => env.record(|record| record.providers.retain(|old| *old != former)).await?,
             _ => kept.push(former),
         }
     }
@@ -46,7 +46,7 @@ pub(super) async fn run(
     }))
 }
 
-/// Anyone who may write a Provider has chosen its Secret. Taking it over must not redirect that.
+/// Whoever wrote a Provider has chosen its Secret. Adopting the Provider must not redirect the kubeconfig.
 pub(super) fn check_is_free(
     env: &ProviderEnv<'_>,
     desired: &DesiredManagedProvider,
@@ -69,7 +69,7 @@ pub(super) fn is_cleaned_up(env: &ProviderEnv<'_>) -> bool {
     DesiredManagedProvider::spec_of(env.live).is_ok_and(|spec| spec.cleanup_on_delete)
 }
 
-/// Deletes the Provider that the spec names, which deletes its workspace. Former ones stay.
+/// Deletes the Provider that the spec names, which deletes its workspace. Former Providers stay.
 pub(super) async fn tear_down(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
     let spec = DesiredManagedProvider::spec_of(env.live).ok().filter(|spec| spec.cleanup_on_delete);
     let address =
@@ -82,7 +82,7 @@ pub(super) async fn tear_down(env: &ProviderEnv<'_>) -> Result<(), Blocked> {
     Ok(())
 }
 
-/// A kcp that is starting serves no Providers. So where there was one, its kind is waited for.
+/// A kcp that is starting serves no Providers. So where a Provider existed, the kind is waited for.
 async fn find_own(
     env: &ProviderEnv<'_>,
     admin: &Admin<'_>,
@@ -95,11 +95,11 @@ async fn find_own(
     {
         return Ok(None);
     }
-    // Two ManagedProviders of the Go operator's can have shared one, so its Secret must agree.
+    // Under the Go operator two ManagedProviders can have shared a Provider, so the Secret must agree too.
     let is_inherited = |live: &Live| {
         env.owns(Kind::PROVIDER, live)
             && DesiredManagedProvider::read(env.live)
-                .is_ok_and(|it| it.shares_its_secret_with(live))
+                .is_ok_and(|desired| desired.shares_its_secret_with(live))
     };
     Ok(admin.find(address).await?.filter(|live| env.owner.has_marked(live) || is_inherited(live)))
 }

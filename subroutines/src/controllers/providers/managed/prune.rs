@@ -11,7 +11,7 @@ use crate::object::{Kind, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::cluster::{Failure, Fault, Scope};
 
-/// Those of the charts that have left the spec.
+/// Deletes the objects of the charts that have left the spec.
 pub(super) async fn removed_charts(
     env: &ProviderEnv<'_>,
     charts: &[ProviderChart],
@@ -32,7 +32,7 @@ pub(super) async fn removed_charts(
     delete(env, stale).await
 }
 
-/// Those that a chart used to come through. Its release must have been written.
+/// Deletes the sources and OCM objects that a chart no longer uses. The release must have been written.
 pub(super) async fn former_sources(
     env: &ProviderEnv<'_>,
     chart: &ProviderChart,

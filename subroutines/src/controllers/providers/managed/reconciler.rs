@@ -12,7 +12,7 @@ use crate::object::{Kind, Live};
 use crate::runtime::dispatcher::{self, Reconcile};
 use crate::runtime::{PassResult, Sample, Workers};
 
-/// Keeps a reconciler for each ManagedProvider, until the shutdown. Their CRD need not be installed.
+/// Keeps a reconciler for each ManagedProvider, until the shutdown. The CRD need not be installed.
 pub(crate) async fn run(context: Arc<Context>, workers: Workers) {
     let handles = |live: &Live| context.handles(live);
     let make = |key, signal| {

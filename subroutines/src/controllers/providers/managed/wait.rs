@@ -17,7 +17,7 @@ pub(super) async fn for_platform_mesh(
             Some(ready) if ready.status == "True" && is_current(ready, &live) => {
                 return Ok(Done::default());
             }
-            // Its own message changes all through an upgrade.
+            // The PlatformMesh's own message changes all through an upgrade.
             _ => "is not Ready",
         },
     };
@@ -34,9 +34,12 @@ pub(super) async fn for_provider(
     let live = env.kcp.admin_unchecked().await?.get(address).await?;
     let (observed, phase) =
         (live.status(address)?, status::stored(&live).phase.unwrap_or_default());
-    Err(Blocked::waiting(match observed.condition("Ready").filter(|it| is_current(it, &live)) {
+    let ready = observed.condition("Ready").filter(|ready| is_current(ready, &live));
+    Err(Blocked::waiting(match ready {
         None => format!("{address} is not reconciled yet"),
-        Some(ready) if ready.status != "True" => format!("{address} is {phase}: {}", ready.message),
+        Some(ready) if ready.status != "True" => {
+            format!("{address} is {phase}: {}", ready.message)
+        }
         Some(_) if phase != "Ready" => format!("{address} is {phase}"),
         Some(_) => return Ok(Done::default()),
     }))

@@ -1,7 +1,7 @@
 //! A Provider's ServiceAccount, which is `cluster-admin` in its workspace.
 //!
-//! kcp goes on accepting a token after its Secret or its account is deleted. So either deletion
-//! brings the next account, and the binding moves to that.
+//! kcp goes on accepting a token after its Secret or its account is deleted. So either deletion brings the
+//! next account, and the binding moves to the new account.
 
 use serde_json::json;
 
@@ -31,7 +31,7 @@ pub(super) async fn establish(
         let (secret, body) = workspace.token_secret(generation);
         admin.create(&secret, body, &workspace.token_secret(1).0).await?;
     }
-    // Only now, or an account that a crash has left half made would count as revoked.
+    // The account is recorded only now, or an account that a crash has left half made would count as revoked.
     let uid = Some(admin.get(&account).await?.uid.clone());
     env.record(|record| record.account = Some(AccountGeneration { generation, expiring, uid }))
         .await?;
@@ -42,18 +42,18 @@ pub(super) async fn establish(
     Ok(generation)
 }
 
-/// The binding goes first, since that is what takes a token's rights.
+/// The binding goes first, since deleting the binding takes away a token's rights.
 pub(super) async fn tear_down(
     env: &ProviderEnv<'_>,
     admin: &Admin<'_>,
     workspace: &ProviderWorkspace,
 ) -> Result<(), Blocked> {
-    let generation = in_use(env, admin, workspace).await?.map_or(1, |it| it.generation);
+    let generation = in_use(env, admin, workspace).await?.map_or(1, |account| account.generation);
     admin.delete(&workspace.binding()).await?;
     delete(admin, workspace, generation).await
 }
 
-/// The binding tells it where there is no record, as after the Go operator.
+/// The account in use. The binding names the account where there is no record, as after the Go operator.
 async fn in_use(
     env: &ProviderEnv<'_>,
     admin: &Admin<'_>,
@@ -65,8 +65,8 @@ async fn in_use(
         expiring: false,
         uid: None,
     });
-    // Of two that are equal, this gives the later.
-    Ok(bound.into_iter().chain(env.recorded().account).max_by_key(|it| it.generation))
+    // Of two equal generations, `max_by_key` gives the later, which is the record.
+    Ok(bound.into_iter().chain(env.recorded().account).max_by_key(|account| account.generation))
 }
 
 async fn is_revoked(

@@ -5,9 +5,7 @@ use platform_mesh_api::ProviderCondition::{self, ScopedKubeconfig, Workspace};
 use super::{kubeconfig, workspace};
 use crate::controllers::providers::env::ProviderEnv;
 use crate::controllers::providers::finalizers::{self, Teardown};
-use crate::controllers::providers::status::{
-    ProviderReport, {self},
-};
+use crate::controllers::providers::status::{self, ProviderReport};
 use crate::model::provider::{DesiredProvider, ProviderWorkspace};
 use crate::object::Key;
 use crate::runtime::{Blocked, Chain, Conclusion};
@@ -16,7 +14,7 @@ use crate::settings::ProviderSettings;
 /// The label `controller` of the metrics.
 pub(super) const CONTROLLER: &str = "ProviderReconciler";
 
-/// `None` if nothing of the operator's holds up the Provider's deletion any more.
+/// Returns `None` if nothing of the operator's blocks the Provider's deletion any more.
 pub(super) async fn run(env: &ProviderEnv<'_>, key: &Key) -> Option<ProviderReport> {
     let report = if env.live.deleting {
         Err(tear_down(env, key).await.err()?)
@@ -53,8 +51,8 @@ async fn converge(env: &ProviderEnv<'_>, key: &Key) -> Result<ProviderReport, Co
 
 /// A teardown needs no valid spec. A Provider with a name that no workspace can have has none to delete.
 async fn tear_down(env: &ProviderEnv<'_>, key: &Key) -> Result<(), Conclusion> {
-    let (mut teardown, own) =
-        (Teardown::new(env, enabled_chain(env)), ProviderWorkspace::of(key).ok());
+    let mut teardown = Teardown::new(env, enabled_chain(env));
+    let own = ProviderWorkspace::of(key).ok();
     let revocation = Box::pin(kubeconfig::tear_down(env, key, own.as_ref()));
     teardown.step(ScopedKubeconfig, finalizers::KUBECONFIG, revocation).await?;
     let removal = Box::pin(workspace::tear_down(env, own.as_ref()));

@@ -24,18 +24,18 @@ struct Endpoint {
     task: JoinHandle<()>,
 }
 
-/// Until the shutdown. kcp, its admin's Secret and the export may all be absent for good.
+/// Follows the endpoints until the shutdown. kcp, its admin's Secret and the export may be absent for good.
 pub(crate) async fn run(context: Arc<Context>, workers: Workers) {
     metrics::register_controller(CONTROLLER);
     let signal = Arc::new(Signal::default());
-    // It never begins a pass, so it can only read.
+    // This applier never begins a pass, so it can only read.
     let applier = Applier::new(String::new(), &WRITE_POLICY, context.fence.clone(), signal.clone());
     let (mut running, mut reported) = (Vec::new(), None);
     let follow = async {
         loop {
             let blocked = match find(&context, &applier).await {
                 Ok(found) => update(&mut running, found, &context, &workers).await.err(),
-                // Those that run go on, since kcp may only be away.
+                // The running dispatchers go on, since kcp may only be down for a while.
                 Err(blocked) => Some(blocked),
             };
             if let Some(blocked) = blocked.as_ref().filter(|_| blocked != reported) {
@@ -66,22 +66,21 @@ async fn find(context: &Context, applier: &Applier) -> Result<Vec<VirtualWorkspa
         .await
 }
 
-/// An endpoint with new credentials is a new one. The old one ends first, so no Provider has two
-/// reconcilers.
+/// New credentials make a new endpoint. The old endpoint ends first, so no Provider has two reconcilers.
 async fn update(
     running: &mut Vec<Endpoint>,
     found: Vec<VirtualWorkspace>,
     context: &Arc<Context>,
     workers: &Workers,
 ) -> Result<(), Blocked> {
-    while let Some(index) = running.iter().position(|it| !found.contains(&it.workspace)) {
+    while let Some(index) = running.iter().position(|old| !found.contains(&old.workspace)) {
         running[index].stop.cancel();
         let _ = (&mut running[index].task).await;
         running.swap_remove(index);
     }
     let mut blockers = Vec::new();
     for workspace in found {
-        if running.iter().all(|it| it.workspace != workspace) {
+        if running.iter().all(|endpoint| endpoint.workspace != workspace) {
             match start(workspace, context.clone(), workers.stoppable()) {
                 Ok(endpoint) => running.push(endpoint),
                 Err(blocked) => blockers.push(blocked),
@@ -96,8 +95,8 @@ fn start(
     context: Arc<Context>,
     workers: Workers,
 ) -> Result<Endpoint, Blocked> {
-    let (everywhere, stop, own) =
-        (Arc::new(workspace.everywhere()?), workers.shutdown.clone(), workspace.clone());
+    let everywhere = Arc::new(workspace.everywhere()?);
+    let (stop, own) = (workers.shutdown.clone(), workspace.clone());
     let task = tokio::spawn(async move {
         let handles = |live: &Live| context.handles(live);
         let make = |key, signal| ProviderReconciler::new(context.clone(), own.clone(), key, signal);

@@ -32,7 +32,7 @@ async fn write(
 ) -> Result<Option<Timestamp>, Blocked> {
     let (admin, place) = (env.kcp.admin_unchecked().await?, &desired.secret);
     admin.enter(&desired.workspace.path).await?;
-    // First, so that a revocation does not depend on the Secret.
+    // The account comes first, so that a revocation does not depend on the Secret.
     let generation = account::establish(env, &admin, desired).await?;
 
     let workspace = admin.find_json(&desired.workspace.address).await?.unwrap_or_default();
@@ -41,10 +41,11 @@ async fn write(
     let id = workspace["spec"]["cluster"].as_str().ok_or_else(no_id)?;
     let server = format!("{}/clusters/{id}", desired.host.as_deref().unwrap_or(admin.origin()));
 
-    let text = secret::read(env, env.home, place).await?.and_then(|it| it.find(&place.key).ok()?);
+    let text =
+        secret::read(env, env.home, place).await?.and_then(|old| old.find(&place.key).ok()?);
     let stored = text.as_deref().and_then(|text| Kubeconfig::parse(text).ok());
     let (kubeconfig, expiry) = if desired.is_token_expiring {
-        let stored = stored.as_ref().and_then(|it| Token::parse(it.token()?));
+        let stored = stored.as_ref().and_then(|config| Token::parse(config.token()?));
         let token = expiring_token(&admin, desired, generation, stored).await?;
         let kubeconfig = Kubeconfig::scoped(&server, &token.text);
         let ca = env.kcp.authorities_for(&kubeconfig).await?;
@@ -55,7 +56,7 @@ async fn write(
     };
 
     // The Go operator's text stays, so that nothing that mounts it sees a change.
-    let text = text.filter(|_| stored.is_some_and(|it| it.means_the_same_as(&kubeconfig)));
+    let text = text.filter(|_| stored.is_some_and(|old| old.means_the_same_as(&kubeconfig)));
     let mut texts = vec![(place.clone(), text.unwrap_or_else(|| kubeconfig.to_yaml()))];
     texts.extend(kubeconfig.token_for_file().map(|token| (place.of_token(), token.to_owned())));
     secret::write(env, env.home, &texts).await?;
@@ -92,7 +93,7 @@ async fn lasting_token(
     if !admin.must_replace(&desired.secret.secret, &address.workspace, &token).await {
         return Ok((token, ca));
     }
-    // kcp fills it in again. The account stays, so a refusal that passes has revoked nothing.
+    // kcp fills the token in again. The account stays, so a temporary refusal has revoked nothing.
     let (cluster, target) = admin.locate(&address).await?;
     let empty = |secret: &mut Value| secret["data"][TOKEN_KEY] = "".into();
     env.applier.edit(&cluster, &target, Digest::of(&token), &empty).await?;
@@ -108,7 +109,7 @@ pub(super) async fn tear_down(
     if let Some(own) = own {
         let admin = env.kcp.admin_unchecked().await?;
         let phase = admin.phase(&own.path).await?;
-        // One that cannot be entered is not waited for if the next step deletes it anyway.
+        // A workspace that cannot be entered is not waited for if the next step deletes it anyway.
         let has_account = match env.context.settings.providers.workspace {
             true => {
                 phase.as_deref() == Some("Ready") && workspace::is_ours(env, &admin, own).await?
@@ -121,11 +122,12 @@ pub(super) async fn tear_down(
     }
     // The Go operator has left no record.
     let inherited = status::secret_in(&status::stored(env.live)).map(|secret| {
-        let key =
-            DesiredProvider::read(key, env.live).map_or(kubeconfig::KEY.into(), |it| it.secret.key);
+        let key = DesiredProvider::read(key, env.live)
+            .map_or(kubeconfig::KEY.into(), |spec| spec.secret.key);
         SecretPlace { cluster: None, secret, key }
     });
-    for place in env.recorded().secrets.into_iter().chain(inherited.filter(|it| it.check().is_ok()))
+    for place in
+        env.recorded().secrets.into_iter().chain(inherited.filter(|place| place.check().is_ok()))
     {
         secret::remove(env, env.home, &place).await?;
     }

@@ -1,4 +1,4 @@
-//! The controller of Providers, which live in kcp's workspaces. It writes nothing outside kcp.
+//! The controller of Providers, which live in kcp's workspaces. The controller writes nothing outside kcp.
 
 mod account;
 mod chain;

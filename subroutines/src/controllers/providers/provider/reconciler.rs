@@ -14,7 +14,7 @@ use crate::runtime::cluster::{Cluster, Signal};
 use crate::runtime::dispatcher::Reconcile;
 use crate::runtime::{Blocked, Conclusion, PassResult, Sample};
 
-/// After a restart of kcp its workspaces come back one by one. That must not change every status twice.
+/// After a restart of kcp its workspaces come back one by one, which must not change every status twice.
 const GRACE: Duration = Duration::from_secs(30);
 
 pub(super) struct ProviderReconciler {
@@ -57,7 +57,7 @@ impl ProviderReconciler {
         self.passes.finish(&home, &live, report).await
     }
 
-    /// From its own workspace, whose cache has our writes at once. The dispatcher's has not.
+    /// Reads the Provider from its workspace, whose cache, unlike the dispatcher's, has our writes at once.
     async fn read(&self) -> Result<(Arc<Cluster>, Option<Arc<Live>>), Blocked> {
         let key = &self.passes.target.key;
         let home = self.endpoint.consumer(key.namespace())?;

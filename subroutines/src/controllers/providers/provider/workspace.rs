@@ -16,7 +16,7 @@ pub(super) async fn run(env: &ProviderEnv<'_>, workspace: &ProviderWorkspace) ->
     Ok(Done(workspace.path.to_string()))
 }
 
-/// Deletes it with all that is in it.
+/// Deletes the workspace with all its content.
 pub(super) async fn tear_down(
     env: &ProviderEnv<'_>,
     workspace: Option<&ProviderWorkspace>,
@@ -29,7 +29,7 @@ pub(super) async fn tear_down(
     Ok(())
 }
 
-/// False also if it does not exist.
+/// Returns false also if the workspace does not exist.
 pub(super) async fn is_ours(
     env: &ProviderEnv<'_>,
     admin: &Admin<'_>,
