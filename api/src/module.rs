@@ -36,7 +36,7 @@ pub struct ModuleSpec {
     /// The module's folder in the source. Default: the root of the source.
     pub path: Option<String>,
     /// The values of the module's variables. These values take precedence over `variablesFrom`.
-    #[schemars(schema_with = "free_form")]
+    #[schemars(default, schema_with = "free_form")]
     pub variables: Option<Value>,
     /// The Secrets and ConfigMaps whose keys are variables. Later entries win.
     pub variables_from: Vec<ModuleInputRef>,

@@ -98,7 +98,7 @@ pub struct FluxChart {
     pub insecure: bool,
     /// Helm values.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "free_form")]
+    #[schemars(default, schema_with = "free_form")]
     pub values: Option<Value>,
 }
 
@@ -135,7 +135,7 @@ pub struct OcmChart {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub insecure: bool,
     /// Helm values.
-    #[schemars(schema_with = "free_form")]
+    #[schemars(default, schema_with = "free_form")]
     pub values: Option<Value>,
 }
 

@@ -47,10 +47,10 @@ pub struct PlatformMeshSpec {
     /// The OCM settings that replace `ocm` in both sections of the profile.
     pub ocm: Option<Ocm>,
     /// The values to merge over the profile's `components.services`. Helm values go at `<service>.values`.
-    #[schemars(schema_with = "free_form")]
+    #[schemars(default, schema_with = "free_form")]
     pub values: Option<Value>,
     /// The values to merge over the profile's `infra`.
-    #[schemars(schema_with = "free_form")]
+    #[schemars(default, schema_with = "free_form")]
     pub infra_values: Option<Value>,
     /// Workspaces, bindings and provider connections in kcp.
     pub kcp: Option<Kcp>,
@@ -87,10 +87,10 @@ pub struct PlatformMeshSpec {
     /// `Delete` uninstalls it.
     pub deletion_policy: Option<DeletionPolicy>,
     /// This field, with which newer Go operators choose services, is unsupported and makes the input invalid.
-    #[schemars(schema_with = "free_form")]
+    #[schemars(default, schema_with = "free_form")]
     pub services: Option<Value>,
     /// This field, with which newer Go operators set up OIDC, is unsupported and makes the input invalid.
-    #[schemars(schema_with = "free_form")]
+    #[schemars(default, schema_with = "free_form")]
     pub authentication: Option<Value>,
 }
 

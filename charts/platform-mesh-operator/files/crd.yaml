@@ -84,9 +84,7 @@ spec:
                     description: The id of the plan to apply, as `status.plan.id` or the `plan` command gives it.
                     type: string
                   autoPrune:
-                    description: |-
-                      When true, up to 3 reinstalls, moves, removals and revocations need no approval in Automatic
-                      mode.
+                    description: When true, up to 3 reinstalls, moves, removals and revocations need no approval in Automatic mode.
                     type: boolean
                   mode:
                     description: Whether ordinary changes wait for approval.
@@ -96,7 +94,7 @@ spec:
                     type: string
                 type: object
               authentication:
-                description: Not supported, and makes the input invalid. Newer Go operators set up OIDC with it.
+                description: This field, with which newer Go operators set up OIDC, is unsupported and makes the input invalid.
                 x-kubernetes-preserve-unknown-fields: true
               deletionPolicy:
                 description: What deleting the PlatformMesh or the Module does.
@@ -105,14 +103,14 @@ spec:
                 - Delete
                 type: string
               exposure:
-                description: The address under which users reach the platform. Templates read it.
+                description: The address under which users reach the platform. The profile's templates read this address.
                 nullable: true
                 properties:
                   baseDomain:
                     description: "The portal's domain. Default: `portal.localhost`."
                     type: string
                   port:
-                    description: "The port. Default: 8443."
+                    description: "The port of the public address. Default: 8443."
                     format: int64
                     type: integer
                   protocol:
@@ -133,20 +131,20 @@ spec:
                     parameters:
                       additionalProperties:
                         type: string
-                      description: Accepted and not read.
+                      description: The parameters are accepted and ignored.
                       type: object
                   type: object
                 nullable: true
                 type: array
               infraValues:
-                description: Merged over the profile's `infra`.
+                description: The values to merge over the profile's `infra`.
                 x-kubernetes-preserve-unknown-fields: true
               kcp:
                 description: Workspaces, bindings and provider connections in kcp.
                 nullable: true
                 properties:
                   extraDefaultAPIBindings:
-                    description: Bindings to add to the defaults of workspace types.
+                    description: The APIExports to add to the default API bindings of workspace types.
                     items:
                       description: An APIExport that every new workspace of a type binds.
                       properties:
@@ -157,7 +155,7 @@ spec:
                           description: The APIExport's workspace.
                           type: string
                         workspaceTypePath:
-                          description: The type, as `<workspace>:<name>`, such as `root:account`.
+                          description: The WorkspaceType, as `<workspace>:<name>`, such as `root:account`.
                           type: string
                       required:
                       - export
@@ -167,13 +165,13 @@ spec:
                     nullable: true
                     type: array
                   extraProviderConnections:
-                    description: Kubeconfig Secrets to make in addition.
+                    description: The kubeconfig Secrets to create in addition to `providerConnections` or the defaults.
                     items:
                       description: A Secret with a kubeconfig for kcp.
                       properties:
                         adminAuth:
                           description: |-
-                            When true, the kubeconfig has kcp's admin credentials. Otherwise it has a scoped token,
+                            When true, the kubeconfig has kcp's admin credentials. Otherwise the kubeconfig has a scoped token,
                             which needs `path` and either `endpointSliceName` or `apiExportNames`.
                           type: boolean
                         apiExportName:
@@ -195,13 +193,13 @@ spec:
                           description: The Secret's namespace, which must exist.
                           type: string
                         path:
-                          description: The workspace, such as `root:platform-mesh-system`.
+                          description: The workspace that the kubeconfig points to, such as `root:platform-mesh-system`.
                           type: string
                         rawPath:
-                          description: "With `adminAuth`: a URL path to use in place of the workspace's."
+                          description: "With `adminAuth`: a URL path to use in place of the workspace's URL path."
                           type: string
                         readOnly:
-                          description: When true, a scoped token may only get, list and watch. It cannot go with `adminAuth`.
+                          description: When true, a scoped token may only get, list and watch. `readOnly` cannot be used with `adminAuth`.
                           type: boolean
                         secret:
                           description: The Secret's name.
@@ -212,15 +210,15 @@ spec:
                     nullable: true
                     type: array
                   extraWorkspaces:
-                    description: Workspaces to create in addition. They are never deleted.
+                    description: The workspaces to create in addition to the manifests' workspaces. Extra workspaces are never deleted.
                     items:
                       description: A workspace to create.
                       properties:
                         path:
-                          description: Its whole path, such as `root:providers:acme`.
+                          description: The workspace's full path, such as `root:providers:acme`.
                           type: string
                         type:
-                          description: Its type.
+                          description: The workspace's type.
                           properties:
                             name:
                               description: The type's name.
@@ -239,13 +237,13 @@ spec:
                     nullable: true
                     type: array
                   providerConnections:
-                    description: The kubeconfig Secrets to make. When empty, the twelve defaults are made.
+                    description: The kubeconfig Secrets to create. When the list is empty, the twelve default Secrets are created.
                     items:
                       description: A Secret with a kubeconfig for kcp.
                       properties:
                         adminAuth:
                           description: |-
-                            When true, the kubeconfig has kcp's admin credentials. Otherwise it has a scoped token,
+                            When true, the kubeconfig has kcp's admin credentials. Otherwise the kubeconfig has a scoped token,
                             which needs `path` and either `endpointSliceName` or `apiExportNames`.
                           type: boolean
                         apiExportName:
@@ -267,13 +265,13 @@ spec:
                           description: The Secret's namespace, which must exist.
                           type: string
                         path:
-                          description: The workspace, such as `root:platform-mesh-system`.
+                          description: The workspace that the kubeconfig points to, such as `root:platform-mesh-system`.
                           type: string
                         rawPath:
-                          description: "With `adminAuth`: a URL path to use in place of the workspace's."
+                          description: "With `adminAuth`: a URL path to use in place of the workspace's URL path."
                           type: string
                         readOnly:
-                          description: When true, a scoped token may only get, list and watch. It cannot go with `adminAuth`.
+                          description: When true, a scoped token may only get, list and watch. `readOnly` cannot be used with `adminAuth`.
                           type: boolean
                         secret:
                           description: The Secret's name.
@@ -285,7 +283,7 @@ spec:
                     type: array
                 type: object
               ocm:
-                description: Replaces the `ocm` settings of both sections of the profile.
+                description: The OCM settings that replace `ocm` in both sections of the profile.
                 nullable: true
                 properties:
                   component:
@@ -298,7 +296,7 @@ spec:
                         type: string
                     type: object
                   referencePath:
-                    description: The references to follow from that component before each service's own.
+                    description: The references to follow from `component`, before each service's own references.
                     items:
                       description: One step along OCM component references.
                       properties:
@@ -322,21 +320,21 @@ spec:
                 type: object
               pinChartDigests:
                 description: |-
-                  Whether charts in OCI registries are pulled by the digest that OCM verified, so that pushing a
-                  tag again changes nothing. By default Flux does so where OCM has a digest. `true` demands a
-                  digest, and also counts for Argo CD. `false` pulls by tag.
+                  Whether charts in OCI registries are pulled by the digest that OCM verified, so that pushing a tag
+                  again changes nothing. By default Flux pulls by digest where OCM has a digest. `true` requires a
+                  digest, and also applies to Argo CD. `false` pulls by tag.
                 type: boolean
               pins:
                 additionalProperties:
                   description: |-
-                    What replaces OCM's answer for one Resource. With `version` alone, the location is still OCM's.
+                    A pin replaces what OCM resolves for one Resource. With `version` alone, OCM still supplies the location.
                     With a location too, OCM is not needed.
                   properties:
                     chart:
-                      description: The chart's name in that repository.
+                      description: The chart's name in `helmRepository`.
                       type: string
                     digest:
-                      description: The digest of a chart in an OCI registry, or of an image. OCM's own is never kept.
+                      description: The digest of a chart in an OCI registry, or of an image. The digest that OCM resolves is never kept.
                       type: string
                     gitRepository:
                       description: "The location of a chart or of manifests in git: the repository's URL."
@@ -345,7 +343,7 @@ spec:
                       description: "The location of a chart in a Helm repository: that repository's URL."
                       type: string
                     insecure:
-                      description: Whether that registry is reached without TLS.
+                      description: Whether the registry of `ociRepository` is reached without TLS.
                       type: boolean
                     ociRepository:
                       description: The location of a chart in an OCI registry, such as `registry.example.com/charts/api`.
@@ -354,10 +352,10 @@ spec:
                       description: The location of an image, together with `repository`.
                       type: string
                     repository:
-                      description: The image's name in that registry.
+                      description: The image's name in `registry`.
                       type: string
                     tagOnly:
-                      description: "In place of an image's location: only the tag is put into the values."
+                      description: When true, only the image's tag is put into the values. Set `tagOnly` in place of an image's location.
                       type: boolean
                     version:
                       description: The chart's version, the commit, or the image's tag.
@@ -366,8 +364,8 @@ spec:
                   - version
                   type: object
                 description: |-
-                  Versions that replace OCM's, by the name of their Resource. One in another namespace is
-                  written as `namespace/name`.
+                  The versions that replace what OCM resolves, by the name of the Resource. A Resource in another
+                  namespace is written as `namespace/name`.
                 nullable: true
                 type: object
               profileConfigMap:
@@ -379,7 +377,7 @@ spec:
                     minLength: 1
                     type: string
                   namespace:
-                    description: "The ConfigMap's namespace. Default: the PlatformMesh's."
+                    description: "The ConfigMap's namespace. Default: the PlatformMesh's namespace."
                     type: string
                 required:
                 - name
@@ -389,14 +387,14 @@ spec:
                 format: int64
                 type: integer
               rollbackTo:
-                description: Keeps this revision in force until the field is removed.
+                description: The revision to roll back to. That revision stays in force until the field is removed.
                 format: int64
                 minimum: 1.0
                 type: integer
               rollout:
                 description: |-
-                  How a new revision reaches the components. Without it, all move at once and no failure halts
-                  anything.
+                  How a new revision reaches the components. Without `rollout`, all components move at once and no
+                  failure halts anything.
                 nullable: true
                 properties:
                   maxParallel:
@@ -423,20 +421,20 @@ spec:
                     type: string
                 type: object
               services:
-                description: Not supported, and makes the input invalid. Newer Go operators choose the services with it.
+                description: This field, with which newer Go operators choose services, is unsupported and makes the input invalid.
                 x-kubernetes-preserve-unknown-fields: true
               suspend:
                 description: When true, the operator writes nothing but status and token renewals.
                 type: boolean
               values:
-                description: Merged over the profile's `components.services`. Helm values go at `<service>.values`.
+                description: The values to merge over the profile's `components.services`. Helm values go at `<service>.values`.
                 x-kubernetes-preserve-unknown-fields: true
               wait:
-                description: Further objects that must be ready before the platform is.
+                description: Further objects that must be ready before the platform is Ready.
                 nullable: true
                 properties:
                   resourceTypes:
-                    description: The objects, on the cluster that runs Flux or Argo CD.
+                    description: The objects to wait for, on the cluster that runs Flux or Argo CD.
                     items:
                       description: One object, or all that match a selector, and the condition that they must have.
                       properties:
@@ -447,10 +445,10 @@ spec:
                           description: The condition's type, such as `Ready`.
                           type: string
                         group:
-                          description: The API group; empty for the core group.
+                          description: The objects' API group, which is empty for the core group.
                           type: string
                         kind:
-                          description: The kind.
+                          description: The objects' kind.
                           type: string
                         matchExpressions:
                           description: Further requirements on the labels.
@@ -479,13 +477,13 @@ spec:
                           description: Labels that the objects have. When nothing matches, the wait is over.
                           type: object
                         name:
-                          description: One object, which must exist. Selectors are then ignored.
+                          description: The name of one object, which must exist. When `name` is set, the selectors are ignored.
                           type: string
                         namespace:
-                          description: The namespace. Without it, selectors match in every namespace.
+                          description: The objects' namespace. Without `namespace`, the selectors match in every namespace.
                           type: string
                         version:
-                          description: The API version.
+                          description: The objects' API version.
                           type: string
                       required:
                       - group
@@ -505,17 +503,17 @@ spec:
                   description: One infra entry or service.
                   properties:
                     failingSince:
-                      description: When it failed, if it has not come up since.
+                      description: When the component failed, if it has not recovered since.
                       format: date-time
                       type: string
                     message:
-                      description: Why it is not Ready.
+                      description: Why the component is not Ready.
                       type: string
                     name:
-                      description: The name of its release and source.
+                      description: The name of the component's release and source.
                       type: string
                     namespace:
-                      description: The namespace of its release and source.
+                      description: The namespace of the component's release and source.
                       type: string
                     rollout:
                       description: Where a component is in a rollout.
@@ -527,7 +525,7 @@ spec:
                       - Failed
                       type: string
                     state:
-                      description: How far it is.
+                      description: The component's state.
                       enum:
                       - Ready
                       - Resolving
@@ -540,7 +538,7 @@ spec:
                       - Removing
                       type: string
                     version:
-                      description: The chart's version in the revision in force, or the one that it keeps until its turn in a rollout.
+                      description: The chart's version in the revision in force, or the old version while a rollout has yet to move it.
                       type: string
                   required:
                   - name
@@ -582,7 +580,7 @@ spec:
                   type: object
                 type: array
               heldByRollback:
-                description: True while `spec.rollbackTo` holds back an edit or a new version that came after it.
+                description: True while `spec.rollbackTo` blocks an edit or a new version that came after the rollback.
                 type: boolean
               kcpWorkspaces:
                 description: kcp's workspaces, with their observed phases.
@@ -590,10 +588,10 @@ spec:
                   description: A workspace in kcp.
                   properties:
                     name:
-                      description: Its path.
+                      description: The workspace's path.
                       type: string
                     phase:
-                      description: Its phase.
+                      description: The workspace's phase.
                       type: string
                   required:
                   - name
@@ -604,11 +602,11 @@ spec:
                 description: The value of the annotation `core.platform-mesh.io/retry` that was last acted on.
                 type: string
               lastReadyRevision:
-                description: The newest revision that became Ready. It is always kept, to roll back to.
+                description: The newest revision that became Ready. This revision is always kept, to roll back to.
                 format: int64
                 type: integer
               nextReconcileTime:
-                description: Never set. It is here because the Go operator's CRD has it.
+                description: The operator never sets this field, which exists because the Go operator's CRD has it.
                 format: date-time
                 type: string
               observedGeneration:
@@ -617,25 +615,25 @@ spec:
                 type: integer
               observedProfile:
                 description: |-
-                  A digest of the profile that this status describes. An edit of the profile does not move
-                  the generation.
+                  A digest of the profile that this status describes. An edit of the profile does not change the
+                  generation.
                 type: string
               pins:
-                description: The Resources that are pinned, up to 500. Those for which OCM offers another version are first.
+                description: The pinned Resources, up to 500. The Resources for which OCM offers another version come first.
                 items:
                   description: A Resource that is pinned.
                   properties:
                     component:
-                      description: The component that it belongs to, as `namespace/name`.
+                      description: The component that the Resource belongs to, as `namespace/name`.
                       type: string
                     offered:
-                      description: The version that OCM offers. Empty while OCM has not resolved it.
+                      description: The version that OCM offers. The field is empty while OCM has not resolved the Resource.
                       type: string
                     resource:
-                      description: Its key in `spec.pins`.
+                      description: The pin's key in `spec.pins`.
                       type: string
                     version:
-                      description: The version that it is pinned to.
+                      description: The version that the Resource is pinned to.
                       type: string
                   required:
                   - component
@@ -647,18 +645,18 @@ spec:
                 description: The plan that waits for approval.
                 properties:
                   add:
-                    description: How many objects it creates.
+                    description: How many objects the plan creates.
                     format: int64
                     type: integer
                   change:
-                    description: How many objects it changes.
+                    description: How many objects the plan changes.
                     format: int64
                     type: integer
                   id:
-                    description: What to put in `spec.approval.approvePlan`.
+                    description: The plan's id, to put in `spec.approval.approvePlan`.
                     type: string
                   impacts:
-                    description: Its changes that are more than an update, up to 200. The `plan` command shows all.
+                    description: The plan's changes that are more than an update, up to 200. The `plan` command shows all changes.
                     items:
                       description: A change that is more than an update.
                       properties:
@@ -666,13 +664,13 @@ spec:
                           description: The kind of the release, or `Secret` for a kubeconfig.
                           type: string
                         message:
-                          description: The same in words, with the cause.
+                          description: The change in words, with its cause.
                           type: string
                         object:
-                          description: That object, as `namespace/name`.
+                          description: The release or the Secret, as `namespace/name`.
                           type: string
                         type:
-                          description: What it does.
+                          description: What the change does to the object.
                           enum:
                           - update
                           - reinstall
@@ -692,12 +690,12 @@ spec:
                       type: object
                     type: array
                   removals:
-                    description: The releases that it uninstalls, as `namespace/name`.
+                    description: The releases that the plan uninstalls, as `namespace/name`.
                     items:
                       type: string
                     type: array
                   remove:
-                    description: How many objects it deletes.
+                    description: How many objects the plan deletes.
                     format: int64
                     type: integer
                 required:
@@ -720,13 +718,13 @@ spec:
                 format: int64
                 type: integer
               rollout:
-                description: The rollout of the revision in force, if that was recorded with `spec.rollout`.
+                description: The rollout of the revision in force, if the revision was recorded with `spec.rollout`.
                 properties:
                   message:
-                    description: What has failed, if something has.
+                    description: The cause of the failure, if the rollout has failed.
                     type: string
                   phase:
-                    description: How far it is.
+                    description: The rollout's phase.
                     enum:
                     - Progressing
                     - Halted
@@ -743,13 +741,13 @@ spec:
                 - revision
                 type: object
               tenancy:
-                description: Which namespaces the operator trusts. The `plan` command goes by it.
+                description: Which namespaces the operator trusts. The `plan` command reads this field.
                 properties:
                   tenantServiceAccount:
                     description: The ServiceAccount that a tenant's releases run as.
                     type: string
                   trustedNamespaces:
-                    description: The trusted namespaces, or `*` for all. The list is empty if the PlatformMesh is a tenant's.
+                    description: The trusted namespaces, or `*` for all. The list is empty if the PlatformMesh belongs to a tenant.
                     items:
                       type: string
                     type: array
@@ -795,26 +793,26 @@ spec:
             description: A provider that the platform registers in kcp and installs.
             properties:
               cleanupOnDelete:
-                description: When true, deleting the ManagedProvider also deletes its workspace in kcp.
+                description: When true, deleting the ManagedProvider also deletes the Provider and its workspace in kcp.
                 type: boolean
               platformMeshRef:
                 description: The PlatformMesh, in the same namespace, that must be Ready first.
                 properties:
                   name:
-                    description: Its name.
+                    description: The PlatformMesh's name.
                     type: string
                 required:
                 - name
                 type: object
               provider:
-                description: Where its Provider is in kcp.
+                description: The name and the workspace of the Provider in kcp.
                 nullable: true
                 properties:
                   name:
-                    description: Its name.
+                    description: The Provider's name.
                     type: string
                   path:
-                    description: The workspace that holds it, such as `root:providers`.
+                    description: The workspace that contains the Provider, such as `root:providers`.
                     pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?(:[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$
                     type: string
                 required:
@@ -822,14 +820,14 @@ spec:
                 - path
                 type: object
               providerHostOverride:
-                description: The server address to put in its kubeconfig.
+                description: The server address to put in the Provider's kubeconfig.
                 type: string
               providerKubeconfigSecret:
-                description: The Secret that gets a copy of its kubeconfig.
+                description: The Secret that gets a copy of the Provider's kubeconfig.
                 nullable: true
                 properties:
                   key:
-                    description: The key.
+                    description: The key in the Secret's data.
                     type: string
                   name:
                     description: The Secret's name.
@@ -857,7 +855,7 @@ spec:
                           type: string
                         type:
                           default: oci
-                          description: What `registry` is.
+                          description: Whether `registry` is an OCI registry or a Helm repository.
                           enum:
                           - oci
                           - helm
@@ -883,10 +881,10 @@ spec:
                           description: When true, the registry is reached over plain HTTP.
                           type: boolean
                         name:
-                          description: The name of the objects that are made for it.
+                          description: The name of the objects that are created for the chart.
                           type: string
                         referencePath:
-                          description: The references to follow from that component.
+                          description: The references to follow from `component`.
                           items:
                             description: One step along OCM component references.
                             properties:
@@ -917,7 +915,7 @@ spec:
                   type: object
                 type: array
               runtimeKubeconfigSecretName:
-                description: The Secret with a kubeconfig for the cluster to install them in.
+                description: The Secret with a kubeconfig for the cluster to install the charts in.
                 type: string
             required:
             - platformMeshRef
@@ -967,10 +965,10 @@ spec:
                 format: int64
                 type: integer
               phase:
-                description: How far it is.
+                description: The ManagedProvider's phase, such as `Deploying` or `Ready`.
                 type: string
               providerKubeconfigSecretRef:
-                description: The Secret that has the copy of its kubeconfig.
+                description: The Secret that has the copy of the Provider's kubeconfig.
                 properties:
                   name:
                     description: name is unique within a namespace to reference a secret resource.
@@ -1027,7 +1025,7 @@ spec:
             description: An OpenTofu module that the operator plans and applies, in Jobs.
             properties:
               approval:
-                description: Which plans wait for approval, and the one that is approved.
+                description: Which plans wait for approval, and which plan is approved.
                 nullable: true
                 properties:
                   approvePlan:
@@ -1050,7 +1048,7 @@ spec:
                 description: "How often to plan although nothing has changed, such as `1h`. Default: never."
                 type: string
               envFrom:
-                description: Secrets and ConfigMaps whose keys are environment variables of OpenTofu. Later ones win.
+                description: The Secrets and ConfigMaps whose keys are OpenTofu's environment variables. Later entries win.
                 items:
                   description: A Secret or a ConfigMap in the same namespace.
                   properties:
@@ -1058,7 +1056,7 @@ spec:
                       description: A ConfigMap.
                       properties:
                         name:
-                          description: Its name.
+                          description: The object's name.
                           type: string
                       required:
                       - name
@@ -1067,7 +1065,7 @@ spec:
                       description: A Secret.
                       properties:
                         name:
-                          description: Its name.
+                          description: The object's name.
                           type: string
                       required:
                       - name
@@ -1076,7 +1074,7 @@ spec:
                 nullable: true
                 type: array
               path:
-                description: "The module's folder in the source. Default: its root."
+                description: "The module's folder in the source. Default: the root of the source."
                 type: string
               serviceAccountName:
                 description: "The ServiceAccount of the Jobs. Default: `default`."
@@ -1085,29 +1083,29 @@ spec:
                 description: The Flux source with the module's files, in the same namespace.
                 properties:
                   kind:
-                    description: Its kind.
+                    description: The source's kind.
                     enum:
                     - GitRepository
                     - OCIRepository
                     type: string
                   name:
-                    description: Its name.
+                    description: The source's name.
                     type: string
                 required:
                 - kind
                 - name
                 type: object
               suspend:
-                description: When true, no Job is started. One that runs is left to finish.
+                description: When true, no Job is started. A running Job is left to finish.
                 type: boolean
               timeout:
                 description: "How long one Job may take. Default: `1h`."
                 type: string
               variables:
-                description: Values for the module's variables. They win over `variablesFrom`.
+                description: The values of the module's variables. These values take precedence over `variablesFrom`.
                 x-kubernetes-preserve-unknown-fields: true
               variablesFrom:
-                description: Secrets and ConfigMaps whose keys are variables. Later ones win.
+                description: The Secrets and ConfigMaps whose keys are variables. Later entries win.
                 items:
                   description: A Secret or a ConfigMap in the same namespace.
                   properties:
@@ -1115,7 +1113,7 @@ spec:
                       description: A ConfigMap.
                       properties:
                         name:
-                          description: Its name.
+                          description: The object's name.
                           type: string
                       required:
                       - name
@@ -1124,7 +1122,7 @@ spec:
                       description: A Secret.
                       properties:
                         name:
-                          description: Its name.
+                          description: The object's name.
                           type: string
                       required:
                       - name
@@ -1175,7 +1173,7 @@ spec:
                 description: The revision of the source that the resources last agreed with.
                 type: string
               lastAttemptedRevision:
-                description: The revision of the source that the latest run has.
+                description: The revision of the source that the latest run uses.
                 type: string
               lastHandledReconcileAt:
                 description: The value of the annotation `reconcile.fluxcd.io/requestedAt` that was last acted on.
@@ -1193,18 +1191,18 @@ spec:
                 description: The plan that waits for approval.
                 properties:
                   add:
-                    description: How many objects it creates.
+                    description: How many objects the plan creates.
                     format: int64
                     type: integer
                   change:
-                    description: How many objects it changes.
+                    description: How many objects the plan changes.
                     format: int64
                     type: integer
                   id:
-                    description: What to put in `spec.approval.approvePlan`.
+                    description: The plan's id, to put in `spec.approval.approvePlan`.
                     type: string
                   impacts:
-                    description: Its changes that are more than an update, up to 200. The `plan` command shows all.
+                    description: The plan's changes that are more than an update, up to 200. The `plan` command shows all changes.
                     items:
                       description: A change that is more than an update.
                       properties:
@@ -1212,13 +1210,13 @@ spec:
                           description: The kind of the release, or `Secret` for a kubeconfig.
                           type: string
                         message:
-                          description: The same in words, with the cause.
+                          description: The change in words, with its cause.
                           type: string
                         object:
-                          description: That object, as `namespace/name`.
+                          description: The release or the Secret, as `namespace/name`.
                           type: string
                         type:
-                          description: What it does.
+                          description: What the change does to the object.
                           enum:
                           - update
                           - reinstall
@@ -1238,12 +1236,12 @@ spec:
                       type: object
                     type: array
                   removals:
-                    description: The releases that it uninstalls, as `namespace/name`.
+                    description: The releases that the plan uninstalls, as `namespace/name`.
                     items:
                       type: string
                     type: array
                   remove:
-                    description: How many objects it deletes.
+                    description: How many objects the plan deletes.
                     format: int64
                     type: integer
                 required:
@@ -1253,16 +1251,16 @@ spec:
                 - remove
                 type: object
               state:
-                description: The state that is on record.
+                description: The OpenTofu state that the operator has on record.
                 properties:
                   empty:
-                    description: Whether it is known to have no resources.
+                    description: Whether the state is known to have no resources.
                     type: boolean
                   lineage:
-                    description: The id that OpenTofu gave the state when it made it.
+                    description: The id that OpenTofu assigned when it created the state.
                     type: string
                   serial:
-                    description: A number that grows with each change.
+                    description: A number that grows with each change of the state.
                     format: int64
                     type: integer
                 required:
@@ -1271,8 +1269,8 @@ spec:
                 type: object
               stateToAdopt:
                 description: |-
-                  While the state is not the one on record: the value of the annotation
-                  `core.platform-mesh.io/adopt-state` that accepts it as it is.
+                  The value of the annotation `core.platform-mesh.io/adopt-state` that accepts the stored state as it
+                  is. The field is set only while the stored state does not match the record.
                 type: string
             type: object
         required:

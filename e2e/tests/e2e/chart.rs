@@ -295,7 +295,7 @@ pub fn go_shaped_chart(sandbox: &Sandbox) -> Result<PathBuf> {
 
 #[tokio::test]
 #[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
-async fn it_upgrades_the_go_chart_in_place_and_runs_the_real_profile() -> Result<()> {
+async fn the_chart_upgrades_the_go_chart_in_place_and_runs_the_real_profile() -> Result<()> {
     let case = crate::corrections::corrected("local-setup")?;
     let platform = Platform::on(ControlPlane::start().await?);
     let plane = &platform.plane;
@@ -338,7 +338,7 @@ async fn it_upgrades_the_go_chart_in_place_and_runs_the_real_profile() -> Result
 
 #[tokio::test]
 #[cfg_attr(not(reference_data), ignore = "needs REFERENCE_DATA")]
-async fn it_takes_over_a_crd_that_was_applied_by_hand() -> Result<()> {
+async fn the_chart_takes_over_a_crd_that_was_applied_by_hand() -> Result<()> {
     let plane = ControlPlane::start().await?;
     plane.admin.apply(&go_crd()?).await?;
     let mut helm = helm_on(&plane, &["install", "--create-namespace", NAME]).await?;

@@ -170,7 +170,7 @@ async fn errors_give_the_file_the_line_and_the_key() -> Result<()> {
 }
 
 #[tokio::test]
-async fn it_has_the_habits_of_kubectl() -> Result<()> {
+async fn the_command_line_has_the_habits_of_kubectl() -> Result<()> {
     let mut cli = resolved_shop().await?;
     assert_eq!(
         cli.run("--version").await?.stdout,

@@ -29,7 +29,8 @@ async fn requests(platform: &Platform, mark: Mark, verb: &str) -> Result<Vec<Req
 }
 
 #[tokio::test]
-async fn it_takes_the_proxy_that_kubectl_would_and_notices_a_silent_connection() -> Result<()> {
+async fn the_client_takes_the_proxy_that_kubectl_would_and_notices_a_silent_connection()
+-> Result<()> {
     let platform = Platform::start().await?;
     let (plane, tunnel) = (&platform.plane, Tunnel::start(&platform.plane).await?);
     // Only the proxy knows this name.

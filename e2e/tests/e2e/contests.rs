@@ -182,7 +182,7 @@ async fn what_is_suspended_or_paused_shows_its_drift_and_is_repaired_on_resuming
     mesh.condition(
         "Ready",
         "Suspended",
-        "suspended by field manager \"kubectl-edit\", and it differs",
+        "suspended by field manager \"kubectl-edit\", and the object differs",
     )
     .await?;
     eventually("the drift shows", || async {

@@ -18,7 +18,8 @@ fn image(release: &str, path: &str) -> Value {
 }
 
 #[tokio::test]
-async fn one_that_aims_at_our_release_is_an_input_and_one_from_afar_is_refused() -> Result<()> {
+async fn a_resource_that_aims_at_our_release_is_an_input_and_one_from_afar_is_refused() -> Result<()>
+{
     let platform = Platform::start().await?;
     let mut operator = platform.operator().args(QUICK).start().await?;
     let mesh = Mesh::install(&platform, services(&["api"])).await?;
@@ -57,7 +58,7 @@ async fn one_that_aims_at_our_release_is_an_input_and_one_from_afar_is_refused()
 }
 
 #[tokio::test]
-async fn they_work_without_a_platform_mesh_and_with_delivery_switched_off() -> Result<()> {
+async fn resources_work_without_a_platform_mesh_and_with_delivery_switched_off() -> Result<()> {
     let platform = Platform::start().await?;
     let mut operator =
         platform.operator().args(["--subroutines-deployment-enabled=false"]).start().await?;

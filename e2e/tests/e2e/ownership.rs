@@ -115,7 +115,7 @@ async fn a_pruned_release_that_someone_restores_is_not_deleted_again() -> Result
     let mark = platform.audit.mark();
     restore(&platform, &backup, Managers::Kept).await?;
     restart(&mut operator, 1).await?;
-    mesh.condition("PruneSubroutine", "Complete", "has made or restored it: HelmRelease").await?;
+    mesh.condition("PruneSubroutine", "Complete", "so they are not deleted: HelmRelease").await?;
     assert_eq!(mesh.events("NotPruned").await?.len(), 1);
     mesh.patch_spec(json!({"deletionPolicy": "Delete"})).await?;
     mesh.ready().await?;

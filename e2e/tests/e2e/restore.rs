@@ -197,7 +197,11 @@ async fn a_teardown_removes_what_was_restored_and_never_written() -> Result<()> 
 
     restored.delete(PLATFORM_MESH, NAME).await?;
     restored
-        .condition("Ready", "Stopped", "/api was restored, and Flux cannot uninstall it")
+        .condition(
+            "Ready",
+            "Stopped",
+            "/api was restored, and Flux can uninstall a release only after",
+        )
         .await?;
     second.flux.release("api");
     restored.gone(PLATFORM_MESH, NAME).await?;

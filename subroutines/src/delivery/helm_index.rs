@@ -47,11 +47,7 @@ impl Delivery<'_> {
     }
 
     /// Makes the request that `token` names, and returns whether Flux has yet to answer it.
-    pub(super) async fn request_index(
-        &self,
-        repository: &ObjectRef,
-        token: &str,
-    ) -> Result<bool, Blocked> {
+    async fn request_index(&self, repository: &ObjectRef, token: &str) -> Result<bool, Blocked> {
         // Writing a repository that cannot be read has given the error.
         let Ok(Some(live)) = self.access.get(repository).await else { return Ok(false) };
         if let Some(request) = flux::index_request(&live, token) {

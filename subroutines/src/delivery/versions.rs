@@ -5,12 +5,10 @@
 use serde_json::Value;
 
 use super::courier::Delivery;
-use super::helm_index::awaiting_index;
 use super::versions::release::VersionEdit;
 use crate::base::Digest;
 use crate::model::content::{Component, Content, Supplements};
-use crate::model::ocm::Artifact;
-use crate::model::{flux, release};
+use crate::model::release;
 use crate::object::{DesiredObject, Kind, ObjectRef};
 use crate::runtime::Blocked;
 
@@ -42,23 +40,16 @@ impl Delivery<'_> {
             set_versions(&mut live.decode_named(target)?, edit).map_err(misfit)?;
         }
         if let Some(source) = source {
-            let repository = source.target().clone();
+            let kind = source.target().kind;
             let component = Component {
                 source: Some(source),
                 supplements: Some(Supplements::default()),
                 ..Component::default()
             };
-            let reports =
-                self.write_sources(&Content::of(&target.key, component), repository.kind).await;
+            let reports = self.write_sources(&Content::of(&target.key, component), kind).await;
             Blocked::any_of(
                 reports.values().filter_map(|report| report.source.blocked()).cloned(),
             )?;
-            if let (Some(Artifact::Helm { version, .. }), Some(live)) = (edit.chart, &live)
-                && release::version_in(target.kind, &live.decode_named(target)?) != Some(version)
-                && self.request_index(&repository, &flux::index_token(version, live)).await?
-            {
-                return Err(awaiting_index(target));
-            }
         }
         if is_only_in_source {
             return Ok(());

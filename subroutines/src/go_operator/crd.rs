@@ -15,12 +15,12 @@ const WARNING: &str = "the installed PlatformMesh CRD is the Go operator's, whic
     `platform-mesh-operator crds`";
 
 /// Whether the CRD is the Go operator's. `fields` are the properties of the status in the CRD's schema.
-pub(crate) fn is_its_status_schema(fields: &Value) -> bool {
+pub(crate) fn is_go_status_schema(fields: &Value) -> bool {
     fields["revision"].is_null()
 }
 
 /// What the Go operator's CRD can store of `status`.
-pub(crate) fn status_for_its_crd(status: &PlatformMeshStatus) -> PlatformMeshStatus {
+pub(crate) fn status_for_go_crd(status: &PlatformMeshStatus) -> PlatformMeshStatus {
     let mut conditions = status.conditions.clone();
     if let Some(plan) = conditions.iter_mut().find(|c| c.type_ == ConditionType::Plan.as_str()) {
         let in_force =
@@ -75,7 +75,7 @@ mod tests {
             }],
         }))
         .unwrap();
-        let stored = status_for_its_crd(&status);
+        let stored = status_for_go_crd(&status);
         assert_eq!((stored.revision, revision_in_message(&stored)), (None, Some(17)));
         assert_eq!(plan_id_in_message(&stored), Some("plan-0123456789ab"));
         assert!(crd_warning(&stored).is_some() && crd_warning(&status).is_none());

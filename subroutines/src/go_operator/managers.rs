@@ -19,7 +19,7 @@ pub(super) fn is_distinctive_manager(manager: &str) -> bool {
 }
 
 /// Whether the fields of `manager` on this object were written by the Go operator.
-pub(crate) fn is_its_manager(live: &Live, manager: &str) -> bool {
+pub(crate) fn is_go_manager(live: &Live, manager: &str) -> bool {
     is_distinctive_manager(manager) || (manager == BINARY && made_for_profile(live))
 }
 
@@ -60,26 +60,26 @@ pub(crate) fn made_kubeconfig(secret: &Live) -> bool {
 /// Whether the Go operator has reconciled this Provider or ManagedProvider, and so added its finalizers.
 pub(crate) fn has_reconciled(owner: &Live) -> bool {
     let holds_a_finalizer = |owner: Value| {
-        let ownership = Ownership::of(&owner, is_its_provider_manager);
+        let ownership = Ownership::of(&owner, is_go_provider_manager);
         ownership.child("metadata").child("finalizers").has_ours()
     };
     has_provider_manager(owner) && owner.decode().is_ok_and(holds_a_finalizer)
 }
 
 /// Whether the Go operator writes as `manager` for providers. The name alone proves nothing.
-pub(crate) fn is_its_provider_manager(manager: &str) -> bool {
+pub(crate) fn is_go_provider_manager(manager: &str) -> bool {
     matches!(manager, BINARY | VIRTUAL_WORKSPACE)
 }
 
 fn has_provider_manager(live: &Live) -> bool {
-    live.managers.iter().any(|manager| is_its_provider_manager(manager))
+    live.managers.iter().any(|manager| is_go_provider_manager(manager))
 }
 
 /// Whether the Go operator may have created this object for a provider. OCM's controller has the
 /// same field manager, but only adds to objects that exist.
 pub(crate) fn may_have_created(live: &Live) -> bool {
     let has_made_the_content = |object: Value| {
-        let ownership = Ownership::of(&object, is_its_provider_manager);
+        let ownership = Ownership::of(&object, is_go_provider_manager);
         ["spec", "data"].into_iter().any(|field| ownership.child(field).is_created_by_us())
     };
     has_provider_manager(live) && live.decode().is_ok_and(has_made_the_content)
@@ -87,7 +87,7 @@ pub(crate) fn may_have_created(live: &Live) -> bool {
 
 /// Whether the Go operator made this OCM Resource for a ManagedProvider. Such a Resource has the
 /// same name as its Component and its Repository.
-pub(crate) fn is_its_provider_resource(resource: &Live) -> bool {
+pub(crate) fn is_go_provider_resource(resource: &Live) -> bool {
     let has_one_name = |json: Value| {
         let names = [&json["spec"]["componentRef"]["name"], &json["spec"]["ocmConfig"][0]["name"]];
         names.into_iter().all(|name| name == resource.key.name())

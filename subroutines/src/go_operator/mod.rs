@@ -10,9 +10,9 @@ mod newer;
 mod takeover;
 
 pub use crd::plan_id_in_message;
-pub(crate) use crd::{crd_warning, is_its_status_schema, revision_in_message, status_for_its_crd};
+pub(crate) use crd::{crd_warning, is_go_status_schema, revision_in_message, status_for_go_crd};
 pub(crate) use managers::{
-    has_reconciled, has_written, is_its_manager, is_its_provider_manager, is_its_provider_resource,
+    has_reconciled, has_written, is_go_manager, is_go_provider_manager, is_go_provider_resource,
     is_old_role, made_for_profile, made_kubeconfig, may_have_created,
 };
 pub(crate) use newer::{is_renamed_service, keep_signing_config, unsupported_keys};

@@ -105,7 +105,7 @@ const MODULE: Shape = Keys(&[&[
     ("resource", Text, "The module's name among the OCM component's resources. Default: `module`."),
     ("referencePath", REFERENCE_PATH, "Replaces the module's name in the reference path."),
     ("absoluteReferencePath", REFERENCE_PATH, "The whole reference path to the OCM resource."),
-    ("ocm", Keys(&[OCM_NAMES], Mistakes), "Replaces the section's."),
+    ("ocm", Keys(&[OCM_NAMES], Mistakes), "Replaces the section's `ocm`."),
     ("variables", Map, "Values for the module's variables."),
     ("templates", Switch, "With `false`, the variables are taken literally."),
     ("variablesFrom", List(&MODULE_INPUT), "Secrets and ConfigMaps whose keys are variables."),
@@ -191,7 +191,7 @@ const SERVICE: &[ProfileKey] = &[
     ("referencePath", REFERENCE_PATH, "Replaces the service's name in the reference path."),
     ("absoluteReferencePath", REFERENCE_PATH, "The chart's whole reference path."),
     ("external", Switch, "Leaves `chart` and `image` off the end of the reference paths."),
-    ("ocm", Keys(&[OCM_NAMES], Mistakes), "Replaces the section's, for the chart."),
+    ("ocm", Keys(&[OCM_NAMES], Mistakes), "Replaces the section's `ocm`, for the chart."),
     ("chartResources", Keys(&[&[
         ("annotations", Map, "The Resource's annotations."),
     ]], Mistakes), "The chart's Resource."),
@@ -219,7 +219,7 @@ const IMAGE: Shape = Keys(&[&[
     ("resource", Text, "The image's name among the OCM component's resources. Default: `image`."),
     ("labels", Map, "The Resource's labels."),
     ("annotations", Map, "The Resource's annotations, such as `artifact`, `repo`, `for` and `path`."),
-    ("referencePath", REFERENCE_PATH, "Replaces the service's."),
+    ("referencePath", REFERENCE_PATH, "Replaces the service's path."),
     ("absoluteReferencePath", REFERENCE_PATH, "The image's whole reference path."),
     ("resourceName", Unused, ""),
 ]], Mistakes);

@@ -35,7 +35,7 @@ pub(crate) fn belongs_to_provider(live: &Live) -> bool {
 pub(crate) fn is_operator(live: &Live, manager: &str) -> bool {
     Kind::PLATFORM_MESH.has_manager(manager)
         || manager == RESOURCE_MANAGER
-        || go_operator::is_its_manager(live, manager)
+        || go_operator::is_go_manager(live, manager)
 }
 
 /// Who set which field of `content`, the decoded form of `live`.

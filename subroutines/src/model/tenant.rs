@@ -55,8 +55,13 @@ impl Tenant<'_> {
     /// The reason to refuse a release of this kind that has another identity.
     pub fn wrong_identity(&self, kind: Kind) -> String {
         match kind {
-            Kind::APPLICATION => format!("a tenant's must be in the project {}", self.namespace),
-            _ => format!("a tenant's must run as the ServiceAccount {}", self.service_account),
+            Kind::APPLICATION => {
+                format!("a tenant's release must be in the project {}", self.namespace)
+            }
+            _ => format!(
+                "a tenant's release must run as the ServiceAccount {}",
+                self.service_account
+            ),
         }
     }
 

@@ -34,6 +34,8 @@ pub(crate) enum Category {
     RunFailed,
     /// A request has failed. The pass is repeated after a delay.
     Error,
+    /// An earlier subroutine has refused what the subroutine needs, and the message says why.
+    Refused,
     InvalidInput,
 }
 
@@ -46,7 +48,7 @@ impl Category {
             Self::AwaitingApproval => Reason::AwaitingApproval,
             Self::Contested | Self::WrongState => Reason::Contested,
             Self::RunFailed | Self::Error => Reason::Error,
-            Self::InvalidInput => Reason::InvalidInput,
+            Self::Refused | Self::InvalidInput => Reason::InvalidInput,
         }
     }
 

@@ -63,7 +63,11 @@ impl<C: Copy + PartialEq + Into<&'static str>> Chain<C> {
             };
             self.check(subroutine, work).await;
             output.ok_or_else(|| match self.outcome(subroutine) {
-                Some(Err(blocked)) if blocked.category == Category::Unmet => blocked.clone(),
+                Some(Err(blocked))
+                    if matches!(blocked.category, Category::Unmet | Category::Refused) =>
+                {
+                    blocked.clone()
+                }
                 _ => Blocked::needs(subroutine.into()),
             })
         }

@@ -23,7 +23,7 @@ pub struct Settings {
     /// Which subroutines run.
     #[command(flatten)]
     pub enabled: Switches,
-    /// How long OCM must be quiet before new versions are taken in
+    /// How long OCM must be quiet before new versions enter a plan
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse)]
     pub settle_time: Duration,
     /// Record approvers as verified, because the chart's admission policy checks their names

@@ -12,11 +12,11 @@ use crate::scene::{profile, service};
 const PASSWORD: &str = r#""correct,horse\battery={1}""#;
 
 on_both! {
-    they_settle: Flux, ArgoCd;
+    overlays_settle: Flux, ArgoCd;
 }
 
 /// With values that a controller drops or respells when it stores the object again.
-async fn they_settle(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
+async fn overlays_settle(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
     stage.install().await?;
     let overlay = match stage.technology {
         Technology::Flux => json!({

@@ -1,7 +1,7 @@
 //! A ManagedProvider's charts, which go through the same delivery as a platform's.
 
 use anyhow::{Context, Result, ensure};
-use platform_mesh_e2e::kinds::{HELM_REPOSITORY, MANAGED_PROVIDER, OCI_REPOSITORY};
+use platform_mesh_e2e::kinds::{HELM_REPOSITORY, MANAGED_PROVIDER, OCI_REPOSITORY, PLATFORM_MESH};
 use platform_mesh_e2e::{
     Artifact, Controllers, Platform, RealPlatform, Source, condition, eventually,
 };
@@ -79,6 +79,13 @@ async fn a_chart_and_its_values_move_together(
             );
         }
     }
+    // Each publication has also raised the platform's own version.
+    eventually("the status has the last version", || async {
+        let mesh = stage.mesh.get(PLATFORM_MESH, NAME).await?;
+        ensure!(mesh["status"]["version"] == "0.4.0", "{:#}", mesh["status"]);
+        Ok(())
+    })
+    .await?;
     stage.assert_settled().await
 }
 

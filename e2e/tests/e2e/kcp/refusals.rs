@@ -31,9 +31,9 @@ fn assert_refused<T>(result: Result<T>, code: u16, why: &str) {
     assert!(format!("{error:#}").contains(why), "{error:#}");
 }
 
-on_both! { it_refuses_what_comes_too_early_and_serves_what_is_bound; }
+on_both! { kcp_refuses_what_comes_too_early_and_serves_what_is_bound; }
 
-async fn it_refuses_what_comes_too_early_and_serves_what_is_bound(flavour: Flavour) -> Result<()> {
+async fn kcp_refuses_what_comes_too_early_and_serves_what_is_bound(flavour: Flavour) -> Result<()> {
     let platform = Platform::with_crds(Crds::Only(&[])).await?;
     let crds = if cfg!(reference_data) { Crds::Real } else { Crds::Small };
     let kcp = Kcp::start(&platform.plane, flavour, crds).await?;

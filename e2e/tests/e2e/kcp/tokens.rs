@@ -78,7 +78,7 @@ async fn a_kcp_that_refuses_every_token_is_reported_and_not_asked_for_one_after_
     let (scene, mut operator) = with_one_connection(Flavour::StandIn).await?;
     scene.kcp.stand_in()?.set_trouble(Some(("", Trouble::NoTokens)));
     operator.restart().await?;
-    scene.shows(SECRETS, "Stopped", "toys: kcp refuses its token").await?;
+    scene.shows(SECRETS, "Stopped", "toys: kcp refuses the Secret's token").await?;
     let before = scene.kcp.writes().await?;
     scene.platform.audit.assert_silent_for(Duration::from_secs(3)).await?;
     assert_eq!(scene.kcp.writes().await?, before);

@@ -27,9 +27,11 @@ impl ComponentStates {
             Category::Suspended => ComponentState::Paused,
             Category::AwaitingApproval => ComponentState::AwaitingApproval,
             Category::Contested | Category::WrongState => ComponentState::Contested,
-            Category::Failed | Category::RunFailed | Category::Error | Category::InvalidInput => {
-                ComponentState::Failed
-            }
+            Category::Failed
+            | Category::RunFailed
+            | Category::Error
+            | Category::Refused
+            | Category::InvalidInput => ComponentState::Failed,
         };
         self.report(component, state, &blocked.message);
     }

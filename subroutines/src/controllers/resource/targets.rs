@@ -88,7 +88,7 @@ impl Platforms {
         let is_active = match maker {
             Some(maker) => !maker.is_suspended,
             None if belongs_to_provider(resource)
-                || go_operator::is_its_provider_resource(resource) =>
+                || go_operator::is_go_provider_resource(resource) =>
             {
                 false
             }

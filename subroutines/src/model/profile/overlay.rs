@@ -134,7 +134,9 @@ fn metadata(node: &Node<'_>) -> Value {
         for (key, entry) in map.entries() {
             entry.check(key, METADATA_KEY);
             if key.starts_with(OWN_PREFIX) {
-                entry.error(format!("cannot be set; keys under {OWN_PREFIX} are the operator's"));
+                entry.error(format!(
+                    "cannot be set; keys under {OWN_PREFIX} belong to the operator"
+                ));
             }
             let text = if field == "labels" { entry.checked(LABEL_VALUE) } else { entry.text() };
             let is_removed = entry.value.is_null();

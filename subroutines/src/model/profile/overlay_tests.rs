@@ -41,7 +41,7 @@ fn an_overlay_sets_no_name_no_values_and_no_version() {
         ("Application: {spec: {source: {targetRevision: x}}}", "targetRevision: cannot be set"),
         ("Application: {spec: {source: {helm: {values: x}}}}", "helm.values: cannot be set"),
         ("Application: {spec: {source: {helm: {parameters: []}}}}", "parameters: cannot be set"),
-        ("Resource: {metadata: {labels: {core.platform-mesh.io/x: a}}}", "are the operator's"),
+        ("Resource: {metadata: {labels: {core.platform-mesh.io/x: a}}}", "belong to the operator"),
         ("Deployment: {}", "Deployment: is no kind that is written"),
     ] {
         let profile = services(&format!("a: {{enabled: true, overlay: {{{overlay}}}}}"));

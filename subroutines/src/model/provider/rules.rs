@@ -1,5 +1,8 @@
 //! How a provider's objects are compared.
 
+use crate::model::flux::AWAITING_CHART;
+use crate::model::flux::first_install::FAILED_INSTALL;
+use crate::model::written::safeguards::TAKES_OBJECTS;
 use platform_mesh_api::EXPIRING_TOKEN_ANNOTATION;
 use serde_json::Value;
 
@@ -26,15 +29,20 @@ pub(crate) fn rules(kind: Kind) -> &'static Rules {
 }
 
 /// The Go operator's plain creates made it the manager of every default too. So only the fields that
-/// can leave a provider's spec are ever removed.
+/// can leave a provider's spec, or that delivery adds for a while, are ever removed.
 fn stays(field: &[&str], value: &Value) -> bool {
     match field {
         ["spec", "values"] => !is_on(value),
         ["spec", "values" | "kubeConfig" | "chartRef" | "type" | "hostOverride", ..]
-        | ["spec", "chart"]
+        | ["spec", "install" | "upgrade", ..]
+        | ["spec", "chart" | "suspend"]
         | ["spec", "ref", "digest"]
         | ["spec", "resource", "byReference", "referencePath", ..]
-        | ["metadata", "annotations", EXPIRING_TOKEN_ANNOTATION] => false,
+        | [
+            "metadata",
+            "annotations",
+            EXPIRING_TOKEN_ANNOTATION | AWAITING_CHART | FAILED_INSTALL | TAKES_OBJECTS,
+        ] => false,
         _ => true,
     }
 }
@@ -42,6 +50,6 @@ fn stays(field: &[&str], value: &Value) -> bool {
 /// Whether the fields of `manager` count as the operator's, on an object that a provider owns.
 pub(crate) fn is_own_manager(live: &Live, manager: &str) -> bool {
     [Kind::PROVIDER, Kind::MANAGED_PROVIDER].iter().any(|kind| kind.has_manager(manager))
-        || go_operator::is_its_provider_manager(manager)
+        || go_operator::is_go_provider_manager(manager)
         || is_operator(live, manager)
 }

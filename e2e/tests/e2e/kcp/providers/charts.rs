@@ -49,7 +49,7 @@ async fn charts_come_in_order_follow_edits_and_go_when_they_are_removed() -> Res
 
     // Neither a failing chart nor a platform that is not Ready holds back an edit or a repair.
     platform.flux.fail("api");
-    let failed = toys.shows("Deploying", "Stopped", "api has failed").await?;
+    let failed = toys.shows("Deploying", "Stopped", "api failed").await?;
     assert_eq!(condition(&failed, "Stalled")["status"], "True");
     platform.patch(PLATFORM_MESH, NAMESPACE, NAME, json!({"spec": {"suspend": true}})).await?;
     toys.patch(with_charts(json!([
@@ -104,7 +104,8 @@ async fn charts_come_in_order_follow_edits_and_go_when_they_are_removed() -> Res
 }
 
 #[tokio::test]
-async fn it_takes_neither_a_helm_install_nor_a_release_that_a_chart_would_delete() -> Result<()> {
+async fn a_managed_provider_takes_neither_a_helm_install_nor_a_release_that_a_chart_would_delete()
+-> Result<()> {
     let (platform, mut operator) = start().await?;
     let toys = Handle::managed(&platform, "toys")
         .create(with_charts(json!([flux("api", json!({}))])))
@@ -129,7 +130,8 @@ async fn it_takes_neither_a_helm_install_nor_a_release_that_a_chart_would_delete
 }
 
 #[tokio::test]
-async fn it_leaves_a_release_of_the_platform_or_of_another_provider_alone() -> Result<()> {
+async fn a_managed_provider_leaves_a_release_of_the_platform_or_of_another_provider_alone()
+-> Result<()> {
     let (platform, _operator) = start().await?;
     let portal = platform.get(HELM_RELEASE, NAMESPACE, "portal").await?["spec"].take();
     let first = Handle::managed(&platform, "first")

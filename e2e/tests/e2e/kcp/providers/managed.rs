@@ -8,11 +8,11 @@ use super::*;
 use crate::chart;
 use crate::command_line::CommandLine;
 
-on_both! { it_gets_a_provider_and_a_copy_and_is_deleted_as_its_spec_says; }
+on_both! { a_managed_provider_gets_a_provider_and_a_copy_and_is_deleted_as_its_spec_says; }
 
 const COPY: &str = "toys-provider-kubeconfig";
 
-async fn it_gets_a_provider_and_a_copy_and_is_deleted_as_its_spec_says(
+async fn a_managed_provider_gets_a_provider_and_a_copy_and_is_deleted_as_its_spec_says(
     flavour: Flavour,
 ) -> Result<()> {
     let scene = with_providers(flavour).await?;
@@ -56,7 +56,7 @@ async fn it_gets_a_provider_and_a_copy_and_is_deleted_as_its_spec_says(
     let kubeconfig = copy.next_kubeconfig(&kubeconfig).await?;
     answers(&log_in(&kubeconfig).await?, CONFIG_MAP, 200).await?;
 
-    it_takes_nothing_that_is_someone_elses(&scene, &toys, &provider).await?;
+    a_managed_provider_takes_nothing_that_is_someone_elses(&scene, &toys, &provider).await?;
     the_copy_follows_the_target_cluster(&scene, &toys, &copy).await?;
 
     // It had the finalizer for the Provider, and no longer wants that deleted.
@@ -100,7 +100,7 @@ async fn a_starting_shard_does_not_make_a_provider_count_as_gone() -> Result<()>
     Ok(())
 }
 
-async fn it_takes_nothing_that_is_someone_elses(
+async fn a_managed_provider_takes_nothing_that_is_someone_elses(
     scene: &Scene,
     toys: &Handle,
     provider: &Handle,

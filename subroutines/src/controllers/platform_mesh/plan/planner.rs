@@ -68,7 +68,7 @@ pub(crate) async fn run(
     let PlanFindings { report, rendered, is_withheld, changing, contested } = found;
     if let Some(objection) = revisions.objection(env) {
         return without_revision(
-            Blocked { category: Category::Unmet, ..objection.clone() },
+            Blocked { category: Category::Refused, ..objection.clone() },
             report,
             outcome.and(Err(objection)),
         );

@@ -32,8 +32,8 @@ impl InstalledCrd {
     /// The part of `status` that the installed CRD can store.
     pub fn storable(&self, status: &PlatformMeshStatus) -> PlatformMeshStatus {
         let Some(StatusSchema(schema)) = &*self.0 else { return status.clone() };
-        if go_operator::is_its_status_schema(&schema["properties"]) {
-            return go_operator::status_for_its_crd(status);
+        if go_operator::is_go_status_schema(&schema["properties"]) {
+            return go_operator::status_for_go_crd(status);
         }
         let mut stored = json!(status);
         prune(&mut stored, schema);

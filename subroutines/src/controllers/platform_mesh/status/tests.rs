@@ -7,7 +7,7 @@ use serde_json::json;
 use super::*;
 use crate::controllers::platform_mesh::component_states::ComponentStates;
 use crate::delivery::ComponentReport;
-use crate::go_operator::status_for_its_crd;
+use crate::go_operator::status_for_go_crd;
 use crate::model::content::{Cause, Revision};
 use crate::model::health::Readiness;
 use crate::model::revision::Plan;
@@ -149,7 +149,7 @@ fn each_waiting_plan_is_one_event_with_either_crd() {
         findings.plan.waiting = Some(change.into());
         plain((Conclusion::of([("PlanSubroutine", Err(blocked))]), findings))
     };
-    for stored in [PlatformMeshStatus::clone, status_for_its_crd] {
+    for stored in [PlatformMeshStatus::clone, status_for_go_crd] {
         let before = stored(&waiting(1, "waits"));
         assert!(
             reasons(&before, &stored(&waiting(1, "waits, and an approval is stale"))).is_empty()
