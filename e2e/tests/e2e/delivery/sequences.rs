@@ -26,13 +26,16 @@ const FLUX: [Kind; 7] = [
 ];
 
 /// Whether an object reports one of these depends on which controller is quicker.
-const RACES: [&str; 5] = [
+const RACES: [&str; 7] = [
     "SourceNotReady",
     "ArtifactFailed",
     "NoSourceArtifact",
     "ResourceIsNotAvailable",
     // A HelmChart has seen the new index before it is given the new version.
     "ChartPullSucceeded; observedGeneration=current artifact.revision=old",
+    // One worker of Argo CD syncs, and another compares.
+    "phase=Running; Synced",
+    "phase=Succeeded; OutOfSync",
 ];
 
 /// By kind and name: each status that an object has had, in the order of their first appearance.

@@ -91,7 +91,7 @@ async fn real_flux_installs_them_and_their_deletion_follows_cleanup_on_delete() 
     let latch = latch.create(json!({"metadata": {"finalizers": ["example.com/latch"]}})).await?;
     let inner = workspace_of(&scene, &workspace.name, "inner").await?;
     wildwest.delete().await?;
-    held.shows("ProvisioningKubeconfig", "Stopped", "that holds it is being deleted").await?;
+    held.shows("ProvisioningKubeconfig", "Stopped", "workspace is being deleted").await?;
     latch.patch(json!({"metadata": {"finalizers": null}})).await?;
     inner.gone().await?;
     if let Err(error) = wildwest.gone().await {
