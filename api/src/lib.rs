@@ -46,6 +46,9 @@ pub const APPROVE_PLAN_ANNOTATION: &str = "core.platform-mesh.io/approve-plan";
 /// with that UID.
 pub const APPROVED_BY_ANNOTATION: &str = "core.platform-mesh.io/approved-by";
 
+/// On a PlatformMesh: `<request id>@<uid> <user>`, who has asked for that rollback or retry.
+pub const REQUESTED_BY_ANNOTATION: &str = "core.platform-mesh.io/requested-by";
+
 /// On a PlatformMesh: each new value asks for failed releases to be retried. The value is any word, such as
 /// the time, and may be followed by a space and one component as `namespace/name`.
 pub const RETRY_ANNOTATION: &str = "core.platform-mesh.io/retry";

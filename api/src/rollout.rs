@@ -44,6 +44,9 @@ pub struct RolloutStatus {
     pub revision: i64,
     /// The rollout's phase.
     pub phase: RolloutPhase,
+    /// The revision that the components go back to, or have gone back to.
+    #[serde(default, rename = "backTo", skip_serializing_if = "Option::is_none")]
+    pub back_to: Option<i64>,
     /// The cause of the failure, if the rollout has failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,

@@ -70,6 +70,9 @@ pub struct PlatformMeshSpec {
         skip_serializing_if = "BTreeMap::is_empty"
     )]
     pub pins: BTreeMap<String, Pin>,
+    /// The platform's version that `pins` lock. While there are pins, the status and the history show this
+    /// version in place of the version that OCM offers.
+    pub pinned_version: Option<String>,
     /// When true, the operator writes nothing but status and token renewals.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,

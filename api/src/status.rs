@@ -29,7 +29,7 @@ pub struct PlatformMeshStatus {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub held_by_rollback: bool,
     /// The revision that the platform has gone back to, while `spec.rollbackTo` or a failed rollout
-    /// keeps it there.
+    /// keeps it there. The field is set once every component is back.
     pub rolled_back_to: Option<i64>,
     /// The rollout of the revision in force, if the revision was recorded with `spec.rollout`.
     pub rollout: Option<RolloutStatus>,
@@ -130,9 +130,13 @@ pub struct ComponentStatus {
     pub name: String,
     /// The namespace of the component's release and source.
     pub namespace: String,
-    /// The chart's version in the revision in force, or the old version while a rollout has yet to move it.
+    /// The chart's version that the component was last given.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub version: String,
+    /// The chart's version that the input asks for, while a rollout or a failure keeps the component on another.
+    pub desired_version: Option<String>,
+    /// The chart's version that the component last ran well with, while a rollout tries another.
+    pub last_good_version: Option<String>,
     /// The component's state.
     pub state: ComponentState,
     /// Why the component is not Ready.

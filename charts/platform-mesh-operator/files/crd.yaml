@@ -324,6 +324,11 @@ spec:
                   again changes nothing. By default Flux pulls by digest where OCM has a digest. `true` requires a
                   digest, and also applies to Argo CD. `false` pulls by tag.
                 type: boolean
+              pinnedVersion:
+                description: |-
+                  The platform's version that `pins` lock. While there are pins, the status and the history show this
+                  version in place of the version that OCM offers.
+                type: string
               pins:
                 additionalProperties:
                   description: |-
@@ -502,9 +507,15 @@ spec:
                 items:
                   description: One infra entry or service.
                   properties:
+                    desiredVersion:
+                      description: The chart's version that the input asks for, while a rollout or a failure keeps the component on another.
+                      type: string
                     failingSince:
                       description: When the component failed, if it has not recovered since.
                       format: date-time
+                      type: string
+                    lastGoodVersion:
+                      description: The chart's version that the component last ran well with, while a rollout tries another.
                       type: string
                     message:
                       description: Why the component is not Ready.
@@ -538,7 +549,7 @@ spec:
                       - Removing
                       type: string
                     version:
-                      description: The chart's version in the revision in force, or the old version while a rollout has yet to move it.
+                      description: The chart's version that the component was last given.
                       type: string
                   required:
                   - name
@@ -714,12 +725,16 @@ spec:
               rolledBackTo:
                 description: |-
                   The revision that the platform has gone back to, while `spec.rollbackTo` or a failed rollout
-                  keeps it there.
+                  keeps it there. The field is set once every component is back.
                 format: int64
                 type: integer
               rollout:
                 description: The rollout of the revision in force, if the revision was recorded with `spec.rollout`.
                 properties:
+                  backTo:
+                    description: The revision that the components go back to, or have gone back to.
+                    format: int64
+                    type: integer
                   message:
                     description: The cause of the failure, if the rollout has failed.
                     type: string

@@ -36,6 +36,7 @@ spec:
           'plan': string(variables.{{ $name }}Object.?spec.approval.approvePlan.orValue('')),
           'annotatedPlan': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/approve-plan'].orValue('')),
           'approvedBy': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/approved-by'].orValue('')),
+          'requestedBy': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/requested-by'].orValue('')),
           'adopt': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/adopt-state'].orValue('')),
           'restore': string(variables.{{ $name }}Object.?metadata.annotations[?'core.platform-mesh.io/restore-state'].orValue('')),
           'manual': variables.{{ $name }}Object.?spec.approval.mode.orValue('') == 'Manual' ? 'yes' : '',
@@ -84,12 +85,14 @@ spec:
       messageExpression: "'deleting a ' + request.kind.kind + ' that is Manual or has `deletionPolicy: Delete` needs the verb `approve` on it'"
       reason: Forbidden
     # A restore brings other people's names. They carry the old UID, so the operator ignores them.
+    {{- range $key, $annotation := dict "approvedBy" "approved-by" "requestedBy" "requested-by" }}
     - expression: >-
-        oldObject == null || !('approvedBy' in variables.set)
-        || !variables.new.approvedBy.contains('@' + oldObject.metadata.uid + ' ')
-        || variables.new.approvedBy.split(' ', 2)[1] == request.userInfo.username
-      message: the annotation core.platform-mesh.io/approved-by must name the user who sets it
+        oldObject == null || !('{{ $key }}' in variables.set)
+        || !variables.new.{{ $key }}.contains('@' + oldObject.metadata.uid + ' ')
+        || variables.new.{{ $key }}.split(' ', 2)[1] == request.userInfo.username
+      message: the annotation core.platform-mesh.io/{{ $annotation }} must name the user who sets it
       reason: Forbidden
+    {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -6,6 +6,7 @@ pub(crate) mod pki;
 mod pool;
 mod server;
 
+use anyhow::Context;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -105,6 +106,15 @@ impl ControlPlane {
     /// Takes etcd back to a snapshot, resource versions included, during a short outage.
     pub async fn restore(&self, snapshot: &Path) -> Result<()> {
         self.server.restore(snapshot).await
+    }
+
+    /// The bytes that all clients have put into etcd so far.
+    pub async fn bytes_stored(&self) -> Result<f64> {
+        let metrics = crate::http_get(&format!("{}/metrics", self.server.etcd.url())).await?;
+        let total = metrics
+            .lines()
+            .find_map(|line| line.strip_prefix("etcd_debugging_mvcc_total_put_size_in_bytes "));
+        Ok(total.context("etcd does not count its bytes")?.parse()?)
     }
 
     /// The API server's URL.

@@ -58,6 +58,37 @@ metadata:
 {{ end }}
 ";
 
+/// With the value `withTest`, the chart has a Helm test. The test's Pod ends only when someone says so.
+const TEST: &str = "{{ if .Values.withTest }}
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ .Release.Name }}-test
+  annotations: {helm.sh/hook: test}
+spec:
+  restartPolicy: Never
+  containers:
+  - name: main
+    image: test:{{ .Values.image.tag }}
+{{ end }}
+";
+
+/// With the value `withCrd`, the chart has a field that the API server drops.
+const CRD: &str = "{{ if .Values.withCrd }}
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: toys.example.com
+spec:
+  group: example.com
+  names: {kind: Toy, plural: toys}
+  scope: Namespaced
+  preserveUnknownFields: false
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+{{ end }}
+";
+
 const DEFAULT_VALUES: &str = "greeting: ''
 image:
   repository: upstream/app
@@ -85,7 +116,13 @@ pub fn write_chart(folder: &Path, artifact: &Artifact, version: &str, label: &st
     fs::create_dir_all(folder.join("templates"))?;
     fs::write(folder.join("Chart.yaml"), head)?;
     fs::write(folder.join("values.yaml"), DEFAULT_VALUES)?;
-    for (name, template) in [("hook", HOOK), ("storage", STORAGE), ("elsewhere", ELSEWHERE)] {
+    for (name, template) in [
+        ("hook", HOOK),
+        ("storage", STORAGE),
+        ("elsewhere", ELSEWHERE),
+        ("test", TEST),
+        ("crd", CRD),
+    ] {
         fs::write(folder.join(format!("templates/{name}.yaml")), template)?;
     }
     if artifact.content == Content::ClusterRoleBinding {

@@ -1,5 +1,6 @@
 //! The command line's view of a cluster. Whatever goes wrong becomes one line.
 
+use platform_mesh_subroutines::model::CLI_MANAGER;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,7 +24,6 @@ use crate::kubeconfig;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// This field manager is neither the operator's nor kubectl's, whose fields Flux takes away.
-pub(super) const FIELD_MANAGER: &str = "platform-mesh-cli";
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
@@ -112,7 +112,7 @@ impl Api {
             [mesh] => document(mesh),
             [] => bail!(
                 "there is no PlatformMesh {}in the namespace {searched}",
-                name.map(|it| format!("{it} ")).unwrap_or_default()
+                name.map(|name| format!("{name} ")).unwrap_or_default()
             ),
             _ => {
                 let names: Vec<_> = meshes.iter().map(|mesh| mesh.key.to_string()).collect();
@@ -166,7 +166,7 @@ impl Api {
     pub async fn patch_object(&self, kind: Kind, key: &Key, patch: Value) -> Result<Value> {
         let target = target(kind, key)?;
         let stored =
-            self.runtime.merge_patch(&target, FIELD_MANAGER, patch).await.map_err(explained)?;
+            self.runtime.merge_patch(&target, CLI_MANAGER, patch).await.map_err(explained)?;
         Ok(document(&*stored.with_context(|| format!("{target} is gone"))?)?.value)
     }
 

@@ -1,5 +1,6 @@
 //! What `approve`, `rollback` and `pin` do before they change a PlatformMesh or a Module.
 
+use platform_mesh_subroutines::model::CLI_MANAGER;
 use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
@@ -10,7 +11,7 @@ use platform_mesh_subroutines::model::content::Approver;
 use platform_mesh_subroutines::object::Kind;
 use serde_json::{Value, json};
 
-use super::cluster::{Api, FIELD_MANAGER};
+use super::cluster::Api;
 use super::show::{Page, Tone, remark};
 
 #[derive(Args)]
@@ -18,9 +19,9 @@ pub(super) struct EditFlags {
     /// Do not ask for confirmation
     #[arg(short, long)]
     pub yes: bool,
-    /// Change the object although git manages it
+    /// Change the object although git manages it. For `pin --all`: also lock a platform that is not Ready
     #[arg(long)]
-    force: bool,
+    pub force: bool,
 }
 
 impl EditFlags {
@@ -70,14 +71,18 @@ pub(super) fn confirm(yes: bool, question: &str) -> Result<()> {
 /// leave the spec to its author.
 pub(super) async fn approval_annotations(cluster: &Api, object: &ObjectMeta, id: &str) -> Value {
     let mut annotations = json!({APPROVE_PLAN_ANNOTATION: id});
-    match cluster.user_name().await {
-        Ok(name) => {
-            let uid = object.uid.as_deref().unwrap_or_default();
-            annotations[APPROVED_BY_ANNOTATION] = Approver::signature(uid, id, &name).into();
-        }
-        Err(error) => remark(&format!("warning: the approval carries no name: {error:#}")),
+    if let Some(signature) = signature(cluster, object, id).await {
+        annotations[APPROVED_BY_ANNOTATION] = signature.into();
     }
     annotations
+}
+
+/// The user's signature for the approval or the request with this `id`.
+pub(super) async fn signature(cluster: &Api, object: &ObjectMeta, id: &str) -> Option<String> {
+    let name = cluster.user_name().await.inspect_err(|error| {
+        remark(&format!("warning: the history will not have your name: {error:#}"))
+    });
+    Some(Approver::signature(object.uid.as_deref().unwrap_or_default(), id, &name.ok()?))
 }
 
 /// Whether this program has set the field at `keys` below `spec`, and nobody else has.
@@ -87,7 +92,7 @@ pub(super) fn was_set_by_hand(mesh: &PlatformMesh, keys: &[&str]) -> bool {
         keys.iter().fold(spec, |fields, key| fields?.get(format!("f:{key}"))).is_some()
     };
     let mut holders = mesh.metadata.managed_fields.iter().flatten().filter(holds).peekable();
-    holders.peek().is_some() && holders.all(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER))
+    holders.peek().is_some() && holders.all(|entry| entry.manager.as_deref() == Some(CLI_MANAGER))
 }
 
 /// The tool that applies an object from git, by the marks that each leaves.

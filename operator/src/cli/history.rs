@@ -1,27 +1,19 @@
 //! `history`: the revisions on record, and the difference between two.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use anyhow::Result;
 use clap::Args;
 use itertools::Itertools;
-use jiff::Timestamp;
-use platform_mesh_api::PlatformMesh;
-use platform_mesh_subroutines::model::content::{
-    Approver, Cause, Counts, Revision, RevisionOutcome,
-};
+use platform_mesh_subroutines::model::content::{Approver, Counts};
 use platform_mesh_subroutines::model::revision::Plan;
 use platform_mesh_subroutines::object::Key;
 use platform_mesh_subroutines::settings::KcpSettings;
-use serde::Serialize;
 
-use super::cluster::{ConnectionFlags, StoredRevisions};
+use super::cluster::ConnectionFlags;
 use super::module::{self, ChosenModule};
 use super::show::{DiffFlags, Format, Page, Tone};
 use super::{Ending, examples, name_and};
+use crate::view::history::{self, HistoryRow};
 use crate::view::{Diff, short};
-
-const NAMED_COMPONENTS: usize = 4;
 
 #[derive(Args)]
 #[command(after_help = examples(&[
@@ -53,7 +45,8 @@ impl HistoryCommand {
         let revisions = cluster.revisions(&mesh.key()).await?;
         let (from, to) = match numbers[..] {
             [] => {
-                let entries = entries(&revisions, &mesh.platform_mesh()?);
+                let mesh = mesh.platform_mesh()?;
+                let entries = history::rows(&revisions.0, &mesh, &revisions.were_ready(&mesh));
                 self.output.print(&entries, || table(&entries))?;
                 return Ok(Ending::Done);
             }
@@ -82,95 +75,6 @@ pub(super) fn comparison(mesh: &Key, from: i64, to: i64, diff: &Diff) -> Page {
     page
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct HistoryRow {
-    revision: i64,
-    in_force: bool,
-    was_ready: bool,
-    created: Option<Timestamp>,
-    /// The version of the platform's own OCM component.
-    version: Option<String>,
-    cause: Option<Cause>,
-    counts: Option<Counts>,
-    outcome: Option<RevisionOutcome>,
-    approver: Option<Approver>,
-    commit: Option<String>,
-    summary: String,
-}
-
-fn entries(revisions: &StoredRevisions, mesh: &PlatformMesh) -> Vec<HistoryRow> {
-    let (were_ready, mut outcomes) = (revisions.were_ready(mesh), BTreeMap::new());
-    let mut previous: Option<Revision> = None;
-    let entry = |number| {
-        let opened = revisions.open(number);
-        let before = previous.take().filter(|before| before.number + 1 == number);
-        let summary = opened.as_ref().map_or_else(
-            |error| error.root_cause().to_string(),
-            |new| summary(before.as_ref(), new),
-        );
-        previous = opened.ok();
-        outcomes.extend(
-            previous.as_ref().and_then(RevisionOutcome::before).map(|end| (number - 1, end)),
-        );
-        HistoryRow {
-            revision: number,
-            in_force: revisions.0.newest() == Some(number),
-            was_ready: were_ready.contains(&number),
-            created: previous.as_ref().map(|stored| stored.created),
-            version: previous.as_ref().and_then(|stored| stored.version.clone()),
-            cause: previous.as_ref().map(|stored| stored.cause.clone()),
-            counts: previous.as_ref().map(|stored| stored.counts),
-            outcome: None,
-            approver: previous.as_ref().and_then(|stored| stored.approver.clone()),
-            commit: previous.as_ref().and_then(|stored| stored.commit.clone()),
-            summary,
-        }
-    };
-    let mut rows: Vec<_> = revisions.0.numbers().map(entry).collect();
-    for row in &mut rows {
-        row.outcome = match &mesh.status {
-            _ if row.was_ready => Some(RevisionOutcome::Ready),
-            Some(status) if row.in_force => Some(RevisionOutcome::so_far(row.revision, status)),
-            _ => outcomes.remove(&row.revision),
-        };
-    }
-    rows
-}
-
-fn summary(before: Option<&Revision>, revision: &Revision) -> String {
-    let cause = match &revision.cause {
-        Cause::Change if revision.number == 1 => "install".into(),
-        Cause::Change => "change".into(),
-        Cause::Approval { plan } => format!("approved {plan}"),
-        Cause::AutomaticRollback { to } => {
-            format!("automatic rollback to {to}")
-        }
-        Cause::Rollback { to } => format!("rollback to {to}"),
-        Cause::Rebuild => "rebuilt from the live objects".into(),
-        Cause::Takeover => "taken over from the Go operator".into(),
-    };
-    if before.is_none() {
-        return cause;
-    }
-    let plan = Plan::new(before, &revision.content, &KcpSettings::default());
-    let components: BTreeSet<&str> = plan
-        .changes
-        .iter()
-        .map(|change| change.target.key.name())
-        .chain(plan.policies.iter().map(|(key, ..)| key.name()))
-        .collect();
-    let mut names: Vec<String> =
-        components.iter().take(NAMED_COMPONENTS).map(|&name| name.into()).collect();
-    if components.len() > names.len() {
-        names.push(format!("{} more", components.len() - names.len()));
-    }
-    if plan.settings.is_some() {
-        names.push("settings".into());
-    }
-    if names.is_empty() { cause } else { format!("{cause}: {}", names.join(", ")) }
-}
-
 pub(super) fn by(Approver { name, verified }: &Approver) -> String {
     format!("by {name}{}", if *verified { "" } else { " (unverified)" })
 }
@@ -187,7 +91,11 @@ fn table(entries: &[HistoryRow]) -> Page {
         let counts = entry
             .counts
             .map(|Counts { add, change, remove }| format!("+{add} ~{change} -{remove}"));
-        let approver = entry.approver.as_ref().map(by);
+        let approver = entry.approver.as_ref().or(entry.requester.as_ref()).map(by);
+        let failure = entry.failure.as_ref().map(|cause| format!("failed: {cause}"));
+        let retries = entry.retries.iter().map(|retry| {
+            Some(retry.by.as_ref().map_or("retried".into(), |user| format!("retried {}", by(user))))
+        });
         // Flux puts the branch and the algorithm before the hash.
         let commit = entry
             .commit
@@ -199,7 +107,11 @@ fn table(entries: &[HistoryRow]) -> Page {
             entry.version.clone().unwrap_or_default(),
             entry.outcome.map(|outcome| format!("{outcome:?}")).unwrap_or_default(),
             counts.unwrap_or_default(),
-            [Some(entry.summary.clone()), approver, commit].into_iter().flatten().join("; "),
+            [Some(entry.summary.clone()), approver, commit, failure]
+                .into_iter()
+                .chain(retries)
+                .flatten()
+                .join("; "),
         ]
         .map(|cell| (tone, cell))
     };

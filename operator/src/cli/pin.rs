@@ -1,5 +1,7 @@
 //! `pin` and `unpin`: set and clear entries of `spec.pins`.
 
+use super::cluster::StoredRevisions;
+use platform_mesh_api::{ComponentState, ComponentStatus};
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 
@@ -69,6 +71,17 @@ impl PinCommand {
         let in_force = revisions.in_force()?.context("no revision is in force yet")?;
         let chosen = self.revision.map(|number| revisions.open(number)).transpose()?;
 
+        let mut version = mesh.spec.pinned_version.clone();
+        if component.is_none() {
+            if let Some(why) = objection_to_lock(&mesh, &revisions, &in_force, chosen.as_ref())
+                .filter(|_| !self.common.edit.force)
+            {
+                bail!(
+                    "{why}; a lock should be of versions that work. Give an earlier revision with --revision, or use --force"
+                );
+            }
+            version = chosen.as_ref().unwrap_or(&in_force).version_in_force(mesh.status.as_ref());
+        }
         let mut pins = pins_of(chosen.as_ref().unwrap_or(&in_force), component, key.namespace())?;
         // Chart and images are pinned together, also an image that was added or dropped since.
         if let Ok(current) = pins_of(&in_force, component, key.namespace())
@@ -80,24 +93,42 @@ impl PinCommand {
                 .collect();
         }
         if let Some(format) = self.output {
-            Format::from(format).print(&json!({"spec": {"pins": pins}}), Page::default)?;
+            Format::from(format).print(
+                &as_spec(&pins, version.as_ref().filter(|_| component.is_none())),
+                Page::default,
+            )?;
             return Ok(Ending::Done);
         }
-        if pins.iter().all(|(name, pin)| mesh.spec.pins.get(name) == Some(pin)) {
+        if pins.iter().all(|(name, pin)| mesh.spec.pins.get(name) == Some(pin))
+            && version == mesh.spec.pinned_version
+        {
             print("The component is pinned to these versions already.\n")?;
             return Ok(Ending::Done);
         }
         let desired = mesh.spec.pins.clone().into_iter().chain(pins.clone()).collect();
-        let edit =
-            PinEdit { desired, shown: pins, instruction: "Commit this", may_skip_git: false };
+        let edit = PinEdit {
+            desired,
+            version,
+            shown: pins,
+            instruction: "Commit this",
+            may_skip_git: false,
+        };
         self.common.carry_out(&cluster, document, &mesh, edit).await
     }
 }
 
-/// The pins of one component, or of all components.
+fn as_spec(pins: &Pins, version: Option<&String>) -> Value {
+    let mut spec = json!({"pins": pins});
+    if let Some(version) = version {
+        spec["pinnedVersion"] = version.as_str().into();
+    }
+    json!({"spec": spec})
+}
+
+/// The pins of what one component runs, or of what all components run.
 fn pins_of(revision: &Revision, component: Option<&str>, home: &str) -> Result<Pins> {
-    let all =
-        revision.content.components.iter().filter(|(_, entry)| entry.objects().next().is_some());
+    let working = revision.working_content();
+    let all = working.components.iter().filter(|(_, entry)| entry.objects().next().is_some());
     let keys = all.clone().map(|(key, _)| key);
     let only = component.map(|name| choose_component(name, keys)).transpose();
     let only = only.with_context(|| format!("in revision {}", revision.number))?;
@@ -133,6 +164,7 @@ impl Unpin {
         // A pin that was forced past git is not in git, so only this command can end it.
         let may_skip_git = shown.keys().all(|name| was_set_by_hand(&mesh, &["pins", name]));
         let edit = PinEdit {
+            version: mesh.spec.pinned_version.clone().filter(|_| !desired.is_empty()),
             desired,
             shown,
             instruction: "Commit the removal of these pins",
@@ -163,6 +195,8 @@ async fn pin_names(
 struct PinEdit {
     /// All of `spec.pins` afterwards.
     desired: Pins,
+    /// `spec.pinnedVersion` afterwards.
+    version: Option<String>,
     /// What to tell a user who must make the change in git.
     instruction: &'static str,
     shown: Pins,
@@ -191,13 +225,19 @@ impl PinFlags {
         let key = document.key();
         let before = document.clone();
         document.value["spec"]["pins"] = json!(edit.desired);
+        document.value["spec"]["pinnedVersion"] = json!(edit.version);
         let decision = self.show_effect(cluster, before, document).await?;
         ensure!(
             !matches!(decision, Some(Decision::Forbid { .. })),
             "`removal: Forbid` rules this change out; nothing was changed"
         );
 
-        let text = yaml::to_string(&json!({"spec": {"pins": edit.shown}}));
+        let changed_version = edit
+            .version
+            .as_ref()
+            .or(mesh.spec.pinned_version.as_ref())
+            .filter(|_| edit.version != mesh.spec.pinned_version);
+        let text = yaml::to_string(&as_spec(&edit.shown, changed_version));
         if !edit.may_skip_git
             && self.edit.refers_to_git(
                 Kind::PLATFORM_MESH,
@@ -212,7 +252,9 @@ impl PinFlags {
             self.edit.confirm("Change the pins?")?;
         }
         let patch = merge_patch(&json!(mesh.spec.pins), json!(edit.desired));
-        let stored = cluster.patch(&key, json!({"spec": {"pins": patch}})).await?;
+        let stored = cluster
+            .patch(&key, json!({"spec": {"pins": patch, "pinnedVersion": edit.version}}))
+            .await?;
         ensure!(
             edit.desired.keys().all(|name| stored["spec"]["pins"][name].is_object()),
             "the installed CRD has no spec.pins; upgrade the CRD"
@@ -271,4 +313,29 @@ fn merge_patch(before: &Value, after: Value) -> Value {
         }
     }
     after.into()
+}
+
+/// Why the platform is not known to work at the versions of the `chosen` revision, or else of `in_force`.
+fn objection_to_lock(
+    mesh: &PlatformMesh,
+    revisions: &StoredRevisions,
+    in_force: &Revision,
+    chosen: Option<&Revision>,
+) -> Option<String> {
+    let number = chosen.unwrap_or(in_force).number;
+    if number == in_force.number {
+        let is_down = |row: &&ComponentStatus| {
+            row.failing_since.is_some()
+                || matches!(row.state, ComponentState::Failed | ComponentState::Progressing)
+        };
+        if let Some(row) = mesh.status.iter().flat_map(|status| &status.components).find(is_down) {
+            return Some(format!("{} is {:?}: {}", row.name, row.state, row.message));
+        }
+    }
+    // The profile that goes with the lock may have values for the versions that have failed.
+    if let Some(failure) = in_force.failures.last().filter(|_| chosen.is_none()) {
+        return Some(format!("revision {} has failed and was rolled back", failure.revision));
+    }
+    (!revisions.were_ready(mesh).contains(&number))
+        .then(|| format!("revision {number} has not been Ready"))
 }

@@ -1,5 +1,7 @@
 //! `plan`: shows what an input would change, and writes nothing.
 
+use super::edit::was_set_by_hand;
+use super::input::Document;
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
@@ -62,7 +64,7 @@ impl PlanCommand {
         let cluster = self.flags.cluster.connect().await?;
         let mut files = self.files.read(namespace, &cluster.default_namespace())?;
         let is_live = self.files.paths.is_empty();
-        let mesh = match files.platform_mesh(name, namespace)? {
+        let mut mesh = match files.platform_mesh(name, namespace)? {
             Some(mesh) => mesh,
             None => {
                 let mesh = cluster.choose(namespace, name).await?;
@@ -82,7 +84,11 @@ impl PlanCommand {
                 files.with_locks(mesh)
             }
         };
-        let preview = Preview::new(&cluster, mesh, &files, &self.flags.operator).await?;
+        let live = cluster.get(Kind::PLATFORM_MESH, &mesh.key()).await?;
+        let forced =
+            live.map(|live| keep_forced_fields(&live, &mut mesh)).transpose()?.unwrap_or_default();
+        let preview =
+            Preview { forced, ..Preview::new(&cluster, mesh, &files, &self.flags.operator).await? };
         if let Some(waiting) =
             preview.waiting_id.as_ref().filter(|id| is_live && **id != preview.plan.id)
         {
@@ -110,4 +116,23 @@ impl PlanCommand {
         );
         Ok(if view.has_news() { Ending::Pending } else { Ending::Done })
     }
+}
+
+/// Gives `mesh` the fields that only a subcommand has set on the `live` object, and returns their names. Flux,
+/// Argo CD and `kubectl apply` remove no such field.
+fn keep_forced_fields(live: &Document, mesh: &mut Document) -> Result<Vec<String>> {
+    let (parsed, mut kept) = (live.platform_mesh()?, Vec::new());
+    // A spec of another form gets its message here.
+    mesh.platform_mesh()?;
+    let pins = parsed.spec.pins.keys().map(|name| vec!["pins", name]);
+    for keys in [vec!["rollbackTo"], vec!["pinnedVersion"]].into_iter().chain(pins) {
+        let at = |document: &Document| {
+            keys.iter().fold(&document.value["spec"], |value, key| &value[key]).clone()
+        };
+        if at(mesh).is_null() && was_set_by_hand(&parsed, &keys) {
+            *keys.iter().fold(&mut mesh.value["spec"], |value, key| &mut value[key]) = at(live);
+            kept.push(format!("spec.{}", keys.join(".")));
+        }
+    }
+    Ok(kept)
 }

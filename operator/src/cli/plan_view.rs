@@ -4,7 +4,7 @@ use itertools::Itertools;
 use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, ImpactType};
 use platform_mesh_subroutines::go_operator;
 use platform_mesh_subroutines::model::revision::{ApprovalCause, Decision, MAX_ROUTINE_IMPACTS};
-use platform_mesh_subroutines::object::ObjectRef;
+use platform_mesh_subroutines::object::{Key, ObjectRef};
 use serde_json::json;
 
 use super::preview::Preview;
@@ -32,7 +32,10 @@ impl<'a> PlanView<'a> {
 
     /// Whether there is a change, a blocked edit, or a component that the plan leaves out.
     pub fn has_news(&self) -> bool {
-        !self.diff.is_empty() || self.held_edit.is_some() || self.leaves_components_out()
+        !self.diff.is_empty()
+            || !self.preview.plan.withdrawn.is_empty()
+            || self.held_edit.is_some()
+            || self.leaves_components_out()
     }
 
     fn leaves_components_out(&self) -> bool {
@@ -88,8 +91,23 @@ impl<'a> PlanView<'a> {
             contested.values().map(|why| format!("Contested, and not in this plan: {why}.")),
         );
         notes.extend(self.preview.slipped.iter().map(|(component, key)| {
-            format!("Not in this plan: {component} keeps what it has until {key} is corrected.")
+            format!("Not in this plan: {component} stays unchanged until {key} is corrected.")
         }));
+        for failure in
+            self.preview.failures.iter().filter(|_| !matches!(decision, Decision::FailedBefore(_)))
+        {
+            let names = failure.components().map(Key::name).join(", ");
+            notes.push(format!("Not in this plan: what revision {} brought for {names}, which has failed. `retry` tries that again.", failure.revision));
+        }
+        notes.extend(plan.withdrawn.iter().map(|component| {
+            format!("{component} has not had its turn yet, and keeps what it runs.")
+        }));
+        if !self.preview.forced.is_empty() {
+            notes.push(format!(
+                "A subcommand has set {} on the cluster, and applying these files does not remove that. `rollback --clear` or `unpin` does.",
+                self.preview.forced.join(", ")
+            ));
+        }
         if let Some(why) = uncertainty {
             notes.push(format!("The id cannot be known yet: {why}."));
         }

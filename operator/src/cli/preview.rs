@@ -1,5 +1,6 @@
 //! Collects an input from files and a cluster, and asks the model what the operator makes of it.
 
+use platform_mesh_subroutines::model::content::FailedRollout;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -54,6 +55,10 @@ pub(super) struct Preview {
     pub held: BTreeMap<Key, String>,
     /// The components that a slip keeps out of the plan, each with the key to correct.
     pub slipped: BTreeMap<Key, String>,
+    /// The failed rollouts whose content the plan keeps out.
+    pub failures: Vec<FailedRollout>,
+    /// The fields that a subcommand has set, and that applying the files leaves in place.
+    pub forced: Vec<String>,
     /// Why the operator's plan will differ from this plan.
     pub uncertainty: Option<&'static str>,
     /// The id in the PlatformMesh's status.
@@ -122,7 +127,7 @@ impl Preview {
             ));
         }
         if !proposal.plan.is_empty() {
-            let size = proposal.check_size(mesh, (in_force, history), &flags);
+            let size = proposal.check_size(mesh, in_force, &flags);
             size.context("the operator could not store this change")?;
         }
 
@@ -154,7 +159,7 @@ impl Preview {
             None
         };
         Ok(Self {
-            steps: rollout::preview(mesh, in_force, history, &proposal.plan, &flags),
+            steps: rollout::preview(mesh, in_force, &proposal.plan, &flags),
             versions: (
                 in_force.and_then(|base| base.version_in_force(Some(&status))),
                 proposal.version,
@@ -167,6 +172,8 @@ impl Preview {
             decision: proposal.decision,
             held,
             slipped,
+            failures: proposal.failures,
+            forced: Vec::new(),
             uncertainty,
             needs_annotation: status.plan.is_none() && waiting_id.is_some(),
             waiting_id,

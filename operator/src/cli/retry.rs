@@ -2,15 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
-use platform_mesh_api::{PlatformMeshStatus, RETRY_ANNOTATION, RolloutPhase};
+use platform_mesh_api::{
+    ComponentState, REQUESTED_BY_ANNOTATION, RETRY_ANNOTATION, RolloutPhase, RolloutState,
+};
+use platform_mesh_subroutines::model::content::FailedRollout;
 use platform_mesh_subroutines::model::rollout::RetryRequest;
 use platform_mesh_subroutines::object::{Key, Kind};
 use serde_json::json;
 
 use super::cluster::{Api, ConnectionFlags};
+use super::edit::signature;
 use super::module::{self, ChosenModule};
 use super::show::{print, remark};
 use super::{Ending, choose_component, examples};
@@ -47,16 +51,42 @@ impl RetryCommand {
         let all =
             Vec::from_iter(status.components.iter().map(|row| Key::new(&row.namespace, &row.name)));
         let component = component.map(|name| choose_component(name, all.iter())).transpose()?;
-        if !has_failure(&status, component, mesh.spec.rollback_to.is_some()) {
-            print(&format!("Nothing of {} has failed.\n", component.unwrap_or(&key)))?;
-            return Ok(Ending::Done);
+        let chosen = |key: &Key| component.is_none_or(|own| own == key);
+        let rows = Vec::from_iter(
+            status.components.iter().zip(&all).filter(|(_, key)| chosen(key)).map(|(row, _)| row),
+        );
+        let is_halted =
+            status.rollout.as_ref().is_some_and(|rollout| rollout.phase == RolloutPhase::Halted);
+        let is_kept_out = match component {
+            Some(_) => cluster.revisions(&key).await?.in_force()?.is_some_and(|revision| {
+                revision.failures.iter().flat_map(FailedRollout::components).any(chosen)
+            }),
+            None => status
+                .rollout
+                .as_ref()
+                .is_some_and(|rollout| rollout.back_to.is_some() && !rollout.message.is_empty()),
+        };
+        let is_held = is_halted
+            && rows.iter().any(|row| {
+                matches!(row.rollout, Some(RolloutState::Failed | RolloutState::Waiting))
+            });
+        if !is_held && rows.iter().all(|row| row.failing_since.is_none()) {
+            if !is_kept_out {
+                print(&format!("Nothing of {} has failed.\n", component.unwrap_or(&key)))?;
+                return Ok(Ending::Done);
+            }
+            ensure!(
+                mesh.spec.rollback_to.is_none(),
+                "spec.rollbackTo keeps what has failed from going out again; run `rollback --clear` first"
+            );
         }
 
         // Like `flux reconcile`, the request changes nothing that git manages.
         let request = RetryRequest::new(&Timestamp::now().to_string(), component);
-        cluster
-            .patch(&key, json!({"metadata": {"annotations": {RETRY_ANNOTATION: request.token()}}}))
-            .await?;
+        let signature = signature(&cluster, &mesh.metadata, &request.id()).await;
+        let annotations =
+            json!({RETRY_ANNOTATION: request.token(), REQUESTED_BY_ANNOTATION: signature});
+        cluster.patch(&key, json!({"metadata": {"annotations": annotations}})).await?;
         if mesh.spec.suspend {
             print("What has failed is tried again once spec.suspend is removed.\n")?;
             return Ok(Ending::Pending);
@@ -65,21 +95,18 @@ impl RetryCommand {
             remark("The request is made, and the operator has not acted on it yet; see `status`.");
             return Ok(Ending::Pending);
         }
+        // A release that has only timed out has no attempt to repeat.
+        for row in rows.iter().filter(|row| {
+            row.rollout == Some(RolloutState::Failed) && row.state == ComponentState::Progressing
+        }) {
+            print(&format!(
+                "{} is still at work, so the rollout only waits for it once more: {}\n",
+                row.name, row.message
+            ))?;
+        }
         print("What has failed is tried again; `status --wait` shows how that ends.\n")?;
         Ok(Ending::Done)
     }
-}
-
-fn has_failure(
-    status: &PlatformMeshStatus,
-    component: Option<&Key>,
-    is_rolled_back_by_hand: bool,
-) -> bool {
-    let mut failing = status.components.iter().filter(|row| row.failing_since.is_some());
-    status.rollout.as_ref().is_some_and(|rollout| rollout.phase == RolloutPhase::Halted)
-        || (status.rolled_back_to.is_some() && !is_rolled_back_by_hand)
-        || failing
-            .any(|row| component.is_none_or(|key| *key == Key::new(&row.namespace, &row.name)))
 }
 
 /// Waits until the operator has handled the request. Before that, `status --wait` would find the old failure.

@@ -1,5 +1,8 @@
 //! `rollback`: sets or clears `spec.rollbackTo`.
 
+use super::edit::signature;
+use platform_mesh_api::REQUESTED_BY_ANNOTATION;
+use platform_mesh_subroutines::model::content::Approver;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -49,7 +52,11 @@ impl Rollback {
         let (cluster, mut document) = self.flags.cluster.open(name.as_deref()).await?;
         let (key, mesh) = (document.key(), document.platform_mesh()?);
 
-        let (mut must_confirm, mut approval) = (io::stdin().is_terminal(), None);
+        ensure!(
+            self.clear || !mesh.spec.suspend,
+            "spec.suspend is set, so no component would go back; nothing was changed. Remove spec.suspend and set spec.rollbackTo in one edit"
+        );
+        let (mut must_confirm, mut approval, mut request) = (io::stdin().is_terminal(), None, None);
         let (target, instruction, shown_number) = if self.clear {
             let Some(current) = mesh.spec.rollback_to else {
                 print(&format!("{key} is not rolled back.\n"))?;
@@ -69,6 +76,7 @@ impl Rollback {
                 );
             }
             approval = matches!(decision, Decision::AwaitApproval { .. }).then_some(plan.id);
+            request = revisions.0.newest().map(|in_force| Approver::rollback_id(in_force, number));
             // A script has neither chosen this revision nor seen what it destroys.
             must_confirm |= numbers.is_empty() || approval.is_some();
             (Some(number), "Commit this", number)
@@ -95,6 +103,10 @@ impl Rollback {
             patch["metadata"]["annotations"] =
                 approval_annotations(&cluster, &mesh.metadata, id).await;
         }
+        if let Some(id) = &request {
+            patch["metadata"]["annotations"][REQUESTED_BY_ANNOTATION] =
+                json!(signature(&cluster, &mesh.metadata, id).await);
+        }
         let stored = cluster.patch(&key, patch).await?;
         ensure!(
             stored["spec"]["rollbackTo"] == json!(target),
@@ -118,7 +130,7 @@ impl Rollback {
         let in_force = in_force.context("no revision is in force")?;
         let versions = (in_force.version_in_force(mesh.status.as_ref()), target.version.clone());
         let (plan, decision) =
-            roll_back(target, Some(&in_force), mesh, &self.flags.operator.settings().kcp);
+            roll_back(&target, Some(&in_force), mesh, &self.flags.operator.settings().kcp);
         comparison(
             key,
             in_force.number,

@@ -86,9 +86,13 @@ fn failed_rollout(commands: Commands<'_>, report: &StatusReport) -> Option<RootC
     let rollout = report.rollout.as_ref().filter(|rollout| !rollout.message.is_empty())?;
     let what = match (rollout.phase, report.rolled_back_to) {
         (RolloutPhase::Halted, _) => format!("The rollout is halted: {}", rollout.message),
-        (_, to) => format!(
-            "A rollout has failed, and was rolled back to revision {}: {}",
-            to?, rollout.message
+        (_, Some(to)) => format!(
+            "A rollout has failed, and was rolled back to revision {to}: {}",
+            rollout.message
+        ),
+        (_, None) => format!(
+            "A rollout has failed, and is being rolled back to revision {}: {}",
+            rollout.back_to?, rollout.message
         ),
     };
     let remedy =

@@ -3,6 +3,7 @@
 //! Nothing here reads a cluster or knows a terminal, so that any front end can use it.
 
 mod diff;
+pub(crate) mod history;
 mod mask;
 mod module_plan;
 mod status;

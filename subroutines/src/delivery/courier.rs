@@ -44,6 +44,11 @@ pub(crate) trait Requester: FormerOwners + Send + Sync {
     fn has_resumed(&self, _live: &Live) -> bool {
         false
     }
+
+    /// Whether the component's content takes the place of content that has failed, or is being undone.
+    fn replaces_failure(&self, _component: &Key) -> bool {
+        false
+    }
 }
 
 /// One pass's delivery to one target.
@@ -72,7 +77,7 @@ impl<'a> Delivery<'a> {
     }
 
     /// `None` if the release does not exist.
-    pub(super) async fn health(&self, release: &ObjectRef) -> Result<Option<Health>, Failure> {
+    pub async fn health(&self, release: &ObjectRef) -> Result<Option<Health>, Failure> {
         let health = self.take_health(release).await?;
         self.health.lock().insert(release.key.clone(), (release.kind, health.clone()));
         Ok(health)

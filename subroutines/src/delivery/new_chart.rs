@@ -5,8 +5,8 @@
 //! the values and resumes the release. Each step follows from the live objects, so a crash loses none.
 
 use super::courier::Delivery;
-use super::new_chart::flux::AWAITING_CHART;
 use crate::model::content::Component;
+use crate::model::flux::AWAITING_CHART;
 use crate::model::{flux, release};
 use crate::object::{DesiredObject, Kind, Live, Owner};
 use crate::runtime::{Blocked, PendingWrite};

@@ -122,7 +122,9 @@ impl Delivery<'_> {
     async fn follow_up(&self, target: &ObjectRef) -> Result<(), Blocked> {
         // Writing a release that cannot be read has given the error.
         let Ok(Some(live)) = self.access.get(target).await else { return Ok(()) };
-        if let Some(request) = release::find(target.kind).and_then(|kind| (kind.request)(&live)) {
+        if let Some(request) = release::find(target.kind)
+            .and_then(|kind| (kind.request)(&live, self.requester.replaces_failure(&target.key)))
+        {
             self.ask(target.kind, &live, request).await?;
         }
         if let Some(key) = adoption::predecessor(&live)

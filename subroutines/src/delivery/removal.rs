@@ -1,14 +1,15 @@
 //! Deleting Resources, sources and releases in rounds, each once nothing uses it any more.
 
+use crate::go_operator;
 use futures::StreamExt;
 use jiff::Timestamp;
 
 use super::access::TargetAccess;
-use super::removal::release::Deletion;
 use crate::model::content::Retired;
 use crate::model::flux::AWAITING_CHART;
 use crate::model::managers::is_from_a_profile;
 use crate::model::release;
+use crate::model::release::Deletion;
 use crate::model::revision::prune::InUse;
 use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::cluster::{Failure, Fault, Scope};
@@ -131,7 +132,9 @@ impl TargetAccess<'_> {
             if let Some(why) = self.tenant_objection(target, &live)? {
                 return Err(Blocked::invalid(format!("only an admin may delete {why}")));
             }
-            let has_our_fields = is_from_a_profile(&live) || live.has_manager(applier.manager());
+            let has_our_fields = is_from_a_profile(&live)
+                || live.has_manager(applier.manager())
+                || go_operator::has_written(&live);
             let was_restored = !has_our_fields || live.label(VELERO_LABEL).is_some();
             if was_restored
                 && details.deletion == Deletion::Uninstall

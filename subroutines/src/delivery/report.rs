@@ -1,5 +1,6 @@
 //! What delivery says about each component.
 
+use crate::object::Kind;
 use std::collections::BTreeMap;
 
 use crate::base::some_of;
@@ -95,6 +96,17 @@ impl ComponentReport {
     pub fn stalled(&self) -> Option<Blocked> {
         let is_final = matches!(self.readiness, Some(Ok(Readiness::Failed { is_final: true, .. })));
         self.not_ready().filter(|_| is_final && !self.awaits_index)
+    }
+
+    /// The failure, if a registry has answered that it lacks the chart's tag. Flux asks again for ever.
+    pub fn lacks_chart(&self) -> Option<Blocked> {
+        let health = self
+            .health
+            .as_ref()
+            .filter(|health| health.has_failed() && health.object.kind == Kind::OCI_REPOSITORY)?;
+        self.not_ready().filter(|_| {
+            ["MANIFEST_UNKNOWN", "NAME_UNKNOWN"].iter().any(|code| health.detail.contains(code))
+        })
     }
 
     /// A failure that harms nothing that runs.

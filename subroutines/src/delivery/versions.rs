@@ -5,10 +5,10 @@
 use serde_json::Value;
 
 use super::courier::Delivery;
-use super::versions::release::VersionEdit;
 use crate::base::Digest;
 use crate::model::content::{Component, Content, Supplements};
 use crate::model::release;
+use crate::model::release::VersionEdit;
 use crate::object::{DesiredObject, Kind, ObjectRef};
 use crate::runtime::Blocked;
 

@@ -52,7 +52,7 @@ impl ContentSource {
 }
 
 #[derive(Default)]
-pub(crate) struct Progress {
+pub(crate) struct Installed {
     pub blockers: Vec<Blocked>,
     /// Waits that must not block ProviderSecret: the services that end them need their kubeconfigs.
     pub deferred: Vec<Blocked>,
@@ -61,7 +61,7 @@ pub(crate) struct Progress {
     ignored: Vec<String>,
 }
 
-impl Progress {
+impl Installed {
     /// Notes for the condition, which name what was left in place.
     pub fn notes(&self) -> impl Iterator<Item = String> + use<> {
         let lists = [
@@ -85,7 +85,7 @@ impl Admin<'_> {
         owner: ContentSource,
         content: &Manifests,
         extras: &[Manifest],
-    ) -> Result<Progress, Blocked> {
+    ) -> Result<Installed, Blocked> {
         let mut desired = InventorySection::new();
         for Manifest { source, address, .. } in content.manifests().chain(extras) {
             desired.entry(source.clone()).or_default().insert(address.clone());
@@ -93,7 +93,7 @@ impl Admin<'_> {
         let mut recorded =
             self.session.record(|all| inventory::extend(owner.sections(all).0, &desired)).await?;
 
-        let mut progress = Progress::default();
+        let mut progress = Installed::default();
         for stage in &content.stages {
             let may_create = progress.blockers.is_empty();
             for manifest in stage {
@@ -180,7 +180,7 @@ impl Admin<'_> {
     }
 
     /// Returns whether the object stays on record.
-    async fn retire(&self, address: &Address, progress: &mut Progress) -> bool {
+    async fn retire(&self, address: &Address, progress: &mut Installed) -> bool {
         // The kind's APIBinding may be gone for good, or kcp may be starting. Only a later answer can tell.
         if self.serves(address).await == Ok(false) {
             return true;

@@ -23,6 +23,18 @@ pub(crate) struct RolloutSettings {
     pub rolls_back: bool,
 }
 
+impl Default for RolloutSettings {
+    fn default() -> Self {
+        Self {
+            is_ordered: false,
+            max_parallel: usize::MAX,
+            soak: Duration::ZERO,
+            timeout: DEFAULT_TIMEOUT,
+            rolls_back: false,
+        }
+    }
+}
+
 impl RolloutSettings {
     pub fn of(spec: &PlatformMeshSpec) -> Result<Self, InvalidField> {
         let rollout = spec.rollout.clone().unwrap_or_default();

@@ -2,6 +2,7 @@
 
 use crate::base::{Digest, differs_only_in_noise};
 use crate::object::{Kind, Live, ObjectRef};
+use std::time::Duration;
 
 /// A release, and the live objects that its chart comes through.
 #[derive(Clone, Copy)]
@@ -45,6 +46,10 @@ pub struct Health {
     /// The HelmRepository's index may be too old for the chart. This value of
     /// `reconcile.fluxcd.io/requestedAt` makes Flux fetch the index again.
     pub(crate) index_request: Option<String>,
+    /// The controller is at work on earlier content, and may be for this long.
+    pub(crate) busy_for: Option<Duration>,
+    /// The failure is certainly one of the current spec and chart.
+    pub(crate) is_own_failure: bool,
     /// A digest that stays the same while the controller retries the same thing.
     pub(super) attempt: Digest,
     /// The controller is at work, and its status does not say how the last try ended.
@@ -74,6 +79,12 @@ pub(crate) enum Readiness {
     },
 }
 
+impl Default for Readiness {
+    fn default() -> Self {
+        Self::Progressing(String::new())
+    }
+}
+
 impl Readiness {
     pub const READY: Self = Self::Ready { warning: None };
 
@@ -92,7 +103,7 @@ impl Readiness {
                 Self::Paused(format!("{object} is suspended, so its chart is not applied"))
             }
             State::Ready if health.has_trouble() => Self::Ready {
-                warning: Some(format!("{object} keeps what it has: {}", health.cause())),
+                warning: Some(format!("{object} stays as it was last applied: {}", health.cause())),
             },
             State::Ready | State::Suspended { is_current: true } => Self::READY,
             State::Progressing => Self::Progressing(format!("{object} is not ready: {reason}")),
@@ -130,6 +141,8 @@ impl Health {
             reason: String::new(),
             detail: String::new(),
             index_request: None,
+            busy_for: None,
+            is_own_failure: false,
             attempt,
             is_in_a_try: false,
             may_be_a_failed_poll: false,
@@ -210,7 +223,7 @@ mod tests {
             of(State::Stalled, "SyncFailed", false),
             Readiness::Failed { message, is_final: true }
         );
-        let warning = Some("ConfigMap ns/a keeps what it has: ComparisonError".into());
+        let warning = Some("ConfigMap ns/a stays as it was last applied: ComparisonError".into());
         assert_eq!(of(State::Ready, "ComparisonError", false), Readiness::Ready { warning });
     }
 }

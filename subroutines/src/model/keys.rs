@@ -122,6 +122,7 @@ const MODULE: Shape = Keys(&[&[
     ("removal", Choice(&["Forbid"]), "Rules out removing the module."),
     ("dependsOn", List(&DEPENDENCY), "The components that must be ready before this component is created."),
     ("wave", Integer, "In an ordered rollout, the component moves after all lower waves."),
+    AUTOMATIC_ROLLBACK,
     ("overlay", Overlay, "By kind, what to merge over the component's objects."),
 ]], Mistakes);
 
@@ -150,6 +151,10 @@ const INFRA: &[ProfileKey] = &[
     ("opentelemetryOperator", INFRA_ENTRY, "The OpenTelemetry Operator."),
 ];
 
+#[rustfmt::skip]
+const AUTOMATIC_ROLLBACK: ProfileKey =
+    ("automaticRollback", Switch, "With `false`, the operator never takes the component or its dependencies back by itself.");
+
 /// The keys that services and infra entries share.
 #[rustfmt::skip]
 const COMPONENT: &[ProfileKey] = &[
@@ -159,6 +164,7 @@ const COMPONENT: &[ProfileKey] = &[
     ("overlay", Overlay, "By kind, what to merge over the component's objects."),
     ("removal", Choice(&["Uninstall", "Keep", "Forbid"]), "What may happen to the component's workloads."),
     ("wave", Integer, "In an ordered rollout, the component moves after all lower waves. Default: the highest wave of its dependencies, or 0."),
+    AUTOMATIC_ROLLBACK,
     ("targetNamespace", Text, "The namespace to install into."),
     ("syncWave", Integer, "Argo CD: the Application's sync wave."),
     ("syncOptions", List(&Text), "Argo CD: replaces the default sync options."),

@@ -42,3 +42,16 @@ pub(crate) fn is_operator(live: &Live, manager: &str) -> bool {
 pub(crate) fn ownership<'a>(live: &Live, content: &'a Value) -> Ownership<'a> {
     Ownership::of(content, |manager| is_operator(live, manager))
 }
+
+/// The field manager of the subcommands.
+pub const CLI_MANAGER: &str = "platform-mesh-cli";
+
+/// Whether only a subcommand, `kubectl edit` or `kubectl patch` has set this `field` of the spec of `live`.
+pub(crate) fn is_set_by_hand(live: &Live, field: &str) -> bool {
+    let is_a_hand =
+        |manager: &str| [CLI_MANAGER, "kubectl-edit", "kubectl-patch"].contains(&manager);
+    live.decode().is_ok_and(|object: Value| {
+        let owners = Ownership::of(&object, is_a_hand).child("spec").child(field);
+        owners.has_ours() && owners.other_manager().is_none()
+    })
+}

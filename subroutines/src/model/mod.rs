@@ -49,3 +49,5 @@ pub(crate) mod resolved_input;
 pub(crate) mod proposal_cache;
 
 pub mod propose;
+
+pub use managers::CLI_MANAGER;

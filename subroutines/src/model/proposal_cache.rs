@@ -1,5 +1,6 @@
 //! What [`propose`](super::propose::propose) keeps from pass to pass, so that a pass renders and plans only what has changed.
 
+use platform_mesh_api::RolloutState;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -26,8 +27,8 @@ pub(super) struct CachedRendering {
     held_by_rollback: Option<Option<Arc<Plan>>>,
 }
 
-/// A restore can bring another revision of the same number.
-type RevisionId = Option<(i64, Timestamp)>;
+/// A revision, and how many of its components wait: a plan starts from what those components were last given.
+type RevisionId = Option<((i64, Timestamp), usize)>;
 
 impl RenderCache {
     pub(super) fn render(
@@ -36,7 +37,8 @@ impl RenderCache {
         in_force: Option<&Revision>,
     ) -> &mut CachedRendering {
         let user_bindings = &input.resolutions.user_bindings;
-        let id = in_force.map(|revision| (revision.number, revision.created));
+        let id = in_force
+            .map(|revision| (revision.id(), revision.progress.count(RolloutState::Waiting)));
         let mut outdated = self.0.take_if(|cached| {
             let is_current = Arc::ptr_eq(&cached.blueprint, input.blueprint)
                 // Only an unresolved component is taken from the revision in force.

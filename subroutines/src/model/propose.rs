@@ -15,7 +15,8 @@ use super::resolved_input::ResolvedInput;
 use super::revision::{
     Decision, History, LeftOut, Plan, TooLarge, Unreadable, decide, pack, roll_back,
 };
-use super::rollout::{RetryRequest, RolloutProgress, begin, still_asks_for};
+use crate::model::content::Cause;
+use crate::model::rollout::{begin, keep_out};
 use crate::object::Key;
 use crate::settings::KcpSettings;
 
@@ -45,19 +46,22 @@ pub struct Proposal {
     pub held_by_rollback: Option<Arc<Plan>>,
     /// The components whose edit is not in the change, because it is to go with their next version.
     pub(crate) settling: BTreeSet<Key>,
+    /// The failed rollouts whose content the input still asks for, and that the plan keeps out.
+    pub failures: Vec<FailedRollout>,
 }
 
 impl Proposal {
-    /// Whether a revision can hold what would be in force afterwards, and what the components keep
-    /// until their turn in a rollout.
+    /// Whether a revision can hold what would be in force afterwards, with its components' records.
     pub fn check_size(
         &self,
         mesh: &PlatformMesh,
-        base: (Option<&Revision>, &History),
+        in_force: Option<&Revision>,
         flags: &KcpSettings,
     ) -> Result<(), TooLarge> {
-        let content = &self.plan.content;
-        pack(&(content, begin(mesh, base, content, false, flags))).map(drop)
+        let mut draft =
+            Revision { failures: self.failures.clone(), ..self.plan.draft(Cause::Change) };
+        begin(mesh, in_force, &mut draft, flags);
+        pack(&draft).map(drop)
     }
 }
 
@@ -108,39 +112,49 @@ pub(crate) fn propose(
     if !withheld.is_empty() {
         plan = plan.without(in_force, &withheld, flags).into();
     }
+    withheld.extend(rendered.held.keys().cloned());
+    let (asked, mut failures) = (plan.clone(), Vec::new());
+    if let Some(base) = in_force.filter(|base| !base.failures.is_empty()) {
+        let content;
+        (content, failures) = keep_out(mesh, base, &plan.content, &withheld);
+        if !failures.is_empty() {
+            plan = Plan::new(in_force, &content, flags).into();
+        }
+    }
     if !existing.reinstalled.is_empty() {
         plan = Arc::unwrap_or_clone(plan).reinstalling(&existing.reinstalled).into();
     }
+
     let is_new_and_protected = |key: &Key| {
         !plan.content.components.contains_key(key)
             && resolved.blueprint.components.get(key).is_some_and(|c| !c.removal.is_default())
     };
-    let left_out = if rendered.held.keys().chain(&withheld).any(is_new_and_protected) {
+    let left_out = if withheld.iter().any(is_new_and_protected) {
         LeftOut::ProtectedComponent
-    } else if rendered.held.is_empty() && withheld.is_empty() {
+    } else if withheld.is_empty() {
         LeftOut::Nothing
     } else {
         LeftOut::Components
     };
     let mut decision = decide(&plan, mesh, in_force, left_out, flags);
-    withheld.extend(rendered.held.keys().cloned());
-    if let Some(failed) = failure_to_avoid(input) {
-        let has_failed = |content: &Content| still_asks_for(failed, content, &withheld);
-        if has_failed(&plan.content) {
-            decision = Decision::FailedBefore(failed.revision);
-        } else if let Decision::AwaitApproval { updates, .. } | Decision::Forbid { updates } =
-            &mut decision
-        {
-            // If the updates are what failed, they do not go ahead of the rest.
-            updates.take_if(|next| has_failed(&next.draft.content));
+    let pinned = mesh.spec.pinned_version.clone().filter(|_| !mesh.spec.pins.is_empty());
+    let mut version = pinned.or_else(|| resolved.version.clone());
+    if let Some(base) = in_force.filter(|base| !base.failures.is_empty()) {
+        decision = with_failures(decision, base, &plan, &failures);
+        if keeps_versions_out(&failures, &asked.content, &plan.content) {
+            version.clone_from(&base.version);
         }
     }
-    let version = resolved.version.clone();
-    if let Decision::Record(next)
-    | Decision::AwaitApproval { updates: Some(next), .. }
-    | Decision::Forbid { updates: Some(next) } = &mut decision
-    {
-        next.draft.version.clone_from(&version);
+    match &mut decision {
+        Decision::Record(next)
+        | Decision::AwaitApproval { updates: Some(next), .. }
+        | Decision::Forbid { updates: Some(next) } => {
+            next.draft.version.clone_from(&version);
+            next.draft.failures.clone_from(&failures);
+        }
+        // With nothing else to show, the plan shows what `retry` would send out.
+        Decision::FailedBefore(_) => plan = asked,
+        _ => {}
     }
     Ok(Proposal {
         plan,
@@ -149,6 +163,43 @@ pub(crate) fn propose(
         rendered: Some(rendered),
         held_by_rollback: None,
         settling,
+        failures,
+    })
+}
+
+/// The `decision` on `plan`, given that of the failures of `base` only these are `standing`.
+fn with_failures(
+    mut decision: Decision,
+    base: &Revision,
+    plan: &Plan,
+    standing: &[FailedRollout],
+) -> Decision {
+    match (&mut decision, standing.last()) {
+        (Decision::Keep, _) if base.failures != standing => {
+            return Decision::Record(plan.draft(Cause::Change).into());
+        }
+        (Decision::Keep, Some(failure)) => return Decision::FailedBefore(failure.revision),
+        (Decision::AwaitApproval { updates, .. } | Decision::Forbid { updates }, _) => {
+            // What was undone with a component must not go out again ahead of that component's correction.
+            let has_failed = |key: &Key| {
+                base.failures.iter().any(|failure| {
+                    failure.components.get(key).is_some_and(|undone| undone.is_culprit)
+                })
+            };
+            updates.take_if(|_| plan.impacts.iter().any(|impact| has_failed(&impact.object.key)));
+        }
+        _ => {}
+    }
+    decision
+}
+
+/// Whether `content` lacks a chart or an image that the input has `asked` for, and so is of an earlier version.
+fn keeps_versions_out(failures: &[FailedRollout], asked: &Content, content: &Content) -> bool {
+    failures.iter().flat_map(FailedRollout::kept_back).any(|key| {
+        asked
+            .enabled(key)
+            .zip(content.enabled(key))
+            .is_some_and(|(asked, kept)| !asked.has_versions_of(kept))
     })
 }
 
@@ -166,27 +217,6 @@ fn settling_in(
     plan.changes.iter().map(|object| &object.target.key).filter(waits).cloned().collect()
 }
 
-/// The rollout that the revision in force has undone, unless someone has asked to retry it.
-fn failure_to_avoid(
-    ProposalInput { mesh, in_force, history, .. }: ProposalInput<'_>,
-) -> Option<&FailedRollout> {
-    let (revision, failed) = (in_force?, in_force?.failed.as_ref()?);
-    let progress = RolloutProgress::of(revision, history).unwrap_or_default();
-    // While the rollback itself is halted, a request is meant for the rollback.
-    let request =
-        RetryRequest::of(mesh).filter(|r| r.token() != progress.retry && !progress.is_halted());
-    let was_undone = |key: &Key, digest| {
-        revision.content.components.get(key).is_none_or(|c| c.digest() != digest)
-    };
-    let is_retried = request.is_some_and(|request| {
-        failed
-            .components
-            .iter()
-            .any(|(key, digest)| request.covers(key) && was_undone(key, *digest))
-    });
-    (!is_retried).then_some(failed)
-}
-
 fn propose_rollback(
     number: i64,
     ProposalInput { mesh, resolved, in_force, history, flags, .. }: ProposalInput<'_>,
@@ -202,6 +232,7 @@ fn propose_rollback(
             rendered: None,
             held_by_rollback: resolved.and_then(held),
             settling: BTreeSet::new(),
+            failures: Vec::new(),
         });
     }
     let target = match history.open(number) {
@@ -210,7 +241,7 @@ fn propose_rollback(
         None => return Err(ProposalError::UnknownRevision(number, history.numbers().collect())),
     };
     let version = target.version.clone();
-    let (plan, decision) = roll_back(target, in_force, mesh, flags);
+    let (plan, decision) = roll_back(&target, in_force, mesh, flags);
     Ok(Proposal {
         plan: plan.into(),
         version,
@@ -218,5 +249,6 @@ fn propose_rollback(
         rendered: None,
         held_by_rollback: None,
         settling: BTreeSet::new(),
+        failures: Vec::new(),
     })
 }

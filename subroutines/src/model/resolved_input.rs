@@ -29,8 +29,9 @@ impl<'a> ResolvedInput<'a> {
         resolutions: &'a Resolutions,
         in_force: Option<&Revision>,
     ) -> Self {
-        let artifacts =
-            resolutions.latest_artifacts(in_force.map(|revision| &revision.content)).into();
+        let artifacts = resolutions
+            .latest_artifacts(in_force.map(Revision::asked_artifacts).unwrap_or_default())
+            .into();
         Self::new(blueprint, resolutions, artifacts, resolutions.platform_version.clone())
     }
 

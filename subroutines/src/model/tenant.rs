@@ -2,6 +2,7 @@
 //!
 //! The same rules judge an overlay, a stored revision, and a release that a Resource names.
 
+use crate::model::content::Progress;
 use serde_json::Value;
 
 use super::content::{Component, Revision};
@@ -144,7 +145,7 @@ impl Tenant<'_> {
         has_remote_runtime: bool,
     ) -> Option<String> {
         let rollout = revision.rollout.as_ref();
-        let kept = rollout.iter().flat_map(|r| r.members.values()).flat_map(|m| &m.before);
+        let kept = revision.other_entries().map(|(_, entry)| entry);
         let components = Vec::from_iter(revision.content.components.values().chain(kept));
         if let Some(project) =
             revision.content.project.as_ref().or(rollout.and_then(|r| r.project.as_ref()))
@@ -157,8 +158,11 @@ impl Tenant<'_> {
         let mut others = resources.chain(revision.retired.iter().map(|r| r.object.clone()));
         objects.find_map(|o| self.objection_to(o.target(), o.value(), has_remote_runtime)).or_else(
             || {
-                others.find_map(|it| {
-                    Some(format!("{it}: {}", self.check_namespace(it.key.namespace()).err()?))
+                others.find_map(|object| {
+                    Some(format!(
+                        "{object}: {}",
+                        self.check_namespace(object.key.namespace()).err()?
+                    ))
                 })
             },
         )
@@ -167,7 +171,8 @@ impl Tenant<'_> {
     /// The revision without its objects in other namespaces. Those objects are neither read nor deleted.
     pub fn own_part(&self, revision: &Revision) -> Revision {
         let is_own = |key: &Key| key.namespace() == self.namespace;
-        let mut own = Revision { rollout: None, ..revision.clone() };
+        let mut own = Revision { rollout: None, failures: Vec::new(), ..revision.clone() };
+        own.progress = Progress { retries: own.progress.retries, ..Progress::default() };
         own.content.project = None;
         own.content.components.retain(|key, _| is_own(key));
         for component in own.content.components.values_mut() {

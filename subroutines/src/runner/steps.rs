@@ -163,7 +163,7 @@ fn check_variables(given: &Value, plan: &TofuPlan) -> RunStep<()> {
         return Ok(());
     };
     let hint =
-        nearest(unknown, plan.declared_variables()).map(|it| format!("; did you mean {it}?"));
+        nearest(unknown, plan.declared_variables()).map(|name| format!("; did you mean {name}?"));
     Err(RunResult::Refused(format!(
         "spec.variables.{unknown}: the module declares no such variable{}",
         hint.unwrap_or_default()

@@ -1,6 +1,6 @@
 //! Keeps one worker for each object of a kind.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,11 @@ pub(crate) trait Reconcile: Send + 'static {
         live: &Arc<Live>,
         all: Arc<[Arc<Live>]>,
     ) -> impl Future<Output = (PassResult, Vec<Sample>)> + Send;
+
+    /// See [`Work::step`].
+    fn step(&mut self, _changed: BTreeSet<ObjectRef>) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 /// Runs a reconciler for each object that the operator `handles`, until the shutdown. `make` gets
@@ -145,6 +150,10 @@ impl<R: Reconcile> Work for ObjectWork<R> {
         let (result, samples) = Box::pin(self.reconciler.pass(&live, all)).await;
         self.gauges.set(self.target.clone(), samples);
         result
+    }
+
+    async fn step(&mut self, changed: BTreeSet<ObjectRef>) {
+        self.reconciler.step(changed).await;
     }
 }
 

@@ -1,4 +1,4 @@
-//! What every controller does before and after its chain: the journal, the events, the status, the
+//! What every controller does after its chain: the journal, the events, the status, the
 //! retry and the metrics.
 
 use super::Event;

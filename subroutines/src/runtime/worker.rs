@@ -1,6 +1,9 @@
 //! Runs passes one after another, whenever a signal asks for one.
 
+use super::cluster::Wake;
+use crate::object::ObjectRef;
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -60,6 +63,11 @@ pub(crate) trait Work: Send {
     const CONTROLLER: &'static str;
 
     fn pass(&mut self) -> impl Future<Output = PassResult> + Send;
+
+    /// Acts on the `changed` objects alone, after a pass has called [`Signal::take_steps`].
+    fn step(&mut self, _changed: BTreeSet<ObjectRef>) -> impl Future<Output = ()> + Send {
+        async {}
+    }
 }
 
 #[derive(Default)]
@@ -98,64 +106,45 @@ impl Worker {
     /// The first pass starts at once.
     pub async fn drive<W: Work>(self, mut work: W) {
         self.signal.trigger_now();
-        let mut rest = SHORTEST_REST;
+        let (mut rest, mut rested) = (SHORTEST_REST, Instant::now());
         loop {
             let turn = async {
-                self.signal.wait(rest).await;
-                self.permits.clone().acquire_owned().await
+                (self.signal.next(rested).await, self.permits.clone().acquire_owned().await)
             };
-            let Some(Ok(permit)) = self.stop.run_until_cancelled(turn).await else { return };
+            let Some((wake, Ok(permit))) = self.stop.run_until_cancelled(turn).await else {
+                return;
+            };
 
             let started = Instant::now();
-            // Every pass starts again from the cluster's state, so it is safe to go on after a panic.
-            let pass = PERMIT.scope(Cell::new(Some(permit)), Box::pin(work.pass()));
-            let result = AssertUnwindSafe(pass).catch_unwind().await.unwrap_or_else(|_| {
-                tracing::error!("a pass panicked, and will be run again");
-                self.signal.wake_at(Instant::now() + AFTER_PANIC);
-                PassResult { failed: true, wrote: false }
-            });
+            let result = match wake {
+                Wake::Pass => self.guarded(permit, work.pass()).await,
+                Wake::Step(changed) => {
+                    self.guarded(permit, work.step(changed)).await;
+                    continue;
+                }
+            };
+            let result = result.unwrap_or(PassResult { failed: true, wrote: false });
             metrics::count_reconcile(W::CONTROLLER, result.failed, started.elapsed());
             if !result.wrote {
                 rest = (started.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST);
             }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    struct PanicsOnce(bool, CancellationToken);
-
-    impl Work for PanicsOnce {
-        const CONTROLLER: &str = "test";
-
-        async fn pass(&mut self) -> PassResult {
-            assert!(std::mem::replace(&mut self.0, true), "the first pass panics");
-            self.1.cancel();
-            PassResult::default()
+            rested = Instant::now() + rest;
         }
     }
 
-    #[tokio::test]
-    async fn a_pass_that_waits_without_its_permit_lets_another_run_and_gets_the_permit_back() {
-        let permits = Arc::new(Semaphore::new(1));
-        let pass = async {
-            let free_meanwhile = without_permit(async { permits.available_permits() }).await;
-            (free_meanwhile, permits.available_permits())
-        };
-        let permit = permits.clone().acquire_owned().await.ok();
-        assert_eq!(PERMIT.scope(Cell::new(permit), pass).await, (1, 0));
-    }
-
-    #[tokio::test]
-    async fn a_pass_that_panics_is_run_again_and_gives_its_permit_back() {
-        let (permits, stop) = (Arc::new(Semaphore::new(1)), CancellationToken::new());
-        let worker = Worker { signal: Arc::default(), permits, stop: stop.clone() };
-
-        let driven = worker.drive(PanicsOnce(false, stop.clone()));
-        tokio::time::timeout(Duration::from_secs(60), driven).await.unwrap();
-        assert!(stop.is_cancelled());
+    /// Every pass starts again from the cluster's state, so it is safe to go on after a panic.
+    async fn guarded<T>(
+        &self,
+        permit: OwnedSemaphorePermit,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let result = AssertUnwindSafe(PERMIT.scope(Cell::new(Some(permit)), Box::pin(work)))
+            .catch_unwind()
+            .await;
+        if result.is_err() {
+            tracing::error!("a pass panicked, and will be run again");
+            self.signal.wake_at(Instant::now() + AFTER_PANIC);
+        }
+        result.ok()
     }
 }

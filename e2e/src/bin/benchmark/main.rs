@@ -38,6 +38,10 @@ struct Options {
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     edits: u16,
 
+    /// Sizes of platform for an ordered rollout, or none.
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "100,1000")]
+    rollout_services: Vec<usize>,
+
     /// Leave out the runs with unrelated objects and with 100 PlatformMeshes.
     #[arg(long)]
     no_crowds: bool,
@@ -82,9 +86,11 @@ async fn main() -> Result<()> {
             eprintln!("{}, run {run} of {}", workload.name, options.runs);
             comparison.add_run(&workload, options.edits).await?;
         }
-        eprintln!("{}, an ordered rollout", workload.name);
-        comparison.step_ms.0 = rollout::step_times(services).await?;
         report.sizes.push(comparison);
+    }
+    for services in options.rollout_services {
+        eprintln!("{services} services, an ordered rollout");
+        report.steps.push(rollout::step_costs(services).await?);
     }
     if let Some(binary) = &options.peer {
         for services in options.peer_services {

@@ -24,7 +24,6 @@ pub struct Comparison {
     pub bootstrap_floor_ms: Samples,
     pub edit_ms: Samples,
     pub edit_floor_ms: Samples,
-    pub step_ms: Samples,
     pub writes_per_object: Samples,
     pub status_writes: Samples,
     /// Of the latest bootstrap.

@@ -1,5 +1,6 @@
 //! The figures, as a Markdown table and as JSON.
 
+use crate::rollout::StepCosts;
 use std::fmt;
 
 use serde::{Serialize, Serializer};
@@ -16,6 +17,7 @@ use crate::peer::{Delivery, SideBySide};
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub sizes: Vec<Comparison>,
+    pub steps: Vec<StepCosts>,
     pub beside_the_peer: Vec<SideBySide>,
     pub costs: Option<Costs>,
     pub near_the_limits: Vec<Peak>,
@@ -67,7 +69,7 @@ impl Serialize for Samples {
 
 type Row<T> = (&'static str, fn(&T) -> String);
 
-const ROWS: [Row<Comparison>; 16] = [
+const ROWS: [Row<Comparison>; 15] = [
     ("Median (95th percentile)", |c| c.name.clone()),
     ("---", |_| "---".into()),
     ("Objects", |c| c.objects.to_string()),
@@ -77,7 +79,6 @@ const ROWS: [Row<Comparison>; 16] = [
     ("One edit to its release, ms", |c| c.edit_ms.to_string()),
     ("Its floor, ms", |c| c.edit_floor_ms.to_string()),
     ("Edit against the floor", |c| c.edit_ms.against(&c.edit_floor_ms)),
-    ("From Ready to the next step of a rollout, ms", |c| c.step_ms.to_string()),
     ("Writes per object, most", |c| format!("{:.2}", c.writes_per_object.highest())),
     ("Status writes in a bootstrap, most", |c| c.status_writes.highest().to_string()),
     ("Requests in a bootstrap", |c| {
@@ -90,6 +91,15 @@ const ROWS: [Row<Comparison>; 16] = [
     ("Requests when settled, most", |c| c.settled_requests.highest().to_string()),
     ("CPU time of a bootstrap, ms", |c| c.bootstrap_cpu_ms.to_string()),
     ("Peak memory, MiB, most", |c| format!("{:.1}", c.peak_mib.highest())),
+];
+
+const STEP_ROWS: [Row<StepCosts>; 6] = [
+    ("One step of an ordered rollout", |step| format!("{} services", step.services)),
+    ("---", |_| "---".into()),
+    ("From Ready to the next edit, ms", |step| step.delay_ms.to_string()),
+    ("Time, ms", |step| format!("{:.1}", step.time_ms)),
+    ("CPU time, ms", |step| format!("{:.1}", step.cpu_ms)),
+    ("Put into etcd, KiB", |step| format!("{:.1}", step.etcd_kib)),
 ];
 
 const PEER_ROWS: [Row<SideBySide>; 10] = [
@@ -134,6 +144,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         table(f, &PEER_ROWS, &self.beside_the_peer)?;
         table(f, &ROWS, &self.sizes)?;
+        table(f, &STEP_ROWS, &self.steps)?;
         if let Some(it) = &self.costs {
             let (cpu, peak) = (it.cpu_ms_per_edit_with_large_values, it.peak_mib_with_large_values);
             let (few, many) = (it.cpu_ms_to_start_50.median(), it.cpu_ms_to_start_200.median());

@@ -107,10 +107,10 @@ async fn assert_always_ready(statuses: &Recorder) -> Result<()> {
 }
 
 async fn assert_warned(stage: &Stage<'_, impl Controllers>) -> Result<()> {
-    stage.mesh.condition("WaitSubroutine", "Complete", "/oci keeps what it has").await?;
+    stage.mesh.condition("WaitSubroutine", "Complete", "/oci stays as it was last applied").await?;
     stage.mesh.condition("OcmResourceSubroutine", "Complete", "no new versions arrive").await?;
     let run = stage.command_line().await?.run("status --wait").await?;
-    assert!(run.code == 0 && run.stdout.contains("keeps what it has"), "{run:#?}");
+    assert!(run.code == 0 && run.stdout.contains("stays as it was last applied"), "{run:#?}");
     Ok(())
 }
 

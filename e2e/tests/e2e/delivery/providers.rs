@@ -109,6 +109,9 @@ async fn on_real_flux_a_missing_chart_version_is_a_failure_that_the_next_version
     let platform = RealPlatform::with_flux().await?;
     let mut stage = with_platform(&platform).await?;
     stage.publish_for_provider("1.0.0").await?;
+    stage.set_provider("8.8.8", "1.0.0").await?;
+    let message = stage.provider_is("Stalled", "True").await?["message"].to_string();
+    assert!(message.contains("OCIRepository") && message.contains("8.8.8"), "{message}");
     stage.set_provider("1.0.0", "9.9.9").await?;
     let message = stage.provider_is("Stalled", "True").await?["message"].to_string();
     assert!(

@@ -1,6 +1,7 @@
 //! Generated chains of edits. At no step is a release uninstalled unless someone has asked for it,
 //! and whatever happened on the way, the end is a fresh install.
 
+mod rollouts;
 mod witness;
 
 use std::time::{Duration, Instant};
@@ -191,7 +192,9 @@ async fn replace_with_copies(
     let status = eventually("no removal is under way", || async {
         let status = mesh.get(PLATFORM_MESH, NAME).await?;
         let prune = condition(&status, "PruneSubroutine");
-        let is_postponed = prune["message"].to_string().contains("after the rollout");
+        let is_postponed = ["after the rollout", "is not uninstalled"]
+            .iter()
+            .any(|cause| prune["message"].to_string().contains(cause));
         ensure!(
             prune["status"] == "True" || is_postponed || status["status"]["revision"].is_null(),
             "{prune}"
@@ -247,9 +250,9 @@ async fn replace_with_copies(
 }
 
 async fn wait_until_observed(mesh: &Mesh<'_>) -> Result<()> {
-    let patched = mesh.patch_spec(json!({"suspend": false})).await?;
+    let patched = mesh.patch_spec(json!({"deletionPolicy": "Orphan"})).await?;
     let generation =
-        mesh.patch_spec(json!({"suspend": null})).await?["metadata"]["generation"].take();
+        mesh.patch_spec(json!({"deletionPolicy": null})).await?["metadata"]["generation"].take();
     ensure!(patched["metadata"]["generation"] != generation);
     mesh.until(PLATFORM_MESH, NAME, "/status/observedGeneration", Some(generation)).await.map(drop)
 }

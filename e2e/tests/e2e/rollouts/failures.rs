@@ -33,16 +33,15 @@ async fn a_timeout_halts_until_someone_retries() -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_edit_supersedes_a_halt_and_a_fix_does_not_wait() -> Result<()> {
+async fn a_halt_outlasts_an_edit_and_a_fix_does_not_wait() -> Result<()> {
     let platform = Platform::start().await?;
     let (mesh, _operator) = start(&platform, json!({})).await?;
     publish(&mesh, "2.0.0", "api").await?;
     members(&mesh, "api=Failed db=Done other=Done web=Waiting").await?;
 
-    // `api` is now broken and unchanged, and holds only `web`.
     mesh.patch_spec(values("other", json!({"replicas": 2}))).await?;
     mesh.value("other", "replicas", 2).await?;
-    members(&mesh, "db=Done other=Done web=Waiting").await?;
+    members(&mesh, "api=Failed db=Done other=Done web=Waiting").await?;
 
     mesh.patch_spec(json!({"rollout": {"soak": "1h"}})).await?;
     publish(&mesh, "2.0.1", "").await?;
@@ -123,12 +122,13 @@ async fn a_rollback_that_fails_halts_and_a_retry_is_then_for_the_rollback() -> R
     platform.flux.fail("api");
     phase(&mesh, 3, "Halted").await?;
     mesh.condition("WaitSubroutine", "Stopped", "failed and is not retried").await?;
-    assert_eq!(image_of(&mesh, "db").await?, "2.0.0");
+    // The other components go back all the same.
+    mesh.value("db", "image/tag", "1.0.0").await?;
+    assert_eq!(mesh.get(PLATFORM_MESH, NAME).await?["status"].get("rolledBackTo"), None);
 
-    platform.flux.release("api");
-    mesh.state("api", "Ready").await?;
     let cli = CommandLine::on(&platform, Credentials::Admin).await?;
     assert_eq!(cli.run("retry").await?.code, 0);
+    platform.flux.release("api");
     let back = phase(&mesh, 3, "RolledBack").await?;
     assert_eq!(condition(&back, "RolloutSubroutine")["status"], "True");
     assert_quiet(&platform, &mut operator).await?;

@@ -1,13 +1,15 @@
 //! `spec.rollout`, on the stand-ins. `delivery/rollouts.rs` has it on the real controllers too.
 
+mod commands;
 mod failures;
 mod new_chart;
 mod order;
+mod records;
 mod visibility;
 
 use anyhow::{Result, ensure};
 use platform_mesh_e2e::kinds::{HELM_RELEASE, PLATFORM_MESH};
-use platform_mesh_e2e::{Artifact, Controllers, Operator, Platform, Source, eventually};
+use platform_mesh_e2e::{Artifact, Controllers, Launch, Operator, Platform, Source, eventually};
 use serde_json::{Value, json};
 
 use crate::scene::*;
@@ -23,8 +25,16 @@ pub fn chain() -> Value {
 }
 
 /// The chain at version 1.0.0 as revision 1, and then with an ordered rollout and these `settings`.
-async fn start(platform: &Platform, mut settings: Value) -> Result<(Mesh<'_>, Operator)> {
-    let operator = platform.operator().args(QUICK).start().await?;
+async fn start(platform: &Platform, settings: Value) -> Result<(Mesh<'_>, Operator)> {
+    start_with(platform, platform.operator(), settings).await
+}
+
+async fn start_with(
+    platform: &Platform,
+    launch: Launch,
+    mut settings: Value,
+) -> Result<(Mesh<'_>, Operator)> {
+    let operator = launch.args(QUICK).start().await?;
     let mesh = Mesh::prepare(platform, chain()).await?;
     publish(&mesh, "1.0.0", "").await?;
     mesh.set_spec(json!({})).await?;

@@ -50,7 +50,7 @@ async fn a_soak_holds_dependants_and_later_waves_but_no_rollback() -> Result<()>
     let soaking = members(&mesh, "api=Waiting db=Soaking other=Waiting web=Waiting").await?;
     assert_eq!(
         soaking["status"]["components"][2]["message"],
-        "the component waits for api, of an earlier wave"
+        "the component waits for db, of an earlier wave"
     );
 
     mesh.patch_spec(json!({"rollout": {"soak": "1s"}})).await?;
@@ -104,6 +104,7 @@ async fn a_restore_in_the_middle_neither_takes_a_component_back_nor_lets_one_thr
     for (kind, name) in [
         (PLATFORM_MESH, NAME),
         (SECRET, "mesh-revision-2"),
+        (SECRET, "mesh-revision-progress"),
         (HELM_RELEASE, "db"),
         (HELM_RELEASE, "api"),
     ] {

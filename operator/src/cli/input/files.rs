@@ -116,6 +116,11 @@ impl Files {
                 mesh.value["spec"]["pins"][name] = pin.clone();
             }
         }
+        let version =
+            self.locks().filter_map(|lock| lock.value["spec"].get("pinnedVersion")).last();
+        if let Some((spec, version)) = mesh.value["spec"].as_object_mut().zip(version) {
+            spec.insert("pinnedVersion".into(), version.clone());
+        }
         mesh
     }
 

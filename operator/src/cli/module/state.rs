@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use kube::api::ListParams;
-use platform_mesh_api::{ADOPT_STATE_ANNOTATION, RESTORE_STATE_ANNOTATION, StateMark};
+use platform_mesh_api::{ADOPT_STATE_ANNOTATION, RESTORE_STATE_ANNOTATION, Reason, StateMark};
 use platform_mesh_subroutines::model::module::{ModuleObjects, Snapshot};
 use platform_mesh_subroutines::object::Kind;
 use serde_json::json;
@@ -127,13 +127,13 @@ impl ChosenModule {
         let id = this.status.state_to_adopt.as_ref();
         let id =
             id.with_context(|| format!("the state of Module {} needs no adoption", this.key))?;
-        let mut refusals =
-            this.status.conditions.iter().filter_map(|row| row.message.split_once(", so no plan"));
+        let refusal =
+            this.status.conditions.iter().find(|row| row.reason == Reason::Contested.as_str());
         let mut page = Page::default();
         page.line().prose(format!(
-            "Module {}: {}. If you adopt that, OpenTofu plans to make again whatever the state lacks.",
+            "Module {}: {}. If you adopt the state, OpenTofu plans to make again whatever the state lacks.",
             this.key,
-            refusals.next().unwrap_or_default().0
+            refusal.map_or("the state is not the recorded state", |row| &row.message)
         ));
         page.print()?;
         confirm(yes, "Adopt this state?")?;

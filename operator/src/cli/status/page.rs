@@ -41,11 +41,15 @@ impl StatusReport {
         };
         let ready =
             self.components.iter().filter(|row| row.status.state == ComponentState::Ready).count();
+        let going_back =
+            self.rollback_to.or(self.rollout.as_ref().and_then(|rollout| rollout.back_to));
         let facts = [
             Some(format!("{} is {state}", self.platform_mesh)),
             self.version.as_ref().map(|version| format!("version {version}")),
             self.revision.map(|number| format!("revision {number}")),
-            self.rollback_to.or(self.rolled_back_to).map(|_| "rolled back".into()),
+            self.rolled_back_to
+                .map(|_| "rolled back".into())
+                .or(going_back.map(|_| "rolling back".into())),
             (!self.components.is_empty())
                 .then(|| format!("{ready}/{} components", self.components.len())),
         ];
@@ -147,6 +151,18 @@ impl StatusReport {
         // The row of an unready object already has the component's message.
         let is_explained = component.objects.iter().any(Part::is_open);
         let message = if is_explained { String::new() } else { status.message.clone() };
+        let asked = status
+            .desired_version
+            .as_ref()
+            .map(|version| format!("the input asks for {}", short(version)));
+        let good = status
+            .last_good_version
+            .as_ref()
+            .map(|version| format!("last ran well with {}", short(version)));
+        let message = [Some(message).filter(|text| !text.is_empty()), asked, good]
+            .into_iter()
+            .flatten()
+            .join("; ");
         [
             (Tone::Strong, name),
             (Tone::Plain, short(&status.version)),

@@ -18,17 +18,16 @@ use super::status::{Carryover, PassEnd, PassFindings};
 use super::switches::enabled_chain;
 use super::{plan, wait};
 use crate::delivery::Undeleted;
-use crate::model::rollout::Clocks;
 use crate::runtime::cluster::Failure;
 use crate::runtime::{Blocked, Conclusion};
 
-/// What each subroutine keeps from pass to pass. After a restart, work is repeated and waits start anew.
+/// What each subroutine keeps from pass to pass. After a restart, work is repeated.
 #[derive(Default)]
 pub(super) struct ChainMemory {
     profile: profile::ProfileMemory,
     ocm: ocm_resource::OcmMemory,
     plan: plan::PlanMemory,
-    clocks: Clocks,
+    pub rollout: rollout::RolloutMemory,
 }
 
 /// `previous` is how far the previous pass has got.
@@ -43,13 +42,14 @@ pub(super) async fn converge(
     let input = chain.run_always(Profile, profile::run(env, &mut memory.profile)).await;
     env.context.release_indexes.publish(env.key(), release_index::of(env, &input).await);
     let resolved = chain.run(OcmResource, ocm_resource::run(env, &input, &mut memory.ocm)).await;
-    let planning = plan::run(env, &input, &resolved, previous.revisions, &mut memory.plan);
+    let so_far = (previous.revisions, memory.rollout.progress());
+    let planning = plan::run(env, &input, &resolved, so_far, &mut memory.plan);
     let planned = chain.run_always(Plan, planning).await;
 
     // Which components move to the revision in force now. The other components stay as they were.
     let platform = Platform::of(env, &planned).await;
     let retried = retry::run(env, &platform, &previous.retried).await;
-    let rollout = rollout::run(env, &platform, &retried, &previous.reports, &mut memory.clocks);
+    let rollout = rollout::run(env, &platform, &retried, &previous.reports, &mut memory.rollout);
     let running = chain.run(Rollout, rollout).await;
 
     // Sources go first: Flux delays an upgrade while the release's source has an unobserved change.
@@ -76,10 +76,10 @@ pub(super) async fn converge(
     let in_force = planned.in_force.as_ref().ok().map(|in_force| &*in_force.revision);
     let is_delivered = chain.is_done_after(Plan);
     let progress = previous.next(in_force, pruned.as_ref().ok(), is_delivered, reports, retried);
-    (
-        chain.conclude(),
-        PassFindings::new(env, input, resolved, &planned, &running, (pruned, kcp), progress),
-    )
+    let findings =
+        PassFindings::new(env, input, resolved, &planned, &running, (pruned, kcp), progress);
+    drop(platform);
+    (chain.conclude(), PassFindings { in_force: planned.in_force.ok(), ..findings })
 }
 
 /// Only a teardown needs the finalizer, which would block a PlatformMesh's deletion while no operator runs.

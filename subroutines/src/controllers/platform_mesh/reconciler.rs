@@ -1,5 +1,10 @@
 //! One pass over one PlatformMesh: the chain, and then the events and the status.
 
+use super::deliver::rollout;
+use super::plan::InForce;
+use crate::object::ObjectRef;
+use platform_mesh_api::PlatformMesh;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +17,6 @@ use super::chain::{self, ChainMemory};
 use super::decode::decode;
 use super::env::Env;
 use super::kcp::provider_secret;
-use super::reconciler::dispatcher::Reconcile;
 use super::status::{self, Carryover, InstalledCrd, PassEnd};
 use super::switches::{CONTROLLER, register_subroutines};
 use crate::controllers::Context;
@@ -20,6 +24,7 @@ use crate::controllers::policy::WRITE_POLICY;
 use crate::kcp::{KcpMemory, KcpPass};
 use crate::model::kinds;
 use crate::object::{Key, Kind, Live, Peers};
+use crate::runtime::dispatcher::Reconcile;
 use crate::runtime::{
     Conclusion, Mode, PassResult, Sample, StatusUpdate, Subject, Workers, dispatcher, metrics,
 };
@@ -41,6 +46,7 @@ pub(crate) async fn run(context: Arc<Context>, workers: Workers) {
             kcp: KcpMemory::default(),
             crd: InstalledCrd::default(),
             last_outage: None,
+            last_pass: None,
         }
     };
     dispatcher::run(context.runtime.clone(), workers, |live| context.handles(live), make).await;
@@ -56,6 +62,19 @@ struct MeshReconciler {
     crd: InstalledCrd,
     /// The end of the latest outage that `memory` and `progress` have taken into account.
     last_outage: Option<Instant>,
+    /// Kept while components wait for their turn.
+    last_pass: Option<LastPass>,
+}
+
+/// What the steps of a rollout go by until the next pass.
+struct LastPass {
+    live: Arc<Live>,
+    mesh: PlatformMesh,
+    in_force: InForce,
+    /// When the next soak time or timeout ends.
+    step_due: Option<Instant>,
+    /// When the status may next show the rollout's progress.
+    status_due: Instant,
 }
 
 impl Reconcile for MeshReconciler {
@@ -64,13 +83,49 @@ impl Reconcile for MeshReconciler {
 
     async fn pass(&mut self, live: &Arc<Live>, all: Arc<[Arc<Live>]>) -> (PassResult, Vec<Sample>) {
         let span = tracing::info_span!("reconcile", platformmesh = %live.key);
-        self.reconcile(live, all).instrument(span).await
+        let result = self.reconcile(live, all).instrument(span).await;
+        let signal = self.frame.applier.reader.signal();
+        match &self.last_pass {
+            Some(last) => signal.take_steps(last.step_due),
+            None => signal.end_steps(),
+        }
+        result
+    }
+
+    async fn step(&mut self, changed: BTreeSet<ObjectRef>) {
+        let (context, applier, kcp_pass) =
+            (&*self.context, &self.frame.applier, KcpPass::default());
+        let Some(LastPass { live, mesh, in_force, status_due, .. }) = &self.last_pass else {
+            return;
+        };
+        applier.reader.signal().wake_at(*status_due);
+        applier.reader.keep_watches();
+        let env = Env {
+            context,
+            applier,
+            live,
+            mesh,
+            kcp: context.kcp(applier, &live.key, &self.kcp, &kcp_pass),
+        };
+        let step = rollout::step(
+            &env,
+            in_force,
+            &changed,
+            &mut self.progress.reports,
+            &mut self.memory.rollout,
+        );
+        step.instrument(tracing::info_span!("step", platformmesh = %live.key)).await;
     }
 }
 
 impl MeshReconciler {
-    async fn reconcile(&mut self, live: &Live, all: Arc<[Arc<Live>]>) -> (PassResult, Vec<Sample>) {
-        let (mesh, spec_error) = decode(live);
+    async fn reconcile(
+        &mut self,
+        live: &Arc<Live>,
+        all: Arc<[Arc<Live>]>,
+    ) -> (PassResult, Vec<Sample>) {
+        self.last_pass = None;
+        let (mut mesh, spec_error) = decode(live);
         let mode = if mesh.spec.suspend { Mode::Observe } else { Mode::Write };
         self.frame.applier.begin_pass(mode, Peers::new(Self::KIND, all));
         let last_outage = self.context.runtime.last_outage_ended();
@@ -105,12 +160,13 @@ impl MeshReconciler {
         let mut status = status::next_status(&mesh, &mut conclusion, &end, Timestamp::now());
         status.tenancy = Some(context.settings.tenancy.status(self.key.namespace()));
         let subject = Subject { cluster: &context.runtime, kind: Self::KIND, live };
-        let mut is_rollout_active = false;
+        let (mut is_rollout_active, mut steps) = (false, None);
         if let PassEnd::Converged(findings) = end {
             if let Some(event) = &findings.plan.recovery {
                 applier.record_event(subject, event).await;
             }
             is_rollout_active = findings.rollout.is_active;
+            steps = findings.rollout.next_step.zip(findings.in_force);
             self.progress = findings.progress;
         }
         let revision = status.revision.map(|number| format!("revision {number}: "));
@@ -118,16 +174,26 @@ impl MeshReconciler {
         let conflicts = applier.conflicts();
 
         self.crd.refresh(applier, &context.runtime).await;
-        let (before, mut stored) = (mesh.status.unwrap_or_default(), self.crd.storable(&status));
+        let (before, mut stored) =
+            (mesh.status.take().unwrap_or_default(), self.crd.storable(&status));
         status::fit(&mut stored, live);
+        // The longer the status, the more each write costs the server.
+        let interval = Duration::from_millis(1000 + 2 * stored.components.len() as u64);
         let update = StatusUpdate {
             is_only_progress: status::is_only_progress(&before, &stored),
-            // The longer the status, the more each write costs the server.
-            interval: Duration::from_millis(1000 + 2 * stored.components.len() as u64),
+            interval,
             events: status::events(&before, &stored),
             ..StatusUpdate::new(&before, &stored)
         };
         let result = self.frame.finish(subject, &conclusion, update).await;
+        let status_due = Instant::now() + interval;
+        self.last_pass = steps.map(|(step_due, in_force)| LastPass {
+            live: live.clone(),
+            mesh,
+            in_force,
+            step_due,
+            status_due,
+        });
         (result, status::samples(&self.key, &status, conflicts, &tokens, is_rollout_active))
     }
 }

@@ -15,7 +15,8 @@ use crate::object::{Kind, Peers};
 use crate::runtime::cluster::Scope;
 use crate::runtime::dispatcher::ObjectList;
 use crate::runtime::{
-    Applier, Blocked, Chain, Done, Event, Frame, Mode, Outcome, PassResult, Subject, Work, Workers,
+    Applier, Blocked, Category, Chain, Done, Event, Frame, Mode, Outcome, PassResult, Subject,
+    Work, Workers,
 };
 
 /// The label `controller` of the metrics.
@@ -62,7 +63,9 @@ impl Work for ResourceReconciler {
             .check("ResourceSubroutine", self.set_versions())
             .instrument(tracing::info_span!("resources"))
             .await;
-        self.frame.end(&chain.conclude())
+        let conclusion = chain.conclude();
+        // One pass covers every user's Resources, so one invalid Resource does not make the pass an error.
+        PassResult { failed: conclusion.has(Category::Error), ..self.frame.end(&conclusion) }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The status has no `observedGeneration`, and instead repeats the source that it describes.
 
+use crate::base::is_on;
 use serde_json::{Value, json};
 
 use crate::object::{ControllerRequest, annotate_operations, test_operation};
@@ -18,8 +19,10 @@ pub(crate) const FAIL_ON_SHARED: &str = "FailOnSharedResource=true";
 /// A sync of an earlier spec that keeps Argo CD from syncing the current one.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum StaleSync {
-    /// The sync has failed, and Argo CD retries it for minutes with the original source.
-    Retrying { started_at: String },
+    /// Argo CD retries the sync for minutes with the original source, or waits for a workload without a limit.
+    Stuck { started_at: String },
+    /// The sync waits for a hook. Ending the sync deletes the hook, which may be in the middle of a migration.
+    InAHook { started_at: String },
     /// The sync has failed for good. While the failure is on record, Argo CD does not try that source again,
     /// whatever else is corrected.
     Failed { started_at: String },
@@ -30,14 +33,16 @@ pub(crate) enum StaleSync {
 
 impl StaleSync {
     /// Ends the sync, as `argocd app terminate-op` does, so that a correction does not wait behind its
-    /// retries. Later requests make Argo CD sync the current spec.
-    pub fn request(&self) -> ControllerRequest {
+    /// retries. Later requests make Argo CD sync the current spec. A hook is ended only if the current spec
+    /// `replaces_failure`.
+    pub fn request(&self, replaces_failure: bool) -> Option<ControllerRequest> {
         let test = |field: &str, value: &str| {
             test_operation(&format!("/status/operationState/{field}"), value)
         };
         let clear_record = json!({"op": "remove", "path": "/status/operationState"});
         let (field, operations) = match self {
-            Self::Retrying { started_at } => {
+            Self::InAHook { .. } if !replaces_failure => return None,
+            Self::Stuck { started_at } | Self::InAHook { started_at } => {
                 let phase = "/status/operationState/phase";
                 let terminate = json!({"op": "replace", "path": phase, "value": "Terminating"});
                 let tests = [test("startedAt", started_at), test("phase", "Running")];
@@ -56,7 +61,7 @@ impl StaleSync {
                 ],
             ),
         };
-        ControllerRequest { field: field.into(), operations }
+        Some(ControllerRequest { field: field.into(), operations })
     }
 }
 
@@ -73,8 +78,13 @@ impl Application<'_> {
         }
         let started_at = text(&operation["startedAt"]).to_owned();
         let is_failing = self.has_retried() || self.0["status"]["health"]["status"] == "Degraded";
-        if operation["phase"] == "Running" && is_failing && !self.is_in_a_hook() {
-            return Some(StaleSync::Retrying { started_at });
+        if operation["phase"] == "Running" {
+            let awaits_health =
+                text(&operation["message"]).starts_with("waiting for healthy state");
+            return match self.is_in_a_hook() {
+                true => Some(StaleSync::InAHook { started_at }),
+                false => (is_failing || awaits_health).then_some(StaleSync::Stuck { started_at }),
+            };
         }
         let has_started_none = self.is_compared() && self.0["operation"].is_null();
         if !(self.has_operation_failed() && has_started_none) {
@@ -97,16 +107,28 @@ impl Application<'_> {
         }
         if self.has_operation_failed() && self.is_compared() && self.sync_status() != "Unknown" {
             let started_at = text(&self.operation()["startedAt"]).to_owned();
-            return Some(
-                StaleSync::Unfinished { started_at, operation: self.automated_sync() }.request(),
-            );
+            return StaleSync::Unfinished { started_at, operation: self.automated_sync() }
+                .request(false);
         }
         let has_annotations = self.0["metadata"]["annotations"].is_object();
         let operations = annotate_operations(has_annotations, REFRESH_ANNOTATION, "hard");
         Some(ControllerRequest { field: "metadata.annotations".into(), operations })
     }
 
-    /// Ending the sync would delete the hook, which may be in the middle of a migration.
+    /// Whether the current spec has been synced whole, and the latest sync repairs only the objects that differ.
+    pub fn is_self_healing(&self) -> bool {
+        let is_partial = |request: &Value| {
+            request["initiatedBy"]["automated"] == true && is_on(&request["sync"]["resources"])
+        };
+        match &self.0["operation"] {
+            // Argo CD clears the record of a sync when it asks for the next sync.
+            next if self.operation().is_null() => {
+                is_partial(next) && same(&next["sync"]["source"], &self.0["spec"]["source"])
+            }
+            _ => is_partial(&self.operation()["operation"]) && self.is_operation_current(),
+        }
+    }
+
     fn is_in_a_hook(&self) -> bool {
         let mut resources =
             self.operation()["syncResult"]["resources"].as_array().into_iter().flatten();
@@ -157,7 +179,10 @@ impl Application<'_> {
             !self.is_operation_current()
         } else {
             // Other SyncErrors say why Argo CD starts no sync, and only the wording tells them apart.
-            text(&error["message"]).starts_with("Failed last sync")
+            // The first wording is that of Argo CD 3.2, and the second that of 2.14 to 3.1.
+            ["Failed last sync", "Failed sync attempt"]
+                .iter()
+                .any(|words| text(&error["message"]).starts_with(words))
         };
         (!is_outdated && self.0["operation"].is_null()).then_some(error)
     }

@@ -1,7 +1,8 @@
 //! Who approved a revision, and how it ended.
 
 use platform_mesh_api::{
-    APPROVED_BY_ANNOTATION, ComponentState, PlatformMesh, PlatformMeshStatus, RolloutPhase,
+    APPROVED_BY_ANNOTATION, ComponentState, PlatformMesh, PlatformMeshStatus,
+    REQUESTED_BY_ANNOTATION, RolloutPhase,
 };
 use serde::{Deserialize, Serialize};
 
@@ -31,10 +32,35 @@ impl Approver {
         Self::named_in(value, mesh.metadata.uid.as_deref().unwrap_or_default(), plan, verified)
     }
 
+    /// The user whom `mesh` names for the rollback or the retry with this `id`.
+    pub(crate) fn of_request(mesh: &PlatformMesh, id: &str, verified: bool) -> Option<Self> {
+        let value = mesh.metadata.annotations.as_ref()?.get(REQUESTED_BY_ANNOTATION)?;
+        Self::named_in(value, mesh.metadata.uid.as_deref().unwrap_or_default(), id, verified)
+    }
+
+    /// The id of a request to go from the revision `in_force` back to the revision `target`.
+    pub fn rollback_id(in_force: i64, target: i64) -> String {
+        format!("rollback-{in_force}-to-{target}")
+    }
+
     /// Like [`of`](Self::of), from the annotation's value and the UID of the annotated object.
     pub(crate) fn named_in(value: &str, uid: &str, plan: &str, verified: bool) -> Option<Self> {
         let name = value.strip_prefix(&Self::signature(uid, plan, ""))?;
         Some(Self { name: clipped(name.to_owned(), MAX_NAME), verified })
+    }
+}
+
+impl Revision {
+    /// What has failed under this revision, which is in force. `status` must be about this revision.
+    pub fn failure(&self, status: Option<&PlatformMeshStatus>) -> Option<String> {
+        let reported = || {
+            status?
+                .components
+                .iter()
+                .find(|row| row.state == ComponentState::Failed)
+                .map(|row| &*row.message)
+        };
+        self.progress.failures().next().or_else(reported).map(String::from)
     }
 }
 

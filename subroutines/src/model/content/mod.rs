@@ -1,6 +1,9 @@
 //! What a revision holds. These types are the stored format: add only fields that have a default.
 
 mod audit;
+mod edits;
+mod given;
+mod progress;
 mod rollout;
 mod supplements;
 
@@ -15,8 +18,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::audit::{Approver, RevisionOutcome};
+pub use self::progress::{HandledRetry, Progress};
+pub(crate) use self::progress::{MemberFailure, MemberStates, Trial};
 pub use self::rollout::FailedRollout;
-pub(crate) use self::rollout::{Member, RolloutRecord};
+pub(crate) use self::rollout::{Bar, FormerFailure, Member, RolloutOrigin, RolloutRecord, Undone};
 pub(crate) use self::supplements::{Supplements, helm_values};
 use crate::base::Digest;
 use crate::model::managers::is_from_a_platform;
@@ -66,14 +71,30 @@ pub struct Revision {
     pub(crate) lost_settings: Option<LostSettings>,
     /// Set if the revision was recorded with `spec.rollout`, and a component has to move.
     pub(crate) rollout: Option<RolloutRecord>,
-    /// Set if the operator recorded the revision to undo a rollout.
-    pub failed: Option<FailedRollout>,
+    /// As stored, the progress when the revision was recorded. `History` brings it up to date.
+    #[serde(default, skip_serializing_if = "Progress::is_empty")]
+    pub progress: Progress,
+    /// The rollouts whose content this revision keeps out, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<FailedRollout>,
+    /// Formats 1 to 3 have this in place of `failures`.
+    #[serde(skip_serializing)]
+    pub(crate) failed: Option<FormerFailure>,
+    /// The revision was stored in one of the formats 1 to 3, which have no Secret for the progress.
+    #[serde(skip)]
+    pub(crate) is_migrated: bool,
+    /// Who has run `rollback`, if that is known.
+    pub requester: Option<Approver>,
     /// Who approved the revision's plan, if known.
     pub approver: Option<Approver>,
     /// The commit from which Flux or Argo CD had last applied the PlatformMesh, if that is known.
     pub commit: Option<String>,
     /// How the previous revision ended. A revision is immutable, so it cannot store its own outcome.
     pub(crate) previous_outcome: Option<RevisionOutcome>,
+    /// What had failed under the previous revision.
+    pub previous_failure: Option<String>,
+    /// Where the members of the previous revision were.
+    pub(crate) previous_states: Option<MemberStates>,
 }
 
 impl Revision {
@@ -90,6 +111,11 @@ impl Revision {
             Cause::Rollback { to } => Some(to),
             _ => None,
         }
+    }
+
+    /// A restore can bring another revision of the same number.
+    pub(crate) fn id(&self) -> (i64, Timestamp) {
+        (self.number, self.created)
     }
 
     /// Whether the plan id `approval` has approved this revision or an earlier revision.
@@ -126,13 +152,13 @@ pub enum Cause {
     Rollback {
         to: i64,
     },
-    /// The operator has undone a failed rollout. The stored form is a `Rollback` with `failed`.
+    /// The operator has undone a failed rollout. The stored form is a `Rollback` with a new entry of `failures`.
     #[serde(rename = "Rollback", skip_deserializing)]
     AutomaticRollback {
         /// The number of the revision that the components went back to.
         to: i64,
     },
-    /// The record was lost or damaged, and was read back from the live objects.
+    /// The record was lost or damaged, and was made again from memory or from the live objects.
     Rebuild,
     /// The revision was read from the objects that the Go operator left.
     Takeover,
@@ -198,6 +224,9 @@ pub struct Component {
     pub inherited: bool,
     #[serde(skip_serializing_if = "RemovalPolicy::is_default")]
     pub removal: RemovalPolicy,
+    /// The profile says `automaticRollback: false`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) never_goes_back: bool,
     /// The component has no objects, and is recorded only for its `removal`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_disabled: bool,
@@ -336,8 +365,13 @@ impl Component {
     }
 
     /// What the component's release waits for, besides the dependencies that the release itself names.
-    fn order(&self) -> (&[Key], Option<Wave>, i64) {
-        (&self.install_after, self.wave.filter(|wave| wave.is_given), self.rollout_wave)
+    fn order(&self) -> (&[Key], Option<Wave>, i64, bool) {
+        (
+            &self.install_after,
+            self.wave.filter(|wave| wave.is_given),
+            self.rollout_wave,
+            self.never_goes_back,
+        )
     }
 
     /// A digest of all that the input says about the component.
@@ -389,6 +423,11 @@ impl Content {
     pub fn object(&self, target: &ObjectRef) -> Option<&DesiredObject> {
         let own = self.components.get(&target.key).into_iter().flat_map(|c| c.objects());
         own.chain(&self.project).find(|object| object.target() == target)
+    }
+
+    /// The entry of a component that is not disabled.
+    pub(crate) fn enabled(&self, key: &Key) -> Option<&Arc<Component>> {
+        self.components.get(key).filter(|entry| !entry.is_disabled)
     }
 
     /// The entry of a component, also if it is in another namespace.

@@ -1,6 +1,8 @@
 //! The parts of a Flux object that tell its health, read once for each version of the object.
 
+use crate::base::duration;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -8,6 +10,10 @@ use super::first_install::{FAILED_INSTALL, FirstInstall, HelmVersion, RefusedObj
 use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT, SOURCE_KINDS};
 use crate::object::redact::controller_message;
 use crate::object::{Key, Kind, Live, ObjectRef, ObservedCondition, Rules};
+
+const DOWNLOAD_ERRORS: [&str; 3] = ["failed to download", "giving up after", "failed to copy"];
+/// What Flux gives a Helm action without `spec.timeout`.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 /// What a source, HelmChart, HelmRelease or Kustomization says. Absent texts are empty.
 #[derive(Default)]
@@ -36,6 +42,11 @@ pub(crate) struct FluxStatus {
     pub is_stalled: bool,
     /// Flux got as far as an attempt, and the attempt has failed.
     pub will_retry: bool,
+    /// Flux has the chart's archive, and Helm refuses to load it.
+    pub is_chart_unloadable: bool,
+    /// Flux is in the middle of a Helm action, for whichever generation. With its remediation, the action may
+    /// take this long.
+    pub action_time: Option<Duration>,
     /// `Ready` is True at some generation. Suspending moves the generation.
     pub was_ready: bool,
     /// `Ready` only repeats the outcome of a Helm action, which may be of an earlier chart.
@@ -92,6 +103,7 @@ struct RawSpec {
     chart_ref: Option<SourceRef>,
     source_ref: Option<SourceRef>,
     test: RawTest,
+    timeout: String,
 }
 
 #[derive(Deserialize, Default)]
@@ -222,6 +234,14 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
         }),
         is_stalled: current("Stalled").is_some_and(|c| c.status == "True"),
         will_retry: current("Reconciling").is_some_and(|c| c.reason == "ProgressingWithRetry"),
+        // Flux gives the same reason for an archive that is not there yet.
+        is_chart_unloadable: current("Ready").is_some_and(|ready| {
+            ready.message.starts_with("Could not load chart")
+                && !DOWNLOAD_ERRORS.iter().any(|words| ready.message.contains(words))
+        }),
+        action_time: any("Reconciling")
+            .filter(|c| c.status == "True" && c.reason == "Progressing")
+            .map(|_| duration::parse(&spec.timeout).unwrap_or(DEFAULT_TIMEOUT).saturating_mul(2)),
         was_ready: any("Ready").is_some_and(|c| c.status == "True"),
         ready_repeats_helm,
         artifact_revision: status.artifact.revision,

@@ -43,6 +43,7 @@ pub(crate) struct ComponentSpec {
     pub rollout_wave: Option<i64>,
     pub release: Option<Box<dyn ReleaseSpec>>,
     pub removal: RemovalPolicy,
+    pub never_goes_back: bool,
     pub overlays: Overlays,
 }
 
@@ -57,6 +58,11 @@ pub(super) fn removal_policy(entry: &Node<'_>) -> RemovalPolicy {
             RemovalPolicy::Forbid
         }
     }
+}
+
+pub(super) fn never_goes_back(entry: &Node<'_>) -> bool {
+    let node = entry.get("automaticRollback");
+    !node.value.is_null() && !node.is_on()
 }
 
 impl ComponentSpec {

@@ -1,6 +1,6 @@
 //! The seven fixed entries of `infra`.
 
-use super::component::{ComponentSpec, Draft, removal_policy};
+use super::component::{ComponentSpec, Draft, never_goes_back, removal_policy};
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, WITHOUT_DIGEST, chart_labels, pairs};
 use super::overlay::Overlays;
 use super::section::Section;
@@ -171,6 +171,7 @@ impl EntryReader<'_> {
             rollout_wave: self.node.get("wave").integer(),
             release: Some(release),
             removal: removal_policy(self.node),
+            never_goes_back: never_goes_back(self.node),
             overlays,
         }
     }

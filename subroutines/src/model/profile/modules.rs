@@ -1,5 +1,6 @@
 //! The entries of `components.modules`, and the outputs that services take from them.
 
+use super::component::never_goes_back;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
@@ -68,6 +69,7 @@ fn component(key: Key, node: &Node<'_>, section: &Section<'_>) -> ComponentSpec 
         rollout_wave: node.get("wave").integer(),
         release: Some(Box::new(ModuleRelease(spec(node)))),
         removal: removal(node),
+        never_goes_back: never_goes_back(node),
         overlays,
         key,
     }
@@ -197,8 +199,8 @@ pub(super) fn check_outputs(components: &BTreeMap<Key, ComponentSpec>, findings:
     for OutputReference { module, origin, .. } in
         references.filter(|output| !modules.contains(&&*output.module))
     {
-        let hint =
-            nearest(module, modules.iter().copied()).map(|it| format!("; did you mean `{it}`?"));
+        let hint = nearest(module, modules.iter().copied())
+            .map(|name| format!("; did you mean `{name}`?"));
         findings
             .error(origin.clone(), format!("names no enabled module{}", hint.unwrap_or_default()));
     }

@@ -1,6 +1,6 @@
 //! The entries of `components.services`.
 
-use super::component::{ComponentSpec, Draft, OutputReference, removal_policy};
+use super::component::{ComponentSpec, Draft, OutputReference, never_goes_back, removal_policy};
 use super::lint;
 use super::lookup::{Lookup, LookupSpec, WITH_DIGEST, chart_labels};
 use super::overlay::Overlays;
@@ -65,6 +65,7 @@ impl Service<'_> {
             rollout_wave: node.get("wave").integer(),
             release: if has_release { self.release() } else { None },
             removal: removal_policy(node),
+            never_goes_back: never_goes_back(node),
             overlays,
         }
     }

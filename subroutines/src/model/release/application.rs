@@ -40,7 +40,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     version: &["/spec/source/targetRevision"],
     finalizers: &[FINALIZER],
     rules: RULES,
-    request: |live| observe(live).stale_sync.as_ref().map(StaleSync::request),
+    request: |live, replaces_failure| observe(live).stale_sync.as_ref()?.request(replaces_failure),
     retry: |live, _| Application(&live.decode().ok()?).retry_request(),
     set_versions: Some(set_versions),
 };
@@ -306,7 +306,8 @@ pub(crate) fn observe(live: &Live) -> Arc<ObservedApplication> {
                         None => health(&application, ready),
                     },
                     shared_objects,
-                    is_synced: application.is_compared() && application.sync_status() == "Synced",
+                    is_synced: application.is_compared()
+                        && (application.sync_status() == "Synced" || application.is_self_healing()),
                     stale_sync: application.stale_sync(),
                 }
             }
@@ -372,6 +373,15 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
 
     let summary = format!("{}, {health}", application.sync_status());
     match (application.sync_status(), health) {
+        // Some objects differ for good, such as a CRD with a field that the server drops.
+        ("OutOfSync", "Healthy") if application.is_self_healing() => ready.with(
+            State::Ready,
+            "OutOfSync",
+            "some objects still differ after a sync; see `ignoreDifferences`",
+        ),
+        ("OutOfSync", "Degraded") if application.is_self_healing() => {
+            with(State::Failed, &summary, &status["health"]["message"])
+        }
         _ if !object["operation"].is_null() => ready.with(State::Progressing, "syncing", ""),
         ("Synced", "Healthy") if application.stale_sync().is_some() => {
             ready.with(State::Progressing, "the last sync has failed, and another is due", "")

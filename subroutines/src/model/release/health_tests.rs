@@ -85,10 +85,33 @@ fn a_helm_release_is_judged_by_its_attempt_at_the_chart_of_its_source() {
             "Stalled HelmRelease AccessDenied",
         ),
         ("old", 0, "Ready=False/DependencyNotReady", "Progressing HelmRelease DependencyNotReady"),
+        // Helm tests the release that it has rolled back.
+        ("new", 0, "Ready=False/RollbackSucceeded Remediated=True/RollbackSucceeded@1", NOT_YET),
         ("old", 0, "Ready=False/ArtifactFailed", "Progressing HelmRelease ArtifactFailed"),
     ] {
         let found = judge(Kind::HELM_RELEASE, &oci_release(digest, failures, conditions), &source);
         assert_eq!(verdict(&found), expected, "{digest} {conditions}");
+    }
+}
+
+#[test]
+fn a_chart_that_helm_cannot_load_is_a_failure_and_a_download_that_fails_is_a_wait() {
+    for (cause, expected) in [
+        (
+            "decompressed chart file \"big\" is larger than the maximum file size 5242880",
+            State::Failed,
+        ),
+        ("GET http://source/chart.tgz giving up after 10 attempt(s)", State::Progressing),
+    ] {
+        let mut release: Value =
+            oci_release("old", 0, "Ready=False/ArtifactFailed").decode().unwrap();
+        release["status"]["conditions"][0]["message"] =
+            format!("Could not load chart: {cause}").into();
+        let source = source_at("sha256:new", "Ready=True/Succeeded");
+        assert_eq!(
+            judge(Kind::HELM_RELEASE, &Live::from_value(&release).unwrap(), &source).state,
+            expected
+        );
     }
 }
 
@@ -264,14 +287,19 @@ fn only_an_automatic_sync_of_another_spec_that_has_failed_is_ended() {
         application::observe(&application(changes)).stale_sync.clone()
     };
     let retrying = json!({"phase": "Running", "retryCount": 2});
-    assert_eq!(stale(retrying.clone()), Some(StaleSync::Retrying { started_at: "then".into() }));
+    assert_eq!(stale(retrying.clone()), Some(StaleSync::Stuck { started_at: "then".into() }));
     let Some(StaleSync::Unfinished { operation, .. }) = stale(json!({"phase": "Failed"})) else {
         panic!("no sync is asked for");
     };
     assert_eq!(operation["sync"]["syncOptions"], json!(["ServerSideApply=true"]));
     assert_eq!(stale(json!({"phase": "Failed", "operation": operation})), None);
     let migration = json!({"resources": [{"hookType": "PreSync", "hookPhase": "Running"}]});
-    assert_eq!(stale(json!({"phase": "Running", "retryCount": 2, "syncResult": migration})), None);
+    let in_a_hook =
+        stale(json!({"phase": "Running", "retryCount": 2, "syncResult": migration})).unwrap();
+    assert!(in_a_hook.request(false).is_none() && in_a_hook.request(true).is_some());
+    let waiting =
+        json!({"phase": "Running", "message": "waiting for healthy state of apps/StatefulSet/db"});
+    assert_eq!(stale(waiting), Some(StaleSync::Stuck { started_at: "then".into() }));
     assert_eq!(stale(json!({"phase": "Running"})), None);
     assert_eq!(
         stale(json!({"phase": "Failed", "operation": {"initiatedBy": {"automated": false}}})),

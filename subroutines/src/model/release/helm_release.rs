@@ -36,7 +36,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     version: &["/spec/chart/spec/version"],
     finalizers: &[],
     rules: RULES,
-    request: |_| None,
+    request: |_, _| None,
     retry: flux::retry_request,
     set_versions: Some(set_versions),
 };
@@ -226,6 +226,11 @@ fn health(health: Health, attempt: &Attempt<'_>) -> Health {
     let status = attempt.release;
     let is_this_attempt = has_tried(attempt) && status.attempted_this_generation;
     let is_ready = status.ready.as_ref().is_some_and(|ready| ready.holds == Some(true));
+    let health = Health { busy_for: status.action_time.filter(|_| !is_this_attempt), ..health };
+    let not_ready = status.ready.as_ref().filter(|ready| ready.holds == Some(false));
+    if let Some(cause) = not_ready.filter(|_| status.is_chart_unloadable) {
+        return failed(health, status, cause);
+    }
     if let Some(refusal) = &status.refusal {
         // The operator either lets the release take the object, or reports the contest.
         return health.with(State::Progressing, &refusal.to_string(), "");
@@ -237,10 +242,16 @@ fn health(health: Health, attempt: &Attempt<'_>) -> Health {
         }
         // Between two tries `Ready` is Unknown, or tells of the remediation.
         Some(cause) if is_this_attempt && status.has_counted_failures && !is_ready => {
-            failed(health, status, cause)
+            Health { is_own_failure: true, ..failed(health, status, cause) }
         }
         _ if !is_this_attempt && (is_ready || status.ready_repeats_helm) => not_picked_up(health),
-        // The case above covers every retry, so this is the first try.
+        // Flux has undone an earlier failure, and goes on saying so until it has tested the release again.
+        None if !status.is_stalled
+            && not_ready.is_some_and(|ready| ready.reason == "RollbackSucceeded") =>
+        {
+            not_picked_up(health)
+        }
+        // The cases above cover every retry, so this is the first try.
         _ => Health { is_in_a_try: false, ..with_ready_condition(health, status) },
     }
 }

@@ -43,8 +43,9 @@ pub(crate) struct ReleaseKind {
     pub finalizers: &'static [&'static str],
     /// How a release is compared, written and suspended.
     pub rules: Rules,
-    /// What the release's controller must be asked to do, besides following the spec.
-    pub request: fn(&Live) -> Option<ControllerRequest>,
+    /// What the release's controller must be asked to do, besides following the spec. The flag says that
+    /// the spec replaces a spec that has failed.
+    pub request: fn(&Live, bool) -> Option<ControllerRequest>,
     /// Asks the controller to retry a failed release. The text tells one request from the next.
     pub retry: fn(&Live, &str) -> Option<ControllerRequest>,
     /// Puts the versions of users' own Resources into a user's release. `None` if a Resource cannot name this

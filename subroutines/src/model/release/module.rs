@@ -35,7 +35,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     version: &[],
     finalizers: &[],
     rules: RULES,
-    request: |_| None,
+    request: |_, _| None,
     retry: flux::retry_request,
     set_versions: None,
 };

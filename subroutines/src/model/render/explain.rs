@@ -45,7 +45,7 @@ pub fn explain(
     let mut entry = spec.origin.find(&merged).cloned().unwrap_or_default();
     drop_unread(&mut entry, PROFILE.at_path(&spec.origin));
 
-    let (artifacts, mut injectors) = (resolved.latest_artifacts(None), BTreeMap::new());
+    let (artifacts, mut injectors) = (resolved.latest_artifacts(BTreeMap::new()), BTreeMap::new());
     let bindings = blueprint.bindings.iter().chain(&resolved.user_bindings);
     for binding in bindings.filter(|binding| binding.release == *component) {
         if let (Role::Image(role), Some(found)) = (&binding.role, artifacts.get(&binding.resource))

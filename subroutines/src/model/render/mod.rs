@@ -39,7 +39,7 @@ pub fn render(
     resolved: &Resolutions,
     in_force: Option<&Content>,
 ) -> Rendered {
-    let artifacts = resolved.latest_artifacts(in_force);
+    let artifacts = resolved.latest_artifacts(in_force.map(Content::artifacts).unwrap_or_default());
     render_with(blueprint, &resolved.user_bindings, &artifacts, in_force, None)
 }
 
@@ -176,6 +176,7 @@ fn component(
         }),
         inherited: false,
         removal: spec.removal,
+        never_goes_back: spec.never_goes_back,
         is_disabled: false,
     })
 }

@@ -7,7 +7,6 @@ use platform_mesh_api::PinStatus;
 
 use crate::base::{Digest, Path, nearest};
 use crate::go_operator;
-use crate::model::content::Content;
 use crate::model::ocm::{
     Need, OcmComponent, Pinned, RESOURCE_RULES, ResolvedArtifact, ResourceView, Role, Unresolved,
     pin_name, platform_version,
@@ -212,9 +211,8 @@ impl Resolutions {
         self.by_component.values().filter_map(artifacts_of)
     }
 
-    /// The artifacts to render with, if every version that is resolved is accepted at once.
-    pub(crate) fn latest_artifacts(&self, in_force: Option<&Content>) -> ResolvedArtifacts {
-        let mut taken = in_force.map(Content::artifacts).unwrap_or_default();
+    /// The artifacts to render with, if every version that is resolved is accepted at once, on top of `taken`.
+    pub(crate) fn latest_artifacts(&self, mut taken: ResolvedArtifacts) -> ResolvedArtifacts {
         taken.extend(
             self.complete().flatten().map(|(key, resolved)| (key.clone(), resolved.clone())),
         );

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::change_of;
+use super::changes::change_of;
 use crate::base::Path;
 use crate::go_operator;
 use crate::model::content::{Component, Content, PlatformSettings};

@@ -43,6 +43,16 @@ pub(crate) fn have_same_effect(before: &Content, desired: &Content) -> bool {
     before.settings == desired.settings && changes_between(before, desired).is_empty()
 }
 
+/// Whether the two entries of a component have the same source and the same release.
+pub(crate) fn has_same_objects(old: &Component, new: &Component) -> bool {
+    std::ptr::eq(old, new)
+        || (old.objects().count() == new.objects().count()
+            && old.objects().zip(new.objects()).all(|(before, after)| {
+                before.target() == after.target()
+                    && change_of((old, before), (new, after)).is_none()
+            }))
+}
+
 fn objects_to_compare<'a>(
     content: &'a Content,
     other: &'a Content,

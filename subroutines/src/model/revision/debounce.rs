@@ -8,7 +8,6 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::version_edits::VersionEdits;
-use crate::model::content::{Content, FailedRollout};
 use crate::model::ocm::Unresolved;
 use crate::model::profile::Blueprint;
 use crate::model::render::{Resolutions, ResolvedArtifacts};
@@ -69,21 +68,8 @@ impl Batch {
 }
 
 impl VersionDebouncer {
-    pub fn new(in_force: Option<&Content>, platform_version: Option<String>) -> Self {
-        Self {
-            taken: in_force.map(Content::artifacts).unwrap_or_default(),
-            platform_taken: platform_version,
-            ..Self::default()
-        }
-    }
-
-    /// Resumes from what OCM had resolved for a rollout that was undone.
-    pub fn after(mut self, failed: Option<&FailedRollout>) -> Self {
-        if let Some(failed) = failed {
-            self.taken.extend(failed.artifacts.clone());
-            self.platform_taken.clone_from(&failed.version);
-        }
-        self
+    pub fn new(taken: ResolvedArtifacts, platform_version: Option<String>) -> Self {
+        Self { taken, platform_taken: platform_version, ..Self::default() }
     }
 
     /// Like [`update`](Self::update), but skips the work if `offered` has nothing new.

@@ -101,9 +101,7 @@ pub(crate) fn decide(
         let reorders = |base: &Revision| {
             !base.content.has_inherited() && base.content.differs_in_order_from(&plan.content)
         };
-        // The input no longer asks for what failed, so the failure can be forgotten.
-        let reverts = |base: &Revision| left_out == LeftOut::Nothing && base.failed.is_some();
-        if base.is_none_or(|base| confirms(base) || reorders(base) || reverts(base)) {
+        if !plan.withdrawn.is_empty() || base.is_none_or(|base| confirms(base) || reorders(base)) {
             return Decision::Record(plan.draft(Cause::Change).into());
         }
         return Decision::Keep;

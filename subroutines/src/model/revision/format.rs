@@ -1,5 +1,8 @@
 //! A revision as a Secret.
 
+use super::migration;
+use serde_json::Value;
+use std::fmt::Display;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
@@ -19,7 +22,8 @@ use crate::model::kinds::is_delivered;
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
 /// The format that is written. Formats 1 and 2 are packed with gzip, and format 1 has no Modules.
-const FORMAT: u32 = 3;
+/// `migration.rs` has what format 4 has changed.
+const FORMAT: u32 = 4;
 const FORMAT_KEY: &str = "format";
 const CHECKSUM_KEY: &str = "sha256";
 const GZIP_KEY: &str = "revision.json.gz";
@@ -53,7 +57,7 @@ pub enum TooLarge {
     Unpacked(usize),
 }
 
-fn name_prefix(mesh: &Key) -> String {
+pub(super) fn name_prefix(mesh: &Key) -> String {
     format!("{}-revision-", shortened(mesh.name(), 220))
 }
 
@@ -113,25 +117,30 @@ pub(super) fn has_newer_format(secret: &Live) -> bool {
     format.and_then(|text| text.parse().ok()).is_some_and(|format: u32| format > FORMAT)
 }
 
+/// `body` as a Secret that a backup of the revisions of `mesh` includes.
+pub(super) fn secret_of(mesh: &Key, suffix: impl Display, mut body: Value) -> DesiredObject {
+    body["metadata"] = json!({"labels": {PLATFORM_LABEL: shortened(mesh.name(), 63)}});
+    body["type"] = REVISION_SECRET_TYPE.into();
+    DesiredObject::new(
+        ObjectRef::new(Kind::SECRET, mesh.namespace(), &format!("{}{suffix}", name_prefix(mesh))),
+        body,
+    )
+}
+
 impl Revision {
     /// The Secret has no owner reference: it must outlive a deleted PlatformMesh, as the platform does.
     pub(crate) fn to_secret(&self, mesh: &Key) -> Result<DesiredObject, TooLarge> {
         let payload = pack(self)?;
-        let name = format!("{}{}", name_prefix(mesh), self.number);
-        let body = json!({
-            "metadata": {"labels": {PLATFORM_LABEL: shortened(mesh.name(), 63)}},
-            "type": REVISION_SECRET_TYPE,
-            "immutable": true,
-            "data": {
-                FORMAT_KEY: ByteString(FORMAT.to_string().into()),
-                CHECKSUM_KEY: ByteString(checksum(&payload).into()),
-                ZSTD_KEY: ByteString(payload),
-            },
+        let data = json!({
+            FORMAT_KEY: ByteString(FORMAT.to_string().into()),
+            CHECKSUM_KEY: ByteString(checksum(&payload).into()),
+            ZSTD_KEY: ByteString(payload),
         });
-        Ok(DesiredObject::new(ObjectRef::new(Kind::SECRET, mesh.namespace(), &name), body))
+        Ok(secret_of(mesh, self.number, json!({"immutable": true, "data": data})))
     }
 
-    pub(crate) fn from_secret(secret: &Live, number: i64) -> Result<Self, Unreadable> {
+    /// The revision as it was recorded. [`History::open`](super::History::open) adds how far it has got.
+    pub(super) fn from_secret(secret: &Live, number: i64) -> Result<Self, Unreadable> {
         use Unreadable::Damaged;
         let data = secret.decode::<Secret>().map_err(|_| Damaged("the object is no Secret"))?.data;
         let field = |key: &str| {
@@ -139,12 +148,13 @@ impl Revision {
             bytes.map(|bytes| &bytes.0[..]).ok_or(Damaged("a key is missing"))
         };
 
-        let is_zstd =
+        let format =
             match str::from_utf8(field(FORMAT_KEY)?).ok().and_then(|text| text.parse().ok()) {
-                Some(format @ 1..=FORMAT) => format == 3,
+                Some(format @ 1..=FORMAT) => format,
                 Some(newer) if newer > FORMAT => return Err(Unreadable::NewerFormat(newer)),
                 _ => return Err(Damaged("the format is not a known number")),
             };
+        let is_zstd = format >= 3;
         let payload = field(if is_zstd { ZSTD_KEY } else { GZIP_KEY })?;
         if field(CHECKSUM_KEY)? != checksum(payload).as_bytes() {
             return Err(Damaged("the checksum does not match"));
@@ -172,8 +182,17 @@ impl Revision {
         let mut revision: Self =
             serde_json::from_str(&json).map_err(|_| Damaged("the JSON does not parse"))?;
         drop(json);
-        if let (Cause::Rollback { to }, Some(_)) = (&revision.cause, &revision.failed) {
-            revision.cause = Cause::AutomaticRollback { to: *to };
+        if format < 4 {
+            migration::convert(&mut revision, secret);
+        }
+        if let (&Cause::Rollback { to }, Some(failure)) =
+            (&revision.cause, revision.failures.last())
+            && failure.revision == number - 1
+        {
+            revision.cause = Cause::AutomaticRollback { to };
+        }
+        if !revision.can_have(&revision.progress.states) {
+            return Err(Damaged("the rollout has not one state for each of its components"));
         }
         if revision.number != number {
             return Err(Damaged("the Secret holds another revision than its name says"));
@@ -209,9 +228,7 @@ impl Revision {
         let is_prunable = |target: &ObjectRef| {
             (is_delivered(target.kind) || target.kind == Kind::RESOURCE) && is_named(&target.key)
         };
-        let members = self.rollout.iter().flat_map(|rollout| &rollout.members);
-        let kept = members.filter_map(|(key, member)| Some((key, member.before.as_ref()?)));
-        self.content.components.iter().chain(kept).all(is_component)
+        self.content.components.iter().chain(self.other_entries()).all(is_component)
             && self
                 .content
                 .project

@@ -1,5 +1,7 @@
 //! The revisions that one PlatformMesh has on record.
 
+use super::{StoredProgress, migration};
+use platform_mesh_api::RolloutState;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -11,9 +13,12 @@ use crate::model::content::{Component, Retired, RetiredRelease, Revision};
 use crate::model::release::{Deletion, Installation};
 use crate::object::{Key, Kind, Live, ObjectRef};
 
-/// Revision Secrets by number. The newest is the one in force: a rollback adds a copy.
 #[derive(Clone, Default)]
-pub struct History(BTreeMap<i64, Arc<Live>>);
+pub struct History {
+    /// By number. The newest revision is the one in force: a rollback adds a copy.
+    secrets: BTreeMap<i64, Arc<Live>>,
+    pub(crate) progress_secret: Option<Arc<Live>>,
+}
 
 /// A release that a revision has retired.
 #[derive(Clone)]
@@ -35,7 +40,15 @@ pub(crate) struct RecordedRelease {
 impl History {
     /// Picks the revisions of `mesh` from the revision Secrets of its namespace.
     pub fn new(mesh: &Key, secrets: impl IntoIterator<Item = Arc<Live>>) -> Self {
-        Self(secrets.into_iter().filter_map(|s| Some((number_in(mesh, &s.key)?, s))).collect())
+        let mut history = Self::default();
+        for secret in secrets {
+            if let Some(number) = number_in(mesh, &secret.key) {
+                history.add(number, secret);
+            } else if StoredProgress::is_named_by(mesh, &secret.key) {
+                history.progress_secret = Some(secret);
+            }
+        }
+        history
     }
 
     /// The history of each PlatformMesh that has revisions among `secrets`, even if the PlatformMesh is gone.
@@ -46,13 +59,13 @@ impl History {
                 all.entry(mesh).or_default().insert(number, secret);
             }
         }
-        all.into_values().map(Self).collect()
+        all.into_values().map(|secrets| Self { secrets, progress_secret: None }).collect()
     }
 
     /// Whether the revision in force has `target`, or has retired it with this `uid`.
     pub fn lists(&self, target: &ObjectRef, uid: Option<&str>) -> bool {
-        let Some((&number, secret)) = self.0.last_key_value() else { return false };
-        let listed = secret.memo(|| self.open(number).and_then(Result::ok).map(Listed::by));
+        let Some((&number, secret)) = self.secrets.last_key_value() else { return false };
+        let listed = secret.memo(|| self.recorded(number).and_then(Result::ok).map(Listed::by));
         listed.as_ref().as_ref().is_some_and(|Listed { in_force, retired }| {
             in_force.contains(target) || uid.is_some_and(|uid| retired.contains(uid))
         })
@@ -61,7 +74,7 @@ impl History {
     /// The releases that were retired, oldest first.
     pub(crate) fn retirements(&self) -> impl DoubleEndedIterator<Item = Retirement> {
         let read = |number| {
-            let Some(Ok(revision)) = self.open(number) else { return Vec::new() };
+            let Some(Ok(revision)) = self.recorded(number) else { return Vec::new() };
             let time = revision.created;
             let retirement = |entry: Retired| {
                 let RetiredRelease { deletion, installation, .. } = entry.release?;
@@ -69,7 +82,9 @@ impl History {
             };
             revision.retired.into_iter().filter_map(retirement).collect()
         };
-        self.0.iter().flat_map(move |(number, secret)| Vec::clone(&secret.memo(|| read(*number))))
+        self.secrets
+            .iter()
+            .flat_map(move |(number, secret)| Vec::clone(&secret.memo(|| read(*number))))
     }
 
     /// What the last retired release with this Helm name has installed, unless it was uninstalled.
@@ -87,7 +102,7 @@ impl History {
     /// Each revision's releases of this name, in any namespace. Each revision is unpacked only once.
     pub(crate) fn releases_named(&self, name: &str) -> impl Iterator<Item = RecordedRelease> {
         let read = |number| {
-            let Some(Ok(revision)) = self.open(number) else { return Vec::new() };
+            let Some(Ok(revision)) = self.recorded(number) else { return Vec::new() };
             let recorded = revision.created;
             let release = |component: &Arc<Component>| {
                 let release = component.release.as_ref()?.target().clone();
@@ -95,7 +110,7 @@ impl History {
             };
             revision.content.components.values().filter_map(release).collect()
         };
-        self.0.iter().flat_map(move |(number, secret)| {
+        self.secrets.iter().flat_map(move |(number, secret)| {
             let all = secret.memo(|| read(*number));
             Vec::from_iter(all.iter().filter(|past| past.release.key.name() == name).cloned())
         })
@@ -108,24 +123,69 @@ impl History {
 
     /// The revision numbers, oldest first.
     pub fn numbers(&self) -> impl DoubleEndedIterator<Item = i64> {
-        self.0.keys().copied()
+        self.secrets.keys().copied()
     }
 
     pub fn newest(&self) -> Option<i64> {
         self.numbers().next_back()
     }
 
-    /// The revision with that number; `None` if there is no such Secret.
+    /// The revision with that number, as far as its rollouts have got. `None` if there is no such Secret.
     pub fn open(&self, number: i64) -> Option<Result<Revision, Unreadable>> {
-        Some(Revision::from_secret(self.0.get(&number)?, number))
+        Some(self.recorded(number)?.map(|mut revision| {
+            self.update(&mut revision);
+            if revision.is_migrated {
+                let earlier = self
+                    .secrets
+                    .range(..number)
+                    .rev()
+                    .filter_map(|(number, _)| self.recorded(*number)?.ok());
+                migration::complete(&mut revision, earlier);
+            }
+            revision
+        }))
+    }
+
+    fn update(&self, revision: &mut Revision) {
+        if let Some(stored) = self.progress().filter(|stored| stored.is_about(revision)) {
+            revision.progress = stored.progress;
+        } else if revision.rollout.is_some() && Some(revision.number) < self.newest() {
+            let next = self.recorded(revision.number + 1).and_then(Result::ok);
+            match next
+                .and_then(|next| next.previous_states)
+                .filter(|states| revision.can_have(states))
+            {
+                Some(states) => revision.progress.states = states,
+                None if revision.is_migrated => {}
+                // Nothing tells how far the rollouts got, so the revision counts with its content.
+                None => revision.progress.states.0.fill(RolloutState::Done),
+            }
+        }
+    }
+
+    fn recorded(&self, number: i64) -> Option<Result<Revision, Unreadable>> {
+        Some(Revision::from_secret(self.secrets.get(&number)?, number))
+    }
+
+    /// What the Secret for the progress has, which may be about an earlier revision or a lost revision.
+    pub(crate) fn progress(&self) -> Option<StoredProgress> {
+        let secret = self.progress_secret.as_ref()?;
+        Option::clone(&secret.memo(|| StoredProgress::from_secret(secret)))
+    }
+
+    /// Whether the revision in force has rollouts, and nothing says how far they have got.
+    pub(crate) fn lacks_progress(&self) -> bool {
+        let newest = || self.recorded(self.newest()?)?.ok();
+        self.progress_secret.is_none()
+            && newest().is_some_and(|revision| revision.rollout.is_some() && !revision.is_migrated)
     }
 
     pub(crate) fn add(&mut self, number: i64, secret: Arc<Live>) {
-        self.0.insert(number, secret);
+        self.secrets.insert(number, secret);
     }
 
     pub(crate) fn secret(&self, number: i64) -> Option<&Arc<Live>> {
-        self.0.get(&number)
+        self.secrets.get(&number)
     }
 
     /// The Secrets that are neither among the newest `kept` nor `protected`. A Secret that a newer operator
@@ -135,7 +195,8 @@ impl History {
         kept: usize,
         protected: &[Option<i64>],
     ) -> impl Iterator<Item = &Arc<Live>> {
-        let old = self.0.iter().rev().skip(kept).filter(|(n, _)| !protected.contains(&Some(**n)));
+        let old =
+            self.secrets.iter().rev().skip(kept).filter(|(n, _)| !protected.contains(&Some(**n)));
         old.map(|(_, secret)| secret).filter(|secret| !has_newer_format(secret))
     }
 }

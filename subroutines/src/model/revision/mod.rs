@@ -12,8 +12,12 @@ mod history;
 mod impact;
 #[cfg(test)]
 mod impact_tests;
+mod migration;
+#[cfg(test)]
+mod migration_tests;
 mod plan;
 mod plan_parts;
+mod progress_secret;
 pub(crate) mod prune;
 mod reclaim;
 mod rollback;
@@ -25,7 +29,7 @@ mod versions;
 
 pub(crate) use baseline::baseline;
 pub use changes::Change;
-pub(crate) use changes::{change_of, have_same_effect};
+pub(crate) use changes::{has_same_objects, have_same_effect};
 pub(crate) use debounce::VersionDebouncer;
 pub use decide::{ApprovalCause, Decision, MAX_ROUTINE_IMPACTS, Next};
 pub(crate) use decide::{LeftOut, decide};
@@ -35,6 +39,7 @@ pub use history::History;
 pub use impact::Impact;
 pub(crate) use impact::impacts;
 pub use plan::Plan;
+pub(crate) use progress_secret::StoredProgress;
 pub(crate) use reclaim::fields_to_reclaim;
 pub use rollback::roll_back;
 pub use versions::VersionChange;

@@ -1,5 +1,9 @@
 //! The difference between a revision and what is desired, what that does to the platform, and its id.
 
+use super::changes::has_same_objects;
+use itertools::Itertools;
+use platform_mesh_api::RolloutState;
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -35,6 +39,8 @@ pub struct Plan {
     pub policies: Vec<(Key, RemovalPolicy, RemovalPolicy)>,
     /// The components that the plan touches, with their versions.
     pub versions: Vec<VersionChange>,
+    /// The components whose change has yet to reach them, and is taken back.
+    pub withdrawn: Vec<Key>,
     /// What would be in force afterwards.
     pub(crate) content: Content,
     /// The digest of `content` that enters the id.
@@ -42,30 +48,65 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The plan from `base`, or from nothing on a first install, to `desired`.
+    /// The plan from `base`, or from nothing on a first install, to `desired`. A component that waits for its
+    /// turn and is to get something else starts from what it was last given.
     pub fn new(base: Option<&Revision>, desired: &Content, flags: &KcpSettings) -> Self {
-        let nothing = Content::default();
-        let before = base.map_or(&nothing, |base| &base.content);
+        let nothing = Revision::default();
+        let (asked, is_first) = (base.unwrap_or(&nothing), base.is_none());
         // The storage namespaces follow from the start, so they need not enter the id.
-        let end = with_new_supplements(desired.digest(), before, desired);
-        let content =
-            keep_storage_namespaces(before, without_unplanned_supplements(before, desired));
+        let mut end = with_new_supplements(desired.digest(), &asked.content, desired);
+        let mut content = following(&asked.content, desired);
+        let differs =
+            |from: &Content, to: &Content, key: &Key| match (from.enabled(key), to.enabled(key)) {
+                (Some(old), Some(new)) => !has_same_objects(old, new),
+                (old, new) => old.is_some() != new.is_some(),
+            };
+        let impacts_from = |start: &Revision, content: &Content| {
+            if is_first { Vec::new() } else { impacts(start, content, flags) }
+        };
+
+        let mut found = impacts_from(asked, &content);
+        let (mut start, mut withdrawn) =
+            (asked.given_where(|key| differs(&asked.content, &content, key)), Vec::new());
+        if let Cow::Owned(given) = &mut start {
+            given.content.project.clone_from(&asked.content.project);
+            content = following(&given.content, &content);
+            let waiting = asked
+                .members()
+                .filter(|(_, _, state)| *state == RolloutState::Waiting)
+                .map(|(key, ..)| key);
+            withdrawn.extend(
+                waiting
+                    .filter(|key| {
+                        differs(&asked.content, &content, key)
+                            && !differs(&given.content, &content, key)
+                    })
+                    .cloned(),
+            );
+            // The id stays while the rollout goes on, unless a step changes what the plan would destroy.
+            let real = impacts_from(given, &content);
+            if real != found {
+                end = Digest::of_parts([&end.bytes()[..], real.iter().join("\n").as_bytes()]);
+            }
+            found = real;
+        }
+
+        let before = &start.content;
         let policy = |(key, new): (&Key, &Arc<Component>)| {
             let old = before.components.get(key).filter(|old| old.release.is_some())?;
             (new.release.is_some() && old.removal != new.removal)
                 .then(|| (key.clone(), old.removal, new.removal))
         };
-        let start = Start { number: base.map_or(0, |base| base.number), content: before.digest() };
         let changes = changes_between(before, &content);
-        let has_new_settings = before.settings != content.settings
-            || base.is_some_and(|base| base.lost_settings.is_some());
+        let has_new_settings = before.settings != content.settings || asked.lost_settings.is_some();
         Self {
-            id: start.plan_id(end),
+            id: Start { number: asked.number, content: asked.content.digest() }.plan_id(end),
             versions: version_changes(&changes, before, &content),
             changes,
             settings: has_new_settings.then(|| (before.settings.clone(), content.settings.clone())),
-            impacts: base.map(|base| impacts(base, &content, flags)).unwrap_or_default(),
+            impacts: found,
             policies: content.not_shared_with(before).filter_map(policy).collect(),
+            withdrawn,
             content,
             end,
         }
@@ -126,6 +167,11 @@ impl Plan {
             impacts: self.impacts.iter().take(MAX_IMPACTS_IN_STATUS).map(Impact::status).collect(),
         }
     }
+}
+
+/// `desired`, with what each component keeps from its entry in `before`.
+fn following(before: &Content, desired: &Content) -> Content {
+    keep_storage_namespaces(before, without_unplanned_supplements(before, desired))
 }
 
 /// `desired`, in which a component of version 0.1 gets no supplements until it changes.

@@ -12,12 +12,14 @@ use crate::settings::KcpSettings;
 
 /// The change from `in_force` back to `target`, and what to do about it.
 pub fn roll_back(
-    target: Revision,
+    target: &Revision,
     in_force: Option<&Revision>,
     mesh: &PlatformMesh,
     flags: &KcpSettings,
 ) -> (Plan, Decision) {
-    let Revision { number, version, mut content, mut lost_settings, .. } = target;
+    // A component that never had its turn under the target goes back to what it had then.
+    let Revision { number, version, mut content, mut lost_settings, .. } =
+        target.given().into_owned();
     content.set_inherited(false);
     if let Some(in_force) = in_force {
         // Going back must not lift a protection that was added since.
@@ -45,8 +47,18 @@ pub fn roll_back(
         if approval.is_none() && plan.impacts.iter().any(Impact::needs_approval_in_a_rollback) {
             Decision::withholding(&plan, ApprovalCause::Impact, None)
         } else {
-            let draft =
-                Revision { version, lost_settings, ..plan.draft(Cause::Rollback { to: number }) };
+            let failures = in_force
+                .iter()
+                .flat_map(|old| &old.failures)
+                .filter(|failure| failure.revision != number)
+                .cloned()
+                .collect();
+            let draft = Revision {
+                version,
+                lost_settings,
+                failures,
+                ..plan.draft(Cause::Rollback { to: number })
+            };
             Decision::Record(Next { draft: draft.into(), approval })
         };
     (plan, decision)

@@ -29,6 +29,8 @@ trait HoldsObjects {
 struct RevisionOutline {
     content: ContentOutline,
     rollout: Option<RolloutOutline>,
+    #[serde(default)]
+    failures: Vec<FailureOutline>,
 }
 
 #[derive(Deserialize)]
@@ -42,8 +44,16 @@ struct RolloutOutline {
 }
 
 #[derive(Deserialize)]
+struct FailureOutline {
+    components: MapTotal<MemberOutline>,
+}
+
+/// A member of a rollout, or of a rollout that was undone.
+#[derive(Deserialize)]
 struct MemberOutline {
     before: Option<ComponentOutline>,
+    good: Option<ComponentOutline>,
+    entry: Option<ComponentOutline>,
 }
 
 #[derive(Deserialize)]
@@ -54,13 +64,19 @@ struct ComponentOutline {
 
 impl HoldsObjects for RevisionOutline {
     fn objects(&self) -> usize {
-        self.content.components.0 + self.rollout.as_ref().map_or(0, |r| r.members.0)
+        self.content.components.0
+            + self.failures.iter().map(|failure| failure.components.0).sum::<usize>()
+            + self.rollout.as_ref().map_or(0, |r| r.members.0)
     }
 }
 
 impl HoldsObjects for MemberOutline {
     fn objects(&self) -> usize {
-        self.before.as_ref().map_or(0, HoldsObjects::objects)
+        [&self.before, &self.good, &self.entry]
+            .into_iter()
+            .flatten()
+            .map(HoldsObjects::objects)
+            .sum()
     }
 }
 

@@ -98,7 +98,7 @@ fn a_revision_of_format_3_opens_whole() {
 }
 
 /// Writing the revision again loses no field.
-fn assert_is_written_the_same(opened: &Revision, mesh: &Key, secret: &Value) {
+pub(super) fn assert_is_written_the_same(opened: &Revision, mesh: &Key, secret: &Value) {
     let payload = |secret: &Value| {
         let bytes = |key: &str| {
             serde_json::from_value::<k8s_openapi::ByteString>(secret["data"][key].clone())
@@ -111,7 +111,17 @@ fn assert_is_written_the_same(opened: &Revision, mesh: &Key, secret: &Value) {
         }
         .unwrap()
     };
-    assert_eq!(payload(&opened.to_secret(mesh).unwrap().value()), payload(secret));
+    let [mut written, mut stored] =
+        [payload(&opened.to_secret(mesh).unwrap().value()), payload(secret)];
+    if opened.is_migrated {
+        // `migration_tests.rs` has the fields that change their form.
+        for revision in [&mut written, &mut stored] {
+            revision.as_object_mut().unwrap().retain(|key, _| {
+                !["rollout", "progress", "failed", "failures"].contains(&key.as_str())
+            });
+        }
+    }
+    assert_eq!(written, stored);
 }
 
 #[test]

@@ -1,304 +1,303 @@
-//! One look at a rollout: who is done, who has failed, and whose turn it is. It is given the time.
+//! Moving the open rollouts on: who is done, who has failed, and who starts. The caller gives the time.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use jiff::SignedDuration;
-use platform_mesh_api::RolloutState::{self, Done, Failed, Moving, Waiting};
+use jiff::Timestamp;
+use platform_mesh_api::RolloutState::{self, Done, Failed, Moving, Soaking, Waiting};
 
-use super::begin::only_installs;
-use super::order::Order;
-use super::{RetryRequest, RolloutProgress};
-use crate::base::{Digest, clipped};
-use crate::model::content::{Content, RolloutRecord};
+use super::RetryRequest;
+use super::graph::{Graph, Hold, Observation};
+use super::trial::{Evidence, Verdict};
+use super::turns::{Turn, turns};
+use crate::base::clipped;
+use crate::model::content::{MemberFailure, Progress, Revision, Trial};
 use crate::model::controls::RolloutSettings;
-use crate::model::health::Readiness;
 use crate::object::Key;
 
 const MAX_FAILURE: usize = 600;
+/// An outage fails every component, and the progress must still fit in a Secret.
+const MAX_MESSAGES: usize = 20;
 
-/// What the cluster shows of a component.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Observation {
-    pub readiness: Readiness,
-    /// Whether its objects are those of the new revision, so that `readiness` is about that.
-    pub is_written: bool,
-    /// Someone has paused one of them.
-    pub is_paused: bool,
-    /// The server has refused the latest write to one of them.
-    pub is_refused: bool,
+/// The open rollouts of a revision, with what was last seen of each component.
+pub(crate) struct Rollouts {
+    pub revision: Arc<Revision>,
+    graph: Graph,
+    seen: Vec<Observation>,
+    /// A rollout that only installs does not halt: what a new component lacks is often still to come.
+    halting: BTreeSet<i64>,
+    progress: Progress,
+    turns: Vec<(usize, Turn)>,
+    /// The rollouts have stood still, or have not been looked at yet.
+    pub is_resuming: bool,
 }
 
-/// The times of the components that are moving. A restart loses them, so those waits start anew.
-#[derive(Default)]
-pub(crate) struct Clocks(BTreeMap<Key, Clock>);
+/// A step that counts once its `progress` is stored.
+pub(crate) struct Advance {
+    pub progress: Progress,
+    /// The components that get their new content now.
+    pub started: Vec<Key>,
+    /// When the next soak time or timeout ends.
+    pub due: Option<Timestamp>,
+    turns: Vec<(usize, Turn)>,
+}
 
-impl Clocks {
-    /// Takes note of what was failing after a pass's writes. Any later failure of the others is new.
-    pub fn note_failing(&mut self, is_failing: impl Fn(&Key) -> bool) {
-        for (key, clock) in &mut self.0 {
-            clock.has_old_failure &= is_failing(key);
+impl Rollouts {
+    pub fn new(revision: Arc<Revision>) -> Self {
+        let upgrades = revision.members().filter(|(_, member, _)| !member.is_new);
+        let halting = upgrades.flat_map(|(_, member, _)| member.rollouts.iter().copied()).collect();
+        let graph =
+            if revision.progress.is_complete() { Graph::default() } else { Graph::of(&revision) };
+        let seen = vec![Observation::default(); graph.nodes.len()];
+        Self {
+            progress: revision.progress.clone(),
+            revision,
+            graph,
+            seen,
+            halting,
+            turns: Vec::new(),
+            is_resuming: true,
         }
     }
-}
 
-struct Clock {
-    /// Of what it moves to. The clock runs on under a later revision that asks the same.
-    entry: Digest,
-    /// When its timeout began to run.
-    since: Instant,
-    ready_since: Option<Instant>,
-    has_been_ready: bool,
-    /// At the look before, it was paused or behind a dependency.
-    was_held: bool,
-    /// It was failing when it began to move, and still is. That may be the old failure.
-    has_old_failure: bool,
-}
-
-/// The result of one look.
-#[derive(Default)]
-pub(crate) struct Advance {
-    pub progress: RolloutProgress,
-    pub waits: BTreeMap<Key, String>,
-    pub soaking: BTreeSet<Key>,
-    /// When the next soak time or timeout ends. `None` if none is running.
-    pub due: Option<Instant>,
-}
-
-/// `observed` has every component of `content` with a release or a part in the rollout.
-pub(crate) fn advance(
-    (content, record): (&Content, &RolloutRecord),
-    progress: &RolloutProgress,
-    settings: RolloutSettings,
-    observed: &BTreeMap<Key, Observation>,
-    retry: Option<&RetryRequest>,
-    Clocks(clocks): &mut Clocks,
-    now: Instant,
-) -> Advance {
-    let soak = if record.is_reversed { Duration::ZERO } else { settings.soak };
-    let mut look = Look {
-        content,
-        is_reversed: record.is_reversed,
-        halts: !only_installs(&record.members),
-        settings: RolloutSettings { soak, ..settings },
-        observed,
-        clocks,
-        now,
-        result: Advance { progress: progress.clone(), ..Advance::default() },
-    };
-    let order = Order::new(content, record.is_reversed);
-    look.resume(retry);
-    look.judge(&order);
-    look.start(&order);
-
-    let Look { mut result, clocks, .. } = look;
-    clocks.retain(|key, _| result.progress.states.get(key) == Some(&Moving));
-    if !result.progress.is_halted() {
-        result.progress.failure.clear();
-    }
-    result
-}
-
-struct Look<'a> {
-    content: &'a Content,
-    is_reversed: bool,
-    halts: bool,
-    settings: RolloutSettings,
-    observed: &'a BTreeMap<Key, Observation>,
-    clocks: &'a mut BTreeMap<Key, Clock>,
-    now: Instant,
-    result: Advance,
-}
-
-impl<'a> Look<'a> {
-    fn members(&self) -> Vec<(&'a Key, &'a Observation, RolloutState)> {
-        let with_state = |(key, seen)| Some((key, seen, *self.result.progress.states.get(key)?));
-        self.observed.iter().filter_map(with_state).collect()
+    pub fn progress(&self) -> &Progress {
+        &self.progress
     }
 
-    /// Takes in a request to retry, and what has moved without our knowing.
-    fn resume(&mut self, retry: Option<&RetryRequest>) {
-        let retry = retry.filter(|it| it.token() != self.result.progress.retry);
-        let is_last_step = self.result.progress.with_state(Waiting).next().is_none();
-        for (key, seen, state) in self.members() {
-            let is_retried = retry.is_some_and(|it| it.covers(key) || !seen.has_failed());
-            let moves = match state {
-                Waiting => seen.is_written || !self.settings.is_ordered,
-                // If nobody waits for it, there is nothing to resume.
-                Failed => is_retried || (is_last_step && seen.is_up()),
+    /// `None` for a component that is in no open rollout.
+    pub fn state(&self, key: &Key) -> Option<RolloutState> {
+        self.graph.nodes[*self.graph.index.get(key)?].state(&self.progress)
+    }
+
+    /// Returns whether the observation is news.
+    pub fn observe(&mut self, key: &Key, seen: Observation) -> bool {
+        let index = self.graph.index.get(key);
+        index.is_some_and(|index| {
+            std::mem::replace(&mut self.seen[*index], seen) != self.seen[*index]
+        })
+    }
+
+    /// `progress` comes from [`starting_point`](Self::starting_point). `retry` is a request that is new.
+    pub fn advance(
+        &self,
+        progress: Progress,
+        settings: RolloutSettings,
+        retry: Option<&RetryRequest>,
+        now: Timestamp,
+    ) -> Advance {
+        let mut step = Advance { progress, started: Vec::new(), due: None, turns: Vec::new() };
+        self.resume(&mut step, retry, now);
+        self.judge(&mut step, settings, now);
+        let holds = self.graph.holds(&step.progress, self.revision.number);
+        step.turns =
+            turns((&self.graph, &self.seen), (&step.progress, &holds), &self.halting, settings);
+        for (index, _) in Vec::from_iter(step.turns.extract_if(.., |(_, turn)| *turn == Turn::Now))
+        {
+            self.start(&mut step, index, now);
+            step.wake_at(now.saturating_add(settings.timeout).ok());
+        }
+        step
+    }
+
+    pub fn commit(&mut self, step: Advance) {
+        (self.progress, self.turns, self.is_resuming) = (step.progress, step.turns, false);
+    }
+
+    /// The progress to go on from. A time in which the rollouts stood still is no component's fault. With another
+    /// `mesh_uid` than before, the PlatformMesh was restored, and its components may be installed anew.
+    pub fn starting_point(&self, mesh_uid: &str) -> Progress {
+        let mut progress = self.progress.clone();
+        if !self.is_resuming || progress.is_complete() {
+            return progress;
+        }
+        let before = std::mem::replace(&mut progress.mesh_uid, mesh_uid.into());
+        for (node, seen) in self.graph.nodes.iter().zip(&self.seen) {
+            let (Some((_, place)), Some(state @ (Moving | Done))) =
+                (&node.member, node.state(&progress))
+            else {
+                continue;
+            };
+            if before != mesh_uid && !before.is_empty() && !seen.is_up() {
+                progress.states.0[*place] = Moving;
+                progress.trials.insert(
+                    node.key.clone(),
+                    Trial { is_restored: true, has_soaked: state == Done, ..Trial::default() },
+                );
+            } else if let Some(trial) =
+                progress.trials.get_mut(&node.key).filter(|_| seen.is_behind)
+            {
+                trial.since = None;
+            }
+        }
+        progress
+    }
+
+    /// Lets failed components try again, and notices the components that have moved without a record.
+    fn resume(&self, step: &mut Advance, retry: Option<&RetryRequest>, now: Timestamp) {
+        let nodes = &self.graph.nodes;
+        for (index, (node, seen)) in nodes.iter().zip(&self.seen).enumerate() {
+            let progress = &step.progress;
+            let holds_none = || {
+                !nodes.iter().any(|other| {
+                    other.state(progress) == Some(Waiting) && other.is_behind(node, progress)
+                })
+            };
+            let moves = match node.state(progress) {
+                Some(Waiting) => !seen.is_behind,
+                Some(Failed) => {
+                    retry.is_some_and(|retry| retry.covers(&node.key) || !seen.has_failed())
+                        || (seen.is_up() && (node.is_reversed() || holds_none()))
+                }
                 _ => false,
             };
             if moves {
-                self.set_moving(key, seen);
-            }
-        }
-        if let Some(retry) = retry {
-            retry.token().clone_into(&mut self.result.progress.retry);
-        }
-    }
-
-    /// Finds out which of those that have moved are done, and which have failed.
-    fn judge(&mut self, order: &Order<'_>) {
-        let (up, down): (Vec<_>, Vec<_>) =
-            self.members().into_iter().partition(|(_, seen, _)| seen.is_up());
-        for (key, seen, _) in up.into_iter().filter(|(.., state)| *state == Moving) {
-            self.watch(key, seen, false);
-        }
-        let states = &self.result.progress.states;
-        // Flux holds a release while a dependency is not Ready, which is not its fault.
-        let queued = order.first_open(|key| !self.is_reversed && states.get(key) == Some(&Moving));
-        for (key, seen, state) in down {
-            let failure = match state {
-                Done => seen.readiness.failure().map(str::to_owned),
-                Moving => self.watch(key, seen, queued.contains_key(key)),
-                _ => None,
-            };
-            if let Some(failure) = failure.filter(|_| self.halts) {
-                if !self.result.progress.is_halted() {
-                    self.result.progress.failure = clipped(failure, MAX_FAILURE);
-                }
-                self.result.progress.states.insert(key.clone(), Failed);
+                self.start(step, index, now);
             }
         }
     }
 
-    /// Follows a moving component, and returns its failure if it has one.
-    fn watch(&mut self, key: &Key, seen: &Observation, is_queued: bool) -> Option<String> {
-        let (RolloutSettings { soak, timeout, .. }, now) = (self.settings, self.now);
-        if self.clocks.get(key).is_none_or(|clock| clock.entry != self.digest(key)) {
-            self.wind_clock(key, seen.has_failed() && !seen.is_written);
-        }
-        let clock = self.clocks.get_mut(key)?;
-        clock.has_old_failure &= seen.has_failed() || !seen.is_written;
-        if seen.is_up() {
-            let done = *clock.ready_since.get_or_insert(now) + soak;
-            clock.has_been_ready = true;
-            if done <= now {
-                self.result.progress.states.insert(key.clone(), Done);
-            } else {
-                self.result.soaking.insert(key.clone());
-                self.wake_at(done);
-            }
-            return None;
-        }
-        clock.ready_since = None;
-        // The timeout is not for people.
-        let awaits_approval = matches!(seen.readiness, Readiness::AwaitingApproval(_));
-        let is_held = seen.is_paused || awaits_approval || is_queued;
-        if std::mem::replace(&mut clock.was_held, is_held) || is_held {
-            clock.since = now;
-        }
-        // The time that it may have spent soaking does not count.
-        let deadline =
-            clock.since + timeout + if clock.has_been_ready { soak } else { Duration::ZERO };
-        let is_own_failure = seen.is_written && !clock.has_old_failure;
-        match seen.readiness.failure() {
-            Some(cause) if is_own_failure || deadline <= now => Some(cause.to_owned()),
-            _ if deadline <= now => {
-                let time = SignedDuration::try_from(timeout).unwrap_or_default();
-                Some(format!("{key} is not Ready after {time:#}"))
-            }
-            _ if is_held => None,
-            _ => {
-                self.wake_at(deadline);
-                None
-            }
-        }
-    }
-
-    /// Lets those move whose turn it is, and notes why the others wait.
-    fn start(&mut self, order: &Order<'a>) {
-        let (members, states) = (self.members(), &self.result.progress.states);
-        let is_down = |key: &Key| self.observed.get(key).is_some_and(|it| !it.is_up());
-        let open = order.first_open(|key| {
-            states.get(key).is_some_and(|state| *state != Done)
-                || (!self.is_reversed && is_down(key))
-        });
-        let needed = order.first_open(|key| self.is_reversed && states.get(key) == Some(&Moving));
-        let unfinished = members.iter().filter(|(.., state)| *state != Done);
-        let lowest_wave = unfinished.map(|(key, ..)| (order.wave(key), *key)).min();
-        let moving = || members.iter().filter(|(.., state)| *state == Moving);
-        let is_in_doubt = |key: &Key| self.clocks.get(key).is_some_and(|it| it.has_old_failure);
-        let in_doubt =
-            moving().find(|(key, seen, _)| self.halts && (seen.is_refused || is_in_doubt(key)));
-        let in_doubt = in_doubt.map(|(key, ..)| *key);
-        let mut at_work =
-            moving().filter(|(_, seen, _)| !seen.is_paused && !seen.has_failed()).count();
-        let is_halted = self.result.progress.is_halted();
-
-        for &key in &order.sequence {
-            let Some(seen) = self.observed.get(key) else { continue };
-            if self.result.progress.states.get(key) != Some(&Waiting) {
-                continue;
-            }
-            let lower = lowest_wave.filter(|(wave, _)| *wave < order.wave(key));
-            let why = match (open.get(key), lower, in_doubt) {
-                _ if is_halted => "the rollout is halted".into(),
-                // Flux would not take its dependant back while it is down, so neither would ever go.
-                _ if needed.contains_key(key) && !seen.readiness.is_up() => {
-                    self.set_moving(key, seen);
-                    continue;
-                }
-                (Some(other), ..) if self.result.progress.states.contains_key(other) => {
-                    format!("the component waits for {}", other.name())
-                }
-                (Some(other), ..) => {
-                    format!("the component waits for {}, which is not Ready", other.name())
-                }
-                (_, Some((_, other)), _) => {
-                    format!("the component waits for {}, of an earlier wave", other.name())
-                }
-                (.., Some(other)) => {
-                    format!("the component waits until {} has recovered", other.name())
-                }
-                _ if seen.is_paused => "the component is paused".into(),
-                _ if at_work >= self.settings.max_parallel => {
-                    "the component waits, as maxParallel is reached".into()
-                }
-                _ => {
-                    at_work += 1;
-                    self.set_moving(key, seen);
-                    continue;
-                }
-            };
-            self.result.waits.insert(key.clone(), why);
-        }
-    }
-
-    fn set_moving(&mut self, key: &Key, seen: &Observation) {
-        self.result.progress.states.insert(key.clone(), Moving);
-        self.wind_clock(key, seen.has_failed());
-        self.wake_at(self.now + self.settings.timeout);
-    }
-
-    fn wind_clock(&mut self, key: &Key, has_old_failure: bool) {
-        let (entry, since) = (self.digest(key), self.now);
-        let clock = Clock {
-            entry,
-            since,
-            ready_since: None,
-            has_been_ready: false,
-            was_held: false,
-            has_old_failure,
+    fn judge(&self, step: &mut Advance, settings: RolloutSettings, now: Timestamp) {
+        let (nodes, before) = (&self.graph.nodes, step.progress.clone());
+        let is_on_its_way =
+            |index: usize| nodes[index].state(&before) == Some(Moving) && !self.seen[index].is_up();
+        let queued = self.graph.among_dependencies(|index| is_on_its_way(index).then_some(()));
+        let rollouts_with = |state| {
+            let members = nodes.iter().filter(|node| node.state(&before) == Some(state));
+            BTreeSet::from_iter(members.flat_map(|node| node.rollouts()))
         };
-        self.clocks.insert(key.clone(), clock);
+        let under_way =
+            &(&rollouts_with(Waiting) | &rollouts_with(Moving)) - &rollouts_with(Failed);
+        for (index, (node, seen)) in nodes.iter().zip(&self.seen).enumerate() {
+            let (Some((member, place)), Some(state)) = (&node.member, node.state(&before)) else {
+                continue;
+            };
+            let trials = &mut step.progress.trials;
+            let verdict = match (state, seen.readiness.failure()) {
+                (Done, Some(cause))
+                    if !member.is_reversed && !member.rollouts.is_disjoint(&under_way) =>
+                {
+                    Verdict::Failed(cause.into())
+                }
+                (Failed, _) => {
+                    trials.entry(node.key.clone()).or_default().note(seen, now);
+                    continue;
+                }
+                (Moving, _) => {
+                    let first = || Trial {
+                        has_old_failure: seen.has_failed() && seen.is_behind,
+                        ..Trial::default()
+                    };
+                    let is_new = step.started.contains(&node.key);
+                    let trial = trials.entry(node.key.clone()).and_modify(|trial| {
+                        trial.has_old_failure &= is_new || !seen.is_past_old_failure
+                    });
+                    let (is_reversed, is_queued) =
+                        (member.is_reversed, !member.is_reversed && queued[index].is_some());
+                    trial.or_insert_with(first).judge(&Evidence {
+                        key: &node.key,
+                        seen,
+                        is_reversed,
+                        is_queued,
+                        settings,
+                        now,
+                    })
+                }
+                _ => continue,
+            };
+            match verdict {
+                Verdict::Open(due) => step.wake_at(due),
+                Verdict::Done => {
+                    step.progress.states.0[*place] = Done;
+                    trials.remove(&node.key);
+                }
+                Verdict::Failed(_) if member.rollouts.is_disjoint(&self.halting) => {}
+                Verdict::Failed(cause) => {
+                    let is_told = trials
+                        .values()
+                        .filter(|trial| trial.failure.is_some())
+                        .nth(MAX_MESSAGES)
+                        .is_none();
+                    let message = if is_told { clipped(cause, MAX_FAILURE) } else { String::new() };
+                    let failure = Some(MemberFailure { revision: self.revision.number, message });
+                    trials.insert(node.key.clone(), Trial { failure, ..Trial::default() });
+                    step.progress.states.0[*place] = Failed;
+                }
+            }
+        }
     }
 
-    fn digest(&self, key: &Key) -> Digest {
-        self.content.components.get(key).map_or(Digest::of(""), |entry| entry.digest())
+    fn start(&self, step: &mut Advance, index: usize, now: Timestamp) {
+        let node = &self.graph.nodes[index];
+        if let Some((_, place)) = node.member {
+            step.progress.states.0[place] = Moving;
+            step.progress.trials.insert(node.key.clone(), Trial::starting(&self.seen[index], now));
+            step.started.push(node.key.clone());
+        }
     }
 
-    fn wake_at(&mut self, time: Instant) {
-        self.result.due = Some(self.result.due.map_or(time, |due| due.min(time)));
+    /// Each member with its state as users see it.
+    pub fn members(&self) -> impl Iterator<Item = (&Key, RolloutState)> {
+        self.revision.members().zip(&self.progress.states.0).map(|((key, ..), state)| {
+            let is_up =
+                || self.progress.trials.get(key).is_some_and(|trial| trial.ready_since.is_some());
+            (key, if *state == Moving && is_up() { Soaking } else { *state })
+        })
+    }
+
+    /// Why each waiting component waits.
+    pub fn waits(&self) -> impl Iterator<Item = (&Key, String)> {
+        self.turns
+            .iter()
+            .map(|(index, turn)| (&self.graph.nodes[*index].key, turn.message(&self.graph)))
+    }
+
+    /// The rollout that does not go on unless someone acts, and why.
+    pub fn halt(&self) -> Option<(i64, String)> {
+        let failed =
+            self.graph.nodes.iter().find(|node| node.state(&self.progress) == Some(Failed));
+        if let Some(node) = failed {
+            let message = self
+                .progress
+                .failures()
+                .next()
+                .map_or_else(|| format!("{} has failed", node.key), String::from);
+            return Some((node.rollouts().last()?.min(self.revision.number), message));
+        }
+        let (_, bar) =
+            self.turns.iter().find(|(_, turn)| matches!(turn, Turn::Held(Hold::Bar(_))))?;
+        Some((self.revision.number, bar.message(&self.graph)))
+    }
+
+    /// Whether the removal of `component` waits: for the end of its own rollout, for any rollout that is under
+    /// way, or for a dependant that has yet to move.
+    pub fn delays_removal(&self, component: &Key) -> bool {
+        let origins = self.revision.rollout.iter().flat_map(|record| &record.origins);
+        let own = origins
+            .filter(|(_, origin)| origin.removed.contains_key(component))
+            .map(|(number, _)| *number)
+            .next_back();
+        let is_held = |index: usize| {
+            self.turns.iter().any(|(own, turn)| *own == index && matches!(turn, Turn::Held(_)))
+        };
+        self.graph.nodes.iter().enumerate().any(|(index, node)| {
+            let (Some((member, _)), Some(state)) = (&node.member, node.state(&self.progress))
+            else {
+                return false;
+            };
+            let needs_it = state == Waiting
+                && member
+                    .before
+                    .as_ref()
+                    .is_some_and(|before| before.depends_on.contains(component));
+            let is_own = own.is_some_and(|own| member.rollouts.contains(&own));
+            state != Done
+                && (is_own || needs_it || (state != Failed && !member.is_new && !is_held(index)))
+        })
     }
 }
 
-impl Observation {
-    fn has_failed(&self) -> bool {
-        self.readiness.failure().is_some()
-    }
-
-    fn is_up(&self) -> bool {
-        self.is_written && self.readiness.is_up()
+impl Advance {
+    fn wake_at(&mut self, time: Option<Timestamp>) {
+        self.due = self.due.into_iter().chain(time).min();
     }
 }

@@ -1,18 +1,25 @@
-//! Moving the components to a new revision one after another, and back if one fails.
+//! Moving the components to a new revision one after another, and back if one of them fails.
+//!
+//! `begin.rs` makes the members' records for a new revision, and `advance.rs` moves the members on.
+//! `undo.rs` makes the revision that takes a failed rollout back, and `keep_out.rs` keeps its content out.
+
+mod graph;
+mod retry;
 
 mod advance;
 mod begin;
-mod failure;
-mod order;
-mod progress;
-mod retry;
+mod keep_out;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod trial;
+mod turns;
+mod undo;
 
-pub(crate) use advance::{Advance, Clocks, Observation, advance};
-pub(crate) use begin::begin;
-pub(crate) use failure::{still_asks_for, undo};
-pub(crate) use progress::{PROGRESS_ANNOTATION, RolloutProgress};
+pub(crate) use advance::Rollouts;
+pub(crate) use begin::{begin, resume_after_loss};
+pub(crate) use graph::Observation;
+pub(crate) use keep_out::keep_out;
 pub use retry::RetryRequest;
 pub use steps::{RolloutSteps, preview};
+pub(crate) use undo::undo;

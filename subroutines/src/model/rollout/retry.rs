@@ -1,12 +1,17 @@
 //! The annotation by which someone asks for failed releases to be tried again.
 
-use platform_mesh_api::{PlatformMesh, RETRY_ANNOTATION};
+use crate::base::Digest;
+use crate::model::content::{Approver, HandledRetry, Progress, Revision};
+use platform_mesh_api::{PlatformMesh, RETRY_ANNOTATION, RolloutState};
 
 use crate::base::clipped;
 use crate::object::Key;
 
-/// It is copied into the status and into annotations.
+/// A value is copied into the status and into annotations.
 const MAX_TOKEN: usize = 400;
+
+/// Flux and Argo CD put a value from git back after `retry` has replaced it, so used values are remembered.
+const MAX_REMEMBERED: usize = 20;
 
 /// The value of the retry annotation.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,4 +38,45 @@ impl RetryRequest {
         let named = self.0.rsplit_once(' ').and_then(|(_, last)| last.split_once('/'));
         named.is_none_or(|named| named == (component.namespace(), component.name()))
     }
+
+    /// What the annotation that names the requester is about.
+    pub fn id(&self) -> String {
+        format!("retry-{}", Digest::of(&self.0).short())
+    }
+
+    /// Adds the request to `progress`, unless the request has been used before. `in_force` is the revision, and
+    /// `by` the requester. Returns whether the request is new.
+    pub(crate) fn record(
+        &self,
+        progress: &mut Progress,
+        in_force: &Revision,
+        by: Option<Approver>,
+    ) -> bool {
+        let known = progress.retries.iter().position(|retry| retry.token == self.0);
+        let (token, revision, is_for_rollback) =
+            (self.0.clone(), in_force.number, has_halted_rollback(in_force));
+        let retry = known.map_or(HandledRetry { token, revision, by, is_for_rollback }, |index| {
+            progress.retries.remove(index)
+        });
+        progress.retries.push(retry);
+        progress.retries.drain(..progress.retries.len().saturating_sub(MAX_REMEMBERED));
+        known.is_none()
+    }
+
+    /// The requests that may be for content that was undone, each with the revision that was in force.
+    pub(super) fn all_for_undone_content(
+        mesh: &PlatformMesh,
+        in_force: &Revision,
+    ) -> Vec<(i64, Self)> {
+        let mut progress = in_force.progress.clone();
+        if let Some(request) = Self::of(mesh) {
+            request.record(&mut progress, in_force, None);
+        }
+        let retries = progress.retries.into_iter().filter(|retry| !retry.is_for_rollback);
+        retries.map(|retry| (retry.revision, Self(retry.token))).collect()
+    }
+}
+
+fn has_halted_rollback(revision: &Revision) -> bool {
+    revision.members().any(|(_, member, state)| member.is_reversed && state == RolloutState::Failed)
 }

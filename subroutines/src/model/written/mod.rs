@@ -92,7 +92,11 @@ impl Writing<'_> {
             safeguards = safeguards.observing(release, (live, &status), former_owners);
             contest = safeguards.contest(release, &status);
         }
-        Written { object: safeguards.added_to(release), contest }
+        let object = safeguards.added_to(release);
+        match live.and_then(|live| safeguards::to_reclaim(&object, live)) {
+            Some(fields) => Written { object: object.reclaiming(Some(fields.into())), contest },
+            None => Written { object, contest },
+        }
     }
 
     /// A revision of version 0.1 has no digest. So the source gets the digest of the chart that it has

@@ -3,6 +3,8 @@
 //! The safeguards are added when a release is written, and are no part of a revision. So the safeguards
 //! change no plan, wait for no approval, and no rollback takes them away.
 
+use crate::base::{is_on, merge};
+use crate::object::STAMP_ANNOTATION;
 use serde_json::{Map, Value, json};
 
 use super::{FAILED_INSTALL, FluxVersion, FormerOwners, former_owners};
@@ -140,6 +142,28 @@ impl Safeguards {
             release["metadata"]["annotations"][FAILED_INSTALL] = generation.as_str().into();
         }
     }
+}
+
+/// A restore gives a safeguard another field manager, and the safeguard must end all the same. Returns the
+/// fields that `written` reclaims, with the safeguards that `live` has only for a time.
+pub(super) fn to_reclaim(written: &DesiredObject, live: &Live) -> Option<Value> {
+    if live.annotation(STAMP_ANNOTATION).is_none_or(|stamp| stamp == written.stamp()) {
+        return None;
+    }
+    let mut fields = written.reclaimed().cloned().unwrap_or_else(|| json!({}));
+    for annotation in
+        [FAILED_INSTALL, TAKES_OBJECTS].into_iter().filter(|key| live.annotation(key).is_some())
+    {
+        merge(
+            &mut fields,
+            json!({"metadata": {"annotations": {annotation: null}}, "spec": {"upgrade": {"strategy": {"name": null, "retryInterval": null}}}}),
+        );
+    }
+    // This value is Flux's default, so it does not matter who has set it.
+    if live.json().contains(r#""strategy":"rollback""#) {
+        merge(&mut fields, json!({"spec": {"upgrade": {"remediation": {"strategy": null}}}}));
+    }
+    Some(fields).filter(is_on)
 }
 
 /// Takes the safeguards out of a release that was read back from a cluster.

@@ -111,6 +111,8 @@ impl Applier {
         self.is_muted = mode == Mode::Observe;
         self.peers = peers;
         self.writer.begin_pass();
+        // The writes of the steps since the last pass stay in the journal, and their conflicts are found again.
+        self.journal.get_mut().conflicts = 0;
         self.breaker.get_mut().forget_old(Instant::now());
     }
 

@@ -27,4 +27,4 @@ pub(crate) use reader::{Reader, Summarised};
 pub(crate) use retry::Retry;
 pub(crate) use scope::{CachePolicy, Scope};
 pub use server::Cluster;
-pub(crate) use signal::Signal;
+pub(crate) use signal::{Signal, Wake};

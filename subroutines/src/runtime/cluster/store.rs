@@ -146,10 +146,10 @@ impl Store {
             if key.is_some_and(|key| !interest.read.lock().covers(key)) {
                 continue;
             }
-            if self.is_input {
-                interest.signal.trigger_now();
-            } else {
-                interest.signal.trigger_debounced();
+            match key {
+                _ if self.is_input => interest.signal.trigger_now(),
+                Some(key) => interest.signal.note_change(|| self.kind.at(key)),
+                None => interest.signal.trigger_debounced(),
             }
         }
     }

@@ -25,7 +25,10 @@ pub(crate) struct Platform<'a> {
 
 impl<'a> Platform<'a> {
     pub async fn of(env: &Env<'a>, planned: &'a Planned) -> Result<Self, Blocked> {
-        let in_force = planned.in_force.as_ref()?;
+        Ok(Self::new(env, planned.in_force.as_ref()?).await)
+    }
+
+    pub(super) async fn new(env: &Env<'a>, in_force: &'a InForce) -> Self {
         let writing = Writing {
             flux: env.access().flux_for(&in_force.revision.content).await,
             pulls_by_tag: env.mesh.spec.pin_chart_digests == Some(false),
@@ -38,7 +41,7 @@ impl<'a> Platform<'a> {
             history: &in_force.history,
             created: env.live.created.parse().ok(),
         };
-        Ok(Self { in_force, delivery: Delivery::new(env.access(), requester, writing) })
+        Self { in_force, delivery: Delivery::new(env.access(), requester, writing) }
     }
 }
 
@@ -74,7 +77,19 @@ impl Requester for MeshRequester<'_> {
     }
 
     fn has_resumed(&self, live: &Live) -> bool {
+        let is_still_as_given = || {
+            let given =
+                self.revision.member(&live.key)?.before.as_ref().filter(|given| given.suspended)?;
+            Some(given.supplemented(given.release.as_ref()?).was_written_to(live))
+        };
         self.revision.resumed.get(&live.key) == Some(&live.generation)
+            || is_still_as_given() == Some(true)
+    }
+
+    fn replaces_failure(&self, component: &Key) -> bool {
+        self.revision
+            .member(component)
+            .map_or(self.revision.cause.is_rollback(), |member| member.replaces_failure)
     }
 }
 

@@ -1,5 +1,7 @@
 //! `PruneSubroutine`: removes what the revision in force no longer has.
 
+use crate::model::content::RemovalPolicy;
+use crate::model::release::Deletion;
 use std::collections::BTreeSet;
 
 use platform_mesh_api::RolloutState;
@@ -29,7 +31,7 @@ pub(crate) async fn run(
     written: &Result<Reports, Blocked>,
     RevisionProgress { pruned, .. }: RevisionProgress,
 ) -> Result<Finished<Pruned>, Blocked> {
-    let Running { platform, revision, progress, .. } = running.as_ref()?;
+    let Running { platform, revision, postponed, .. } = running.as_ref()?;
     let reports = written.as_ref()?;
     let in_force = platform.in_force;
     let (mut retired, mut blockers) = (Vec::new(), Vec::new());
@@ -48,14 +50,16 @@ pub(crate) async fn run(
     };
     let Remaining { mut to_delete, mut spared } =
         env.access().remaining(retired, revision.created, is_needed).await;
-    let mut undeleted =
-        if progress.is_some() { postpone_removals(&mut to_delete, reports) } else { Vec::new() };
+    let mut undeleted = hold_back(&mut to_delete, |release| {
+        objection(in_force, release).or_else(|| delay(release, postponed, reports))
+    });
+    keep_workloads(in_force, &mut to_delete);
     blockers.extend(Undeleted::blockers(&undeleted));
     let has_not_moved = |component: &Key| {
         reports.get(component).is_some_and(|report| !report.is_written())
-            || progress.as_ref().is_some_and(|progress| {
-                progress.states.get(component) == Some(&RolloutState::Waiting)
-            })
+            || revision
+                .members()
+                .any(|(key, _, state)| key == component && state == RolloutState::Waiting)
     };
     let left = env
         .access()
@@ -78,27 +82,59 @@ pub(crate) async fn run(
     Ok(Finished { output, outcome: Blocked::any_of(blockers).map(|()| Done(note)) })
 }
 
-/// Takes out of `retired` what is deleted only after the rollout, since a component that has yet to move may
-/// need it. Returns the postponed releases. A release that its successor waits for goes at once.
-fn postpone_removals(retired: &mut Vec<Retired>, reports: &Reports) -> Vec<Undeleted> {
-    let predecessors =
-        BTreeSet::from_iter(reports.values().filter_map(|report| report.predecessor.as_ref()));
-    let may_wait = |entry: &&Retired| {
-        entry.object.kind.is_release() && !predecessors.contains(&entry.component)
-    };
-    let postpone = |entry: &Retired| Undeleted {
-        cause: Some(Blocked::waiting(format!("{} is deleted after the rollout", entry.object))),
-        entry: entry.clone(),
-    };
-    let postponed = Vec::from_iter(retired.iter().filter(may_wait).map(postpone));
-    if !postponed.is_empty() {
-        let components =
-            BTreeSet::from_iter(postponed.iter().map(|release| &release.entry.component));
+/// Takes the releases that have a `cause` to stay out of `retired`, with their other objects, and returns them.
+fn hold_back(
+    retired: &mut Vec<Retired>,
+    cause: impl Fn(&Retired) -> Option<Blocked>,
+) -> Vec<Undeleted> {
+    let releases = retired.iter().filter(|entry| entry.object.kind.is_release());
+    let held =
+        Vec::from_iter(releases.filter_map(|entry| {
+            Some(Undeleted { cause: Some(cause(entry)?), entry: entry.clone() })
+        }));
+    if !held.is_empty() {
+        let components = BTreeSet::from_iter(held.iter().map(|release| &release.entry.component));
         retired.retain(|entry| {
             !components.contains(&entry.component) && entry.object.kind != Kind::APP_PROJECT
         });
     }
-    postponed
+    held
+}
+
+/// A component that has yet to move may need the `release`. A release that its successor waits for goes at once.
+fn delay(release: &Retired, postponed: &BTreeSet<Key>, reports: &Reports) -> Option<Blocked> {
+    let is_awaited =
+        || reports.values().any(|report| report.predecessor.as_ref() == Some(&release.component));
+    (postponed.contains(&release.component) && !is_awaited())
+        .then(|| Blocked::waiting(format!("{} is deleted after the rollout", release.object)))
+}
+
+/// A removal may have been approved long before its turn, and the input may have changed its mind since.
+fn objection(
+    in_force: &InForce,
+    Retired { object, component, release, .. }: &Retired,
+) -> Option<Blocked> {
+    release.as_ref().filter(|release| release.deletion == Deletion::Uninstall)?;
+    if in_force.removal_of(component) == RemovalPolicy::Forbid {
+        return Some(Blocked::invalid(format!(
+            "{object} is not uninstalled, since `removal: Forbid` rules that out; enable the component again, or set another `removal`"
+        )));
+    }
+    in_force.rendered.as_ref()?.content.object(object)?;
+    Some(Blocked::waiting(format!(
+        "{object} is not uninstalled, since the input asks for that release again"
+    )))
+}
+
+/// `removal: Keep` counts also if it came after the removal.
+fn keep_workloads(in_force: &InForce, retired: &mut [Retired]) {
+    for Retired { component, release, .. } in retired {
+        if let Some(release) =
+            release.as_mut().filter(|_| in_force.removal_of(component) == RemovalPolicy::Keep)
+        {
+            release.deletion = Deletion::Orphan;
+        }
+    }
 }
 
 /// The input says which Resources are desired, so without a valid input every Resource stays.

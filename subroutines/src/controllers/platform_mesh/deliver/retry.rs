@@ -11,11 +11,16 @@ pub(crate) async fn run(
     platform: &Result<Platform<'_>, Blocked>,
     handled: &Option<String>,
 ) -> Option<String> {
-    let request =
-        RetryRequest::of(env.mesh).filter(|request| handled.as_deref() != Some(request.token()));
-    let (Some(request), Ok(Platform { in_force, delivery })) = (request, platform) else {
+    let (Some(request), Ok(Platform { in_force, delivery })) =
+        (RetryRequest::of(env.mesh), platform)
+    else {
         return handled.clone();
     };
+    if handled.as_deref() == Some(request.token())
+        || in_force.revision.progress.has_handled(request.token())
+    {
+        return handled.clone().or_else(|| Some(request.token().to_owned()));
+    }
     let components =
         in_force.revision.content.components.iter().filter(|(key, _)| request.covers(key));
     let mut is_passed_on = true;

@@ -1,5 +1,6 @@
 //! `onFailure: Rollback`: recording the revision that undoes a halted rollout.
 
+use platform_mesh_api::RolloutState;
 use std::collections::BTreeSet;
 
 use crate::controllers::platform_mesh::env::Env;
@@ -20,13 +21,10 @@ pub(super) async fn record(
     if spec.rollback_to.is_none()
         && RolloutSettings::of(spec).is_ok_and(|settings| settings.rolls_back)
         && let Some(failed) = revisions.in_force.clone()
-        && failed.rollout.as_ref().is_some_and(|record| !record.is_reversed)
-        && let Some(halted) = revisions.progress().filter(|progress| progress.is_halted())
-        && let Some(Ok(fallback)) =
-            failed.last_ready.and_then(|number| revisions.history.open(number))
+        && failed.progress.has(RolloutState::Failed)
     {
         let (staying, flags) = (not_yet_removed(env, &failed).await?, &env.context.settings.kcp);
-        if let Some(next) = rollout::undo(&failed, &halted, &fallback, &staying, flags) {
+        if let Some(next) = rollout::undo(&failed, &staying, flags) {
             revisions.append(env, next.into(), progress).await?;
         }
     }

@@ -3,18 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::runtime::Event;
-
 use crate::controllers::platform_mesh::component_states::ComponentStates;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::revisions::annotate;
-use crate::model::content::Revision;
+use crate::model::content::{RemovalPolicy, Revision};
 use crate::model::profile::Blueprint;
 use crate::model::render::Rendered;
 use crate::model::revision::{History, Plan};
-use crate::model::rollout::RolloutProgress;
 use crate::object::{Key, Kind, Live, ObjectRef};
-use crate::runtime::Blocked;
+use crate::runtime::{Blocked, Event};
 
 pub(crate) struct Planned {
     /// There is a revision in force also while a plan waits or the input is invalid.
@@ -25,8 +22,6 @@ pub(crate) struct Planned {
 /// The revision in force, and how the input relates to that revision.
 pub(crate) struct InForce {
     pub revision: Arc<Revision>,
-    /// How far the revision's rollout is, and the Secret that says so.
-    pub rollout: Option<(RolloutProgress, Arc<Live>)>,
     /// `None` while the input is invalid.
     pub blueprint: Option<Arc<Blueprint>>,
     /// What the input asks for. `None` while the input is invalid, and during a rollback.
@@ -56,6 +51,17 @@ pub(crate) struct PlanReport {
 }
 
 impl InForce {
+    /// The `removal` that the input has now for a component. Without a valid input, the revision has the latest.
+    pub fn removal_of(&self, component: &Key) -> RemovalPolicy {
+        let recorded =
+            || self.revision.content.components.get(component).map(|entry| entry.removal);
+        self.blueprint
+            .as_ref()
+            .map(|input| input.removal_of(component))
+            .or_else(recorded)
+            .unwrap_or_default()
+    }
+
     /// The components that cannot be rendered yet, each with the Resources that it waits for.
     pub fn unresolved(&self) -> impl Iterator<Item = (&Key, &Vec<Key>)> {
         self.rendered.iter().flat_map(|rendered| &rendered.held)

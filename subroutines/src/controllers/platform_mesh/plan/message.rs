@@ -1,5 +1,6 @@
 //! What the status says about a plan that cannot go ahead.
 
+use crate::object::Key;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -26,7 +27,7 @@ pub(super) fn awaiting_approval(
         }
         _ => {}
     }
-    parts.extend(sentences(plan.impacts.iter()).map(|it| format!("the plan {it}")));
+    parts.extend(sentences(plan.impacts.iter()).map(|sentence| format!("the plan {sentence}")));
     if !plan.policies.is_empty() {
         let policies = plan.policies.iter().map(|(key, _, new)| format!("{key} to {new:?}"));
         parts.push(format!("the plan sets the removal policy of {}", some_of(policies, ", ")));
@@ -48,13 +49,18 @@ pub(super) fn awaiting_approval(
     parts.join("; ")
 }
 
-/// `None` unless the revision in force has undone a failed rollout.
+/// `None` unless the revision in force keeps the content of a failed rollout out.
 pub(super) fn not_tried_again(in_force: &Revision) -> Option<String> {
-    let FailedRollout { revision, message, .. } = in_force.failed.as_ref()?;
-    Some(format!(
-        "revision {revision} has failed and is rolled back, and is tried again only after an edit, a new \
-         version or `retry`: {message}"
-    ))
+    let describe = |FailedRollout { revision, message, stayed, .. }: &FailedRollout| {
+        let stayed = some_of(stayed.iter().map(Key::name), ", ");
+        let exceptions =
+            if stayed.is_empty() { stayed } else { format!(" (no way back for {stayed})") };
+        format!(
+            "revision {revision} has failed{exceptions}, and is tried again only after a change of what has failed or `retry`: {message}"
+        )
+    };
+    Some(some_of(in_force.failures.iter().rev().map(describe), "; "))
+        .filter(|text| !text.is_empty())
 }
 
 pub(super) fn forbidden(plan: &Plan, mesh: &PlatformMesh) -> String {

@@ -2,6 +2,7 @@
 
 mod automatic_rollback;
 mod in_force;
+mod lost_rollouts;
 mod message;
 mod recovery;
 

@@ -1,5 +1,6 @@
 //! One run of the Plan subroutine: recovery, an automatic rollback, and then the input's plans.
 
+use crate::model::revision::StoredProgress;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -38,7 +39,7 @@ pub(crate) async fn run(
     env: &Env<'_>,
     input: &ProfileOutput,
     resolved: &Result<Resolved, Blocked>,
-    progress: RevisionProgress,
+    (progress, rollouts): (RevisionProgress, Option<StoredProgress>),
     PlanMemory { revisions, debouncer, cache }: &mut PlanMemory,
 ) -> Finished<Planned> {
     let without_revision = |in_force, report, outcome| Finished {
@@ -52,6 +53,7 @@ pub(crate) async fn run(
             Ok(Done::default()),
         );
     }
+    revisions.note_progress(rollouts);
     let revisions = match Revisions::open(env, revisions).await {
         Ok(revisions) => revisions,
         Err(blocked) => {
@@ -78,7 +80,6 @@ pub(crate) async fn run(
         return without_revision(cause, report, outcome);
     };
     let in_force = InForce {
-        rollout: revisions.progress().zip(revisions.history.secret(revision.number).cloned()),
         revision,
         blueprint: blueprint.ok().cloned(),
         rendered,
@@ -98,7 +99,8 @@ pub(crate) async fn run(
 /// Deletes every revision, the newest last so that an older revision is never the newest.
 pub(crate) async fn tear_down(env: &Env<'_>) -> Result<(), Blocked> {
     let history = env.survey().history().await?;
-    let secrets: Vec<_> = history.numbers().filter_map(|number| history.secret(number)).collect();
+    let revisions = history.numbers().filter_map(|number| history.secret(number));
+    let secrets = Vec::from_iter(history.progress_secret.iter().chain(revisions));
     for secret in secrets {
         env.applier.delete_quietly(&env.context.runtime, Kind::SECRET, secret).await?;
     }
@@ -215,10 +217,13 @@ impl Planner<'_> {
             if resumes { Duration::ZERO } else { self.env.context.settings.settle_time };
         let debouncer = self.debouncer.get_or_insert_with(|| {
             let in_force = self.revisions.in_force.as_deref();
+            let undone = in_force.and_then(|base| base.failures.last()?.version.clone());
             let version =
-                in_force.and_then(|base| base.version_in_force(self.env.mesh.status.as_ref()));
-            VersionDebouncer::new(in_force.map(|revision| &revision.content), version)
-                .after(in_force.and_then(|revision| revision.failed.as_ref()))
+                undone.or_else(|| in_force?.version_in_force(self.env.mesh.status.as_ref()));
+            VersionDebouncer::new(
+                in_force.map(Revision::asked_artifacts).unwrap_or_default(),
+                version,
+            )
         });
         let artifacts = debouncer.follow(resolutions, settle_time, Instant::now());
         debouncer.follow_components((blueprint, resolutions), settle_time, Instant::now());
@@ -236,7 +241,7 @@ impl Planner<'_> {
     ) -> Result<(), Blocked> {
         let (env, mesh) = (self.env, self.env.mesh);
         loop {
-            let Proposal { plan, version, decision, rendered, held_by_rollback, settling } =
+            let Proposal { plan, version, decision, rendered, held_by_rollback, settling, .. } =
                 self.propose(resolved).await?;
             let (in_force, found) = (self.revisions.in_force.as_deref(), &mut self.found);
             found.rendered = rendered;

@@ -1,5 +1,7 @@
-//! Making a revision from the live objects: after a loss, and for a takeover.
+//! Making a revision from memory or from the live objects: after a loss, and for a takeover.
 
+use super::lost_rollouts;
+use crate::model::content::Counts;
 use std::sync::Arc;
 
 use platform_mesh_api::{ConditionType, PlatformMesh};
@@ -28,6 +30,22 @@ pub(super) async fn recover(
         return Ok(None);
     }
     revisions.in_force = None;
+    if let Some(lost) = revisions.memory.newest().filter(|_| !is_superseded) {
+        // The live objects show neither who waits nor what has failed.
+        let copy = Revision {
+            cause: Cause::Rebuild,
+            counts: Counts::default(),
+            is_migrated: false,
+            ..Revision::clone(&lost)
+        };
+        let loss = revisions.loss.as_deref().unwrap_or("no revision is on record");
+        let message = format!(
+            "{loss}; revision {} is rebuilt from the operator's memory",
+            revisions.next_number()
+        );
+        revisions.append(env, copy.into(), progress).await?;
+        return Ok(Some(Event::new(EventReason::StateRebuilt, message)));
+    }
     let desired = blueprint.zip(resolutions).map(|(input, resolved)| render(input, resolved, None));
     if desired.is_none() && revisions.loss.is_none() {
         return Ok(None);
@@ -48,23 +66,19 @@ pub(super) async fn recover(
     let delivered: Vec<_> = delivered.map(|(_, live)| &**live).collect();
     let is_takeover = is_superseded
         || (revisions.loss.is_none() && go_operator::is_takeover(delivered.iter().copied()));
-    let remembered = revisions.memory.newest().filter(|_| !is_superseded);
-    let earlier = remembered.clone().or_else(|| revisions.history.readable().next().map(Arc::new));
-    let (settings, lost_settings) = match &remembered {
-        Some(lost) => (lost.content.settings.clone(), lost.lost_settings.clone()),
-        None => settings_from_spec(env, earlier.as_deref(), is_takeover).await?,
-    };
+    let earlier = revisions.history.readable().next();
+    let (settings, lost_settings) = settings_from_spec(env, earlier.as_ref(), is_takeover).await?;
     revisions.memory.had_no_objects = delivered.is_empty();
     if delivered.is_empty() && revisions.loss.is_none() && lost_settings.is_none() {
         return Ok(None);
     }
     let mut content = baseline(&objects, desired.as_ref().map(|output| &output.content), settings)?;
-    keep_policies(&mut content, blueprint, earlier.as_deref());
+    keep_policies(&mut content, blueprint, earlier.as_ref());
 
     let (number, is_takeover) = (revisions.next_number(), is_takeover && !delivered.is_empty());
     let (cause, event) = if is_takeover {
         // The next plan needs approval, unless the input is known to match these objects.
-        let agrees = desired.is_some_and(|desired| {
+        let agrees = desired.as_ref().is_some_and(|desired| {
             desired.held.is_empty() && have_same_effect(&content, &desired.content)
         });
         content.set_inherited(!agrees);
@@ -75,7 +89,15 @@ pub(super) async fn recover(
         let message = format!("{loss}; revision {number} is rebuilt from the live objects");
         (Cause::Rebuild, Event::new(EventReason::StateRebuilt, message))
     };
-    let next = Revision { content, cause, lost_settings, ..Revision::default() };
+    let mut next = Revision { number, content, cause, lost_settings, ..Revision::default() };
+    if revisions.loss.is_some() {
+        lost_rollouts::recall(
+            &mut next,
+            env.mesh,
+            &revisions.history,
+            desired.as_ref().map(|output| &output.content),
+        );
+    }
     revisions.append(env, next.into(), progress).await?;
     revisions.memory.is_verified = true;
     Ok(Some(event))

@@ -1,7 +1,9 @@
 //! The annotation that names a PlatformMesh's newest revision. A backup keeps the annotation, so a
 //! restored PlatformMesh knows which revision to wait for.
 
-use platform_mesh_api::REVISION_ANNOTATION;
+use crate::go_operator;
+use crate::model::content::Revision;
+use platform_mesh_api::{PlatformMesh, REVISION_ANNOTATION};
 
 use crate::controllers::platform_mesh::env::Env;
 use crate::model::revision::History;
@@ -53,8 +55,23 @@ pub(super) fn check_restored(
             "this PlatformMesh was restored from a backup, and waits for the Secret of revision \
              {number}; if that is lost, set the annotation {REVISION_ANNOTATION} to \"{number}\""
         ))),
+        Some((number, false)) if history.lacks_progress() => Err(Blocked::waiting(format!(
+            "this PlatformMesh was restored from a backup, and waits for the Secret whose name ends in \
+             `-revision-progress`; if that is lost, set the annotation {REVISION_ANNOTATION} to \"{number}\""
+        ))),
         _ => Ok(()),
     }
+}
+
+/// The revision that the status describes.
+pub(crate) fn reported_number(mesh: &PlatformMesh) -> Option<i64> {
+    let status = mesh.status.as_ref()?;
+    status.revision.or(go_operator::revision_in_message(status))
+}
+
+/// A rollback is recorded as a copy. During the rollback, the status shows the number that was asked for.
+pub(crate) fn shown_number(revision: &Revision, mesh: &PlatformMesh) -> i64 {
+    revision.copy_of().filter(|to| mesh.spec.rollback_to == Some(*to)).unwrap_or(revision.number)
 }
 
 #[cfg(test)]

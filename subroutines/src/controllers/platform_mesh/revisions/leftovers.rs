@@ -1,7 +1,8 @@
 //! What a new revision must remember of the previous revision, because the cluster does not show it later:
 //! the objects to delete, and the fields to remove.
 
-use std::collections::BTreeMap;
+use platform_mesh_api::RolloutState;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -34,10 +35,16 @@ pub(super) async fn add(
     retired.sort_by(|a, b| a.object.cmp(&b.object));
     retired.dedup_by(|a, b| a.object == b.object);
     draft.retired = retired;
-    let (before, of_sources) = (&old.content, &old.reclaimed_from_sources);
-    draft.reclaimed = reclaimed(env, before, next, &old.reclaimed, |entry| &entry.release).await?;
+    let waiting = BTreeSet::from_iter(
+        draft
+            .members()
+            .filter(|(_, _, state)| *state == RolloutState::Waiting)
+            .map(|(key, ..)| key.clone()),
+    );
+    let change = (&old.content, next, &waiting);
+    draft.reclaimed = reclaimed(env, change, &old.reclaimed, |entry| &entry.release).await?;
     draft.reclaimed_from_sources =
-        reclaimed(env, before, next, of_sources, |entry| &entry.source).await?;
+        reclaimed(env, change, &old.reclaimed_from_sources, |entry| &entry.source).await?;
     draft.resumed = resumed(env, old, next).await;
     Ok(())
 }
@@ -89,8 +96,7 @@ async fn outstanding(env: &Env<'_>, old: &Revision, next: &Content) -> Vec<Retir
 /// would keep there. `earlier` has the same fields for the previous revision.
 async fn reclaimed(
     env: &Env<'_>,
-    old: &Content,
-    next: &Content,
+    (old, next, waiting): (&Content, &Content, &BTreeSet<Key>),
     earlier: &BTreeMap<Key, Arc<Value>>,
     object_of: fn(&Component) -> &Option<DesiredObject>,
 ) -> Result<BTreeMap<Key, Arc<Value>>, Blocked> {
@@ -104,7 +110,8 @@ async fn reclaimed(
         }
         // An object that cannot be read must not block the revision for all other objects.
         let Ok(Some(live)) = env.access().get(before.target()).await else { continue };
-        if let Some(fields) = fields_to_reclaim(before, after, earlier, &live)? {
+        let is_delayed = waiting.contains(key) || live.has_pause_annotation();
+        if let Some(fields) = fields_to_reclaim(before, after, earlier, (&live, is_delayed))? {
             reclaimed.insert(key.clone(), Arc::new(fields));
         }
     }

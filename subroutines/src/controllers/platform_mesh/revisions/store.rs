@@ -3,17 +3,14 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use platform_mesh_api::PlatformMesh;
 
-use super::annotation::{annotated_revision, check_restored};
-use super::store::rollout::RolloutProgress;
-use super::{leftovers, source_commit};
+use super::annotation::{annotated_revision, check_restored, reported_number};
+use super::{audit, leftovers};
 use crate::base::Digest;
 use crate::controllers::platform_mesh::env::Env;
-use crate::go_operator;
-use crate::model::content::{Approver, Cause, Revision, RevisionOutcome};
+use crate::model::content::{Cause, Revision};
 use crate::model::controls::history_limit;
-use crate::model::revision::{History, Next, Unreadable};
+use crate::model::revision::{History, Next, StoredProgress, Unreadable};
 use crate::model::rollout;
 use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::{Blocked, Mode};
@@ -46,6 +43,16 @@ pub(crate) struct RevisionMemory {
 impl RevisionMemory {
     pub fn newest(&self) -> Option<Arc<Revision>> {
         self.newest.as_ref().map(|(_, newest)| newest.clone())
+    }
+
+    /// Takes in how far the rollouts have got since the newest revision was opened.
+    pub fn note_progress(&mut self, latest: Option<StoredProgress>) {
+        if let Some(((_, newest), latest)) = self.newest.as_mut().zip(latest)
+            && latest.is_about(newest)
+            && latest.progress != newest.progress
+        {
+            Arc::make_mut(newest).progress = latest.progress;
+        }
     }
 }
 
@@ -86,7 +93,10 @@ impl<'a> Revisions<'a> {
             (Some(secret), Some((uid, known))) if *uid == secret.uid => {
                 in_force = Some(known.clone())
             }
-            (Some(secret), _) => match Revision::from_secret(secret, highest) {
+            (Some(secret), _) => match history
+                .open(highest)
+                .unwrap_or(Err(Unreadable::Damaged("the Secret is gone")))
+            {
                 Ok(revision) => {
                     memory.objection = None;
                     let (_, revision) = memory.newest.insert((secret.uid.clone(), revision.into()));
@@ -101,11 +111,6 @@ impl<'a> Revisions<'a> {
             },
         }
         Ok(Self { history, in_force, loss, expired: Vec::new(), memory, highest })
-    }
-
-    /// The progress of the rollout of the revision in force, if that revision has a rollout.
-    pub fn progress(&self) -> Option<RolloutProgress> {
-        RolloutProgress::of(self.in_force.as_ref()?, &self.history)
     }
 
     /// Why the revision in force may not be delivered. A tenant may have written the revision's Secret, or
@@ -150,42 +155,30 @@ impl<'a> Revisions<'a> {
         }
         let (is_old_refused, old) = (self.objection(env).is_some(), self.own_part(env));
         let old = old.as_deref();
-        // Undoing a rollout must not retire a release that it has never touched.
-        let running =
-            old.filter(|_| revision.failed.is_some()).and_then(|old| self.progress()?.running(old));
-        if let Some(old) = running.as_ref().or(old) {
-            leftovers::add(env, old, &mut revision, progress.pruned == Some(old.number)).await?;
-        }
-        let is_used =
-            |id: &&str| approval.as_deref() == Some(*id) || old.is_some_and(|old| old.has_used(id));
-        revision.used_approvals = env.mesh.approvals().filter(is_used).map(str::to_owned).collect();
-        let last_ready = progress.last_ready.or(old.and_then(|old| old.last_ready));
-
-        let (settings, status) = (&env.context.settings, env.mesh.status.as_ref());
-        revision.rollout = match &revision.cause {
-            Cause::Rebuild | Cause::Takeover => None,
-            // The components that wait for their turn would keep the refused content.
-            _ if is_old_refused => None,
-            cause => {
-                let (base, content) = ((old, &self.history), &revision.content);
-                rollout::begin(env.mesh, base, content, cause.is_rollback(), &settings.kcp)
-            }
-        };
-        revision.approver = approval.and_then(|id| {
-            Approver::of(env.mesh, &id, env.context.settings.are_approvers_verified)
-        });
-        let is_reported =
-            |old: &&Revision| reported_number(env.mesh) == Some(shown_number(old, env.mesh));
-        revision.previous_outcome = old.map(|old| match status.filter(|_| is_reported(&old)) {
-            Some(status) => RevisionOutcome::so_far(old.number, status),
-            None => RevisionOutcome::Progressing,
-        });
-        revision.commit = source_commit::find(env).await;
-
         let (number, digest) = (self.next_number(), revision.content.digest());
+        let last_ready = progress.last_ready.or(old.and_then(|old| old.last_ready));
         (revision.number, revision.created, revision.last_ready) =
             (number, Timestamp::now(), last_ready);
-
+        if let Some(old) = old {
+            revision.progress.retries.clone_from(&old.progress.retries);
+        }
+        if !matches!(revision.cause, Cause::Rebuild | Cause::Takeover) {
+            // A restore may have come since the open rollouts were last looked at.
+            let open = old.map(|old| &old.progress).filter(|progress| !progress.is_complete());
+            revision
+                .progress
+                .mesh_uid
+                .clone_from(open.map_or(&env.live.uid, |progress| &progress.mesh_uid));
+            // The components that wait for their turn would keep the refused content.
+            if !is_old_refused {
+                rollout::begin(env.mesh, old, &mut revision, &env.context.settings.kcp);
+            }
+        }
+        if let Some(old) = old {
+            leftovers::add(env, &old.given(), &mut revision, progress.pruned == Some(old.number))
+                .await?;
+        }
+        audit::add(env, old, &mut revision, approval.as_deref()).await;
         let (mesh, attempt) = (env.key(), (number, digest, env.live.generation));
         if let Some((_, refusal)) = self.memory.too_large.as_ref().filter(|old| old.0 == attempt) {
             return Err(refusal.clone());
@@ -214,17 +207,6 @@ impl<'a> Revisions<'a> {
         self.expired = self.history.expired(kept, &protected).cloned().collect();
         Ok(())
     }
-}
-
-/// The revision that the status describes.
-pub(crate) fn reported_number(mesh: &PlatformMesh) -> Option<i64> {
-    let status = mesh.status.as_ref()?;
-    status.revision.or(go_operator::revision_in_message(status))
-}
-
-/// A rollback is recorded as a copy. During the rollback, the status shows the number that was asked for.
-pub(crate) fn shown_number(revision: &Revision, mesh: &PlatformMesh) -> i64 {
-    revision.copy_of().filter(|to| mesh.spec.rollback_to == Some(*to)).unwrap_or(revision.number)
 }
 
 #[cfg(test)]

@@ -74,7 +74,7 @@ fn at_most_a_few(mut messages: Vec<String>) -> impl Iterator<Item = String> {
 }
 
 fn rollout_events(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> Vec<Event> {
-    let Some(RolloutStatus { revision, phase, message }) = &after.rollout else {
+    let Some(RolloutStatus { revision, phase, back_to, message }) = &after.rollout else {
         return Vec::new();
     };
     let earlier =
@@ -84,8 +84,7 @@ fn rollout_events(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> Ve
     if earlier == Some(*phase) || (has_ended && before.conditions.is_empty()) {
         return Vec::new();
     }
-    let target =
-        after.rolled_back_to.map_or("an earlier revision".into(), |to| format!("revision {to}"));
+    let target = back_to.map_or("an earlier revision".into(), |to| format!("revision {to}"));
     let cause = if message.is_empty() { String::new() } else { format!(": {message}") };
     let of_revision = |what: &str| format!("the rollout of revision {revision} {what}");
     vec![match phase {

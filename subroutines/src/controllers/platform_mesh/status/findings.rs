@@ -1,5 +1,6 @@
 //! What a pass hands on: to the status, and to the next pass.
 
+use crate::controllers::platform_mesh::plan::InForce;
 use std::sync::Arc;
 
 use platform_mesh_api::{ComponentState, KcpWorkspace, PinStatus, PlatformMeshStatus};
@@ -35,7 +36,8 @@ pub(crate) struct PassFindings {
     pub pins: Option<Vec<PinStatus>>,
     /// `None` if the workspaces are not known.
     pub workspaces: Option<Vec<KcpWorkspace>>,
-    /// The revision in force, as far as its rollout has got.
+    pub in_force: Option<InForce>,
+    /// The revision in force, in which each component has what it was last given.
     pub revision: Option<Arc<Revision>>,
     pub plan: PlanReport,
     pub rollout: RolloutReport,
@@ -102,7 +104,10 @@ impl PassFindings {
             .as_ref()
             .ok()
             .map(|resolved| resolved.resolutions.pin_statuses(env.key().namespace()));
-        let mut stalled = Vec::from_iter(plan.stalled.iter().chain(&rollout.stalled).cloned());
+        // `status --wait` ends at `Stalled`, and a rollback may still be under way.
+        let undone =
+            plan.stalled.iter().filter(|_| rollout.members.is_empty() || rollout.stalled.is_some());
+        let mut stalled = Vec::from_iter(undone.chain(&rollout.stalled).cloned());
 
         // In the order of the chain.
         let mut states = resolved.map(|resolved| resolved.states).unwrap_or_default();
@@ -120,6 +125,7 @@ impl PassFindings {
         states.report_delivery(&progress.reports);
         states.report_removals(&pruned.map(|pruned| pruned.undeleted).unwrap_or_default());
         Self {
+            in_force: None,
             observed_profile: input.digest,
             pins,
             workspaces: kcp.ok().and_then(|kcp| kcp.workspaces),

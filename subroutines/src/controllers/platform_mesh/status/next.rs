@@ -13,8 +13,8 @@ use super::{PassEnd, PassFindings};
 use crate::base::clipped;
 use crate::controllers::platform_mesh::component_states::ComponentStates;
 use crate::controllers::platform_mesh::revisions::shown_number;
-use crate::delivery::Reports;
-use crate::model::content::{Cause, Revision};
+use crate::delivery::{ComponentReport, Reports};
+use crate::model::content::{Member, Revision};
 use crate::object::Key;
 use crate::runtime::{Blocked, Category, Conclusion, as_stored};
 
@@ -79,22 +79,51 @@ fn add_findings(
     status.plan = plan.waiting.as_ref().map(|plan| plan.status());
     status.next_reconcile_time = None;
     if let Some(revision) = &findings.revision {
+        status.rolled_back_to = rolled_back_to(revision, mesh, &progress.reports);
         status.revision = Some(shown_number(revision, mesh));
         status.version =
             plan.version.clone().or_else(|| revision.version_in_force(mesh.status.as_ref()));
-        status.rolled_back_to = rolled_back_to(revision, mesh);
         status.rollout.clone_from(&rollout.status);
         let earlier = set_components(status, Some(revision), states);
         add_progress(&mut status.components, &earlier, &rollout.members, &progress.reports, now);
+        if let Some(in_force) = &findings.in_force {
+            add_other_versions(&mut status.components, &in_force.revision);
+        }
     } else if status.revision.is_none() {
         set_components(status, None, states);
     }
 }
 
-fn rolled_back_to(revision: &Revision, mesh: &PlatformMesh) -> Option<i64> {
-    match revision.cause {
-        Cause::AutomaticRollback { to } => Some(to),
-        _ => mesh.spec.rollback_to.filter(|to| *to == shown_number(revision, mesh)),
+/// `None` until every component is back.
+fn rolled_back_to(revision: &Revision, mesh: &PlatformMesh, reports: &Reports) -> Option<i64> {
+    let asked = mesh.spec.rollback_to.filter(|to| *to == shown_number(revision, mesh));
+    let target = asked.or(revision.failures.last().map(|failure| failure.back_to))?;
+    let was_back = mesh.status.as_ref().is_some_and(|status| status.rolled_back_to == Some(target));
+    // Without a record of who goes back, every release must have been written and tried.
+    let has_been_tried = |report: &ComponentReport| {
+        report.is_written() && (report.not_ready().is_none() || report.has_failed())
+    };
+    let is_known = revision.rollout.is_some()
+        || asked.is_none()
+        || was_back
+        || reports.values().all(has_been_tried);
+    (is_known && !revision.is_going_back()).then_some(target)
+}
+
+/// Adds the versions that the components should have and last ran well with, where they have another.
+fn add_other_versions(components: &mut [ComponentStatus], in_force: &Revision) {
+    if in_force.progress.is_complete() && in_force.failures.is_empty() {
+        return;
+    }
+    for row in components {
+        let key = Key::new(&row.namespace, &row.name);
+        let is_on_trial = row.rollout.is_some_and(|state| state != RolloutState::Done);
+        let good = in_force
+            .member(&key)
+            .filter(|member| is_on_trial && !member.is_reversed)
+            .and_then(Member::last_good);
+        [row.desired_version, row.last_good_version] = [in_force.asked_of(&key), good]
+            .map(|entry| Some(entry?.version.clone()).filter(|version| *version != row.version));
     }
 }
 
@@ -161,6 +190,8 @@ fn set_components(
             version: version.unwrap_or_default(),
             state,
             message: clipped(message, MAX_COMPONENT_MESSAGE),
+            desired_version: None,
+            last_good_version: None,
             rollout: None,
             failing_since: None,
         }

@@ -12,7 +12,7 @@ use super::{deploy, provider_resource, prune, wait};
 use crate::controllers::providers::env::ProviderEnv;
 use crate::controllers::providers::finalizers::{self, Teardown};
 use crate::controllers::providers::status::{self, ProviderReport};
-use crate::delivery::{ComponentReport, Reports};
+use crate::delivery::Reports;
 use crate::model::provider::DesiredManagedProvider;
 use crate::runtime::{Blocked, Category, Chain, Conclusion};
 
@@ -70,7 +70,10 @@ async fn converge(
 
     memory.reports = reports.unwrap_or_default();
     let is_copied = flags.kubeconfig_copy && chain.require(&[KubeconfigCopy]).is_ok();
-    let stalled = memory.reports.values().find_map(ComponentReport::stalled);
+    let stalled = memory
+        .reports
+        .values()
+        .find_map(|report| report.stalled().or_else(|| report.lacks_chart()));
     Ok(ProviderReport {
         phase: status::phase(&chain, Deploy, phase_of),
         conclusion: Conclusion { stalled, ..chain.conclude() },

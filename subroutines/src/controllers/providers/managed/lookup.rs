@@ -17,7 +17,7 @@ pub(super) async fn resolved(
     ocm: &OcmChart,
 ) -> Result<Artifact, Blocked> {
     let waiting = |kind, cause: Option<String>| {
-        let cause = cause.map(|it| format!(": {it}")).unwrap_or_default();
+        let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
         Blocked::waiting(format!("waiting for OCM to resolve {}{cause}", chart.target(kind)))
     };
     let read = async |kind| {
