@@ -1,6 +1,7 @@
 //! The recipe in `examples/gitops`, with real git and kustomize. A script stands in for `gh`, and
 //! `kubectl apply` for the tool that applies the repository.
 
+use platform_mesh_e2e::kinds::PLATFORM_MESH;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
@@ -100,6 +101,7 @@ async fn a_version_goes_from_staging_to_production_through_a_pull_request() -> R
     staging.ocm.set_version("*", "2.0.0");
     production.ocm.set_version("*", "3.0.0");
     on(&staging).value("storefront", "image/tag", "2.0.0").await?;
+    on(&staging).until(PLATFORM_MESH, "shop", "/status/lastReadyRevision", Some(2.into())).await?;
     checkout
         .run(
             &staging,

@@ -57,11 +57,11 @@ async fn lost_or_damaged_state_is_rebuilt_and_nothing_moves() -> Result<()> {
     );
 
     operator.kill();
-    forge(&mesh, head + 2, "format", "4").await?;
+    forge(&mesh, head + 2, "format", "5").await?;
     mesh.patch_spec(values("api", json!({"replicas": 3}))).await?;
     let before = mesh.stored().await?;
     operator.restart().await?;
-    mesh.condition("Ready", "Error", "the revision has format 4").await?;
+    mesh.condition("Ready", "Error", "the revision has format 5").await?;
     assert_eq!(mesh.stored().await?, before);
 
     // With nothing left at all, not even the status, the field managers still tell.

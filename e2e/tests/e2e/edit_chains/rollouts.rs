@@ -390,10 +390,11 @@ impl Chain<'_> {
 }
 
 async fn run_chains(seeds: std::ops::Range<u8>) -> Result<()> {
-    let platform = Platform::start().await?;
-    platform.flux.use_finalizer();
-    let mut operator = platform.operator().args(QUICK).quiet().start().await?;
     for seed in seeds {
+        // The stand-ins remember which version of a chart is broken.
+        let platform = Platform::start().await?;
+        platform.flux.use_finalizer();
+        let mut operator = platform.operator().args(QUICK).quiet().start().await?;
         let mut runner = TestRunner::new_with_rng(
             Config::default(),
             TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]),
@@ -436,7 +437,6 @@ async fn run_chains(seeds: std::ops::Range<u8>) -> Result<()> {
         }
         chain.check().await.with_context(|| format!("seed {seed}, after the last step"))?;
         chain.finish(&mut operator).await.with_context(|| format!("seed {seed}, at the end"))?;
-        chain.mesh.delete(PLATFORM_MESH, NAME).await?;
     }
     Ok(())
 }

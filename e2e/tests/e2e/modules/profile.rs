@@ -17,7 +17,7 @@ pub(super) fn with_module(db: &Db<'_>) -> Value {
 
 pub(super) async fn assert_in_no_revision(db: &Db<'_>, text: &str) -> Result<()> {
     let mut secrets = db.cluster.list(SECRET, &db.namespace).await?;
-    secrets.retain(|it| it["type"] == "core.platform-mesh.io/revision");
+    secrets.retain(|it| it["type"] == "core.platform-mesh.io/revision" && it["immutable"] == true);
     assert!(!secrets.is_empty());
     for secret in secrets {
         let revision = revision_in(&secret)?.to_string();
