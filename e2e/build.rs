@@ -1,6 +1,13 @@
 //! Turns the test switches into `cfg`s, so that a test without its switch shows as ignored.
 
 fn main() {
+    // The process's own folder in /proc belongs to its user.
+    println!("cargo::rustc-check-cfg=cfg(root)");
+    if std::fs::metadata("/proc/self")
+        .is_ok_and(|folder| std::os::unix::fs::MetadataExt::uid(&folder) == 0)
+    {
+        println!("cargo::rustc-cfg=root");
+    }
     for (variable, cfg) in [
         ("REFERENCE_DATA", "reference_data"),
         ("CONTROLLER_BINARIES", "controller_binaries"),

@@ -33,8 +33,8 @@ pub use spec::{
     PlatformMesh, PlatformMeshSpec, ProfileRef,
 };
 pub use status::{
-    ComponentState, ComponentStatus, ImpactStatus, ImpactType, KcpWorkspace, PlanStatus,
-    PlatformMeshStatus, TenancyStatus,
+    ComponentState, ComponentStatus, GuardedObject, ImpactStatus, ImpactType, KcpWorkspace,
+    PlanStatus, PlatformMeshStatus, PodReference, TenancyStatus,
 };
 pub use wait::{Wait, WaitTarget};
 

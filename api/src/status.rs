@@ -40,6 +40,9 @@ pub struct PlatformMeshStatus {
     /// Every component, with its version and state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<ComponentStatus>,
+    /// The guarded objects that their charts have dropped, and that stay, up to 200.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_objects: Vec<GuardedObject>,
     /// The pinned Resources, up to 500. The Resources for which OCM offers another version come first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pins: Vec<PinStatus>,
@@ -101,6 +104,9 @@ pub struct ImpactStatus {
     pub object: String,
     /// Whether Flux or Argo CD deletes what the release has installed.
     pub uninstalls: bool,
+    /// The guarded objects that the change deletes, up to 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deletes: Vec<GuardedObject>,
     /// The change in words, with its cause.
     pub message: String,
 }
@@ -119,6 +125,8 @@ pub enum ImpactType {
     Removal,
     /// A kubeconfig is deleted, or its token stops working.
     Revocation,
+    /// Guarded objects that a release has dropped are deleted.
+    Deletion,
 }
 
 /// One infra entry or service.
@@ -146,6 +154,50 @@ pub struct ComponentStatus {
     pub rollout: Option<RolloutState>,
     /// When the component failed, if it has not recovered since.
     pub failing_since: Option<Time>,
+    /// The Pod that the message is about.
+    pub pod: Option<PodReference>,
+}
+
+/// A Pod that keeps a component from running.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PodReference {
+    /// The Pod's namespace.
+    pub namespace: String,
+    /// The Pod's name.
+    pub name: String,
+    /// The container that has exited, if one has.
+    pub container: Option<String>,
+    /// Whether the kubelet starts that container again, so that its previous log has the cause.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restarted: bool,
+}
+
+/// An object with data, which the operator guards.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GuardedObject {
+    /// The component whose release has installed the object, as `namespace/name`.
+    pub component: String,
+    /// The object's API version.
+    pub api_version: String,
+    /// The object's kind.
+    pub kind: String,
+    /// The object's namespace, which is empty for a cluster-scoped object.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+    /// The object's UID, unless the operator cannot read the object.
+    pub uid: Option<String>,
+}
+
+impl std::fmt::Display for GuardedObject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
 }
 
 /// How far a component is.
@@ -153,7 +205,7 @@ pub struct ComponentStatus {
     Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize, JsonSchema,
 )]
 pub enum ComponentState {
-    /// The component's release has applied the current chart and values.
+    /// The component's release has applied the current chart and values, and what it has installed is running.
     Ready,
     /// OCM has not resolved one of the component's Resources.
     Resolving,
@@ -169,6 +221,8 @@ pub enum ComponentState {
     Contested,
     /// A write was refused, or the component's source or release failed.
     Failed,
+    /// What the component's release has installed is gone or down.
+    Degraded,
     /// The component is being deleted.
     Removing,
 }

@@ -88,7 +88,8 @@ rbac:
   # Where kcp runs. The operator restarts its Pods when a CA changes. Default: platform-mesh-system,
   # which gets the Role for that only if Helm can see that it exists.
   kcpNamespace: ""
-  # Further rules of the ClusterRole. Each kind in spec.wait needs get, list and watch.
+  # Further rules of the ClusterRole. Each kind in spec.wait needs get, list and watch. A custom kind counts for a
+  # component's health with list and watch. A kind in `protect` needs get, patch and delete too.
   extraRules: []
 
 modules:

@@ -44,6 +44,34 @@ tests:
               summary: PlatformMesh a/broken has not been Ready for 30 minutes.
               runbook_url: docs/metrics.md#platformmeshnotready
 
+  - name: a degraded component has one alert, and a kept object is brought up after a day
+    interval: 1m
+    input_series:
+      - series: platform_mesh_operator_component{platformmesh="a/shop", component="a/db", state="Degraded", version="1"}
+        values: 1x15
+      - series: platform_mesh_operator_component_failing{platformmesh="a/shop", component="a/db"}
+        values: 1x15
+      - series: platform_mesh_operator_kept_object{platformmesh="a/shop", component="a/db", object="PersistentVolumeClaim a/data"}
+        values: 1x1450
+    alert_rule_test:
+      - {alertname: PlatformMeshComponentDegraded, eval_time: 4m}
+      - alertname: PlatformMeshComponentDegraded
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/shop, component: a/db, severity: critical}
+            exp_annotations:
+              summary: A workload of component a/db of PlatformMesh a/shop has been down for 5 minutes.
+              runbook_url: docs/metrics.md#platformmeshcomponentdegraded
+      - {alertname: PlatformMeshComponentFailed, eval_time: 12m}
+      - {alertname: PlatformMeshObjectKept, eval_time: 23h}
+      - alertname: PlatformMeshObjectKept
+        eval_time: 24h5m
+        exp_alerts:
+          - exp_labels: {platformmesh: a/shop, component: a/db, severity: info}
+            exp_annotations:
+              summary: For a day, PlatformMesh a/shop has kept objects that the chart of a/db has dropped.
+              runbook_url: docs/metrics.md#platformmeshobjectkept
+
   - name: a waiting plan or a paused rollout silences no outage, and an active rollout is none
     interval: 1m
     input_series:

@@ -26,7 +26,7 @@ while [ -e "$here/hold-$1" ]; do : > "$here/held"; sleep 0.1; done
 exec "$here/real-tofu" "$@"
 "#;
 
-/// Runs the Jobs of a control plane that was started [`with_jobs`](ControlPlane::with_jobs).
+/// Runs the Jobs of a control plane that is [new](ControlPlane::start_new).
 pub struct Jobs {
     _task: JoinSet<()>,
     _controllers: Process,

@@ -17,7 +17,7 @@ groups:
         expr: |
           max by (platformmesh) (
             platform_mesh_operator_condition{type="Ready", status!="True", reason!~"AwaitingApproval|Suspended"}
-            or platform_mesh_operator_component{state=~"Progressing|Failed"}
+            or platform_mesh_operator_component{state=~"Progressing|Failed|Degraded"}
           ) == 1
           unless on (platformmesh) platform_mesh_operator_rollout_active == 1
         for: 30m
@@ -28,13 +28,33 @@ groups:
           runbook_url: docs/metrics.md#platformmeshnotready
 
       - alert: PlatformMeshComponentFailed
-        expr: max by (platformmesh, component) (platform_mesh_operator_component_failing) == 1
+        expr: |
+          max by (platformmesh, component) (platform_mesh_operator_component_failing) == 1
+          unless on (platformmesh, component) platform_mesh_operator_component{state="Degraded"}
         for: 10m
         labels:
           severity: critical
         annotations:
           summary: Component {{ $labels.component }} of PlatformMesh {{ $labels.platformmesh }} has been failing for 10 minutes.
           runbook_url: docs/metrics.md#platformmeshcomponentfailed
+
+      - alert: PlatformMeshComponentDegraded
+        expr: max by (platformmesh, component) (platform_mesh_operator_component{state="Degraded"}) == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A workload of component {{ $labels.component }} of PlatformMesh {{ $labels.platformmesh }} has been down for 5 minutes.
+          runbook_url: docs/metrics.md#platformmeshcomponentdegraded
+
+      - alert: PlatformMeshObjectKept
+        expr: max by (platformmesh, component) (platform_mesh_operator_kept_object) == 1
+        for: 1d
+        labels:
+          severity: info
+        annotations:
+          summary: For a day, PlatformMesh {{ $labels.platformmesh }} has kept objects that the chart of {{ $labels.component }} has dropped.
+          runbook_url: docs/metrics.md#platformmeshobjectkept
 
       - alert: PlatformMeshRolloutHalted
         expr: max by (platformmesh) (platform_mesh_operator_rollout{phase="Halted"}) == 1

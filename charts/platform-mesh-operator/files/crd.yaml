@@ -526,6 +526,25 @@ spec:
                     namespace:
                       description: The namespace of the component's release and source.
                       type: string
+                    pod:
+                      description: The Pod that the message is about.
+                      properties:
+                        container:
+                          description: The container that has exited, if one has.
+                          type: string
+                        name:
+                          description: The Pod's name.
+                          type: string
+                        namespace:
+                          description: The Pod's namespace.
+                          type: string
+                        restarted:
+                          description: Whether the kubelet starts that container again, so that its previous log has the cause.
+                          type: boolean
+                      required:
+                      - name
+                      - namespace
+                      type: object
                     rollout:
                       description: Where a component is in a rollout.
                       enum:
@@ -546,6 +565,7 @@ spec:
                       - Paused
                       - Contested
                       - Failed
+                      - Degraded
                       - Removing
                       type: string
                     version:
@@ -607,6 +627,36 @@ spec:
                   required:
                   - name
                   - phase
+                  type: object
+                type: array
+              keptObjects:
+                description: The guarded objects that their charts have dropped, and that stay, up to 200.
+                items:
+                  description: An object with data, which the operator guards.
+                  properties:
+                    apiVersion:
+                      description: The object's API version.
+                      type: string
+                    component:
+                      description: The component whose release has installed the object, as `namespace/name`.
+                      type: string
+                    kind:
+                      description: The object's kind.
+                      type: string
+                    name:
+                      description: The object's name.
+                      type: string
+                    namespace:
+                      description: The object's namespace, which is empty for a cluster-scoped object.
+                      type: string
+                    uid:
+                      description: The object's UID, unless the operator cannot read the object.
+                      type: string
+                  required:
+                  - apiVersion
+                  - component
+                  - kind
+                  - name
                   type: object
                 type: array
               lastHandledRetry:
@@ -671,6 +721,36 @@ spec:
                     items:
                       description: A change that is more than an update.
                       properties:
+                        deletes:
+                          description: The guarded objects that the change deletes, up to 20.
+                          items:
+                            description: An object with data, which the operator guards.
+                            properties:
+                              apiVersion:
+                                description: The object's API version.
+                                type: string
+                              component:
+                                description: The component whose release has installed the object, as `namespace/name`.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace, which is empty for a cluster-scoped object.
+                                type: string
+                              uid:
+                                description: The object's UID, unless the operator cannot read the object.
+                                type: string
+                            required:
+                            - apiVersion
+                            - component
+                            - kind
+                            - name
+                            type: object
+                          type: array
                         kind:
                           description: The kind of the release, or `Secret` for a kubeconfig.
                           type: string
@@ -688,6 +768,7 @@ spec:
                           - move
                           - removal
                           - revocation
+                          - deletion
                           type: string
                         uninstalls:
                           description: Whether Flux or Argo CD deletes what the release has installed.
@@ -1221,6 +1302,36 @@ spec:
                     items:
                       description: A change that is more than an update.
                       properties:
+                        deletes:
+                          description: The guarded objects that the change deletes, up to 20.
+                          items:
+                            description: An object with data, which the operator guards.
+                            properties:
+                              apiVersion:
+                                description: The object's API version.
+                                type: string
+                              component:
+                                description: The component whose release has installed the object, as `namespace/name`.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                              namespace:
+                                description: The object's namespace, which is empty for a cluster-scoped object.
+                                type: string
+                              uid:
+                                description: The object's UID, unless the operator cannot read the object.
+                                type: string
+                            required:
+                            - apiVersion
+                            - component
+                            - kind
+                            - name
+                            type: object
+                          type: array
                         kind:
                           description: The kind of the release, or `Secret` for a kubeconfig.
                           type: string
@@ -1238,6 +1349,7 @@ spec:
                           - move
                           - removal
                           - revocation
+                          - deletion
                           type: string
                         uninstalls:
                           description: Whether Flux or Argo CD deletes what the release has installed.

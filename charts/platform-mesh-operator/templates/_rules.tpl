@@ -52,6 +52,41 @@
     resources: [events]
     verbs: [get, create]
 
+  # Whether what the releases install is running, and why not.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events, pods]
+    verbs: [list, watch]
+
+  # The guarded kinds. An object is patched to be kept, and deleted only after an approval.
+  {{- $guarded := dict
+    "" "persistentvolumeclaims"
+    "apps" "statefulsets"
+    "acid.zalan.do" "postgresqls"
+    "clickhouse.altinity.com" "clickhouseinstallations"
+    "druid.gardener.cloud" "etcds"
+    "elasticsearch.k8s.elastic.co" "elasticsearches"
+    "k8s.mariadb.com" "mariadbs"
+    "kafka.strimzi.io" "kafkanodepools, kafkas"
+    "postgres-operator.crunchydata.com" "postgresclusters"
+    "postgresql.cnpg.io" "clusters"
+    "rabbitmq.com" "rabbitmqclusters"
+  }}
+  {{- if not .Values.watchNamespaces }}
+  {{- $_ := set $guarded "" "namespaces, persistentvolumeclaims, persistentvolumes" }}
+  {{- $_ := set $guarded "apiextensions.k8s.io" "customresourcedefinitions" }}
+  {{- end }}
+  {{- range $group, $resources := $guarded }}
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ $resources }}]
+    verbs: [get, list, watch, patch, delete]
+  {{- end }}
+
   # What kcp needs, and whether it is up.
   - apiGroups: [cert-manager.io]
     resources: [certificates, issuers]
@@ -59,15 +94,6 @@
   - apiGroups: [operator.kcp.io]
     resources: [frontproxies, rootshards]
     verbs: [get, list, watch]
-  {{- if not .Values.watchNamespaces }}
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    resourceNames:
-      - platformmeshes.core.platform-mesh.io
-      - certificates.cert-manager.io
-      - issuers.cert-manager.io
-    verbs: [get, list, watch]
-  {{- end }}
   {{- if (.Values.modules).enabled }}
 
   # It makes Modules for profiles, and so passes on the approvals that those hold.

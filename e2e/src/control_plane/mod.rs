@@ -63,11 +63,6 @@ impl ControlPlane {
         Self::of(Origin::New, Sandbox::new()?, &[], &[]).await
     }
 
-    /// Like [`Self::start_new`], with the API that [`Jobs`](crate::Jobs) needs.
-    pub async fn with_jobs() -> Result<Self> {
-        Self::of(Origin::New, Sandbox::new()?, &["--runtime-config=batch/v1=true"], &[]).await
-    }
-
     /// Another, empty control plane that shares this one's sandbox.
     pub async fn another(&self, flags: &[&str]) -> Result<Self> {
         Self::of(self.origin, self.sandbox.clone(), flags, &[]).await

@@ -34,9 +34,11 @@ impl Authority {
         self.0.pem()
     }
 
-    /// An identity that serves on loopback, and logs in as `name` in `group`.
+    /// An identity that serves on loopback and to Pods, and logs in as `name` in `group`.
     pub fn issue(&self, name: &str, group: &str) -> Result<Identity> {
-        let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+        let mut params = CertificateParams::new(
+            ["127.0.0.1", "localhost", crate::node::API_ADDRESS].map(String::from),
+        )?;
         params.distinguished_name.push(DnType::CommonName, name);
         params.distinguished_name.push(DnType::OrganizationName, group);
         let key = key()?;

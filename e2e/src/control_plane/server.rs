@@ -15,7 +15,7 @@ use crate::{Cluster, Port, Process, Sandbox, Tool};
 
 /// Each API that is served costs start-up time, and nothing here uses these.
 const UNUSED_APIS: &str = "--runtime-config=autoscaling/v1=false,autoscaling/v2=false,\
-    batch/v1=false,certificates.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false,\
+    certificates.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false,\
     node.k8s.io/v1=false,resource.k8s.io/v1=false,storage.k8s.io/v1=false";
 
 /// These wait for controllers that do not run here, or watch the APIs above.
@@ -72,10 +72,15 @@ impl ApiServer {
             "--profiling=false",
             // On etcd 3.4 this feature fails every watch that starts at version 0.
             "--feature-gates=WatchList=false",
-            UNUSED_APIS,
-            UNUSED_ADMISSION,
         ];
-        flags.extend(fixed.iter().chain(extra_flags).map(|&flag| flag.to_owned()));
+        let for_its_use = if crate::node::is_confined() {
+            crate::node::API_SERVER_FLAGS
+        } else {
+            [UNUSED_APIS, UNUSED_ADMISSION]
+        };
+        flags.extend(
+            fixed.iter().chain(&for_its_use).chain(extra_flags).map(|&flag| flag.to_owned()),
+        );
 
         let process = Mutex::default();
         let server = Self { process, flags, port, sandbox, etcd, authority, operator_token, audit };

@@ -1,4 +1,4 @@
-//! Small charts. No Pod can run, so each holds one ConfigMap that says what was installed.
+//! Small charts. Each holds one ConfigMap that says what was installed, and more if a value asks for it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -89,6 +89,49 @@ spec:
 {{ end }}
 ";
 
+/// With the value `app`, the chart has a Deployment that can run on a node. The image is `app.image` at the chart's
+/// version. `app.persistence` adds a claim, except in the versions that `app.withoutClaimIn` lists.
+const APP: &str = r#"{{ with .Values.app }}
+{{ $hasClaim := and .persistence (not (has "VERSION" (.withoutClaimIn | default list))) }}
+{{ if $hasClaim }}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ $.Release.Name }}
+  annotations: {{ .claimAnnotations | default dict | toJson }}
+spec: {accessModes: [ReadWriteOnce], storageClassName: "", resources: {requests: {storage: 1Gi}}}
+---
+{{ end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $.Release.Name }}
+spec:
+  replicas: {{ .replicas | default 1 }}
+  selector: {matchLabels: {app: {{ $.Release.Name }}}}
+  template:
+    metadata: {labels: {app: {{ $.Release.Name }}}}
+    spec:
+      terminationGracePeriodSeconds: 2
+      automountServiceAccountToken: false
+      containers:
+      - name: main
+        image: example.com/{{ .image | default "app" }}:VERSION
+        env: [{name: GREETING, value: {{ $.Values.greeting | quote }}}]
+        resources: {{ .resources | default dict | toJson }}
+        volumeMounts: [{name: data, mountPath: /data}]
+      volumes:
+      - {{ if $hasClaim }}{name: data, persistentVolumeClaim: {claimName: {{ $.Release.Name }}}}{{ else }}{name: data, emptyDir: {}}{{ end }}
+{{ end }}
+"#;
+
+/// The chart also has the objects in the map `objects`.
+const OBJECTS: &str = "{{ range .Values.objects }}
+---
+{{ toYaml . }}
+{{ end }}
+";
+
 const DEFAULT_VALUES: &str = "greeting: ''
 image:
   repository: upstream/app
@@ -122,6 +165,8 @@ pub fn write_chart(folder: &Path, artifact: &Artifact, version: &str, label: &st
         ("elsewhere", ELSEWHERE),
         ("test", TEST),
         ("crd", CRD),
+        ("app", &APP.replace("VERSION", label)),
+        ("objects", OBJECTS),
     ] {
         fs::write(folder.join(format!("templates/{name}.yaml")), template)?;
     }

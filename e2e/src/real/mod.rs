@@ -2,10 +2,10 @@
 //! from.
 
 mod argocd;
-mod charts;
+pub(crate) mod charts;
 mod flux;
 mod helm_history;
-mod network;
+pub(crate) mod network;
 mod ocm;
 mod programs;
 mod registry;
@@ -61,7 +61,7 @@ impl RealPlatform {
     async fn with_ocm() -> Result<Self> {
         let mut crds = programs::crds()?;
         crds.extend(crate::crds::own()?);
-        let plane = ControlPlane::with_jobs().await?;
+        let plane = ControlPlane::start_new().await?;
         plane.admin.install_crds(&crds).await?;
         let registry = Registry::start(&plane.sandbox).await?;
         let repositories = Repositories::start(&plane.sandbox).await?;

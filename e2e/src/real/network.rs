@@ -3,13 +3,14 @@
 
 use std::env;
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::{Build, Sandbox, Tool, eventually_within};
 
-const MARKER: &str = "PLATFORM_MESH_OWN_NETWORK";
+pub(crate) const MARKER: &str = "PLATFORM_MESH_OWN_NETWORK";
 
 /// Every wait inside the test has a limit of its own.
 const LONGEST_TEST: Duration = Duration::from_secs(3600);
@@ -24,14 +25,19 @@ pub async fn in_own_network(test: impl AsyncFnOnce() -> Result<()>) -> Result<()
     for tool in [Etcd, Helm, KubeApiserver, KubeControllerManager, Redis, Registry] {
         tool.path().await?;
     }
-    let name = std::thread::current().name().context("the test has no name")?.to_owned();
     let mut command = Command::new("unshare");
     command.args(["--user", "--map-root-user", "--net", "sh", "-c"]);
     command.args([r#"PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$@""#, "sh"]);
-    command.arg(env::current_exe()?).args(["--exact", &name, "--nocapture"]);
-    command.env(MARKER, "1").env("OPERATOR_BINARY", Build::Debug.binary().await?);
+    command.env(MARKER, "1");
+    run_test_again(&Sandbox::new()?, command).await
+}
 
-    let process = Sandbox::new()?.spawn("unshare", &mut command)?;
+/// Runs the calling test as the last arguments of `wrapper`.
+pub(crate) async fn run_test_again(sandbox: &Arc<Sandbox>, mut wrapper: Command) -> Result<()> {
+    let name = std::thread::current().name().context("the test has no name")?.to_owned();
+    wrapper.arg(env::current_exe()?).args(["--exact", &name, "--nocapture", "--include-ignored"]);
+    wrapper.env("OPERATOR_BINARY", Build::Debug.binary().await?);
+    let process = sandbox.spawn("unshare", &mut wrapper)?;
     eventually_within(LONGEST_TEST, "the test ends", || process.exited()).await?;
     let log = process.log();
     ensure!(log.contains("test result: ok. 1 passed"), "{log}");

@@ -201,6 +201,10 @@ impl Script {
             "comparedTo": {"source": spec["source"], "destination": spec["destination"]},
         });
         status["health"] = json!({"status": health});
+        status["resources"] = json!([{
+            "version": "v1", "kind": "ConfigMap", "name": application["metadata"]["name"],
+            "namespace": spec["destination"]["namespace"], "status": status["sync"]["status"],
+        }]);
         status["controllerNamespace"] = NAMESPACE.into();
         let warning = |message| json!({"type": "SharedResourceWarning", "message": message});
         let mut conditions = Vec::from_iter(shared.map(warning));

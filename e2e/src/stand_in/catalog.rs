@@ -61,9 +61,14 @@ impl Catalog {
         artifact.is_broken.then(|| format!("request {request}: {REFUSAL}"))
     }
 
+    /// The release's chart at this revision, if it was published.
+    pub(super) fn chart(&self, release: &Value, revision: &str) -> Option<Artifact> {
+        self.find(text(release, "/metadata/name"), revision).map(|(artifact, _)| artifact)
+    }
+
     /// The name in `Chart.yaml`, if the release's chart was published.
     pub(super) fn renamed_chart(&self, release: &Value, revision: &str) -> Option<String> {
-        self.find(text(release, "/metadata/name"), revision)?.0.renamed_to
+        self.chart(release, revision)?.renamed_to
     }
 
     /// Helm's error, if the release's object exists and is not marked as the release's.

@@ -1,6 +1,6 @@
 //! Stand-ins for OCM, Flux, Argo CD and the kubelet.
 //!
-//! The first three fetch and install nothing. They go through the statuses that the real controllers were
+//! The first three fetch nothing, and install nothing unless Flux is told to run `helm`. They go through the statuses that the real controllers were
 //! seen to go through, and note what those would have installed.
 
 mod argocd;

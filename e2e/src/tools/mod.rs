@@ -20,6 +20,15 @@ pub enum Tool {
     Prometheus,
     Promtool,
     KubeControllerManager,
+    KubeScheduler,
+    Kubelet,
+    Containerd,
+    /// With its library in `../lib`.
+    Crun,
+    /// Beside the other CNI plugins.
+    CniBridge,
+    /// Statically linked.
+    Busybox,
     Redis,
     Registry,
     /// With the providers `random`, `local` and `kubernetes` in `../plugins`.
@@ -46,6 +55,12 @@ impl Tool {
             Self::Prometheus => "prometheus",
             Self::Promtool => "promtool",
             Self::KubeControllerManager => "kube-controller-manager",
+            Self::KubeScheduler => "kube-scheduler",
+            Self::Kubelet => "kubelet",
+            Self::Containerd => "containerd",
+            Self::Crun => "crun",
+            Self::CniBridge => "bridge",
+            Self::Busybox => "busybox",
             Self::Redis => "redis-server",
             Self::Registry => "docker-registry",
             Self::Tofu => "tofu",
@@ -63,7 +78,13 @@ impl Tool {
             Self::Prometheus => &[Conda("prometheus"), Debian("prometheus")],
             // conda-forge's Prometheus lacks it, and Debian 13 moved it to a package of its own.
             Self::Promtool => &[Debian("promtool"), Debian("prometheus")],
-            Self::KubeControllerManager => &[Conda("kubernetes-server=1.34")],
+            Self::KubeControllerManager | Self::KubeScheduler | Self::Kubelet => {
+                &[Conda("kubernetes-server=1.34")]
+            }
+            Self::Containerd => &[Debian("containerd")],
+            Self::Crun => &[Debian("crun libyajl2")],
+            Self::CniBridge => &[Debian("containernetworking-plugins")],
+            Self::Busybox => &[Debian("busybox-static")],
             Self::Redis => &[Conda("redis-server")],
             Self::Registry => &[Debian("docker-registry")],
             Self::Tofu => &[Conda(
@@ -76,8 +97,10 @@ impl Tool {
         let name = self.name();
         let assets = env::var_os("KUBEBUILDER_ASSETS").map(|dir| Path::new(&dir).join(name));
         let installed = assets.filter(|path| path.is_file()).or_else(|| on_path(name));
-        // One that is installed would come without the providers.
-        if let Some(path) = installed.filter(|_| self != Self::Tofu) {
+        // One that is installed would come without what lies beside it, or be another program of that name.
+        if let Some(path) =
+            installed.filter(|_| !matches!(self, Self::Tofu | Self::CniBridge | Self::Busybox))
+        {
             return Ok(path);
         }
 
@@ -86,8 +109,9 @@ impl Tool {
         lock.lock()?;
         let cached = |source: &Source| {
             let folder = cache.join(source.folder());
-            let path = folder.join(source.programs()).join(name);
-            (folder.join(COMPLETE).exists() && path.is_file()).then_some(path)
+            let mut paths =
+                source.programs().iter().map(|programs| folder.join(programs).join(name));
+            paths.find(|path| folder.join(COMPLETE).exists() && path.is_file())
         };
         if let Some(path) = self.sources().iter().find_map(cached) {
             return Ok(path);
@@ -126,15 +150,17 @@ impl Source {
                 )
             }
             Self::Envtest => format!("envtest-{}", envtest::VERSION),
-            Self::Debian(package) => format!("debian-{package}"),
+            Self::Debian(package) => {
+                format!("debian-{}", package.split(' ').next().unwrap_or_default())
+            }
         }
     }
 
-    fn programs(self) -> &'static str {
+    fn programs(self) -> &'static [&'static str] {
         match self {
-            Self::Conda(_) => "bin",
-            Self::Envtest => envtest::PROGRAMS,
-            Self::Debian(_) => "usr/bin",
+            Self::Conda(_) => &["bin"],
+            Self::Envtest => &[envtest::PROGRAMS],
+            Self::Debian(_) => &["usr/bin", "bin", "usr/lib/cni"],
         }
     }
 
@@ -158,8 +184,8 @@ fn conda(packages: &str, folder: &Path) -> Result<()> {
     output(create.arg("--prefix").arg(folder).args(packages.split(' '))).map(drop)
 }
 
-/// Unpacks the package without installing it, which needs no root and starts no service.
-fn debian(package: &str, folder: &Path) -> Result<()> {
+/// Unpacks the packages without installing them, which needs no root and starts no service.
+fn debian(packages: &str, folder: &Path) -> Result<()> {
     let downloads = tempfile::tempdir()?;
     // An index of our own needs no root, and a fresh machine has none.
     let index = tempfile::tempdir()?;
@@ -172,9 +198,11 @@ fn debian(package: &str, folder: &Path) -> Result<()> {
     };
     // Another source that is down need not matter; the download tells.
     let _ = apt(&["update"]);
-    apt(&["download", package])?;
-    let archive = fs::read_dir(&downloads)?.next().context("apt-get fetched nothing")??;
-    output(Command::new("dpkg-deb").arg("--extract").arg(archive.path()).arg(folder)).map(drop)
+    apt(&Vec::from_iter(["download"].into_iter().chain(packages.split(' '))))?;
+    for archive in fs::read_dir(&downloads)? {
+        output(Command::new("dpkg-deb").arg("--extract").arg(archive?.path()).arg(folder))?;
+    }
+    Ok(())
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {

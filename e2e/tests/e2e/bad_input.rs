@@ -79,6 +79,12 @@ async fn a_broken_empty_missing_or_forbidden_profile_changes_nothing() -> Result
     bind_operator(&platform, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]))
         .await?;
     mesh.value("api", "replicas", 2).await?;
+    eventually("the workloads are read again", || async {
+        let status = mesh.ready().await?["status"].to_string();
+        anyhow::ensure!(!status.contains("lacks the rule"), "{status}");
+        Ok(())
+    })
+    .await?;
     mesh.assert_converged(&mut operator).await
 }
 

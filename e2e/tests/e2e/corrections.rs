@@ -71,6 +71,7 @@ fn remove_image_fixes(release: &mut Value) {
             map.values_mut().for_each(remove_blank_digests);
         }
     }
+    remove_guard(release);
     let Some(spec) = release["spec"].as_object_mut() else { return };
     if let Some(Value::Array(renderers)) = spec.get_mut("postRenderers") {
         let name = |entry: &Value| entry["kustomize"]["images"][0]["name"].to_string();
@@ -105,4 +106,17 @@ fn argo_cd_gets_the_commit_that_ocm_verified(case: &mut Case, application: &str)
 fn expected<'a>(case: &'a mut Case, kind: &str, name: &str) -> Result<&'a mut Value> {
     let is_it = |object: &&mut Value| object["kind"] == kind && object["metadata"]["name"] == name;
     case.expected.iter_mut().find(is_it).with_context(|| format!("the case has no {kind} {name}"))
+}
+
+/// Takes out the patches of the guard on data, which `delivery/data.rs` checks.
+pub fn remove_guard(release: &mut Value) {
+    let Some(spec) = release["spec"].as_object_mut() else { return };
+    for key in ["postRenderers", "patches"] {
+        if let Some(Value::Array(entries)) = spec.get_mut(key) {
+            entries.retain(|entry| !entry.to_string().contains("core.platform-mesh.io/guarded"));
+            if entries.is_empty() {
+                spec.remove(key);
+            }
+        }
+    }
 }

@@ -33,7 +33,7 @@ async fn every_alert_is_tested_both_ways_and_links_to_its_remedy() -> Result<()>
     let (alerts, tests) = (read(ALERTS)?, read(ALERT_TESTS)?);
     let manual = fs::read_to_string(repository().join("docs/metrics.md"))?;
     let rules = nested(&alerts, "groups", "rules");
-    assert_eq!(rules.len(), 14);
+    assert_eq!(rules.len(), 16);
     for rule in rules {
         let name = rule["alert"].as_str().context("no name")?;
         let cases = nested(&tests, "tests", "alert_rule_test").into_iter();
@@ -67,6 +67,15 @@ async fn every_dashboard_query_returns_data_from_a_real_scrape() -> Result<()> {
         eventually(&format!("{query} returns data"), has_numbers).await
     };
     expect(r#"platform_mesh_operator_condition{type="Ready", status="True"}"#).await?;
+    // The chart of `database` has dropped a claim, and someone has deleted its Deployment.
+    let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: old,
+        labels: {app.kubernetes.io/managed-by: Helm},
+        annotations: {meta.helm.sh/release-name: database, meta.helm.sh/release-namespace: default}},
+        spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+    let entries = json!([{"id": "default_database_apps_Deployment", "v": "v1"}]);
+    let listed = json!({"inventory": {"entries": entries}});
+    platform.patch_status(HELM_RELEASE, "default", "database", listed).await?;
+    platform.apply(claim).await?;
     let values = json!({"web": {"enabled": false}, "api": {"values": {"replicas": 3}}});
     platform.flux.queue("api");
     let provider = "{apiVersion: providers.platform-mesh.io/v1alpha1, kind: ManagedProvider,
@@ -107,6 +116,8 @@ async fn every_dashboard_query_returns_data_from_a_real_scrape() -> Result<()> {
     expect(r#"ALERTS{alertname="PlatformMeshPlanWaiting", platformmesh="default/shop"}"#).await?;
     expect(r#"ALERTS{alertname="PlatformMeshOperatorWritingWithoutEnd"}"#).await?;
     expect(r#"ALERTS{alertname="PlatformMeshComponentFailed", component="default/api"}"#).await?;
+    expect(r#"ALERTS{alertname="PlatformMeshComponentDegraded"}"#).await?;
+    expect(r#"ALERTS{alertname="PlatformMeshObjectKept", component="default/database"}"#).await?;
     expect(r#"ALERTS{alertname="PlatformMeshRolloutHalted"}"#).await?;
     expect(r#"ALERTS{alertname="PlatformMeshNotReady"}"#).await?;
     expect(r#"ALERTS{alertname="PlatformMeshProviderNotReady", provider="default/toys"}"#).await?;

@@ -135,6 +135,8 @@ async fn what_one_platform_mesh_has_taken_over_and_never_written_is_not_free_for
     for kind in [HELM_RELEASE, OCI_REPOSITORY] {
         let mut entries = first.get(kind, "api").await?["metadata"]["managedFields"].take();
         entries[0]["manager"] = "platform-mesh-deployment".into();
+        // A write after the revision would be taken over anew.
+        entries[0]["time"] = "2020-01-01T00:00:00Z".into();
         first.patch(kind, "api", json!({"metadata": {"managedFields": entries}})).await?;
     }
     let mut profile = services(&["api"]);

@@ -362,7 +362,12 @@ pub async fn assert_quiet(platform: &impl Controllers, operator: &mut Operator) 
     wait_passes(operator, before + meshes.len() as f64).await?;
     restart(operator, meshes.len()).await?;
     tokio::time::sleep(MOMENT).await;
-    platform.plane().audit.assert_silent_since(mark).await
+    let statuses = |all: &[Value]| Value::from_iter(all.iter().map(|mesh| mesh["status"].clone()));
+    let (before, after) = (statuses(&meshes), statuses(&platform.list(PLATFORM_MESH, "").await?));
+    platform.plane().audit.assert_silent_since(mark).await.with_context(|| {
+        let (lost, gained) = (json_patch::diff(&after, &before), json_patch::diff(&before, &after));
+        format!("the statuses had {lost}, and now have {gained}")
+    })
 }
 
 /// Restarts the operator, and waits until it has made that many passes.

@@ -52,8 +52,8 @@ async fn two_installations_share_a_cluster_with_roles_only() -> Result<()> {
     meshes[0].patch_spec(values("api", json!({"replicas": 2}))).await?;
     meshes[0].value("api", "replicas", 2).await?;
     for request in platform.audit.requests_since(Mark::START).await? {
-        // Every user may read the schemas.
-        if request.uri.starts_with("/openapi/") {
+        // Every user may read the schemas, and which kinds are served.
+        if request.resource.is_empty() {
             continue;
         }
         let is_green = request.user.contains(":green:");

@@ -2,8 +2,10 @@
 
 use super::cluster::StoredRevisions;
 use platform_mesh_api::{ComponentState, ComponentStatus};
+use platform_mesh_subroutines::model::content::Component;
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -82,9 +84,9 @@ impl PinCommand {
             }
             version = chosen.as_ref().unwrap_or(&in_force).version_in_force(mesh.status.as_ref());
         }
-        let mut pins = pins_of(chosen.as_ref().unwrap_or(&in_force), component, key.namespace())?;
+        let mut pins = pins_of(chosen.as_ref().unwrap_or(&in_force), component, &mesh)?;
         // Chart and images are pinned together, also an image that was added or dropped since.
-        if let Ok(current) = pins_of(&in_force, component, key.namespace())
+        if let Ok(current) = pins_of(&in_force, component, &mesh)
             && component.is_some()
         {
             pins = current
@@ -126,8 +128,9 @@ fn as_spec(pins: &Pins, version: Option<&String>) -> Value {
 }
 
 /// The pins of what one component runs, or of what all components run.
-fn pins_of(revision: &Revision, component: Option<&str>, home: &str) -> Result<Pins> {
-    let working = revision.working_content();
+fn pins_of(revision: &Revision, component: Option<&str>, mesh: &PlatformMesh) -> Result<Pins> {
+    let home = mesh.metadata.namespace.as_deref().unwrap_or_default();
+    let working = revision.working_content(mesh.status.as_ref());
     let all = working.components.iter().filter(|(_, entry)| entry.objects().next().is_some());
     let keys = all.clone().map(|(key, _)| key);
     let only = component.map(|name| choose_component(name, keys)).transpose();
@@ -267,6 +270,9 @@ impl PinFlags {
             Some(_) if mesh.spec.rollback_to.is_some() => {
                 (" The pins count once spec.rollbackTo is removed.", Ending::Pending)
             }
+            _ if mesh.spec.suspend => {
+                (" The pins count once spec.suspend is removed.", Ending::Pending)
+            }
             _ => ("", Ending::Done),
         };
         print(&format!("The pins of {key} are changed.{next}\n"))?;
@@ -332,9 +338,21 @@ fn objection_to_lock(
             return Some(format!("{} is {:?}: {}", row.name, row.state, row.message));
         }
     }
+    let revision = chosen.unwrap_or(in_force);
+    let has_other_versions = |(key, good): &(&Key, &Arc<Component>)| {
+        revision.content.components.get(*key).is_some_and(|entry| !entry.has_versions_of(good))
+    };
+    if let Some((key, _)) =
+        revision.fallbacks(mesh.status.as_ref()).into_iter().find(has_other_versions)
+    {
+        return Some(format!(
+            "{} has not run well with its versions of revision {number}",
+            key.name()
+        ));
+    }
     // The profile that goes with the lock may have values for the versions that have failed.
     if let Some(failure) = in_force.failures.last().filter(|_| chosen.is_none()) {
-        return Some(format!("revision {} has failed and was rolled back", failure.revision));
+        return Some(format!("revision {} has failed and was rolled back", failure.rollout()));
     }
     (!revisions.were_ready(mesh).contains(&number))
         .then(|| format!("revision {number} has not been Ready"))

@@ -39,8 +39,8 @@ impl<'a> PlanView<'a> {
     }
 
     fn leaves_components_out(&self) -> bool {
-        let Preview { held, contested, slipped, .. } = self.preview;
-        !held.is_empty() || !contested.is_empty() || !slipped.is_empty()
+        let Preview { held, contested, slipped, held_moves, .. } = self.preview;
+        !(held.is_empty() && contested.is_empty() && slipped.is_empty() && held_moves.is_empty())
     }
 
     fn id(&self) -> Option<&str> {
@@ -97,8 +97,15 @@ impl<'a> PlanView<'a> {
             self.preview.failures.iter().filter(|_| !matches!(decision, Decision::FailedBefore(_)))
         {
             let names = failure.components().map(Key::name).join(", ");
-            notes.push(format!("Not in this plan: what revision {} brought for {names}, which has failed. `retry` tries that again.", failure.revision));
+            notes.push(format!("Not in this plan: what revision {} brought for {names}, which has failed. `retry` tries that again.", failure.rollout()));
         }
+        if !self.preview.held_moves.is_empty() {
+            let names = self.preview.held_moves.iter().join(", ");
+            notes.push(format!(
+                "Not in this plan: the move of {names}, which would bring what has failed."
+            ));
+        }
+        notes.extend(self.preview.halt.iter().map(|cause| format!("A rollout is halted: {cause}")));
         notes.extend(plan.withdrawn.iter().map(|component| {
             format!("{component} has not had its turn yet, and keeps what it runs.")
         }));
@@ -163,6 +170,7 @@ impl<'a> PlanView<'a> {
         let impacts = impacts.join(" and ");
         let only_removes = count(ImpactType::Removal) == self.preview.plan.impacts.len();
         let mut note = match cause {
+            ApprovalCause::Deletion => "The plan waits, because it deletes data that no chart has any more. To keep that data, revert the edit, or set `removal: Keep`.".into(),
             _ if is_rollback => format!("The rollback needs approval for its {impacts}."),
             ApprovalCause::Manual => "The plan waits, because the mode is Manual.".into(),
             ApprovalCause::Takeover => {

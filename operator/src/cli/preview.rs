@@ -1,7 +1,9 @@
 //! Collects an input from files and a cluster, and asks the model what the operator makes of it.
 
+use platform_mesh_api::RolloutPhase;
 use platform_mesh_subroutines::model::content::FailedRollout;
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -55,6 +57,10 @@ pub(super) struct Preview {
     pub held: BTreeMap<Key, String>,
     /// The components that a slip keeps out of the plan, each with the key to correct.
     pub slipped: BTreeMap<Key, String>,
+    /// The components whose moves a failure keeps out of the plan.
+    pub held_moves: BTreeSet<Key>,
+    /// Why a rollout is halted, if one is.
+    pub halt: Option<String>,
     /// The failed rollouts whose content the plan keeps out.
     pub failures: Vec<FailedRollout>,
     /// The fields that a subcommand has set, and that applying the files leaves in place.
@@ -115,8 +121,10 @@ impl Preview {
             }
         };
         let asked = input.as_ref().map(|(resources, blueprint)| (blueprint, &resources[..]));
-        let DryRunProposal { proposal, contested, unchecked, resolutions } =
-            dry_run.propose(mesh, asked, (in_force, history)).await.map_err(anyhow::Error::msg)?;
+        let DryRunProposal { proposal, contested, unchecked, resolutions } = dry_run
+            .propose(mesh, asked, (in_force, history), &status.kept_objects)
+            .await
+            .map_err(anyhow::Error::msg)?;
         let blueprint = input.as_ref().map(|(_, blueprint)| blueprint);
         if let Some((blueprint, resolutions)) = blueprint.zip(resolutions.as_ref()) {
             description.check_pins(blueprint, resolutions);
@@ -172,6 +180,12 @@ impl Preview {
             decision: proposal.decision,
             held,
             slipped,
+            held_moves: proposal.held_moves,
+            halt: status
+                .rollout
+                .as_ref()
+                .filter(|it| it.phase == RolloutPhase::Halted)
+                .map(|it| it.message.clone()),
             failures: proposal.failures,
             forced: Vec::new(),
             uncertainty,

@@ -1,5 +1,7 @@
 //! `retry`: asks the operator to try again what has failed.
 
+use anyhow::bail;
+use serde_json::Value;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -47,6 +49,7 @@ impl RetryCommand {
             chosen => (chosen?, self.words.get(1).map(String::as_str)),
         };
         let (key, mesh) = (mesh.key(), mesh.platform_mesh()?);
+        let is_manual = mesh.is_manual();
         let status = mesh.status.unwrap_or_default();
         let all =
             Vec::from_iter(status.components.iter().map(|row| Key::new(&row.namespace, &row.name)));
@@ -57,15 +60,31 @@ impl RetryCommand {
         );
         let is_halted =
             status.rollout.as_ref().is_some_and(|rollout| rollout.phase == RolloutPhase::Halted);
-        let is_kept_out = match component {
-            Some(_) => cluster.revisions(&key).await?.in_force()?.is_some_and(|revision| {
+        let in_force = match component {
+            Some(_) => cluster.revisions(&key).await?.in_force()?,
+            None => None,
+        };
+        let is_kept_out = match &in_force {
+            Some(revision) => {
                 revision.failures.iter().flat_map(FailedRollout::components).any(chosen)
-            }),
+            }
             None => status
                 .rollout
                 .as_ref()
-                .is_some_and(|rollout| rollout.back_to.is_some() && !rollout.message.is_empty()),
+                .is_some_and(|it| it.back_to.is_some() && !it.message.is_empty()),
         };
+        if let Some((component, [row])) = component.zip(rows.as_array())
+            && is_halted
+            && row.rollout == Some(RolloutState::Waiting)
+            && row.failing_since.is_none()
+            && !in_force.is_some_and(|revision| revision.bars(component))
+        {
+            bail!(
+                "{} has not failed, and only waits: {}; nothing was changed",
+                row.name,
+                row.message
+            );
+        }
         let is_held = is_halted
             && rows.iter().any(|row| {
                 matches!(row.rollout, Some(RolloutState::Failed | RolloutState::Waiting))
@@ -91,8 +110,12 @@ impl RetryCommand {
             print("What has failed is tried again once spec.suspend is removed.\n")?;
             return Ok(Ending::Pending);
         }
-        if !is_handled(&cluster, &key, &request).await? {
+        let Some(handled) = status_once_handled(&cluster, &key, &request).await? else {
             remark("The request is made, and the operator has not acted on it yet; see `status`.");
+            return Ok(Ending::Pending);
+        };
+        if is_kept_out && is_manual && handled["plan"].is_object() {
+            print("The new attempt waits for approval: run `approve`.\n")?;
             return Ok(Ending::Pending);
         }
         // A release that has only timed out has no attempt to repeat.
@@ -110,7 +133,11 @@ impl RetryCommand {
 }
 
 /// Waits until the operator has handled the request. Before that, `status --wait` would find the old failure.
-async fn is_handled(cluster: &Api, mesh: &Key, request: &RetryRequest) -> Result<bool> {
+async fn status_once_handled(
+    cluster: &Api,
+    mesh: &Key,
+    request: &RetryRequest,
+) -> Result<Option<Value>> {
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
         let found = cluster
@@ -118,9 +145,9 @@ async fn is_handled(cluster: &Api, mesh: &Key, request: &RetryRequest) -> Result
             .await?
             .context("the PlatformMesh was deleted")?;
         if found.value["status"]["lastHandledRetry"] == request.token() {
-            return Ok(true);
+            return Ok(Some(found.value["status"].clone()));
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-    Ok(false)
+    Ok(None)
 }

@@ -1,19 +1,20 @@
 //! `rollback`: sets or clears `spec.rollbackTo`.
 
-use super::edit::signature;
-use platform_mesh_api::REQUESTED_BY_ANNOTATION;
-use platform_mesh_subroutines::model::content::Approver;
+use platform_mesh_api::RolloutPhase;
+use platform_mesh_subroutines::controllers::DryRun;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use platform_mesh_api::PlatformMesh;
-use platform_mesh_subroutines::model::revision::{Decision, Plan, roll_back};
+use platform_mesh_api::{PlatformMesh, REQUESTED_BY_ANNOTATION};
+use platform_mesh_subroutines::model::content::Approver;
+use platform_mesh_subroutines::model::revision::{Decision, Plan};
 use platform_mesh_subroutines::object::{Key, Kind};
+use platform_mesh_subroutines::settings::Settings;
 use serde_json::json;
 
 use super::cluster::{Api, StoredRevisions};
-use super::edit::{EditFlags, approval_annotations, was_set_by_hand};
+use super::edit::{EditFlags, approval_annotations, signature, was_set_by_hand};
 use super::history::comparison;
 use super::input::{Document, Files};
 use super::plan_view::PlanView;
@@ -24,12 +25,12 @@ use crate::view::Diff;
 
 #[derive(Args)]
 #[command(after_help = examples(&[
-    ("Go back to the last revision that was Ready", "rollback"),
+    ("Go back to the last revision that worked", "rollback"),
     ("Keep revision 6 in force", "rollback 6"),
     ("Follow the input again", "rollback --clear"),
 ]))]
 pub(crate) struct Rollback {
-    /// The PlatformMesh if there are several, and the revision's number. Default: the last Ready revision
+    /// The PlatformMesh if there are several, and the revision's number. Default: the last that worked
     #[arg(value_names = ["NAME", "N"], num_args = 0..=2)]
     words: Vec<String>,
     /// End the rollback
@@ -68,8 +69,14 @@ impl Rollback {
         } else {
             let revisions = cluster.revisions(&key).await?;
             let number =
-                numbers.first().copied().map_or_else(|| last_ready(&revisions, &mesh), Ok)?;
-            let (plan, decision) = self.show_rollback(&revisions, number, &mesh, &key)?;
+                numbers.first().copied().map_or_else(|| last_working(&revisions, &mesh), Ok)?;
+            let halted = mesh.status.as_ref().and_then(|status| status.rollout.as_ref());
+            ensure!(
+                halted.is_none_or(|it| it.phase != RolloutPhase::Halted || it.revision != number),
+                "revision {number} is in force and its rollout is halted, so no component would go back; nothing was changed"
+            );
+            let (plan, decision) =
+                self.show_rollback((&cluster, &revisions), number, &mesh, &key).await?;
             if let Some(impact) = plan.forbidden().next() {
                 bail!(
                     "the rollback {impact}, which `removal: Forbid` rules out; nothing was changed"
@@ -119,9 +126,9 @@ impl Rollback {
         Ok(Ending::Done)
     }
 
-    fn show_rollback(
+    async fn show_rollback(
         &self,
-        revisions: &StoredRevisions,
+        (cluster, revisions): (&Api, &StoredRevisions),
         number: i64,
         mesh: &PlatformMesh,
         key: &Key,
@@ -129,8 +136,15 @@ impl Rollback {
         let (target, in_force) = (revisions.open(number)?, revisions.in_force()?);
         let in_force = in_force.context("no revision is in force")?;
         let versions = (in_force.version_in_force(mesh.status.as_ref()), target.version.clone());
-        let (plan, decision) =
-            roll_back(&target, Some(&in_force), mesh, &self.flags.operator.settings().kcp);
+        let known = mesh.status.as_ref().and_then(|status| status.tenancy.as_ref());
+        let settings = Settings {
+            tenancy: self.flags.operator.tenancy.over(known),
+            ..self.flags.operator.settings()
+        };
+        let dry_run =
+            DryRun::new(cluster.runtime.clone(), cluster.infra.clone(), settings, key.clone())
+                .await;
+        let (plan, decision) = dry_run.roll_back(&target, &in_force, mesh).await;
         comparison(
             key,
             in_force.number,
@@ -155,12 +169,35 @@ impl Rollback {
     }
 }
 
-/// The newest Ready revision that is older than the revision in force, and is still on record.
-fn last_ready(revisions: &StoredRevisions, mesh: &PlatformMesh) -> Result<i64> {
+/// The newest earlier revision that was Ready, or in which a component that has failed since had what it last ran
+/// well with. So a component that stays broken does not take the other components back with it.
+fn last_working(revisions: &StoredRevisions, mesh: &PlatformMesh) -> Result<i64> {
     let (were_ready, shown) =
         (revisions.were_ready(mesh), mesh.spec.rollback_to.or(revisions.0.newest()));
+    let in_force = revisions.in_force()?.filter(|_| mesh.spec.rollback_to.is_none());
+    let mut fallbacks =
+        in_force.as_ref().map(|it| it.fallbacks(mesh.status.as_ref())).unwrap_or_default();
+    let is_suspended = |key: &Key| {
+        in_force
+            .as_ref()
+            .is_some_and(|it| it.content.components.get(key).is_none_or(|entry| entry.suspended))
+    };
+    fallbacks.retain(|key, _| !is_suspended(key));
+    let ends_a_failure = |number: i64| {
+        !fallbacks.is_empty()
+            && revisions.open(number).is_ok_and(|revision| {
+                let given = revision.given();
+                fallbacks.iter().any(|(key, good)| {
+                    given
+                        .content
+                        .components
+                        .get(*key)
+                        .is_some_and(|entry| entry.objects().eq(good.objects()))
+                })
+            })
+    };
     let mut earlier = revisions.0.numbers().rev().filter(|number| Some(*number) < shown);
-    let found = earlier.find(|number| were_ready.contains(number));
+    let found = earlier.find(|number| were_ready.contains(number) || ends_a_failure(*number));
     found.context(
         "no earlier revision is known to have been Ready; see `history`, and give a number",
     )

@@ -1,5 +1,6 @@
 //! From whatever is not ready to the first cause, and what to do about it.
 
+use platform_mesh_api::{ComponentStatus, PodReference};
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
@@ -175,7 +176,9 @@ fn component_causes(
 }
 
 fn has_failed(component: &ComponentRow) -> bool {
-    component.objects.iter().any(|part| part.state == PartState::Failed)
+    component.status.state == ComponentState::Degraded
+        || component.status.pod.is_some()
+        || component.objects.iter().any(|part| part.state == PartState::Failed)
 }
 
 /// Follows `dependsOn` for as long as a component has no trouble of its own.
@@ -200,6 +203,14 @@ fn component_cause(
 ) -> Option<RootCause> {
     let status = &component.status;
     let first_open = component.objects.iter().find(|part| part.is_open());
+    let is_about_workloads = status.pod.is_some()
+        || status.state == ComponentState::Degraded
+        || (status.state == ComponentState::Failed
+            && first_open.is_none()
+            && status.rollout == Some(RolloutState::Failed));
+    if is_about_workloads {
+        return Some(workload_cause(commands, status));
+    }
     let remedy = match (status.state, first_open) {
         (ComponentState::AwaitingApproval, Some(part)) if part.kind == Kind::MODULE => {
             let remedy = "Approve the module's plan, or revert the edit.";
@@ -237,6 +248,31 @@ fn component_cause(
         remedy,
         None,
     ))
+}
+
+/// No status has a Pod's log, so the cause names the command that shows the log.
+fn workload_cause(commands: Commands<'_>, status: &ComponentStatus) -> RootCause {
+    let (remedy, command) = match &status.pod {
+        Some(PodReference { namespace, name, container: Some(container), restarted }) => {
+            let previous = if *restarted { " --previous" } else { "" };
+            (
+                "Read the container's log.",
+                format!("kubectl logs {name} -c {container} -n {namespace}{previous}"),
+            )
+        }
+        Some(PodReference { namespace, name, .. }) => {
+            ("Read the Pod's events.", format!("kubectl describe pod {name} -n {namespace}"))
+        }
+        None => (
+            "Look at that object. If someone has deleted or changed it, apply the release again.",
+            commands.for_mesh("retry", &status.name),
+        ),
+    };
+    RootCause::new(
+        format!("{} is {:?}: {}", status.name, status.state, status.message),
+        remedy,
+        Some(command),
+    )
 }
 
 fn part_cause(commands: Commands<'_>, part: &Part) -> RootCause {

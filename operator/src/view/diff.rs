@@ -1,12 +1,13 @@
 //! A plan's changes, object by object. Secrets are hidden here, so that no caller can forget.
 
+use platform_mesh_subroutines::model::revision::SafeguardChange;
 use std::time::Duration;
 
-use platform_mesh_api::{ImpactStatus, ImpactType};
+use platform_mesh_api::{GuardedObject, ImpactStatus, ImpactType};
 use platform_mesh_subroutines::base::yaml;
 use platform_mesh_subroutines::model::content::Counts;
 use platform_mesh_subroutines::model::revision::{Change, Impact, Plan};
-use platform_mesh_subroutines::object::{DesiredObject, Kind, ObjectRef};
+use platform_mesh_subroutines::object::{DesiredObject, Key, Kind, ObjectRef};
 use serde::Serialize;
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
@@ -30,7 +31,7 @@ pub(crate) struct Diff {
 pub(crate) struct DiffEntry {
     pub action: ChangeKind,
     impact: ImpactType,
-    kind: &'static str,
+    kind: String,
     /// `namespace/name`; empty for a part of the PlatformMesh.
     object: String,
     before: Option<Value>,
@@ -67,8 +68,18 @@ impl Diff {
         for (key, before, after) in policies {
             let bodies = (Some(json!({"removal": before})), Some(json!({"removal": after})));
             let entry = DiffEntry::of_mesh(format!("the removal policy of {key}"), bodies);
-            changes.push(DiffEntry { kind: "Component", object: key.to_string(), ..entry });
+            changes.push(DiffEntry { kind: "Component".into(), object: key.to_string(), ..entry });
         }
+        for SafeguardChange { component, key, before, after } in &plan.safeguards {
+            let bodies = (Some(json!({*key: before})), Some(json!({*key: after})));
+            let entry = DiffEntry::of_mesh(format!("a safeguard of {component}"), bodies);
+            changes.push(DiffEntry {
+                kind: "Component".into(),
+                object: component.to_string(),
+                ..entry
+            });
+        }
+        changes.extend(plan.dropped_objects().map(DiffEntry::of_dropped));
         for impact in impacts.iter().filter(|impact| impact.type_ == ImpactType::Revocation) {
             let entry = DiffEntry::of_object(&impact.object, (None, None), impacts);
             changes.push(DiffEntry { action: ChangeKind::Remove, ..entry });
@@ -141,7 +152,7 @@ impl DiffEntry {
         Self {
             action,
             impact,
-            kind: target.kind.name(),
+            kind: target.kind.name().into(),
             object: target.key.to_string(),
             before,
             after,
@@ -149,9 +160,22 @@ impl DiffEntry {
         }
     }
 
+    fn of_dropped(object: &GuardedObject) -> Self {
+        let (uid, component) = (object.uid.as_deref().unwrap_or_default(), &object.component);
+        Self {
+            action: ChangeKind::Remove,
+            impact: ImpactType::Deletion,
+            kind: object.kind.clone(),
+            object: Key::new(&object.namespace, &object.name).to_string(),
+            before: None,
+            after: None,
+            title: format!("{object} (UID {uid}, which {component} has dropped)"),
+        }
+    }
+
     fn of_mesh(title: String, (before, after): (Option<Value>, Option<Value>)) -> Self {
         let (action, impact, kind) =
-            (ChangeKind::Change, ImpactType::Update, Kind::PLATFORM_MESH.name());
+            (ChangeKind::Change, ImpactType::Update, Kind::PLATFORM_MESH.name().into());
         Self { action, impact, kind, object: String::new(), before, after, title }
     }
 

@@ -26,7 +26,7 @@ pub(crate) struct HistoryRow {
     pub cause: Option<Cause>,
     pub counts: Option<Counts>,
     pub outcome: Option<RevisionOutcome>,
-    /// What has failed while the revision was in force.
+    /// What has failed of the revision's change.
     pub failure: Option<String>,
     pub approver: Option<Approver>,
     /// Who has run `rollback`.
@@ -53,6 +53,7 @@ pub(crate) fn rows(
 ) -> Vec<HistoryRow> {
     let (mut rows, mut previous, mut retries) =
         (Vec::<HistoryRow>::new(), None::<Revision>, Vec::<HandledRetry>::new());
+    let mut failure_in_force = None;
     for (number, opened) in
         history.numbers().filter_map(|number| Some((number, history.open(number)?)))
     {
@@ -67,18 +68,20 @@ pub(crate) fn rows(
             // A revision cannot store how it ends, so the next revision has that.
             if let Some(earlier) = rows.last_mut().filter(|earlier| earlier.revision + 1 == number)
             {
-                let undone =
-                    revision.failures.iter().find(|failure| failure.revision == earlier.revision);
-                earlier.failure = revision
-                    .previous_failure
-                    .clone()
-                    .or(undone.map(|failure| failure.message.clone()));
                 earlier.outcome = RevisionOutcome::before(&revision);
             }
+            let blamed = revision.previous_failure_of.unwrap_or(number - 1);
+            blame(
+                &mut rows,
+                Some(blamed).zip(revision.previous_failure.clone()),
+                RevisionOutcome::Failed,
+            );
+            let undone = revision.undone().map(|it| (it.rollout(), it.message.clone()));
+            blame(&mut rows, undone, RevisionOutcome::RolledBack);
             if row.in_force {
                 row.outcome =
-                    mesh.status.as_ref().map(|status| RevisionOutcome::so_far(number, status));
-                row.failure = revision.failure(mesh.status.as_ref());
+                    mesh.status.as_ref().map(|status| RevisionOutcome::so_far(&revision, status));
+                failure_in_force = revision.failure(mesh.status.as_ref());
             }
             retries.extend(Vec::from_iter(
                 revision.progress.retries.iter().filter(|retry| !retries.contains(retry)).cloned(),
@@ -87,6 +90,7 @@ pub(crate) fn rows(
         }
         rows.push(row);
     }
+    blame(&mut rows, failure_in_force, RevisionOutcome::Failed);
     for row in &mut rows {
         let own = retries.extract_if(.., |retry| retry.revision == row.revision);
         row.retries = own.map(|retry| RetryRow { request: retry.token, by: retry.by }).collect();
@@ -95,6 +99,15 @@ pub(crate) fn rows(
         }
     }
     rows
+}
+
+/// Notes a `failure` in the row of the revision that has brought it.
+fn blame(rows: &mut [HistoryRow], failure: Option<(i64, String)>, outcome: RevisionOutcome) {
+    if let Some((number, message)) = failure
+        && let Some(row) = rows.iter_mut().find(|row| row.revision == number)
+    {
+        (row.failure, row.outcome) = (Some(message), Some(outcome));
+    }
 }
 
 fn row_of(before: Option<&Revision>, revision: &Revision) -> HistoryRow {
@@ -119,6 +132,7 @@ fn row_of(before: Option<&Revision>, revision: &Revision) -> HistoryRow {
         BTreeSet::from_iter(
             changed
                 .chain(plan.policies.iter().map(|(key, ..)| key))
+                .chain(plan.safeguards.iter().map(|change| &change.component))
                 .map(|key| key.name().to_owned()),
         )
     });

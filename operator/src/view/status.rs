@@ -1,5 +1,6 @@
 //! What the clusters say about a platform: its chain, and a tree of its components.
 
+use platform_mesh_api::GuardedObject;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -29,6 +30,8 @@ pub(crate) struct StatusReport {
     pub version: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pins: Vec<PinStatus>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept_objects: Vec<GuardedObject>,
     pub rollback_to: Option<i64>,
     /// Whether the rollback holds back an edit or a new version.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -208,6 +211,7 @@ impl StatusReport {
             revision: status.revision,
             version: status.version.clone(),
             pins: status.pins.clone(),
+            kept_objects: status.kept_objects.clone(),
             rollback_to: mesh.spec.rollback_to,
             held_by_rollback: status.held_by_rollback,
             rolled_back_to: status.rolled_back_to,

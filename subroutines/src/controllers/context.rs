@@ -68,6 +68,7 @@ impl Context {
         fence: Fence,
     ) -> Self {
         let mut target = Target::new(infra.clone());
+        target.argo_destination = (!Arc::ptr_eq(&runtime, &infra)).then(|| runtime.clone());
         target.has_modules = settings.modules.enabled;
         target.remote =
             settings.render.remote_runtime_secret().map(|(name, _)| (name.into(), runtime.clone()));

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::access::TargetAccess;
 use super::report::WriteState;
+use super::{Inspector, WorkloadMemory};
 use crate::base::merge;
 use crate::model::claim::Rival;
 use crate::model::content::Component;
@@ -15,6 +16,7 @@ use crate::model::flux::AWAITING_CHART;
 use crate::model::health::{Health, Readiness};
 use crate::model::kinds;
 use crate::model::release::Installation;
+use crate::model::workload::Vitals;
 use crate::model::written::{FormerOwners, Writing, Written};
 use crate::object::{ControllerRequest, DesiredObject, Key, Kind, Live, ObjectRef, Owner};
 use crate::runtime::cluster::Failure;
@@ -55,7 +57,8 @@ pub(crate) trait Requester: FormerOwners + Send + Sync {
 pub(crate) struct Delivery<'a> {
     pub access: TargetAccess<'a>,
     pub(super) requester: Box<dyn Requester + 'a>,
-    pub(super) writing: Writing<'a>,
+    pub writing: Writing<'a>,
+    pub inspector: Inspector<'a>,
     /// Each release's health, by component. The health is read again only after a write to the component.
     health: Mutex<HashMap<Key, (Kind, Option<Health>)>>,
 }
@@ -66,14 +69,27 @@ impl<'a> Delivery<'a> {
         requester: impl Requester + 'a,
         writing: Writing<'a>,
     ) -> Self {
-        Self { access, requester: Box::new(requester), writing, health: Mutex::default() }
+        Self {
+            access,
+            requester: Box::new(requester),
+            writing,
+            inspector: Inspector::new(access),
+            health: Mutex::default(),
+        }
     }
 
-    /// What the component's release has made of the objects that it has now.
-    pub async fn readiness(&self, component: &Component) -> Result<Readiness, Failure> {
-        let Some(release) = &component.release else { return Ok(Readiness::READY) };
-        let health = self.health(release.target()).await?;
-        Ok(Readiness::of(release.target(), health.as_ref(), component.suspended))
+    /// What the component's release has made of the objects that it has now, and how its workloads are.
+    pub async fn vitals(
+        &self,
+        component: &Component,
+        memory: &WorkloadMemory,
+    ) -> Result<Vitals, Failure> {
+        let Some(release) = component.release.as_ref().map(DesiredObject::target) else {
+            return Ok(Readiness::READY.into());
+        };
+        self.inspector
+            .vitals((component, release), self.health(release).await?.as_ref(), memory)
+            .await
     }
 
     /// `None` if the release does not exist.
@@ -99,6 +115,16 @@ impl<'a> Delivery<'a> {
         object: &DesiredObject,
         live: Option<&Arc<Live>>,
     ) -> Written {
+        self.to_write_as(self.writing, component, object, live)
+    }
+
+    pub(super) fn to_write_as(
+        &self,
+        writing: Writing<'_>,
+        component: &Component,
+        object: &DesiredObject,
+        live: Option<&Arc<Live>>,
+    ) -> Written {
         let kind = object.target().kind;
         let mut fields = self.requester.reclaimed(object.target());
         if let Some(live) = live.filter(|_| kind.is_release())
@@ -108,7 +134,7 @@ impl<'a> Delivery<'a> {
             let ours = json!({"metadata": {"annotations": {AWAITING_CHART: null}}, "spec": {suspend: null}});
             merge(Arc::make_mut(fields.get_or_insert_default()), ours);
         }
-        self.writing.of(component, &object.reclaiming(fields), live, &*self.requester)
+        writing.of(component, &object.reclaiming(fields), live, &*self.requester)
     }
 
     /// What a write of a source or release would change. `None` if the object is as desired, or missing.

@@ -7,14 +7,24 @@
 // Where components go, and what is said about them.
 mod installed;
 mod report;
+mod served_kinds;
 mod target;
 
 // Reading.
 mod access;
+mod inspector;
 mod rivals;
+
+mod holdings;
+mod workloads;
 
 // What a pass keeps while it delivers.
 mod courier;
+
+// The guard on data, which the steps ask before a change.
+mod guard;
+
+mod data_removal;
 
 // The steps.
 mod app_project;
@@ -33,8 +43,11 @@ mod versions;
 
 pub(crate) use access::TargetAccess;
 pub(crate) use courier::{Delivery, Requester};
+pub(crate) use data_removal::ReleaseProgress;
+pub(crate) use inspector::Inspector;
 pub(crate) use releases::ReleaseOrder;
 pub(crate) use removal::{Remaining, Undeleted};
 pub(crate) use report::{ComponentReport, Reports, WriteState, outcome_of};
 pub(crate) use rivals::RecordLists;
 pub(crate) use target::Target;
+pub(crate) use workloads::WorkloadMemory;

@@ -7,6 +7,7 @@
 use super::courier::Delivery;
 use crate::model::content::Component;
 use crate::model::flux::AWAITING_CHART;
+use crate::model::written::Writing;
 use crate::model::{flux, release};
 use crate::object::{DesiredObject, Kind, Live, Owner};
 use crate::runtime::{Blocked, PendingWrite};
@@ -29,8 +30,10 @@ impl Delivery<'_> {
         let (target, source) = (release.target(), source.target());
         // Writing a release that cannot be read gives the error.
         let Ok(Some(live)) = self.access.get(target).await else { return Ok(()) };
-        let edit =
-            self.pending_write(&self.to_write(component, release, Some(&live)).object).await?;
+        let writing = Writing { has_new_chart: true, ..self.writing };
+        let edit = self
+            .pending_write(&self.to_write_as(writing, component, release, Some(&live)).object)
+            .await?;
         let Some(edit) = edit.filter(|edit| edit.touches(&["spec"])) else { return Ok(()) };
         if edit.pause.is_some() {
             let message = format!("{source} is not written while {target} is paused");
@@ -104,7 +107,11 @@ impl Delivery<'_> {
 }
 
 /// Whether the `pending` write of `source` changes where the chart comes from.
-fn names_another_chart(source: &DesiredObject, live: &Live, pending: &PendingWrite) -> bool {
+pub(super) fn names_another_chart(
+    source: &DesiredObject,
+    live: &Live,
+    pending: &PendingWrite,
+) -> bool {
     let has_pulled_the_digest = || {
         let status = flux::status::of(source.target().kind, &flux::RULES, live);
         let digest = source.value()["spec"]["ref"]["digest"].take();

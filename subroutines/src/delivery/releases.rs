@@ -30,13 +30,13 @@ impl Delivery<'_> {
     ) -> Reports {
         let (mut due, mut new) = (Vec::new(), Vec::new());
         for (key, component) in &content.components {
-            let Some(release) = &component.release else { continue };
-            let target = release.target();
+            let Some(asked) = &component.release else { continue };
+            let target = asked.target();
             // Writing a release that cannot be read gives the error.
             let found = self.access.get(target).await;
             let (is_new, live) = (matches!(found, Ok(None)), found.ok().flatten());
             let Written { object: release, contest } =
-                self.to_write(component, release, live.as_ref());
+                self.to_write(component, asked, live.as_ref());
             let replaced = || order.leaving.iter().find(|old| component.replaces(old));
 
             if let Err(blocked) =
@@ -48,7 +48,15 @@ impl Delivery<'_> {
                 if let Some(contest) = contest {
                     block(&mut reports, key, self.access.applier.conflict(contest));
                 }
-                due.push(release);
+                // The guard may have changed the release meanwhile.
+                let now = self.access.get(target).await.ok().flatten();
+                let is_same =
+                    now.as_ref().map(|now| now.version) == live.as_ref().map(|live| live.version);
+                due.push(if is_same {
+                    release
+                } else {
+                    self.to_write(component, asked, now.as_ref()).object
+                });
             } else if let Some(old) = replaced() {
                 let message = format!("{target} is created once {} is gone", old.object);
                 block(&mut reports, key, Blocked::waiting(message));
@@ -103,6 +111,16 @@ impl Delivery<'_> {
         }
         if source.is_some_and(|source| source.awaits_index) {
             return Err(awaiting_index(target));
+        }
+        if live.is_none_or(|live| !release.was_written_to(live))
+            && let Err(blocked) = Box::pin(self.check_guarded(component)).await
+            && (live.is_none()
+                || self
+                    .pending_write(release)
+                    .await?
+                    .is_some_and(|pending| pending.pause.is_none()))
+        {
+            return Err(blocked);
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! What delivery says about each component.
 
-use crate::object::Kind;
 use std::collections::BTreeMap;
 
 use crate::base::some_of;
 use crate::model::health::{Health, Readiness};
-use crate::object::Key;
+use crate::model::workload::Vitals;
+use crate::object::{Key, Kind};
 use crate::runtime::cluster::Failure;
 use crate::runtime::{Applied, Blocked, Category, Done, Outcome};
 
@@ -26,7 +26,7 @@ pub(crate) struct ComponentReport {
     /// What the release's controller says. The next report goes by this health to tell a retry from news.
     pub(super) health: Option<Health>,
     /// `None` without a release, and until the health has been read.
-    pub readiness: Option<Result<Readiness, Failure>>,
+    pub vitals: Option<Result<Vitals, Failure>>,
 }
 
 /// How the write of one object has ended.
@@ -76,25 +76,37 @@ impl ComponentReport {
         blockers.any(|blocked| blocked.category == Category::Error)
     }
 
+    /// Says that someone else has the release, or objects of the release.
+    pub fn contest(&self) -> Option<&Blocked> {
+        self.release.blocked().filter(|blocked| blocked.category == Category::Contested)
+    }
+
+    pub fn readiness(&self) -> Option<&Readiness> {
+        self.vitals.as_ref()?.as_ref().ok().map(|vitals| &vitals.readiness)
+    }
+
     pub fn has_failed(&self) -> bool {
-        matches!(self.readiness, Some(Ok(Readiness::Failed { .. })))
+        self.readiness().is_some_and(|readiness| readiness.failure().is_some())
     }
 
     pub fn not_ready(&self) -> Option<Blocked> {
-        let (category, message) = match self.readiness.as_ref()? {
-            Ok(Readiness::Ready { .. } | Readiness::SuspendedByInput) => return None,
-            Ok(Readiness::Progressing(message)) => (Category::Waiting, message),
-            Ok(Readiness::Paused(message)) => (Category::Suspended, message),
-            Ok(Readiness::AwaitingApproval(message)) => (Category::AwaitingApproval, message),
-            Ok(Readiness::Failed { message, .. }) => (Category::Failed, message),
-            Err(failure) => return Some(failure.clone().into()),
-        };
+        let (category, message) =
+            match self.vitals.as_ref()?.as_ref().map(|vitals| &vitals.readiness) {
+                Ok(Readiness::Ready { .. } | Readiness::SuspendedByInput) => return None,
+                Ok(Readiness::Progressing(message)) => (Category::Waiting, message),
+                Ok(Readiness::Paused(message)) => (Category::Suspended, message),
+                Ok(Readiness::AwaitingApproval(message)) => (Category::AwaitingApproval, message),
+                Ok(Readiness::Failed { message, .. } | Readiness::Degraded(message)) => {
+                    (Category::Failed, message)
+                }
+                Err(failure) => return Some(failure.clone().into()),
+            };
         Some(Blocked::new(category, message))
     }
 
     /// The failure, if the release's controller has given up and no fix is on its way.
     pub fn stalled(&self) -> Option<Blocked> {
-        let is_final = matches!(self.readiness, Some(Ok(Readiness::Failed { is_final: true, .. })));
+        let is_final = matches!(self.readiness(), Some(Readiness::Failed { is_final: true, .. }));
         self.not_ready().filter(|_| is_final && !self.awaits_index)
     }
 
@@ -109,12 +121,16 @@ impl ComponentReport {
         })
     }
 
-    /// A failure that harms nothing that runs.
-    pub fn warning(&self) -> Option<&String> {
-        match &self.readiness {
-            Some(Ok(Readiness::Ready { warning })) => warning.as_ref(),
-            _ => None,
-        }
+    /// A failure that harms nothing that runs, and what the operator may not read.
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.vitals.iter().flatten().flat_map(|vitals| {
+            let failure = if let Readiness::Ready { warning } = &vitals.readiness {
+                warning.as_ref()
+            } else {
+                None
+            };
+            failure.into_iter().chain(&vitals.unread)
+        })
     }
 
     /// The gravest thing that keeps the component from being written and up.
@@ -149,7 +165,7 @@ mod tests {
 
     fn failed() -> ComponentReport {
         let readiness = Readiness::Failed { message: "failed".into(), is_final: true };
-        ComponentReport { readiness: Some(Ok(readiness)), ..ComponentReport::default() }
+        ComponentReport { vitals: Some(Ok(readiness.into())), ..ComponentReport::default() }
     }
 
     #[test]

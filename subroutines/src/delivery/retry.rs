@@ -2,20 +2,39 @@
 
 use std::collections::BTreeSet;
 
+use super::WorkloadMemory;
 use super::courier::Delivery;
-use crate::model::health::Health;
+use crate::model::content::Component;
 use crate::model::{flux, release};
-use crate::object::ObjectRef;
+use crate::object::DesiredObject;
 use crate::runtime::Blocked;
 
 impl Delivery<'_> {
     /// Asks for whatever has failed: the release, or else its source and its HelmChart. Each `token`
-    /// asks once.
-    pub async fn retry(&self, target: &ObjectRef, token: &str) -> Result<(), Blocked> {
-        let Some(health) = self.health(target).await?.filter(Health::has_failed) else {
+    /// asks once. A release whose workloads have failed is applied again, which brings a deleted object back.
+    pub async fn retry(
+        &self,
+        component: &Component,
+        token: &str,
+        memory: &WorkloadMemory,
+    ) -> Result<(), Blocked> {
+        let Some(target) = component.release.as_ref().map(DesiredObject::target) else {
             return Ok(());
         };
-        let Some(live) = self.access.get(target).await? else { return Ok(()) };
+        let (Some(health), Some(live)) =
+            (self.health(target).await?, self.access.get(target).await?)
+        else {
+            return Ok(());
+        };
+        if !health.has_failed() {
+            if self.vitals(component, memory).await?.readiness.failure().is_some()
+                && let Some(request) =
+                    release::find(target.kind).and_then(|kind| (kind.apply_again)(&live, token))
+            {
+                self.ask(target.kind, &live, request).await?;
+            }
+            return Ok(());
+        }
         let Some(source) =
             release::source_of(target.kind, &live).filter(|_| health.object != *target)
         else {

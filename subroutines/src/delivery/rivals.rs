@@ -20,10 +20,14 @@ impl TargetAccess<'_> {
             .flat_map(|(index, claim)| claim.places().into_iter().map(move |place| (index, place)));
         let (claim_indexes, places): (Vec<usize>, Vec<Key>) = places.unzip();
         let mut rivals = Vec::from_iter(claims.iter().map(|_| Vec::<Rival>::new()));
+        let mut lists = RecordLists::default();
         for kind in HELM_KINDS.into_iter().filter(|_| !claims.is_empty()) {
             let found = match applier.reader.find(cluster, kind, &places).await {
                 // RBAC may leave out an unused technology. For the technology in use, the write fails.
-                Err(Failure { fault: Fault::NotInstalled | Fault::Status(403), .. }) => {
+                Err(Failure {
+                    fault: Fault::NotInstalled | Fault::Status(403) | Fault::OutOfReach,
+                    ..
+                }) => {
                     if claims.iter().all(|claim| claim.release.kind != kind) {
                         applier.reader.forget(cluster, Scope::all(kind));
                     }
@@ -36,7 +40,14 @@ impl TargetAccess<'_> {
                     if rivals[index].iter().all(|known| known.target() != target)
                         && let Some(live) = applier.reader.get(cluster, &target).await?
                     {
-                        rivals[index].extend(claims[index].rival(kind, &live));
+                        let claim = &claims[index];
+                        let mut rival = claim.rival(kind, &live, &[]);
+                        if rival.is_none() && kind == Kind::HELM_RELEASE {
+                            // The caller reads the records too, and reports a failure.
+                            let records = self.records_at(claim, claim.places(), &mut lists).await;
+                            rival = claim.rival(kind, &live, &records.unwrap_or_default());
+                        }
+                        rivals[index].extend(rival);
                     }
                 }
             }

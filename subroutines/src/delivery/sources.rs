@@ -3,6 +3,7 @@
 use futures::{StreamExt, stream};
 
 use super::courier::Delivery;
+use super::new_chart::names_another_chart;
 use super::report::{ComponentReport, Reports, WriteState};
 use crate::model::content::{Component, Content};
 use crate::object::{DesiredObject, Key, Kind, ObjectRef, Owner};
@@ -58,6 +59,9 @@ impl Delivery<'_> {
             self.check_is_ours(source.target(), &live)?;
             if let Some(pending) = self.pending_change(&source, &live).await? {
                 self.check_users_of(component, source.target()).await?;
+                if names_another_chart(&source, &live, &pending) {
+                    Box::pin(self.check_guarded(component)).await?;
+                }
                 self.suspend_for_new_chart(component, &source, &live, &pending).await?;
             }
         }

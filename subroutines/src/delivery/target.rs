@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::installed::InstalledVersions;
+use super::served_kinds::ServedKinds;
 use crate::model::release::Installation;
 use crate::object::Kind;
 use crate::runtime::cluster::Cluster;
@@ -12,9 +13,12 @@ pub(crate) struct Target {
     pub controllers: Arc<Cluster>,
     /// Another cluster that Flux installs on, with the name of the kubeconfig Secret that Flux uses.
     pub remote: Option<(String, Arc<Cluster>)>,
+    /// Another cluster that Argo CD may install on. Only an object itself shows that Argo CD has made it there.
+    pub argo_destination: Option<Arc<Cluster>>,
     /// Whether Modules are switched on. RBAC leaves them out otherwise.
     pub has_modules: bool,
     pub(super) installed: InstalledVersions,
+    pub(super) served: ServedKinds,
 }
 
 impl Target {
@@ -23,6 +27,8 @@ impl Target {
         Self {
             controllers,
             remote: None,
+            argo_destination: None,
+            served: ServedKinds::default(),
             has_modules: false,
             installed: InstalledVersions::default(),
         }

@@ -52,10 +52,21 @@ pub struct Health {
     pub(crate) is_own_failure: bool,
     /// A digest that stays the same while the controller retries the same thing.
     pub(super) attempt: Digest,
+    pub(super) sync_stage: SyncStage,
     /// The controller is at work, and its status does not say how the last try ended.
     pub(super) is_in_a_try: bool,
-    /// The chart cannot be pulled, and the status does not say whether it is the one that runs.
-    pub(super) may_be_a_failed_poll: bool,
+    /// The trouble counts only if the release has not been Ready with this attempt: the chart cannot be pulled
+    /// again, or Argo CD repairs a drift.
+    pub(super) may_stay_ready: bool,
+}
+
+/// How far Argo CD is with an Application that has no error of its own, and is not Ready.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum SyncStage {
+    None,
+    Syncing,
+    /// Only the health of the Application's objects is in the way.
+    Synced,
 }
 
 /// What a release's health means for its component. Each text is a whole message.
@@ -72,6 +83,8 @@ pub(crate) enum Readiness {
     Paused(String),
     /// The release is a Module whose plan waits.
     AwaitingApproval(String),
+    /// The release has applied its content, and what the release has installed is gone or down.
+    Degraded(String),
     /// `is_final` says that the release's controller has given up.
     Failed {
         message: String,
@@ -120,7 +133,7 @@ impl Readiness {
 
     pub fn failure(&self) -> Option<&str> {
         match self {
-            Self::Failed { message, .. } => Some(message),
+            Self::Failed { message, .. } | Self::Degraded(message) => Some(message),
             _ => None,
         }
     }
@@ -144,8 +157,9 @@ impl Health {
             busy_for: None,
             is_own_failure: false,
             attempt,
+            sync_stage: SyncStage::None,
             is_in_a_try: false,
-            may_be_a_failed_poll: false,
+            may_stay_ready: false,
         }
     }
 
@@ -159,6 +173,11 @@ impl Health {
 
     pub fn has_failed(&self) -> bool {
         matches!(self.state, State::Failed | State::Stalled)
+    }
+
+    /// Whether the release's controller has applied the current spec, whatever has become of the objects.
+    pub(crate) fn has_applied(&self) -> bool {
+        self.state.is_applied() || self.sync_stage == SyncStage::Synced
     }
 
     /// The reason, followed by the controller's message if there is one.
@@ -182,7 +201,10 @@ impl Health {
         let Some(earlier) = earlier.filter(|earlier| earlier.attempt == self.attempt) else {
             return self;
         };
-        if self.may_be_a_failed_poll && earlier.state == State::Ready {
+        if self.may_stay_ready && earlier.state == State::Ready {
+            if !self.has_failed() {
+                return earlier.clone();
+            }
             self.state = State::Ready;
         }
         if !earlier.has_trouble() {

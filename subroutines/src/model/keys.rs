@@ -165,12 +165,25 @@ const COMPONENT: &[ProfileKey] = &[
     ("removal", Choice(&["Uninstall", "Keep", "Forbid"]), "What may happen to the component's workloads."),
     ("wave", Integer, "In an ordered rollout, the component moves after all lower waves. Default: the highest wave of its dependencies, or 0."),
     AUTOMATIC_ROLLBACK,
+    ("healthChecks", List(&HEALTH_CHECK), "Further objects or conditions that count for the component's health, and objects that do not count."),
+    ("protect", Named(&Switch), "By `Kind.group`, whether an object stays when the chart drops it."),
     ("targetNamespace", Text, "The namespace to install into."),
     ("syncWave", Integer, "Argo CD: the Application's sync wave."),
     ("syncOptions", List(&Text), "Argo CD: replaces the default sync options."),
     ("ignoreDifferences", List(&Map), "Argo CD: copied into the Application."),
     ("skipCrds", Switch, "Argo CD: leaves out the chart's CRDs."),
 ];
+
+#[rustfmt::skip]
+const HEALTH_CHECK: Shape = Keys(&[&[
+    ("kind", Text, "The kind of the objects that the entry is about."),
+    ("apiVersion", Text, "Narrows the kind to one group. With `name`, the chart need not have the object."),
+    ("namespace", Text, "Narrows the entry to one namespace."),
+    ("name", Text, "Narrows the entry to one object."),
+    ("condition", Text, "The type of the condition that tells whether the object is up."),
+    ("status", Text, "The status that this condition must have: `True` (default) or `False`."),
+    ("ignore", Switch, "The objects do not count."),
+]], Mistakes);
 
 #[rustfmt::skip]
 const INFRA_ENTRY: Shape = Keys(&[COMPONENT, &[

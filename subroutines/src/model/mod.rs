@@ -21,6 +21,12 @@ pub mod release;
 
 pub(crate) mod kinds;
 
+// What a release has installed.
+pub(crate) mod inventory;
+
+pub mod guard;
+pub(crate) mod workload;
+
 // From the input to the desired state, and from there to a plan.
 pub(crate) mod adoption;
 pub mod content;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::adoption::{self, is_superseded};
 use super::claim::{ClaimOutcome, HelmClaim, HelmRecord, Rival};
-use super::content::Revision;
+use super::content::{Doomed, Revision};
 use super::managers::{
     RESOURCE_MANAGER, belongs_to_provider, is_from_a_platform, is_from_a_profile, ownership,
 };
@@ -97,6 +97,8 @@ pub(crate) struct ExistingObjects {
     pub reinstalled: BTreeMap<ObjectRef, String>,
     /// The components that adopt a Helm release, each with the namespace of its record.
     pub(crate) storage_namespaces: BTreeMap<Key, String>,
+    /// The guarded objects of each release that the plan uninstalls.
+    pub(crate) guarded: BTreeMap<ObjectRef, Vec<Doomed>>,
 }
 
 impl ExistingObjects {
@@ -168,6 +170,7 @@ impl ExistingObjects {
         self.contested.is_empty()
             && self.reinstalled.is_empty()
             && self.storage_namespaces.is_empty()
+            && self.guarded.is_empty()
     }
 }
 

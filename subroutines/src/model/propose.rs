@@ -2,6 +2,8 @@
 //!
 //! The controller acts on the result and `plan` prints it.
 
+use crate::model::rollout::held_moves;
+use platform_mesh_api::GuardedObject;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -13,7 +15,8 @@ use super::proposal_cache::RenderCache;
 use super::render::Rendered;
 use super::resolved_input::ResolvedInput;
 use super::revision::{
-    Decision, History, LeftOut, Plan, TooLarge, Unreadable, decide, pack, roll_back,
+    Decision, History, LeftOut, Plan, TooLarge, Unreadable, decide, decide_on_deletion, deletable,
+    pack, roll_back,
 };
 use crate::model::content::Cause;
 use crate::model::rollout::{begin, keep_out};
@@ -46,11 +49,33 @@ pub struct Proposal {
     pub held_by_rollback: Option<Arc<Plan>>,
     /// The components whose edit is not in the change, because it is to go with their next version.
     pub(crate) settling: BTreeSet<Key>,
+    /// The components whose moves are not in the change, because a move would bring what has failed.
+    pub held_moves: BTreeSet<Key>,
     /// The failed rollouts whose content the input still asks for, and that the plan keeps out.
     pub failures: Vec<FailedRollout>,
 }
 
 impl Proposal {
+    /// Once the input asks for nothing that could go ahead or be approved, the deletion of the `kept` objects follows.
+    pub(crate) fn or_deleting(self, kept: &[GuardedObject], input: ProposalInput<'_>) -> Self {
+        let is_at_rest = matches!(
+            self.decision,
+            Decision::Keep | Decision::KeepRollback(_) | Decision::FailedBefore(_)
+        ) && self.settling.is_empty();
+        let Some(in_force) = input.in_force.filter(|_| is_at_rest) else { return self };
+        let dropped =
+            deletable(kept, in_force, input.resolved.map(|resolved| &**resolved.blueprint));
+        if dropped.is_empty() {
+            return self;
+        }
+        let plan = Plan::deleting(in_force, &dropped);
+        Self {
+            decision: decide_on_deletion(&plan, input.mesh, in_force),
+            plan: plan.into(),
+            ..self
+        }
+    }
+
     /// Whether a revision can hold what would be in force afterwards, with its components' records.
     pub fn check_size(
         &self,
@@ -61,6 +86,8 @@ impl Proposal {
         let mut draft =
             Revision { failures: self.failures.clone(), ..self.plan.draft(Cause::Change) };
         begin(mesh, in_force, &mut draft, flags);
+        // A revision that is too large with these entries is stored without them.
+        draft.last_good.clear();
         pack(&draft).map(drop)
     }
 }
@@ -97,7 +124,7 @@ pub(crate) fn propose(
 ) -> Result<Proposal, ProposalError> {
     let ProposalInput { mesh, resolved, in_force, flags, .. } = input;
     if let Some(number) = mesh.spec.rollback_to {
-        return propose_rollback(number, input, cache);
+        return propose_rollback(number, input, existing, cache);
     }
     let resolved = resolved.ok_or(ProposalError::NoInput)?;
     let cached = cache.render(resolved, in_force);
@@ -108,7 +135,8 @@ pub(crate) fn propose(
     let settling = settling_in(&plan, resolved, in_force);
     let slipped = resolved.blueprint.held_by_slips(in_force.map(|revision| &revision.content));
     let mut withheld: BTreeSet<Key> = existing.contested.keys().map(|o| o.key.clone()).collect();
-    withheld.extend(settling.iter().cloned().chain(slipped.into_keys()));
+    let held_moves = in_force.map(|base| held_moves(mesh, base, &plan)).unwrap_or_default();
+    withheld.extend(settling.iter().chain(&held_moves).cloned().chain(slipped.into_keys()));
     if !withheld.is_empty() {
         plan = plan.without(in_force, &withheld, flags).into();
     }
@@ -125,12 +153,18 @@ pub(crate) fn propose(
         plan = Arc::unwrap_or_clone(plan).reinstalling(&existing.reinstalled).into();
     }
 
-    let is_new_and_protected = |key: &Key| {
+    if !existing.guarded.is_empty() {
+        plan = Arc::unwrap_or_clone(plan).listing(&existing.guarded).into();
+    }
+    // A contested component may wait for the very removal, so only its protection holds the removal back.
+    let may_succeed = |key: &Key| {
+        let is_unresolved = rendered.held.contains_key(key) || settling.contains(key);
+        let spec = resolved.blueprint.components.get(key);
         !plan.content.components.contains_key(key)
-            && resolved.blueprint.components.get(key).is_some_and(|c| !c.removal.is_default())
+            && spec.is_some_and(|spec| is_unresolved || !spec.removal.is_default())
     };
-    let left_out = if withheld.iter().any(is_new_and_protected) {
-        LeftOut::ProtectedComponent
+    let left_out = if withheld.iter().any(may_succeed) {
+        LeftOut::PossibleSuccessor
     } else if withheld.is_empty() {
         LeftOut::Nothing
     } else {
@@ -163,6 +197,7 @@ pub(crate) fn propose(
         rendered: Some(rendered),
         held_by_rollback: None,
         settling,
+        held_moves,
         failures,
     })
 }
@@ -178,7 +213,7 @@ fn with_failures(
         (Decision::Keep, _) if base.failures != standing => {
             return Decision::Record(plan.draft(Cause::Change).into());
         }
-        (Decision::Keep, Some(failure)) => return Decision::FailedBefore(failure.revision),
+        (Decision::Keep, Some(failure)) => return Decision::FailedBefore(failure.rollout()),
         (Decision::AwaitApproval { updates, .. } | Decision::Forbid { updates }, _) => {
             // What was undone with a component must not go out again ahead of that component's correction.
             let has_failed = |key: &Key| {
@@ -220,6 +255,7 @@ fn settling_in(
 fn propose_rollback(
     number: i64,
     ProposalInput { mesh, resolved, in_force, history, flags, .. }: ProposalInput<'_>,
+    existing: &ExistingObjects,
     cache: &mut RenderCache,
 ) -> Result<Proposal, ProposalError> {
     let is_target = |head: &&Revision| head.number == number || head.copy_of() == Some(number);
@@ -232,6 +268,7 @@ fn propose_rollback(
             rendered: None,
             held_by_rollback: resolved.and_then(held),
             settling: BTreeSet::new(),
+            held_moves: BTreeSet::new(),
             failures: Vec::new(),
         });
     }
@@ -241,7 +278,7 @@ fn propose_rollback(
         None => return Err(ProposalError::UnknownRevision(number, history.numbers().collect())),
     };
     let version = target.version.clone();
-    let (plan, decision) = roll_back(&target, in_force, mesh, flags);
+    let (plan, decision) = roll_back(&target, in_force, mesh, flags, &existing.guarded);
     Ok(Proposal {
         plan: plan.into(),
         version,
@@ -249,6 +286,7 @@ fn propose_rollback(
         rendered: None,
         held_by_rollback: None,
         settling: BTreeSet::new(),
+        held_moves: BTreeSet::new(),
         failures: Vec::new(),
     })
 }

@@ -59,6 +59,9 @@ impl Tenant<'_> {
             Kind::APPLICATION => {
                 format!("a tenant's release must be in the project {}", self.namespace)
             }
+            Kind::MODULE => {
+                format!("a tenant's Module must run as the ServiceAccount {}", self.service_account)
+            }
             _ => format!(
                 "a tenant's release must run as the ServiceAccount {}",
                 self.service_account
@@ -172,6 +175,7 @@ impl Tenant<'_> {
     pub fn own_part(&self, revision: &Revision) -> Revision {
         let is_own = |key: &Key| key.namespace() == self.namespace;
         let mut own = Revision { rollout: None, failures: Vec::new(), ..revision.clone() };
+        own.last_good.clear();
         own.progress = Progress { retries: own.progress.retries, ..Progress::default() };
         own.content.project = None;
         own.content.components.retain(|key, _| is_own(key));

@@ -60,6 +60,10 @@ kinds! {
     CRD = "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" false;
     POD = "v1" "Pod" "pods" true;
     DEPLOYMENT = "apps/v1" "Deployment" "deployments" true;
+    STATEFUL_SET = "apps/v1" "StatefulSet" "statefulsets" true;
+    DAEMON_SET = "apps/v1" "DaemonSet" "daemonsets" true;
+    VOLUME_CLAIM = "v1" "PersistentVolumeClaim" "persistentvolumeclaims" true;
+    VOLUME = "v1" "PersistentVolume" "persistentvolumes" false;
     JOB = "batch/v1" "Job" "jobs" true;
     LEASE = "coordination.k8s.io/v1" "Lease" "leases" true;
     NAMESPACE = "v1" "Namespace" "namespaces" false;
@@ -114,6 +118,15 @@ impl Kind {
 
     pub fn api_version(self) -> &'static str {
         self.0.api_version
+    }
+
+    /// The API group, which is empty for Kubernetes' core kinds.
+    pub(crate) fn group(self) -> &'static str {
+        self.api_version().split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub(crate) fn plural(self) -> &'static str {
+        self.0.plural
     }
 
     pub(crate) fn is_namespaced(self) -> bool {

@@ -18,6 +18,7 @@ mod rules;
 mod schema;
 mod secrets;
 mod status;
+mod summary;
 
 pub(crate) use compare::{Comparison, Difference, Strictness};
 pub use desired::DesiredObject;
@@ -34,3 +35,4 @@ pub use peers::Peers;
 pub(crate) use rules::{OWNER_REFERENCES, Rules, STAMP_ANNOTATION, WriteMethod};
 pub(crate) use schema::schema_lacks;
 pub use status::{Observed, ObservedCondition};
+pub(crate) use summary::Summary;

@@ -26,6 +26,10 @@ impl Observed {
         self.conditions.iter().flatten().find(|condition| condition.type_ == type_)
     }
 
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &ObservedCondition> {
+        self.conditions.iter().flatten()
+    }
+
     pub(crate) fn is_true(&self, type_: &str) -> bool {
         self.condition(type_).is_some_and(|condition| condition.status == "True")
     }

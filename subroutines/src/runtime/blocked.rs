@@ -113,7 +113,9 @@ impl From<Failure> for Blocked {
             Fault::NotInstalled | Fault::NotSynced | Fault::UnknownWorkspace => {
                 Self::waiting(failure.message)
             }
-            Fault::Status(_) | Fault::NoAnswer => Self::new(Category::Error, failure.message),
+            Fault::OutOfReach | Fault::Status(_) | Fault::NoAnswer => {
+                Self::new(Category::Error, failure.message)
+            }
         }
     }
 }

@@ -19,6 +19,7 @@ pub(crate) enum EventReason {
     LockReleased,
     ModuleApplied,
     NotPruned,
+    ObjectKept,
     OutdatedCrd,
     ProfileWarning,
     Refused,
@@ -60,7 +61,7 @@ impl EventReason {
     pub fn category(self) -> EventCategory {
         use EventReason::*;
         match self {
-            AwaitingApproval => EventCategory::Waiting,
+            AwaitingApproval | ObjectKept => EventCategory::Waiting,
             Applied | ComponentRecovered | ModuleApplied | RolledBack | RolloutCompleted
             | RolloutResumed | RolloutStarted | StateAdopted | StateRestored | TakenOver => {
                 EventCategory::Progress

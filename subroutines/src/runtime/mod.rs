@@ -17,7 +17,9 @@ mod status;
 mod worker;
 
 pub use apply::WRITE_CONCURRENCY;
-pub(crate) use apply::{Applied, Applier, Mode, PendingWrite, Subject, WritePolicy};
+pub(crate) use apply::{
+    Applied, Applier, ForeignRefusal, Mode, PendingWrite, Subject, WritePolicy,
+};
 pub(crate) use blocked::{Blocked, Category};
 pub(crate) use chain::{Chain, Finished};
 pub(crate) use conclusion::{

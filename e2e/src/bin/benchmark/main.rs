@@ -8,6 +8,7 @@ mod measure;
 mod modules;
 mod observe;
 mod peer;
+mod pods;
 mod report;
 mod rollout;
 mod workload;
@@ -45,6 +46,10 @@ struct Options {
     /// Leave out the runs with unrelated objects and with 100 PlatformMeshes.
     #[arg(long)]
     no_crowds: bool,
+
+    /// Leave out the run with 5,000 Pods.
+    #[arg(long)]
+    no_pods: bool,
 
     /// Leave out the run with 100 Modules.
     #[arg(long)]
@@ -111,6 +116,10 @@ async fn main() -> Result<()> {
         report.unrelated = Some(crowds::unrelated_objects().await?);
         eprintln!("100 PlatformMeshes");
         report.neighbours = Some(crowds::neighbours().await?);
+    }
+    if !options.no_pods {
+        eprintln!("5,000 Pods");
+        report.pods = Some(pods::measure().await?);
     }
     if !options.no_modules {
         eprintln!("100 Modules");

@@ -30,7 +30,7 @@ pub struct SettledModules {
 }
 
 pub async fn settled_modules() -> Result<SettledModules> {
-    let platform = Platform::installed_on(ControlPlane::with_jobs().await?, Crds::Small).await?;
+    let platform = Platform::installed_on(ControlPlane::start_new().await?, Crds::Small).await?;
     let (jobs, artifacts) =
         (Jobs::start(&platform.plane, Build::Release).await?, Artifacts::start().await?);
     let mut operator =

@@ -1,5 +1,6 @@
 //! The figures, as a Markdown table and as JSON.
 
+use crate::pods::PodCosts;
 use crate::rollout::StepCosts;
 use std::fmt;
 
@@ -23,6 +24,7 @@ pub struct Report {
     pub near_the_limits: Vec<Peak>,
     pub unrelated: Option<Unrelated>,
     pub neighbours: Option<Neighbours>,
+    pub pods: Option<PodCosts>,
     pub modules: Option<SettledModules>,
 }
 
@@ -194,6 +196,19 @@ impl fmt::Display for Report {
             writeln!(
                 f,
                 "  While another bootstraps 1,000 services it takes {busy} ms. Peak memory is {peak_mib:.1} MiB."
+            )?;
+        }
+        if let Some(it) = &self.pods {
+            let [own, others] = [it.peak_mib_with_own, it.peak_mib_with_others]
+                .map(|mib| mib - it.peak_mib_without);
+            writeln!(
+                f,
+                "- 5,000 Pods of the platform add {own:.1} MiB, and 5,000 other Pods {others:.1} MiB."
+            )?;
+            writeln!(
+                f,
+                "- A crash halts a rollout in its soak time after {} ms, and is otherwise `Degraded` after {} ms.",
+                it.crash_to_halt_ms, it.crash_to_degraded_ms
             )?;
         }
         if let Some(it) = &self.modules {

@@ -3,9 +3,11 @@
 mod input;
 mod kcp;
 mod modules;
+mod node;
 mod real;
 mod tour;
 
+use platform_mesh_e2e::confined;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -44,6 +46,11 @@ struct Options {
     #[arg(long, conflicts_with_all = ["files", "real", "kcp"])]
     modules: bool,
 
+    /// In place of the example, run Pods on a real node, and show a crashing upgrade being halted
+    /// and undone. It needs root. With --real, the real Flux and OCM install the Pods.
+    #[arg(long, conflicts_with_all = ["files", "kcp", "modules", "prometheus", "operator_flags"])]
+    node: bool,
+
     /// Also start a Prometheus that scrapes the operator and has its alerts.
     #[arg(long)]
     prometheus: bool,
@@ -79,17 +86,37 @@ async fn interrupted() -> Result<()> {
 
 async fn set_up(options: Options) -> Result<()> {
     match options {
+        Options { node: true, .. } => on_a_node(options).await,
         Options { modules: true, .. } => with_a_module(options).await,
         Options { real: true, .. } => on_real_controllers(options).await,
         _ => on_stand_ins(options).await,
     }
 }
 
+/// The node has a network of its own, which no other terminal reaches, so the set-up does not stay up.
+async fn on_a_node(options: Options) -> Result<()> {
+    if let Some(ending) = confined(Build::Debug, std::env::args().skip(1)).await? {
+        anyhow::ensure!(ending.success(), "the set-up on the node has failed");
+        return Ok(());
+    }
+    println!(
+        "Real:      etcd, kube-apiserver, a kubelet with containerd, Helm, and the operator as a Pod."
+    );
+    if options.real {
+        println!("           Also Flux and OCM.\n\nStarting them...");
+        return node::show(&RealPlatform::with_flux().await?).await;
+    }
+    println!("Stand-ins: OCM, and Flux, which runs `helm`.\n\nStarting them...");
+    let platform = Platform::installed_on(ControlPlane::start_new().await?, Crds::Small).await?;
+    platform.flux.run_helm(&platform.plane).await?;
+    node::show(&platform).await
+}
+
 async fn with_a_module(mut options: Options) -> Result<()> {
     println!("Real:      etcd, kube-apiserver, the job controller, the operator and OpenTofu.");
     println!("Stand-ins: Flux, and the kubelet, which runs each Job's command as a process.");
     println!("\nStarting the control plane and the operator...");
-    let platform = Platform::installed_on(ControlPlane::with_jobs().await?, Crds::Small).await?;
+    let platform = Platform::installed_on(ControlPlane::start_new().await?, Crds::Small).await?;
     options.operator_flags.splice(..0, Jobs::FLAGS.map(String::from));
     let (_, operator) = start_operator(&options, &platform).await?;
     let _prometheus = prometheus(&options, &platform, &operator).await?;

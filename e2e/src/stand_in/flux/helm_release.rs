@@ -1,5 +1,6 @@
 //! What helm-controller does: wait for dependencies and the chart, try, remediate, and try again.
 
+use super::helm::HelmAction;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -62,7 +63,8 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
     let (ready, behaviour) = (current(release, "Ready"), script.behaviour(release));
     // Flux looks at a release that is done only at its interval, which is longer than any test.
     let is_done = ready["status"] == "True" && behaviour == Behaviour::Normal;
-    if is_done && chart.as_ref().ok().is_none_or(is_attempted) {
+    let is_forced = is_forced(release);
+    if is_done && !is_forced && chart.as_ref().ok().is_none_or(is_attempted) {
         return None;
     }
     let is_attempted = chart.as_ref().is_ok_and(is_attempted);
@@ -88,8 +90,14 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
         target["chartName"] = latest["chartName"].clone();
     }
     if latest.is_object() && (!includes(latest, &target) || status["storageNamespace"] != storage) {
+        if let Some(helm) = script.helm.get() {
+            let mut former = release.clone();
+            (former["spec"]["targetNamespace"], former["spec"]["releaseName"]) =
+                (latest["namespace"].clone(), latest["name"].clone());
+            helm.outcome(&former, format!("the end of {latest}"), HelmAction::Uninstall)?;
+        }
         script.loops.catalog.uninstall(release);
-        status.remove(&["history", "storageNamespace", "lastAttemptedGeneration"]);
+        status.remove(&["history", "inventory", "storageNamespace", "lastAttemptedGeneration"]);
         return status.progressing().write();
     }
     status["storageNamespace"] = storage.into();
@@ -100,7 +108,8 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
         release["metadata"]["annotations"]["reconcile.fluxcd.io/resetAt"].is_string();
     if (status.take_request() && asks_for_reset)
         || !is_attempted
-        || (is_stalled && failure.is_none())
+        || (is_done && is_forced)
+        || (is_stalled && failure.is_none() && script.helm.get().is_none())
     {
         status["lastAttemptedGeneration"] = release["metadata"]["generation"].clone();
         status["lastAttemptedRevision"] = chart.version.into();
@@ -125,6 +134,12 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
         "Progressing" => next.run(script, release, &chart, failure, status),
         _ => status.progressing().write(),
     }
+}
+
+/// Whether someone has asked for an upgrade that has not been made yet.
+fn is_forced(release: &Value) -> bool {
+    let token = &release["metadata"]["annotations"]["reconcile.fluxcd.io/forceAt"];
+    token.is_string() && *token != release["status"]["lastHandledForceAt"]
 }
 
 fn helm_name(release: &Value) -> &str {
@@ -220,10 +235,39 @@ impl Action {
         script: &Script,
         release: &Value,
         chart: &Chart,
-        failure: Option<String>,
+        mut failure: Option<String>,
         mut status: Status<'_>,
     ) -> Option<Change> {
         let (catalog, name) = (&script.loops.catalog, helm_name(release));
+        let input =
+            json!([chart.version, release["spec"]["values"], release["spec"]["postRenderers"]]);
+        let is_up_to_date = has_run(&status)
+            && !is_forced(release)
+            && catalog.installed_from(release).as_ref() == Some(&input)
+            && status["upgradeFailures"].is_null();
+        let mut version = status["history"][0]["version"].as_i64().unwrap_or(1).into();
+        if let Some(helm) = script.helm.get().filter(|_| !is_up_to_date) {
+            let purpose = json!([
+                release["metadata"]["uid"],
+                release["metadata"]["annotations"],
+                input,
+                status["installFailures"],
+                status["upgradeFailures"]
+            ]);
+            let outcome = helm.outcome(
+                release,
+                purpose.to_string(),
+                HelmAction::Upgrade(catalog.chart(release, &chart.revision)?),
+            )?;
+            if let Some(record) = outcome.record {
+                (version, status["inventory"]) = record;
+            }
+            failure = outcome.failure;
+        }
+        if is_forced(release) {
+            status["lastHandledForceAt"] =
+                release["metadata"]["annotations"]["reconcile.fluxcd.io/forceAt"].clone();
+        }
         let checks_ownership = release["spec"][self.name]["disableTakeOwnership"] == true;
         let refusal = catalog.ownership_error(release, name).filter(|_| checks_ownership);
         // Helm refuses before it has written an object or a record.
@@ -236,10 +280,9 @@ impl Action {
         let is_retried =
             refusal.is_some() || release["spec"][self.name]["strategy"]["name"] == "RetryOnFailure";
         let Some(cause) = refusal.or(failure) else {
-            let values = &release["spec"]["values"];
-            let input = json!([chart.version, values, release["spec"]["postRenderers"]]);
-            catalog.install(release, &chart.revision, values, input);
+            catalog.install(release, &chart.revision, &release["spec"]["values"], input);
             status["history"] = json!([snapshot(release, chart, "deployed")]);
+            status["history"][0]["version"] = version;
             let reason = format!("{}Succeeded", self.title);
             status.unset(&["Remediated"]).remove(&["installFailures", "upgradeFailures"]);
             return status
@@ -274,6 +317,18 @@ impl Action {
                 status.set("Remediated", "True", "UninstallSucceeded", "uninstalled");
             }
         } else if has_run(&status) {
+            if let Some(helm) = script.helm.get() {
+                let version = status["history"][0]["version"].clone();
+                let purpose = format!(
+                    "the rollback to {version} after {failures} failures of {}",
+                    release["metadata"]["generation"]
+                );
+                if let Some(record) =
+                    helm.outcome(release, purpose, HelmAction::Rollback(version))?.record
+                {
+                    (status["history"][0]["version"], status["inventory"]) = record;
+                }
+            }
             status.set("Remediated", "True", "RollbackSucceeded", "rolled back");
             status.set("Ready", "False", "RollbackSucceeded", "rolled back");
         } else {

@@ -1,10 +1,15 @@
 //! The stand-in for Flux.
 
+mod helm;
 mod helm_release;
 mod kustomization;
 mod source;
 
+use self::helm::{Helm, HelmAction};
+use crate::ControlPlane;
+use anyhow::Result;
 use serde_json::Value;
+use std::sync::{Arc, OnceLock};
 use tokio::task::JoinSet;
 
 use super::follow::{Affected, Change, Loops};
@@ -37,6 +42,7 @@ struct Script {
     stuck: Steering<bool>,
     /// For each source, a map from its tags to artifacts.
     artifacts: Steering<Value>,
+    helm: Arc<OnceLock<Arc<Helm>>>,
     loops: Loops,
 }
 
@@ -55,8 +61,16 @@ impl Flux {
         let [unpullable, queued_sources, finalized, stuck] =
             [(); 4].map(|()| Steering::new(&loops.nudges));
         let (releases, artifacts) = (Steering::new(&loops.nudges), Steering::new(&loops.nudges));
-        let script =
-            Script { releases, unpullable, queued_sources, finalized, stuck, artifacts, loops };
+        let script = Script {
+            releases,
+            unpullable,
+            queued_sources,
+            finalized,
+            stuck,
+            artifacts,
+            helm: Arc::default(),
+            loops,
+        };
 
         type Step = fn(&Script, &Value, bool) -> Option<Change>;
         // A source, its release and the release's HelmChart are found by their names.
@@ -88,6 +102,13 @@ impl Flux {
 
     pub(crate) fn catalog(&self) -> &Catalog {
         &self.script.loops.catalog
+    }
+
+    /// From now on the real `helm` installs the charts that are [published](crate::Controllers::publish).
+    pub async fn run_helm(&self, plane: &ControlPlane) -> Result<()> {
+        let helm = Helm::new(plane, &self.script.loops.nudges).await?;
+        self.script.helm.get_or_init(|| helm.into());
+        Ok(())
     }
 
     /// Each uninstall so far, also by Argo CD, as the target namespace and the release's name.
@@ -160,6 +181,10 @@ impl Script {
     ) -> Option<Change> {
         let on = |setting: &Steering<bool>| setting.get(release).unwrap_or(false);
         let is_suspended = release["spec"]["suspend"] == true;
+        let helm = self.helm.get().filter(|_| release["kind"] == HELM_RELEASE.kind);
+        if helm.is_some_and(|helm| helm.is_at_work_on(release)) {
+            return None;
+        }
         if is_deleted(release) {
             if on(&self.stuck) {
                 return None;
@@ -168,6 +193,13 @@ impl Script {
             let has_run =
                 status["history"][0].is_object() || status["lastAppliedRevision"].is_string();
             if !is_suspended && has_run {
+                if let Some(helm) = helm {
+                    helm.outcome(
+                        release,
+                        format!("the end of {}", release["metadata"]["uid"]),
+                        HelmAction::Uninstall,
+                    )?;
+                }
                 self.loops.catalog.uninstall(release);
             }
             return Change::finalizer(release, FINALIZER, false);
@@ -194,12 +226,7 @@ impl Script {
     }
 
     /// The object that a `sourceRef`, a `chartRef` or an entry of `dependsOn` names.
-    fn referenced(
-        &self,
-        from: &Value,
-        kind: &str,
-        reference: &Value,
-    ) -> Option<std::sync::Arc<Value>> {
+    fn referenced(&self, from: &Value, kind: &str, reference: &Value) -> Option<Arc<Value>> {
         let namespace =
             reference["namespace"].as_str().unwrap_or(text(from, "/metadata/namespace"));
         self.loops.get(kind, &format!("{namespace}/{}", text(reference, "/name")))

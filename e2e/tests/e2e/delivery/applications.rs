@@ -11,6 +11,7 @@ use crate::scene::values;
 on_both! {
     another_applications_object_is_taken_only_on_request: ArgoCd;
     a_service_that_is_renamed_with_keep_takes_its_objects: ArgoCd;
+    a_contest_halts_a_rollout_and_delays_no_removal: ArgoCd;
 }
 
 const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
@@ -72,6 +73,26 @@ async fn another_applications_object_is_taken_only_on_request(
     stage.mesh.state("twin", "Ready").await?;
     assert_eq!(stage.installed("db").await?.greeting, "welcome");
     stage.until_guarded("twin").await
+}
+
+async fn a_contest_halts_a_rollout_and_delays_no_removal(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let twin = stage.start_with_db(Technology::ArgoCd).await?;
+    stage.ready_at(1).await?;
+    stage.mesh.patch_spec(json!({"values": {"twin": twin}})).await?;
+    stage.ready_at(2).await?;
+    let before = stage.id_of("db").await?;
+
+    let mut edit = values("twin", json!({"fullnameOverride": "db"}));
+    (edit["rollout"], edit["approval"]) = (json!({}), json!({"autoPrune": true}));
+    stage.mesh.patch_spec(edit).await?;
+    let halted = stage.until_rollout("Halted").await?["status"]["rollout"].to_string();
+    assert!(halted.contains("ConfigMap/db belongs to the Application"), "{halted}");
+    stage.mesh.patch_spec(json!({"values": {"twin": null}})).await?;
+    stage.mesh.gone(APPLICATION, "twin").await?;
+    assert_eq!(stage.id_of("db").await?, before);
+    Ok(())
 }
 
 async fn a_service_that_is_renamed_with_keep_takes_its_objects(

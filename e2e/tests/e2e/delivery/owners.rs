@@ -1,6 +1,7 @@
 //! A service whose Helm release or workloads belong to someone else.
 
 use anyhow::{Context, Result, ensure};
+use platform_mesh_e2e::Credentials;
 use platform_mesh_e2e::kinds::{
     CONFIG_MAP, GIT_REPOSITORY, HELM_RELEASE, KUSTOMIZATION, SECRET, VOLUME_CLAIM,
 };
@@ -91,14 +92,38 @@ async fn a_helm_install_keeps_its_name(stage: &mut Stage<'_, impl Controllers>) 
 async fn another_helm_release_keeps_its_workloads_until_it_is_adopted(
     stage: &mut Stage<'_, impl Controllers>,
 ) -> Result<()> {
+    adopt_their_release(stage, None).await
+}
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_an_owner_that_comes_through_a_kubeconfig_is_found() -> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let kubeconfig = std::fs::read_to_string(platform.plane().kubeconfig(Credentials::Admin)?)?;
+    let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
+    adopt_their_release(&mut stage, Some(kubeconfig)).await
+}
+
+/// With a `kubeconfig`, their release reaches the cluster as if it were another.
+async fn adopt_their_release(
+    stage: &mut Stage<'_, impl Controllers>,
+    kubeconfig: Option<String>,
+) -> Result<()> {
     stage.install_database(json!({})).await?;
     let (cluster, data) = (stage.controllers, stage.mesh.second_namespace().await?);
-    cluster.apply_object(&stage.their_release(&data)).await?;
+    let mut theirs = stage.their_release(&data);
+    if let Some(kubeconfig) = kubeconfig {
+        let metadata = json!({"namespace": data, "name": "cluster"});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"value": kubeconfig}});
+        cluster.apply_object(&secret).await?;
+        theirs["spec"]["kubeConfig"] = json!({"secretRef": {"name": "cluster"}});
+    }
+    cluster.apply_object(&theirs).await?;
     let before = stage.pg_runs(&data, "theirs").await?;
 
     let ours = like_db(json!({"targetNamespace": data}));
     stage.mesh.patch_spec(json!({"values": {"pg": ours}})).await?;
-    stage.contested_by("pg", &format!("HelmRelease {data}/pg")).await?;
+    stage.contested_by("pg", &format!("belongs to HelmRelease {data}/pg")).await?;
     stage.assert_settled().await?;
     assert_eq!(stage.mesh.find(HELM_RELEASE, "pg").await?, None);
 

@@ -1,6 +1,7 @@
 //! A ManagedProvider's charts, which go through the same delivery as a platform's.
 
 use anyhow::{Context, Result, ensure};
+use platform_mesh_e2e::kinds::VOLUME_CLAIM;
 use platform_mesh_e2e::kinds::{HELM_REPOSITORY, MANAGED_PROVIDER, OCI_REPOSITORY, PLATFORM_MESH};
 use platform_mesh_e2e::{
     Artifact, Controllers, Platform, RealPlatform, Source, condition, eventually,
@@ -125,4 +126,40 @@ async fn on_real_flux_a_missing_chart_version_is_a_failure_that_the_next_version
     stage.provider_is("Ready", "True").await?;
     assert_eq!(stage.installed("api").await?.chart, "2.0.0");
     Ok(())
+}
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_a_claim_that_a_providers_chart_drops_waits_for_approval() -> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = with_platform(&platform).await?;
+    stage.publish_for_provider("1.0.0").await?;
+    stage.set_provider("1.0.0", "1.0.0").await?;
+    let set_objects = async |objects: Value| {
+        let path = "/spec/runtimeDeployments/0/flux/values/objects";
+        let patch = json!([{"op": "add", "path": path, "value": objects}]);
+        platform.json_patch(MANAGED_PROVIDER, &stage.mesh.namespace, "toys", patch).await
+    };
+    set_objects(json!({"data": super::data::object(VOLUME_CLAIM, "data")})).await?;
+    eventually("the claim exists", || stage.mesh.get(VOLUME_CLAIM, "data")).await?;
+    platform
+        .patch_status(VOLUME_CLAIM, &stage.mesh.namespace, "data", json!({"phase": "Bound"}))
+        .await?;
+    stage.provider_is("Ready", "True").await?;
+
+    set_objects(json!({})).await?;
+    let id = eventually("the deletion waits", || async {
+        let message = stage.provider_is("Ready", "False").await?["message"].to_string();
+        ensure!(message.contains("deletes PersistentVolumeClaim"), "{message}");
+        Ok(message.rsplit('=').next().unwrap_or_default().trim_end_matches('"').to_owned())
+    })
+    .await?;
+    assert!(stage.uid_of(VOLUME_CLAIM, "data").await?.is_some());
+    let approval = json!({"core.platform-mesh.io/approve-plan": id});
+    stage
+        .mesh
+        .patch(MANAGED_PROVIDER, "toys", json!({"metadata": {"annotations": approval}}))
+        .await?;
+    stage.deleted(VOLUME_CLAIM, "data").await?;
+    stage.provider_is("Ready", "True").await.map(drop)
 }

@@ -83,6 +83,10 @@ impl<'a, C: Controllers> Stage<'a, C> {
         Ok(Self { controllers, technology, mesh, operator, published: 0 })
     }
 
+    pub fn is_real(&self) -> bool {
+        C::ARE_REAL
+    }
+
     /// Installs version 1.0.0 of everything, as revision 1.
     pub async fn install(&mut self) -> Result<()> {
         self.publish(&self.artifacts("1.0.0", "1.0.0")).await?;
@@ -272,13 +276,14 @@ impl<'a, C: Controllers> Stage<'a, C> {
     }
 }
 
-/// A service with a claim and a workload, and these further settings. No Pod runs here, so Helm
-/// does not wait for one.
+/// A service with a claim and a workload, and these further settings. No Pod runs here, so neither Helm
+/// nor the operator waits for one.
 pub fn database(settings: Value) -> Value {
     let mut entry = service(json!({"withClaim": true, "greeting": "hello"}));
     for action in ["install", "upgrade", "rollback", "uninstall"] {
         entry["overlay"]["HelmRelease"]["spec"][action]["disableWait"] = true.into();
     }
+    entry["healthChecks"] = json!([{"kind": "Deployment", "ignore": true}, {"kind": "PersistentVolumeClaim", "ignore": true}]);
     json_patch::merge(&mut entry, &settings);
     entry
 }

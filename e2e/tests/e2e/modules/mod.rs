@@ -2,6 +2,7 @@
 
 mod failures;
 mod kills;
+mod node;
 mod plans;
 mod profile;
 mod real_flux;
@@ -42,7 +43,7 @@ impl Lab {
 
     async fn without_operator() -> Result<Self> {
         let platform =
-            Platform::installed_on(ControlPlane::with_jobs().await?, Crds::Small).await?;
+            Platform::installed_on(ControlPlane::start_new().await?, Crds::Small).await?;
         let jobs = Jobs::start(&platform.plane, Build::Debug).await?;
         jobs.prepare(NAMESPACE).await?;
         let cli = CommandLine::on(&platform, Credentials::Admin).await?;

@@ -65,6 +65,7 @@ impl StatusReport {
         self.add_chain(&mut page, detail);
         self.add_rollout(&mut page, detail);
         self.add_tree(&mut page, detail);
+        self.add_kept_objects(&mut page, detail);
         self.add_pins(&mut page, detail);
         self.add_providers(&mut page, detail);
         self.add_causes(&mut page);
@@ -143,7 +144,9 @@ impl StatusReport {
         let status = &component.status;
         let tone = match status.state {
             ComponentState::Ready => Tone::Good,
-            ComponentState::Failed | ComponentState::Contested => Tone::Bad,
+            ComponentState::Failed | ComponentState::Degraded | ComponentState::Contested => {
+                Tone::Bad
+            }
             _ => Tone::Waiting,
         };
         let is_at_home = status.namespace == self.platform_mesh.namespace();
@@ -169,6 +172,17 @@ impl StatusReport {
             (tone, format!("{:?}", status.state)),
             (Tone::Plain, message),
         ]
+    }
+
+    fn add_kept_objects(&self, page: &mut Page, detail: Detail) {
+        if self.kept_objects.is_empty() || !matches!(detail, Detail::Full | Detail::Folded) {
+            return;
+        }
+        let rows =
+            self.kept_objects.iter().map(|object| [object.to_string(), object.component.clone()]);
+        let all = [["KEPT".into(), "DROPPED BY".into()]].into_iter().chain(rows);
+        page.line();
+        page.table(&Vec::from_iter(all.map(|row| row.map(|cell| (Tone::Plain, cell)))), &[]);
     }
 
     fn add_pins(&self, page: &mut Page, detail: Detail) {

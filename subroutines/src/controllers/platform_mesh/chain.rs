@@ -4,6 +4,8 @@
 //! results of earlier subroutines as arguments. If such a result is an error, the subroutine's condition is
 //! False and names what is missing.
 
+use super::deliver::data::{self, DataReport};
+use super::deliver::recall;
 use platform_mesh_api::ConditionType::{
     Deployment, FeatureToggle, GitRepository, HelmRelease, HelmRepository, KcpSetup, OciChart,
     OcmResource, Plan, Profile, ProviderSecret, Prune, Rollout, Wait,
@@ -42,11 +44,12 @@ pub(super) async fn converge(
     let input = chain.run_always(Profile, profile::run(env, &mut memory.profile)).await;
     env.context.release_indexes.publish(env.key(), release_index::of(env, &input).await);
     let resolved = chain.run(OcmResource, ocm_resource::run(env, &input, &mut memory.ocm)).await;
-    let so_far = (previous.revisions, memory.rollout.progress());
+    let so_far = (previous.revisions, memory.rollout.progress(), &previous.kept[..]);
     let planning = plan::run(env, &input, &resolved, so_far, &mut memory.plan);
     let planned = chain.run_always(Plan, planning).await;
 
     // Which components move to the revision in force now. The other components stay as they were.
+    recall::workloads(env, &planned, &previous.reports);
     let platform = Platform::of(env, &planned).await;
     let retried = retry::run(env, &platform, &previous.retried).await;
     let rollout = rollout::run(env, &platform, &retried, &previous.reports, &mut memory.rollout);
@@ -57,7 +60,10 @@ pub(super) async fn converge(
     let git = chain.run(GitRepository, deliver::git_repository(&running)).await;
     let oci = chain.run(OciChart, deliver::oci_chart(&running)).await;
     let written = chain.run(HelmRelease, deliver::helm_release(&running, [helm, git, oci])).await;
-    let pruned = chain.run(Prune, prune::run(env, &running, &written, previous.revisions)).await;
+    let DataReport { kept, blockers } =
+        data::run(env, &running, &written, previous.revisions.pruned, &planned.report.kept).await;
+    let pruned =
+        chain.run(Prune, prune::run(env, &running, &written, previous.revisions, blockers)).await;
     planned.tidy_up(env).await;
 
     // kcp, which the platform's releases install.
@@ -75,7 +81,8 @@ pub(super) async fn converge(
 
     let in_force = planned.in_force.as_ref().ok().map(|in_force| &*in_force.revision);
     let is_delivered = chain.is_done_after(Plan);
-    let progress = previous.next(in_force, pruned.as_ref().ok(), is_delivered, reports, retried);
+    let progress =
+        previous.next(in_force, pruned.as_ref().ok(), is_delivered, reports, retried, kept);
     let findings =
         PassFindings::new(env, input, resolved, &planned, &running, (pruned, kcp), progress);
     drop(platform);

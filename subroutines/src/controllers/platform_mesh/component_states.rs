@@ -6,6 +6,7 @@ use platform_mesh_api::ComponentState;
 
 use crate::delivery::{Reports, Undeleted, WriteState};
 use crate::model::health::Readiness;
+use crate::model::workload::Vitals;
 use crate::object::Key;
 use crate::runtime::{Blocked, Category};
 
@@ -48,14 +49,20 @@ impl ComponentStates {
         for (component, report) in reports {
             self.report_write(component, &report.source);
             self.report_write(component, &report.release);
-            if let Some(blocked) = report.not_ready() {
+            if let Some(Readiness::Degraded(message)) = report.readiness() {
+                self.report(component, ComponentState::Degraded, message);
+            } else if let Some(blocked) = report.not_ready() {
                 self.report_blocked(component, &blocked);
-            } else if report.readiness == Some(Ok(Readiness::SuspendedByInput)) {
+            } else if report.readiness() == Some(&Readiness::SuspendedByInput) {
                 self.report(
                     component,
                     ComponentState::Suspended,
                     "the profile suspends the release",
                 );
+            } else if let Some(Ok(Vitals { unread, .. })) = &report.vitals
+                && !unread.is_empty()
+            {
+                self.report(component, ComponentState::Ready, &unread.join("; "));
             }
         }
     }
@@ -84,7 +91,7 @@ fn gravity(state: ComponentState) -> u8 {
         ComponentState::Resolving | ComponentState::AwaitingApproval => 3,
         ComponentState::Removing => 4,
         ComponentState::Paused => 5,
-        ComponentState::Contested | ComponentState::Failed => 6,
+        ComponentState::Contested | ComponentState::Failed | ComponentState::Degraded => 6,
     }
 }
 

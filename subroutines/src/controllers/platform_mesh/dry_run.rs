@@ -1,5 +1,6 @@
 //! Plans as the controller does, for a command: without watches, and without a write.
 
+use platform_mesh_api::GuardedObject;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use crate::model::proposal_cache::RenderCache;
 use crate::model::propose::{Proposal, ProposalInput};
 use crate::model::render::Resolutions;
 use crate::model::resolved_input::ResolvedInput;
-use crate::model::revision::History;
+use crate::model::revision::{Decision, History, Plan, roll_back};
 use crate::object::{Key, Kind, Live, ObjectRef, Peers};
 use crate::runtime::cluster::{Cluster, Failure, Fault, Fence, Reader, Scope};
 use crate::runtime::{Applier, Category, Mode};
@@ -74,12 +75,13 @@ impl DryRun {
     }
 
     /// Plans on every version that the input's Resources have. The controller gets to the same versions after
-    /// the settle time. Only a rollback can do without an `input`.
+    /// the settle time. Only a rollback can do without an `input`. `kept` comes from the status.
     pub async fn propose(
         &self,
         mesh: &PlatformMesh,
         input: Option<(&Arc<Blueprint>, &[Arc<Live>])>,
         (in_force, history): (Option<&Revision>, &History),
+        kept: &[GuardedObject],
     ) -> Result<DryRunProposal, String> {
         let (survey, mut contested, mut resolutions) = (self.survey(), BTreeMap::new(), None);
         if let Some((blueprint, resources)) = input {
@@ -106,6 +108,7 @@ impl DryRun {
             survey.propose(input, Unreadables::AssumeFree, &mut RenderCache::default()).await;
         let Surveyed { proposal, existing, unreadable } =
             surveyed.map_err(|blocked| blocked.message)?;
+        let proposal = proposal.or_deleting(kept, input);
         contested.extend(existing.contested);
         let refused = self.applier.reader.refused_searches();
         let unchecked = unreadable.into_iter().map(|(_, failure)| failure).chain(refused);
@@ -115,6 +118,25 @@ impl DryRun {
             unchecked: unchecked.map(|failure| failure.to_string()).collect(),
             resolutions,
         })
+    }
+
+    /// The change from `in_force` back to `target`, and what the operator would do about it.
+    pub async fn roll_back(
+        &self,
+        target: &Revision,
+        in_force: &Revision,
+        mesh: &PlatformMesh,
+    ) -> (Plan, Decision) {
+        let with =
+            |guarded| roll_back(target, Some(in_force), mesh, &self.context.settings.kcp, guarded);
+        let nothing = BTreeMap::new();
+        let lost = self.survey().lost_in(&with(&nothing).0, Some(in_force), None).await;
+        with(
+            &lost
+                .into_iter()
+                .map(|(release, found)| (release, found.unwrap_or_default()))
+                .collect(),
+        )
     }
 
     fn survey(&self) -> Survey<'_> {

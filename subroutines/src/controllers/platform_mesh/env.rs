@@ -6,7 +6,7 @@ use platform_mesh_api::PlatformMesh;
 
 use super::survey::Survey;
 use crate::controllers::Context;
-use crate::delivery::TargetAccess;
+use crate::delivery::{TargetAccess, WorkloadMemory};
 use crate::kcp::Session;
 use crate::object::{Key, Kind, Live};
 use crate::runtime::{Applier, Subject};
@@ -19,6 +19,7 @@ pub(crate) struct Env<'a> {
     pub live: &'a Live,
     pub mesh: &'a PlatformMesh,
     pub kcp: Session<'a>,
+    pub workloads: &'a WorkloadMemory,
 }
 
 impl<'a> Env<'a> {

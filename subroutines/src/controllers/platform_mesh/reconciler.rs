@@ -1,32 +1,31 @@
 //! One pass over one PlatformMesh: the chain, and then the events and the status.
 
-use super::deliver::rollout;
-use super::plan::InForce;
-use crate::object::ObjectRef;
-use platform_mesh_api::PlatformMesh;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::runtime::Frame;
 use jiff::Timestamp;
-use platform_mesh_api::{ConditionType, PlatformMeshStatus};
+use platform_mesh_api::{ConditionType, PlatformMesh, PlatformMeshStatus};
 use tracing::Instrument;
 
 use super::chain::{self, ChainMemory};
 use super::decode::decode;
+use super::deliver::rollout;
 use super::env::Env;
 use super::kcp::provider_secret;
+use super::plan::InForce;
 use super::status::{self, Carryover, InstalledCrd, PassEnd};
 use super::switches::{CONTROLLER, register_subroutines};
 use crate::controllers::Context;
 use crate::controllers::policy::WRITE_POLICY;
+use crate::delivery::WorkloadMemory;
 use crate::kcp::{KcpMemory, KcpPass};
 use crate::model::kinds;
-use crate::object::{Key, Kind, Live, Peers};
+use crate::object::{Key, Kind, Live, ObjectRef, Peers};
 use crate::runtime::dispatcher::Reconcile;
 use crate::runtime::{
-    Conclusion, Mode, PassResult, Sample, StatusUpdate, Subject, Workers, dispatcher, metrics,
+    Conclusion, Frame, Mode, PassResult, Sample, StatusUpdate, Subject, Workers, dispatcher,
+    metrics,
 };
 
 /// Keeps a reconciler for each PlatformMesh, until the shutdown.
@@ -44,6 +43,7 @@ pub(crate) async fn run(context: Arc<Context>, workers: Workers) {
             memory: ChainMemory::default(),
             progress: Carryover::default(),
             kcp: KcpMemory::default(),
+            workloads: WorkloadMemory::default(),
             crd: InstalledCrd::default(),
             last_outage: None,
             last_pass: None,
@@ -59,6 +59,7 @@ struct MeshReconciler {
     memory: ChainMemory,
     progress: Carryover,
     kcp: KcpMemory,
+    workloads: WorkloadMemory,
     crd: InstalledCrd,
     /// The end of the latest outage that `memory` and `progress` have taken into account.
     last_outage: Option<Instant>,
@@ -106,6 +107,7 @@ impl Reconcile for MeshReconciler {
             live,
             mesh,
             kcp: context.kcp(applier, &live.key, &self.kcp, &kcp_pass),
+            workloads: &self.workloads,
         };
         let step = rollout::step(
             &env,
@@ -131,7 +133,7 @@ impl MeshReconciler {
         let last_outage = self.context.runtime.last_outage_ended();
         if std::mem::replace(&mut self.last_outage, last_outage) != last_outage {
             // If etcd was restored, a revision that only the memory has is not lost, but undone.
-            (self.memory, self.progress) = Default::default();
+            (self.memory, self.progress, self.workloads) = Default::default();
         }
         if let Some(status) = &mesh.status {
             self.progress.recall(status);
@@ -140,7 +142,7 @@ impl MeshReconciler {
         let (context, applier, kcp_pass) =
             (&*self.context, &self.frame.applier, KcpPass::default());
         let kcp = context.kcp(applier, &live.key, &self.kcp, &kcp_pass);
-        let env = Env { context, applier, live, mesh: &mesh, kcp };
+        let env = Env { context, applier, live, mesh: &mesh, kcp, workloads: &self.workloads };
         let (mut conclusion, end) = if let Some(error) = spec_error {
             (Conclusion::of([(ConditionType::Profile.as_str(), Err(error))]), PassEnd::Interrupted)
         } else if live.deleting {

@@ -1,6 +1,7 @@
 //! `WaitSubroutine`: waits until every release has applied its chart and values, `spec.wait` holds,
 //! and the services have completed what kcp lacked.
 
+use itertools::Itertools;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -42,7 +43,7 @@ pub(crate) async fn run(
         blockers.extend(in_kcp);
     }
     Blocked::any_of(blockers)?;
-    Ok(Done(some_of(reports.values().filter_map(ComponentReport::warning), "; ")))
+    Ok(Done(some_of(reports.values().flat_map(ComponentReport::warnings).unique(), "; ")))
 }
 
 /// Waits for one entry of `spec.wait.resourceTypes`.

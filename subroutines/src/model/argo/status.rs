@@ -90,7 +90,7 @@ impl Application<'_> {
         if !(self.has_operation_failed() && has_started_none) {
             return None;
         }
-        match self.sync_status() {
+        match self.sync_status_of_the_chart() {
             "Synced" => {
                 Some(StaleSync::Unfinished { started_at, operation: self.automated_sync() })
             }
@@ -115,6 +115,16 @@ impl Application<'_> {
         Some(ControllerRequest { field: "metadata.annotations".into(), operations })
     }
 
+    /// Starts a sync, unless one is running. Argo CD heals an Application ever more slowly, or not at all.
+    pub fn sync_request(&self) -> Option<ControllerRequest> {
+        let operations = vec![
+            test_operation("/operation", Value::Null),
+            json!({"op": "add", "path": "/operation", "value": self.automated_sync()}),
+        ];
+        (self.0["operation"].is_null() && self.is_compared())
+            .then(|| ControllerRequest { field: "operation".into(), operations })
+    }
+
     /// Whether the current spec has been synced whole, and the latest sync repairs only the objects that differ.
     pub fn is_self_healing(&self) -> bool {
         let is_partial = |request: &Value| {
@@ -129,6 +139,41 @@ impl Application<'_> {
         }
     }
 
+    /// Whether Argo CD heals for the first time since the sync. Right after a sync its cache may still have the old
+    /// objects, and then their health is the old one too.
+    pub fn is_first_self_heal(&self) -> bool {
+        let requests = [&self.0["operation"], &self.operation()["operation"]];
+        requests.iter().find_map(|request| request["sync"]["autoHealAttemptsCount"].as_i64())
+            == Some(1)
+    }
+
+    /// Ends a sync that is being retried. Argo CD deletes no Application while a sync runs.
+    pub fn end_of_retries(&self) -> Option<ControllerRequest> {
+        let is_failing = self.operation()["phase"] == "Running" && self.has_retried();
+        let started_at = text(&self.operation()["startedAt"]).to_owned();
+        StaleSync::Stuck { started_at }
+            .request(false)
+            .filter(|_| is_failing && !self.is_in_a_hook())
+    }
+
+    /// Whether the chart's objects are all synced, and others wait to be pruned.
+    pub fn differs_only_by_dropped_objects(&self) -> bool {
+        let resources = self.0["status"]["resources"].as_array().into_iter().flatten();
+        let mut differing = resources
+            .filter(|resource| resource["status"] != "Synced" && resource["hook"] != true)
+            .peekable();
+        differing.peek().is_some() && differing.all(|resource| resource["requiresPruning"] == true)
+    }
+
+    /// The sync status, in which objects do not count that Argo CD is not to prune by itself.
+    pub fn sync_status_of_the_chart(&self) -> &str {
+        let prunes = self.0.pointer("/spec/syncPolicy/automated/prune") == Some(&Value::Bool(true));
+        match self.sync_status() {
+            "OutOfSync" if !prunes && self.differs_only_by_dropped_objects() => "Synced",
+            status => status,
+        }
+    }
+
     fn is_in_a_hook(&self) -> bool {
         let mut resources =
             self.operation()["syncResult"]["resources"].as_array().into_iter().flatten();
@@ -136,7 +181,7 @@ impl Application<'_> {
     }
 
     /// The operation that Argo CD would start if the objects differed.
-    fn automated_sync(&self) -> Value {
+    pub fn automated_sync(&self) -> Value {
         let spec = &self.0["spec"];
         let revision = text(&self.0["status"]["sync"]["revision"]);
         let mut sync = json!({"source": spec["source"], "revision": revision, "prune": true});

@@ -101,11 +101,17 @@ impl HelmClaim {
         self.neighbours.iter().filter(is_near).cloned().collect()
     }
 
-    /// `live` as a rival, if it has the claimed Helm release. The rival may be the claim's own release.
-    pub fn rival(&self, kind: Kind, live: &Arc<Live>) -> Option<Rival> {
+    /// `live` as a rival, if it has the claimed Helm release. The rival may be the claim's own release. Two
+    /// kubeconfigs may lead to one cluster, which only Helm's `records` on that cluster tell.
+    pub fn rival(&self, kind: Kind, live: &Arc<Live>, records: &[HelmRecord]) -> Option<Rival> {
         let installation = installed_by(kind, live)?;
-        let rival = Rival { kind, live: live.clone(), installation };
-        rival.installation.collides_with(&self.installation).then_some(rival)
+        let has_made_it = kind == Kind::HELM_RELEASE
+            && records.iter().any(|record| {
+                record.made_by.as_ref() == Some(&live.key)
+                    && record.installation.places() == installation.places()
+            });
+        let is_rival = has_made_it || installation.collides_with(&self.installation);
+        is_rival.then(|| Rival { kind, live: live.clone(), installation })
     }
 
     /// `records` are read from [`places`](Self::places) and [`neighbours`](Self::neighbours). If the claimant

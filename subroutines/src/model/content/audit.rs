@@ -1,8 +1,10 @@
 //! Who approved a revision, and how it ended.
 
+use super::{FailedRollout, Member};
+use crate::object::Key;
 use platform_mesh_api::{
     APPROVED_BY_ANNOTATION, ComponentState, PlatformMesh, PlatformMeshStatus,
-    REQUESTED_BY_ANNOTATION, RolloutPhase,
+    REQUESTED_BY_ANNOTATION,
 };
 use serde::{Deserialize, Serialize};
 
@@ -51,16 +53,26 @@ impl Approver {
 }
 
 impl Revision {
-    /// What has failed under this revision, which is in force. `status` must be about this revision.
-    pub fn failure(&self, status: Option<&PlatformMeshStatus>) -> Option<String> {
-        let reported = || {
-            status?
-                .components
-                .iter()
-                .find(|row| row.state == ComponentState::Failed)
-                .map(|row| &*row.message)
-        };
-        self.progress.failures().next().or_else(reported).map(String::from)
+    /// The rollout that this revision undoes, if it is an automatic rollback.
+    pub fn undone(&self) -> Option<&FailedRollout> {
+        self.failures.last().filter(|_| matches!(self.cause, Cause::AutomaticRollback { .. }))
+    }
+
+    /// What has failed under this revision, which is in force, after the revision that has brought it. `status`
+    /// must be about this revision.
+    pub fn failure(&self, status: Option<&PlatformMeshStatus>) -> Option<(i64, String)> {
+        let own =
+            self.progress.newest_failure().filter(|(_, failure)| failure.revision >= self.number);
+        if let Some((key, failure)) = own {
+            let blamed = self.member(key).and_then(Member::blamed_rollout);
+            return Some((blamed.unwrap_or(self.number).min(self.number), failure.message.clone()));
+        }
+        let is_older =
+            |key: Key| self.progress.trials.get(&key).is_some_and(|it| it.failure.is_some());
+        let mut failed =
+            status?.components.iter().filter(|row| row.state == ComponentState::Failed);
+        let row = failed.find(|row| !is_older(Key::new(&row.namespace, &row.name)))?;
+        Some((self.number, row.message.clone()))
     }
 }
 
@@ -78,13 +90,13 @@ pub enum RevisionOutcome {
 }
 
 impl RevisionOutcome {
-    pub fn so_far(number: i64, status: &PlatformMeshStatus) -> Self {
-        let is_halted = status.rollout.as_ref().is_some_and(|rollout| {
-            rollout.revision == number && rollout.phase == RolloutPhase::Halted
-        });
-        if status.last_ready_revision == Some(number) {
+    pub fn so_far(revision: &Revision, status: &PlatformMeshStatus) -> Self {
+        if status.last_ready_revision == Some(revision.number) {
             Self::Ready
-        } else if is_halted || status.components.iter().any(|c| c.state == ComponentState::Failed) {
+        } else if revision
+            .failure(Some(status))
+            .is_some_and(|(blamed, _)| blamed == revision.number)
+        {
             Self::Failed
         } else {
             Self::Progressing
@@ -94,7 +106,9 @@ impl RevisionOutcome {
     /// The outcome of the revision before `next`. Version 0.1 recorded only whether that had been Ready.
     pub fn before(next: &Revision) -> Option<Self> {
         match next.previous_outcome {
-            _ if matches!(next.cause, Cause::AutomaticRollback { .. }) => Some(Self::RolledBack),
+            _ if next.undone().is_some_and(|undone| undone.rollout() == next.number - 1) => {
+                Some(Self::RolledBack)
+            }
             _ if next.last_ready == Some(next.number - 1) => Some(Self::Ready),
             Some(Self::Progressing) => Some(Self::Superseded),
             recorded => recorded,

@@ -18,6 +18,11 @@ impl Component {
             .unwrap_or_else(|| new_values(before, self))
     }
 
+    /// The charts and images that this entry has, and `before` lacks.
+    pub(crate) fn new_versions_since(&self, before: Option<&Arc<Self>>) -> BTreeSet<Digest> {
+        new_artifacts(before, self)
+    }
+
     /// Whether the change from `before` to this entry brings any of the `suspects`.
     pub(crate) fn brings(&self, before: Option<&Arc<Self>>, suspects: &BTreeSet<Digest>) -> bool {
         !suspects.is_empty()
@@ -26,7 +31,7 @@ impl Component {
     }
 
     /// Whether this entry has the charts and images of the `earlier` entry.
-    pub(crate) fn has_versions_of(&self, earlier: &Self) -> bool {
+    pub fn has_versions_of(&self, earlier: &Self) -> bool {
         let mut pairs = self.artifacts.values().zip(earlier.artifacts.values());
         self.artifacts.keys().eq(earlier.artifacts.keys())
             && pairs.all(|(own, other)| own == other || own.only_adds_digest_to(other))

@@ -1,21 +1,30 @@
 //! What each component was last given, which differs from a revision's content while the component waits.
 
-use super::MemberStates;
-use crate::model::ocm::ResolvedArtifact;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use platform_mesh_api::RolloutState::{self, Done, Failed, Waiting};
+use platform_mesh_api::RolloutState::{self, Done, Waiting};
 
-use super::{Component, Content, Member, Revision};
+use super::{Component, Member, MemberStates, Revision};
 use crate::model::argo::project::widened_project;
+use crate::model::ocm::ResolvedArtifact;
 use crate::object::Key;
 
 impl Member {
     /// What an automatic rollback gives the component. `None` if the component has never run well.
     pub fn last_good(&self) -> Option<&Arc<Component>> {
         self.good.as_ref().or(self.before.as_ref()).filter(|_| !self.is_new)
+    }
+
+    /// The revision to blame if the component fails: that of its change, or that of its latest correction.
+    pub fn blamed_rollout(&self) -> Option<i64> {
+        if self.replaces_failure { self.rollouts.last() } else { self.rollouts.first() }.copied()
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Arc<Component>> {
+        let finished = self.finished.iter().flat_map(|part| part.good.iter().chain([&part.asked]));
+        self.before.iter().chain(&self.good).chain(&self.unedited).chain(finished)
     }
 }
 
@@ -59,15 +68,9 @@ impl Revision {
         given
     }
 
-    /// What each component was last given. Where that has failed, what the component last ran well with.
-    pub fn working_content(&self) -> Content {
-        let mut content = self.given().into_owned().content;
-        let failed =
-            self.members().filter(|(_, member, state)| *state == Failed && !member.is_reversed);
-        content.components.extend(
-            failed.filter_map(|(key, member, _)| Some((key.clone(), member.last_good()?.clone()))),
-        );
-        content
+    /// Whether the component asks for what has failed for another component, which has dropped that since.
+    pub fn bars(&self, component: &Key) -> bool {
+        self.member(component).is_some_and(|member| member.bar.is_some())
     }
 
     /// Whether a component is still on its way back, or has failed to get there.
@@ -88,12 +91,13 @@ impl Revision {
     /// The entries that the revision keeps beside its content.
     pub(crate) fn other_entries(&self) -> impl Iterator<Item = (&Key, &Arc<Component>)> {
         let of_rollouts = self.rollout.iter().flat_map(|record| {
-            let of_members = record.members.iter().flat_map(|(key, member)| {
-                member.before.iter().chain(&member.good).map(move |entry| (key, entry))
-            });
+            let of_members = record
+                .members
+                .iter()
+                .flat_map(|(key, member)| member.entries().map(move |entry| (key, entry)));
             of_members.chain(record.origins.values().flat_map(|origin| &origin.removed))
         });
-        of_rollouts.chain(self.undone_entries())
+        of_rollouts.chain(&self.last_good).chain(self.undone_entries())
     }
 
     fn undone_entries(&self) -> impl Iterator<Item = (&Key, &Arc<Component>)> {

@@ -3,10 +3,14 @@
 mod audit;
 mod edits;
 mod given;
+mod last_good;
 mod progress;
 mod rollout;
 mod supplements;
 
+use super::guard::Protection;
+use super::workload::HealthCheck;
+use platform_mesh_api::GuardedObject;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -21,7 +25,9 @@ pub use self::audit::{Approver, RevisionOutcome};
 pub use self::progress::{HandledRetry, Progress};
 pub(crate) use self::progress::{MemberFailure, MemberStates, Trial};
 pub use self::rollout::FailedRollout;
-pub(crate) use self::rollout::{Bar, FormerFailure, Member, RolloutOrigin, RolloutRecord, Undone};
+pub(crate) use self::rollout::{
+    Bar, FinishedPart, FormerFailure, Member, RolloutOrigin, RolloutRecord, Undone,
+};
 pub(crate) use self::supplements::{Supplements, helm_values};
 use crate::base::Digest;
 use crate::model::managers::is_from_a_platform;
@@ -45,6 +51,9 @@ pub struct Revision {
     /// The objects of earlier revisions that still existed when this revision was recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) retired: Vec<Retired>,
+    /// The guarded objects whose deletion is approved, and that still existed when this revision was recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) doomed: Vec<Doomed>,
     /// By component: fields that earlier revisions set on the release, and that another field manager still
     /// owned when this revision was recorded. The operator removes these fields all the same.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -77,6 +86,13 @@ pub struct Revision {
     /// The rollouts whose content this revision keeps out, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<FailedRollout>,
+    /// What a component last ran well with, where no rollout records that: without `spec.rollout`, and while the
+    /// release is suspended. An entry holds until the component is Ready.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) last_good: BTreeMap<Key, Arc<Component>>,
+    /// The charts and images that have failed for a component, which has had other versions ever since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) abandoned: Vec<Bar>,
     /// Formats 1 to 3 have this in place of `failures`.
     #[serde(skip_serializing)]
     pub(crate) failed: Option<FormerFailure>,
@@ -93,6 +109,8 @@ pub struct Revision {
     pub(crate) previous_outcome: Option<RevisionOutcome>,
     /// What had failed under the previous revision.
     pub previous_failure: Option<String>,
+    /// The revision that had brought what failed then.
+    pub previous_failure_of: Option<i64>,
     /// Where the members of the previous revision were.
     pub(crate) previous_states: Option<MemberStates>,
 }
@@ -227,6 +245,10 @@ pub struct Component {
     /// The profile says `automaticRollback: false`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) never_goes_back: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) health_checks: Vec<HealthCheck>,
+    #[serde(skip_serializing_if = "Protection::is_empty")]
+    pub(crate) protect: Protection,
     /// The component has no objects, and is recorded only for its `removal`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_disabled: bool,
@@ -289,6 +311,18 @@ pub(crate) struct Retired {
     /// is empty if someone else owned the object, and absent in what version 0.1 recorded.
     pub uid: Option<String>,
     pub release: Option<RetiredRelease>,
+}
+
+/// A guarded object that is to be deleted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Doomed {
+    pub object: GuardedObject,
+    pub release: ObjectRef,
+    /// What the release installed, and where.
+    pub installation: Installation,
+    /// The object goes with an uninstall. Otherwise the release has dropped the object.
+    pub is_uninstalled: bool,
 }
 
 /// What the deletion of a release needs to know.
@@ -364,13 +398,13 @@ impl Component {
         release::installation_of(object.target().kind, object.json(), &source)
     }
 
-    /// What the component's release waits for, besides the dependencies that the release itself names.
-    fn order(&self) -> (&[Key], Option<Wave>, i64, bool) {
+    /// What decides when the component moves and when it is up, and shows in no object.
+    fn order(&self) -> (&[Key], Option<Wave>, i64, &[HealthCheck]) {
         (
             &self.install_after,
             self.wave.filter(|wave| wave.is_given),
             self.rollout_wave,
-            self.never_goes_back,
+            &self.health_checks,
         )
     }
 
@@ -441,7 +475,7 @@ impl Content {
         self.components.values().flat_map(|component| component.artifacts.clone()).collect()
     }
 
-    /// Whether a component that both contents have is to be installed in another order in `other`.
+    /// Whether a component that both contents have has another order or other health checks in `other`.
     pub(crate) fn differs_in_order_from(&self, other: &Self) -> bool {
         self.components.iter().any(|(key, own)| {
             other.components.get(key).is_some_and(|other| own.order() != other.order())
@@ -463,11 +497,16 @@ impl Content {
         }
     }
 
-    /// A digest of the objects, settings and removal policies. Their origin is no part of a plan's id.
+    /// A digest of the objects, settings, removal policies and safeguards. Their origin is no part of a plan's id.
     pub(crate) fn digest(&self) -> Digest {
         let settings = self.settings.digest();
         let guarded = self.components.iter().filter(|(_, c)| !c.removal.is_default());
         let policies = guarded.map(|(key, c)| Digest::of(format!("{key} {:?}", c.removal)));
+        let protecting = self.components.iter().filter(|(_, c)| !c.protect.is_empty());
+        let policies =
+            policies.chain(protecting.map(|(key, c)| Digest::of(format!("{key} {}", c.protect))));
+        let staying = self.components.iter().filter(|(_, c)| c.never_goes_back);
+        let policies = policies.chain(staying.map(|(key, _)| Digest::of(format!("{key} stays"))));
         let objects = self.objects().map(DesiredObject::digest);
         Digest::of_parts(objects.chain([settings]).chain(policies).map(Digest::bytes))
     }

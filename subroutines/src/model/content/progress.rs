@@ -60,6 +60,8 @@ pub(crate) struct Trial {
     /// When the timeout began to run. `None` while the wait is not the component's fault.
     pub since: Option<Timestamp>,
     pub ready_since: Option<Timestamp>,
+    /// The latest crash up to `ready_since`. A crash is compared with a crash, since both times are by a node's clock.
+    pub known_crash: Option<Timestamp>,
     pub has_been_ready: bool,
     /// The component was failing when it began to move, and still is. That may be the old failure.
     pub has_old_failure: bool,
@@ -72,11 +74,15 @@ pub(crate) struct Trial {
     pub failure: Option<MemberFailure>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct MemberFailure {
     /// The revision that was in force.
     pub revision: i64,
     pub message: String,
+    /// A container has crashed during the soak time. The component may be up all the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_crash: bool,
 }
 
 /// A value of the retry annotation that the operator has acted on.
@@ -109,15 +115,25 @@ impl Progress {
         self.states.0.iter().all(|state| *state == Done)
     }
 
+    /// The message of a member that has failed by a crash during its soak time.
+    pub(crate) fn crash_of(&self, member: &Key) -> Option<&str> {
+        self.trials
+            .get(member)?
+            .failure
+            .as_ref()
+            .filter(|failure| failure.is_crash)
+            .map(|failure| &*failure.message)
+    }
+
     pub(crate) fn has_handled(&self, token: &str) -> bool {
         self.retries.iter().any(|retry| retry.token == token)
     }
 
-    /// The messages of the members that have failed, the oldest failure first.
-    pub(crate) fn failures(&self) -> impl Iterator<Item = &str> {
-        let mut all =
-            Vec::from_iter(self.trials.values().filter_map(|trial| trial.failure.as_ref()));
-        all.sort_by_key(|failure| failure.revision);
-        all.into_iter().map(|failure| &*failure.message).filter(|message| !message.is_empty())
+    /// The latest failure that has a message, with its member. Of several at once, the first by name counts.
+    pub(crate) fn newest_failure(&self) -> Option<(&Key, &MemberFailure)> {
+        let all =
+            self.trials.iter().filter_map(|(key, trial)| Some((key, trial.failure.as_ref()?)));
+        let told = all.filter(|(_, failure)| !failure.message.is_empty());
+        told.rev().max_by_key(|(_, failure)| failure.revision)
     }
 }

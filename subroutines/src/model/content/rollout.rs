@@ -52,9 +52,23 @@ pub(crate) struct Member {
     /// The change replaces content that has failed for the component.
     pub replaces_failure: bool,
     pub bar: Option<Bar>,
+    /// What the rollout asked for before later edits of the values. A rollback keeps those edits.
+    pub unedited: Option<Arc<Component>>,
+    /// The open rollouts with which the component was done when this change came.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub finished: Vec<FinishedPart>,
     /// Only formats 1 to 3 have the first state here.
     #[serde(skip_serializing)]
     pub state: Option<RolloutState>,
+}
+
+/// A change with which a component is done, and that is undone if its rollout fails elsewhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FinishedPart {
+    pub rollouts: BTreeSet<i64>,
+    pub asked: Arc<Component>,
+    /// What the component ran well with before.
+    pub good: Option<Arc<Component>>,
 }
 
 /// A waiting component asks for what has failed for another component, which has since dropped it.
@@ -100,6 +114,8 @@ impl RolloutOrigin {
 pub struct FailedRollout {
     /// The revision that was in force at the failure.
     pub revision: i64,
+    /// See [`Self::rollout`].
+    pub(crate) blamed: Option<i64>,
     pub message: String,
     /// The revision before the rollout.
     pub back_to: i64,
@@ -118,6 +134,11 @@ pub struct FailedRollout {
 }
 
 impl FailedRollout {
+    /// The revision that had brought what has failed.
+    pub fn rollout(&self) -> i64 {
+        self.blamed.unwrap_or(self.revision)
+    }
+
     pub fn components(&self) -> impl Iterator<Item = &Key> {
         self.components.keys()
     }

@@ -8,7 +8,7 @@ pub(crate) mod status;
 mod version;
 
 pub(crate) use requests::{
-    awaits_index, index_request, index_token, retry_request, suspension_request,
+    awaits_index, force_request, index_request, index_token, retry_request, suspension_request,
 };
 pub(crate) use source::{SOURCE_KINDS, SOURCE_VERSION, source};
 pub(crate) use version::FluxVersion;
@@ -20,12 +20,26 @@ use crate::object::{OWNER_REFERENCES, Rules};
 pub(crate) const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 /// Gives a HelmRelease new retries, if set to the same value as [`REQUESTED_AT`].
 pub(crate) const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
+/// Makes Helm upgrade a release that is up to date, if set to the same value as [`REQUESTED_AT`].
+pub(crate) const FORCE_AT: &str = "reconcile.fluxcd.io/forceAt";
 /// On a release that the operator has suspended until Flux has the chart of this version.
 pub(crate) const AWAITING_CHART: &str = "core.platform-mesh.io/awaiting-chart";
 
+/// On a release of any kind: its objects that own claims and are of no guarded kind, each as `Kind.group/name`. The list only
+/// grows, since it also tells among which kinds to look for what the release has dropped.
+pub(crate) const CLAIM_OWNERS: &str = "core.platform-mesh.io/claim-owners";
+/// On a release that has got the guard's patches ahead of a change, until Flux has applied them.
+pub(crate) const AWAITING_GUARD: &str = "core.platform-mesh.io/awaiting-guard";
+
 /// The rules for every Flux kind. A request to reconcile is made once, and is never desired state.
 pub(crate) const RULES: Rules = Rules {
-    ignored: &[&["metadata", "annotations", REQUESTED_AT], &["metadata", "annotations", RESET_AT]],
+    ignored: &[
+        &["metadata", "annotations", REQUESTED_AT],
+        &["metadata", "annotations", RESET_AT],
+        &["metadata", "annotations", FORCE_AT],
+        &["metadata", "annotations", CLAIM_OWNERS],
+        &["metadata", "annotations", AWAITING_GUARD],
+    ],
     exclusive: &[OWNER_REFERENCES],
     is_stamped: true,
     ..Rules::DEFAULT

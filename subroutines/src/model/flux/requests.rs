@@ -1,5 +1,6 @@
 //! What the operator asks of Flux, apart from the desired state.
 
+use super::FORCE_AT;
 use serde_json::json;
 
 use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT, RULES, status};
@@ -43,6 +44,13 @@ pub(crate) fn retry_request(object: &Live, token: &str) -> Option<ControllerRequ
     let mut request = annotating(object, REQUESTED_AT, token);
     request.operations.extend(annotate_operations(true, RESET_AT, token));
     (object.annotation(RESET_AT) != Some(token)).then_some(request)
+}
+
+/// Does what `flux reconcile --force` does, unless `token` has asked for that already.
+pub(crate) fn force_request(release: &Live, token: &str) -> Option<ControllerRequest> {
+    let mut request = annotating(release, REQUESTED_AT, token);
+    request.operations.extend(annotate_operations(true, FORCE_AT, token));
+    (release.annotation(FORCE_AT) != Some(token)).then_some(request)
 }
 
 /// Suspends a release until Flux has its chart at `version`. The annotation marks the suspension as the

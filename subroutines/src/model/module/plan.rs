@@ -150,6 +150,7 @@ fn impact(ResourceChange { address, type_, change, .. }: &ResourceChange) -> Opt
     };
     let object = clipped(address.clone(), 200);
     Some(ImpactStatus {
+        deletes: Vec::new(),
         type_: impact,
         kind: type_.clone(),
         uninstalls: change.has("delete"),

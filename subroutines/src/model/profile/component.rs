@@ -12,11 +12,13 @@ use super::{ReleaseIndex, ResourceBinding};
 use crate::base::Path;
 use crate::model::content::{RemovalPolicy, Wave};
 use crate::model::flux::FOR_EVER;
+use crate::model::guard::Protection;
 use crate::model::node::{Findings, Node};
 use crate::model::ocm::{Role, SourceKind};
 use crate::model::release::application::ArgoSpec;
 use crate::model::release::{Dependency, ReleaseSpec};
 use crate::model::technology::Technology;
+use crate::model::workload::HealthCheck;
 use crate::model::written::safeguards::uninstalling_settings;
 use crate::object::{Key, Kind};
 
@@ -44,6 +46,8 @@ pub(crate) struct ComponentSpec {
     pub release: Option<Box<dyn ReleaseSpec>>,
     pub removal: RemovalPolicy,
     pub never_goes_back: bool,
+    pub health_checks: Vec<HealthCheck>,
+    pub protect: Protection,
     pub overlays: Overlays,
 }
 

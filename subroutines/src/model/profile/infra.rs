@@ -8,6 +8,7 @@ use super::values::HelmValues;
 use crate::base::duration::FLUX_DURATION;
 use crate::base::{HELM_RELEASE_NAME, NAMESPACE};
 use crate::model::argo::project::Destination;
+use crate::model::guard::Protection;
 use crate::model::node::Node;
 use crate::model::ocm::SourceKind;
 use crate::model::release::application::ArgoSpec;
@@ -15,6 +16,7 @@ use crate::model::release::helm_release::HelmSpec;
 use crate::model::release::kustomization::KustomizationSpec;
 use crate::model::release::{Dependency, ReleaseSpec};
 use crate::model::technology::Technology;
+use crate::model::workload::HealthCheck;
 use crate::object::Key;
 
 /// What sets one entry apart from the others.
@@ -172,6 +174,8 @@ impl EntryReader<'_> {
             release: Some(release),
             removal: removal_policy(self.node),
             never_goes_back: never_goes_back(self.node),
+            health_checks: HealthCheck::all_of(&self.node.get("healthChecks")),
+            protect: Protection::read(&self.node.get("protect")),
             overlays,
         }
     }

@@ -1,11 +1,10 @@
 //! The entries of `components.modules`, and the outputs that services take from them.
 
-use super::component::never_goes_back;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::component::{ComponentSpec, Draft, OutputReference, removal_policy};
+use super::component::{ComponentSpec, Draft, OutputReference, never_goes_back, removal_policy};
 use super::lookup::{Lookup, LookupSpec, pairs};
 use super::overlay::Overlays;
 use super::section::{Section, reference_path};
@@ -13,6 +12,7 @@ use super::services::dependency;
 use crate::base::duration::FLUX_DURATION;
 use crate::base::{OBJECT_NAME, Rule, nearest};
 use crate::model::content::RemovalPolicy;
+use crate::model::guard::Protection;
 use crate::model::module::{DesiredModule, ModuleObjects};
 use crate::model::node::{Findings, Node};
 use crate::model::ocm::SourceKind;
@@ -70,6 +70,8 @@ fn component(key: Key, node: &Node<'_>, section: &Section<'_>) -> ComponentSpec 
         release: Some(Box::new(ModuleRelease(spec(node)))),
         removal: removal(node),
         never_goes_back: never_goes_back(node),
+        health_checks: Vec::new(),
+        protect: Protection::default(),
         overlays,
         key,
     }

@@ -8,10 +8,12 @@ use super::section::{Section, reference_path};
 use super::values::HelmValues;
 use crate::base::duration::FLUX_DURATION;
 use crate::base::{HELM_RELEASE_NAME, LABEL_VALUE, NAMESPACE, OBJECT_NAME};
+use crate::model::guard::Protection;
 use crate::model::node::Node;
 use crate::model::ocm::SourceKind;
 use crate::model::release::{Dependency, RELEASE_KINDS, ReleaseSpec, ServiceEntry};
 use crate::model::technology::Technology;
+use crate::model::workload::HealthCheck;
 use crate::object::Key;
 
 pub(super) fn read(components: &Node<'_>, section: &Section<'_>, draft: &mut Draft) {
@@ -66,6 +68,8 @@ impl Service<'_> {
             release: if has_release { self.release() } else { None },
             removal: removal_policy(node),
             never_goes_back: never_goes_back(node),
+            health_checks: HealthCheck::all_of(&node.get("healthChecks")),
+            protect: Protection::read(&node.get("protect")),
             overlays,
         }
     }

@@ -1,5 +1,7 @@
 //! Argo CD's Application.
 
+use crate::model::flux::CLAIM_OWNERS;
+use crate::model::health::SyncStage;
 use std::any::Any;
 use std::sync::Arc;
 
@@ -42,6 +44,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     rules: RULES,
     request: |live, replaces_failure| observe(live).stale_sync.as_ref()?.request(replaces_failure),
     retry: |live, _| Application(&live.decode().ok()?).retry_request(),
+    apply_again: |live, _| Application(&live.decode().ok()?).sync_request(),
     set_versions: Some(set_versions),
 };
 
@@ -50,7 +53,11 @@ const RULES: Rules = Rules {
     // An Application has no `suspend` field. Only the operator's annotation pauses an Application.
     suspend: None,
     // A request to sync is made once, and is never desired state.
-    ignored: &[&["operation"], &["metadata", "annotations", REFRESH_ANNOTATION]],
+    ignored: &[
+        &["operation"],
+        &["metadata", "annotations", REFRESH_ANNOTATION],
+        &["metadata", "annotations", CLAIM_OWNERS],
+    ],
     exclusive: &[
         &["spec", "sources"],
         &["spec", "source", "chart"],
@@ -224,13 +231,15 @@ fn prepare_deletion(application: &Value, deletion: Deletion) -> Option<Controlle
         Deletion::Uninstall => after.push(FINALIZER.into()),
     }
     let path = "/metadata/finalizers";
-    (after != before).then(|| ControllerRequest {
-        field: "metadata.finalizers".into(),
-        operations: vec![
-            test_operation(path, found.clone()),
-            json!({"op": "add", "path": path, "value": after}),
-        ],
-    })
+    (after != before)
+        .then(|| ControllerRequest {
+            field: "metadata.finalizers".into(),
+            operations: vec![
+                test_operation(path, found.clone()),
+                json!({"op": "add", "path": path, "value": after}),
+            ],
+        })
+        .or_else(|| Application(application).end_of_retries())
 }
 
 /// Sets the fields of an Application's `source`, which must be a map, that a chart decides.
@@ -307,7 +316,8 @@ pub(crate) fn observe(live: &Live) -> Arc<ObservedApplication> {
                     },
                     shared_objects,
                     is_synced: application.is_compared()
-                        && (application.sync_status() == "Synced" || application.is_self_healing()),
+                        && (application.sync_status_of_the_chart() == "Synced"
+                            || application.is_self_healing()),
                     stale_sync: application.stale_sync(),
                 }
             }
@@ -354,7 +364,7 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
         let is_healthy = health == "Healthy";
         let state = if is_healthy && phase == "Succeeded" { State::Ready } else { State::Failed };
         let health = with(state, "ComparisonError", &error["message"]);
-        return Health { may_be_a_failed_poll: is_healthy && phase.is_empty(), ..health };
+        return Health { may_stay_ready: is_healthy && phase.is_empty(), ..health };
     }
     match phase {
         "Failed" | "Error" if object["operation"].is_null() => {
@@ -372,7 +382,15 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
     }
 
     let summary = format!("{}, {health}", application.sync_status());
-    match (application.sync_status(), health) {
+    let in_stage = |sync_stage, health| Health { sync_stage, ..health };
+    match (application.sync_status_of_the_chart(), health) {
+        ("OutOfSync", "Healthy")
+            if application.is_self_healing() && application.is_first_self_heal() =>
+        {
+            let syncing =
+                in_stage(SyncStage::Syncing, ready.with(State::Progressing, "syncing", ""));
+            Health { may_stay_ready: true, ..syncing }
+        }
         // Some objects differ for good, such as a CRD with a field that the server drops.
         ("OutOfSync", "Healthy") if application.is_self_healing() => ready.with(
             State::Ready,
@@ -380,14 +398,21 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
             "some objects still differ after a sync; see `ignoreDifferences`",
         ),
         ("OutOfSync", "Degraded") if application.is_self_healing() => {
-            with(State::Failed, &summary, &status["health"]["message"])
+            in_stage(SyncStage::Synced, with(State::Failed, &summary, &status["health"]["message"]))
         }
-        _ if !object["operation"].is_null() => ready.with(State::Progressing, "syncing", ""),
+        _ if !object["operation"].is_null() => {
+            in_stage(SyncStage::Syncing, ready.with(State::Progressing, "syncing", ""))
+        }
         ("Synced", "Healthy") if application.stale_sync().is_some() => {
             ready.with(State::Progressing, "the last sync has failed, and another is due", "")
         }
         ("Synced", "Healthy") => ready,
-        ("Synced", "Degraded") => with(State::Failed, &summary, &status["health"]["message"]),
-        _ => ready.with(State::Progressing, &summary, ""),
+        ("Synced", "Degraded") => {
+            in_stage(SyncStage::Synced, with(State::Failed, &summary, &status["health"]["message"]))
+        }
+        ("Synced", _) if application.stale_sync().is_none() => {
+            in_stage(SyncStage::Synced, ready.with(State::Progressing, &summary, ""))
+        }
+        _ => in_stage(SyncStage::Syncing, ready.with(State::Progressing, &summary, "")),
     }
 }

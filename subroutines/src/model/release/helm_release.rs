@@ -38,6 +38,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     rules: RULES,
     request: |_, _| None,
     retry: flux::retry_request,
+    apply_again: flux::force_request,
     set_versions: Some(set_versions),
 };
 

@@ -48,6 +48,8 @@ pub(crate) struct ReleaseKind {
     pub request: fn(&Live, bool) -> Option<ControllerRequest>,
     /// Asks the controller to retry a failed release. The text tells one request from the next.
     pub retry: fn(&Live, &str) -> Option<ControllerRequest>,
+    /// Asks the controller to apply a release that it takes for applied. The text tells one request from the next.
+    pub apply_again: fn(&Live, &str) -> Option<ControllerRequest>,
     /// Puts the versions of users' own Resources into a user's release. `None` if a Resource cannot name this
     /// kind.
     pub set_versions: Option<SetVersions>,

@@ -47,6 +47,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     rules: RULES,
     request: |_, _| None,
     retry: flux::retry_request,
+    apply_again: flux::retry_request,
     set_versions: None,
 };
 

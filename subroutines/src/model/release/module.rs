@@ -37,6 +37,7 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     rules: RULES,
     request: |_, _| None,
     retry: flux::retry_request,
+    apply_again: |_, _| None,
     set_versions: None,
 };
 

@@ -177,6 +177,8 @@ fn component(
         inherited: false,
         removal: spec.removal,
         never_goes_back: spec.never_goes_back,
+        health_checks: spec.health_checks.clone(),
+        protect: spec.protect.clone(),
         is_disabled: false,
     })
 }

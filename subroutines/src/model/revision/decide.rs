@@ -75,6 +75,8 @@ pub enum ApprovalCause {
     Manual,
     /// The plan reinstalls, moves or removes a release, or revokes a kubeconfig.
     Impact,
+    /// The plan deletes guarded objects that their releases have dropped.
+    Deletion,
 }
 
 /// What the input has and a change lacks, because it is unresolved or contested.
@@ -82,8 +84,8 @@ pub enum ApprovalCause {
 pub(crate) enum LeftOut {
     Nothing,
     Components,
-    /// A new component with `removal: Keep` or `Forbid`, to which a removed release may yet be moving.
-    ProtectedComponent,
+    /// A new component to which a removed release may yet be moving.
+    PossibleSuccessor,
 }
 
 pub(crate) fn decide(
@@ -119,6 +121,24 @@ pub(crate) fn decide(
     let updates =
         base.filter(|_| cause == ApprovalCause::Impact).and_then(|base| updates(plan, base, flags));
     Decision::withholding(plan, cause, updates)
+}
+
+/// The decision on a plan of [`Plan::deleting`]. The revision that records the approval is otherwise `base` again.
+pub(crate) fn decide_on_deletion(plan: &Plan, mesh: &PlatformMesh, base: &Revision) -> Decision {
+    let Some(id) = mesh.approvals().find(|id| *id == plan.id) else {
+        return Decision::AwaitApproval { cause: ApprovalCause::Deletion, updates: None };
+    };
+    let cause = mesh
+        .spec
+        .rollback_to
+        .map_or(Cause::Approval { plan: id.into() }, |to| Cause::Rollback { to });
+    let draft = Revision {
+        version: base.version_in_force(mesh.status.as_ref()),
+        failures: base.failures.clone(),
+        lost_settings: base.lost_settings.clone(),
+        ..plan.draft(cause)
+    };
+    Decision::Record(Next { draft: draft.into(), approval: Some(id.into()) })
 }
 
 /// The revision with only the plan's updates, if the plan has any.
@@ -178,8 +198,8 @@ fn approval_cause(
         entry.is_some_and(|entry| entry.inherited)
     });
     let may_prune = approval.auto_prune
-        && left_out != LeftOut::ProtectedComponent
-        && plan.forbidden().next().is_none();
+        && left_out != LeftOut::PossibleSuccessor
+        && plan.impacts.iter().all(|impact| !impact.is_forbidden && impact.doomed.is_empty());
 
     if plan.impacts.len() > MAX_ROUTINE_IMPACTS || (on_releases > 0 && on_releases == running) {
         Some(ApprovalCause::ManyImpacts)

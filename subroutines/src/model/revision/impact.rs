@@ -1,5 +1,8 @@
 //! What a change makes Flux, Argo CD or kcp do, where that is more than an update.
 
+use crate::base::some_of;
+use crate::model::content::Doomed;
+use platform_mesh_api::GuardedObject;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -14,7 +17,10 @@ use crate::model::release::Installation;
 use crate::object::{Key, Kind, ObjectRef};
 use crate::settings::KcpSettings;
 
-/// A reinstall, a move, a removal or a revocation.
+/// The status must fit in one object.
+const MAX_OBJECTS_IN_STATUS: usize = 20;
+
+/// A reinstall, a move, a removal, a revocation, or the deletion of what a release has dropped.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Impact {
     pub type_: ImpactType,
@@ -32,6 +38,8 @@ pub struct Impact {
     pub cause: Option<String>,
     /// For a removal: the components that stay, and depend on the removed release.
     pub dependants: Vec<Key>,
+    /// The guarded objects that go.
+    pub(crate) doomed: Vec<Doomed>,
 }
 
 impl Impact {
@@ -45,6 +53,7 @@ impl Impact {
             is_forbidden: false,
             cause: None,
             dependants: Vec::new(),
+            doomed: Vec::new(),
         }
     }
 
@@ -57,9 +66,18 @@ impl Impact {
         }
     }
 
-    /// Whether workloads or credentials are lost.
+    pub(super) fn deletion(release: &ObjectRef, doomed: Vec<Doomed>) -> Self {
+        Self { doomed, ..Self::new(ImpactType::Deletion, release.clone()) }
+    }
+
+    /// The guarded objects that go.
+    pub fn deleted_objects(&self) -> impl Iterator<Item = &GuardedObject> {
+        self.doomed.iter().map(|doomed| &doomed.object)
+    }
+
+    /// Whether workloads, data or credentials are lost.
     pub fn destroys(&self) -> bool {
-        self.uninstalls || self.type_ == ImpactType::Revocation
+        self.uninstalls || matches!(self.type_, ImpactType::Revocation | ImpactType::Deletion)
     }
 
     /// Whether a rollback needs approval for this impact. Only a plain handover and a removal that leaves the
@@ -85,6 +103,7 @@ impl Impact {
             ImpactType::Removal if self.uninstalls => "uninstalls",
             ImpactType::Removal => "removes",
             ImpactType::Revocation => "revokes",
+            ImpactType::Deletion => "deletes the kept objects of",
         }
     }
 
@@ -109,6 +128,12 @@ impl Impact {
         if !dependants.is_empty() {
             detail += &format!(" although it is a dependency of {dependants}");
         }
+        let objects = some_of(self.deleted_objects(), ", ");
+        match self.type_ {
+            _ if objects.is_empty() => {}
+            ImpactType::Deletion => detail += &format!(" ({objects})"),
+            _ => detail += &format!(" (which deletes {objects})"),
+        }
         detail
     }
 
@@ -119,6 +144,7 @@ impl Impact {
             kind: self.object.kind.name().into(),
             object: self.object.key.to_string(),
             uninstalls: self.uninstalls,
+            deletes: self.deleted_objects().take(MAX_OBJECTS_IN_STATUS).cloned().collect(),
             message: self.to_string(),
         }
     }

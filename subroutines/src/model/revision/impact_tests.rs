@@ -264,7 +264,13 @@ fn a_rollback_waits_if_it_uninstalls_anything_and_never_lifts_forbid() {
     };
     let back_from = |content, approval| {
         let (target, in_force) = (revision(1, added(0)), revision(2, content));
-        roll_back(&target, Some(&in_force), &mesh(approval), &Default::default())
+        roll_back(
+            &target,
+            Some(&in_force),
+            &mesh(approval),
+            &Default::default(),
+            &Default::default(),
+        )
     };
     assert!(matches!(back_from(added(0), json!({})).1, Decision::Record(_)));
     let (change, decision) = back_from(added(1), json!({"autoPrune": true}));
@@ -326,7 +332,13 @@ fn a_policy_follows_its_component_to_another_namespace() {
 
     let (target, in_force) =
         (revision(1, content(json!({}))), revision(2, moved(json!({"removal": "Forbid"}))));
-    let (back, _) = roll_back(&target, Some(&in_force), &mesh(json!({})), &Default::default());
+    let (back, _) = roll_back(
+        &target,
+        Some(&in_force),
+        &mesh(json!({})),
+        &Default::default(),
+        &Default::default(),
+    );
     assert_eq!(back.content.components[&Key::new("home", "db")].removal, RemovalPolicy::Forbid);
 }
 
@@ -339,7 +351,7 @@ fn auto_prune_waits_for_a_new_component_that_may_be_a_rename_with_keep() {
     };
     assert!(matches!(decided(LeftOut::Components), Decision::Record(_)));
     assert!(matches!(
-        decided(LeftOut::ProtectedComponent),
+        decided(LeftOut::PossibleSuccessor),
         Decision::AwaitApproval { updates: None, .. }
     ));
 }

@@ -52,7 +52,8 @@ pub(super) fn convert(revision: &mut Revision, secret: &Live) {
         (member.rollouts, member.is_reversed, member.replaces_failure) =
             ([number].into(), is_reversed, is_reversed);
         if *state == Failed {
-            let failure = Some(MemberFailure { revision: number, message: failure.clone() });
+            let failure =
+                Some(MemberFailure { revision: number, message: failure.clone(), is_crash: false });
             progress.trials.insert(key.clone(), Trial { failure, ..Trial::default() });
         }
     }

@@ -66,8 +66,9 @@ fn a_halt_of_version_0_1_keeps_its_cause_and_can_be_undone() {
         members(&revision),
         "api=Failed@1.0.0 db=Done@1.0.0 other=Done@1.0.0 web=Waiting@1.0.0"
     );
-    assert!(revision.failure(None).unwrap().contains("/api failed: UpgradeFailed"));
-    let back = undo(&revision, &BTreeSet::new(), &Default::default()).unwrap();
+    assert!(revision.failure(None).unwrap().1.contains("/api failed: UpgradeFailed"));
+    let mesh = platform_mesh_api::PlatformMesh::new("mesh", Default::default());
+    let back = undo(&mesh, &revision, &BTreeSet::new(), &Default::default()).unwrap();
     assert_eq!((versions(&back.content), back.version), ("1111".into(), Some("1.0.0".into())));
 }
 
@@ -101,7 +102,7 @@ fn revisions_of_format_4_open_whole_with_their_progress() {
     );
     let halted = all.open(3).unwrap().unwrap();
     assert_eq!(
-        [versions(&halted.given().content), versions(&halted.working_content())],
+        [versions(&halted.given().content), versions(&halted.working_content(None))],
         ["2221", "1221"]
     );
 }

@@ -12,6 +12,7 @@ mod history;
 mod impact;
 #[cfg(test)]
 mod impact_tests;
+mod kept;
 mod migration;
 #[cfg(test)]
 mod migration_tests;
@@ -32,14 +33,16 @@ pub use changes::Change;
 pub(crate) use changes::{has_same_objects, have_same_effect};
 pub(crate) use debounce::VersionDebouncer;
 pub use decide::{ApprovalCause, Decision, MAX_ROUTINE_IMPACTS, Next};
-pub(crate) use decide::{LeftOut, decide};
+pub(crate) use decide::{LeftOut, decide, decide_on_deletion};
 pub(crate) use format::pack;
 pub use format::{TooLarge, Unreadable};
 pub use history::History;
 pub use impact::Impact;
 pub(crate) use impact::impacts;
+pub(crate) use kept::deletable;
 pub use plan::Plan;
+pub use plan::SafeguardChange;
 pub(crate) use progress_secret::StoredProgress;
 pub(crate) use reclaim::fields_to_reclaim;
-pub use rollback::roll_back;
+pub(crate) use rollback::roll_back;
 pub use versions::VersionChange;

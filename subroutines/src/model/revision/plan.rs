@@ -1,15 +1,14 @@
 //! The difference between a revision and what is desired, what that does to the platform, and its id.
 
-use super::changes::has_same_objects;
-use itertools::Itertools;
-use platform_mesh_api::RolloutState;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use platform_mesh_api::PlanStatus;
+use itertools::Itertools;
+use platform_mesh_api::{GuardedObject, ImpactType, PlanStatus, RolloutState};
+use serde_json::{Value, json};
 
-use super::changes::{change_of, changes_between};
+use super::changes::{change_of, changes_between, has_same_objects};
 use super::helm_storage::keep_storage_namespaces;
 use super::impact::impacts;
 use super::versions::version_changes;
@@ -37,6 +36,7 @@ pub struct Plan {
     pub impacts: Vec<Impact>,
     /// The components whose `removal` changes, each with the old and the new policy.
     pub policies: Vec<(Key, RemovalPolicy, RemovalPolicy)>,
+    pub safeguards: Vec<SafeguardChange>,
     /// The components that the plan touches, with their versions.
     pub versions: Vec<VersionChange>,
     /// The components whose change has yet to reach them, and is taken back.
@@ -45,6 +45,15 @@ pub struct Plan {
     pub(crate) content: Content,
     /// The digest of `content` that enters the id.
     pub(super) end: Digest,
+}
+
+/// A change of a component's `protect` or `automaticRollback`, which shows in no object.
+#[derive(Clone, Debug)]
+pub struct SafeguardChange {
+    pub component: Key,
+    pub key: &'static str,
+    pub before: Value,
+    pub after: Value,
 }
 
 impl Plan {
@@ -106,6 +115,7 @@ impl Plan {
             settings: has_new_settings.then(|| (before.settings.clone(), content.settings.clone())),
             impacts: found,
             policies: content.not_shared_with(before).filter_map(policy).collect(),
+            safeguards: safeguard_changes(before, &content),
             withdrawn,
             content,
             end,
@@ -119,7 +129,11 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.settings.is_none() && self.policies.is_empty()
+        self.changes.is_empty()
+            && self.settings.is_none()
+            && self.policies.is_empty()
+            && self.safeguards.is_empty()
+            && self.dropped_objects().next().is_none()
     }
 
     /// An object that the plan adds, as the operator will write it.
@@ -130,7 +144,19 @@ impl Plan {
     pub fn counts(&self) -> Counts {
         let add = self.changes.iter().filter(|change| change.before.is_none()).count();
         let remove = self.changes.iter().filter(|change| change.after.is_none()).count();
-        Counts { add, change: self.changes.len() - add - remove, remove }
+        Counts {
+            add,
+            change: self.changes.len() - add - remove,
+            remove: remove + self.dropped_objects().count(),
+        }
+    }
+
+    /// The objects that their releases have dropped, and that the plan deletes.
+    pub fn dropped_objects(&self) -> impl Iterator<Item = &GuardedObject> {
+        self.impacts
+            .iter()
+            .filter(|impact| impact.type_ == ImpactType::Deletion)
+            .flat_map(Impact::deleted_objects)
     }
 
     /// The impacts that `removal: Forbid` rules out. While such an impact exists, no approval counts.
@@ -149,6 +175,13 @@ impl Plan {
         Revision {
             content: self.content.clone(),
             counts: self.counts(),
+            doomed: self
+                .impacts
+                .iter()
+                .flat_map(|impact| &impact.doomed)
+                .filter(|doomed| doomed.object.uid.is_some())
+                .cloned()
+                .collect(),
             cause,
             ..Revision::default()
         }
@@ -167,6 +200,23 @@ impl Plan {
             impacts: self.impacts.iter().take(MAX_IMPACTS_IN_STATUS).map(Impact::status).collect(),
         }
     }
+}
+
+fn safeguard_changes(before: &Content, after: &Content) -> Vec<SafeguardChange> {
+    let mut changes = Vec::new();
+    for (component, new) in after.not_shared_with(before).filter(|(_, new)| new.release.is_some()) {
+        let Some(old) = before.enabled(component) else { continue };
+        let mut add = |key, before, after| {
+            changes.push(SafeguardChange { component: component.clone(), key, before, after });
+        };
+        if old.protect != new.protect {
+            add("protect", json!(old.protect), json!(new.protect));
+        }
+        if old.never_goes_back != new.never_goes_back {
+            add("automaticRollback", json!(!old.never_goes_back), json!(!new.never_goes_back));
+        }
+    }
+    changes
 }
 
 /// `desired`, with what each component keeps from its entry in `before`.

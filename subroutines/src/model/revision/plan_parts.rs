@@ -8,8 +8,9 @@ use platform_mesh_api::ImpactType;
 use super::helm_storage::set_storage_namespace;
 use super::impact::revocations;
 use super::{Impact, Plan};
+use crate::base::Digest;
 use crate::model::argo::project::widened_project;
-use crate::model::content::{Component, Content, Revision};
+use crate::model::content::{Component, Content, Doomed, Revision, Start};
 use crate::model::release;
 use crate::object::{Key, ObjectRef};
 use crate::settings::KcpSettings;
@@ -71,6 +72,33 @@ impl Plan {
             }
         }
         self
+    }
+
+    /// The same plan, in which each uninstall lists the guarded objects of its release. The id stays, so that a
+    /// user who may not read those objects computes the operator's id.
+    pub(crate) fn listing(mut self, guarded: &BTreeMap<ObjectRef, Vec<Doomed>>) -> Self {
+        for impact in self.impacts.iter_mut().filter(|impact| impact.uninstalls) {
+            impact.doomed = guarded.get(&impact.object).cloned().unwrap_or_default();
+        }
+        self
+    }
+
+    /// The plan that deletes what the releases of `base` have `dropped`, and does nothing else. So the approval of an
+    /// edit never deletes a kept object, and a kept object changes the id of no edit.
+    pub(crate) fn deleting(base: &Revision, dropped: &BTreeMap<ObjectRef, Vec<Doomed>>) -> Self {
+        let objects = dropped
+            .values()
+            .flatten()
+            .map(|Doomed { object, .. }| format!("{object} {:?}", object.uid));
+        let (start, end) = (
+            Start { number: base.number, content: base.content.digest() },
+            Digest::of_parts(objects),
+        );
+        let impacts = dropped
+            .iter()
+            .map(|(release, doomed)| Impact::deletion(release, doomed.clone()))
+            .collect();
+        Self { id: start.plan_id(end), impacts, end, ..Self::none(base) }
     }
 
     fn content_without(&self, base: Option<&Revision>, mut held: BTreeSet<Key>) -> Content {

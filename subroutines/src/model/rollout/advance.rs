@@ -142,11 +142,13 @@ impl Rollouts {
                     other.state(progress) == Some(Waiting) && other.is_behind(node, progress)
                 })
             };
+            let has_crashed = || progress.crash_of(&node.key).is_some();
             let moves = match node.state(progress) {
                 Some(Waiting) => !seen.is_behind,
                 Some(Failed) => {
-                    retry.is_some_and(|retry| retry.covers(&node.key) || !seen.has_failed())
-                        || (seen.is_up() && (node.is_reversed() || holds_none()))
+                    retry.is_some_and(|retry| {
+                        retry.covers(&node.key) || !(seen.has_failed() || has_crashed())
+                    }) || (seen.is_up() && !has_crashed() && (node.is_reversed() || holds_none()))
                 }
                 _ => false,
             };
@@ -176,7 +178,7 @@ impl Rollouts {
                 (Done, Some(cause))
                     if !member.is_reversed && !member.rollouts.is_disjoint(&under_way) =>
                 {
-                    Verdict::Failed(cause.into())
+                    Verdict::failed(&node.key, seen, cause)
                 }
                 (Failed, _) => {
                     trials.entry(node.key.clone()).or_default().note(seen, now);
@@ -204,21 +206,27 @@ impl Rollouts {
                 }
                 _ => continue,
             };
+            let is_crash = matches!(verdict, Verdict::Crashed(_));
             match verdict {
                 Verdict::Open(due) => step.wake_at(due),
                 Verdict::Done => {
                     step.progress.states.0[*place] = Done;
                     trials.remove(&node.key);
                 }
+                // The soak time begins anew.
+                Verdict::Crashed(_) if member.rollouts.is_disjoint(&self.halting) => {
+                    step.wake_at(now.saturating_add(settings.soak).ok())
+                }
                 Verdict::Failed(_) if member.rollouts.is_disjoint(&self.halting) => {}
-                Verdict::Failed(cause) => {
+                Verdict::Failed(cause) | Verdict::Crashed(cause) => {
                     let is_told = trials
                         .values()
                         .filter(|trial| trial.failure.is_some())
                         .nth(MAX_MESSAGES)
                         .is_none();
                     let message = if is_told { clipped(cause, MAX_FAILURE) } else { String::new() };
-                    let failure = Some(MemberFailure { revision: self.revision.number, message });
+                    let failure =
+                        Some(MemberFailure { revision: self.revision.number, message, is_crash });
                     trials.insert(node.key.clone(), Trial { failure, ..Trial::default() });
                     step.progress.states.0[*place] = Failed;
                 }
@@ -253,15 +261,16 @@ impl Rollouts {
 
     /// The rollout that does not go on unless someone acts, and why.
     pub fn halt(&self) -> Option<(i64, String)> {
-        let failed =
-            self.graph.nodes.iter().find(|node| node.state(&self.progress) == Some(Failed));
-        if let Some(node) = failed {
-            let message = self
-                .progress
-                .failures()
-                .next()
-                .map_or_else(|| format!("{} has failed", node.key), String::from);
-            return Some((node.rollouts().last()?.min(self.revision.number), message));
+        let newest = self.progress.newest_failure();
+        let mut failed =
+            self.graph.nodes.iter().filter(|node| node.state(&self.progress) == Some(Failed));
+        if let Some(node) = failed.find(|node| newest.is_none_or(|(key, _)| *key == node.key)) {
+            let message = newest
+                .map_or_else(|| format!("{} has failed", node.key), |(_, it)| it.message.clone());
+            return Some((
+                node.member.as_ref()?.0.blamed_rollout()?.min(self.revision.number),
+                message,
+            ));
         }
         let (_, bar) =
             self.turns.iter().find(|(_, turn)| matches!(turn, Turn::Held(Hold::Bar(_))))?;

@@ -1,21 +1,20 @@
 //! The members' records for a new revision: who has to move, and what each member carries over.
 
-use crate::object::DesiredObject;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use platform_mesh_api::PlatformMesh;
 use platform_mesh_api::RolloutState::{self, Done, Failed, Moving, Waiting};
-use platform_mesh_api::{ComponentState, PlatformMesh};
 
 use super::graph::Graph;
-use crate::base::Digest;
+use super::records::{ComponentRecords, broken_components, culprits_of};
 use crate::model::content::{
-    Bar, Cause, Component, Member, MemberFailure, MemberStates, Revision, RolloutOrigin,
-    RolloutRecord, Trial,
+    Bar, Cause, Component, FinishedPart, Member, MemberFailure, MemberStates, Revision,
+    RolloutOrigin, RolloutRecord, Trial,
 };
 use crate::model::controls::RolloutSettings;
 use crate::model::revision::{Impact, has_same_objects, impacts};
-use crate::object::Key;
+use crate::object::{DesiredObject, Key};
 use crate::settings::KcpSettings;
 
 /// Gives `draft`, which has its number and its time, the rollouts that are open after `in_force`.
@@ -27,24 +26,19 @@ pub(crate) fn begin(
 ) {
     let nothing = Revision::default();
     let old = in_force.unwrap_or(&nothing);
+    let settings = RolloutSettings::of(&mesh.spec).unwrap_or_default();
+    let records = ComponentRecords::new(mesh, old, settings.soak, draft.created);
+    draft.last_good = records.last_good_for(&draft.content, mesh.spec.rollout.is_some());
+    draft.abandoned = records.abandoned_in(draft);
     // A component that waits must not get its change just because `spec.rollout` has gone.
     if mesh.spec.rollout.is_none() && !old.progress.has(Waiting) {
         return;
     }
-    let given = old.given();
-    let beginning = Beginning {
-        mesh,
-        old,
-        given: &given,
-        draft,
-        settings: RolloutSettings::of(&mesh.spec).unwrap_or_default(),
-        impacts: impacts(&given, &draft.content, flags),
-        states: old.members().map(|(key, _, state)| (key, state)).collect(),
-        culprits: culprits_of(old),
-    };
+    let impacts = impacts(&records.given, &draft.content, flags);
+    let beginning = Beginning { mesh, old, records: &records, draft, settings, impacts };
     let mut members = beginning.members();
     let origins = beginning.origins();
-    let project = given.content.project.clone();
+    let project = records.given.content.project.clone();
     store(draft, &members, (&origins, project.clone()));
     if draft.progress.has(Waiting) {
         let holds = Graph::of(draft);
@@ -64,7 +58,10 @@ pub(crate) fn begin(
             .filter(|entry| entry.state != Done)
             .flat_map(|entry| entry.member.rollouts.clone()),
     );
-    members.retain(|_, entry| !entry.member.rollouts.is_disjoint(&open));
+    members.retain(|_, MemberEntry { member, .. }| {
+        member.finished.retain(|part| !part.rollouts.is_disjoint(&open));
+        !member.rollouts.is_disjoint(&open) || !member.finished.is_empty()
+    });
     store(draft, &members, (&origins, project));
 }
 
@@ -75,42 +72,13 @@ struct MemberEntry {
     trial: Option<Trial>,
 }
 
-/// A component that has failed on its way forward.
-struct Culprit<'a> {
-    key: &'a Key,
-    member: &'a Member,
-    wave: i64,
-    suspects: BTreeSet<Digest>,
-}
-
-fn culprits_of(revision: &Revision) -> Vec<Culprit<'_>> {
-    let failed =
-        revision.members().filter(|(_, member, state)| *state == Failed && !member.is_reversed);
-    let culprit = |(key, member, _): (_, &Member, _)| {
-        let entry = revision.content.components.get(key)?;
-        Some((key, entry.rollout_wave, entry.suspects_since(member.last_good())))
-    };
-    failed
-        .filter_map(|found| {
-            culprit(found).map(|(key, wave, suspects)| Culprit {
-                key,
-                member: found.1,
-                wave,
-                suspects,
-            })
-        })
-        .collect()
-}
-
 struct Beginning<'a> {
     mesh: &'a PlatformMesh,
     old: &'a Revision,
-    given: &'a Revision,
+    records: &'a ComponentRecords<'a>,
     draft: &'a Revision,
     settings: RolloutSettings,
     impacts: Vec<Impact>,
-    states: BTreeMap<&'a Key, RolloutState>,
-    culprits: Vec<Culprit<'a>>,
 }
 
 impl Beginning<'_> {
@@ -142,7 +110,7 @@ impl Beginning<'_> {
 
     /// The record of a component that the draft does not change.
     fn carried(&self, key: &Key) -> Option<MemberEntry> {
-        let (mut member, state) = (self.old.member(key)?.clone(), *self.states.get(key)?);
+        let (mut member, state) = (self.old.member(key)?.clone(), *self.records.states.get(key)?);
         let is_undone = matches!(self.draft.cause, Cause::AutomaticRollback { .. })
             && self.draft.failures.last().is_some_and(|failure| failure.stayed.contains(key));
         if is_undone || (self.mesh.spec.rollout.is_none() && state != Waiting) {
@@ -154,37 +122,27 @@ impl Beginning<'_> {
         Some(MemberEntry { member, state, trial: self.old.progress.trials.get(key).cloned() })
     }
 
-    /// The record of a component that the draft changes to `new`. `None` if the component has that already.
+    /// The record of a component that the draft changes to `new`. `None` without `spec.rollout`.
     fn changed(&self, key: &Key, new: &Arc<Component>) -> Option<MemberEntry> {
         self.mesh.spec.rollout.as_ref()?;
         let (given, asked, state) = (
-            self.given.content.enabled(key),
+            self.records.given.content.enabled(key),
             self.old.content.enabled(key),
-            self.states.get(key).copied(),
+            self.records.states.get(key).copied(),
         );
-        let earlier = self.old.member(key).filter(|_| state != Some(Done));
-        let trial = self.old.progress.trials.get(key);
-        let good = match earlier {
-            Some(member) if member.is_reversed => asked,
-            Some(member)
-                if !trial.is_some_and(|trial| {
-                    trial.has_run_well(self.settings.soak, self.draft.created)
-                }) =>
-            {
-                member.last_good()
-            }
-            _ => given,
-        };
+        let (earlier, good) = (self.records.open_member(key), self.records.last_good(key));
         let good_differs = good.zip(given).is_some_and(|(good, given)| {
             !Arc::ptr_eq(good, given) && !has_same_objects(good, given)
         });
         let has_it = given.is_some_and(|given| has_same_objects(given, new));
+        let finished = self.finished_parts(key);
         if has_it && !good_differs {
-            return None;
+            let member = Member { finished, ..Member::default() };
+            return Some(MemberEntry { member, state: Done, trial: None });
         }
+        let is_edit_of_values = asked.is_some_and(|asked| new.has_versions_of(asked));
         // An edit of values does not turn a component around that is on its way back.
-        let goes_on_back = earlier.is_some_and(|member| member.is_reversed)
-            && asked.is_some_and(|asked| new.has_versions_of(asked));
+        let goes_on_back = earlier.is_some_and(|member| member.is_reversed) && is_edit_of_values;
         let is_reversed = self.draft.cause.is_rollback() || goes_on_back;
         let mut rollouts = BTreeSet::from([self.draft.number]);
         rollouts.extend(
@@ -218,19 +176,45 @@ impl Beginning<'_> {
                 .any(|impact| impact.uninstalls && impact.object.key == *key),
             replaces_failure: state == Some(Failed) || is_reversed,
             bar: earlier.and_then(|member| member.bar.clone()),
+            // An edit of a component that has failed is a correction.
+            unedited: earlier
+                .filter(|_| is_edit_of_values && !is_reversed && state != Some(Failed))
+                .and_then(|member| member.unedited.as_ref().or(asked).cloned()),
+            finished,
             state: None,
         };
         Some(MemberEntry { member, state: if moves_now { Moving } else { Waiting }, trial: None })
     }
 
+    /// The parts of earlier rollouts with which a component is done. Those that are closed go later.
+    fn finished_parts(&self, key: &Key) -> Vec<FinishedPart> {
+        let Some((member, asked)) = self.old.member(key).zip(self.old.content.enabled(key)) else {
+            return Vec::new();
+        };
+        let is_done = self.records.open_member(key).is_none() && !member.is_reversed;
+        let latest = is_done.then(|| FinishedPart {
+            rollouts: member.rollouts.clone(),
+            asked: member.unedited.as_ref().unwrap_or(asked).clone(),
+            good: member.last_good().cloned(),
+        });
+        member.finished.iter().cloned().chain(latest).collect()
+    }
+
     /// Ties a waiting component to the failure of the content that it asks for.
     fn keep_from_failed_content(&self, key: &Key, new: &Component, member: &mut Member) {
-        let was_retried =
-            self.old.progress.retries.iter().any(|retry| retry.revision == self.old.number);
         let before = member.before.clone();
-        member.bar.take_if(|bar| was_retried || !new.brings(before.as_ref(), &bar.suspects));
+        let is_in_the_way = |bar: &Bar| {
+            new.brings(before.as_ref(), &bar.suspects)
+                && !self.old.progress.was_retried(self.old.number, &[key, &bar.culprit])
+        };
+        let is_of_an_earlier_wave = |bar: &&Bar| {
+            let culprit = self.draft.content.enabled(&bar.culprit);
+            !member.is_reversed && culprit.is_some_and(|it| it.rollout_wave < new.rollout_wave)
+        };
+        let abandoned = self.draft.abandoned.iter().filter(is_of_an_earlier_wave);
+        member.bar = member.bar.iter().chain(abandoned).find(|bar| is_in_the_way(bar)).cloned();
         for culprit in
-            self.culprits.iter().filter(|culprit| culprit.key != key && !member.is_reversed)
+            self.records.culprits.iter().filter(|culprit| culprit.key != key && !member.is_reversed)
         {
             let is_behind = new.rollout_wave > culprit.wave
                 || !member.rollouts.is_disjoint(&culprit.member.rollouts);
@@ -255,7 +239,7 @@ impl Beginning<'_> {
 
     fn origins(&self) -> BTreeMap<i64, RolloutOrigin> {
         let version = self.old.version_in_force(self.mesh.status.as_ref());
-        let own = RolloutOrigin::between(self.given, &self.draft.content, version);
+        let own = RolloutOrigin::between(&self.records.given, &self.draft.content, version);
         let mut origins =
             self.old.rollout.as_ref().map(|record| record.origins.clone()).unwrap_or_default();
         origins.insert(self.draft.number, own);
@@ -270,12 +254,7 @@ fn pass_what_need_not_wait(
     held: &BTreeSet<Key>,
     members: &mut BTreeMap<Key, MemberEntry>,
 ) {
-    let reported = mesh.status.iter().flat_map(|status| &status.components);
-    let broken = BTreeSet::from_iter(
-        reported
-            .filter(|c| c.state == ComponentState::Failed)
-            .map(|c| Key::new(&c.namespace, &c.name)),
-    );
+    let broken = broken_components(mesh);
     let suspects =
         BTreeSet::from_iter(culprits_of(old).into_iter().flat_map(|culprit| culprit.suspects));
     members.retain(|key, MemberEntry { member, state, .. }| {

@@ -9,6 +9,7 @@ use platform_mesh_api::RolloutState::{self, Done, Failed, Waiting};
 
 use crate::model::content::{Member, Progress, Revision};
 use crate::model::health::Readiness;
+use crate::model::workload::Crash;
 use crate::object::Key;
 
 /// What the cluster shows of a component.
@@ -17,7 +18,7 @@ pub(crate) struct Observation {
     pub readiness: Readiness,
     /// The objects are not yet what the revision asks for, so `readiness` is about earlier content.
     pub is_behind: bool,
-    /// Someone has paused the source or the release.
+    /// Someone has paused the source or the release, or the cluster with the workloads does not answer.
     pub is_paused: bool,
     /// The server has refused the latest write.
     pub is_refused: bool,
@@ -25,6 +26,11 @@ pub(crate) struct Observation {
     pub is_past_old_failure: bool,
     /// Flux is still at work on earlier content, for at most this long.
     pub busy_for: Option<Duration>,
+    /// What is wrong with an object that the release has installed.
+    pub cause: Option<String>,
+    pub crash: Option<Crash>,
+    /// The component is Ready only because a grace is running.
+    pub is_shaky: bool,
     /// Why the component must not move, whatever the strategy.
     pub objection: Option<&'static str>,
 }
@@ -172,14 +178,15 @@ impl Graph {
         (0..self.nodes.len()).filter(|index| is_culprit(&self.nodes[*index])).collect()
     }
 
-    /// For each component that waits, what holds it. A retry under the `revision` in force lifts the bars.
+    /// For each component that waits, what holds it. A retry under the `revision` in force lifts the bars that it is for.
     pub fn holds(&self, progress: &Progress, revision: i64) -> Vec<Option<Hold>> {
         let culprits = self.culprits(progress);
-        let are_bars_lifted = progress.retries.iter().any(|retry| retry.revision == revision);
         let own = |(index, node): (usize, &GraphNode)| match node.state(progress)? {
             Failed if !node.is_reversed() => Some(Hold::Halt(index)),
             Waiting => {
-                let is_barred = !are_bars_lifted && node.member.as_ref()?.0.bar.is_some();
+                let bar = node.member.as_ref()?.0.bar.as_ref();
+                let is_barred = bar
+                    .is_some_and(|bar| !progress.was_retried(revision, &[&node.key, &bar.culprit]));
                 let culprit = culprits
                     .iter()
                     .find(|culprit| node.is_behind(&self.nodes[**culprit], progress));

@@ -21,17 +21,9 @@ pub(crate) fn keep_out(
     unknown: &BTreeSet<Key>,
 ) -> (Content, Vec<FailedRollout>) {
     let (mut content, mut standing) = (desired.clone(), Vec::new());
-    let retries = RetryRequest::all_for_undone_content(mesh, in_force);
-    for failure in &in_force.failures {
-        let covers = |(revision, request): &(i64, RetryRequest)| {
-            *revision > failure.revision && failure.components.keys().any(|key| request.covers(key))
-        };
-        if !retries.iter().any(covers) {
-            let asked = Asked { in_force: &in_force.content, desired, unknown };
-            standing.extend(
-                asked.what_stands(failure).map(|failure| asked.keep_back(failure, &mut content)),
-            );
-        }
+    let asked = Asked { in_force: &in_force.content, desired, unknown };
+    for failure in RetryRequest::unretried(mesh, in_force) {
+        standing.extend(asked.what_stands(failure).map(|it| asked.keep_back(it, &mut content)));
     }
     standing.retain(|failure| !failure.components.is_empty());
     if !standing.is_empty() {
@@ -146,10 +138,12 @@ impl Asked<'_> {
 
 fn with_policies(mut running: Arc<Component>, asked: Option<&Arc<Component>>) -> Arc<Component> {
     if let Some(asked) = asked.filter(|asked| {
-        (asked.removal, asked.never_goes_back) != (running.removal, running.never_goes_back)
+        (asked.removal, asked.never_goes_back, &asked.protect)
+            != (running.removal, running.never_goes_back, &running.protect)
     }) {
         let running = Arc::make_mut(&mut running);
         (running.removal, running.never_goes_back) = (asked.removal, asked.never_goes_back);
+        running.protect.clone_from(&asked.protect);
     }
     running
 }

@@ -3,12 +3,15 @@
 //! `begin.rs` makes the members' records for a new revision, and `advance.rs` moves the members on.
 //! `undo.rs` makes the revision that takes a failed rollout back, and `keep_out.rs` keeps its content out.
 
-mod graph;
 mod retry;
+
+mod graph;
+mod records;
 
 mod advance;
 mod begin;
 mod keep_out;
+mod setbacks;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -21,5 +24,6 @@ pub(crate) use begin::{begin, resume_after_loss};
 pub(crate) use graph::Observation;
 pub(crate) use keep_out::keep_out;
 pub use retry::RetryRequest;
+pub(crate) use setbacks::{first_to_get_failed_content, held_moves};
 pub use steps::{RolloutSteps, preview};
 pub(crate) use undo::undo;

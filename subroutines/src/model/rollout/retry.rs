@@ -1,6 +1,7 @@
 //! The annotation by which someone asks for failed releases to be tried again.
 
 use crate::base::Digest;
+use crate::model::content::FailedRollout;
 use crate::model::content::{Approver, HandledRetry, Progress, Revision};
 use platform_mesh_api::{PlatformMesh, RETRY_ANNOTATION, RolloutState};
 
@@ -63,17 +64,34 @@ impl RetryRequest {
         known.is_none()
     }
 
-    /// The requests that may be for content that was undone, each with the revision that was in force.
-    pub(super) fn all_for_undone_content(
+    /// The failed rollouts of `in_force` that nobody has asked to try again.
+    pub(super) fn unretried<'a>(
         mesh: &PlatformMesh,
-        in_force: &Revision,
-    ) -> Vec<(i64, Self)> {
+        in_force: &'a Revision,
+    ) -> Vec<&'a FailedRollout> {
         let mut progress = in_force.progress.clone();
         if let Some(request) = Self::of(mesh) {
             request.record(&mut progress, in_force, None);
         }
-        let retries = progress.retries.into_iter().filter(|retry| !retry.is_for_rollback);
-        retries.map(|retry| (retry.revision, Self(retry.token))).collect()
+        let is_retried = |failure: &FailedRollout| {
+            let mut retries = progress.retries.iter();
+            retries.any(|retry| {
+                !retry.is_for_rollback
+                    && retry.revision > failure.revision
+                    && failure.components().any(|key| Self(retry.token.clone()).covers(key))
+            })
+        };
+        in_force.failures.iter().filter(|failure| !is_retried(failure)).collect()
+    }
+}
+
+impl Progress {
+    /// Whether a request that came under this `revision` is for one of the `components`.
+    pub(super) fn was_retried(&self, revision: i64, components: &[&Key]) -> bool {
+        let retries = self.retries.iter().filter(|retry| retry.revision == revision);
+        retries
+            .map(|retry| RetryRequest(retry.token.clone()))
+            .any(|request| components.iter().any(|component| request.covers(component)))
     }
 }
 

@@ -133,7 +133,7 @@ impl Run {
     }
 
     fn undone(&self) -> Option<Revision> {
-        undo(&self.new, &[key("gone")].into(), &Default::default())
+        undo(&self.mesh, &self.new, &[key("gone")].into(), &Default::default())
     }
 
     fn roll_back(&mut self) -> &mut Self {
@@ -162,7 +162,7 @@ impl Run {
     }
 
     fn failure(&self) -> &str {
-        self.new.progress.failures().next().unwrap_or_default()
+        self.new.progress.newest_failure().map_or("", |(_, failure)| &failure.message)
     }
 
     fn set(&mut self, name: &str, readiness: Readiness) -> &mut Self {
@@ -420,6 +420,73 @@ fn a_component_that_never_goes_back_keeps_its_dependencies_with_it() {
     let mut run = start();
     run.look().up("store").up("db").fail("api").roll_back().settle();
     assert_eq!(["store", "db", "api"].map(|name| run.given(name, "new")), [true, true, false]);
+}
+
+#[test]
+fn an_edit_before_the_failure_outlasts_the_rollback_wherever_its_component_is() {
+    let asked = |edited: Value| {
+        let values = json!({"done": edited, "moving": edited, "late": edited, "db": {"v": 2}});
+        with_values("done moving db", values)
+    };
+    let start = with_values("done moving db", json!({}));
+    let mut run = Run::between(start, asked(json!({"v": 2})), json!({}), false);
+    run.look().up("done").supersede(asked(json!({"v": 2, "password": "new"}))).up("done");
+    run.fail("db").roll_back().settle();
+    for name in ["done", "moving", "late"] {
+        let given = json!([run.given(name, "v"), run.given(name, "password")]);
+        assert_eq!(given, json!([null, "new"]), "{name}");
+    }
+    assert_eq!(run.new.failures[0].rollout(), 2);
+}
+
+#[test]
+fn a_bad_edit_of_a_component_that_is_done_undoes_only_that_edit() {
+    let mut run = from_v1("api db", json!({"api": {"v": 2}, "db": {"v": 2}}));
+    let edited = json!({"api": {"v": 2, "typo": true}, "db": {"v": 2}});
+    run.look().up("api").supersede(with_values("api db", edited)).fail("api").roll_back();
+    assert_eq!(json!([run.given("api", "v"), run.given("api", "typo")]), json!([2, null]));
+    assert_eq!(run.up("api").fail("db").roll_back().settle().given("api", "v"), Value::Null);
+}
+
+#[test]
+fn a_migrated_component_keeps_its_dependencies_also_after_an_edit() {
+    let shape = |changed, password: &str| {
+        let db = json!({"automaticRollback": false, "values": {"password": password}});
+        content("store db:store api", changed, json!({"db": db}))
+    };
+    let mut run = Run::between(shape("", "old"), shape("*", "old"), json!({}), false);
+    run.look().up("store").up("db").supersede(shape("*", "new")).up("db");
+    run.fail("api").roll_back().settle();
+    assert_eq!(["store", "db", "api"].map(|name| run.given(name, "new")), [true, true, false]);
+}
+
+#[test]
+fn a_rollback_takes_back_the_edit_that_has_broken_a_held_component() {
+    let mut run = from_v1("canary", json!({"canary": {"v": 2}, "late": {"v": 2}}));
+    let edited = json!({"canary": {"v": 2}, "late": {"v": 2, "typo": true}});
+    run.look().fail("canary").supersede(with_values("canary", edited));
+    let row = json!({"name": "late", "namespace": "home", "state": "Failed"});
+    run.mesh.status = serde_json::from_value(json!({"components": [row]})).unwrap();
+    assert_eq!(run.roll_back().settle().given("late", "typo"), Value::Null);
+}
+
+#[test]
+fn a_retry_of_another_component_lifts_no_bar() {
+    let mut run = from_v1("canary other", json!({"canary": {"v": 2}, "late": {"v": 2}}));
+    let reverted = with_values("canary other", json!({"late": {"v": 2}}));
+    run.look().fail("canary").supersede(reverted).settle();
+    assert_eq!(run.retry("now home/other").given("late", "v"), Value::Null);
+    assert_eq!(run.retry("now home/late").given("late", "v"), 2);
+}
+
+#[test]
+fn what_a_suspended_release_was_given_has_not_run_well() {
+    let asked = |version: u8, suspend: bool| {
+        content("db", "", json!({"db": {"suspend": suspend, "values": {"v": version}}}))
+    };
+    let mut run = Run::between(asked(1, false), asked(1, true), json!({}), false);
+    run.settle().supersede(asked(2, true)).settle().supersede(asked(2, false));
+    assert_eq!(run.fail("db").roll_back().given("db", "v"), 1);
 }
 
 #[test]

@@ -8,11 +8,14 @@ use super::graph::Observation;
 use crate::model::content::Trial;
 use crate::model::controls::RolloutSettings;
 use crate::model::health::Readiness;
+use crate::model::workload::Crash;
 use crate::object::Key;
 
 pub(super) enum Verdict {
     Done,
     Failed(String),
+    /// The component has crashed during its soak time.
+    Crashed(String),
     /// The verdict is open. It comes at this time at the latest, unless the component waits for someone.
     Open(Option<Timestamp>),
 }
@@ -28,15 +31,33 @@ pub(super) struct Evidence<'a> {
     pub now: Timestamp,
 }
 
+impl Verdict {
+    /// The message names the component, which a workload's name need not do.
+    pub fn failed(key: &Key, seen: &Observation, cause: &str) -> Self {
+        Self::Failed(if seen.cause.is_some() {
+            format!("{key} has failed: {cause}")
+        } else {
+            cause.into()
+        })
+    }
+}
+
 impl Trial {
     pub(super) fn starting(seen: &Observation, now: Timestamp) -> Self {
         Self { since: Some(now), has_old_failure: seen.has_failed(), ..Self::default() }
     }
 
-    /// Notes since when the component is up.
-    pub(super) fn note(&mut self, seen: &Observation, now: Timestamp) {
-        // Another replica's clock may have been ahead.
-        self.ready_since = seen.is_up().then(|| self.ready_since.unwrap_or(now).min(now));
+    /// Notes since when the component is up without a crash. Returns the crash that has ended such a time.
+    pub(super) fn note<'a>(&mut self, seen: &'a Observation, now: Timestamp) -> Option<&'a Crash> {
+        let new_crash = seen.crash.as_ref().filter(|crash| Some(crash.time) > self.known_crash);
+        let earlier = self.ready_since.take();
+        if seen.is_up() {
+            // Another replica's clock may have been ahead.
+            self.ready_since =
+                Some(earlier.filter(|_| new_crash.is_none()).unwrap_or(now).min(now));
+            self.known_crash = new_crash.map(|crash| crash.time).or(self.known_crash);
+        }
+        new_crash.filter(|_| earlier.is_some())
     }
 
     /// Whether the component has stayed up for the `soak` time.
@@ -48,23 +69,33 @@ impl Trial {
         let &Evidence { key, seen, is_reversed, is_queued, settings, now } = evidence;
         let soak = if is_reversed || self.has_soaked { Duration::ZERO } else { settings.soak };
         self.has_old_failure &= seen.has_failed() || seen.is_behind;
-        self.note(seen, now);
+        if let Some(crash) = self.note(seen, now).filter(|_| !soak.is_zero()) {
+            return Verdict::Crashed(format!(
+                "{key} has crashed during its soak time: {}",
+                crash.message
+            ));
+        }
         if let Some(ready_since) = self.ready_since {
             (self.has_been_ready, self.is_restored) = (true, false);
             let done = after(ready_since, soak);
-            return if done <= now { Verdict::Done } else { Verdict::Open(Some(done)) };
+            return match done <= now {
+                true if seen.is_shaky && !soak.is_zero() => Verdict::Open(None),
+                true => Verdict::Done,
+                false => Verdict::Open(Some(done)),
+            };
         }
 
         // Flux retries by itself what a rollback has given it, and nothing older is left to go back to.
         let counts = match seen.readiness {
             Readiness::Failed { is_final, .. } => is_final || !is_reversed,
+            Readiness::Degraded(_) => !is_reversed,
             _ => false,
         };
         if let Some(cause) = seen.readiness.failure()
             && counts
             && !(seen.is_behind || self.has_old_failure || self.is_restored)
         {
-            return Verdict::Failed(cause.into());
+            return Verdict::failed(key, seen, cause);
         }
         // The timeout is not for people, and not for dependencies.
         if seen.is_paused || is_queued || matches!(seen.readiness, Readiness::AwaitingApproval(_)) {
@@ -90,10 +121,11 @@ impl Trial {
             return Verdict::Open(Some(deadline));
         }
         let time = SignedDuration::try_from(settings.timeout).unwrap_or_default();
+        let cause = seen.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
         Verdict::Failed(
             seen.readiness
                 .failure()
-                .map_or_else(|| format!("{key} is not Ready after {time:#}"), String::from),
+                .map_or_else(|| format!("{key} is not Ready after {time:#}{cause}"), String::from),
         )
     }
 }

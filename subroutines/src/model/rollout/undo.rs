@@ -1,5 +1,9 @@
 //! The revision that takes a failed rollout back.
 
+use super::records::broken_components;
+use crate::base::Digest;
+use crate::model::content::Member;
+use platform_mesh_api::PlatformMesh;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -17,71 +21,133 @@ use crate::settings::KcpSettings;
 /// The revision makes only updates: a new component stays installed, and nothing is reinstalled or revoked.
 /// The components that are `not_yet_removed` stay too.
 pub(crate) fn undo(
+    mesh: &PlatformMesh,
     failed: &Revision,
     not_yet_removed: &BTreeSet<Key>,
     flags: &KcpSettings,
 ) -> Option<Revision> {
-    let (graph, mut tried) = (Graph::of(failed), BTreeSet::new());
+    let (graph, broken, mut tried) = (Graph::of(failed), broken_components(mesh), BTreeSet::new());
     graph.culprits(&failed.progress).into_iter().find_map(|index| {
         let culprit = &graph.nodes[index];
         tried
             .insert(Vec::from_iter(culprit.rollouts()))
-            .then(|| undo_rollout(failed, &graph, culprit, not_yet_removed, flags))?
+            .then(|| undo_rollout((failed, &graph), culprit, (not_yet_removed, &broken), flags))?
     })
 }
 
+/// A component's part in the failed rollout.
+struct Share<'a> {
+    key: &'a Key,
+    member: &'a Member,
+    entry: &'a Arc<Component>,
+    good: Option<&'a Arc<Component>>,
+    /// What the rollout asked for, if the values have been edited since.
+    unedited: Option<&'a Arc<Component>>,
+    has_moved: bool,
+    is_culprit: bool,
+    /// A later rollout has brought other versions, which stay.
+    has_moved_on: bool,
+}
+
+impl<'a> Share<'a> {
+    fn of(node: &'a GraphNode, culprit: &GraphNode, failed: &'a Revision) -> Option<Self> {
+        let ((member, _), state) = node.member.as_ref().zip(node.state(&failed.progress))?;
+        let entry = failed.content.enabled(&node.key)?;
+        let is_failed_one =
+            |rollouts: &BTreeSet<i64>| culprit.rollouts().any(|it| rollouts.contains(&it));
+        let is_member = match state {
+            Waiting => node.is_behind(culprit, &failed.progress),
+            _ => !member.is_reversed && is_failed_one(&member.rollouts),
+        };
+        let own = Self {
+            key: &node.key,
+            member,
+            entry,
+            good: member.last_good(),
+            unedited: member.unedited.as_ref(),
+            has_moved: state != Waiting,
+            is_culprit: is_member && state == Failed,
+            has_moved_on: false,
+        };
+        let Some(part) = member.finished.iter().find(|part| is_failed_one(&part.rollouts)) else {
+            return is_member.then_some(own);
+        };
+        let has_moved_on = !is_member && !entry.has_versions_of(&part.asked);
+        Some(Self {
+            good: part.good.as_ref(),
+            unedited: Some(&part.asked),
+            has_moved: true,
+            has_moved_on,
+            ..own
+        })
+    }
+
+    /// `good`, with the later edits of the values unless those may be what has failed.
+    fn edited(
+        &self,
+        good: &Arc<Component>,
+        is_broken: bool,
+        suspects: &BTreeSet<Digest>,
+    ) -> Arc<Component> {
+        let Some(unedited) = self.unedited.filter(|_| !self.is_culprit) else {
+            return good.clone();
+        };
+        match good.with_edit(unedited, self.entry) {
+            // The edit of a component that is held is on its last good entry already.
+            _ if is_broken && !self.has_moved => good.with_edit(self.entry, unedited),
+            edited if is_broken || edited.brings(Some(good), suspects) => good.clone(),
+            edited => edited,
+        }
+    }
+}
+
 fn undo_rollout(
-    failed: &Revision,
-    graph: &Graph,
+    (failed, graph): (&Revision, &Graph),
     culprit: &GraphNode,
-    not_yet_removed: &BTreeSet<Key>,
+    (not_yet_removed, broken): (&BTreeSet<Key>, &BTreeSet<Key>),
     flags: &KcpSettings,
 ) -> Option<Revision> {
     let (progress, asked, rollouts) =
         (&failed.progress, &failed.content, BTreeSet::from_iter(culprit.rollouts()));
-    let has_moved = |node: &GraphNode| node.state(progress).is_some_and(|state| state != Waiting);
-    let is_member = |node: &GraphNode| match has_moved(node) {
-        true => !node.is_reversed() && node.rollouts().any(|number| rollouts.contains(&number)),
-        false => node.member.is_some() && node.is_behind(culprit, progress),
-    };
+    let shares = Vec::from_iter(graph.nodes.iter().map(|node| Share::of(node, culprit, failed)));
     let must_stay = |index: usize| {
-        let node = &graph.nodes[index];
-        is_member(node)
-            && has_moved(node)
-            && asked.enabled(&node.key).is_some_and(|entry| entry.never_goes_back)
+        shares[index].as_ref().is_some_and(|it| it.has_moved && it.entry.never_goes_back)
     };
     let needed = graph.among_dependants(must_stay);
-
+    let going = || {
+        let all =
+            shares.iter().enumerate().filter_map(|(index, share)| Some((index, share.as_ref()?)));
+        all.filter(|(_, share)| !share.has_moved_on)
+    };
     let mut failure = FailedRollout {
         revision: failed.number,
+        blamed: culprit.member.as_ref()?.0.blamed_rollout().filter(|it| *it < failed.number),
         version: failed.version.clone(),
         ..FailedRollout::default()
     };
+    let mut doubtful_edits = BTreeSet::new();
+    for (_, Share { entry, good, unedited, .. }) in going().filter(|(_, share)| share.is_culprit) {
+        failure.suspects.extend(entry.suspects_since(*good));
+        doubtful_edits.extend(entry.suspects_since(unedited.or(*good)));
+    }
+    doubtful_edits.extend(&failure.suspects);
     let mut content = asked.clone();
-    for (index, node) in graph.nodes.iter().enumerate().filter(|(_, node)| is_member(node)) {
-        let (key, (member, _), entry) =
-            (&node.key, node.member.as_ref()?, asked.enabled(&node.key)?);
-        let is_culprit = node.state(progress) == Some(Failed);
-        let stays = has_moved(node) && (must_stay(index) || needed[index].is_some());
-        match member.last_good() {
+    for (index, share @ &Share { key, entry, is_culprit, has_moved, .. }) in going() {
+        let stays = has_moved && (must_stay(index) || needed[index].is_some());
+        match (share.good, &share.member.before) {
             _ if stays && is_culprit => return None,
             _ if stays => None,
-            Some(good) => content.components.insert(key.clone(), going_back(good, entry)),
-            None if member.before.is_none() && !has_moved(node) => content.components.remove(key),
-            None => member
-                .before
-                .clone()
-                .filter(|_| !has_moved(node))
-                .and_then(|given| content.components.insert(key.clone(), given)),
+            (Some(good), _) => {
+                let edited = share.edited(good, broken.contains(key), &doubtful_edits);
+                content.components.insert(key.clone(), going_back(&edited, entry))
+            }
+            (None, _) if has_moved => None,
+            (None, Some(given)) => content.components.insert(key.clone(), given.clone()),
+            (None, None) => content.components.remove(key),
         };
-        if is_culprit {
-            failure.suspects.extend(entry.suspects_since(member.last_good()));
-        }
-        failure
-            .components
-            .insert(key.clone(), Undone { entry: Some(entry.clone()), digest: None, is_culprit });
+        let undone = Undone { entry: Some(entry.clone()), digest: None, is_culprit };
+        failure.components.insert(key.clone(), undone);
     }
-
     let record = failed.rollout.as_ref()?;
     let origins =
         BTreeMap::from_iter(record.origins.iter().filter(|(number, _)| rollouts.contains(number)));
@@ -109,9 +175,7 @@ fn undo_rollout(
             .zip(asked.enabled(key))
             .is_some_and(|(next, now)| has_same_objects(next, now))
     };
-    let moved = Vec::from_iter(
-        graph.nodes.iter().filter(|node| is_member(node) && has_moved(node)).map(|node| &node.key),
-    );
+    let moved = Vec::from_iter(going().filter(|(_, it)| it.has_moved).map(|(_, it)| it.key));
     if !plan.impacts.is_empty() || moved.iter().all(|key| stays(key)) {
         return None;
     }
@@ -134,5 +198,11 @@ fn undo_rollout(
 /// Going back lifts no protection.
 fn going_back(good: &Component, now: &Component) -> Arc<Component> {
     let (removal, never_goes_back) = (now.removal.max(good.removal), now.never_goes_back);
-    Arc::new(Component { removal, never_goes_back, inherited: false, ..good.clone() })
+    Arc::new(Component {
+        removal,
+        never_goes_back,
+        protect: now.protect.widened_by(&good.protect),
+        inherited: false,
+        ..good.clone()
+    })
 }

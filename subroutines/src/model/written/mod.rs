@@ -7,6 +7,10 @@ mod former_owners;
 pub(crate) mod safeguards;
 mod sync_guard;
 
+use super::guard::{Protection, patches, pruning};
+use super::inventory::Installer;
+use crate::object::Key;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -24,7 +28,9 @@ use super::{adoption, flux};
 use crate::object::{DesiredObject, Kind, Live};
 
 /// The fields that change with a release's status, after the release's content has been written.
-pub(crate) const SAFEGUARD_FIELDS: [&[&str]; 5] = [
+pub(crate) const SAFEGUARD_FIELDS: [&[&str]; 7] = [
+    pruning::FIELDS[0],
+    pruning::FIELDS[1],
     &["spec", "install"],
     &["spec", "upgrade"],
     &["metadata", "annotations", FAILED_INSTALL],
@@ -42,12 +48,19 @@ pub(crate) struct Writing<'a> {
     pub input: Option<&'a Content>,
     /// Every change waits for approval.
     pub is_manual: bool,
+    /// The source of the release is about to get another chart.
+    pub has_new_chart: bool,
 }
 
 impl Writing<'_> {
     /// The settings for a cluster that has a current Flux, and none of the objects.
-    pub const FRESH: Writing<'static> =
-        Writing { flux: FluxVersion::Current, pulls_by_tag: false, input: None, is_manual: false };
+    pub const FRESH: Writing<'static> = Writing {
+        flux: FluxVersion::Current,
+        pulls_by_tag: false,
+        input: None,
+        is_manual: false,
+        has_new_chart: false,
+    };
 
     /// `object` is the source or the release of `component`.
     pub fn of(
@@ -68,6 +81,16 @@ impl Writing<'_> {
             _ => component.supplemented(object),
         };
         let object = adoption::kept_from_former_owner(supplemented, live.map(Arc::as_ref));
+        let object = match kind {
+            Kind::HELM_RELEASE | Kind::KUSTOMIZATION => patches::added_to(
+                &object,
+                &self.protection_of(component, &object.target().key),
+                live,
+                self.has_new_chart,
+            ),
+            Kind::APPLICATION => pruning::kept_as_it_is(object, live.map(Arc::as_ref)),
+            _ => object,
+        };
         let live = live.map(Arc::as_ref);
         let Written { object, contest } = match kind {
             Kind::HELM_RELEASE => self.safeguarded(component, &object, live, former_owners),
@@ -76,6 +99,18 @@ impl Writing<'_> {
         };
         let predecessor = live.and_then(adoption::predecessor);
         Written { object: adoption::succeeding(object, predecessor.as_ref()), contest }
+    }
+
+    /// A kind that the input adds is guarded at once. Taking a kind off is a change like any other.
+    pub fn protection_of<'c>(&self, component: &'c Component, key: &Key) -> Cow<'c, Protection> {
+        match self
+            .input
+            .and_then(|input| input.enabled(key))
+            .filter(|asked| asked.protect != component.protect)
+        {
+            Some(asked) => Cow::Owned(component.protect.widened_by(&asked.protect)),
+            None => Cow::Borrowed(&component.protect),
+        }
     }
 
     fn safeguarded(
@@ -149,7 +184,11 @@ fn with_image_fixes(
     release.amended(fixes.digest().bytes(), move |body| {
         let found = live.decode::<Value>().unwrap_or_default();
         let is_unchanged = was_written || helm_values(&found) == helm_values(body);
-        let mut renderers = found["spec"]["postRenderers"].as_array().into_iter().flatten();
+        let mut renderers = found["spec"]["postRenderers"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|entry| !patches::is_ours(entry));
         let has_these = renderers
             .clone()
             .next_back()
@@ -173,8 +212,15 @@ fn with_image_fixes(
 pub(crate) fn remove_additions(kind: Kind, object: &mut Value) {
     adoption::remove_annotations(object);
     match kind {
-        Kind::HELM_RELEASE => safeguards::remove_from(object),
-        Kind::APPLICATION => sync_guard::remove_guard(object),
+        Kind::HELM_RELEASE => {
+            safeguards::remove_from(object);
+            patches::remove_from(object, Installer::Helm);
+        }
+        Kind::KUSTOMIZATION => patches::remove_from(object, Installer::Kustomize),
+        Kind::APPLICATION => {
+            sync_guard::remove_guard(object);
+            pruning::remove_from(object);
+        }
         _ => {}
     }
 }

@@ -43,6 +43,11 @@ struct WriteHistory {
 }
 
 impl Breaker {
+    /// Why the latest write to the object has failed, if it has.
+    pub fn failure_of(&self, object: &ClusterObjectRef) -> Option<&Failure> {
+        self.0.get(object)?.failing.as_ref().map(|(failure, ..)| failure)
+    }
+
     /// Whether a difference may be written now. A new desired state always may.
     pub fn ask(
         &mut self,

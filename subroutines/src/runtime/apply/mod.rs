@@ -6,6 +6,7 @@ mod attempt;
 mod breaker;
 mod delta;
 mod events;
+mod foreign;
 mod removal;
 mod request;
 mod secret;
@@ -15,6 +16,7 @@ mod writer;
 
 pub(crate) use applier::{Applied, Applier, Mode};
 pub(crate) use delta::{PendingWrite, WritePolicy};
+pub(crate) use foreign::ForeignRefusal;
 pub(crate) use status::Subject;
 
 /// How many writes one pass has in flight.

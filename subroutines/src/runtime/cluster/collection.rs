@@ -16,7 +16,6 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::response::send;
-use super::scope::Filter;
 use super::{Failure, Fault, Scope};
 use crate::object::Live;
 
@@ -122,11 +121,11 @@ impl Collection<'_> {
             .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
             .extend_pairs(self.scope.selector())
             .finish();
-        let accepted = match filter {
-            Filter::Metadata | Filter::LabelledMetadata(_) => {
+        let accepted = match filter.reads_only_metadata() {
+            true => {
                 format!("application/json;as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1")
             }
-            _ => "application/json".into(),
+            false => "application/json".into(),
         };
         Request::get(format!("{path}?{query}")).header(ACCEPT, accepted)
     }

@@ -23,6 +23,8 @@ pub(crate) enum Fault {
     NotSynced,
     /// A shard of kcp does not know the workspace. The workspace's objects may still exist.
     UnknownWorkspace,
+    /// The operator keeps itself from reading there, for a tenant or for `--watch-namespaces`.
+    OutOfReach,
     Status(u16),
     /// No answer came. A write may have happened all the same.
     NoAnswer,
@@ -48,7 +50,7 @@ impl Failure {
 
     /// The failure of a request outside `namespace`, by a reconciler that is confined to that namespace.
     pub(crate) fn outside(namespace: &str) -> Self {
-        Self::new(Fault::Status(403), format!("a tenant may reach only its namespace, {namespace}"))
+        Self::new(Fault::OutOfReach, format!("a tenant may reach only its namespace, {namespace}"))
     }
 
     pub(super) fn of_watch(self, kind: Kind, cluster: &str) -> Self {
@@ -81,6 +83,7 @@ impl Failure {
             // A field that the CRD lacks is a 500 that stays, and only the text tells it apart.
             Fault::Status(500) => !self.message.contains("not declared in schema"),
             Fault::Status(code) => matches!(code, 408 | 409 | 410 | 429 | 502..=504),
+            Fault::OutOfReach => false,
             _ => true,
         }
     }

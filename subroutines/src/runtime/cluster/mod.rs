@@ -17,6 +17,7 @@ mod signal;
 mod snapshot;
 mod store;
 mod stores;
+mod summaries;
 mod watch;
 
 pub use client::{connect, connect_with, crypto_provider};
@@ -25,6 +26,7 @@ pub(crate) use failure::Fault;
 pub use fence::Fence;
 pub(crate) use reader::{Reader, Summarised};
 pub(crate) use retry::Retry;
-pub(crate) use scope::{CachePolicy, Scope};
+pub(crate) use scope::{CachePolicy, Scope, Selector};
 pub use server::Cluster;
 pub(crate) use signal::{Signal, Wake};
+pub(crate) use summaries::Wanted;

@@ -1,6 +1,8 @@
 //! Reading through watches. Whatever a pass reads starts the next pass when it changes, so no
 //! list of watched kinds has to be kept in step with the subroutines.
 
+use super::summaries::Wanted;
+use crate::object::Summary;
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -184,6 +186,46 @@ impl Reader {
         Ok(found)
     }
 
+    /// The `wanted` objects of a [`Scope::summaries`]. A change of a summary counts as a change of `subject`.
+    pub async fn summaries<T: Summary>(
+        &self,
+        cluster: &Arc<Cluster>,
+        scope: &Scope,
+        wanted: Wanted<'_>,
+        subject: &ObjectRef,
+    ) -> Result<Vec<Arc<T>>, Failure> {
+        let named = match wanted {
+            Wanted::Object(key) if scope.kind.is_namespaced() => Some(key.namespace()),
+            _ => None,
+        };
+        let namespace = named.or(scope.namespace.as_deref()).or(self.namespace.as_deref());
+        if let Some(own) = self.namespace.as_ref().filter(|_| !scope.kind.is_namespaced()) {
+            return Err(Failure::outside(own));
+        }
+        if !scope.kind.is_namespaced() && !cluster.is_cluster_wide() {
+            return Err(Failure::new(
+                Fault::OutOfReach,
+                "with --watch-namespaces the operator reads no cluster-scoped object",
+            ));
+        }
+        if let Some(snapshot) = &self.snapshot {
+            self.check_reach(scope.kind, namespace.unwrap_or_default())?;
+            return Ok(Box::pin(snapshot.summaries(cluster, scope, namespace))
+                .await?
+                .get(wanted, namespace));
+        }
+        let note = |read: &mut Read| {
+            let subjects = read.summaries.entry(wanted.key().clone()).or_default();
+            subjects.extend((!subjects.contains(subject)).then(|| subject.clone()));
+        };
+        let mut found = Vec::new();
+        for store in self.stores(cluster, scope, namespace, note)? {
+            store.check().await?;
+            found.extend(store.summaries.iter().flat_map(|all| all.lock().get(wanted, namespace)));
+        }
+        Ok(found)
+    }
+
     /// The watches that cover a scope in `namespace`, or everywhere.
     fn stores(
         &self,
@@ -244,6 +286,7 @@ impl Reader {
         if !std::mem::replace(&mut subscription.used, true) {
             read.keys.clear();
             read.namespaces.clear();
+            read.summaries.clear();
         }
         note(&mut read);
         Ok(subscription.store.clone())
@@ -268,5 +311,5 @@ fn check_watched(cluster: &Cluster, namespace: &str) -> Result<(), Failure> {
     }
     let message =
         format!("the namespace {namespace} is not among the operator's --watch-namespaces");
-    Err(Failure::new(Fault::Status(403), message))
+    Err(Failure::new(Fault::OutOfReach, message))
 }

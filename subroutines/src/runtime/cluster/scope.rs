@@ -1,6 +1,7 @@
 //! What one watch covers.
 
-use crate::object::{Key, Kind, Live, ObjectRef};
+use super::summaries::Summarizer;
+use crate::object::{Key, Kind, Live, ObjectRef, Summary};
 
 /// Some objects of one kind. Readers with equal scopes share a watch.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -22,9 +23,26 @@ pub(super) enum Filter {
     Conditions(String),
     /// Like `Labels`, and only the metadata is read.
     LabelledMetadata(&'static str),
+    Summaries(Summarizer, Selector),
+}
+
+/// Which objects the server sends.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub(crate) enum Selector {
+    Everything,
+    Labels(&'static str),
+    Fields(&'static str),
 }
 
 impl Filter {
+    pub fn reads_only_metadata(&self) -> bool {
+        match self {
+            Self::Metadata | Self::LabelledMetadata(_) => true,
+            Self::Summaries(summarizer, _) => summarizer.reads_only_metadata,
+            _ => false,
+        }
+    }
+
     pub fn is_by_labels(&self) -> bool {
         matches!(self, Self::Labels(_) | Self::Conditions(_) | Self::LabelledMetadata(_))
     }
@@ -89,6 +107,12 @@ impl Scope {
         Self { kind, namespace: Some(namespace.into()), filter: Filter::LabelledMetadata(selector) }
     }
 
+    /// A `T` of each object, for [`Reader::summaries`](super::Reader::summaries).
+    pub fn summaries<T: Summary>(kind: Kind, namespace: Option<&str>, selector: Selector) -> Self {
+        let namespace = namespace.filter(|_| kind.is_namespaced()).map(Into::into);
+        Self { kind, namespace, filter: Filter::Summaries(Summarizer::of::<T>(), selector) }
+    }
+
     pub(super) fn in_namespace(&self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.into()), ..self.clone() }
     }
@@ -111,13 +135,19 @@ impl Scope {
                 Filter::All | Filter::Metadata => true,
                 Filter::Name(name) => name == key.name(),
                 Filter::SecretType(type_) => live.secret_type.as_deref() == Some(type_),
-                Filter::Labels(_) | Filter::Conditions(_) | Filter::LabelledMetadata(_) => false,
+                Filter::Labels(_)
+                | Filter::Conditions(_)
+                | Filter::LabelledMetadata(_)
+                | Filter::Summaries(..) => false,
             }
     }
 
     pub(super) fn selector(&self) -> Option<(&'static str, String)> {
         Some(match &self.filter {
-            Filter::All | Filter::Metadata => return None,
+            Filter::All | Filter::Metadata | Filter::Summaries(_, Selector::Everything) => {
+                return None;
+            }
+            Filter::Summaries(_, Selector::Fields(fields)) => ("fieldSelector", (*fields).into()),
             Filter::Name(name) => {
                 let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
                 ("fieldSelector", format!("metadata.name={name}"))
@@ -126,7 +156,9 @@ impl Scope {
             Filter::Labels(labels) | Filter::Conditions(labels) => {
                 ("labelSelector", labels.clone())
             }
-            Filter::LabelledMetadata(labels) => ("labelSelector", (*labels).into()),
+            Filter::LabelledMetadata(labels) | Filter::Summaries(_, Selector::Labels(labels)) => {
+                ("labelSelector", (*labels).into())
+            }
         })
     }
 }

@@ -1,6 +1,7 @@
 //! One API server.
 
 use super::watch::Watch;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList};
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -257,6 +258,20 @@ impl Cluster {
             own.map(|(_, schema)| serde_json::from_str(schema.get())).transpose()
         };
         Ok(read().map_err(kube::Error::SerdeError)?)
+    }
+
+    /// Each API group that the server has, with its API versions, the preferred version first.
+    pub(crate) async fn api_groups(&self) -> Result<HashMap<String, Vec<String>>, Failure> {
+        let request = http::Request::get("/apis").body(Vec::new());
+        let answer = self.send(request.map_err(kube::core::request::Error::BuildRequest)).await;
+        let answer = answer.map_err(|failure| {
+            failure.context(format_args!("cannot discover the API groups in {}", self.name))
+        })?;
+        let list: APIGroupList = serde_json::from_str(&answer).map_err(kube::Error::SerdeError)?;
+        let versions = |group: APIGroup| {
+            (group.name, group.versions.into_iter().map(|version| version.group_version).collect())
+        };
+        Ok(list.groups.into_iter().map(versions).collect())
     }
 
     /// Asks the server where a kind is served. Only hits are cached, since a CRD may come later.

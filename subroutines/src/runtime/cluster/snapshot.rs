@@ -1,5 +1,7 @@
 //! Reading without watches, for a command that runs a controller's code once.
 
+use super::scope::Filter;
+use super::summaries::Summaries;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -17,13 +19,19 @@ pub(super) struct Listings {
     policy: &'static CachePolicy,
     /// The lists, by the cluster's address in memory and the scope.
     lists: Mutex<HashMap<(usize, Scope), SnapshotList>>,
+    summaries: Mutex<HashMap<(usize, Scope), Arc<Summaries>>>,
     /// Why a search has covered only the terms' own namespaces.
     pub refused_searches: Mutex<Vec<Failure>>,
 }
 
 impl Listings {
     pub fn new(policy: &'static CachePolicy) -> Self {
-        Self { policy, lists: Mutex::default(), refused_searches: Mutex::default() }
+        Self {
+            policy,
+            lists: Mutex::default(),
+            summaries: Mutex::default(),
+            refused_searches: Mutex::default(),
+        }
     }
 
     pub async fn list(
@@ -53,6 +61,30 @@ impl Listings {
             };
         self.lists.lock().insert(id, listed.clone());
         listed
+    }
+
+    /// The summaries of a [`Scope::summaries`], made once.
+    pub async fn summaries(
+        &self,
+        cluster: &Arc<Cluster>,
+        scope: &Scope,
+        namespace: Option<&str>,
+    ) -> Result<Arc<Summaries>, Failure> {
+        let Filter::Summaries(summarizer, _) = scope.filter else {
+            return Err(Failure::new(Fault::NotSynced, "the scope has no summaries"));
+        };
+        let id = (
+            Arc::as_ptr(cluster).addr(),
+            namespace.map_or(scope.clone(), |namespace| scope.in_namespace(namespace)),
+        );
+        if let Some(known) = self.summaries.lock().get(&id) {
+            return Ok(known.clone());
+        }
+        let mut summaries = Summaries::new(scope.kind, summarizer);
+        for live in self.list(cluster, scope.clone(), namespace).await?.values() {
+            summaries.changed(live);
+        }
+        Ok(self.summaries.lock().entry(id).or_insert(summaries.into()).clone())
     }
 
     /// For each of `terms`, the objects in `namespace` that have the term.

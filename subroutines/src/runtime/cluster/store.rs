@@ -1,6 +1,11 @@
 //! One watch: its cache, whether that can be trusted, and who is to hear of its changes.
 
+use super::scope::Filter;
+use super::summaries::Summaries;
+use crate::object::ObjectRef;
+use std::collections::HashMap;
 use std::collections::HashSet;
+use std::ops::Deref;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock, Weak};
@@ -19,6 +24,8 @@ pub(super) struct Store {
     kind: Kind,
     is_input: bool,
     pub cache: Mutex<Cache>,
+    /// Takes the place of `cache`, which then stays empty.
+    pub summaries: Option<Mutex<Summaries>>,
     /// `None` while readers must wait for the first list, or for the first list after an outage.
     health: watch::Sender<Option<Result<(), Failure>>>,
     /// Since when readers have had to wait for a list.
@@ -43,6 +50,8 @@ pub(super) struct Read {
     pub keys: HashSet<Key>,
     /// The namespaces that the reader has listed. `None` stands for all namespaces.
     pub namespaces: Vec<Option<String>>,
+    /// Each object or group whose summaries were read, with the objects on whose behalf.
+    pub summaries: HashMap<Key, Vec<ObjectRef>>,
 }
 
 impl Store {
@@ -50,6 +59,12 @@ impl Store {
         Arc::new(Self {
             kind: scope.kind,
             is_input: (policy.is_input)(scope.kind),
+            summaries: match scope.filter {
+                Filter::Summaries(summarizer, _) => {
+                    Some(Summaries::new(scope.kind, summarizer).into())
+                }
+                _ => None,
+            },
             cache: Mutex::new(Cache::new(scope, policy)),
             health: watch::Sender::new(None),
             awaited_since: Mutex::new(Instant::now()),
@@ -84,24 +99,54 @@ impl Store {
 
     /// Stores the object from a response, and notifies the object's readers.
     pub fn answered(&self, live: &Arc<Live>) {
-        if self.cache.lock().answered(live) {
-            self.notify(Some(&live.key));
-        }
+        self.update(live, Cache::answered, Summaries::answered);
     }
 
     pub fn changed(&self, live: &Arc<Live>) {
-        if self.cache.lock().changed(live) {
+        self.update(live, Cache::changed, Summaries::changed);
+    }
+
+    pub fn deleted(&self, live: &Live) {
+        let delete = |cache: &mut Cache, live: &&Live| {
+            cache.deleted(live);
+            true
+        };
+        self.update(&live, delete, Summaries::deleted);
+    }
+
+    fn update<L: Deref<Target = Live>>(
+        &self,
+        live: &L,
+        in_cache: impl FnOnce(&mut Cache, &L) -> bool,
+        in_summaries: fn(&mut Summaries, &Live) -> Vec<Key>,
+    ) {
+        if let Some(summaries) = &self.summaries {
+            let changed = in_summaries(&mut summaries.lock(), live);
+            self.notify_of_summaries(&changed);
+        } else if in_cache(&mut self.cache.lock(), live) {
             self.notify(Some(&live.key));
         }
     }
 
-    pub fn deleted(&self, live: &Live) {
-        self.cache.lock().deleted(live);
-        self.notify(Some(&live.key));
+    pub fn begin_list(&self) {
+        match &self.summaries {
+            Some(summaries) => summaries.lock().begin_list(),
+            None => self.cache.lock().begin_list(),
+        }
+    }
+
+    pub fn listed(&self, live: &Arc<Live>) {
+        match &self.summaries {
+            Some(summaries) => summaries.lock().listed(live),
+            None => self.cache.lock().listed(live),
+        }
     }
 
     pub fn finish_list(&self) {
-        self.cache.lock().finish_list();
+        match &self.summaries {
+            Some(summaries) => summaries.lock().finish_list(),
+            None => self.cache.lock().finish_list(),
+        }
         self.set_health(Ok(()));
     }
 
@@ -137,6 +182,18 @@ impl Store {
         self.health.send_replace(Some(health));
         if has_changed {
             self.notify(None);
+        }
+    }
+
+    /// Reports a change of the objects on whose behalf the `changed` summaries were read.
+    fn notify_of_summaries(&self, changed: &[Key]) {
+        for interest in
+            self.interests.lock().iter().filter(|_| !changed.is_empty()).filter_map(Weak::upgrade)
+        {
+            let read = interest.read.lock();
+            for subject in changed.iter().filter_map(|key| read.summaries.get(key)).flatten() {
+                interest.signal.note_change(|| subject.clone());
+            }
         }
     }
 

@@ -51,6 +51,7 @@ struct WatchProgress {
     answered_at: Option<Instant>,
     is_streaming: bool,
     is_unpinged: bool,
+    was_refused: bool,
     /// See [`Stores::sentinel`].
     sentinel: Option<OwnedMutexGuard<()>>,
 }
@@ -98,6 +99,11 @@ impl Watch {
             if failure.fault == Fault::NoAnswer && !progress.is_streaming {
                 self.stores.note_unreachable();
             }
+            // A kind that is only summarised may stay unreadable for good, since no work waits for it.
+            if store.summaries.is_some() && !may_pass && !progress.was_refused {
+                retry = Retry::slow();
+            }
+            progress.was_refused = !may_pass;
             let asked_for = failure.retry_after.unwrap_or_default();
             let stays_in_use = store.is_synced()
                 && may_pass
@@ -147,7 +153,7 @@ impl Watch {
         let mut size = (PAGE_SIZE >> slow).max(SLOW_PAGE_SIZE);
         let deadline = (self.deadline * (slow + 1)).min(LONGEST_PAGE_DEADLINE);
         let mut token = String::new();
-        self.store()?.cache.lock().begin_list();
+        self.store()?.begin_list();
         loop {
             let began = Instant::now();
             let page = within(deadline, collection.page(size, &token)).await;
@@ -161,7 +167,7 @@ impl Watch {
             };
             let store = self.store()?;
             for live in objects {
-                store.cache.lock().listed(&self.keyed(live));
+                store.listed(&self.keyed(live));
             }
             if next.is_empty() {
                 (progress.slow_pages, progress.version) = (0, Some(version.clone()));

@@ -37,8 +37,11 @@ async fn charts_come_in_order_follow_edits_and_go_when_they_are_removed() -> Res
     platform.flux.release("api");
     toys.ready().await?;
     let chart = json!({"kind": "OCIRepository", "name": "api", "namespace": NAMESPACE});
+    let mut written = api.get().await?;
+    assert!(written["spec"]["postRenderers"].is_array());
+    crate::corrections::remove_guard(&mut written);
     assert_eq!(
-        api.get().await?["spec"],
+        written["spec"],
         json!({
             "interval": "5m", "chartRef": chart, "values": {"replicas": 1},
             "install": {"disableTakeOwnership": true},

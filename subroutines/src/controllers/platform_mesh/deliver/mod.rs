@@ -2,11 +2,13 @@
 
 mod platform;
 
+pub(super) mod recall;
 pub(super) mod retry;
 pub(super) mod rollout;
 
 mod steps;
 
+pub(super) mod data;
 pub(super) mod prune;
 pub(super) mod teardown;
 

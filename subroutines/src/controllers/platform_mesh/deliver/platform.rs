@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::plan::{InForce, Planned};
-use crate::delivery::{Delivery, Requester};
+use crate::delivery::{Delivery, Requester, WorkloadMemory};
 use crate::model::claim::Rival;
 use crate::model::content::Revision;
 use crate::model::owner::Claimant;
@@ -21,6 +21,7 @@ use crate::runtime::Blocked;
 pub(crate) struct Platform<'a> {
     pub in_force: &'a InForce,
     pub delivery: Delivery<'a>,
+    pub workloads: &'a WorkloadMemory,
 }
 
 impl<'a> Platform<'a> {
@@ -34,6 +35,7 @@ impl<'a> Platform<'a> {
             pulls_by_tag: env.mesh.spec.pin_chart_digests == Some(false),
             input: in_force.rendered.as_ref().map(|rendered| &rendered.content),
             is_manual: env.mesh.is_manual(),
+            has_new_chart: false,
         };
         let requester = MeshRequester {
             claimant: env.survey().claimant(),
@@ -41,7 +43,11 @@ impl<'a> Platform<'a> {
             history: &in_force.history,
             created: env.live.created.parse().ok(),
         };
-        Self { in_force, delivery: Delivery::new(env.access(), requester, writing) }
+        Self {
+            in_force,
+            delivery: Delivery::new(env.access(), requester, writing),
+            workloads: env.workloads,
+        }
     }
 }
 

@@ -1,7 +1,5 @@
 //! `PruneSubroutine`: removes what the revision in force no longer has.
 
-use crate::model::content::RemovalPolicy;
-use crate::model::release::Deletion;
 use std::collections::BTreeSet;
 
 use platform_mesh_api::RolloutState;
@@ -12,8 +10,10 @@ use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::plan::InForce;
 use crate::controllers::platform_mesh::revisions::RevisionProgress;
 use crate::delivery::{Remaining, Reports, Undeleted};
-use crate::model::content::{Content, Retired, Revision};
+use crate::model::content::{Content, RemovalPolicy, Retired, Revision};
 use crate::model::profile::Blueprint;
+use crate::model::release::Deletion;
+use crate::model::render::Rendered;
 use crate::object::{Key, Kind, Live};
 use crate::runtime::cluster::{Failure, Fault, Scope};
 use crate::runtime::{Blocked, Done, Finished};
@@ -24,17 +24,18 @@ pub(crate) struct Pruned {
     pub undeleted: Vec<Undeleted>,
 }
 
-/// `pruned` is the revision whose retired objects were all gone after the previous pass.
+/// `pruned` is the revision whose retired objects were all gone after the previous pass. `blockers` are those of the guard on data.
 pub(crate) async fn run(
     env: &Env<'_>,
     running: &Result<Running<'_>, Blocked>,
     written: &Result<Reports, Blocked>,
     RevisionProgress { pruned, .. }: RevisionProgress,
+    mut blockers: Vec<Blocked>,
 ) -> Result<Finished<Pruned>, Blocked> {
     let Running { platform, revision, postponed, .. } = running.as_ref()?;
     let reports = written.as_ref()?;
     let in_force = platform.in_force;
-    let (mut retired, mut blockers) = (Vec::new(), Vec::new());
+    let mut retired = Vec::new();
     if pruned != Some(revision.number) {
         let recorded = revision.retired.iter().filter(|entry| entry.object.kind != Kind::RESOURCE);
         retired.extend(recorded.cloned());
@@ -120,10 +121,15 @@ fn objection(
             "{object} is not uninstalled, since `removal: Forbid` rules that out; enable the component again, or set another `removal`"
         )));
     }
-    in_force.rendered.as_ref()?.content.object(object)?;
-    Some(Blocked::waiting(format!(
-        "{object} is not uninstalled, since the input asks for that release again"
-    )))
+    let is_asked_for = |rendered: &Rendered| {
+        rendered.content.object(object).is_some() || rendered.held.contains_key(component)
+    };
+    let why = match in_force.rendered.as_deref() {
+        _ if !in_force.knows_input => "while the input is invalid",
+        Some(rendered) if is_asked_for(rendered) => "while the input asks for that release again",
+        _ => return None,
+    };
+    Some(Blocked::waiting(format!("{object} is not uninstalled {why}")))
 }
 
 /// `removal: Keep` counts also if it came after the removal.

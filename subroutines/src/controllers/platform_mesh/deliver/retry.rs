@@ -11,7 +11,7 @@ pub(crate) async fn run(
     platform: &Result<Platform<'_>, Blocked>,
     handled: &Option<String>,
 ) -> Option<String> {
-    let (Some(request), Ok(Platform { in_force, delivery })) =
+    let (Some(request), Ok(Platform { in_force, delivery, .. })) =
         (RetryRequest::of(env.mesh), platform)
     else {
         return handled.clone();
@@ -24,9 +24,9 @@ pub(crate) async fn run(
     let components =
         in_force.revision.content.components.iter().filter(|(key, _)| request.covers(key));
     let mut is_passed_on = true;
-    for release in components.filter_map(|(_, component)| component.release.as_ref()) {
+    for (_, component) in components {
         // The applier logs a failure and sets the time of the next try.
-        is_passed_on &= delivery.retry(release.target(), request.token()).await.is_ok();
+        is_passed_on &= delivery.retry(component, request.token(), env.workloads).await.is_ok();
     }
     if is_passed_on { Some(request.token().to_owned()) } else { handled.clone() }
 }

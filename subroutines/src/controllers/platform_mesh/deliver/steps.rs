@@ -82,7 +82,10 @@ pub(crate) async fn health(
     earlier: &Reports,
 ) -> Reports {
     let Ok(Running { platform, revision, .. }) = running else { return Reports::new() };
-    platform.delivery.with_health(&revision.content, written.unwrap_or_default(), earlier).await
+    platform
+        .delivery
+        .with_health(&revision.content, written.unwrap_or_default(), earlier, platform.workloads)
+        .await
 }
 
 /// The components that OCM has yet to resolve, each with a message.
@@ -94,7 +97,7 @@ pub(crate) fn unresolved(in_force: &InForce) -> impl Iterator<Item = (&Key, Stri
 
 /// The components that Plan has left out for an object of such a kind, each with the cause.
 fn contested(running: &Running<'_>, is_own_kind: impl Fn(Kind) -> bool) -> Vec<(Key, Blocked)> {
-    let Platform { in_force, delivery } = running.platform;
+    let Platform { in_force, delivery, .. } = running.platform;
     let counted = |(target, blocked): &(ObjectRef, Blocked)| match blocked.category {
         Category::Contested => {
             (target.key.clone(), delivery.access.applier.conflict(blocked.message.clone()))

@@ -9,10 +9,11 @@ use super::prune::unrecorded;
 use crate::base::some_of;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::revisions::{RevisionMemory, Revisions, with_uids};
-use crate::delivery::{Remaining, Undeleted};
+use crate::delivery::{Inspector, Remaining, Undeleted};
 use crate::model::content::{Content, PlatformSettings, RemovalPolicy, Revision};
+use crate::model::guard::Protection;
 use crate::model::profile::Blueprint;
-use crate::model::release::Deletion;
+use crate::model::release::{Deletion, Installation};
 use crate::model::revision::baseline;
 use crate::object::{Key, Kind, ObjectRef};
 use crate::runtime::Blocked;
@@ -70,7 +71,8 @@ pub(crate) async fn remove_all(
         RemovalPolicy::Keep | RemovalPolicy::Forbid => Deletion::Orphan,
     };
     let (mut retired, mut time) = (Vec::new(), Timestamp::MIN);
-    if let Some(revision) = revisions.own_part(env) {
+    let own = revisions.own_part(env);
+    if let Some(revision) = &own {
         retired.extend(with_uids(env, revision.content.retired_by(&nothing, deletion)).await?);
         retired.extend(revision.retired.iter().cloned());
         time = revision.created;
@@ -85,6 +87,39 @@ pub(crate) async fn remove_all(
     let ours =
         resources.iter().filter(|live| live.has_manager(manager)).map(|live| unrecorded(live));
     retired.extend(ours.filter(|entry| !recorded.contains(&entry.object)));
+    let uninstalled = known_releases(own.as_deref(), deletion);
     let Remaining { to_delete, .. } = env.access().remaining(retired, time, |_| false).await;
-    Ok(env.access().remove(to_delete, |_| false).await)
+    let undeleted = env.access().remove(to_delete, |_| false).await;
+    let inspector = Inspector::new(env.access());
+    for (release, installation, protection) in
+        uninstalled.into_iter().filter(|_| undeleted.is_empty())
+    {
+        Box::pin(inspector.delete_remains(&release, installation, &protection)).await?;
+    }
+    Ok(undeleted)
+}
+
+/// The releases of `revision` that the teardown uninstalls, each with what it has installed and what it guards.
+fn known_releases(
+    revision: Option<&Revision>,
+    deletion: impl Fn(&ObjectRef) -> Deletion,
+) -> Vec<(ObjectRef, Installation, Protection)> {
+    let entries = revision.into_iter().flat_map(|revision| revision.content.components.values());
+    let current = entries.filter_map(|entry| {
+        Some((
+            entry.release.as_ref()?.target().clone(),
+            entry.installation()?,
+            entry.protect.clone(),
+        ))
+    });
+    let doomed = revision
+        .into_iter()
+        .flat_map(|revision| &revision.doomed)
+        .filter(|doomed| doomed.is_uninstalled);
+    let earlier = doomed
+        .map(|doomed| (doomed.release.clone(), doomed.installation.clone(), Protection::default()));
+    current
+        .chain(earlier)
+        .filter(|(release, ..)| deletion(release) == Deletion::Uninstall)
+        .collect()
 }

@@ -24,7 +24,7 @@ pub(super) async fn record(
         && failed.progress.has(RolloutState::Failed)
     {
         let (staying, flags) = (not_yet_removed(env, &failed).await?, &env.context.settings.kcp);
-        if let Some(next) = rollout::undo(&failed, &staying, flags) {
+        if let Some(next) = rollout::undo(env.mesh, &failed, &staying, flags) {
             revisions.append(env, next.into(), progress).await?;
         }
     }

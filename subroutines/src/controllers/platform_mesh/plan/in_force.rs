@@ -1,5 +1,6 @@
 //! What the Plan subroutine gives to the later subroutines and to the status.
 
+use platform_mesh_api::GuardedObject;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -26,6 +27,9 @@ pub(crate) struct InForce {
     pub blueprint: Option<Arc<Blueprint>>,
     /// What the input asks for. `None` while the input is invalid, and during a rollback.
     pub rendered: Option<Arc<Rendered>>,
+    /// Whether the input is valid and, outside a rollback, rendered. Otherwise nothing is uninstalled or deleted,
+    /// since the input may have taken an approved removal back.
+    pub knows_input: bool,
     /// Whether a plan waits or a rollback stands, so that the revision is behind the input.
     pub is_behind: bool,
     /// The components for which OCM is about to bring something new.
@@ -40,6 +44,8 @@ pub(crate) struct InForce {
 #[derive(Clone, Default)]
 pub(crate) struct PlanReport {
     pub waiting: Option<Arc<Plan>>,
+    /// The kept objects that the subroutine has gone by.
+    pub kept: Vec<GuardedObject>,
     pub is_held_by_rollback: bool,
     /// Says that the input asks for a revision whose rollout has failed.
     pub stalled: Option<Blocked>,
@@ -51,15 +57,9 @@ pub(crate) struct PlanReport {
 }
 
 impl InForce {
-    /// The `removal` that the input has now for a component. Without a valid input, the revision has the latest.
+    /// The `removal` that the input has now for a component.
     pub fn removal_of(&self, component: &Key) -> RemovalPolicy {
-        let recorded =
-            || self.revision.content.components.get(component).map(|entry| entry.removal);
-        self.blueprint
-            .as_ref()
-            .map(|input| input.removal_of(component))
-            .or_else(recorded)
-            .unwrap_or_default()
+        self.blueprint.as_ref().map(|input| input.removal_of(component)).unwrap_or_default()
     }
 
     /// The components that cannot be rendered yet, each with the Resources that it waits for.

@@ -47,7 +47,7 @@ fn trials_in(status: &PlatformMeshStatus) -> BTreeMap<Key, Trial> {
         RolloutState::Waiting | RolloutState::Done => None,
         RolloutState::Moving | RolloutState::Soaking => Some(Trial::default()),
         RolloutState::Failed => Some(Trial {
-            failure: Some(MemberFailure { revision: 0, message: message.clone() }),
+            failure: Some(MemberFailure { message: message.clone(), ..MemberFailure::default() }),
             ..Trial::default()
         }),
     };
@@ -69,13 +69,25 @@ fn failure_in(
     let differing = desired.components.iter().filter(|(key, asked)| {
         running.enabled(key).is_some_and(|own| !has_same_objects(own, asked))
     });
+    // Only the message still tells which component has failed.
+    let is_named =
+        |key: &Key| rollout.message.split([' ', ':']).any(|word| word == key.to_string());
+    let names_one = differing.clone().any(|(key, _)| is_named(key));
+    let is_culprit = |key: &Key| is_named(key) || !names_one;
+    let culprits = differing.clone().filter(|(key, _)| is_culprit(key));
+    let suspects =
+        culprits.flat_map(|(key, asked)| asked.suspects_since(running.enabled(key))).collect();
     let undone = differing.map(|(key, asked)| {
-        (key.clone(), Undone { entry: Some(asked.clone()), digest: None, is_culprit: true })
+        (
+            key.clone(),
+            Undone { entry: Some(asked.clone()), digest: None, is_culprit: is_culprit(key) },
+        )
     });
     let failure = FailedRollout {
         revision: back_to + 1,
         message: rollout.message.clone(),
         back_to,
+        suspects,
         components: undone.collect(),
         ..FailedRollout::default()
     };

@@ -2,6 +2,7 @@
 
 use crate::object::Key;
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use platform_mesh_api::{ImpactType, PlatformMesh};
@@ -32,6 +33,11 @@ pub(super) fn awaiting_approval(
         let policies = plan.policies.iter().map(|(key, _, new)| format!("{key} to {new:?}"));
         parts.push(format!("the plan sets the removal policy of {}", some_of(policies, ", ")));
     }
+    if !plan.safeguards.is_empty() {
+        let changes = plan.safeguards.iter();
+        let changes = changes.map(|it| format!("`{}` of {} to {}", it.key, it.component, it.after));
+        parts.push(format!("the plan sets {}", some_of(changes, ", ")));
+    }
     let removes = plan.impacts.iter().any(|impact| impact.type_ == ImpactType::Removal);
     match (cause, mesh.spec.rollback_to) {
         (_, Some(number)) => parts.push(format!("the plan is the rollback to revision {number}")),
@@ -39,7 +45,13 @@ pub(super) fn awaiting_approval(
             parts.push("so many removals may mean that a file was cut short".into());
         }
         (ApprovalCause::Takeover, _) => parts.push(go_operator::WHY_A_PLAN_WAITS.into()),
-        (ApprovalCause::ManyImpacts | ApprovalCause::Manual | ApprovalCause::Impact, _) => {}
+        (
+            ApprovalCause::ManyImpacts
+            | ApprovalCause::Manual
+            | ApprovalCause::Impact
+            | ApprovalCause::Deletion,
+            _,
+        ) => {}
     }
     // A used approval may stay in the file.
     if let Some(stale) = mesh.approvals().find(|id| in_force.is_none_or(|old| !old.has_used(id))) {
@@ -49,9 +61,18 @@ pub(super) fn awaiting_approval(
     parts.join("; ")
 }
 
+pub(super) fn awaiting_deletion(plan: &Plan) -> String {
+    let objects = some_of(plan.dropped_objects(), ", ");
+    format!(
+        "{} waits for approval: the plan deletes {objects}, which no chart has any more",
+        plan.id
+    )
+}
+
 /// `None` unless the revision in force keeps the content of a failed rollout out.
 pub(super) fn not_tried_again(in_force: &Revision) -> Option<String> {
-    let describe = |FailedRollout { revision, message, stayed, .. }: &FailedRollout| {
+    let describe = |failure @ FailedRollout { message, stayed, .. }: &FailedRollout| {
+        let revision = failure.rollout();
         let stayed = some_of(stayed.iter().map(Key::name), ", ");
         let exceptions =
             if stayed.is_empty() { stayed } else { format!(" (no way back for {stayed})") };
@@ -61,6 +82,13 @@ pub(super) fn not_tried_again(in_force: &Revision) -> Option<String> {
     };
     Some(some_of(in_force.failures.iter().rev().map(describe), "; "))
         .filter(|text| !text.is_empty())
+}
+
+pub(super) fn held_moves(components: &BTreeSet<Key>) -> String {
+    format!(
+        "the move of {} waits, because it would bring what has failed; correct the failure, or pin the components",
+        some_of(components, ", ")
+    )
 }
 
 pub(super) fn forbidden(plan: &Plan, mesh: &PlatformMesh) -> String {

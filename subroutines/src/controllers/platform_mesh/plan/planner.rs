@@ -1,6 +1,6 @@
 //! One run of the Plan subroutine: recovery, an automatic rollback, and then the input's plans.
 
-use crate::model::revision::StoredProgress;
+use platform_mesh_api::GuardedObject;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,7 +23,7 @@ use crate::model::proposal_cache::RenderCache;
 use crate::model::propose::{Proposal, ProposalInput};
 use crate::model::render::{Rendered, Resolutions};
 use crate::model::resolved_input::ResolvedInput;
-use crate::model::revision::{Decision, Plan, VersionDebouncer};
+use crate::model::revision::{ApprovalCause, Decision, Plan, StoredProgress, VersionDebouncer};
 use crate::object::{Key, Kind, ObjectRef};
 use crate::runtime::{Blocked, Category, Done, Finished, Outcome};
 
@@ -39,7 +39,7 @@ pub(crate) async fn run(
     env: &Env<'_>,
     input: &ProfileOutput,
     resolved: &Result<Resolved, Blocked>,
-    (progress, rollouts): (RevisionProgress, Option<StoredProgress>),
+    (progress, rollouts, kept): (RevisionProgress, Option<StoredProgress>, &[GuardedObject]),
     PlanMemory { revisions, debouncer, cache }: &mut PlanMemory,
 ) -> Finished<Planned> {
     let without_revision = |in_force, report, outcome| Finished {
@@ -60,14 +60,23 @@ pub(crate) async fn run(
             return without_revision(unmet(&blocked), PlanReport::default(), Err(blocked));
         }
     };
-    let mut planner =
-        Planner { env, revisions, progress, debouncer, cache, found: PlanFindings::default() };
+    let mut planner = Planner {
+        env,
+        kept,
+        kept_under: revisions.next_number(),
+        revisions,
+        progress,
+        debouncer,
+        cache,
+        found: PlanFindings::default(),
+    };
+    planner.found.report.kept = kept.to_vec();
     let blueprint = input.blueprint.as_ref();
     let outcome =
         planner.decide(blueprint, resolved.as_ref().map(|resolved| &resolved.resolutions)).await;
 
     let Planner { mut revisions, found, .. } = planner;
-    let PlanFindings { report, rendered, is_withheld, changing, contested } = found;
+    let PlanFindings { report, rendered, is_withheld, changing, contested, .. } = found;
     if let Some(objection) = revisions.objection(env) {
         return without_revision(
             Blocked { category: Category::Refused, ..objection.clone() },
@@ -82,6 +91,8 @@ pub(crate) async fn run(
     let in_force = InForce {
         revision,
         blueprint: blueprint.ok().cloned(),
+        knows_input: blueprint.is_ok()
+            && (rendered.is_some() || env.mesh.spec.rollback_to.is_some()),
         rendered,
         is_behind: report.waiting.is_some()
             || is_withheld
@@ -116,6 +127,10 @@ struct Planner<'a> {
     env: &'a Env<'a>,
     revisions: Revisions<'a>,
     progress: RevisionProgress,
+    /// The kept objects that the previous pass has found. A new revision may take them back.
+    kept: &'a [GuardedObject],
+    /// The next revision's number when this pass began.
+    kept_under: i64,
     debouncer: &'a mut Option<VersionDebouncer>,
     cache: &'a mut RenderCache,
     found: PlanFindings,
@@ -127,6 +142,7 @@ struct PlanFindings {
     rendered: Option<Arc<Rendered>>,
     /// A change is forbidden, has failed before, or waits for a version.
     is_withheld: bool,
+    held_moves: BTreeSet<Key>,
     changing: BTreeSet<Key>,
     contested: Vec<(ObjectRef, Blocked)>,
 }
@@ -185,19 +201,23 @@ impl Planner<'_> {
         }
         let outcome = self.follow_proposals(Some(&resolved)).await;
         let in_force = self.revisions.in_force.as_ref().map(|revision| &revision.content);
-        let mut slips = Vec::new();
+        let mut causes = Vec::new();
         for (component, slip) in blueprint.held_by_slips(in_force) {
             let blocked = Blocked::invalid(format!(
                 "{component} is not changed until this is corrected: {slip}"
             ));
             self.found.report.states.report_blocked(&component, &blocked);
             self.found.is_withheld = true;
-            slips.push(blocked);
+            causes.push(blocked);
+        }
+        if !self.found.held_moves.is_empty() {
+            self.found.is_withheld = true;
+            causes.push(Blocked::failed(message::held_moves(&self.found.held_moves)));
         }
         // A plan that waits must stay in the condition, where `approve` finds it.
         match outcome {
             Err(blocked) if blocked.category == Category::AwaitingApproval => Err(blocked),
-            outcome => Blocked::any_of(slips.into_iter().chain(outcome.err())),
+            outcome => Blocked::any_of(causes.into_iter().chain(outcome.err())),
         }?;
         Ok(Done::default())
     }
@@ -241,10 +261,18 @@ impl Planner<'_> {
     ) -> Result<(), Blocked> {
         let (env, mesh) = (self.env, self.env.mesh);
         loop {
-            let Proposal { plan, version, decision, rendered, held_by_rollback, settling, .. } =
-                self.propose(resolved).await?;
+            let Proposal {
+                plan,
+                version,
+                decision,
+                rendered,
+                held_by_rollback,
+                settling,
+                held_moves,
+                failures,
+            } = self.propose(resolved).await?;
             let (in_force, found) = (self.revisions.in_force.as_deref(), &mut self.found);
-            found.rendered = rendered;
+            (found.rendered, found.held_moves) = (rendered, held_moves);
             found.report.is_held_by_rollback = held_by_rollback.is_some();
             if let Some(rendered) = &found.rendered {
                 check_first_revision(in_force, rendered)?;
@@ -274,6 +302,20 @@ impl Planner<'_> {
                 }
                 Decision::Forbid { updates: None } => {
                     Blocked::invalid(message::forbidden(&plan, mesh))
+                }
+                Decision::AwaitApproval { cause: ApprovalCause::Deletion, .. } => {
+                    let mut message = message::awaiting_deletion(&plan);
+                    if let Some(failure) =
+                        in_force.and_then(message::not_tried_again).filter(|_| !failures.is_empty())
+                    {
+                        message = format!("{message}; {failure}");
+                        found.report.stalled =
+                            found.changing.is_empty().then(|| Blocked::failed(failure));
+                    } else {
+                        found.report.version = version;
+                    }
+                    found.report.waiting = Some(plan);
+                    Blocked::new(Category::AwaitingApproval, message)
                 }
                 Decision::AwaitApproval { cause, updates: None } => {
                     report_components(&mut found.report.states, &plan);
@@ -314,7 +356,9 @@ impl Planner<'_> {
             Blocked::any_of(blockers).map_err(|blocked| blocked.about("the rollback waits"))?;
         }
         self.found.contested = contested.into_iter().collect();
-        Ok(proposal)
+        let kept = if self.kept_under == self.revisions.next_number() { self.kept } else { &[] };
+        self.found.report.kept = kept.to_vec();
+        Ok(proposal.or_deleting(kept, input))
     }
 }
 

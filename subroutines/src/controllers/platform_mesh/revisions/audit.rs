@@ -36,11 +36,10 @@ pub(super) async fn add(
         mesh.status.as_ref().filter(|_| reported_number(mesh) == Some(shown_number(old, mesh)))
     });
     draft.previous_outcome = old.map(|old| {
-        status.map_or(RevisionOutcome::Progressing, |status| {
-            RevisionOutcome::so_far(old.number, status)
-        })
+        status.map_or(RevisionOutcome::Progressing, |status| RevisionOutcome::so_far(old, status))
     });
-    draft.previous_failure = old.and_then(|old| old.failure(status));
+    (draft.previous_failure_of, draft.previous_failure) =
+        old.and_then(|old| old.failure(status)).unzip();
     draft.previous_states =
         old.filter(|old| old.rollout.is_some()).map(|old| old.progress.states.clone());
 }

@@ -35,6 +35,13 @@ pub(super) async fn add(
     retired.sort_by(|a, b| a.object.cmp(&b.object));
     retired.dedup_by(|a, b| a.object == b.object);
     draft.retired = retired;
+    let carried = Vec::from_iter(
+        old.doomed
+            .iter()
+            .filter(|doomed| !is_pruned && doomed.outlasts(next) && !draft.doomed.contains(doomed))
+            .cloned(),
+    );
+    draft.doomed.extend(carried);
     let waiting = BTreeSet::from_iter(
         draft
             .members()

@@ -172,6 +172,12 @@ impl<'a> Revisions<'a> {
             // The components that wait for their turn would keep the refused content.
             if !is_old_refused {
                 rollout::begin(env.mesh, old, &mut revision, &env.context.settings.kcp);
+            } else if let Some(refused) = &self.in_force
+                && let Some(held) = rollout::first_to_get_failed_content(refused, &revision.content)
+            {
+                return Err(Blocked::failed(format!(
+                    "a new revision would give {held} what has failed in the halted rollout; correct the failure, or pin the components"
+                )));
             }
         }
         if let Some(old) = old {
@@ -183,7 +189,12 @@ impl<'a> Revisions<'a> {
         if let Some((_, refusal)) = self.memory.too_large.as_ref().filter(|old| old.0 == attempt) {
             return Err(refusal.clone());
         }
-        let secret = revision.to_secret(mesh).map_err(|too_large| {
+        let packed = revision.to_secret(mesh).or_else(|_| {
+            // These entries must not keep a change out that fits without them.
+            revision.last_good.clear();
+            revision.to_secret(mesh)
+        });
+        let secret = packed.map_err(|too_large| {
             let refusal = Blocked::invalid(too_large.to_string());
             self.memory.too_large = Some((attempt, refusal.clone()));
             refusal

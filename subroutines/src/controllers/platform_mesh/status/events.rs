@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use platform_mesh_api::{
-    ComponentStatus, ConditionType, PlatformMeshStatus, RolloutPhase, RolloutStatus,
+    ComponentState, ComponentStatus, ConditionType, PlatformMeshStatus, RolloutPhase, RolloutStatus,
 };
 
+use crate::base::some_of;
 use crate::go_operator;
 use crate::runtime::{Event, EventReason, of_subroutines};
 
@@ -37,6 +38,15 @@ pub(crate) fn events(before: &PlatformMeshStatus, after: &PlatformMeshStatus) ->
         }
     }
     events.extend(component_events(before, after));
+    let newly_kept =
+        after.kept_objects.iter().filter(|object| !before.kept_objects.contains(object));
+    let objects = some_of(newly_kept, ", ");
+    events.extend((!objects.is_empty()).then(|| {
+        Event::new(
+            EventReason::ObjectKept,
+            format!("the operator keeps what a chart has dropped: {objects}"),
+        )
+    }));
     events.extend(rollout_events(before, after));
     events
 }
@@ -51,7 +61,12 @@ fn component_events(before: &PlatformMeshStatus, after: &PlatformMeshStatus) -> 
     {
         match (was_failing.contains(&name(component)), component.failing_since.is_some()) {
             (false, true) => {
-                failures.push(format!("{} has failed: {}", name(component), component.message))
+                let verb = if component.state == ComponentState::Degraded {
+                    "is degraded"
+                } else {
+                    "has failed"
+                };
+                failures.push(format!("{} {verb}: {}", name(component), component.message))
             }
             (true, false) => recoveries.push(format!("{} has recovered", name(component))),
             _ => {}

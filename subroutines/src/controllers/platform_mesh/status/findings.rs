@@ -1,6 +1,7 @@
 //! What a pass hands on: to the status, and to the next pass.
 
 use crate::controllers::platform_mesh::plan::InForce;
+use platform_mesh_api::GuardedObject;
 use std::sync::Arc;
 
 use platform_mesh_api::{ComponentState, KcpWorkspace, PinStatus, PlatformMeshStatus};
@@ -54,6 +55,8 @@ pub(crate) struct Carryover {
     pub reports: Reports,
     /// The token of the latest retry that was passed on.
     pub retried: Option<String>,
+    /// The guarded objects that their charts have dropped.
+    pub kept: Vec<GuardedObject>,
 }
 
 impl Carryover {
@@ -61,6 +64,9 @@ impl Carryover {
     pub fn recall(&mut self, status: &PlatformMeshStatus) {
         self.revisions.last_ready = self.revisions.last_ready.or(status.last_ready_revision);
         self.retried = self.retried.take().or_else(|| status.last_handled_retry.clone());
+        if self.reports.is_empty() {
+            self.kept.clone_from(&status.kept_objects);
+        }
     }
 
     /// `is_delivered` says that every subroutine after Plan is done; what is wrong with a later input does
@@ -72,6 +78,7 @@ impl Carryover {
         is_delivered: bool,
         reports: Reports,
         retried: Option<String>,
+        kept: Option<Vec<GuardedObject>>,
     ) -> Self {
         let last_ready = match in_force {
             Some(revision)
@@ -84,7 +91,12 @@ impl Carryover {
             None => self.revisions.last_ready,
         };
         let pruned = pruned.map_or(self.revisions.pruned, |pruned| pruned.revision);
-        Self { revisions: RevisionProgress { pruned, last_ready }, reports, retried }
+        Self {
+            revisions: RevisionProgress { pruned, last_ready },
+            reports,
+            retried,
+            kept: kept.unwrap_or_else(|| self.kept.clone()),
+        }
     }
 }
 

@@ -30,6 +30,8 @@ const CONTESTED: GaugeFamily =
 const PLAN_WAITING: GaugeFamily = ("plan_waiting", "1 while a plan waits for approval.");
 const PENDING_REMOVAL: GaugeFamily =
     ("pending_removal", "1 for each release whose removal waits for approval.");
+const KEPT_OBJECT: GaugeFamily =
+    ("kept_object", "1 for each guarded object that its chart has dropped, and that stays.");
 const PINNED: GaugeFamily =
     ("pinned", "1 for each Resource that is pinned, with its version and the one that OCM offers.");
 const REVISION: GaugeFamily = ("revision", "The revision in force.");
@@ -77,6 +79,9 @@ pub(crate) fn samples(
     add(PLAN_WAITING, &[], status.plan.is_some().into());
     for release in status.plan.iter().flat_map(|plan| &plan.removals) {
         add(PENDING_REMOVAL, &[("release", release)], 1.0);
+    }
+    for object in &status.kept_objects {
+        add(KEPT_OBJECT, &[("component", &object.component), ("object", &object.to_string())], 1.0);
     }
     for PinStatus { resource, component, version, offered } in &status.pins {
         let labels = [

@@ -68,6 +68,17 @@ fn prune(value: &mut Value, schema: &Value) {
                 prune(item, &schema["items"]);
             }
         }
+        // The server would refuse the whole status for a value that its CRD lacks.
+        (Value::String(text), _)
+            if schema["enum"]
+                .as_array()
+                .is_some_and(|known| known.iter().all(|value| value != text)) =>
+        {
+            let nearest = [("Degraded", "Failed"), ("deletion", "removal")]
+                .into_iter()
+                .find(|(new, _)| new == text);
+            *text = nearest.map_or(text.clone(), |(_, old)| old.into());
+        }
         _ => {}
     }
 }

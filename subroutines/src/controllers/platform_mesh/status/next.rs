@@ -75,6 +75,7 @@ fn add_findings(
     }
     status.last_ready_revision = progress.revisions.last_ready;
     status.last_handled_retry.clone_from(&progress.retried);
+    status.kept_objects.clone_from(&progress.kept);
     status.held_by_rollback = plan.is_held_by_rollback;
     status.plan = plan.waiting.as_ref().map(|plan| plan.status());
     status.next_reconcile_time = None;
@@ -87,7 +88,7 @@ fn add_findings(
         let earlier = set_components(status, Some(revision), states);
         add_progress(&mut status.components, &earlier, &rollout.members, &progress.reports, now);
         if let Some(in_force) = &findings.in_force {
-            add_other_versions(&mut status.components, &in_force.revision);
+            add_other_versions(status, &in_force.revision);
         }
     } else if status.revision.is_none() {
         set_components(status, None, states);
@@ -111,17 +112,19 @@ fn rolled_back_to(revision: &Revision, mesh: &PlatformMesh, reports: &Reports) -
 }
 
 /// Adds the versions that the components should have and last ran well with, where they have another.
-fn add_other_versions(components: &mut [ComponentStatus], in_force: &Revision) {
-    if in_force.progress.is_complete() && in_force.failures.is_empty() {
+fn add_other_versions(status: &mut PlatformMeshStatus, in_force: &Revision) {
+    let fallbacks = in_force.fallbacks(Some(status));
+    if in_force.progress.is_complete() && in_force.failures.is_empty() && fallbacks.is_empty() {
         return;
     }
-    for row in components {
+    for row in &mut status.components {
         let key = Key::new(&row.namespace, &row.name);
         let is_on_trial = row.rollout.is_some_and(|state| state != RolloutState::Done);
         let good = in_force
             .member(&key)
             .filter(|member| is_on_trial && !member.is_reversed)
-            .and_then(Member::last_good);
+            .and_then(Member::last_good)
+            .or(fallbacks.get(&key).copied());
         [row.desired_version, row.last_good_version] = [in_force.asked_of(&key), good]
             .map(|entry| Some(entry?.version.clone()).filter(|version| *version != row.version));
     }
@@ -141,11 +144,16 @@ fn add_progress(
     let mut failing: BTreeMap<Key, Time> = failing.map(|(since, key)| (key, since)).collect();
     for component in components {
         let key = key_of(component);
+        component.pod =
+            reports.get(&key).and_then(|report| report.vitals.as_ref()?.as_ref().ok()?.pod.clone());
         component.rollout = steps.get(&key).copied();
         let is_down = || reports.get(&key).is_some_and(|report| report.not_ready().is_some());
         let has_timed_out = component.rollout == Some(RolloutState::Failed) && is_down();
         component.failing_since = match failing.remove(&key) {
-            since if component.state == ComponentState::Failed || has_timed_out => {
+            since
+                if matches!(component.state, ComponentState::Failed | ComponentState::Degraded)
+                    || has_timed_out =>
+            {
                 since.or(Some(as_stored(now)))
             }
             since => since.filter(|_| is_down()),
@@ -160,8 +168,17 @@ pub(crate) fn is_only_progress(before: &PlatformMeshStatus, after: &PlatformMesh
             [Reason::Stopped, Reason::Error].map(Reason::as_str).contains(&&*entry.reason);
         (&entry.type_, &entry.reason, (!is_progress).then_some(&entry.message))
     }
+    // A few rows that name a Pod are news. An outage that fails every component is not worth a write for each.
+    fn in_trouble(status: &PlatformMeshStatus) -> impl Iterator<Item = (&str, &str)> {
+        let rows = status
+            .components
+            .iter()
+            .filter(|row| row.pod.is_some() || row.state == ComponentState::Degraded);
+        rows.take(3).map(|row| (&*row.name, &*row.message))
+    }
     after.condition(ConditionType::Ready).is_none_or(|ready| ready.status != "True")
         && before.observed_profile == after.observed_profile
+        && in_trouble(before).eq(in_trouble(after))
         && before.held_by_rollback == after.held_by_rollback
         && (&before.rollout, &before.last_handled_retry)
             == (&after.rollout, &after.last_handled_retry)
@@ -194,6 +211,7 @@ fn set_components(
             last_good_version: None,
             rollout: None,
             failing_since: None,
+            pod: None,
         }
     };
     let components = Vec::from_iter(keys.into_iter().map(describe));

@@ -54,6 +54,7 @@ fn shorten(status: &mut PlatformMeshStatus, room: usize) {
         most /= 2;
         status.components.truncate(most);
         status.pins.truncate(most);
+        status.kept_objects.truncate(most);
         status.kcp_workspaces.truncate(most);
         if let Some(plan) = &mut status.plan {
             plan.removals.truncate(most);

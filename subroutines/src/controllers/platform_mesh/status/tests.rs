@@ -171,8 +171,8 @@ fn a_failure_is_one_event_and_lasts_through_a_new_attempt_and_a_pause() {
     ] {
         let mut pass = pass(&[]);
         let mut report = ComponentReport::default();
-        report.readiness =
-            (state != ComponentState::Ready).then(|| Ok(Readiness::Progressing(String::new())));
+        report.vitals = (state != ComponentState::Ready)
+            .then(|| Ok(Readiness::Progressing(String::new()).into()));
         pass.1.progress.reports.insert(key.clone(), report);
         pass.1.states.report(&key, state, "");
         let after = status(&mesh, pass);
@@ -188,9 +188,12 @@ fn a_revision_counts_as_ready_once_it_is_delivered_and_its_releases_are_up() {
         let mut previous = Carryover::default();
         previous.revisions.last_ready = Some(1);
         let mut report = ComponentReport::default();
-        report.readiness = Some(Ok(readiness));
+        report.vitals = Some(Ok(Readiness::into(readiness)));
         let (reports, in_force) = ([(Key::new("home", "a"), report)].into(), in_force(2, &["a"]));
-        previous.next(in_force.as_deref(), None, is_delivered, reports, None).revisions.last_ready
+        previous
+            .next(in_force.as_deref(), None, is_delivered, reports, None, None)
+            .revisions
+            .last_ready
     };
     assert_eq!(last_ready(true, Readiness::READY), Some(2));
     assert_eq!(last_ready(false, Readiness::READY), Some(1));

@@ -28,7 +28,8 @@ impl Survey<'_> {
             let is_in_use = blueprint.is_none_or(|blueprint| blueprint.may_use(kind));
             match listed {
                 // RBAC may leave out the technology that a platform does not use.
-                Err(Failure { fault: Fault::Status(403), .. }) if !is_in_use => {}
+                Err(Failure { fault: Fault::Status(403) | Fault::OutOfReach, .. })
+                    if !is_in_use => {}
                 listed => candidates.extend(listed?.into_iter().map(|live| (kind, live))),
             }
         }

@@ -1,9 +1,11 @@
 //! A proposal, given what the clusters already have of the objects that the plan adds.
 
 use super::owners::Survey;
-use crate::delivery::RecordLists;
+use crate::delivery::{Inspector, RecordLists};
 use crate::model::claim::{HelmClaim, Rival};
+use crate::model::content::{Doomed, Revision};
 use crate::model::owner::{Claimant, ExistingObjects};
+use crate::model::profile::Blueprint;
 use crate::model::proposal_cache::RenderCache;
 use crate::model::propose::{Proposal, ProposalInput, propose};
 use crate::model::revision::Plan;
@@ -57,8 +59,47 @@ impl Survey<'_> {
             }
             existing.contested.insert(target.clone(), failure.to_string());
         }
+        let blueprint = input.resolved.map(|resolved| &**resolved.blueprint);
+        for (release, found) in Box::pin(self.lost_in(&whole.plan, input.in_force, blueprint)).await
+        {
+            match found {
+                Ok(objects) => {
+                    existing.guarded.extend((!objects.is_empty()).then_some((release, objects)))
+                }
+                Err(failure) if unreadables == Unreadables::AssumeFree => {
+                    unreadable.push((release, failure))
+                }
+                Err(failure) => return Err(failure.into()),
+            }
+        }
         let proposal = if existing.is_empty() { whole } else { propose_with(&existing)? };
         Ok(Surveyed { proposal, existing, unreadable })
+    }
+
+    /// The guarded objects of each release that `plan` uninstalls.
+    pub async fn lost_in(
+        self,
+        plan: &Plan,
+        in_force: Option<&Revision>,
+        input: Option<&Blueprint>,
+    ) -> Vec<(ObjectRef, Result<Vec<Doomed>, Failure>)> {
+        let (inspector, mut lost) = (Inspector::new(self.access), Vec::new());
+        for release in
+            plan.impacts.iter().filter(|impact| impact.uninstalls).map(|impact| &impact.object)
+        {
+            let recorded = in_force
+                .and_then(|base| base.content.enabled(&release.key))
+                .map(|entry| entry.protect.clone())
+                .unwrap_or_default();
+            let asked = input
+                .and_then(|input| input.components.get(&release.key))
+                .map(|spec| recorded.widened_by(&spec.protect));
+            lost.push((
+                release.clone(),
+                inspector.lost_with(release, &asked.unwrap_or(recorded)).await,
+            ));
+        }
+        lost
     }
 
     async fn add_object(

@@ -1,8 +1,11 @@
 //! The approval of an edit that uninstalls or moves a chart.
 
+use itertools::Itertools;
 use platform_mesh_api::APPROVE_PLAN_ANNOTATION;
+use platform_mesh_api::GuardedObject;
 
-use crate::base::Digest;
+use crate::base::{Digest, some_of};
+use crate::model::content::Doomed;
 use crate::object::Live;
 use crate::runtime::{Blocked, Category};
 
@@ -17,6 +20,25 @@ pub(super) fn check(provider: &Live, impact: &str) -> Result<(), Blocked> {
 /// The kubeconfig and all releases move to another cluster together, so one approval covers them all.
 pub(super) fn check_move(provider: &Live, impact: &str) -> Result<(), Blocked> {
     check_as(provider, "a move", impact)
+}
+
+/// Like [`check`], for an impact that deletes these guarded `objects`.
+pub(super) fn check_with(provider: &Live, impact: &str, objects: &[Doomed]) -> Result<(), Blocked> {
+    // The objects go one by one, and the approval must last until the last release is gone.
+    match some_of(objects.iter().map(|doomed| &doomed.object), ", ").as_str() {
+        "" => check(provider, impact),
+        objects => check_as(provider, impact, &format!("{impact} (which deletes {objects})")),
+    }
+}
+
+/// `Ok` if the deletion of these very `kept` objects is approved.
+pub(super) fn check_deletion(provider: &Live, kept: &[GuardedObject]) -> Result<(), Blocked> {
+    let uids = kept.iter().filter_map(|object| object.uid.as_deref()).join(" ");
+    check_as(
+        provider,
+        &uids,
+        &format!("deletes {}, which the chart no longer has", some_of(kept, ", ")),
+    )
 }
 
 fn check_as(provider: &Live, approved: &str, impact: &str) -> Result<(), Blocked> {

@@ -12,7 +12,7 @@ use super::{deploy, provider_resource, prune, wait};
 use crate::controllers::providers::env::ProviderEnv;
 use crate::controllers::providers::finalizers::{self, Teardown};
 use crate::controllers::providers::status::{self, ProviderReport};
-use crate::delivery::Reports;
+use crate::delivery::{Reports, WorkloadMemory};
 use crate::model::provider::DesiredManagedProvider;
 use crate::runtime::{Blocked, Category, Chain, Conclusion};
 
@@ -24,6 +24,7 @@ pub(super) struct ManagedMemory {
     clusters: TargetClusters,
     /// The charts' reports of the previous pass.
     reports: Reports,
+    workloads: WorkloadMemory,
 }
 
 /// Returns `None` if nothing of the operator's blocks the ManagedProvider's deletion any more.
@@ -66,9 +67,12 @@ async fn converge(
     let copy = kubeconfig_copy::run(env, desired, provided, mesh_gate, &mut memory.clusters);
     chain.check(KubeconfigCopy, copy).await;
     let gate = chain.require(&[WaitPlatformMesh, ProviderResource, WaitProvider, KubeconfigCopy]);
-    let reports = chain.run(Deploy, deploy::run(env, &desired.charts, gate, &memory.reports)).await;
+    let reports = chain
+        .run(Deploy, deploy::run(env, &desired.charts, gate, (&memory.reports, &memory.workloads)))
+        .await;
 
     memory.reports = reports.unwrap_or_default();
+    memory.workloads.retain(|chart| memory.reports.contains_key(chart));
     let is_copied = flags.kubeconfig_copy && chain.require(&[KubeconfigCopy]).is_ok();
     let stalled = memory
         .reports

@@ -1,19 +1,21 @@
 //! `DeploySubroutine`: installs the charts through Flux. A new chart waits until earlier charts are Ready.
 
-use super::{admission, lookup, prune};
+use super::{admission, approval, lookup, prune};
 use crate::controllers::providers::env::ProviderEnv;
-use crate::delivery::{ComponentReport, Delivery, Reports, Requester};
-use crate::model::content::{Component, Content, Supplements};
+use crate::delivery::ReleaseProgress;
+use crate::delivery::{ComponentReport, Delivery, Reports, Requester, WorkloadMemory};
+use crate::model::content::{Component, Content, Doomed, Supplements};
 use crate::model::provider::{ChartSource, ProviderChart, ProviderOwner};
 use crate::model::written::{FormerOwners, Writing};
 use crate::object::{Kind, Live, Owner};
 use crate::runtime::{Blocked, Done, Finished};
+use platform_mesh_api::GuardedObject;
 
 pub(super) async fn run(
     env: &ProviderEnv<'_>,
     charts: &[ProviderChart],
     mut gate: Result<(), Blocked>,
-    earlier: &Reports,
+    earlier: (&Reports, &WorkloadMemory),
 ) -> Result<Finished<Reports>, Blocked> {
     let (mut blockers, mut reports, mut has_new) = (Vec::new(), Reports::new(), false);
     for chart in charts {
@@ -52,7 +54,7 @@ async fn is_begun(env: &ProviderEnv<'_>, chart: &ProviderChart) -> bool {
 async fn deploy(
     env: &ProviderEnv<'_>,
     chart: &ProviderChart,
-    earlier: &Reports,
+    earlier: (&Reports, &WorkloadMemory),
 ) -> Result<ComponentReport, Blocked> {
     // All objects are checked first, so that half a chart is never written.
     for target in chart.targets() {
@@ -86,14 +88,45 @@ async fn deploy(
     let content = Content::of(&chart.key, component);
     let writing = Writing { flux: env.access().flux_for(&content).await, ..Writing::FRESH };
     let delivery = Delivery::new(env.access(), env.owner.clone(), writing);
-    let mut report =
-        delivery.deliver(&content, earlier).await.remove(&chart.key).unwrap_or_default();
+    let mut reports = delivery.deliver(&content, earlier.0, earlier.1).await;
+    let kept = Box::pin(delivery.guard(&content, &reports)).await;
+    let mut report = reports.remove(&chart.key).unwrap_or_default();
+    if let Err(blocked) = Box::pin(delete_kept(env, &delivery, &content, &kept)).await {
+        report.release.block(blocked);
+    }
     if report.release.blocked().is_none()
         && let Err(blocked) = prune::former_sources(env, chart).await
     {
         report.source.block(blocked);
     }
     Ok(report)
+}
+
+/// Deletes the guarded objects that the chart of `content` has dropped, once that is approved.
+async fn delete_kept(
+    env: &ProviderEnv<'_>,
+    delivery: &Delivery<'_>,
+    content: &Content,
+    kept: &[GuardedObject],
+) -> Result<(), Blocked> {
+    let component = content.components.values().next().filter(|_| !kept.is_empty());
+    let Some((release, installation)) =
+        component.and_then(|entry| entry.release.as_ref().zip(entry.installation()))
+    else {
+        return Ok(());
+    };
+    approval::check_deletion(env.live, kept)?;
+    for object in kept {
+        let doomed = Doomed {
+            object: object.clone(),
+            release: release.target().clone(),
+            installation: installation.clone(),
+            is_uninstalled: false,
+        };
+        let progress = ReleaseProgress { is_settled: true, is_moving: false };
+        delivery.inspector.delete_doomed(&doomed, kept, progress).await?;
+    }
+    Ok(())
 }
 
 impl FormerOwners for ProviderOwner {}

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use super::approval;
 use crate::controllers::providers::env::ProviderEnv;
-use crate::delivery::Undeleted;
+use crate::delivery::{Inspector, Undeleted};
 use crate::model::content::Retired;
+use crate::model::guard::Protection;
 use crate::model::provider::{DesiredManagedProvider, ProviderChart};
+use crate::model::release::Installation;
 use crate::object::{Kind, ObjectRef};
 use crate::runtime::Blocked;
 use crate::runtime::cluster::{Failure, Fault, Scope};
@@ -27,7 +29,11 @@ pub(super) async fn removed_charts(
     if is_any_running {
         // The record lists all of the releases until the last is gone, so one approval lasts that long.
         let names = Vec::from_iter(releases.iter().map(ToString::to_string));
-        approval::check(env.live, &format!("uninstalls {}", names.join(", ")))?;
+        let (inspector, mut objects) = (Inspector::new(env.access()), Vec::new());
+        for release in &releases {
+            objects.extend(Box::pin(inspector.lost_with(release, &Protection::default())).await?);
+        }
+        approval::check_with(env.live, &format!("uninstalls {}", names.join(", ")), &objects)?;
     }
     delete(env, stale).await
 }
@@ -73,6 +79,17 @@ async fn delete(env: &ProviderEnv<'_>, targets: BTreeSet<ObjectRef>) -> Result<(
             }
         }
         Blocked::any_of(Undeleted::blockers(&env.access().remove(ours, |_| false).await))?;
+    }
+    let inspector = Inspector::new(env.access());
+    for release in env
+        .recorded()
+        .objects
+        .intersection(&targets)
+        .filter(|target| target.kind == Kind::HELM_RELEASE)
+    {
+        let (namespace, name) = (release.key.namespace().to_owned(), release.key.name().to_owned());
+        let installation = Installation { name, namespace, ..Installation::default() };
+        Box::pin(inspector.delete_remains(release, installation, &Protection::default())).await?;
     }
     env.record(|record| record.objects.retain(|target| !targets.contains(target))).await
 }

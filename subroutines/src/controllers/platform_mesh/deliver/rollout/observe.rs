@@ -1,21 +1,23 @@
 //! What the cluster shows of one component, for the rollouts.
 
+use crate::object::Kind;
 use platform_mesh_api::RolloutState::{self, Done, Waiting};
 
 use crate::controllers::platform_mesh::deliver::Platform;
 use crate::controllers::platform_mesh::plan::InForce;
-use crate::delivery::{ComponentReport, Delivery};
+use crate::delivery::ComponentReport;
 use crate::model::content::{Component, Member, RemovalPolicy};
 use crate::model::flux::AWAITING_CHART;
 use crate::model::health::Readiness;
 use crate::model::rollout::{Observation, Rollouts};
+use crate::model::workload::Vitals;
 use crate::model::written::SAFEGUARD_FIELDS;
 use crate::object::Key;
 use crate::runtime::Blocked;
 
 /// `report` is from the latest delivery of the component.
 pub(super) async fn observe(
-    Platform { in_force, delivery }: &Platform<'_>,
+    platform @ Platform { in_force, .. }: &Platform<'_>,
     rollouts: &Rollouts,
     (key, asked): (&Key, &Component),
     report: Option<&ComponentReport>,
@@ -24,9 +26,9 @@ pub(super) async fn observe(
     let waiting = in_force.revision.member(key).filter(|_| state == Some(Waiting));
     let seen = match waiting {
         Some(member) => {
-            before_its_turn(delivery, member.before.as_deref(), asked, rollouts.is_resuming).await
+            before_its_turn(platform, member.before.as_deref(), asked, rollouts.is_resuming).await
         }
-        None => with_its_content(delivery, asked, state).await,
+        None => with_its_content(platform, asked, state).await,
     };
     // Writing an unreadable object reports the error, and other components need not wait for that.
     let unread = |blocked: Blocked| Observation {
@@ -34,7 +36,14 @@ pub(super) async fn observe(
         is_behind: true,
         ..Observation::default()
     };
-    let seen = seen.unwrap_or_else(unread);
+    let mut seen = seen.unwrap_or_else(unread);
+    // Argo CD would retry for minutes to take another Application's objects.
+    if let Some(contest) = report.and_then(ComponentReport::contest)
+        && asked.release.as_ref().is_some_and(|release| release.target().kind == Kind::APPLICATION)
+        && !seen.readiness.is_up()
+    {
+        seen.readiness = Readiness::Failed { message: contest.message.clone(), is_final: false };
+    }
     Observation {
         is_refused: report.is_some_and(ComponentReport::is_refused),
         is_past_old_failure: seen.is_past_old_failure
@@ -44,9 +53,13 @@ pub(super) async fn observe(
     }
 }
 
-async fn health_of(delivery: &Delivery<'_>, entry: &Component) -> Result<Observation, Blocked> {
-    let readiness = delivery.readiness(entry).await?;
-    let mut is_paused = matches!(readiness, Readiness::Paused(_));
+async fn health_of(
+    Platform { delivery, workloads, .. }: &Platform<'_>,
+    entry: &Component,
+) -> Result<Observation, Blocked> {
+    let Vitals { readiness, cause, crash, is_shaky, is_unknown, .. } =
+        delivery.vitals(entry, workloads).await?;
+    let mut is_paused = is_unknown || matches!(readiness, Readiness::Paused(_));
     if let Some(release) = &entry.release {
         is_paused |= delivery
             .access
@@ -54,12 +67,12 @@ async fn health_of(delivery: &Delivery<'_>, entry: &Component) -> Result<Observa
             .await?
             .is_some_and(|live| live.has_pause_annotation());
     }
-    Ok(Observation { readiness, is_paused, ..Observation::default() })
+    Ok(Observation { readiness, is_paused, cause, crash, is_shaky, ..Observation::default() })
 }
 
 /// If the progress `may_be_old`, as after a loss, the component's objects tell whether the component has moved.
 async fn before_its_turn(
-    delivery: &Delivery<'_>,
+    platform @ Platform { delivery, .. }: &Platform<'_>,
     given: Option<&Component>,
     asked: &Component,
     may_be_old: bool,
@@ -71,15 +84,15 @@ async fn before_its_turn(
             delivery.to_write(asked, object, Some(&live)).object.was_written_to(&live)
         });
     }
-    Ok(Observation { is_behind: !has_moved, ..health_of(delivery, given.unwrap_or(asked)).await? })
+    Ok(Observation { is_behind: !has_moved, ..health_of(platform, given.unwrap_or(asked)).await? })
 }
 
 async fn with_its_content(
-    delivery: &Delivery<'_>,
+    platform @ Platform { delivery, .. }: &Platform<'_>,
     entry: &Component,
     state: Option<RolloutState>,
 ) -> Result<Observation, Blocked> {
-    let mut seen = health_of(delivery, entry).await?;
+    let mut seen = health_of(platform, entry).await?;
     for object in entry.objects().filter(|_| state != Some(Done)) {
         let Some(live) = delivery.access.get(object.target()).await? else {
             seen.is_behind |= state.is_some();
@@ -115,14 +128,18 @@ fn objection(
     (key, asked): (&Key, &Component),
     member: &Member,
 ) -> Option<&'static str> {
-    let given = member.before.as_ref().filter(|_| member.reinstalls)?;
+    let approved = asked.installation().filter(|_| member.reinstalls)?;
     if in_force.removal_of(key).max(asked.removal) == RemovalPolicy::Forbid {
         return Some(
             "the component's change would reinstall it, which `removal: Forbid` rules out",
         );
     }
-    let desired = in_force.rendered.as_ref()?.content.enabled(key)?.installation()?;
-    let is_withdrawn = given.installation()?.reason_to_reinstall(&desired).is_none();
+    if !in_force.knows_input {
+        return Some("the component's change would reinstall it, and waits for a valid input");
+    }
+    let desired = in_force.rendered.as_ref()?.content.enabled(key).and_then(|it| it.installation());
+    let is_withdrawn =
+        desired.is_none_or(|desired| approved.reason_to_reinstall(&desired).is_some());
     is_withdrawn
         .then_some("the component's change would reinstall it, which the input no longer asks for")
 }

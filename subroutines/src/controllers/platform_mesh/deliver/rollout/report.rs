@@ -50,6 +50,11 @@ pub(super) fn report(
         let why = waits.get(key).map_or("the component waits for its turn", String::as_str);
         report.states.report(key, ComponentState::Progressing, why);
     }
+    for key in report.members.keys() {
+        if let Some(crash) = rollouts.progress().crash_of(key) {
+            report.states.report(key, ComponentState::Failed, crash);
+        }
+    }
     let Some((number, cause)) = halt else {
         let open = Blocked::waiting(how_far(revision.number, &report.members, &waits));
         return (report, Some(open));

@@ -103,13 +103,13 @@ async fn advance(
             return Ok(NextUp::Pass);
         }
     }
-    reports.extend(platform.delivery.deliver(&due, reports).await);
+    reports.extend(platform.delivery.deliver(&due, reports, env.workloads).await);
     Ok(next)
 }
 
 /// Only a pass knows the other releases that a new release may have to wait for.
 async fn needs_a_pass(
-    Platform { in_force, delivery }: &Platform<'_>,
+    Platform { in_force, delivery, .. }: &Platform<'_>,
     entry: &Component,
 ) -> Result<bool, Blocked> {
     let Some(release) = entry.release.as_ref().map(|release| release.target()) else {

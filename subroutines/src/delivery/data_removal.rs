@@ -1,0 +1,141 @@
+//! Deleting guarded objects: with an approval that names them, or with the requester that has installed them.
+
+use crate::runtime::ForeignRefusal;
+use std::time::Duration;
+
+use platform_mesh_api::GuardedObject;
+
+use super::holdings::HeldObject;
+use super::inspector::{Inspector, OwnerSet, Site, is_lasting, rule_for};
+use crate::model::claim::{HELM_RECORDS, HelmRecord};
+use crate::model::content::Doomed;
+use crate::model::guard::{DataObject, Protection};
+use crate::model::inventory::{Installer, ReleaseInventory};
+use crate::model::release::Installation;
+use crate::object::{Key, Kind, ObjectRef};
+use crate::runtime::Blocked;
+use crate::runtime::cluster::{Failure, Fault, Scope};
+
+/// How far the release of a doomed object is.
+pub(crate) struct ReleaseProgress {
+    /// The release has applied its spec, or is no longer in force.
+    pub is_settled: bool,
+    /// The release in force has another Helm release than the one that has installed the object.
+    pub is_moving: bool,
+}
+
+impl Inspector<'_> {
+    /// `Ok` once nothing is left to do about the `doomed` object. `kept` are the objects that releases have dropped
+    /// just now.
+    pub async fn delete_doomed(
+        &self,
+        doomed: &Doomed,
+        kept: &[GuardedObject],
+        ReleaseProgress { is_settled, is_moving }: ReleaseProgress,
+    ) -> Result<(), Blocked> {
+        let Doomed { object, release, installation, is_uninstalled } = doomed;
+        let Some(installer) = Installer::of(release.kind) else { return Ok(()) };
+        let inventory =
+            ReleaseInventory::unlisted(release.clone(), installer, installation.clone());
+        let site = self.site(&inventory)?;
+        let kind = match site.discover(object.api_version.clone(), &object.kind).await {
+            Err(Failure { fault: Fault::NotInstalled, .. }) => return Ok(()),
+            found => found?,
+        };
+        let found =
+            site.object::<DataObject>(kind, &Key::new(&object.namespace, &object.name)).await?;
+        let Some(found) = found
+            .filter(|found| Some(&found.uid) == object.uid.as_ref() && !found.is_being_deleted)
+        else {
+            return Ok(());
+        };
+        let held = HeldObject { kind, object: found, is_unlisted: true, is_lifted: false };
+        if kept.iter().any(|kept| kept.uid == object.uid) {
+            return self.delete(site, &held).await;
+        }
+        if !is_settled && (!is_uninstalled || installer == Installer::Argo) {
+            let message = format!("{object} is deleted once {release} has applied its spec");
+            return Err(Blocked::waiting(message));
+        }
+        // The installer itself deletes an object without the operator's mark, and Argo CD also one with it.
+        if !is_uninstalled
+            || installer == Installer::Argo
+            || !held.object.has_marker
+            || !inventory.has_installed(&held.object.provenance)
+        {
+            return Ok(());
+        }
+        let waiting =
+            || Err(Blocked::waiting(format!("{object} is deleted once {release} is uninstalled")));
+        match self.access.get_if_installed(release).await? {
+            None if has_helm_release(site).await? => Ok(()),
+            None => self.delete(site, &held).await,
+            Some(live) => match ReleaseInventory::of(release.kind, &live) {
+                Some(now) if now.holder != inventory.holder && now.has_history => {
+                    self.delete(site, &held).await
+                }
+                _ if is_moving => waiting(),
+                _ => Ok(()),
+            },
+        }
+    }
+
+    /// Deletes what Flux has left of a `release` that is gone. Objects that cannot be read stay.
+    pub async fn delete_remains(
+        &self,
+        release: &ObjectRef,
+        installation: Installation,
+        protection: &Protection,
+    ) -> Result<(), Blocked> {
+        let Some(installer) =
+            Installer::of(release.kind).filter(|installer| *installer != Installer::Argo)
+        else {
+            return Ok(());
+        };
+        let inventory = ReleaseInventory::unlisted(release.clone(), installer, installation);
+        let holdings = self.holdings(&inventory, protection, &OwnerSet::new(), Duration::MAX).await;
+        if let Some(failure) = holdings.failures().find(|failure| !is_lasting(failure)) {
+            return Err(failure.clone().into());
+        }
+        let marked = Vec::from_iter(holdings.objects.iter().filter(|held| held.object.has_marker));
+        if let Some(site) = self.site(&inventory).ok().filter(|_| !marked.is_empty())
+            && self.access.get_if_installed(release).await?.is_none()
+            && !has_helm_release(site).await?
+        {
+            for held in marked {
+                self.delete(site, held).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, site: Site<'_>, held: &HeldObject) -> Result<(), Blocked> {
+        let target = held.target();
+        self.access.applier.delete_foreign(site.cluster, &target, &held.object.uid).await.map_err(|refusal| match refusal {
+            ForeignRefusal::Forbidden => Blocked::error(format!("{target} is to be deleted, and the operator lacks the rule {}; add the rule, or delete the object by hand", rule_for(held.kind, "get, delete"))),
+            ForeignRefusal::Other(blocked) => blocked,
+        })
+    }
+}
+
+/// Whether the workloads still run: the release was deleted without an uninstall, or someone else has taken it over.
+async fn has_helm_release(site: Site<'_>) -> Result<bool, Blocked> {
+    let ReleaseInventory { installer, installation, holder, .. } = site.inventory;
+    if *installer != Installer::Helm {
+        return Ok(false);
+    }
+    for place in
+        installation.places().iter().filter(|place| site.cluster.watches(place.namespace()))
+    {
+        let scope = Scope::labelled_metadata(Kind::SECRET, place.namespace(), HELM_RECORDS);
+        let records = site.inspector.access.applier.reader.list(site.cluster, scope, None).await?;
+        match HelmRecord::newest(records).get(&Key::new(place.namespace(), holder.name())) {
+            Some(record) if record.label("status") == Some("uninstalling") => {
+                return Err(Blocked::waiting(format!("Helm is uninstalling {holder}")));
+            }
+            Some(_) => return Ok(true),
+            None => {}
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,15 @@
+//! Keeping Helm, Flux and Argo CD from deleting an object with data when a release drops the object.
+//!
+//! Each installer spares an object that has a certain annotation. The operator puts that mark on the live
+//! objects, which upgrades nothing (`mark`). Under Flux the release also marks what it applies, so that a new
+//! object is safe from its first moment (`patches`). Where an object cannot be marked under Argo CD, the
+//! Application stops pruning (`pruning`). Each module imports only those that are declared before it here.
+
+mod mark;
+mod protection;
+
+pub(crate) mod patches;
+pub(crate) mod pruning;
+
+pub(crate) use mark::{ClaimOwners, DataObject};
+pub use protection::Protection;

@@ -1,0 +1,222 @@
+//! The Kustomize patches with which a Flux release marks its own objects.
+//!
+//! A change of the patches makes Helm upgrade the release, which runs hooks and may restart Pods. So a release that
+//! exists gets its patches with its next change. Until then, the marks on the live objects guard them.
+
+use crate::model::kinds;
+use crate::object::{Comparison, Kind, Strictness};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::Protection;
+use super::mark::MARKER;
+use crate::model::flux::{AWAITING_CHART, AWAITING_GUARD, CLAIM_OWNERS};
+use crate::model::inventory::{GroupKind, Installer};
+use crate::model::managers::ownership;
+use crate::object::{ControllerRequest, DesiredObject, Live, annotate_operations, test_operation};
+
+const MAX_CLAIM_OWNERS: usize = 100;
+
+/// The keys of `spec` whose change may drop an object.
+const CONTENT_KEYS: [&str; 9] = [
+    "values",
+    "valuesFrom",
+    "chart",
+    "chartRef",
+    "sourceRef",
+    "path",
+    "components",
+    "postBuild",
+    "commonMetadata",
+];
+
+pub(crate) fn claim_owners(release: &Live) -> BTreeSet<(GroupKind, String)> {
+    let entries = release.annotation(CLAIM_OWNERS).into_iter().flat_map(|list| list.split(','));
+    let is_plain =
+        |entry: &&str| entry.chars().all(|c| c.is_ascii_alphanumeric() || "./-".contains(c));
+    entries
+        .filter(is_plain)
+        .filter_map(|entry| entry.split_once('/'))
+        .map(|(kind, name)| (kind.to_owned().into(), name.into()))
+        .collect()
+}
+
+/// Adds the `found` owners to the release's list, unless the list has them.
+pub(crate) fn recording_request(
+    release: &Live,
+    found: &BTreeSet<(GroupKind, String)>,
+) -> Option<ControllerRequest> {
+    let known = claim_owners(release);
+    let all = known.iter().chain(found.difference(&known)).take(MAX_CLAIM_OWNERS);
+    let list = all.map(|(kind, name)| format!("{kind}/{name}")).join(",");
+    (known.len() < MAX_CLAIM_OWNERS && !found.is_subset(&known)).then(|| ControllerRequest {
+        field: "metadata.annotations".into(),
+        operations: annotate_operations(release.has_annotations(), CLAIM_OWNERS, &list),
+    })
+}
+
+/// The `desired` HelmRelease or Kustomization as it is to be written to `live`. `has_new_chart` says that the
+/// release's source is about to change.
+pub(crate) fn added_to(
+    desired: &DesiredObject,
+    protection: &Protection,
+    live: Option<&Arc<Live>>,
+    has_new_chart: bool,
+) -> DesiredObject {
+    let kind = desired.target().kind;
+    let Some(installer) = Installer::of(kind) else { return desired.clone() };
+    let was_written = live.is_some_and(|live| desired.was_written_to(live));
+    let (protection, live) = (protection.clone(), live.cloned());
+    desired.amended(format!("guarding {protection} {has_new_chart}"), move |release| {
+        let Some(live) = &live else {
+            return set(release, installer, entries(installer, &protection, &BTreeSet::new()));
+        };
+        let found = live.decode::<Value>().unwrap_or_default();
+        let (ours, theirs) = split(&found, installer);
+        // The operator does not write to a list that someone has added by hand.
+        if ours.is_empty()
+            && release["spec"][list_key(installer)].is_null()
+            && is_someone_elses(live, &found, installer)
+        {
+            return;
+        }
+        let is_edited = !was_written
+            && (split(release, installer).1 != theirs
+                || changes_content(kind, release, (live, &found)));
+        let is_upgraded = is_edited || has_new_chart || live.annotation(AWAITING_CHART).is_some();
+        set(
+            release,
+            installer,
+            if is_upgraded { entries(installer, &protection, &claim_owners(live)) } else { ours },
+        );
+    })
+}
+
+/// Gives a `live` release its patches now, unless it has them. That is for objects that the operator cannot mark.
+pub(crate) fn ahead_request(
+    live: &Live,
+    installer: Installer,
+    protection: &Protection,
+) -> Option<ControllerRequest> {
+    let mut release = live.decode::<Value>().ok()?;
+    let (wanted, key) = (entries(installer, protection, &claim_owners(live)), list_key(installer));
+    if split(&release, installer).0 == wanted {
+        return None;
+    }
+    let path = format!("/spec/{key}");
+    let mut operations = vec![test_operation(&path, release["spec"][key].clone())];
+    set(&mut release, installer, wanted);
+    operations.push(json!({"op": "add", "path": path, "value": release["spec"][key].as_array().cloned().unwrap_or_default()}));
+    operations.extend(annotate_operations(live.has_annotations(), AWAITING_GUARD, "true"));
+    Some(ControllerRequest { field: format!("spec.{key}"), operations })
+}
+
+pub(crate) fn is_awaited_by(release: &Live) -> bool {
+    release.annotation(AWAITING_GUARD).is_some()
+}
+
+/// Notes that Flux has applied the patches of [`ahead_request`].
+pub(crate) fn arrival_request() -> ControllerRequest {
+    let path = format!("/metadata/annotations/{}", AWAITING_GUARD.replace('/', "~1"));
+    ControllerRequest {
+        field: "metadata.annotations".into(),
+        operations: vec![json!({"op": "remove", "path": path})],
+    }
+}
+
+/// Takes the patches out of a release that was read back from a cluster.
+pub(crate) fn remove_from(release: &mut Value, installer: Installer) {
+    if !split(release, installer).0.is_empty() {
+        set(release, installer, Vec::new());
+    }
+}
+
+fn list_key(installer: Installer) -> &'static str {
+    if installer == Installer::Helm { "postRenderers" } else { "patches" }
+}
+
+/// The operator's entries of the release's list, and the other entries.
+fn split(release: &Value, installer: Installer) -> (Vec<Value>, Vec<Value>) {
+    release["spec"][list_key(installer)]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .cloned()
+        .partition(is_ours)
+}
+
+pub(crate) fn is_ours(entry: &Value) -> bool {
+    let patch = entry.pointer("/kustomize/patches/0").unwrap_or(entry);
+    patch["patch"].as_str().is_some_and(|text| text.contains(MARKER))
+}
+
+/// Our entries go last, so that they leave out what the user's own entries keep.
+fn set(release: &mut Value, installer: Installer, ours: Vec<Value>) {
+    let (key, all) = (list_key(installer), [split(release, installer).1, ours].concat());
+    match release["spec"].as_object_mut() {
+        // The server refuses an overlay that has no list there, and names the field.
+        Some(spec) if spec.get(key).is_some_and(|list| !list.is_array() && !list.is_null()) => {}
+        Some(spec) if all.is_empty() => drop(spec.remove(key)),
+        Some(spec) => drop(spec.insert(key.into(), all.into())),
+        None => {}
+    }
+}
+
+fn is_someone_elses(live: &Live, found: &Value, installer: Installer) -> bool {
+    ownership(live, found).child("spec").child(list_key(installer)).other_manager().is_some()
+}
+
+fn entries(
+    installer: Installer,
+    protection: &Protection,
+    claim_owners: &BTreeSet<(GroupKind, String)>,
+) -> Vec<Value> {
+    let (key, value) = installer.keep_annotation();
+    // With a target, Kustomize ignores the patch's own kind and name.
+    let patch = format!(
+        "{{kind: Any, metadata: {{name: any, annotations: {{{key}: {value}, {MARKER}: 'true'}}}}}}"
+    );
+    let entry = |kinds: &[GroupKind], name: Option<&String>| {
+        // Kustomize reads these as regular expressions, and takes an empty group for any group.
+        let groups = kinds.iter().map(|kind| &kind.group).unique().join("|");
+        let mut target = json!({
+            "group": if groups.is_empty() { "()" } else { &groups },
+            "kind": kinds.iter().map(|kind| &kind.kind).join("|"),
+            "annotationSelector": format!("!{key},!helm.sh/hook"),
+        });
+        if let Some(name) = name {
+            target["name"] = name.as_str().into();
+        }
+        json!({"target": target, "patch": patch})
+    };
+    let defaults = Vec::from_iter(protection.defaults());
+    let added = protection.additions().map(|kind| entry(std::slice::from_ref(kind), None));
+    let owners =
+        claim_owners.iter().filter(|(kind, _)| !protection.lifts(kind) && !protection.covers(kind));
+    let owners = owners.map(|(kind, name)| entry(std::slice::from_ref(kind), Some(name)));
+    let all = Vec::from_iter(
+        (!defaults.is_empty())
+            .then(|| entry(&defaults, None))
+            .into_iter()
+            .chain(added)
+            .chain(owners),
+    );
+    match installer {
+        Installer::Helm if !all.is_empty() => vec![json!({"kustomize": {"patches": all}})],
+        _ => all,
+    }
+}
+
+/// Whether writing `release` changes a field that decides what the release installs.
+fn changes_content(kind: Kind, release: &Value, (live, found): (&Live, &Value)) -> bool {
+    let comparison = Comparison::new(kinds::rules(kind), Strictness::Exact);
+    let differences = comparison.differences(release, found, &ownership(live, found));
+    let is_content = |pointer: String| {
+        let key = pointer.strip_prefix("/spec/").and_then(|rest| rest.split('/').next());
+        key.is_some_and(|key| CONTENT_KEYS.contains(&key))
+    };
+    differences.iter().any(|difference| is_content(difference.path.pointer()))
+}

@@ -1,0 +1,162 @@
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::base::Digest;
+use crate::model::health::{Health, Readiness};
+use crate::object::{Kind, Live, ObjectRef, Summary};
+
+const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+fn at(seconds: i64) -> Timestamp {
+    START + SignedDuration::from_secs(seconds)
+}
+
+fn summary<T: Summary>(kind: Kind, mut object: Value) -> Option<std::sync::Arc<T>> {
+    crate::base::merge(&mut object, json!({"metadata": {"namespace": "home", "generation": 1}}));
+    let live = Live::from_value(&object).unwrap();
+    T::of(kind, &live).map(Into::into)
+}
+
+/// A Deployment of two replicas, of which `ready` are ready.
+fn deployment(ready: u8) -> Value {
+    json!({"metadata": {"name": "api"}, "spec": {"replicas": 2}, "status": {
+        "observedGeneration": 1, "replicas": 2, "updatedReplicas": 2, "readyReplicas": ready, "availableReplicas": ready,
+    }})
+}
+
+fn pod(is_ready: bool, mut container: Value) -> Value {
+    (container["name"], container["ready"]) = ("main".into(), is_ready.into());
+    let owner = json!({"kind": "ReplicaSet", "name": "api-5f", "controller": true});
+    json!({
+        "metadata": {"name": "api-5f-x", "labels": {"pod-template-hash": "5f"}, "ownerReferences": [owner]},
+        "spec": {"containers": [{"name": "main", "image": "example.com/api:2"}]},
+        "status": {"conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}], "containerStatuses": [container]},
+    })
+}
+
+/// A run of 8 s that has ended at `seconds`.
+fn exit(seconds: i64, reason: &str) -> Value {
+    json!({"terminated": {"exitCode": 3, "reason": reason, "message": "a line of the log", "startedAt": at(seconds - 8), "finishedAt": at(seconds)}})
+}
+
+/// What a watch says at `seconds` about a release that has applied its spec, and has one object.
+fn judge(
+    watch: &mut WorkloadWatch,
+    seconds: i64,
+    (kind, object): (Kind, Value),
+    pods: &[Value],
+) -> Vitals {
+    let sightings = [Sighting {
+        object: ObjectRef::new(kind, "home", "api"),
+        check: None,
+        status: (!object.is_null()).then(|| summary(kind, object)).flatten(),
+        is_only_a_hint: false,
+        pods: pods.iter().filter_map(|pod| summary(Kind::POD, pod.clone())).collect(),
+        warning: None,
+    }];
+    let release = ObjectRef::new(Kind::HELM_RELEASE, "home", "api");
+    let examination = Examination {
+        health: &Health::ready(release, Digest::of("")),
+        readiness: Readiness::READY,
+        applied: Digest::of(""),
+        sightings: &sightings,
+        is_complete: true,
+        overrules_argo: false,
+        hide: &str::to_owned,
+    };
+    watch.judge(&examination, at(seconds)).0
+}
+
+fn api(watch: &mut WorkloadWatch, seconds: i64, ready: u8, pods: &[Value]) -> Readiness {
+    judge(watch, seconds, (Kind::DEPLOYMENT, deployment(ready)), pods).readiness
+}
+
+#[test]
+fn a_workload_must_come_up_whole_and_may_then_replace_its_pods() {
+    let watch = &mut WorkloadWatch::default();
+    assert!(matches!(api(watch, 0, 1, &[]), Readiness::Progressing(_)));
+    assert_eq!(api(watch, 1, 2, &[]), Readiness::READY);
+    assert_eq!([api(watch, 2, 1, &[]), api(watch, 9000, 1, &[])], [Readiness::READY; 2]);
+    assert_eq!([api(watch, 9001, 0, &[]), api(watch, 9300, 0, &[])], [Readiness::READY; 2]);
+    assert!(matches!(api(watch, 9301, 0, &[]), Readiness::Degraded(_)));
+}
+
+#[test]
+fn a_crash_loop_keeps_one_message_until_the_container_has_run_for_long_enough() {
+    let watch = &mut WorkloadWatch::after_ready();
+    let down = |seconds| [pod(false, json!({"state": exit(seconds, "Error")}))];
+    let up = |seconds| {
+        [pod(
+            true,
+            json!({"state": {"running": {"startedAt": at(seconds)}}, "lastState": exit(seconds, "Error")}),
+        )]
+    };
+    assert_eq!(api(watch, 0, 1, &down(0)), Readiness::READY);
+    let degraded = api(watch, 10, 1, &down(0));
+    let message =
+        "Deployment home/api is down: container main of Pod api-5f-x has exited with code 3";
+    assert_eq!(degraded, Readiness::Degraded(message.into()));
+    for later in
+        [api(watch, 20, 2, &up(20)), api(watch, 28, 1, &down(28)), api(watch, 95, 2, &up(50))]
+    {
+        assert_eq!(later, degraded);
+    }
+    assert_eq!(api(watch, 96, 2, &up(50)), Readiness::READY);
+}
+
+#[test]
+fn the_message_names_the_cause_and_no_line_of_a_log() {
+    let pulling = json!({"state": {"waiting": {"reason": "ImagePullBackOff"}}});
+    for (container, cause) in [
+        (
+            json!({"state": exit(0, "OOMKilled")}),
+            "container main of Pod api-5f-x has run out of memory",
+        ),
+        (pulling, "the image example.com/api:2 cannot be pulled"),
+    ] {
+        let found = api(&mut WorkloadWatch::default(), 0, 0, &[pod(false, container)]);
+        assert_eq!(found, Readiness::Progressing(format!("Deployment home/api is down: {cause}")));
+    }
+}
+
+#[test]
+fn the_exit_of_an_evicted_pod_is_no_crash() {
+    let mut evicted = pod(false, json!({"state": exit(0, "Error")}));
+    let workload = || (Kind::DEPLOYMENT, deployment(1));
+    let crash = |pod: &Value| {
+        judge(&mut WorkloadWatch::after_ready(), 0, workload(), std::slice::from_ref(pod)).crash
+    };
+    assert!(crash(&evicted).is_some());
+    evicted["status"]["conditions"][0] = json!({"type": "DisruptionTarget", "status": "True"});
+    assert_eq!(crash(&evicted), None);
+}
+
+#[test]
+fn each_kind_goes_by_its_own_rules() {
+    let widget = Kind::RESOURCE;
+    let with = |type_: &str, status: &str| json!({"status": {"conditions": [{"type": type_, "status": status}]}});
+    let partitioned = json!({
+        "spec": {"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": 2}}},
+        "status": {"observedGeneration": 1, "replicas": 3, "readyReplicas": 3, "updatedReplicas": 1},
+    });
+    for (kind, mut object, is_ready) in [
+        (Kind::STATEFUL_SET, partitioned, true),
+        (Kind::DAEMON_SET, json!({"status": {"observedGeneration": 1}}), true),
+        (Kind::DAEMON_SET, json!({"status": {}}), false),
+        (Kind::JOB, with("Complete", "True"), true),
+        (Kind::JOB, with("Failed", "True"), false),
+        (Kind::JOB, Value::Null, true),
+        (Kind::DEPLOYMENT, Value::Null, false),
+        (Kind::VOLUME_CLAIM, json!({"status": {"phase": "Pending"}}), false),
+        (widget, json!({}), true),
+        (widget, with("Ready", "False"), false),
+        (widget, with("Stalled", "True"), false),
+    ] {
+        if !object.is_null() {
+            object["metadata"]["name"] = "api".into();
+        }
+        let found = judge(&mut WorkloadWatch::default(), 0, (kind, object.clone()), &[]);
+        assert_eq!(found.readiness.is_up(), is_ready, "{kind} {object}");
+    }
+}
