@@ -270,8 +270,13 @@ async fn the_status_names_why_a_workload_does_not_come_up(
         .names("no-volume", &format!("PersistentVolumeClaim {namespace}/no-volume is not bound"))
         .await?;
     stage.names("over-quota", "exceeded quota: tight").await?;
-    stage.names("no-secret", "MountVolume.SetUp failed").await?;
-    stage.controllers.plane().audit.assert_silent_for(Duration::from_secs(15)).await
+    stage.names("no-secret", "Secret absent does not exist").await?;
+    let statuses = stage.watch_status().await;
+    let silence = stage.controllers.plane().audit.assert_silent_for(Duration::from_secs(15)).await;
+    let statuses = statuses.versions().await?;
+    let changes =
+        statuses.windows(2).map(|two| json_patch::diff(&two[0]["status"], &two[1]["status"]));
+    silence.with_context(|| format!("{:#}", json!(Vec::from_iter(changes))))
 }
 
 async fn a_workload_that_is_gone_or_crashes_is_degraded(

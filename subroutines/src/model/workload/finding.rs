@@ -236,9 +236,14 @@ impl WorkloadCause {
             PodState::LacksImage(image) => {
                 (CauseSort::Image, format!("the image {image} cannot be pulled"), None)
             }
-            PodState::CannotStart(why) => {
-                (CauseSort::CannotStart, format!("Pod {name} cannot start"), Some(why.clone()))
-            }
+            PodState::CannotStart(why) => match missing_object(why) {
+                Some(words) => {
+                    (CauseSort::CannotStart, format!("Pod {name} cannot start: {words}"), None)
+                }
+                None => {
+                    (CauseSort::CannotStart, format!("Pod {name} cannot start"), Some(why.clone()))
+                }
+            },
         };
         let pod = PodReference {
             namespace: pod.key.namespace().into(),
@@ -278,11 +283,12 @@ impl WorkloadCause {
         let quota = ["exceeded quota: ", "failed quota: "]
             .iter()
             .find_map(|words| message.find(words))
-            .map(|start| &message[start..]);
+            .map(|start| message[start..].to_owned());
+        let words = quota.or_else(|| missing_object(message));
         Self {
             sort: CauseSort::Warning,
-            words: quota.unwrap_or_default().into(),
-            quote: quota.is_none().then(|| message.into()),
+            quote: words.is_none().then(|| message.into()),
+            words: words.unwrap_or_default(),
             pod: None,
         }
     }
@@ -300,4 +306,12 @@ impl WorkloadCause {
             pod: None,
         }
     }
+}
+
+/// Names the object that a `message` says is missing. Its name often is a Helm value, which a quote would hide.
+fn missing_object(message: &str) -> Option<String> {
+    let (before, name) = message.strip_suffix("\" not found")?.rsplit_once(" \"")?;
+    let mut kinds = ["Secret", "ConfigMap", "ServiceAccount"].into_iter();
+    let kind = kinds.find(|kind| before.ends_with(&kind.to_lowercase()))?;
+    Some(format!("{kind} {name} does not exist"))
 }

@@ -245,8 +245,8 @@ impl PodBody {
             if refusal.message.contains("unbound immediate") && !claims.is_empty() {
                 return PodState::LacksVolume(claims);
             }
-            // What follows is about preemption.
-            let cause = refusal.message.split(". preemption:").next().unwrap_or_default();
+            // The later sentences are about the scheduler's attempts to make room.
+            let cause = refusal.message.split(". ").next().unwrap_or_default();
             return PodState::Unschedulable(
                 clipped(cause.trim_end_matches('.').into(), MAX_MESSAGE).into(),
             );

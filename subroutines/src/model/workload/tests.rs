@@ -113,6 +113,10 @@ fn the_message_names_the_cause_and_no_line_of_a_log() {
             json!({"state": exit(0, "OOMKilled")}),
             "container main of Pod api-5f-x has run out of memory",
         ),
+        (
+            json!({"state": {"waiting": {"reason": "CreateContainerConfigError", "message": "secret \"key\" not found"}}}),
+            "Pod api-5f-x cannot start: Secret key does not exist",
+        ),
         (pulling, "the image example.com/api:2 cannot be pulled"),
     ] {
         let found = api(&mut WorkloadWatch::default(), 0, 0, &[pod(false, container)]);
@@ -159,4 +163,14 @@ fn each_kind_goes_by_its_own_rules() {
         let found = judge(&mut WorkloadWatch::default(), 0, (kind, object.clone()), &[]);
         assert_eq!(found.readiness.is_up(), is_ready, "{kind} {object}");
     }
+}
+
+#[test]
+fn events_are_still_read_once_a_cause_has_shortened_the_grace() {
+    let (watch, object) =
+        (&mut WorkloadWatch::default(), ObjectRef::new(Kind::DEPLOYMENT, "home", "api"));
+    api(watch, 0, 0, &[]);
+    assert!(!watch.wants_events_of(&object, at(2)));
+    api(watch, 3, 0, &[pod(false, json!({"state": exit(0, "Error")}))]);
+    assert!(watch.wants_events_of(&object, at(3)));
 }

@@ -25,11 +25,18 @@ pub(crate) struct WorkloadWatch {
     applied: Option<Digest>,
     /// All objects have been up at once with what is applied.
     has_run: bool,
-    /// Since when each object has its standing.
-    since: BTreeMap<ObjectRef, (Standing, Timestamp)>,
+    troubles: BTreeMap<ObjectRef, Trouble>,
     degraded: Option<Told>,
     /// The cause that goes with the release's attempt, also after Helm has rolled the attempt back.
     hint: Option<(Digest, Told)>,
+}
+
+struct Trouble {
+    standing: Standing,
+    /// Since when the object has this standing.
+    since: Timestamp,
+    /// Since when the object has any standing. The cause from an Event changes the standing.
+    began: Timestamp,
 }
 
 /// A finding as the status has it.
@@ -95,9 +102,8 @@ impl WorkloadWatch {
 
     /// Whether the object has been in trouble for long enough to look for a cause among the Events.
     pub fn wants_events_of(&self, object: &ObjectRef, now: Timestamp) -> bool {
-        self.since
-            .get(object)
-            .is_some_and(|(_, since)| now.duration_since(*since) >= BEFORE_READING_EVENTS)
+        let trouble = self.troubles.get(object);
+        trouble.is_some_and(|trouble| now.duration_since(trouble.began) >= BEFORE_READING_EVENTS)
     }
 
     /// Also returns when the answer changes although no object does.
@@ -157,7 +163,7 @@ impl WorkloadWatch {
         findings: &[WorkloadFinding],
         now: Timestamp,
     ) -> Option<Timestamp> {
-        let earlier = std::mem::take(&mut self.since);
+        let earlier = std::mem::take(&mut self.troubles);
         let mut ends = Vec::new();
         for WorkloadFinding { object, standing, .. } in findings {
             // A Pod's trouble may come and go while the workload stays down.
@@ -165,19 +171,15 @@ impl WorkloadWatch {
                 old == *standing
                     || matches!((old, standing), (Standing::Down(old), Standing::Down(new)) if old < *new)
             };
-            let since = earlier
-                .get(object)
-                .filter(|(old, _)| goes_on(*old))
-                .map_or(now, |(_, since)| *since);
-            self.since.insert(object.clone(), (*standing, since));
-            match standing {
-                Standing::Recovering(until) => ends.extend(self.degraded.as_ref().map(|_| *until)),
-                _ => ends.extend(
-                    [Some(BEFORE_READING_EVENTS), grace_of(*standing)]
-                        .into_iter()
-                        .flatten()
-                        .filter_map(|time| since.checked_add(time).ok()),
-                ),
+            let old = earlier.get(object);
+            let since = old.filter(|old| goes_on(old.standing)).map_or(now, |old| old.since);
+            let began = old.map_or(now, |old| old.began);
+            self.troubles.insert(object.clone(), Trouble { standing: *standing, since, began });
+            if let Standing::Recovering(until) = standing {
+                ends.extend(self.degraded.as_ref().map(|_| *until));
+            } else {
+                ends.extend(began.checked_add(BEFORE_READING_EVENTS).ok());
+                ends.extend(grace_of(*standing).and_then(|grace| since.checked_add(grace).ok()));
             }
         }
         ends.into_iter().filter(|end| (now < *end) && *end < Timestamp::MAX).min()
@@ -192,9 +194,8 @@ impl WorkloadWatch {
         let is_overdue = |finding: &&WorkloadFinding| {
             let counts = self.has_run || finding.standing == Standing::Gone;
             let lasts = |grace| {
-                self.since
-                    .get(&finding.object)
-                    .is_some_and(|(_, since)| now.duration_since(*since) >= grace)
+                let trouble = self.troubles.get(&finding.object);
+                trouble.is_some_and(|trouble| now.duration_since(trouble.since) >= grace)
             };
             counts
                 && grace_of(finding.standing)
