@@ -13,7 +13,8 @@ pub async fn start(programs: &mut Programs) -> Result<()> {
     ];
     for (name, flags) in [
         ("source-controller", source),
-        ("helm-controller", vec![]),
+        // A release that waits for its Pods occupies a worker, and the default is four.
+        ("helm-controller", vec!["--concurrent=8".into()]),
         ("kustomize-controller", vec!["--no-remote-bases".into()]),
     ] {
         let (metrics, health) = (programs.address()?, programs.address()?);

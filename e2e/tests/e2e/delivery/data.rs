@@ -23,7 +23,8 @@ with_objects! {
     a_reinstall_and_a_teardown_delete_the_data: Flux, ArgoCd;
 }
 
-const DATABASE: Kind = Kind::new("postgresql.cnpg.io/v1", "Cluster", "clusters");
+/// Argo CD has no health check of its own for this kind, which would need a controller.
+const DATABASE: Kind = Kind::new("druid.gardener.cloud/v1", "Etcd", "etcds");
 pub const WIDGET: Kind = Kind::new("example.com/v1", "Widget", "widgets");
 
 pub fn crd_of(kind: Kind) -> Value {
@@ -43,10 +44,6 @@ pub fn object(kind: Kind, name: &str) -> Value {
         json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}});
     if kind == VOLUME_CLAIM {
         object["spec"] = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    }
-    // Argo CD cannot judge a database that has no status.
-    if kind == DATABASE {
-        object["status"] = json!({"phase": "Cluster in healthy state"});
     }
     object
 }
@@ -119,7 +116,7 @@ async fn what_a_chart_drops_stays_until_its_deletion_is_approved(
     let guarded = [
         (VOLUME_CLAIM, "data"),
         (NAMESPACE, "archive"),
-        (DATABASE, "postgres"),
+        (DATABASE, "etcd"),
         (CRD, "widgets.example.com"),
     ];
     let mut objects = Vec::from_iter(guarded[..3].iter().map(|(kind, name)| object(*kind, name)));
@@ -454,7 +451,8 @@ async fn a_reinstall_and_a_teardown_delete_the_data(
     stage.edit(with(&[&data], moved)).await?;
     stage.mesh.approve(&stage.mesh.plan("(which deletes PersistentVolumeClaim").await?).await?;
     stage.deleted(VOLUME_CLAIM, "data").await?;
-    stage.ready_at(2).await?;
+    // The AppProject's new destination goes ahead as a revision of its own.
+    stage.ready_at(if stage.technology == Technology::Flux { 2 } else { 3 }).await?;
     stage.controllers.get(VOLUME_CLAIM, &elsewhere, "data").await?;
 
     stage.mesh.delete(PLATFORM_MESH, NAME).await?;
