@@ -1,9 +1,9 @@
 # An image that has the kcp manifests in /operator/manifests, such as the Go operator's.
 ARG MANIFESTS_FROM=no-manifests
 # An image that has /usr/local/bin/tofu.
-ARG OPENTOFU_FROM=ghcr.io/opentofu/opentofu:1.11.5-minimal
+ARG OPENTOFU_FROM=ghcr.io/opentofu/opentofu:1.12.6-minimal
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
@@ -19,7 +19,7 @@ FROM ${MANIFESTS_FROM} AS manifests
 FROM ${OPENTOFU_FROM} AS opentofu
 
 # `--target runner`: the image of Modules' Jobs. Provisioners need a shell, and module sources git.
-FROM debian:bookworm-slim AS runner
+FROM debian:trixie-slim AS runner
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
     && rm -rf /var/lib/apt/lists/* \
@@ -29,7 +29,7 @@ COPY --from=build /platform-mesh-operator /usr/local/bin/platform-mesh-operator
 USER 1001:1001
 ENTRYPOINT ["/usr/local/bin/platform-mesh-operator"]
 
-FROM gcr.io/distroless/cc-debian12
+FROM gcr.io/distroless/cc-debian13
 COPY --from=manifests --chown=1001:1001 /operator/manifests /operator/manifests
 COPY --from=build /platform-mesh-operator /usr/local/bin/platform-mesh-operator
 USER 1001:1001

@@ -43,11 +43,12 @@ jobs:
     strategy:
       matrix:
         include:
-          # The older runners give binaries that need an older glibc.
-          - {runner: ubuntu-22.04, platform: linux-amd64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
-          - {runner: macos-15, platform: darwin-arm64}
+          # The older container gives binaries that need an older glibc.
+          - {runner: ubuntu-24.04, container: "rust:1.95-bookworm", platform: linux-amd64}
+          - {runner: ubuntu-24.04-arm, container: "rust:1.95-bookworm", platform: linux-arm64}
+          - {runner: macos-15, container: "", platform: darwin-arm64}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     timeout-minutes: 30
     env:
       ARCHIVE: platform-mesh-operator-${{ needs.version.outputs.version }}-${{ matrix.platform }}.tar.gz
@@ -123,6 +124,7 @@ jobs:
           readme=charts/platform-mesh-operator/README.md
           sed -i "s|\.\./\.\./docs|$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs|g" $readme
           sed -i "s| charts/platform-mesh-operator| oci://$REGISTRY/charts/platform-mesh-operator|" $readme
+          sed -i '/^From a checkout/,+1d' $readme
           helm package charts/platform-mesh-operator --destination dist
           helm push "dist/platform-mesh-operator-$VERSION.tgz" "oci://$REGISTRY/charts"
       - name: Publish the binaries

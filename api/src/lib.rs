@@ -19,8 +19,8 @@ pub use condition::{ConditionType, ModuleCondition, ProviderCondition, Reason};
 pub use crd::{crd, crds};
 pub use kcp::{DefaultApiBinding, ExtraWorkspace, Kcp, ProviderConnection, WorkspaceTypeRef};
 pub use module::{
-    LocalName, Module, ModuleApproval, ModuleInputRef, ModuleSourceKind, ModuleSourceRef,
-    ModuleSpec, ModuleStatus, StateMark,
+    DefaultBackend, LocalName, Module, ModuleApproval, ModuleInputRef, ModuleRunner,
+    ModuleSourceKind, ModuleSourceRef, ModuleSpec, ModuleStatus, StateMark,
 };
 pub use pin::{Pin, PinStatus};
 pub use provider::{

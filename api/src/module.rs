@@ -1,14 +1,15 @@
 //! The Module resource: an OpenTofu module that is planned, approved and applied.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Toleration, VolumeMount};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::fields::or_empty;
 use serde_json::Value;
 
-use crate::fields::free_form;
+use crate::fields::{free_form, free_form_list, or_empty};
 use crate::{ApprovalMode, DeletionPolicy, PlanStatus};
 
 /// An OpenTofu module that the operator plans and applies, in Jobs.
@@ -40,6 +41,19 @@ pub struct ModuleSpec {
     pub variables: Option<Value>,
     /// The Secrets and ConfigMaps whose keys are variables. Later entries win.
     pub variables_from: Vec<ModuleInputRef>,
+    /// Files of variables, relative to `path`. Later files win, and `variablesFrom` wins over all files.
+    pub var_files: Vec<String>,
+    /// The Secrets and ConfigMaps whose keys are settings of the module's `backend` block. Later entries win.
+    pub backend_config_from: Vec<ModuleInputRef>,
+    /// `Kubernetes` confirms that a module without a `backend` block is meant to keep its state in a Secret.
+    /// Otherwise the first plan of such a module waits for approval.
+    pub state_backend: Option<DefaultBackend>,
+    /// OpenTofu's workspace. Default: `default`.
+    pub workspace: Option<String>,
+    /// Further namespaces that get the Secret with the outputs. A tenant may name none.
+    pub copy_outputs_to: Vec<String>,
+    /// Settings of the Jobs' Pods.
+    pub runner: Option<ModuleRunner>,
     /// The Secrets and ConfigMaps whose keys are OpenTofu's environment variables. Later entries win.
     pub env_from: Vec<ModuleInputRef>,
     /// The ServiceAccount of the Jobs. Default: `default`.
@@ -55,6 +69,47 @@ pub struct ModuleSpec {
     pub suspend: bool,
     /// With `Delete`, deleting the Module makes a plan that destroys its resources. Default: `Orphan`.
     pub deletion_policy: Option<DeletionPolicy>,
+}
+
+/// Where the state of a module without a `backend` block is kept.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize, JsonSchema)]
+pub enum DefaultBackend {
+    /// In a Secret beside the Module.
+    Kubernetes,
+}
+
+/// Settings of the Pods of a Module's Jobs. The Pods stay within the Pod Security Standard `restricted`.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(
+    Vec => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")],
+    BTreeMap => #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")],
+)]
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ModuleRunner {
+    /// Further labels of the Pod.
+    pub labels: BTreeMap<String, String>,
+    /// Further annotations of the Pod.
+    pub annotations: BTreeMap<String, String>,
+    /// The container's `requests` and `limits`. Each amount replaces the operator's default for that resource.
+    #[schemars(default, schema_with = "free_form")]
+    pub resources: Option<Value>,
+    /// The Pod's `nodeSelector`.
+    pub node_selector: BTreeMap<String, String>,
+    /// The Pod's `affinity`.
+    #[schemars(default, schema_with = "free_form")]
+    pub affinity: Option<Value>,
+    /// The Pod's `tolerations`.
+    pub tolerations: Vec<Toleration>,
+    /// The Pod's `priorityClassName`.
+    pub priority_class_name: Option<String>,
+    /// The Pod's `runtimeClassName`.
+    pub runtime_class_name: Option<String>,
+    /// Further `volumes` of the Pod.
+    #[schemars(schema_with = "free_form_list")]
+    pub volumes: Vec<Value>,
+    /// Where the container mounts those volumes.
+    pub volume_mounts: Vec<VolumeMount>,
 }
 
 /// A Flux source.

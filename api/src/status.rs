@@ -90,6 +90,9 @@ pub struct PlanStatus {
     /// The plan's changes that are more than an update, up to 200. The `plan` command shows all changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub impacts: Vec<ImpactStatus>,
+    /// The outputs that a Module's plan changes, up to 200.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<String>,
 }
 
 /// A change that is more than an update.

@@ -103,6 +103,15 @@ modules:
       memory: 256Mi
     limits:
       memory: 2Gi
+  # How many Jobs run at once.
+  maxRuns: 10
+  networkPolicy:
+    # Lets the Jobs reach source-controller, which a default Flux keeps from other namespaces. They can then
+    # fetch every source's artifact.
+    enabled: false
+    fluxNamespace: flux-system
+    # The namespaces of the Jobs. Default: the trusted namespaces.
+    namespaces: []
 
 approvalPolicy:
   # A ValidatingAdmissionPolicy. Approving a plan, and weakening the gate, then need the verb `approve`

@@ -22,6 +22,8 @@ const RUNNER_ROLE: &str = "charts/platform-mesh-operator/templates/module-runner
 /// Lets a test stop a run just before one of OpenTofu's commands.
 const TOFU: &str = r#"#!/bin/sh
 here=${0%/*}
+# For `HttpBackend`, since a process here has the machine's hostname and not the Pod's.
+export TF_HTTP_USERNAME=$HOSTNAME
 while [ -e "$here/hold-$1" ]; do : > "$here/held"; sleep 0.1; done
 exec "$here/real-tofu" "$@"
 "#;

@@ -55,7 +55,7 @@ pub use real::{RealPlatform, Registry, controller_binaries, in_own_network};
 pub use recorder::Recorder;
 pub use reference::{Case, annotations, reference_data};
 pub use sandbox::{Process, Sandbox};
-pub use stand_in::{ArgoCd, Artifacts, Flux, Ocm};
+pub use stand_in::{ArgoCd, Artifacts, Flux, HttpBackend, Ocm};
 pub use tools::{Tool, output};
 pub use tunnel::Tunnel;
 pub use wait::{condition, eventually, eventually_within};

@@ -13,5 +13,6 @@ spec:
   sourceRef: {kind: GitRepository, name: infra}
   path: ./database
   variables: {size: 20}
+  stateBackend: Kubernetes
   serviceAccountName: provisioner
   approval: {mode: Manual}

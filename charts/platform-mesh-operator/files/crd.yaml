@@ -781,6 +781,11 @@ spec:
                       - uninstalls
                       type: object
                     type: array
+                  outputs:
+                    description: The outputs that a Module's plan changes, up to 200.
+                    items:
+                      type: string
+                    type: array
                   removals:
                     description: The releases that the plan uninstalls, as `namespace/name`.
                     items:
@@ -1134,6 +1139,38 @@ spec:
                     - Manual
                     type: string
                 type: object
+              backendConfigFrom:
+                description: The Secrets and ConfigMaps whose keys are settings of the module's `backend` block. Later entries win.
+                items:
+                  description: A Secret or a ConfigMap in the same namespace.
+                  properties:
+                    configMapRef:
+                      description: A ConfigMap.
+                      properties:
+                        name:
+                          description: The object's name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    secretRef:
+                      description: A Secret.
+                      properties:
+                        name:
+                          description: The object's name.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                nullable: true
+                type: array
+              copyOutputsTo:
+                description: Further namespaces that get the Secret with the outputs. A tenant may name none.
+                items:
+                  type: string
+                nullable: true
+                type: array
               deletionPolicy:
                 description: What deleting the PlatformMesh or the Module does.
                 enum:
@@ -1172,6 +1209,113 @@ spec:
               path:
                 description: "The module's folder in the source. Default: the root of the source."
                 type: string
+              runner:
+                description: Settings of the Jobs' Pods.
+                nullable: true
+                properties:
+                  affinity:
+                    description: The Pod's `affinity`.
+                    x-kubernetes-preserve-unknown-fields: true
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Further annotations of the Pod.
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Further labels of the Pod.
+                    nullable: true
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: The Pod's `nodeSelector`.
+                    nullable: true
+                    type: object
+                  priorityClassName:
+                    description: The Pod's `priorityClassName`.
+                    type: string
+                  resources:
+                    description: The container's `requests` and `limits`. Each amount replaces the operator's default for that resource.
+                    x-kubernetes-preserve-unknown-fields: true
+                  runtimeClassName:
+                    description: The Pod's `runtimeClassName`.
+                    type: string
+                  tolerations:
+                    description: The Pod's `tolerations`.
+                    items:
+                      description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: Effect indicates the taint effect to match. Empty means match all taint effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: Key is the taint key that the toleration applies to. Empty means match all taint keys. If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: Operator represents a key's relationship to the value. Valid operators are Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so that a pod can tolerate all taints of a particular category.
+                          type: string
+                        tolerationSeconds:
+                          description: TolerationSeconds represents the period of time the toleration (which must be of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default, it is not set, which means tolerate the taint forever (do not evict). Zero and negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: Value is the taint value the toleration matches to. If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    nullable: true
+                    type: array
+                  volumeMounts:
+                    description: Where the container mounts those volumes.
+                    items:
+                      description: VolumeMount describes a mounting of a Volume within a container.
+                      properties:
+                        mountPath:
+                          description: Path within the container at which the volume should be mounted.  Must not contain ':'.
+                          type: string
+                        mountPropagation:
+                          description: mountPropagation determines how mounts are propagated from the host to container and the other way around. When not set, MountPropagationNone is used. This field is beta in 1.10. When RecursiveReadOnly is set to IfPossible or to Enabled, MountPropagation must be None or unspecified (which defaults to None).
+                          type: string
+                        name:
+                          description: This must match the Name of a Volume.
+                          type: string
+                        readOnly:
+                          description: Mounted read-only if true, read-write otherwise (false or unspecified). Defaults to false.
+                          type: boolean
+                        recursiveReadOnly:
+                          description: |-
+                            RecursiveReadOnly specifies whether read-only mounts should be handled recursively.
+
+                            If ReadOnly is false, this field has no meaning and must be unspecified.
+
+                            If ReadOnly is true, and this field is set to Disabled, the mount is not made recursively read-only.  If this field is set to IfPossible, the mount is made recursively read-only, if it is supported by the container runtime.  If this field is set to Enabled, the mount is made recursively read-only if it is supported by the container runtime, otherwise the pod will not be started and an error will be generated to indicate the reason.
+
+                            If this field is set to IfPossible or Enabled, MountPropagation must be set to None (or be unspecified, which defaults to None).
+
+                            If this field is not specified, it is treated as an equivalent of Disabled.
+                          type: string
+                        subPath:
+                          description: Path within the volume from which the container's volume should be mounted. Defaults to "" (volume's root).
+                          type: string
+                        subPathExpr:
+                          description: Expanded path within the volume from which the container's volume should be mounted. Behaves similarly to SubPath but environment variable references $(VAR_NAME) are expanded using the container's environment. Defaults to "" (volume's root). SubPathExpr and SubPath are mutually exclusive.
+                          type: string
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                    nullable: true
+                    type: array
+                  volumes:
+                    description: Further `volumes` of the Pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    nullable: true
+                    type: array
+                type: object
               serviceAccountName:
                 description: "The ServiceAccount of the Jobs. Default: `default`."
                 type: string
@@ -1191,12 +1335,23 @@ spec:
                 - kind
                 - name
                 type: object
+              stateBackend:
+                description: Where the state of a module without a `backend` block is kept.
+                enum:
+                - Kubernetes
+                type: string
               suspend:
                 description: When true, no Job is started. A running Job is left to finish.
                 type: boolean
               timeout:
                 description: "How long one Job may take. Default: `1h`."
                 type: string
+              varFiles:
+                description: Files of variables, relative to `path`. Later files win, and `variablesFrom` wins over all files.
+                items:
+                  type: string
+                nullable: true
+                type: array
               variables:
                 description: The values of the module's variables. These values take precedence over `variablesFrom`.
                 x-kubernetes-preserve-unknown-fields: true
@@ -1226,6 +1381,9 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              workspace:
+                description: "OpenTofu's workspace. Default: `default`."
+                type: string
             required:
             - sourceRef
             type: object
@@ -1361,6 +1519,11 @@ spec:
                       - type
                       - uninstalls
                       type: object
+                    type: array
+                  outputs:
+                    description: The outputs that a Module's plan changes, up to 200.
+                    items:
+                      type: string
                     type: array
                   removals:
                     description: The releases that the plan uninstalls, as `namespace/name`.

@@ -35,6 +35,7 @@
 - --modules-enabled=true
 - {{ print "--module-runner-image=" (include "operator.runnerImage" .) | quote }}
 - {{ print "--module-runner-resources=" (include "operator.runnerResources" .) | quote }}
+- --module-max-runs={{ $v.modules.maxRuns | default 10 | int }}
 {{- end }}
 {{- if $v.tracing.enabled }}
 - --tracing-enabled=true

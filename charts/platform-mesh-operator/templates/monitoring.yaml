@@ -1,3 +1,9 @@
+{{- /* The metric of the leader has the name of the Lease. */}}
+{{- define "operator.monitoringFile" }}
+{{- $root := first . }}
+{{- $root.Files.Get (print "files/" (last .)) | replace "81924e50.platform-mesh.org" (include "operator.lease" $root) }}
+{{- end }}
+
 {{- with .Values.monitoring.serviceMonitor }}
 {{- if .enabled }}
 ---
@@ -23,7 +29,7 @@ spec:
 
 {{- with .Values.monitoring.prometheusRule }}
 {{- if .enabled }}
-{{- $rules := $.Files.Get "files/alerts.yaml" | fromYaml }}
+{{- $rules := include "operator.monitoringFile" (list $ "alerts.yaml") | fromYaml }}
 {{- $manual := trimSuffix "/" .manualUrl }}
 {{- range $rule := (first $rules.groups).rules }}
 {{- $_ := set $rule.annotations "runbook_url" (print $manual (trimPrefix "docs" $rule.annotations.runbook_url)) }}
@@ -47,6 +53,6 @@ metadata:
   {{- include "operator.metadata" (list $ .labels) | nindent 2 }}
 data:
   platform-mesh-operator.json: |
-    {{- $.Files.Get "files/dashboard.json" | nindent 4 }}
+    {{- include "operator.monitoringFile" (list $ "dashboard.json") | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -43,8 +43,8 @@ pub struct Kubelet {
     room: Semaphore,
     /// While it is false, Pods stay in `ImagePullBackOff`.
     pub has_image: watch::Sender<bool>,
-    /// The temporary folder of each Pod that runs. Only that Pod's processes have it as `TMPDIR`.
-    running: Mutex<HashSet<PathBuf>>,
+    /// The UID of each Pod that runs. Only that Pod's processes have it as `POD_UID`.
+    running: Mutex<HashSet<String>>,
     pub logs: Mutex<Vec<String>>,
 }
 
@@ -86,7 +86,7 @@ impl Kubelet {
 
     /// SIGKILL for every process of every Pod, as when a container runs out of memory.
     pub fn kill_all(&self) {
-        self.running.lock().iter().for_each(|folder| kill_processes_of(folder));
+        self.running.lock().iter().for_each(|uid| kill_processes_of(uid));
     }
 
     async fn look_after(self: Arc<Self>, pod: Value, deleted: CancellationToken) {
@@ -116,9 +116,18 @@ impl Kubelet {
             return self.report(pod, "Failed", json!({"terminated": {"exitCode": 137}})).await;
         };
 
-        let folder = self.sandbox.directory("pod")?;
+        // Every real Pod has an empty /tmp. Here that holds for the Pods of one Module, which run one after another.
+        let (uid, module) = (
+            text(pod, "/metadata/uid"),
+            text(pod, "/metadata/labels/core.platform-mesh.io~1module"),
+        );
+        let folder = self.sandbox.folder().join(format!("pod-{namespace}-{module}"));
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir(&folder)?;
         let process = self.start(pod, &folder).await?;
-        self.running.lock().insert(folder.clone());
+        self.running.lock().insert(uid.into());
         self.report(pod, "Running", json!({"running": {}})).await?;
         let exit = match deleted.run_until_cancelled(exit_of(&process)).await {
             Some(exit) => exit?,
@@ -128,8 +137,8 @@ impl Kubelet {
                 exit_of(&process).await?
             }
         };
-        kill_processes_of(&folder);
-        self.running.lock().remove(&folder);
+        kill_processes_of(uid);
+        self.running.lock().remove(uid);
         self.logs.lock().push(process.log());
         let code = exit.code().unwrap_or(128 + exit.signal().unwrap_or_default());
         let (phase, reason, message) = match code {
@@ -156,6 +165,7 @@ impl Kubelet {
         command.args(words).env_clear().envs(self.variables.clone());
         command.env("PATH", format!("{}:/usr/bin:/bin", self.programs.display()));
         command.env("HOSTNAME", text(pod, "/metadata/name")).env("TMPDIR", folder);
+        command.env("POD_UID", text(pod, "/metadata/uid"));
         // In place of the token's file, for the runner and for the provider `kubernetes`.
         command.env("KUBECONFIG", &login).env("KUBE_CONFIG_PATH", &login);
         self.sandbox.spawn("pod", &mut command)
@@ -176,8 +186,8 @@ async fn exit_of(process: &Process) -> Result<ExitStatus> {
     eventually_within(LONGEST_RUN, "the Pod ends", || process.exited()).await
 }
 
-fn kill_processes_of(folder: &std::path::Path) {
-    let mark = format!("TMPDIR={}", folder.display());
+fn kill_processes_of(uid: &str) {
+    let mark = format!("POD_UID={uid}");
     for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
         let variables = fs::read(entry.path().join("environ")).unwrap_or_default();
         if variables.split(|byte| *byte == 0).any(|it| it == mark.as_bytes())

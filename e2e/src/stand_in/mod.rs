@@ -8,6 +8,7 @@ pub(crate) mod artifacts;
 mod catalog;
 mod flux;
 pub(crate) mod follow;
+mod http_backend;
 pub(crate) mod kubelet;
 mod ocm;
 mod status;
@@ -19,6 +20,7 @@ pub use self::argocd::ArgoCd;
 pub use self::artifacts::Artifacts;
 pub(crate) use self::catalog::Catalog;
 pub use self::flux::Flux;
+pub use self::http_backend::HttpBackend;
 pub use self::ocm::Ocm;
 
 pub(crate) fn includes(whole: &Value, part: &Value) -> bool {

@@ -119,6 +119,8 @@ async fn values_reach_the_objects_and_harmful_ones_are_refused() -> Result<()> {
         "extraArgs": [odd], "remoteRuntime": on, "remoteInfra": on, "sentry": on, "hostAliases": on,
         "jwt": {"userIdClaim": "sub"}, "global": {"region": "eu"}, "regionOverride": "eu", "log": {"levelOverride": "warn"},
         "deployment": {"maxSurge": 5}, "health": {"liveness": {"path": "/healthz"}},
+        "operator": {"leaderElectionId": "second"},
+        "modules": {"enabled": true, "networkPolicy": {"enabled": true, "namespaces": ["infra"]}},
         "kcpManifests": {"volume": {"configMap": {"name": "manifests"}}},
         "rbac": {"kcpNamespace": "kcp", "extraRules": [rule]},
         "monitoring": {
@@ -154,6 +156,13 @@ async fn values_reach_the_objects_and_harmful_ones_are_refused() -> Result<()> {
     let dashboard =
         of_kind("ConfigMap")[0]["data"][format!("{NAME}.json")].as_str().unwrap_or_default();
     assert_eq!(serde_json::from_str::<Value>(dashboard)?["uid"], NAME);
+    for text in
+        [dashboard.replace('\\', ""), of_kind("PrometheusRule")[0].to_string().replace('\\', "")]
+    {
+        assert!(text.contains(r#"leader_election_master_status{name="second"}"#));
+    }
+    let runners = &of_kind("NetworkPolicy")[0]["spec"]["ingress"][1]["from"][0];
+    assert_eq!(runners["namespaceSelector"]["matchExpressions"][0]["values"], json!(["infra"]));
 
     let has =
         |flag: &str| container["args"].as_array().is_some_and(|all| all.contains(&flag.into()));

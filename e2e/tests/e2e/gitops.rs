@@ -58,9 +58,15 @@ impl Checkout {
     async fn open_pull_request(&self, production: &Platform) -> Result<String> {
         let workflow = fs::read_to_string(self.home.join("work/.github/workflows/plan.yaml"))?;
         let workflow = parse_yaml(&workflow)?.remove(0);
+        assert_eq!(workflow["on"], "pull_request_target");
         for step in workflow["jobs"]["plan"]["steps"].as_array().context("no steps")? {
             if let Some(script) = step["run"].as_str() {
-                self.run(production, script).await?;
+                // The runner has no credentials, and only a step that asks for the secret gets it.
+                let secret = match step["env"]["PRODUCTION_KUBECONFIG"] {
+                    serde_json::Value::Null => "",
+                    _ => r#"export PRODUCTION_KUBECONFIG="$(cat "$KUBECONFIG")""#,
+                };
+                self.run(production, &format!("{secret}\nunset KUBECONFIG\n{script}")).await?;
             }
         }
         Ok(fs::read_to_string(self.home.join("comment.md"))?)

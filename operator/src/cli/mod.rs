@@ -81,7 +81,7 @@ impl CliCommand {
                 Self::Status(command) => command.run().await,
                 Self::Approve(command) => Box::pin(command.run()).await,
                 Self::History(command) => command.run().await,
-                Self::Rollback(command) => command.run().await,
+                Self::Rollback(command) => Box::pin(command.run()).await,
                 Self::Retry(command) => command.run().await,
                 Self::Pin(command) => command.run().await,
                 Self::Unpin(command) => command.run().await,

@@ -19,8 +19,10 @@ pub(crate) struct Inspector<'a> {
     /// By cluster and namespace: whatever owns a claim there, directly or not.
     pub(super) claim_owners: Mutex<HashMap<(Digest, String), Arc<OwnerSet>>>,
     /// By cluster: the kinds that are guarded by default, and served.
-    pub(super) default_kinds: Mutex<HashMap<Digest, Result<Arc<[Kind]>, Failure>>>,
+    pub(super) default_kinds: Mutex<HashMap<Digest, Result<KindList, Failure>>>,
 }
+
+type KindList = Arc<[Kind]>;
 
 /// Each object by its kind and its name.
 pub(super) type OwnerSet = BTreeSet<(GroupKind, String)>;

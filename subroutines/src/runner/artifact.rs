@@ -7,15 +7,19 @@ use std::time::Duration;
 use flate2::read::GzDecoder;
 use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
 use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 use tokio_util::bytes::Bytes;
 
 use super::RunStep;
+use super::code::is_code;
 use crate::model::module::{RunResult, SourceArtifact};
 
 const MAX_UNPACKED: u64 = 500 << 20;
 const DEADLINE: Duration = Duration::from_secs(120);
+/// A NetworkPolicy drops packets, so only a deadline tells that one is in the way.
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
 /// Unpacks the artifact into `root`, and returns the artifact's folder at `path`.
 pub(super) async fn fetch(artifact: &SourceArtifact, root: &Path, path: &str) -> RunStep<PathBuf> {
@@ -28,13 +32,19 @@ pub(super) async fn fetch(artifact: &SourceArtifact, root: &Path, path: &str) ->
 }
 
 async fn download(url: &str) -> RunStep<Bytes> {
-    let client = Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
+    let mut connector = HttpConnector::new();
+    connector.set_connect_timeout(Some(CONNECT_DEADLINE));
+    let client = Client::builder(TokioExecutor::new()).build::<_, Empty<Bytes>>(connector);
     let uri = url.parse().map_err(|error| not_fetched(url, error))?;
     let response = client.get(uri).await.map_err(|error| {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
             (*cause).source()
         });
-        not_fetched(url, causes.last().unwrap_or(&error))
+        let hint = match error.is_connect() {
+            true => "; Flux's own NetworkPolicy admits no runner, and the chart's modules.networkPolicy does",
+            false => "",
+        };
+        not_fetched(url, format_args!("{}{hint}", causes.last().unwrap_or(&error)))
     })?;
     if !response.status().is_success() {
         return Err(not_fetched(url, response.status()));
@@ -87,19 +97,10 @@ fn folder_at(root: &Path, path: &str) -> RunStep<PathBuf> {
         return Err(refusal("leaves the artifact through a link"));
     }
     // An empty configuration would plan to destroy everything.
-    if code_files(&folder).next().is_none() {
+    if !folder.read_dir().into_iter().flatten().flatten().any(|entry| is_code(&entry.path())) {
         return Err(refusal("has no .tf or .tofu file"));
     }
     Ok(folder)
-}
-
-/// The files that OpenTofu reads.
-pub(super) fn code_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    files.filter(|file| {
-        let name = file.to_string_lossy();
-        [".tf", ".tofu"].iter().any(|suffix| name.trim_end_matches(".json").ends_with(suffix))
-    })
 }
 
 #[cfg(test)]

@@ -1,29 +1,44 @@
 //! Where the state is kept: in the default backend, or in a backend that the module declares.
 
 use std::fs;
-use std::io::Read;
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::artifact::code_files;
+use super::cipher::StateCipher;
+use super::inputs::ModuleInputs;
+use super::inputs::WORKSPACE_VARIABLE;
 use super::lock::StateLock;
 use super::namespace::RunNamespace;
-use super::tofu::Tofu;
-use super::{RunStep, RunnerPod};
-use crate::model::module::{ModuleObjects, RunResult, STATE_KEY, data_of, gunzip, gzip};
+use super::tofu::{DATA_FOLDER, Invocation, Tofu};
+use super::{RunStep, RunnerPod, write_file};
+use crate::base::Digest;
+use crate::model::module::{
+    DEFAULT_WORKSPACE, MAX_SECRET, ModuleObjects, RunRequest, RunResult, STATE_KEY, data_of, gzip,
+};
 use crate::object::{DesiredObject, Key};
 
 /// Each setting otherwise comes from a `KUBE_*` variable, which is meant for the module's provider.
 const UNUSED_SETTINGS: &str = "host token username password client_certificate client_key \
     cluster_ca_certificate config_context config_context_auth_info config_context_cluster";
+/// The settings with which OpenTofu's backends say where a state is. The others are mostly credentials.
+const LOCATING_SETTINGS: &str = "address bucket container_name endpoint endpoints host hostname key namespace \
+    organization path prefix schema_name secret_suffix storage_account_name table_name \
+    workspace_key_prefix workspaces";
 
 /// OpenTofu leaves this file when its backend has failed it.
 pub(super) const UNSAVED_STATE: &str = "errored.tfstate";
+pub(super) const OVERRIDE_FILE: &str = "zz_backend_override.tf.json";
 
 pub(super) struct StateBackend<'a> {
+    pub cipher: StateCipher<'a>,
+    /// A digest of where the state is kept.
+    pub location: Digest,
+    tofu: &'a Tofu,
     module: &'a Key,
     namespace: &'a RunNamespace,
+    is_in_a_secret: bool,
     /// `None` for the module's own backend, which OpenTofu locks by itself.
     lock: Option<StateLock<'a>>,
 }
@@ -32,48 +47,73 @@ impl<'a> StateBackend<'a> {
     /// Installs the providers, and finds out whether the module declares a backend. If not, the default
     /// backend is added but not initialised: initialising would make a new state where the state is lost.
     pub async fn prepare(
-        tofu: &mut Tofu,
-        pod: &RunnerPod,
+        (tofu, inputs): (&'a Tofu, &ModuleInputs),
+        (pod, request): (&RunnerPod, &RunRequest),
         namespace: &'a RunNamespace,
         module: &'a Key,
     ) -> RunStep<Self> {
+        let refusal = |what: &str| Err(RunResult::Refused(format!("the module has {what}")));
         if tofu.folder.join(UNSAVED_STATE).exists() {
-            return Err(RunResult::Refused(format!(
-                "the module has a file {UNSAVED_STATE}, which would be taken for this run's state; remove it from the source"
-            )));
+            return refusal(
+                "a file errored.tfstate, which would be taken for this run's state; remove it from the source",
+            );
         }
-        tofu.run("init", &[]).await?;
-        let declared = fs::read(tofu.scratch.join("data/terraform.tfstate")).unwrap_or_default();
-        let declared: Value = serde_json::from_slice(&declared).unwrap_or_default();
-        let refusal = |what: &str| {
-            RunResult::Refused(format!(
-                "the module has {what}, and that state would be lost with the Pod"
-            ))
-        };
-        match declared["backend"]["type"].as_str() {
-            Some("local") => return Err(refusal("the backend `local`")),
-            Some(_) => return Ok(Self { module, namespace, lock: None }),
-            None if tofu.folder.join("terraform.tfstate").exists() => {
-                return Err(refusal("a file terraform.tfstate"));
+        let settings = inputs
+            .backend_settings
+            .iter()
+            .map(|(key, value)| format!("-backend-config={key}={value}"));
+        let settings = Vec::from_iter(settings);
+        init(tofu, &Vec::from_iter(settings.iter().map(String::as_str))).await?;
+        let declared =
+            fs::read(tofu.folder.join(DATA_FOLDER).join("terraform.tfstate")).unwrap_or_default();
+        let declared =
+            serde_json::from_slice::<Value>(&declared).unwrap_or_default()["backend"].take();
+        let lock = match declared["type"].as_str() {
+            Some("local") => {
+                return refusal("the backend `local`, and that state would be lost with the Pod");
             }
-            None => {}
-        }
-
-        let mut settings = json!({
-            "namespace": namespace.name(),
-            "secret_suffix": module.name(),
-            "in_cluster_config": pod.kubeconfig.is_none(),
-            "config_path": pod.kubeconfig.clone().unwrap_or_default(),
-            "insecure": false,
-        });
-        for name in UNUSED_SETTINGS.split_whitespace() {
-            settings[name] = "".into();
-        }
-        tofu.remove_variable("TF_WORKSPACE");
-        let block = json!({"terraform": {"backend": {"kubernetes": settings}}});
-        write_file(&tofu.folder.join("zz_backend_override.tf.json"), block.to_string().as_bytes())?;
-        let lock = StateLock::new(namespace, ModuleObjects(module).lock(), &pod.name);
-        Ok(Self { module, namespace, lock: Some(lock) })
+            Some(_) => None,
+            None if tofu.folder.join("terraform.tfstate").exists() => {
+                return refusal(
+                    "a file terraform.tfstate, and that state would be lost with the Pod",
+                );
+            }
+            None if !request.backend_config_from.is_empty() => {
+                return refusal(
+                    "no backend block for spec.backendConfigFrom; Flux drops symbolic links",
+                );
+            }
+            // The operator watches the state of the default backend, and so must know its workspace.
+            None if request.workspace.as_deref().unwrap_or(DEFAULT_WORKSPACE)
+                != tofu.workspace() =>
+            {
+                return refusal(&format!(
+                    "{WORKSPACE_VARIABLE} in its environment; set spec.workspace instead"
+                ));
+            }
+            None => {
+                add_default_backend(tofu, pod, module)?;
+                Some(StateLock::new(
+                    namespace,
+                    ModuleObjects(module).lock(tofu.workspace()),
+                    &pod.name,
+                ))
+            }
+        };
+        let place =
+            LOCATING_SETTINGS.split_whitespace().map(|key| (key, declared["config"][key].clone()));
+        let place = Value::from_iter(place.filter(|(_, value)| !value.is_null()));
+        Ok(Self {
+            cipher: StateCipher::new(tofu),
+            location: Digest::of(
+                json!([request.salt, declared["type"], place, tofu.workspace()]).to_string(),
+            ),
+            is_in_a_secret: lock.is_some() || declared["type"] == "kubernetes",
+            tofu,
+            module,
+            namespace,
+            lock,
+        })
     }
 
     pub fn is_modules_own(&self) -> bool {
@@ -81,12 +121,8 @@ impl<'a> StateBackend<'a> {
     }
 
     /// The caller must not hold the lock, which OpenTofu takes itself if it has to make the state.
-    pub async fn initialise(&self, tofu: &Tofu) -> RunStep<()> {
-        if self.is_modules_own() {
-            Ok(())
-        } else {
-            tofu.run("init", &["-lock=false"]).await.map(drop)
-        }
+    pub async fn initialise(&self) -> RunStep<()> {
+        if self.is_modules_own() { Ok(()) } else { init(self.tofu, &["-lock=false"]).await }
     }
 
     /// The flag for the commands that are run inside [`locked`](Self::locked).
@@ -105,50 +141,51 @@ impl<'a> StateBackend<'a> {
         result
     }
 
-    /// The state, packed with gzip.
-    pub async fn read(&self, tofu: &Tofu) -> RunStep<Option<Vec<u8>>> {
+    /// Why the backend cannot hold a state of this compressed `size`, if that is known.
+    pub fn lack_of_room(&self, size: usize) -> Option<String> {
+        (self.is_in_a_secret && size > MAX_SECRET).then(|| {
+            format!(
+                "a state of {} KiB does not fit into a Secret of 1024 KiB; give the module another backend",
+                size >> 10
+            )
+        })
+    }
+
+    /// The state, packed with gzip. OpenTofu decrypts the state of the module's own backend.
+    pub async fn read(&self) -> RunStep<Option<Vec<u8>>> {
         if self.is_modules_own() {
-            let state = tofu.finish("state pull", &[]).await?;
-            return Ok((!state.trim_ascii().is_empty()).then(|| gzip(&state)));
+            return Ok(self.pull().await?.map(|state| gzip(&state)));
         }
-        let secret = self.namespace.get(&ModuleObjects(self.module).state()).await;
+        let secret =
+            self.namespace.get(&ModuleObjects(self.module).state(self.tofu.workspace())).await;
         Ok(secret.map_err(RunResult::Failed)?.and_then(|live| data_of(&live).remove(STATE_KEY)))
     }
 
-    /// Whether [`read`](Self::read) may have decrypted the state, which must then not be stored.
-    pub fn may_decrypt(&self, tofu: &Tofu) -> bool {
-        let opens_the_block = |line: &str| {
-            line.contains("\"encryption\"")
-                || line.split_whitespace().collect::<String>().contains("encryption{")
-        };
-        let mut code = code_files(&tofu.folder).filter_map(|file| fs::read_to_string(file).ok());
-        self.is_modules_own()
-            && (tofu.has_variable("TF_ENCRYPTION")
-                || code.any(|text| text.lines().any(opens_the_block)))
+    /// Puts the state under the current key. OpenTofu writes only if it has had to read through a fallback.
+    pub async fn renew_encryption(&self) -> RunStep<()> {
+        match self.pull().await? {
+            Some(state) => self.push(&state, "-force=false").await,
+            None => Ok(()),
+        }
     }
 
-    /// Replaces the state, whatever its lineage and serial.
-    pub async fn write(&self, tofu: &Tofu, packed: &[u8]) -> RunStep<()> {
+    /// Replaces the state, whatever its lineage and serial. The default backend gets the state as it is.
+    pub async fn write(&self, packed: &[u8]) -> RunStep<()> {
         if self.is_modules_own() {
-            let (file, mut state) = (tofu.scratch.join("restored.tfstate"), Vec::new());
-            let unpacked = gunzip(packed).read_to_end(&mut state);
-            unpacked.map_err(|error| {
-                RunResult::Refused(format!("the snapshot cannot be read: {error}"))
-            })?;
-            write_file(&file, &state)?;
-            return tofu.finish("state push", &["-force", &file.to_string_lossy()]).await.map(drop);
+            return self.push(&self.cipher.open(packed).await?, "-force").await;
         }
         // The backend finds its Secrets by these labels.
         let labels = json!({
             "tfstate": "true",
             "tfstateSecretSuffix": self.module.name(),
-            "tfstateWorkspace": "default",
+            "tfstateWorkspace": self.tofu.workspace(),
             "app.kubernetes.io/managed-by": "terraform",
         });
         let metadata = json!({"labels": labels, "annotations": {"encoding": "gzip"}});
         let body =
             json!({"metadata": metadata, "data": {STATE_KEY: BASE64_STANDARD.encode(packed)}});
-        let (target, namespace) = (ModuleObjects(self.module).state(), self.namespace);
+        let (target, namespace) =
+            (ModuleObjects(self.module).state(self.tofu.workspace()), self.namespace);
         let written = async {
             let secret = DesiredObject::new(target.clone(), body.clone());
             Ok(namespace.create(&secret).await? || namespace.patch(&target, body).await?)
@@ -158,9 +195,49 @@ impl<'a> StateBackend<'a> {
             false => Err(RunResult::Failed(format!("{target} keeps changing"))),
         }
     }
+
+    async fn pull(&self) -> RunStep<Option<Vec<u8>>> {
+        let state = self.tofu.finish(Invocation::of("state pull", &[])).await?;
+        Ok((!state.trim_ascii().is_empty()).then_some(state))
+    }
+
+    async fn push(&self, input: &[u8], force_flag: &str) -> RunStep<()> {
+        let arguments = [self.lock_flag(), force_flag, "-ignore-remote-version", "-"];
+        self.tofu
+            .finish(Invocation { input, ..Invocation::of("state push", &arguments) })
+            .await
+            .map(drop)
+    }
 }
 
-pub(super) fn write_file(path: &std::path::Path, content: &[u8]) -> RunStep<()> {
-    let written = fs::write(path, content);
-    written.map_err(|error| RunResult::Failed(format!("cannot write {}: {error}", path.display())))
+/// OpenTofu makes a missing workspace by itself only while the backend has no other but the default workspace.
+async fn init(tofu: &Tofu, arguments: &[&str]) -> RunStep<()> {
+    match tofu.attempt("init", arguments).await {
+        Err(failure)
+            if ["selected workspace", "select workspace"]
+                .iter()
+                .any(|it| failure.diagnostics.contains(it)) =>
+        {
+            let data_folder = Some(Path::new(DATA_FOLDER));
+            tofu.finish(Invocation { data_folder, ..Invocation::of("init", arguments) }).await?;
+            tofu.run("workspace new", &[tofu.workspace()]).await?;
+            tofu.run("init", arguments).await.map(drop)
+        }
+        result => result.map(drop).map_err(|failure| tofu.result_of(failure)),
+    }
+}
+
+fn add_default_backend(tofu: &Tofu, pod: &RunnerPod, module: &Key) -> RunStep<()> {
+    let mut settings = json!({
+        "namespace": module.namespace(),
+        "secret_suffix": module.name(),
+        "in_cluster_config": pod.kubeconfig.is_none(),
+        "config_path": pod.kubeconfig.clone().unwrap_or_default(),
+        "insecure": false,
+    });
+    for name in UNUSED_SETTINGS.split_whitespace() {
+        settings[name] = "".into();
+    }
+    let block = json!({"terraform": {"backend": {"kubernetes": settings}}});
+    write_file(&tofu.folder.join(OVERRIDE_FILE), block.to_string())
 }

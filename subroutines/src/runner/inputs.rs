@@ -9,9 +9,14 @@ use super::namespace::RunNamespace;
 use crate::model::module::{RunRequest, RunResult, data_of};
 use crate::object::{Kind, ObjectRef};
 
+pub(super) const WORKSPACE_VARIABLE: &str = "TF_WORKSPACE";
+
 pub(super) struct ModuleInputs {
-    pub variables: Value,
+    /// From `variablesFrom`, without those that `spec.variables` has too.
+    pub text_variables: BTreeMap<String, String>,
+    pub spec_variables: Map<String, Value>,
     pub environment: BTreeMap<String, String>,
+    pub backend_settings: BTreeMap<String, String>,
     /// The values that came from Secrets.
     pub secrets: Vec<String>,
 }
@@ -19,12 +24,26 @@ pub(super) struct ModuleInputs {
 impl ModuleInputs {
     pub async fn read(namespace: &RunNamespace, request: &RunRequest) -> RunStep<Self> {
         let mut secrets = Vec::new();
-        let from = read_all(namespace, &request.variables_from, &mut secrets).await?;
-        let environment = read_all(namespace, &request.env_from, &mut secrets).await?;
-        let mut variables: Map<_, _> =
-            from.into_iter().map(|(key, text)| (key, json!(text))).collect();
-        variables.extend(request.variables.as_object().cloned().unwrap_or_default());
-        Ok(Self { variables: variables.into(), environment, secrets })
+        let mut text_variables = read_all(namespace, &request.variables_from, &mut secrets).await?;
+        let mut environment = read_all(namespace, &request.env_from, &mut secrets).await?;
+        let backend_settings =
+            read_all(namespace, &request.backend_config_from, &mut secrets).await?;
+        let spec_variables = request.variables.as_object().cloned().unwrap_or_default();
+        text_variables.retain(|name, _| !spec_variables.contains_key(name));
+        environment.extend(request.workspace.clone().map(|name| (WORKSPACE_VARIABLE.into(), name)));
+        Ok(Self { text_variables, spec_variables, environment, backend_settings, secrets })
+    }
+
+    pub fn variables(&self) -> Value {
+        let texts = self.text_variables.iter().map(|(name, text)| (name.clone(), json!(text)));
+        texts.chain(self.spec_variables.clone()).collect()
+    }
+
+    /// The environment without what Secrets give, since credentials may be renewed while a plan waits.
+    pub fn settings(&self) -> Value {
+        json!(Vec::from_iter(
+            self.environment.iter().filter(|(_, value)| !self.secrets.contains(value))
+        ))
     }
 }
 

@@ -5,14 +5,19 @@
 
 mod artifact;
 mod backend;
+mod cipher;
+mod code;
 mod guard;
 mod inputs;
 mod lock;
 mod namespace;
+mod outputs;
+mod snapshots;
 mod steps;
 mod tofu;
+mod variables;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use kube::Client;
 use tokio_util::sync::CancellationToken;
@@ -66,3 +71,18 @@ impl RunnerPod {
 
 /// The result of a step. A step's error is how the run ends.
 type RunStep<T> = Result<T, RunResult>;
+
+/// How a run ends when it cannot use a file of its own Pod.
+fn file_error(path: &Path) -> impl FnOnce(std::io::Error) -> RunResult {
+    move |error| RunResult::Failed(format!("cannot use {}: {error}", path.display()))
+}
+
+fn write_file(path: &Path, content: impl AsRef<[u8]>) -> RunStep<()> {
+    std::fs::write(path, content).map_err(file_error(path))
+}
+
+/// `what` is what OpenTofu was asked to print.
+fn parse<'a, T: serde::Deserialize<'a>>(json: &'a [u8], what: &str) -> RunStep<T> {
+    let parsed = serde_json::from_slice(json);
+    parsed.map_err(|_| RunResult::Failed(format!("cannot read what OpenTofu prints of the {what}")))
+}

@@ -47,6 +47,10 @@ impl RunNamespace {
         self.secret.key.namespace()
     }
 
+    pub fn job(&self) -> &str {
+        self.secret.key.name()
+    }
+
     /// Saving fails once the operator has given the run up, and the run must then change nothing more.
     pub async fn save(&self, report: &RunReport) -> Result<(), String> {
         let mut patch = report_patch(report);

@@ -1,25 +1,25 @@
 //! The steps of a run, in order.
 
-use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use platform_mesh_api::PlanStatus;
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::json;
 
-use super::backend::{StateBackend, write_file};
+use super::backend::StateBackend;
+use super::cipher::is_encrypted;
 use super::guard::StateGuard;
 use super::inputs::ModuleInputs;
 use super::namespace::RunNamespace;
-use super::tofu::Tofu;
-use super::{RunStep, RunnerPod, artifact};
-use crate::base::nearest;
+use super::snapshots::SnapshotStore;
+use super::tofu::{DATA_FOLDER, Tofu};
+use super::{RunStep, RunnerPod, artifact, code, file_error, outputs, parse, variables};
+use crate::base::Digest;
 use crate::model::module::{PackedText, RunReport, RunRequest, RunResult, TofuPlan};
 use crate::object::Key;
 
-/// The outputs share a Secret with the plan's text, and the report has the outputs as JSON.
-const MAX_OUTPUTS: usize = 256 << 10;
-/// Every command reads a file of such a name. A backend or a module's `source` may use a variable.
-const VARIABLES_FILE: &str = "zz_spec.auto.tfvars.json";
+/// A plan does not show the values that are known only after the apply, so a state this full gets no more resources.
+const NEARLY_FULL: usize = 900 << 10;
 
 pub(super) async fn run(
     pod: &RunnerPod,
@@ -27,150 +27,138 @@ pub(super) async fn run(
     request: &RunRequest,
     report: &mut RunReport,
 ) -> RunStep<RunResult> {
-    let no_folder = |error| RunResult::Failed(format!("cannot make a temporary folder: {error}"));
-    let (root, scratch) =
-        (tempfile::tempdir().map_err(no_folder)?, tempfile::tempdir().map_err(no_folder)?);
+    let (root, scratch) = (work_folder("source")?, work_folder("home")?);
     tracing::info!(revision = request.artifact.revision, "fetching the artifact");
-    let fetched = artifact::fetch(&request.artifact, root.path(), &request.path);
+    let fetched = artifact::fetch(&request.artifact, &root, &request.path);
     let stopped = || RunResult::Killed("the run was stopped while it fetched the artifact".into());
     let folder = pod.stop.run_until_cancelled(fetched).await.ok_or_else(stopped)??;
-    let inputs = ModuleInputs::read(namespace, request).await?;
-    write_file(&folder.join(VARIABLES_FILE), inputs.variables.to_string().as_bytes())?;
-    let mut tofu = Tofu::new(folder, scratch.path(), &inputs, pod.stop.clone());
+    remove_data_folder(&folder)?;
+    let inputs = &ModuleInputs::read(namespace, request).await?;
+    let tofu = &Tofu::new((folder, scratch), inputs, namespace.job(), pod.stop.clone());
     let module = &Key::new(namespace.name(), &request.module);
 
     let result = async {
-        let backend = &StateBackend::prepare(&mut tofu, pod, namespace, module).await?;
-        let (tofu, variables) = (&tofu, &inputs.variables);
-        let guard = StateGuard { tofu, backend, namespace, module, request };
-        backend.locked(guard.check_or_restore(report)).await?;
-        backend.initialise(tofu).await?;
-        backend.locked(OpenRun { guard, variables, report }.plan_and_apply()).await
+        variables::provide(tofu, inputs, &root, &request.var_files).await?;
+        let backend =
+            &StateBackend::prepare((tofu, inputs), (pod, request), namespace, module).await?;
+        let files = code::digest(&root, &tofu.folder)?;
+        let code = Digest::of(
+            json!([files, inputs.settings(), request.identity, backend.location]).to_string(),
+        );
+        let guard =
+            StateGuard { tofu, backend, snapshots: SnapshotStore { namespace, module }, request };
+        backend.locked(Box::pin(guard.check_or_restore(report))).await?;
+        backend.initialise().await?;
+        backend.locked(Box::pin(OpenRun { guard, code, report }.plan_and_apply())).await
     };
     let result = Box::pin(result).await;
+    report.unlocked = tofu.unlocked();
     if result.is_err() {
         report.text = PackedText::of(&tofu.diagnostics());
     }
     result
 }
 
+/// The folder is the same at every run, since `path.cwd` and `abspath` can bring it into a plan.
+fn work_folder(name: &str) -> RunStep<PathBuf> {
+    let folder = std::env::temp_dir().join(name);
+    fs::create_dir(&folder).and_then(|()| folder.canonicalize()).map_err(file_error(&folder))
+}
+
+/// A data folder that someone has committed would bring another backend, workspace or module.
+fn remove_data_folder(folder: &Path) -> RunStep<()> {
+    let data = folder.join(DATA_FOLDER);
+    if data.symlink_metadata().is_ok() {
+        fs::remove_dir_all(&data).map_err(file_error(&data))
+    } else {
+        Ok(())
+    }
+}
+
 struct OpenRun<'a> {
     guard: StateGuard<'a>,
-    variables: &'a Value,
+    /// See `TofuPlan::id`.
+    code: Digest,
     report: &'a mut RunReport,
 }
 
 impl OpenRun<'_> {
     async fn plan_and_apply(mut self) -> RunStep<RunResult> {
-        let StateGuard { tofu, backend, namespace, request, .. } = self.guard;
-        let size = self.guard.check_again(self.report).await?;
-        let Some(plan) = self.plan(request.epoch).await? else {
-            self.read_outputs().await?;
+        let StateGuard { tofu, backend, request, .. } = self.guard;
+        let state = self.guard.check_again(self.report).await?.unwrap_or_default();
+        let Some((plan, status)) = self.plan(request.epoch).await? else {
+            // An apply would also store what the refresh has found, and so change the serial at every run.
+            let renewed = backend.renew_encryption().await;
+            self.guard.keep(self.report).await.and(renewed)?;
+            self.report.outputs = Some(outputs::read(tofu).await?);
             return Ok(RunResult::UpToDate);
         };
+        self.check_room(&plan, &status, &state)?;
         let is_automatic = request.is_automatic && self.report.hold.is_none();
-        if !(request.approved.contains(&plan.id) || (is_automatic && plan.remove == 0)) {
-            return Ok(RunResult::Planned(plan));
-        }
-        if plan.add > plan.remove {
-            self.guard.check_room(size)?;
+        if !(request.approved.contains(&status.id) || (is_automatic && status.remove == 0)) {
+            return Ok(RunResult::Planned(status));
         }
 
-        tracing::info!("applying {}", plan.id);
-        self.report.applied = Some(plan);
-        namespace.save(self.report).await.map_err(RunResult::Failed)?;
-        let applied = tofu.attempt("apply", &[backend.lock_flag(), &self.file("plan")]).await;
+        tracing::info!("applying {}", status.id);
+        self.report.applied = Some(status);
+        self.guard.save(self.report).await?;
+        let applied = tofu.attempt("apply", &[backend.lock_flag(), &self.plan_file()]).await;
         // Keep the state first, however the apply has ended. `keep` also learns which values to hide.
-        self.guard.keep(self.report).await?;
-        applied.map_err(|failure| tofu.result_of(failure))?;
+        let kept = self.guard.keep(self.report).await;
+        match (applied.map_err(|failure| tofu.result_of(failure)), kept) {
+            // A kill must hold the next plan, whatever else has gone wrong.
+            (Err(killed @ RunResult::Killed(_)), _) => return Err(killed),
+            (applied, kept) => kept.and(applied)?,
+        };
 
-        self.read_outputs().await?;
-        namespace.save(self.report).await.map_err(RunResult::Failed)?;
-        Ok(self.plan(request.epoch + 1).await?.map_or(RunResult::UpToDate, RunResult::Planned))
+        self.report.outputs = Some(outputs::read(tofu).await?);
+        self.guard.save(self.report).await?;
+        let next = self.plan(request.epoch + 1).await?;
+        Ok(next.map_or(RunResult::UpToDate, |(_, status)| RunResult::Planned(status)))
     }
 
-    /// `None` if the plan is empty. Otherwise the plan's text goes into the report.
-    async fn plan(&mut self, epoch: u64) -> RunStep<Option<PlanStatus>> {
+    /// `None` if the plan is empty. The plan's text and OpenTofu's warnings go into the report.
+    async fn plan(&mut self, epoch: u64) -> RunStep<Option<(TofuPlan, PlanStatus)>> {
         let StateGuard { tofu, backend, request, .. } = self.guard;
-        let plan_file = self.file("plan");
-        let destroy = format!("-destroy={}", request.destroys);
-        // Naming the file makes it win over the module's own variable files.
-        let arguments =
-            [backend.lock_flag(), &destroy, "-var-file", VARIABLES_FILE, "-out", &plan_file];
-
-        let mut planned = tofu.attempt("plan", &arguments).await;
-        if let Some(holder) = planned.as_ref().err().and_then(|failure| failure.lock_holder())
-            && let Some(job) = holder.job_among(&request.ended_jobs)
-        {
-            tofu.run("force-unlock", &["-force", &holder.id]).await?;
-            self.report.unlocked = Some(job.clone());
-            planned = tofu.attempt("plan", &arguments).await;
-        }
-        planned.map_err(|failure| tofu.result_of(failure))?;
+        let (plan_file, destroy) = (self.plan_file(), format!("-destroy={}", request.destroys));
+        let printed =
+            tofu.run("plan", &[backend.lock_flag(), &destroy, "-out", &plan_file]).await?;
+        let printed = String::from_utf8_lossy(&printed);
+        // The warnings come last, before a rule and the advice on how to apply.
+        let warnings = printed
+            .find("\nWarning: ")
+            .and_then(|start| printed[start..].split("\n\u{2500}").next());
 
         let plan: TofuPlan = parse(&tofu.run("show", &["-json", &plan_file]).await?, "plan")?;
         plan.values().for_each(|value| tofu.hide(value));
-        check_variables(&request.variables, &plan)?;
+        self.report.failed_checks = plan.failed_checks();
         if plan.is_empty() {
             return Ok(None);
         }
         let text = tofu.run("show", &[&plan_file]).await?;
-        self.report.text = PackedText::of(&String::from_utf8_lossy(&text));
-        Ok(Some(plan.status(plan.id(
-            &request.salt,
-            epoch,
-            self.report.state.as_ref(),
-            self.variables,
-        ))))
+        let warnings = tofu.without_secrets(warnings.unwrap_or_default());
+        self.report.text = PackedText::of(&(String::from_utf8_lossy(&text) + &*warnings));
+        let status =
+            plan.status(plan.id(&request.salt, epoch, self.report.state.as_ref(), self.code));
+        Ok(Some((plan, status)))
     }
 
-    /// A text stays as it is, and any other value becomes JSON.
-    async fn read_outputs(&mut self) -> RunStep<()> {
-        #[derive(Deserialize)]
-        struct TofuOutput {
-            value: Value,
+    /// Refuses a plan after which the backend clearly could not take the state.
+    fn check_room(&self, plan: &TofuPlan, status: &PlanStatus, state: &[u8]) -> RunStep<()> {
+        let backend = self.guard.backend;
+        if let Some(why) = backend.lack_of_room(plan.state_size(is_encrypted(state))) {
+            return Err(RunResult::Refused(format!("the plan is not applied, because {why}")));
         }
-        let json = self.guard.tofu.run("output", &["-json"]).await?;
-        let mut outputs = BTreeMap::new();
-        for (name, TofuOutput { value }) in parse::<BTreeMap<String, _>>(&json, "outputs")? {
-            if !name.is_ascii() {
-                return Err(RunResult::Refused(format!(
-                    "the output {name} cannot be a Secret's key"
-                )));
-            }
-            outputs.insert(name, value.as_str().map_or_else(|| value.to_string(), String::from));
-        }
-        if serde_json::json!(outputs).to_string().len() > MAX_OUTPUTS {
-            let limit = MAX_OUTPUTS >> 10;
+        if status.add > status.remove && !backend.is_modules_own() && state.len() > NEARLY_FULL {
             return Err(RunResult::Refused(format!(
-                "the outputs are larger than the limit of {limit} KiB"
+                "the state has {} KiB, and a Secret holds 1024; split the module, or give it a backend of its own",
+                state.len() >> 10
             )));
         }
-        self.report.outputs = Some(outputs);
         Ok(())
     }
 
-    fn file(&self, name: &str) -> String {
-        self.guard.tofu.scratch.join(name).display().to_string()
+    fn plan_file(&self) -> String {
+        self.guard.tofu.scratch.join("plan").display().to_string()
     }
-}
-
-/// OpenTofu only warns of a misspelt variable, and goes on with the default of the intended variable.
-fn check_variables(given: &Value, plan: &TofuPlan) -> RunStep<()> {
-    let mut given = given.as_object().into_iter().flat_map(|map| map.keys());
-    let Some(unknown) = given.find(|name| plan.declared_variables().all(|known| known != *name))
-    else {
-        return Ok(());
-    };
-    let hint =
-        nearest(unknown, plan.declared_variables()).map(|name| format!("; did you mean {name}?"));
-    Err(RunResult::Refused(format!(
-        "spec.variables.{unknown}: the module declares no such variable{}",
-        hint.unwrap_or_default()
-    )))
-}
-
-fn parse<T: serde::de::DeserializeOwned>(json: &[u8], what: &str) -> RunStep<T> {
-    let parsed = serde_json::from_slice(json);
-    parsed.map_err(|_| RunResult::Failed(format!("cannot read what OpenTofu prints of the {what}")))
 }

@@ -84,6 +84,9 @@ pub struct ModuleSettings {
     /// The `resources` of those Jobs
     #[arg(id = "module-runner-resources", long, value_name = "JSON", default_value = "{}", value_parser = resources)]
     pub runner_resources: ResourceRequirements,
+    /// How many of those Jobs may run at once. A tenant's namespace gets at most half of them
+    #[arg(id = "module-max-runs", long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u16).range(1..))]
+    pub max_runs: u16,
 }
 
 fn resources(json: &str) -> serde_json::Result<ResourceRequirements> {

@@ -43,7 +43,7 @@ pub async fn settled_modules() -> Result<SettledModules> {
     for namespace in (0..NAMESPACES).map(|number| format!("team-{number}")) {
         jobs.prepare(&namespace).await?;
         let source = json!({"kind": GIT_REPOSITORY.kind, "name": "infra"});
-        let spec = json!({"sourceRef": source, "variables": {"size": 20}, "serviceAccountName": "provisioner"});
+        let spec = json!({"sourceRef": source, "variables": {"size": 20}, "stateBackend": "Kubernetes", "serviceAccountName": "provisioner"});
         let modules =
             (0..MODULES_IN_EACH).map(|number| (MODULE, format!("module-{number}"), spec.clone()));
         for (kind, name, spec) in

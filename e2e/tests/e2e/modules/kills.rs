@@ -45,8 +45,8 @@ async fn after_a_kill_at_any_step_the_lock_is_free_and_nothing_is_made_twice() -
         db.ready().await?;
         assert_eq!(db.output("size").await?, size.to_string());
     }
-    // The first step comes before the lock is taken.
-    assert_eq!(db.events("LockReleased").await?, 4);
+    // `init` and the first `show` come before the lock is taken.
+    assert_eq!(db.events("LockReleased").await?, 3);
 
     // The approval that it was begun with does not serve for the next try.
     db.edit(json!({"approval": {"mode": "Manual"}})).await?;
@@ -60,7 +60,7 @@ async fn after_a_kill_at_any_step_the_lock_is_free_and_nothing_is_made_twice() -
     std::fs::write(db.world.join("go"), "")?;
     db.approve(KILLED).await?;
     db.ready().await?;
-    assert_eq!((db.made(), db.events("LockReleased").await?), ("database cache".into(), 5));
+    assert_eq!((db.made(), db.events("LockReleased").await?), ("database cache".into(), 4));
     Ok(())
 }
 
@@ -93,7 +93,7 @@ async fn someone_elses_lock_is_left_and_a_pod_that_cannot_start_holds_up_no_edit
     let (lab, mut operator) = Lab::start().await?;
     lab.jobs.set_has_image(false);
     let db = lab.module("db", DATABASE, json!({})).await?;
-    db.shows("Stopped", "does not start: ImagePullBackOff").await?;
+    db.shows("Stopped", "does not start: the image stand-in cannot be pulled").await?;
     db.edit(json!({"variables": {"size": 30}})).await?;
     db.shows("Stopped", "the Pod of Job db-2-").await?;
     lab.jobs.set_has_image(true);

@@ -1,11 +1,15 @@
 //! Modules, with the real OpenTofu and real providers. A stand-in for the kubelet runs the Jobs.
 
+mod encryption;
 mod failures;
+mod inputs;
 mod kills;
 mod node;
 mod plans;
 mod profile;
 mod real_flux;
+mod rescues;
+mod runners;
 mod state;
 
 use std::path::PathBuf;
@@ -15,8 +19,8 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use platform_mesh_e2e::kinds::{EVENT, GIT_REPOSITORY, JOB, Kind, LEASE, MODULE, SECRET};
 use platform_mesh_e2e::{
-    Artifacts, Build, Cluster, ControlPlane, Crds, Credentials, Jobs, Operator, Platform,
-    condition, eventually,
+    Artifacts, Build, Cluster, ControlPlane, Crds, Credentials, HttpBackend, Jobs, Operator,
+    Platform, condition, eventually,
 };
 use serde_json::{Value, json};
 
@@ -24,6 +28,7 @@ use crate::command_line::{CommandLine, Run};
 
 const NAMESPACE: &str = "infra";
 const DATABASE: &str = include_str!("database.tf");
+const HTTP_BACKEND: &str = "terraform {\n  backend \"http\" {}\n}\n";
 const RESOURCES: [&str; 2] = ["random_password.admin", "terraform_data.database"];
 
 /// A platform on which Jobs run.
@@ -60,9 +65,22 @@ impl Lab {
         Ok(db)
     }
 
+    /// Starts a backend. Returns what a spec needs for it, if the module's code has [`HTTP_BACKEND`].
+    async fn http_backend(&self, name: &str) -> Result<(HttpBackend, Value)> {
+        let (backend, name) = (HttpBackend::start().await?, format!("{name}-backend"));
+        let metadata = json!({"namespace": NAMESPACE, "name": name});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": backend.settings()});
+        self.platform.create(&secret).await?;
+        Ok((backend, json!({"backendConfigFrom": [{"secretRef": {"name": name}}]})))
+    }
+
     /// Returns the revision.
     fn commit(&self, db: &Db<'_>, code: &str) -> Result<Value> {
-        let artifact = self.artifacts.add(&[("database/main.tf", code)])?;
+        self.commit_files(db, &[("database/main.tf", code)])
+    }
+
+    fn commit_files(&self, db: &Db<'_>, files: &[(&str, &str)]) -> Result<Value> {
+        let artifact = self.artifacts.add(files)?;
         self.platform.flux.serve(&db.name, json!({"": artifact}));
         Ok(artifact["revision"].clone())
     }
@@ -123,6 +141,7 @@ impl<'a> Db<'a> {
             "path": "./database",
             "variables": {"world": self.world, "size": 20},
             "serviceAccountName": "provisioner",
+            "stateBackend": "Kubernetes",
         });
         json_patch::merge(&mut spec, &more);
         spec
@@ -216,6 +235,16 @@ impl<'a> Db<'a> {
         Ok(state["resources"].as_array().into_iter().flatten().filter_map(address).collect())
     }
 
+    /// The snapshots that fit into one Secret each.
+    async fn snapshots(&self) -> Result<Vec<Value>> {
+        let all = self.cluster.list(SECRET, &self.namespace).await?;
+        let is_own = |it: &&Value| {
+            it["immutable"] == true
+                && it["metadata"]["labels"]["core.platform-mesh.io/module"] == *self.name
+        };
+        all.iter().filter(is_own).map(|it| unpacked(&it["data"]["tfstate"])).collect()
+    }
+
     /// One word for each time that a resource was created.
     fn made(&self) -> String {
         let lines = std::fs::read_to_string(self.world.join("made")).unwrap_or_default();
@@ -275,5 +304,29 @@ resource "terraform_data" "{name}" {{
   provisioner "local-exec" {{ command = "{command} && echo {name} >> ${{var.world}}/made" }}
 }}
 "#
+    )
+}
+
+/// Encrypts the state with the first key, and reads it with the second too. An empty key means no encryption.
+fn encryption(key: &str, fallback: Option<&str>) -> String {
+    let method = |key: &str| match key {
+        "" => (
+            "method.unencrypted.plain".to_owned(),
+            "method \"unencrypted\" \"plain\" {}\n".to_owned(),
+        ),
+        _ => (
+            format!("method.aes_gcm.{key}"),
+            format!(
+                "key_provider \"pbkdf2\" \"{key}\" {{\npassphrase = \"a-long-passphrase-{key}\"\niterations = 200000\n}}\n\
+                 method \"aes_gcm\" \"{key}\" {{ keys = key_provider.pbkdf2.{key} }}\n"
+            ),
+        ),
+    };
+    let ((first, blocks), (second, more)) = (method(key), fallback.map(method).unzip());
+    let fallback =
+        second.map(|method| format!("fallback {{ method = {method} }}\n")).unwrap_or_default();
+    let more = more.unwrap_or_default();
+    format!(
+        "terraform {{\nencryption {{\n{blocks}{more}state {{\nmethod = {first}\n{fallback}}}\n}}\n}}\n"
     )
 }

@@ -28,8 +28,9 @@ async fn a_plan_keeps_its_id_across_commits_and_is_applied_once() -> Result<()> 
     );
     assert_eq!(container["resources"]["limits"], json!({"cpu": "1", "memory": "2Gi"}));
 
-    let commented = format!("# A comment.\n{DATABASE}");
-    lab.after_commit(&db, &commented, "AwaitingApproval", &id).await?;
+    let revision = lab.commit_files(&db, &[("database/main.tf", DATABASE), ("dns/main.tf", "")])?;
+    db.until(|it| it["status"]["lastAttemptedRevision"] == revision).await?;
+    db.shows("AwaitingApproval", &id).await?;
     db.edit(json!({"variables": {"size": 30}, "approval": {"approvePlan": id}})).await?;
     let id = Some(db.plan("").await?).filter(|it| *it != id).context("the id has stayed")?;
     assert_eq!(db.made(), "");
@@ -165,7 +166,7 @@ async fn inputs_are_followed_and_drift_is_repaired_with_the_accounts_rights() ->
     let text = "${not a template} \"%{ }\"";
     db.create(SECRET, "words", json!({"stringData": {"greeting": text, "unused": "x"}})).await?;
     // The state must not follow a variable that is meant for the module's provider.
-    let env = json!({"TF_VAR_name": "own", "KUBE_NAMESPACE": "elsewhere", "TF_WORKSPACE": "other"});
+    let env = json!({"TF_VAR_name": "own", "KUBE_NAMESPACE": "elsewhere"});
     db.create(CONFIG_MAP, "names", json!({"data": env})).await?;
     db.ready().await?;
     let has = async |text: &str| {

@@ -10,7 +10,7 @@ pub(super) fn with_module(db: &Db<'_>) -> Value {
     let variables = json!({"world": db.world, "size": 20});
     let password = json!({"module": "db", "output": "password", "targetPath": "greeting"});
     json!({"components": {
-        "modules": {"db": {"enabled": true, "variables": variables, "serviceAccountName": "provisioner"}},
+        "modules": {"db": {"enabled": true, "variables": variables, "stateBackend": "Kubernetes", "serviceAccountName": "provisioner"}},
         "services": {"api": {"enabled": true, "valuesFrom": [password]}},
     }})
 }
@@ -88,4 +88,30 @@ async fn a_module_comes_before_its_service_and_is_part_of_rollouts_and_pruning()
     mesh.gone(OCI_REPOSITORY, "db").await?;
     assert!(db.resources().await?.is_empty());
     mesh.ready().await.map(drop)
+}
+
+#[tokio::test]
+async fn a_module_in_a_namespace_of_its_own_still_gives_its_outputs_to_a_service() -> Result<()> {
+    let lab = Lab::without_operator().await?;
+    let mut operator = lab.platform.operator().args(Jobs::FLAGS).args(QUICK).start().await?;
+    let mut mesh = Mesh::prepare(&lab.platform, json!({})).await?;
+    let db = Db::new(&lab.platform.plane, NAMESPACE, "db")?;
+    lab.platform.flux.serve("db", json!({"1.0.0": lab.artifacts.add(&[("main.tf", DATABASE)])?}));
+    let mut profile = with_module(&db);
+    profile["components"]["modules"]["db"]["deploymentNamespace"] = NAMESPACE.into();
+    mesh.set_profile(profile.clone()).await?;
+    mesh.set_spec(json!({})).await?;
+    mesh.ready().await?;
+    assert_eq!(db.get(OCI_REPOSITORY, "db").await?["spec"]["ignore"], ".git/");
+    assert_eq!(
+        mesh.get(SECRET, "db-outputs").await?["data"],
+        db.get(SECRET, "db-outputs").await?["data"]
+    );
+    assert_quiet(&lab.platform, &mut operator).await?;
+
+    profile["components"]["services"]["api"]["valuesFrom"].take();
+    mesh.set_profile(profile).await?;
+    mesh.gone(SECRET, "db-outputs").await?;
+    assert_eq!(db.jobs().await?, 1);
+    Ok(())
 }

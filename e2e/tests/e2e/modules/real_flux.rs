@@ -103,3 +103,26 @@ async fn a_generated_password_reaches_a_helm_release_and_no_revision() -> Result
     }
     assert_quiet(&platform, &mut operator).await
 }
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn the_source_of_a_profiles_module_keeps_every_file() -> Result<()> {
+    let (platform, jobs, _operator) = start().await?;
+    let mut mesh = Mesh::prepare(&platform, json!({})).await?;
+    jobs.prepare(&mesh.namespace).await?;
+    let code = r#"output "files" { value = fileset(path.module, "assets/*") }"#;
+    let files =
+        [("main.tf", code), ("assets/a.txt", "a"), ("assets/b.zip", "b"), ("assets/c.png", "c")];
+    let url = platform.commit("infra", &files).await?;
+    let module = json!({"enabled": true, "gitRepo": true, "stateBackend": "Kubernetes", "serviceAccountName": "provisioner"});
+    mesh.set_profile(json!({"components": {"modules": {"db": module}}})).await?;
+    let mut git = std::process::Command::new("git");
+    git.args(["ls-remote", &url, "main"]);
+    let head = tokio::task::spawn_blocking(move || platform_mesh_e2e::output(&mut git)).await??;
+    mesh.set_spec(json!({"pins": {"db-module": {"gitRepository": url, "version": &head[..40]}}}))
+        .await?;
+    mesh.ready().await?;
+    let db = Db::new(&platform.plane, &mesh.namespace, "db")?;
+    assert_eq!(db.output("files").await?, r#"["assets/a.txt","assets/b.zip","assets/c.png"]"#);
+    Ok(())
+}

@@ -1,16 +1,21 @@
 # Lints a pull request, posts its plan for production, and adds that plan's id to the pull request.
 # Merging it is then the approval, and applies only the plan that was posted.
 #
-# The runner needs kubectl, gh and platform-mesh-operator, and a kubeconfig for production. It only
-# reads the cluster.
+# `plan` reads every Secret of the platform's namespace, so a branch must not be able to use its kubeconfig:
+# - With `pull_request_target`, GitHub takes this file from the default branch. No step runs the branch's code.
+# - Only the environment `production-plan` has the secret. Limit that environment to the default branch.
+# - The runner needs kubectl, gh and platform-mesh-operator. It must be new for each job, and have no
+#   credentials of its own, since any branch can start a workflow on it.
 name: Plan
-on: pull_request
+on: pull_request_target
 permissions:
   contents: write
   pull-requests: write
 jobs:
   plan:
+    if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: self-hosted
+    environment: production-plan
     defaults:
       run:
         shell: bash
@@ -30,9 +35,15 @@ jobs:
           kubectl kustomize "$environment" | platform-mesh-operator render --strict -f - > /dev/null
         done
     - name: Post the plan
+      env:
+        PRODUCTION_KUBECONFIG: ${{ secrets.PRODUCTION_KUBECONFIG }}
       run: |
+        kubectl kustomize production > "$RUNNER_TEMP/production.yaml"
+        export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
+        trap 'rm "$KUBECONFIG"' EXIT
+        printenv PRODUCTION_KUBECONFIG > "$KUBECONFIG"
         # It exits 2 when there are changes.
-        kubectl kustomize production | platform-mesh-operator plan -f - -o markdown > "$RUNNER_TEMP/plan.md" || test $? -eq 2
+        platform-mesh-operator plan -f "$RUNNER_TEMP/production.yaml" -o markdown > "$RUNNER_TEMP/plan.md" || test $? -eq 2
         gh pr comment "$PULL_REQUEST" --body-file "$RUNNER_TEMP/plan.md"
     - name: Add the plan's id
       run: |

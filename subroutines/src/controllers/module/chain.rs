@@ -19,6 +19,7 @@ pub(super) struct ModuleReport {
     pub record: ModuleRecord,
     pub plan: Option<PlanStatus>,
     pub state_to_adopt: Option<String>,
+    pub is_queued: bool,
 }
 
 /// Returns `None` if nothing of the operator's blocks the Module's deletion any more.
@@ -59,7 +60,7 @@ pub(super) async fn run(
     let plan = plan.unwrap_or_default();
     chain.check(Apply, plan::apply(&plan, chain.require(&[Plan]))).await;
     // Outputs are written also while a later plan waits or fails, since releases may be using them.
-    chain.check(Outputs, outputs::run(env, stored.get())).await;
+    chain.check(Outputs, outputs::run(env, desired, &mut stored)).await;
 
     let mut conclusion = chain.conclude();
     conclusion.stalled =
@@ -67,7 +68,12 @@ pub(super) async fn run(
     let state_to_adopt = wrong_state.and_then(|mismatch| mismatch.id).or(plan.state_to_adopt);
     Ok(Some((
         conclusion,
-        ModuleReport { record: stored.get().clone(), plan: plan.waiting, state_to_adopt },
+        ModuleReport {
+            record: stored.get().clone(),
+            plan: plan.waiting,
+            state_to_adopt,
+            is_queued: plan.is_queued,
+        },
     )))
 }
 
@@ -77,7 +83,7 @@ async fn end_deletion(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Result<bool
     if !env.live.deleting || record.may_have_resources() {
         return Ok(false);
     }
-    outputs::write(env, &Default::default()).await?;
+    outputs::delete_all(env, record).await?;
     env.applier.set_finalizers(env.subject(), &[(FINALIZER, false)]).await?;
     Ok(true)
 }

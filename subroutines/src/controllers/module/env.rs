@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::queue::QueuePlace;
 use crate::controllers::Context;
-use crate::model::module::ModuleObjects;
+use crate::model::module::{ModuleObjects, Snapshot};
 use crate::object::{Kind, Live, ObjectRef};
 use crate::runtime::cluster::{Cluster, Failure, Summarised};
 use crate::runtime::{Applier, Blocked, Event, Subject};
@@ -19,6 +20,9 @@ pub(super) struct ModuleEnv<'a> {
     pub live: &'a Live,
     pub objects: ModuleObjects<'a>,
     pub now: Timestamp,
+    pub place: &'a QueuePlace,
+    /// Every Module that the operator sees.
+    pub all: &'a [Arc<Live>],
 }
 
 impl ModuleEnv<'_> {
@@ -31,12 +35,24 @@ impl ModuleEnv<'_> {
         self.applier.reader.summary(self.cluster, target, make).await
     }
 
-    /// Deletes one of the operator's own Secrets, if it exists.
+    /// Deletes one of the operator's own Secrets, if it exists, and the further parts of a snapshot.
     pub async fn delete_secret(&self, name: &str) -> Result<(), Blocked> {
-        if let Some(secret) = self.summary(&self.objects.named(Kind::SECRET, name), |_| ()).await? {
-            self.applier.delete_quietly(self.cluster, Kind::SECRET, &secret.metadata).await?;
+        let parts = |live: &Live| Vec::from_iter(Snapshot::further_parts(live).map(String::from));
+        let find =
+            async |name: &str| self.summary(&self.objects.named(Kind::SECRET, name), parts).await;
+        let Some(secret) = find(name).await? else { return Ok(()) };
+        for part in secret.content.iter() {
+            if let Some(part) = find(part).await? {
+                self.applier.delete_quietly(self.cluster, Kind::SECRET, &part.metadata).await?;
+            }
         }
-        Ok(())
+        self.applier.delete_quietly(self.cluster, Kind::SECRET, &secret.metadata).await.map(drop)
+    }
+
+    /// Whether the Module's run may start now. Otherwise the run is queued.
+    pub fn take_turn(&self) -> bool {
+        let handled = self.all.iter().filter(|module| self.context.handles(module));
+        self.place.take_turn(handled.map(|module| &module.key))
     }
 
     pub fn subject(&self) -> Subject<'_> {

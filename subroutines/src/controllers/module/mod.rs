@@ -2,8 +2,10 @@
 
 mod chain;
 mod env;
+mod obstacle;
 mod outputs;
 mod plan;
+mod queue;
 mod reconciler;
 mod runs;
 mod source;

@@ -6,51 +6,98 @@ use platform_mesh_api::MODULE_LABEL;
 use serde_json::json;
 
 use super::env::ModuleEnv;
+use super::stored_record::StoredRecord;
 use crate::base::Digest;
-use crate::model::module::{ModuleRecord, data_of, secret_with};
-use crate::object::{Kind, Live, Owner};
+use crate::model::module::{DesiredModule, ModuleObjects, ModuleRecord, data_of, secret_with};
+use crate::object::{Key, Kind, Live, Owner};
+use crate::runtime::cluster::Summarised;
 use crate::runtime::{Blocked, Done, Outcome};
 
 /// Makes helm-controller upgrade a release as soon as a Secret in its `valuesFrom` changes.
 const FLUX_WATCH_LABEL: &str = "reconcile.fluxcd.io/watch";
 
+/// On a copy of the outputs: the namespace of the Module.
+const ORIGIN_LABEL: &str = "core.platform-mesh.io/module-namespace";
+
+/// Modules of two namespaces may ask for the same Secret, so the summary does not depend on who asks.
 struct OutputsSecret {
-    owner: Owner,
+    is_up_for_adoption: bool,
     data: Digest,
 }
 
-pub(super) async fn run(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Outcome {
+pub(super) async fn run(
+    env: &ModuleEnv<'_>,
+    desired: &DesiredModule,
+    stored: &mut StoredRecord,
+) -> Outcome {
     let outputs =
-        record.outputs.as_ref().ok_or_else(|| Blocked::waiting("there are no outputs yet"))?;
-    write(env, outputs).await.map(|()| Done::default())
+        stored.get().outputs.clone().ok_or_else(|| Blocked::waiting("there are no outputs yet"))?;
+    let home = env.live.key.namespace();
+    write(env, home, &outputs).await?;
+
+    let wanted =
+        Vec::from_iter(desired.copy_outputs_to.iter().filter(|other| *other != home).cloned());
+    if stored.get().output_namespaces != wanted {
+        for former in
+            stored.get().output_namespaces.iter().filter(|former| !wanted.contains(former))
+        {
+            write(env, former, &BTreeMap::new()).await?;
+        }
+        // The record comes first, so that no copy is ever forgotten.
+        stored.change(env, |record| record.output_namespaces.clone_from(&wanted)).await?;
+    }
+    for namespace in &wanted {
+        write(env, namespace, &outputs).await?;
+    }
+    Ok(Done::default())
+}
+
+pub(super) async fn delete_all(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Result<(), Blocked> {
+    for namespace in &record.output_namespaces {
+        write(env, namespace, &BTreeMap::new()).await?;
+    }
+    write(env, env.live.key.namespace(), &BTreeMap::new()).await
 }
 
 /// Without outputs there is no Secret.
-pub(super) async fn write(
+async fn write(
     env: &ModuleEnv<'_>,
+    namespace: &str,
     outputs: &BTreeMap<String, String>,
 ) -> Result<(), Blocked> {
-    let (module, target) = (&env.live.key, env.objects.outputs());
+    let module = &env.live.key;
+    let target = ModuleObjects(&Key::new(namespace, module.name())).outputs();
+    let origin = Some(module.namespace()).filter(|home| *home != namespace);
+    let is_marked = |live: &Live| {
+        live.label(MODULE_LABEL) == Some(module.name()) && live.label(ORIGIN_LABEL) == origin
+    };
     let data = || outputs.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
     let read = |live: &Live| OutputsSecret {
-        owner: Owner::of(live, live.label(MODULE_LABEL) == Some(module.name())),
+        is_up_for_adoption: live.has_adopt_annotation(),
         data: digest(data_of(live).iter().map(|(name, value)| (name.as_str(), &value[..]))),
     };
+    let owner = |secret: &Summarised<OutputsSecret>| {
+        Owner::of(
+            &secret.metadata,
+            secret.content.is_up_for_adoption || is_marked(&secret.metadata),
+        )
+    };
     match env.summary(&target, read).await? {
-        Some(present) if present.content.owner == Owner::Us && outputs.is_empty() => {
+        Some(present) if owner(&present) == Owner::Us && outputs.is_empty() => {
             env.applier.delete(env.cluster, Kind::SECRET, &present.metadata).await?;
         }
         _ if outputs.is_empty() => {}
-        Some(present) if present.content.owner != Owner::Us => {
-            return env.applier.check_is_ours(&target, &present.content.owner);
+        Some(present) if owner(&present) != Owner::Us => {
+            return env.applier.check_is_ours(&target, &owner(&present));
         }
-        Some(present)
-            if present.content.data == digest(data())
-                && present.metadata.label(MODULE_LABEL) == Some(module.name()) => {}
+        Some(present) if present.content.data == digest(data()) && is_marked(&present.metadata) => {
+        }
         present => {
             let secret = secret_with(module, target, "Opaque", data());
             let secret =
                 secret.with_field("/metadata/labels", FLUX_WATCH_LABEL, Some(json!("Enabled")));
+            let secret =
+                secret.with_field("/metadata/labels", ORIGIN_LABEL, origin.map(Into::into));
             let present = present.map(|secret| secret.metadata);
             env.applier.put_secret(env.cluster, &secret, present.as_deref()).await?;
         }

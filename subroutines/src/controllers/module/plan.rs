@@ -21,6 +21,8 @@ pub(super) struct PlannedModule {
     pub state_to_adopt: Option<String>,
     /// Whether the Module stays blocked until someone acts, because no automatic run could help.
     pub is_stalled: bool,
+    /// Whether a run is due, and waits for its turn.
+    pub is_queued: bool,
 }
 
 pub(super) async fn run(
@@ -32,9 +34,11 @@ pub(super) async fn run(
 ) -> Result<Finished<PlannedModule>, Blocked> {
     let input = input.as_ref()?;
     let next = stored.get().next_run(desired, input);
+    let mut is_queued = false;
     if active.is_none() && !desired.is_suspended {
         if next.is_due(env.now) {
-            active = Some(runs::start(env, desired, input, stored).await?);
+            active = runs::start(env, desired, input, stored).await?;
+            is_queued = active.is_none();
         } else if let NextRun::At(time) = next {
             let pause = time.duration_since(env.now).unsigned_abs();
             env.applier.reader.signal().wake_at(Instant::now() + pause);
@@ -44,21 +48,22 @@ pub(super) async fn run(
     // A run that only repeats the previous run changes no condition until it has news.
     let is_repeat = stored.get().active.as_ref().is_none_or(|run| run.input == input.digest)
         && matches!(next, NextRun::At(_) | NextRun::Never);
-    match active {
+    let held = |cause| Finished { output: PlannedModule::default(), outcome: Err(cause) };
+    let mut finished = match active {
+        Some(ActiveRun { obstacle: Some(why), .. }) => held(Blocked::waiting(why)),
         Some(ActiveRun { job, applying: Some(plan), .. }) => {
-            Ok(applying(Blocked::waiting(format!("Job {job} applies {plan}"))))
+            applying(Blocked::waiting(format!("Job {job} applies {plan}")))
         }
-        Some(ActiveRun { job, obstacle: Some(why), .. }) => {
-            Err(Blocked::waiting(format!("the Pod of Job {job} does not start: {why}")))
-        }
-        Some(ActiveRun { job, .. }) if !is_repeat => {
-            Err(Blocked::waiting(format!("Job {job} makes a plan")))
-        }
-        None if !is_repeat => {
-            Err(Blocked::suspended("a run is due, and spec.suspend holds it back"))
-        }
-        _ => Ok(latest_result(env, desired, stored.get())),
-    }
+        _ if is_repeat => latest_result(env, desired, stored.get()),
+        Some(ActiveRun { job, .. }) => held(Blocked::waiting(format!("Job {job} makes a plan"))),
+        None if is_queued => held(Blocked::waiting(format!(
+            "the run is queued, since at most {} Modules run at once",
+            env.context.settings.modules.max_runs
+        ))),
+        None => held(Blocked::suspended("a run is due, and spec.suspend holds it back")),
+    };
+    finished.output.is_queued = is_queued;
+    Ok(finished)
 }
 
 pub(super) async fn apply(plan: &PlannedModule, gate: Result<(), Blocked>) -> Outcome {
@@ -79,7 +84,7 @@ fn latest_result(
     let mut output = PlannedModule::default();
     let outcome = match record.last().map(|last| (&last.result, &last.applied)) {
         None | Some((RunResult::Superseded, _)) => Err(Blocked::waiting("no run has ended yet")),
-        Some((RunResult::UpToDate, _)) => Ok(Done::default()),
+        Some((RunResult::UpToDate, _)) => Ok(Done(failed_checks(record))),
         Some((RunResult::Planned(plan), _)) => {
             (output.waiting, output.is_stalled) = (Some(plan.clone()), record.does_not_converge());
             Err(Blocked::new(Category::AwaitingApproval, approval_message(plan, desired, record)))
@@ -104,16 +109,23 @@ fn latest_result(
 fn approval_message(plan: &PlanStatus, desired: &DesiredModule, record: &ModuleRecord) -> String {
     let mut message = format!("{} waits for approval: {}", plan.id, counts(plan));
     let impacts = some_of(plan.impacts.iter().map(|impact| &impact.message), "; ");
+    let checks = failed_checks(record);
     let causes = [
         record
             .does_not_converge()
             .then_some("the module does not converge, since each apply has left changes"),
         record.hold.map(|reason| reason.cause()),
         desired.destroys.then_some("the Module is being deleted"),
-        Some(impacts.as_str()).filter(|text| !text.is_empty()),
+        Some(impacts.as_str()),
+        Some(checks.as_str()),
     ];
-    for cause in causes.into_iter().flatten() {
+    for cause in causes.into_iter().flatten().filter(|text| !text.is_empty()) {
         message += &format!("; {cause}");
     }
     message
+}
+
+/// OpenTofu only warns of a failed check, so the Module stays Ready.
+fn failed_checks(record: &ModuleRecord) -> String {
+    some_of(record.failed_checks.iter().map(|check| format!("{check} has failed")), "; ")
 }

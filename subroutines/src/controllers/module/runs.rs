@@ -8,8 +8,10 @@ use kube::api::ListParams;
 use platform_mesh_api::{APPROVED_BY_ANNOTATION, PlanStatus};
 
 use super::env::ModuleEnv;
+use super::obstacle;
 use super::state::lock_released;
 use super::stored_record::StoredRecord;
+use crate::base::some_of;
 use crate::model::content::Approver;
 use crate::model::module::{
     ApprovalReason, DesiredModule, JobEnd, JobProgress, REPORT_KEY, RunInput, RunReport, RunResult,
@@ -26,20 +28,35 @@ pub(super) struct ActiveRun {
     pub job: String,
     /// The id of the plan that the run applies.
     pub applying: Option<String>,
-    /// What keeps the run's Pod from starting.
+    /// What keeps the run's Pod from starting, or from finishing.
     pub obstacle: Option<String>,
 }
 
+/// `None` while the run waits for its turn.
 pub(super) async fn start(
     env: &ModuleEnv<'_>,
     desired: &DesiredModule,
     input: &RunInput,
     stored: &mut StoredRecord,
-) -> Result<ActiveRun, Blocked> {
+) -> Result<Option<ActiveRun>, Blocked> {
     let account = env.objects.named(Kind::SERVICE_ACCOUNT, &desired.service_account);
     if env.summary(&account, |_| ()).await?.is_none() {
         return Err(Blocked::waiting(format!("{account} does not exist")));
     }
+    if !env.take_turn() {
+        return Ok(None);
+    }
+    let started = write_run(env, desired, input, stored).await;
+    env.place.set_running(Some(started.is_ok()));
+    started.map(Some)
+}
+
+async fn write_run(
+    env: &ModuleEnv<'_>,
+    desired: &DesiredModule,
+    input: &RunInput,
+    stored: &mut StoredRecord,
+) -> Result<ActiveRun, Blocked> {
     let approver = |plan: &str| {
         let signature = env.live.annotation(APPROVED_BY_ANNOTATION)?;
         Approver::named_in(
@@ -80,6 +97,17 @@ pub(super) async fn follow(
     wanted: Option<(&DesiredModule, &RunInput)>,
     stored: &mut StoredRecord,
 ) -> Result<Option<ActiveRun>, Blocked> {
+    let active = look_at_the_run(env, wanted, stored).await?;
+    // A Pod that cannot run must not hold up the other Modules until its timeout.
+    env.place.set_running(Some(active.as_ref().is_some_and(|run| run.obstacle.is_none())));
+    Ok(active)
+}
+
+async fn look_at_the_run(
+    env: &ModuleEnv<'_>,
+    wanted: Option<(&DesiredModule, &RunInput)>,
+    stored: &mut StoredRecord,
+) -> Result<Option<ActiveRun>, Blocked> {
     let Some(run) = stored.get().active.clone() else {
         return tidy(env, stored).await.map(|()| None);
     };
@@ -97,8 +125,7 @@ pub(super) async fn follow(
     let job = env.summary(&job_target, JobEnd::of).await?;
     let end = job.as_ref().map(|job| job.content.clone());
     let pods = Scope::labelled(Kind::POD, Some(target.key.namespace()), runner_pods());
-    let progress =
-        JobProgress::of(&run.job, end.as_deref(), &reader.list(env.cluster, pods, None).await?);
+    let pods = JobProgress::pods_of(&run.job, &reader.list(env.cluster, pods, None).await?);
     let applying = report.as_ref().and_then(|report| Some(report.applied.as_ref()?.id.clone()));
     let active = |obstacle| Ok(Some(ActiveRun { job: run.job.clone(), applying, obstacle }));
 
@@ -123,8 +150,18 @@ pub(super) async fn follow(
             Some(_) => {}
         }
     }
-    if let JobProgress::Running(obstacle) = progress {
-        return active(obstacle);
+    match JobProgress::of(end.as_deref(), &pods) {
+        JobProgress::Pending => {
+            let obstacle = obstacle::find(env, &run, pods.first()).await;
+            return active(
+                obstacle.map(|why| format!("the Pod of Job {} does not start: {why}", run.job)),
+            );
+        }
+        JobProgress::Running => return active(None),
+        JobProgress::Stopping(why) => {
+            return active(Some(format!("Job {} cannot finish: {why}", run.job)));
+        }
+        JobProgress::Ended(_) => {}
     }
 
     // The run's lock is about to be released, so the Pods are listed from the server: a watch may lag.
@@ -132,7 +169,7 @@ pub(super) async fn follow(
     let pods =
         env.cluster.list_uncached(Kind::POD, Some(target.key.namespace()), &selector).await?;
     let JobProgress::Ended(cause) =
-        JobProgress::of(&run.job, end.as_deref(), &pods.unwrap_or_default())
+        JobProgress::of(end.as_deref(), &JobProgress::pods_of(&run.job, &pods.unwrap_or_default()))
     else {
         return active(None);
     };
@@ -187,17 +224,22 @@ async fn finish(
 
 /// Deletes the latest run's Secret, and the snapshots past the limit.
 async fn tidy(env: &ModuleEnv<'_>, stored: &mut StoredRecord) -> Result<(), Blocked> {
-    let surplus = stored.get().surplus_snapshots().to_vec();
+    let surplus = stored.get().surplus_snapshots();
     for name in stored.get().last_job.iter().chain(&surplus) {
         env.delete_secret(name).await?;
     }
     if !surplus.is_empty() {
-        stored.change(env, |record| record.snapshots.retain(|old| !surplus.contains(old))).await?;
+        stored.change(env, |record| record.forget_snapshots(&surplus)).await?;
     }
     Ok(())
 }
 
 /// The plan's counts, in OpenTofu's words.
 pub(super) fn counts(plan: &PlanStatus) -> String {
-    format!("{} to add, {} to change, {} to destroy", plan.add, plan.change, plan.remove)
+    let PlanStatus { add, change, remove, outputs, .. } = plan;
+    let counts = format!("{add} to add, {change} to change, {remove} to destroy");
+    match add + change + remove == 0 && !outputs.is_empty() {
+        true => format!("{counts}; only outputs change: {}", some_of(outputs.iter(), ", ")),
+        false => counts,
+    }
 }

@@ -32,7 +32,7 @@ pub(super) async fn run(
         Digest::of(json!([object["data"], object["binaryData"]]).to_string())
     };
     let mut contents = Vec::new();
-    for target in desired.variables_from.iter().chain(&desired.env_from) {
+    for target in desired.inputs() {
         let missing = || Blocked::waiting(format!("{target} does not exist"));
         contents.push(*env.summary(target, content).await?.ok_or_else(missing)?.content);
     }

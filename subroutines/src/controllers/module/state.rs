@@ -2,14 +2,13 @@
 //!
 //! The operator can see only the default backend. Each run checks again, whatever the backend.
 
-use platform_mesh_api::StateMark;
 use serde_json::json;
 
 use super::env::ModuleEnv;
 use super::stored_record::StoredRecord;
 use crate::model::module::{
-    DesiredModule, LOCK_INFO, LockInfo, ModuleRecord, RunInput, RunResult, STATE_KEY,
-    StateMismatch, check_state, data_of, gunzip, is_ahead, mark_of,
+    DesiredModule, LOCK_INFO, LockInfo, ModuleRecord, RunInput, RunResult, STATE_KEY, StateHeader,
+    StateMismatch, check_state, data_of, is_ahead,
 };
 use crate::object::{ControllerRequest, Kind, Live, test_operation};
 use crate::runtime::{Blocked, Category, Done, Event, EventReason, Finished};
@@ -26,7 +25,10 @@ pub(super) async fn run(
         if stored.get().active.is_some() || stored.get().has_own_backend {
             return Ok(());
         }
-        if let Err(mismatch) = compare(env, stored).await? {
+        // An unsaved state may be mended by a move to another backend, which only a run can see.
+        if stored.get().unsaved.is_none()
+            && let Err(mismatch) = compare(env, desired, stored).await?
+        {
             let is_adopted = mismatch.id.is_some() && mismatch.id == desired.adopt;
             if !is_adopted && !stored.get().must_restore(desired) {
                 return Err(refusal(env, output.insert(mismatch)));
@@ -37,7 +39,7 @@ pub(super) async fn run(
             record.last().is_some_and(|run| matches!(run.result, RunResult::Killed(_)));
         if was_killed || input.is_some_and(|input| record.next_run(desired, input).is_due(env.now))
         {
-            free_the_lock(env, record).await?;
+            free_the_lock(env, desired, record).await?;
         }
         Ok(())
     };
@@ -52,18 +54,26 @@ pub(super) fn refusal(env: &ModuleEnv<'_>, mismatch: &StateMismatch) -> Blocked 
         mismatch.message
     );
     if mismatch.id.is_some() {
-        message += &format!(", and `state adopt module/{name}` accepts it as it is");
+        message += &format!(", and `state adopt module/{name}` accepts the state as it is");
     }
     Blocked::new(Category::WrongState, message)
 }
 
 async fn compare(
     env: &ModuleEnv<'_>,
+    desired: &DesiredModule,
     stored: &mut StoredRecord,
 ) -> Result<Result<(), StateMismatch>, Blocked> {
-    let (target, recorded) = (env.objects.state(), stored.get().state.clone());
-    let check = |found: Result<Option<StateMark>, _>| {
-        found.and_then(|found| check_state(recorded.as_ref(), found.as_ref()).map(|()| found))
+    let (target, recorded) = (env.objects.state(desired.workspace()), stored.get().state.clone());
+    let check = |found: Result<Option<StateHeader>, _>| match found? {
+        // Only a run has the key, and so can tell whether such a state is as empty as the recorded state.
+        Some(found) if found.is_encrypted && recorded.as_ref().is_none_or(|state| state.empty) => {
+            Ok(None)
+        }
+        found => {
+            let found = found.map(|header| header.mark);
+            check_state(recorded.as_ref(), found.as_ref()).map(|()| found)
+        }
     };
     let cached = env.summary(&target, read).await?;
     let mut found = check(cached.map_or(Ok(None), |secret| Result::clone(&secret.content)));
@@ -79,12 +89,16 @@ async fn compare(
     })
 }
 
-fn read(secret: &Live) -> Result<Option<StateMark>, StateMismatch> {
-    data_of(secret).get(STATE_KEY).map(|packed| mark_of(gunzip(packed))).transpose()
+fn read(secret: &Live) -> Result<Option<StateHeader>, StateMismatch> {
+    data_of(secret).get(STATE_KEY).map(|packed| StateHeader::of(packed)).transpose()
 }
 
-async fn free_the_lock(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Result<(), Blocked> {
-    let target = env.objects.lock();
+async fn free_the_lock(
+    env: &ModuleEnv<'_>,
+    desired: &DesiredModule,
+    record: &ModuleRecord,
+) -> Result<(), Blocked> {
+    let target = env.objects.lock(desired.workspace());
     let held = async || {
         let holder = |live: &Live| LockInfo::of_lease(&live.decode().ok()?);
         let lease = env.summary(&target, holder).await?;
@@ -92,8 +106,7 @@ async fn free_the_lock(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Result<(),
         Ok::<_, Blocked>(held)
     };
     let Some((lease, holder)) = held().await? else { return Ok(()) };
-    let jobs = record.ended_jobs();
-    let Some(job) = holder.job_among(&jobs) else {
+    let Some(job) = record.last_job.as_ref().and_then(|last| holder.job_up_to(last)) else {
         return Err(Blocked::waiting(format!("{} ({target})", holder.message())));
     };
     let annotation = format!("/metadata/annotations/{}", LOCK_INFO.replace('/', "~1"));

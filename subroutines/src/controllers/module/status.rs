@@ -24,7 +24,7 @@ pub(super) fn after(
     let mut status = before.clone();
     status.observed_generation = Some(live.generation);
     status.conditions = conclusion.conditions(&before.conditions, Some(live.generation), now);
-    let Some(ModuleReport { record, plan, state_to_adopt }) = report else {
+    let Some(ModuleReport { record, plan, state_to_adopt, .. }) = report else {
         return ModuleStatus { plan: None, ..status };
     };
     let last = record.last().map(|last| &last.run);

@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use platform_mesh_api::{
     ADOPT_STATE_ANNOTATION, APPROVE_PLAN_ANNOTATION, ApprovalMode, DeletionPolicy, ModuleInputRef,
-    ModuleSourceKind, ModuleSpec, RESTORE_STATE_ANNOTATION,
+    ModuleRunner, ModuleSourceKind, ModuleSpec, RESTORE_STATE_ANNOTATION,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::base::{Digest, NAMESPACE, OBJECT_NAME, duration};
+use super::check_runner;
+use crate::base::{Digest, NAMESPACE, OBJECT_NAME, duration, is_on};
 use crate::model::flux::REQUESTED_AT;
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::settings::Tenant;
 
+pub(crate) const DEFAULT_WORKSPACE: &str = "default";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -26,6 +28,14 @@ pub(crate) struct DesiredModule {
     pub variables: Value,
     pub variables_from: Vec<ObjectRef>,
     pub env_from: Vec<ObjectRef>,
+    /// Relative to the artifact's root.
+    pub var_files: Vec<String>,
+    pub backend_config_from: Vec<ObjectRef>,
+    /// Whether the spec confirms that the state is meant to be in the default backend.
+    pub expects_default_backend: bool,
+    pub workspace: Option<String>,
+    pub copy_outputs_to: Vec<String>,
+    pub runner: ModuleRunner,
     pub service_account: String,
     pub is_automatic: bool,
     /// The ids in the spec and in the annotation.
@@ -110,6 +120,27 @@ impl DesiredModule {
             ));
         }
         named("serviceAccountName", Kind::SERVICE_ACCOUNT, &account)?;
+        let path = Self::relative_path(spec.path.as_deref().unwrap_or_default())
+            .map_err(|why| format!("spec.path {why}"))?;
+        let var_file = |(index, file)| {
+            Self::relative_path(&format!("{path}/{file}"))
+                .map_err(|why| format!("spec.varFiles[{index}] {why}"))
+        };
+        let var_files =
+            spec.var_files.iter().enumerate().map(var_file).collect::<Result<_, _>>()?;
+        let workspace = spec.workspace.filter(|name| !name.is_empty());
+        if !workspace.as_deref().is_none_or(is_workspace_name) {
+            return Err("spec.workspace must have 1 to 63 letters, digits, '-', '_' and '.'".into());
+        }
+        for (index, other) in spec.copy_outputs_to.iter().enumerate() {
+            let is_valid = (NAMESPACE.allows)(other).then_some(());
+            is_valid
+                .ok_or_else(|| format!("must be {}", NAMESPACE.expected))
+                .and(tenant.map_or(Ok(()), |tenant| tenant.check_namespace(other)))
+                .map_err(|why| format!("spec.copyOutputsTo[{index}]: {why}"))?;
+        }
+        let runner = spec.runner.unwrap_or_default();
+        check_runner(&runner, tenant.is_some()).map_err(|why| format!("spec.runner.{why}"))?;
         let approval = spec.approval.unwrap_or_default();
         let annotation =
             |key| Some(live.annotation(key)?.trim().to_owned()).filter(|v| !v.is_empty());
@@ -118,8 +149,13 @@ impl DesiredModule {
             key: live.key.clone(),
             uid: live.uid.clone(),
             source: named("sourceRef.name", source, &spec.source_ref.name)?,
-            path: Self::relative_path(spec.path.as_deref().unwrap_or_default())
-                .map_err(|why| format!("spec.path {why}"))?,
+            path,
+            var_files,
+            backend_config_from: inputs("backendConfigFrom", &spec.backend_config_from)?,
+            expects_default_backend: spec.state_backend.is_some(),
+            workspace,
+            copy_outputs_to: spec.copy_outputs_to,
+            runner,
             variables,
             variables_from: inputs("variablesFrom", &spec.variables_from)?,
             env_from: inputs("envFrom", &spec.env_from)?,
@@ -157,9 +193,40 @@ impl DesiredModule {
         Ok(parts.join("/"))
     }
 
-    /// `contents` are the digests of `variables_from` and `env_from`.
+    pub fn workspace(&self) -> &str {
+        self.workspace.as_deref().unwrap_or(DEFAULT_WORKSPACE)
+    }
+
+    /// The Secrets and ConfigMaps that a run reads.
+    pub fn inputs(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.variables_from.iter().chain(&self.env_from).chain(&self.backend_config_from)
+    }
+
+    /// A digest of what decides whose credentials a run has.
+    pub fn identity(&self) -> Digest {
+        let ModuleRunner { labels, annotations, volumes, volume_mounts, .. } = &self.runner;
+        let pod = json!([labels, annotations, volumes, volume_mounts]);
+        Digest::of(json!([self.service_account, self.env_from, pod]).to_string())
+    }
+
+    /// `contents` are the digests of [`inputs`](Self::inputs).
     pub fn input(&self, salt: &str, artifact: SourceArtifact, contents: &[Digest]) -> RunInput {
-        let spec = json!([self.path, self.variables, self.variables_from, self.env_from]);
+        let required = [
+            json!(self.path),
+            self.variables.clone(),
+            json!(self.variables_from),
+            json!(self.env_from),
+        ];
+        // A field that is not set leaves the digest as a stored record has it.
+        let optional = [
+            ("varFiles", json!(self.var_files)),
+            ("backendConfigFrom", json!(self.backend_config_from)),
+            ("stateBackend", json!(self.expects_default_backend)),
+            ("workspace", json!(self.workspace)),
+            ("runner", json!(self.runner)),
+        ];
+        let set = optional.into_iter().filter(|(_, value)| is_on(value)).map(|field| json!(field));
+        let spec = Value::from_iter(required.into_iter().chain(set));
         let code =
             json!([salt, self.uid, artifact.digest, spec, self.service_account, self.destroys]);
         let code = Digest::of(code.to_string());
@@ -170,6 +237,10 @@ impl DesiredModule {
             digest: Digest::of(json!([code, contents, requests]).to_string()),
         }
     }
+}
+
+fn is_workspace_name(name: &str) -> bool {
+    name.len() <= 63 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 /// A duration of zero gives `None`.

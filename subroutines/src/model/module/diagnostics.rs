@@ -10,8 +10,10 @@ const RULES: Rules = Rules { sensitive: &["/hidden"], ..Rules::DEFAULT };
 
 /// A provider can put anything into a heading, so every value of `hidden` is redacted.
 pub(crate) fn summary_of(diagnostics: &str, hidden: &Value) -> String {
-    let mut lines = diagnostics.lines().skip_while(|line| !line.starts_with("Error: "));
-    let Some(heading) = lines.next().and_then(|line| line.strip_prefix("Error: ")) else {
+    // Some commands print a plain sentence, such as "Error refreshing state: ...".
+    let is_error = |line: &&str| line.starts_with("Error") || line.starts_with("Failed to ");
+    let mut lines = diagnostics.lines().skip_while(|line| !is_error(line));
+    let Some(heading) = lines.next().map(|line| line.trim_start_matches("Error: ")) else {
         return "OpenTofu printed no error".into();
     };
     let heading = controller_message(heading, &RULES, &json!({"hidden": hidden}));

@@ -40,10 +40,17 @@ impl LockInfo {
         Some(Self { id, operation, who, created })
     }
 
-    /// The Job whose Pod holds the lock, if the Job is among `jobs`. A Pod's hostname is its name.
-    pub fn job_among<'a>(&self, jobs: &'a [String]) -> Option<&'a String> {
-        let (job, _suffix) = self.who.rsplit_once('@')?.1.rsplit_once('-')?;
-        jobs.iter().find(|name| *name == job)
+    /// The Job whose Pod holds the lock, if that Job is `job` or an earlier run of the same record. A Pod's
+    /// hostname is its name.
+    pub fn job_up_to(&self, job: &str) -> Option<&str> {
+        fn parts(job: &str) -> Option<((&str, &str), u64)> {
+            let (rest, series) = job.rsplit_once('-')?;
+            let (module, number) = rest.rsplit_once('-')?;
+            Some(((module, series), number.parse().ok()?))
+        }
+        let (holder, _suffix) = self.who.rsplit_once('@')?.1.rsplit_once('-')?;
+        let ((theirs, their_number), (ours, our_number)) = (parts(holder)?, parts(job)?);
+        (theirs == ours && their_number <= our_number).then_some(holder)
     }
 
     pub fn message(&self) -> String {

@@ -22,13 +22,13 @@ impl ModuleObjects<'_> {
     }
 
     /// Where OpenTofu's `kubernetes` backend keeps the state.
-    pub(crate) fn state(self) -> ObjectRef {
-        self.named(Kind::SECRET, &format!("tfstate-default-{}", self.0.name()))
+    pub(crate) fn state(self, workspace: &str) -> ObjectRef {
+        self.named(Kind::SECRET, &format!("tfstate-{workspace}-{}", self.0.name()))
     }
 
     /// Where OpenTofu's `kubernetes` backend keeps the lock.
-    pub(crate) fn lock(self) -> ObjectRef {
-        self.named(Kind::LEASE, &format!("lock-tfstate-default-{}", self.0.name()))
+    pub(crate) fn lock(self, workspace: &str) -> ObjectRef {
+        self.named(Kind::LEASE, &format!("lock-tfstate-{workspace}-{}", self.0.name()))
     }
 
     /// The name of a run's Job, and of the Secret with its request and its report. `series` keeps the name

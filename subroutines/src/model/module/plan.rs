@@ -6,6 +6,7 @@ use platform_mesh_api::{ImpactStatus, ImpactType, PlanStatus, StateMark};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::gzip;
 use crate::base::{Digest, clipped};
 
 const MAX_LISTED: usize = 200;
@@ -16,7 +17,14 @@ pub(crate) struct TofuPlan {
     variables: BTreeMap<String, Value>,
     resource_changes: Vec<ResourceChange>,
     output_changes: BTreeMap<String, ValueChange>,
-    configuration: Value,
+    checks: Vec<CheckResult>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct CheckResult {
+    address: Value,
+    status: String,
 }
 
 #[derive(Deserialize, Default)]
@@ -27,7 +35,6 @@ struct ResourceChange {
     deposed: Option<String>,
     #[serde(rename = "type")]
     type_: String,
-    name: String,
     change: ValueChange,
 }
 
@@ -47,8 +54,20 @@ impl TofuPlan {
         self.resources().all(|r| r.change.has("read")) && self.outputs().next().is_none()
     }
 
-    pub fn declared_variables(&self) -> impl Iterator<Item = &str> + Clone {
-        self.variables.keys().map(String::as_str)
+    /// The addresses of the `check` blocks that have failed. OpenTofu only warns of these.
+    pub fn failed_checks(&self) -> Vec<String> {
+        let failed = self.checks.iter().filter(|check| matches!(&*check.status, "fail" | "error"));
+        let addresses = failed.filter_map(|check| check.address["to_display"].as_str());
+        addresses.map(|address| clipped(address.into(), 200)).take(MAX_LISTED).collect()
+    }
+
+    /// A lower bound for the compressed size of the state after the apply, which also has the unknown values.
+    pub fn state_size(&self, is_encrypted: bool) -> usize {
+        let changes =
+            self.resource_changes.iter().map(|it| &it.change).chain(self.output_changes.values());
+        let values = json!(Vec::from_iter(changes.map(|change| &change.after))).to_string();
+        // Encrypted bytes do not compress.
+        if is_encrypted { values.len() } else { gzip(values.as_bytes()).len() }
     }
 
     /// The values that the resources have or will have.
@@ -57,26 +76,15 @@ impl TofuPlan {
     }
 
     /// `salt` keeps the id from revealing a value that can be guessed. `epoch` counts the applies that
-    /// were begun, so that no approval serves twice, even if an apply has left the state as it was.
-    pub fn id(
-        &self,
-        salt: &str,
-        epoch: u64,
-        state: Option<&StateMark>,
-        variables: &Value,
-    ) -> String {
-        let resources: Vec<_> = self.resources().map(|r| self.essence(r)).collect();
+    /// were begun, so that no approval serves twice, even if an apply has left the state as it was. `code` stands
+    /// for all that would run, since the plan shows neither providers' settings nor provisioners in full.
+    pub fn id(&self, salt: &str, epoch: u64, state: Option<&StateMark>, code: Digest) -> String {
+        let resources: Vec<_> = self.resources().map(essence).collect();
         let outputs: Map<_, _> = self
             .outputs()
             .map(|(name, out)| (name.clone(), json!([out.actions, out.after, out.after_unknown])))
             .collect();
-        // The same actions have another effect in another account or region.
-        let providers = self.configuration["provider_config"].as_object().into_iter().flatten();
-        let providers: Map<_, _> =
-            providers.map(|(name, p)| (name.clone(), p["expressions"].clone())).collect();
-        // The plan also has the variables from defaults, files and the environment.
-        let variables = json!([variables, self.variables]);
-        let all = json!([salt, epoch, state, variables, resources, outputs, providers]);
+        let all = json!([salt, epoch, state, self.variables, resources, outputs, code]);
         format!("plan-{}", Digest::of(all.to_string()).short())
     }
 
@@ -90,10 +98,16 @@ impl TofuPlan {
         PlanStatus {
             id,
             add: count(&["create"]) as i64,
-            change: count(&["update"]) as i64,
+            // A resource that is only imported or moved has no action of its own.
+            change: count(&["update", "no-op"]) as i64,
             remove: count(&["delete", "forget"]) as i64,
             removals: removals.map(|impact| impact.object.clone()).collect(),
             impacts,
+            outputs: self
+                .outputs()
+                .map(|(name, _)| clipped(name.clone(), 200))
+                .take(MAX_LISTED)
+                .collect(),
         }
     }
 
@@ -109,30 +123,20 @@ impl TofuPlan {
     fn outputs(&self) -> impl Iterator<Item = (&String, &ValueChange)> {
         self.output_changes.iter().filter(|(_, change)| !change.has("no-op"))
     }
+}
 
-    /// Unchanged attributes do not enter the id. Some, such as a disk's usage, differ at each refresh.
-    fn essence(&self, resource: &ResourceChange) -> Value {
-        let ResourceChange { address, previous_address, deposed, change, .. } = resource;
-        let after = change.after.as_object().into_iter().flatten();
-        let changed: Map<_, _> = after
-            .filter(|(key, value)| change.before[key.as_str()] != **value)
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect();
-        // The plan shows neither what an unknown value is made of, nor what a provisioner runs.
-        let mut blocks = Vec::new();
-        find_blocks(&self.configuration["root_module"], resource, &mut blocks);
-        let code = blocks.iter().map(|block| {
-            let expressions = block["expressions"].as_object().into_iter().flatten();
-            let unknown =
-                expressions.filter(|(key, _)| has_true(&change.after_unknown[key.as_str()]));
-            json!([unknown.collect::<Vec<_>>(), block["provisioners"]])
-        });
-        json!([
-            [address, previous_address, deposed],
-            [change.actions, changed, change.after_unknown, change.importing],
-            code.collect::<Vec<_>>(),
-        ])
-    }
+/// Unchanged attributes do not enter the id. Some, such as a disk's usage, differ at each refresh.
+fn essence(resource: &ResourceChange) -> Value {
+    let ResourceChange { address, previous_address, deposed, change, .. } = resource;
+    let after = change.after.as_object().into_iter().flatten();
+    let changed: Map<_, _> = after
+        .filter(|(key, value)| change.before[key.as_str()] != **value)
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
+    json!([
+        [address, previous_address, deposed],
+        [change.actions, changed, change.after_unknown, change.importing],
+    ])
 }
 
 impl ValueChange {
@@ -157,21 +161,4 @@ fn impact(ResourceChange { address, type_, change, .. }: &ResourceChange) -> Opt
         message: format!("the plan {verb} {object}"),
         object,
     })
-}
-
-/// The blocks with a resource's type and name, in `module` and in the modules that it calls.
-fn find_blocks<'a>(module: &'a Value, resource: &ResourceChange, found: &mut Vec<&'a Value>) {
-    let blocks = module["resources"].as_array().into_iter().flatten();
-    found.extend(blocks.filter(|b| b["type"] == *resource.type_ && b["name"] == *resource.name));
-    for call in module["module_calls"].as_object().into_iter().flat_map(Map::values) {
-        find_blocks(&call["module"], resource, found);
-    }
-}
-
-fn has_true(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(has_true),
-        Value::Object(entries) => entries.values().any(has_true),
-        value => value == true,
-    }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ApprovalReason, DesiredModule, ModuleObjects, PackedText, RunInput, RunReport, RunRequest,
-    RunResult, json_in, secret_with,
+    RunResult, UnsavedState, json_in, secret_with,
 };
 use crate::base::Digest;
 use crate::model::content::Approver;
@@ -19,7 +19,6 @@ const KEY: &str = "record.json";
 const SECRET_TYPE: &str = "core.platform-mesh.io/module";
 const HISTORY_LIMIT: usize = 20;
 const SNAPSHOT_LIMIT: usize = 10;
-const KILLED_JOBS_KEPT: usize = 5;
 
 /// After this many applies in a row, no further apply follows without approval.
 const MAX_APPLIES_IN_A_ROW: u32 = 3;
@@ -43,11 +42,17 @@ pub struct ModuleRecord {
     pub history: Vec<FinishedRun>,
     /// The Job of the latest run that has ended, whose Secret is to be deleted.
     pub(crate) last_job: Option<String>,
-    killed_jobs: Vec<String>,
 
     pub(crate) state: Option<StateMark>,
     pub(crate) has_own_backend: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backend: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unsaved: Option<UnsavedState>,
     pub(crate) snapshots: Vec<String>,
+    /// The snapshots that are to be deleted, because they show what is now encrypted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    exposed_snapshots: Vec<String>,
     /// The value of the restore annotation that was last acted on.
     restored: Option<String>,
 
@@ -59,6 +64,11 @@ pub struct ModuleRecord {
 
     pub(crate) applied_revision: Option<String>,
     pub(crate) outputs: Option<BTreeMap<String, String>>,
+    /// The other namespaces that may have a Secret with the outputs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) output_namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) failed_checks: Vec<String>,
     text: PackedText,
 }
 
@@ -150,9 +160,14 @@ impl ModuleRecord {
 
     /// Whether a plan that destroys nothing may be applied without approval.
     pub(super) fn is_automatic(&self, desired: &DesiredModule) -> bool {
+        self.may_be_automatic(desired) && self.hold.is_none()
+    }
+
+    /// Each run looks for a backend anew, and holds its own plan if it finds none.
+    fn may_be_automatic(&self, desired: &DesiredModule) -> bool {
         desired.is_automatic
             && !desired.destroys
-            && self.hold.is_none()
+            && self.hold.is_none_or(|hold| hold == ApprovalReason::NoBackend)
             && !self.does_not_converge()
     }
 
@@ -165,11 +180,6 @@ impl ModuleRecord {
         // With another backend, only a new run can tell what a killed run has left in the state.
         let is_unknown = self.has_own_backend && self.hold == Some(ApprovalReason::Killed);
         self.active.is_some() || is_unknown || !(is_empty || is_destroyed)
-    }
-
-    /// The Jobs that have ended, and may have left a lock.
-    pub(crate) fn ended_jobs(&self) -> Vec<String> {
-        self.killed_jobs.iter().chain(&self.last_job).cloned().collect()
     }
 
     /// Records a state that someone else has changed.
@@ -209,15 +219,22 @@ impl ModuleRecord {
             variables: desired.variables.clone(),
             variables_from: desired.variables_from.clone(),
             env_from: desired.env_from.clone(),
+            var_files: desired.var_files.clone(),
+            backend_config_from: desired.backend_config_from.clone(),
+            expects_default_backend: desired.expects_default_backend,
+            workspace: desired.workspace.clone(),
+            identity: Some(desired.identity()),
             destroys: desired.destroys,
             salt: self.salt.clone(),
             epoch: self.epoch,
             approved: desired.approved.clone(),
-            is_automatic: self.is_automatic(desired),
+            is_automatic: self.may_be_automatic(desired),
             state: self.state.clone(),
             adopt: desired.adopt.clone(),
             restore: restore.as_ref().and_then(|v| Some(v.split_whitespace().next()?.into())),
-            ended_jobs: self.ended_jobs(),
+            has_own_backend: self.has_own_backend,
+            backend: self.backend,
+            unsaved: self.unsaved.clone(),
         };
         self.active = Some(StartedRun {
             number: self.runs,
@@ -260,10 +277,9 @@ impl ModuleRecord {
         }
         if let RunResult::Killed(_) = result {
             (self.hold, self.epoch) = (Some(ApprovalReason::Killed), self.epoch + 1);
-            self.killed_jobs.insert(0, run.job.clone());
-            self.killed_jobs.truncate(KILLED_JOBS_KEPT);
         }
         self.outputs = report.outputs.clone().or(self.outputs.take());
+        self.failed_checks.clone_from(&report.failed_checks);
         (self.text, self.is_outdated) = (report.text.clone(), false);
         self.add_to_history(FinishedRun {
             run,
@@ -276,17 +292,23 @@ impl ModuleRecord {
     fn record_state(&mut self, run: &StartedRun, report: &RunReport) {
         if report.is_state_checked {
             (self.state, self.has_own_backend) = (report.state.clone(), report.has_own_backend);
+            (self.backend, self.unsaved) = (report.backend, report.unsaved.clone());
+            self.hold.take_if(|hold| *hold == ApprovalReason::NoBackend);
         }
-        if report.hold == Some(ApprovalReason::Restored) {
+        if report.hold == Some(ApprovalReason::Restored) && run.restore.is_some() {
             self.restored = run.restore.clone();
         }
         self.hold = report
             .hold
-            .filter(|reason| *reason != ApprovalReason::ChangedOutside)
+            .filter(|reason| {
+                !matches!(reason, ApprovalReason::ChangedOutside | ApprovalReason::NoBackend)
+            })
             .or(self.hold)
             .or(report.hold);
         self.snapshots.retain(|name| !report.snapshots.contains(name));
         self.snapshots.extend(report.snapshots.iter().cloned());
+        self.exposed_snapshots.extend(report.exposed_snapshots.iter().cloned());
+        self.snapshots.retain(|name| !report.exposed_snapshots.contains(name));
     }
 
     fn add_to_history(&mut self, mut finished: FinishedRun) {
@@ -298,14 +320,21 @@ impl ModuleRecord {
             _ => None,
         });
         for plan in earlier.into_iter().chain(&mut finished.applied) {
-            (plan.impacts, plan.removals) = Default::default();
+            (plan.impacts, plan.removals, plan.outputs) = Default::default();
         }
         self.history.push(finished);
         self.history.drain(..self.history.len().saturating_sub(HISTORY_LIMIT));
     }
 
-    /// The oldest snapshots, if there are too many.
-    pub(crate) fn surplus_snapshots(&self) -> &[String] {
-        &self.snapshots[..self.snapshots.len().saturating_sub(SNAPSHOT_LIMIT)]
+    /// The exposed snapshots, and the oldest if there are too many.
+    pub(crate) fn surplus_snapshots(&self) -> Vec<String> {
+        let oldest = &self.snapshots[..self.snapshots.len().saturating_sub(SNAPSHOT_LIMIT)];
+        [oldest, &self.exposed_snapshots].concat()
+    }
+
+    pub(crate) fn forget_snapshots(&mut self, deleted: &[String]) {
+        for list in [&mut self.snapshots, &mut self.exposed_snapshots] {
+            list.retain(|name| !deleted.contains(name));
+        }
     }
 }

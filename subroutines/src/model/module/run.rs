@@ -9,7 +9,8 @@ use platform_mesh_api::{PlanStatus, StateMark};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{PackedText, SourceArtifact, StateMismatch, secret_with};
+use super::{PackedText, SourceArtifact, StateMismatch, UnsavedState, secret_with};
+use crate::base::Digest;
 use crate::object::{DesiredObject, Key, ObjectRef};
 
 pub(crate) const REQUEST_KEY: &str = "request.json";
@@ -25,6 +26,12 @@ pub(crate) struct RunRequest {
     pub variables: Value,
     pub variables_from: Vec<ObjectRef>,
     pub env_from: Vec<ObjectRef>,
+    pub var_files: Vec<String>,
+    pub backend_config_from: Vec<ObjectRef>,
+    pub expects_default_backend: bool,
+    pub workspace: Option<String>,
+    /// See `DesiredModule::identity`.
+    pub identity: Option<Digest>,
     pub destroys: bool,
 
     pub salt: String,
@@ -37,21 +44,28 @@ pub(crate) struct RunRequest {
     pub adopt: Option<String>,
     /// The name of a snapshot.
     pub restore: Option<String>,
-    /// The Jobs that have ended, and may have left a lock.
-    pub ended_jobs: Vec<String>,
+    pub has_own_backend: bool,
+    pub backend: Option<Digest>,
+    pub unsaved: Option<UnsavedState>,
 }
 
 /// The runner saves the report before each step that changes something, so a killed run's report is true.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RunReport {
-    /// Whether `state` and `has_own_backend` are known.
+    /// Whether `state`, `has_own_backend`, `backend` and `unsaved` are known.
     pub is_state_checked: bool,
     pub state: Option<StateMark>,
     pub has_own_backend: bool,
+    /// A digest of where the state is kept.
+    pub backend: Option<Digest>,
+    pub unsaved: Option<UnsavedState>,
     /// What has become of the state since it was recorded.
     pub hold: Option<ApprovalReason>,
     pub snapshots: Vec<String>,
+    /// The snapshots that are not encrypted, although the state now is.
+    pub exposed_snapshots: Vec<String>,
+    pub failed_checks: Vec<String>,
     /// The Job whose lock this run has released.
     pub unlocked: Option<String>,
     /// The plan that the run has begun to apply.
@@ -91,6 +105,8 @@ pub(crate) enum ApprovalReason {
     Restored,
     Adopted,
     ChangedOutside,
+    NoBackend,
+    OtherBackend,
 }
 
 impl ApprovalReason {
@@ -100,6 +116,11 @@ impl ApprovalReason {
             Self::Restored => "the state was restored from a snapshot",
             Self::Adopted => "the state was adopted",
             Self::ChangedOutside => "someone else has changed the state",
+            Self::NoBackend => {
+                "no backend was found, so the state starts empty in a Secret; Flux drops symbolic links such \
+                 as a linked backend.tf, and `stateBackend: Kubernetes` says that none is meant to be there"
+            }
+            Self::OtherBackend => "the backend or the workspace has changed",
         }
     }
 }

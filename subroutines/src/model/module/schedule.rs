@@ -38,6 +38,7 @@ impl ModuleRecord {
         let drift = desired.drift_interval.and_then(|d| SignedDuration::try_from(d).ok());
         match &last.result {
             RunResult::Refused(_) => NextRun::Never,
+            RunResult::WrongState(_) if self.unsaved.is_some() => NextRun::Never,
             // Back off even if the state has changed, since a killed run can change the state itself.
             _ if self.failures_in_a_row > 0 => {
                 let factor = 1 << (self.failures_in_a_row - 1).min(16);

@@ -15,7 +15,8 @@ use serde_json::json;
 
 use crate::object::{DesiredObject, Key, Live, ObjectRef};
 
-/// A Secret of 1 MiB can unpack to a thousand times that.
+pub(crate) const MAX_SECRET: usize = 1 << 20;
+/// For each Secret of the packed bytes. A Secret of 1 MiB can unpack to a thousand times that.
 const MAX_UNPACKED: u64 = 64 << 20;
 /// Leaves room for the outputs in the same Secret.
 const MAX_PACKED_TEXT: usize = 256 << 10;
@@ -54,7 +55,8 @@ pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub(crate) fn gunzip(packed: &[u8]) -> impl Read {
-    io::BufReader::new(GzDecoder::new(packed).take(MAX_UNPACKED))
+    let secrets = packed.len().div_ceil(MAX_SECRET) as u64;
+    io::BufReader::new(GzDecoder::new(packed).take(MAX_UNPACKED * secrets))
 }
 
 /// A plan or diagnostics, as OpenTofu has printed them.

@@ -30,49 +30,36 @@ fn only_a_state_without_resources_may_be_lost_or_replaced() {
     }
     let id = |serial| check_state(mark("a", serial, false).as_ref(), None).unwrap_err().id;
     assert_ne!(id(5), id(6));
-    let encrypted = br#"{"lineage": "a", "serial": 5, "encrypted_data": "AAAA"}"#;
-    assert_eq!(mark_of(&encrypted[..]).ok(), full);
+    let encrypted = br#"{"lineage": "a", "serial": 5, "encryption_version": "v0"}"#;
+    let header = StateHeader::of(&gzip(encrypted)).unwrap();
+    assert_eq!((Some(header.mark), header.is_encrypted), (full, true));
 }
 
-/// An update of one attribute, with `edit` merged over its change and `code` over its block.
-fn plan(edit: Value, code: Value) -> TofuPlan {
+/// An update of one attribute, with `edit` merged over its change.
+fn plan(edit: Value) -> TofuPlan {
     let mut change = json!({
         "actions": ["update"], "before": {"size": 1, "used": 7}, "after": {"size": 2, "used": 7},
         "after_unknown": {"owner": true},
     });
-    let expressions = json!({"size": {"constant_value": 2}, "owner": {"references": ["a.id"]}});
-    let mut block = json!({"type": "disk", "name": "data", "expressions": expressions});
     merge(&mut change, edit);
-    merge(&mut block, code);
-    let resource =
-        json!({"address": "module.m.disk.data", "type": "disk", "name": "data", "change": change});
-    let root = json!({"module_calls": {"m": {"module": {"resources": [block]}}}});
-    serde_json::from_value(
-        json!({"resource_changes": [resource], "configuration": {"root_module": root}}),
-    )
-    .unwrap()
+    let resource = json!({"address": "module.m.disk.data", "type": "disk", "change": change});
+    serde_json::from_value(json!({"resource_changes": [resource]})).unwrap()
 }
 
 #[test]
 fn a_plans_id_follows_what_it_would_do_and_nothing_else() {
-    let (state, none) = (mark("a", 5, false), json!({}));
-    let id = |edit, code| plan(edit, code).id("salt", 0, state.as_ref(), &none);
-    let first = id(json!({}), json!({}));
-    assert_eq!(id(json!({"before": {"used": 8}, "after": {"used": 8}}), json!({})), first);
-    assert_eq!(
-        id(json!({}), json!({"expressions": {"size": {"references": ["local.size"]}}})),
-        first
-    );
-    let same = plan(json!({}), json!({}));
+    let (state, code) = (mark("a", 5, false), Digest::of("code"));
+    let id = |edit| plan(edit).id("salt", 0, state.as_ref(), code);
+    let first = id(json!({}));
+    assert_eq!(id(json!({"before": {"used": 8}, "after": {"used": 8}})), first);
+    let same = plan(json!({}));
     for other in [
-        id(json!({"after": {"size": 3}}), json!({})),
-        id(json!({"actions": ["delete", "create"]}), json!({})),
-        id(json!({}), json!({"expressions": {"owner": {"references": ["b.id"]}}})),
-        id(json!({}), json!({"provisioners": [{"type": "local-exec"}]})),
-        same.id("other", 0, state.as_ref(), &none),
-        same.id("salt", 1, state.as_ref(), &none),
-        same.id("salt", 0, mark("a", 6, false).as_ref(), &none),
-        same.id("salt", 0, state.as_ref(), &json!({"unused": 1})),
+        id(json!({"after": {"size": 3}})),
+        id(json!({"actions": ["delete", "create"]})),
+        same.id("other", 0, state.as_ref(), code),
+        same.id("salt", 1, state.as_ref(), code),
+        same.id("salt", 0, mark("a", 6, false).as_ref(), code),
+        same.id("salt", 0, state.as_ref(), Digest::of("other code")),
     ] {
         assert_ne!(other, first);
     }
@@ -82,22 +69,21 @@ fn a_plans_id_follows_what_it_would_do_and_nothing_else() {
 fn a_variable_counts_wherever_its_value_comes_from() {
     let id = |region| {
         let plan = json!({"variables": {"region": {"value": region}}});
-        serde_json::from_value::<TofuPlan>(plan).unwrap().id("salt", 0, None, &json!({}))
+        serde_json::from_value::<TofuPlan>(plan).unwrap().id("salt", 0, None, Digest::of(""))
     };
     assert_ne!(id("north"), id("south"));
 }
 
 #[test]
 fn whatever_takes_a_resource_from_the_state_counts_as_destroying() {
-    let with = |edit| plan(edit, json!({}));
     for actions in [json!(["delete"]), json!(["create", "delete"]), json!(["forget"])] {
-        let status = with(json!({"actions": actions})).status(String::new());
+        let status = plan(json!({"actions": actions})).status(String::new());
         assert_eq!((status.remove, status.impacts.len()), (1, 1), "{actions}");
     }
     for action in ["no-op", "open", "read"] {
-        assert!(with(json!({"actions": [action]})).is_empty(), "{action}");
+        assert!(plan(json!({"actions": [action]})).is_empty(), "{action}");
     }
-    assert!(!with(json!({"actions": ["no-op"], "importing": {"id": "x"}})).is_empty());
+    assert!(!plan(json!({"actions": ["no-op"], "importing": {"id": "x"}})).is_empty());
 }
 
 #[test]
@@ -111,13 +97,47 @@ fn a_summary_has_the_heading_and_the_place_and_no_value() {
 
 #[test]
 fn a_lock_is_a_jobs_only_if_the_host_is_one_of_its_pods() {
-    let jobs = ["db-1-abcd".to_owned()];
-    let is_ours =
-        |who: &str| LockInfo { who: who.into(), ..LockInfo::default() }.job_among(&jobs).is_some();
-    assert!(is_ours("runner@db-1-abcd-x7k2p"));
-    assert!(
-        !is_ours("runner@db-11-abcd-x7k2p") && !is_ours("db-1-abcd-x7k2p@laptop") && !is_ours("")
-    );
+    let is_ours = |who: &str| {
+        LockInfo { who: who.into(), ..LockInfo::default() }.job_up_to("db-9-abcd").is_some()
+    };
+    assert!(is_ours("runner@db-9-abcd-x7k2p") && is_ours("runner@db-1-abcd-x7k2p"));
+    for other in [
+        "runner@db-11-abcd-x7k2p",
+        "runner@db-1-ffff-x7k2p",
+        "runner@dns-1-abcd-x7k2p",
+        "db-1-abcd-x7k2p@laptop",
+        "",
+    ] {
+        assert!(!is_ours(other), "{other}");
+    }
+}
+
+#[test]
+fn a_runner_stays_restricted_and_within_a_tenants_limits() {
+    let volume = |source: &str| json!({"volumes": [{"name": "v", source: {}}]});
+    let mount = |path: &str| json!({"volumes": [{"name": "v", "secret": {}}], "volumeMounts": [{"name": "v", "mountPath": path}]});
+    for (runner, for_the_trusted, for_a_tenant) in [
+        (json!({"labels": {"azure.workload.identity/use": "true"}}), true, true),
+        (mount("/etc/ssh/keys"), true, true),
+        (json!({"resources": {"requests": {"cpu": 1}}}), true, true),
+        (json!({"resources": {"limits": {"memory": "9Gi"}}}), true, false),
+        (json!({"tolerations": [{"operator": "Exists"}]}), true, false),
+        (json!({"annotations": {"iam.amazonaws.com/role": "admin"}}), true, false),
+        (volume("csi"), true, false),
+        (volume("hostPath"), false, false),
+        (mount("/tmp"), false, false),
+        (json!({"labels": {"core.platform-mesh.io/module": "other"}}), false, false),
+        (
+            json!({"annotations": {"container.apparmor.security.beta.kubernetes.io/runner": "unconfined"}}),
+            false,
+            false,
+        ),
+    ] {
+        let allows = |is_tenants| {
+            check_runner(&serde_json::from_value(runner.clone()).unwrap(), is_tenants).is_ok()
+        };
+        assert_eq!([allows(false), allows(true)], [for_the_trusted, for_a_tenant], "{runner}");
+    }
 }
 
 #[test]
@@ -240,5 +260,8 @@ fn a_record_of_format_1_opens_whole() {
         record.text().contains("Plan: 1 to add")
             && record.history.iter().any(|run| run.approval().is_some())
     );
-    assert_eq!(content(&record.secret(&Key::new("a", "db")).value()), content(&secret));
+    // The names of the Jobs show which were the Module's, so their list is not needed.
+    let mut expected = content(&secret).unwrap().unwrap();
+    expected.as_object_mut().unwrap().remove("killedJobs");
+    assert_eq!(content(&record.secret(&Key::new("a", "db")).value()), Ok(Some(expected)));
 }

@@ -1,7 +1,8 @@
 //! The entries of `components.modules`, and the outputs that services take from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use platform_mesh_api::ModuleRunner;
 use serde_json::{Value, json};
 
 use super::component::{ComponentSpec, Draft, OutputReference, never_goes_back, removal_policy};
@@ -10,10 +11,10 @@ use super::overlay::Overlays;
 use super::section::{Section, reference_path};
 use super::services::dependency;
 use crate::base::duration::FLUX_DURATION;
-use crate::base::{OBJECT_NAME, Rule, nearest};
+use crate::base::{NAMESPACE, OBJECT_NAME, Rule, nearest};
 use crate::model::content::RemovalPolicy;
 use crate::model::guard::Protection;
-use crate::model::module::{DesiredModule, ModuleObjects};
+use crate::model::module::{DesiredModule, ModuleObjects, check_runner};
 use crate::model::node::{Findings, Node};
 use crate::model::ocm::SourceKind;
 use crate::model::release::module::ModuleRelease;
@@ -41,16 +42,29 @@ pub(super) fn read(components: &Node<'_>, section: &Section<'_>, draft: &mut Dra
     // A profile may have this key as a variable for its templates.
     let entries = modules.value.is_object().then(|| modules.entries()).into_iter().flatten();
     for (name, node) in entries.filter(|(_, node)| node.value.get("enabled").is_some()) {
-        let key = Key::new(section.release_namespace(), name);
+        let own = node.get("deploymentNamespace").checked(NAMESPACE);
+        let key = Key::new(own.as_deref().unwrap_or(section.release_namespace()), name);
         if node.get("enabled").is_on() {
-            draft.components.push(component(key, &node, section).checked(&node));
+            let mut spec = spec(&node);
+            // Flux reads values only from a Secret beside the HelmRelease.
+            let readers = draft
+                .components
+                .iter()
+                .filter(|it| it.outputs.iter().any(|output| output.module == name));
+            let others =
+                readers.map(|it| it.key.namespace()).filter(|other| *other != key.namespace());
+            let others = BTreeSet::from_iter(others);
+            if !others.is_empty() {
+                spec["copyOutputsTo"] = json!(others);
+            }
+            draft.components.push(component(key, spec, &node, section).checked(&node));
         } else {
             draft.without_release.insert(key, removal(&node));
         }
     }
 }
 
-fn component(key: Key, node: &Node<'_>, section: &Section<'_>) -> ComponentSpec {
+fn component(key: Key, spec: Value, node: &Node<'_>, section: &Section<'_>) -> ComponentSpec {
     if let Err(why) = DesiredModule::check_name(key.name()) {
         node.error(why);
     }
@@ -67,7 +81,7 @@ fn component(key: Key, node: &Node<'_>, section: &Section<'_>) -> ComponentSpec 
         install_after: Vec::new(),
         wave: None,
         rollout_wave: node.get("wave").integer(),
-        release: Some(Box::new(ModuleRelease(spec(node)))),
+        release: Some(Box::new(ModuleRelease(spec))),
         removal: removal(node),
         never_goes_back: never_goes_back(node),
         health_checks: Vec::new(),
@@ -99,7 +113,7 @@ fn spec(node: &Node<'_>) -> Value {
         path.error(why);
     }
     let approval = without_nulls([
-        ("mode", json!(choice(&approval.get("mode"), ["Automatic", "Manual"]))),
+        ("mode", json!(choice(&approval.get("mode"), &["Automatic", "Manual"]))),
         ("approvePlan", json!(approval.get("approvePlan").text())),
     ]);
     without_nulls([
@@ -107,6 +121,11 @@ fn spec(node: &Node<'_>) -> Value {
         ("variables", json!(node.get("variables").map())),
         ("variablesFrom", inputs(&node.get("variablesFrom"))),
         ("envFrom", inputs(&node.get("envFrom"))),
+        ("varFiles", json!(node.get("varFiles").texts())),
+        ("backendConfigFrom", inputs(&node.get("backendConfigFrom"))),
+        ("stateBackend", json!(choice(&node.get("stateBackend"), &["Kubernetes"]))),
+        ("workspace", json!(node.get("workspace").text())),
+        ("runner", json!(runner(&node.get("runner")))),
         ("serviceAccountName", json!(node.get("serviceAccountName").checked(OBJECT_NAME))),
         ("approval", json!(Some(approval).filter(|map| *map != json!({})))),
         ("driftInterval", json!(node.get("driftInterval").checked(FLUX_DURATION))),
@@ -133,16 +152,26 @@ fn inputs(list: &Node<'_>) -> Value {
     json!(Some(list.items().map(input).collect::<Vec<_>>()).filter(|all| !all.is_empty()))
 }
 
-fn choice(node: &Node<'_>, [first, second]: [&str; 2]) -> Option<String> {
+/// The Module's `runner`, after the checks that the Module controller makes.
+fn runner(node: &Node<'_>) -> Option<ModuleRunner> {
+    let read = serde_json::from_value(node.map()?).map_err(|_| {
+        "has a field of the wrong type; labels, annotations and nodeSelector take only text"
+            .to_owned()
+    });
+    let checked = read.and_then(|runner| check_runner(&runner, false).map(|()| runner));
+    checked.map_err(|why| node.error(why)).ok()
+}
+
+fn choice(node: &Node<'_>, choices: &[&str]) -> Option<String> {
     let text = node.text()?;
-    if text != first && text != second {
-        node.error(format!("must be `{first}` or `{second}`"));
+    if !choices.contains(&&*text) {
+        node.error(format!("must be `{}`", choices.join("` or `")));
     }
     Some(text)
 }
 
 fn deletion_policy(node: &Node<'_>) -> Option<String> {
-    choice(&node.get("deletionPolicy"), ["Orphan", "Delete"])
+    choice(&node.get("deletionPolicy"), &["Orphan", "Delete"])
 }
 
 /// Unlike a release, a module keeps what it has made unless the profile says otherwise.

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use platform_mesh_api::{Kcp, PlatformMeshSpec};
+use platform_mesh_api::{Kcp, ModuleRunner, PlatformMeshSpec};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::component::ComponentSpec;
 use super::overlay;
 use crate::base::{Path, Step};
+use crate::model::module::check_runner;
 use crate::model::node::Findings;
 use crate::model::tenant::check_cluster;
 use crate::model::wait;
@@ -90,6 +92,14 @@ pub(super) fn check_profile(
             && account.is_some_and(|name| name != tenant.service_account)
         {
             findings.error(at("serviceAccountName"), tenant.wrong_identity(Kind::MODULE));
+        }
+        if component.has_release_of(Kind::MODULE) {
+            check(at("deploymentNamespace"));
+            let runner =
+                at("runner").find(profile).and_then(|it| ModuleRunner::deserialize(it).ok());
+            if let Some(Err(why)) = runner.map(|runner| check_runner(&runner, true)) {
+                findings.error(at("runner"), why);
+            }
         }
         for lookup in &component.lookups {
             let named = lookup.role.as_ref().and_then(|role| role.release().namespace.as_deref());

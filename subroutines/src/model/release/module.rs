@@ -48,8 +48,9 @@ const RULES: Rules = Rules {
         (&["sourceRef"], USE_A_PIN),
         (&["deletionPolicy"], "set the module's own `deletionPolicy`"),
     ],
-    spec_keys: "approval deletionPolicy driftInterval envFrom path serviceAccountName sourceRef \
-        suspend timeout variables variablesFrom",
+    spec_keys: "approval backendConfigFrom copyOutputsTo deletionPolicy driftInterval envFrom path runner \
+        serviceAccountName sourceRef stateBackend suspend timeout varFiles variables variablesFrom \
+        workspace",
     sensitive: &["/spec/variables"],
     public: &["/status/lastAttemptedRevision"],
     ..flux::RULES

@@ -198,6 +198,7 @@ impl Plan {
             remove,
             removals: uninstalled.map(|impact| impact.object.key.to_string()).collect(),
             impacts: self.impacts.iter().take(MAX_IMPACTS_IN_STATUS).map(Impact::status).collect(),
+            outputs: Vec::new(),
         }
     }
 }

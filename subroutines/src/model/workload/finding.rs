@@ -216,6 +216,24 @@ impl WorkloadFinding {
     }
 }
 
+/// Why a Job's Pod does not start. The Job's spec has no value that must stay hidden.
+pub(crate) fn obstacle_of(pod: Option<&PodStatus>, warning: Option<&str>) -> Option<String> {
+    // Each try of the Job controller names another Pod before these words.
+    let warning =
+        warning.map(|text| text.split_once(" is forbidden: ").map_or(text, |(_, why)| why));
+    let causes = pod
+        .and_then(WorkloadCause::of_pod)
+        .into_iter()
+        .chain(warning.map(WorkloadCause::of_warning));
+    let WorkloadCause { words, quote, .. } = causes.max_by_key(|cause| cause.sort)?;
+    Some(
+        [words.as_str(), quote.as_deref().unwrap_or_default()]
+            .iter()
+            .filter(|it| !it.is_empty())
+            .join(": "),
+    )
+}
+
 impl WorkloadCause {
     fn of_pod(pod: &PodStatus) -> Option<Self> {
         let name = pod.key.name();

@@ -14,7 +14,7 @@ mod tests;
 mod watch;
 
 pub(crate) use checks::{HealthCheck, WORKLOAD_KINDS, check_for};
-pub(crate) use finding::{Crash, Sighting};
+pub(crate) use finding::{Crash, Sighting, obstacle_of};
 pub(crate) use pod::{PodStatus, WarningEvent, group_of};
 pub(crate) use status::ObjectStatus;
 pub(crate) use watch::{Examination, Vitals, WorkloadWatch};

@@ -81,6 +81,8 @@ impl Writing<'_> {
             _ => component.supplemented(object),
         };
         let object = adoption::kept_from_former_owner(supplemented, live.map(Arc::as_ref));
+        let is_module =
+            component.release.as_ref().is_some_and(|it| it.target().kind == Kind::MODULE);
         let object = match kind {
             Kind::HELM_RELEASE | Kind::KUSTOMIZATION => patches::added_to(
                 &object,
@@ -88,6 +90,7 @@ impl Writing<'_> {
                 live,
                 self.has_new_chart,
             ),
+            Kind::GIT_REPOSITORY | Kind::OCI_REPOSITORY if is_module => with_every_file(&object),
             Kind::APPLICATION => pruning::kept_as_it_is(object, live.map(Arc::as_ref)),
             _ => object,
         };
@@ -174,6 +177,17 @@ fn digest_of(source: &Live, spec: &Value, or_pulled: bool) -> Option<String> {
     found["ref"]["digest"].as_str().or(pulled).map(str::to_owned)
 }
 
+/// Any pattern replaces Flux's own, which leave out archives, pictures and more.
+const IGNORE_ONLY_GIT: &str = ".git/";
+
+fn with_every_file(source: &DesiredObject) -> DesiredObject {
+    source.amended(IGNORE_ONLY_GIT, |body| {
+        if body["spec"]["ignore"].is_null() {
+            body["spec"]["ignore"] = IGNORE_ONLY_GIT.into();
+        }
+    })
+}
+
 /// The fixes would upgrade a release that runs without them, so they come with its next change.
 fn with_image_fixes(
     release: &DesiredObject,
@@ -215,6 +229,11 @@ pub(crate) fn remove_additions(kind: Kind, object: &mut Value) {
         Kind::HELM_RELEASE => {
             safeguards::remove_from(object);
             patches::remove_from(object, Installer::Helm);
+        }
+        Kind::GIT_REPOSITORY | Kind::OCI_REPOSITORY
+            if object["spec"]["ignore"] == IGNORE_ONLY_GIT =>
+        {
+            crate::base::Path::of(["spec", "ignore"]).remove_from(object);
         }
         Kind::KUSTOMIZATION => patches::remove_from(object, Installer::Kustomize),
         Kind::APPLICATION => {
