@@ -13,9 +13,10 @@ use super::lock::StateLock;
 use super::namespace::RunNamespace;
 use super::tofu::{DATA_FOLDER, Invocation, Tofu};
 use super::{RunStep, RunnerPod, write_file};
-use crate::base::Digest;
+use crate::base::{Digest, is_object_name};
 use crate::model::module::{
-    DEFAULT_WORKSPACE, MAX_SECRET, ModuleObjects, RunRequest, RunResult, STATE_KEY, data_of, gzip,
+    DEFAULT_WORKSPACE, MAX_SECRET, ModuleObjects, PulledState, RunRequest, RunResult, STATE_KEY,
+    data_of, gzip,
 };
 use crate::object::{DesiredObject, Key};
 
@@ -26,6 +27,9 @@ const UNUSED_SETTINGS: &str = "host token username password client_certificate c
 const LOCATING_SETTINGS: &str = "address bucket container_name endpoint endpoints host hostname key namespace \
     organization path prefix schema_name secret_suffix storage_account_name table_name \
     workspace_key_prefix workspaces";
+/// The variables that can take the place of such settings, and hold no credentials.
+const LOCATING_VARIABLES: &str =
+    "CONSUL_HTTP_ADDR PGDATABASE PGHOST PG_SCHEMA_NAME PG_TABLE_NAME TF_HTTP_ADDRESS";
 
 /// OpenTofu leaves this file when its backend has failed it.
 pub(super) const UNSAVED_STATE: &str = "errored.tfstate";
@@ -91,6 +95,11 @@ impl<'a> StateBackend<'a> {
                     "{WORKSPACE_VARIABLE} in its environment; set spec.workspace instead"
                 ));
             }
+            None if !is_object_name(tofu.workspace()) => {
+                return refusal(
+                    "the default backend, whose workspace must be a valid name for a Secret; change spec.workspace",
+                );
+            }
             None => {
                 add_default_backend(tofu, pod, module)?;
                 Some(StateLock::new(
@@ -102,6 +111,9 @@ impl<'a> StateBackend<'a> {
         };
         let place =
             LOCATING_SETTINGS.split_whitespace().map(|key| (key, declared["config"][key].clone()));
+        let variable = |name| (name, json!(inputs.environment.get(name)));
+        let of_variables = LOCATING_VARIABLES.split_whitespace().filter(|_| lock.is_none());
+        let place = place.chain(of_variables.map(variable));
         let place = Value::from_iter(place.filter(|(_, value)| !value.is_null()));
         Ok(Self {
             cipher: StateCipher::new(tofu),
@@ -161,12 +173,18 @@ impl<'a> StateBackend<'a> {
         Ok(secret.map_err(RunResult::Failed)?.and_then(|live| data_of(&live).remove(STATE_KEY)))
     }
 
-    /// Puts the state under the current key. OpenTofu writes only if it has had to read through a fallback.
+    /// Puts the state under the current key. OpenTofu writes only if it has had to read through a fallback, but
+    /// takes a state with check results only as a new version.
     pub async fn renew_encryption(&self) -> RunStep<()> {
-        match self.pull().await? {
-            Some(state) => self.push(&state, "-force=false").await,
-            None => Ok(()),
+        let Some(state) = self.pull().await? else { return Ok(()) };
+        let with_checks = PulledState::read(&state[..]).filter(PulledState::has_check_results);
+        let state = with_checks.and_then(PulledState::with_next_serial).unwrap_or(state);
+        if self.is_in_a_secret
+            && let Some(why) = self.lack_of_room(self.cipher.seal(&gzip(&state)).await?.len())
+        {
+            return Err(RunResult::Refused(format!("the state is not encrypted, because {why}")));
         }
+        self.push(&state, "-force=false").await
     }
 
     /// Replaces the state, whatever its lineage and serial. The default backend gets the state as it is.

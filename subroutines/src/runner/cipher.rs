@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::tofu::{DATA_FOLDER, Invocation, Tofu};
+use super::tofu::{DATA_FOLDER, Invocation, LOCK_FILE, Tofu};
 use super::{RunStep, file_error, write_file};
 use crate::model::module::{RunResult, StateHeader, gunzip, gzip};
 
@@ -22,13 +22,29 @@ pub(super) struct StateCipher<'a> {
     data_folder: PathBuf,
     state_file: PathBuf,
     initialised: OnceCell<()>,
+    encrypts: OnceCell<bool>,
 }
 
 impl<'a> StateCipher<'a> {
     pub fn new(tofu: &'a Tofu) -> Self {
         let (data_folder, state_file) =
             (tofu.scratch.join("cipher"), tofu.scratch.join("cipher.tfstate"));
-        Self { tofu, data_folder, state_file, initialised: OnceCell::new() }
+        Self {
+            tofu,
+            data_folder,
+            state_file,
+            initialised: OnceCell::new(),
+            encrypts: OnceCell::new(),
+        }
+    }
+
+    /// Whether the module's state is to be encrypted.
+    pub async fn encrypts(&self) -> RunStep<bool> {
+        let try_out = async || {
+            let empty = json!({"version": 4, "serial": 1, "lineage": "trial", "resources": []});
+            Ok(is_encrypted(&self.seal(&gzip(empty.to_string().as_bytes())).await?))
+        };
+        self.encrypts.get_or_try_init(try_out).await.copied()
     }
 
     /// The plain JSON of a `packed` state.
@@ -80,15 +96,24 @@ impl<'a> StateCipher<'a> {
 
     /// Uses the modules and the providers that the run has installed, so that nothing is downloaded.
     async fn initialise(&self) -> RunStep<()> {
-        let (installed, modules) =
-            (self.tofu.folder.join(DATA_FOLDER), self.data_folder.join("modules"));
+        let installed = self.tofu.folder.join(DATA_FOLDER);
+        let share = |name: &str| {
+            let link = self.data_folder.join(name);
+            // `init` makes a folder of its own for the providers, unless the module has none.
+            let _ = fs::remove_dir_all(&link);
+            std::os::unix::fs::symlink(installed.join(name), &link).map_err(file_error(&link))
+        };
         fs::create_dir_all(&self.data_folder).map_err(file_error(&self.data_folder))?;
-        if installed.join("modules").exists() && !modules.exists() {
-            std::os::unix::fs::symlink(installed.join("modules"), &modules)
-                .map_err(file_error(&modules))?;
+        if installed.join("modules").exists() {
+            share("modules")?;
         }
         let providers = format!("-plugin-dir={}", installed.join("providers").display());
-        self.run(Invocation::of("init", &["-get=false", &providers])).await.map(drop)
+        // Without the state, `init` drops a provider that only the state still needs.
+        let lock_file = self.tofu.folder.join(LOCK_FILE);
+        let locks = fs::read(&lock_file).ok();
+        let initialised = self.run(Invocation::of("init", &["-get=false", &providers])).await;
+        locks.map_or(Ok(()), |locks| write_file(&lock_file, locks)).and(initialised)?;
+        share("providers")
     }
 
     async fn run(&self, invocation: Invocation<'_>) -> RunStep<Vec<u8>> {

@@ -47,13 +47,14 @@ impl StateGuard<'_> {
         if report.hold.is_none() {
             report.hold = self.compare(found.as_ref()).await?;
         }
-        let is_first = request.epoch == 0 && found.as_ref().is_none_or(|state| state.empty);
+        let is_first = request.is_first && found.as_ref().is_none_or(|state| state.empty);
         let may_lack_backend =
             is_first && !backend.is_modules_own() && !request.expects_default_backend;
         report.hold = (report.hold)
             .or(has_moved.then_some(ApprovalReason::OtherBackend))
             .or(may_lack_backend.then_some(ApprovalReason::NoBackend));
         (report.state, report.is_state_checked) = (found, true);
+        report.sealed_for = request.sealed_for;
         (report.has_own_backend, report.backend) =
             (backend.is_modules_own(), Some(backend.location));
         self.save(report).await
@@ -85,10 +86,8 @@ impl StateGuard<'_> {
         let Some(packed) = self.backend.read().await? else { return Ok(()) };
         self.hide_values(&packed);
         let found = self.mark(Some(&packed), report.state.as_ref()).await?;
-        if std::mem::replace(&mut report.state, found) != report.state
-            && self.snapshot(&packed, report).await?
-        {
-            report.exposed_snapshots = self.snapshots.plain_ones().await?;
+        if std::mem::replace(&mut report.state, found) != report.state {
+            self.snapshot(&packed, report).await?;
         }
         Ok(())
     }
@@ -179,7 +178,7 @@ impl StateGuard<'_> {
         Ok(())
     }
 
-    async fn snapshot(&self, packed: &[u8], report: &mut RunReport) -> RunStep<bool> {
+    async fn snapshot(&self, packed: &[u8], report: &mut RunReport) -> RunStep<()> {
         let cipher = self.backend.is_modules_own().then_some(&self.backend.cipher);
         self.snapshots.take(packed, cipher, report).await
     }

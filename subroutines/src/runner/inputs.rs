@@ -17,6 +17,8 @@ pub(super) struct ModuleInputs {
     pub spec_variables: Map<String, Value>,
     pub environment: BTreeMap<String, String>,
     pub backend_settings: BTreeMap<String, String>,
+    /// The environment without what Secrets give, since credentials may be renewed while a plan waits.
+    pub settings: BTreeMap<String, String>,
     /// The values that came from Secrets.
     pub secrets: Vec<String>,
 }
@@ -24,41 +26,59 @@ pub(super) struct ModuleInputs {
 impl ModuleInputs {
     pub async fn read(namespace: &RunNamespace, request: &RunRequest) -> RunStep<Self> {
         let mut secrets = Vec::new();
-        let mut text_variables = read_all(namespace, &request.variables_from, &mut secrets).await?;
-        let mut environment = read_all(namespace, &request.env_from, &mut secrets).await?;
-        let backend_settings =
-            read_all(namespace, &request.backend_config_from, &mut secrets).await?;
+        let mut read =
+            async |targets: &[ObjectRef]| read_all(namespace, targets, &mut secrets).await;
+        let texts =
+            |all: BTreeMap<String, InputEntry>| all.into_iter().map(|(key, it)| (key, it.text));
         let spec_variables = request.variables.as_object().cloned().unwrap_or_default();
-        text_variables.retain(|name, _| !spec_variables.contains_key(name));
-        environment.extend(request.workspace.clone().map(|name| (WORKSPACE_VARIABLE.into(), name)));
-        Ok(Self { text_variables, spec_variables, environment, backend_settings, secrets })
+        let text_variables = texts(read(&request.variables_from).await?);
+        let text_variables =
+            text_variables.filter(|(name, _)| !spec_variables.contains_key(name)).collect();
+        let backend_settings = texts(read(&request.backend_config_from).await?).collect();
+
+        let mut entries = read(&request.env_from).await?;
+        let workspace = request.workspace.clone().map(|text| InputEntry { text, is_secret: false });
+        entries.extend(workspace.map(|entry| (WORKSPACE_VARIABLE.into(), entry)));
+        let environment = texts(entries.clone()).collect();
+        entries.retain(|_, entry| !entry.is_secret);
+        let settings = texts(entries).collect();
+        Ok(Self {
+            text_variables,
+            spec_variables,
+            environment,
+            settings,
+            backend_settings,
+            secrets,
+        })
     }
 
     pub fn variables(&self) -> Value {
         let texts = self.text_variables.iter().map(|(name, text)| (name.clone(), json!(text)));
         texts.chain(self.spec_variables.clone()).collect()
     }
+}
 
-    /// The environment without what Secrets give, since credentials may be renewed while a plan waits.
-    pub fn settings(&self) -> Value {
-        json!(Vec::from_iter(
-            self.environment.iter().filter(|(_, value)| !self.secrets.contains(value))
-        ))
-    }
+#[derive(Clone)]
+struct InputEntry {
+    text: String,
+    is_secret: bool,
 }
 
 async fn read_all(
     namespace: &RunNamespace,
     targets: &[ObjectRef],
     secrets: &mut Vec<String>,
-) -> RunStep<BTreeMap<String, String>> {
+) -> RunStep<BTreeMap<String, InputEntry>> {
     let mut all = BTreeMap::new();
     for target in targets {
         let live = namespace.get(target).await.map_err(RunResult::Failed)?;
         let live = live.ok_or_else(|| RunResult::Failed(format!("{target} does not exist")))?;
         if target.kind == Kind::CONFIG_MAP {
             let data = live.decode::<Value>().unwrap_or_default()["data"].take();
-            all.extend(serde_json::from_value::<BTreeMap<_, _>>(data).unwrap_or_default());
+            let data = serde_json::from_value::<BTreeMap<_, _>>(data).unwrap_or_default();
+            all.extend(
+                data.into_iter().map(|(key, text)| (key, InputEntry { text, is_secret: false })),
+            );
             continue;
         }
         for (key, bytes) in data_of(&live) {
@@ -67,7 +87,7 @@ async fn read_all(
                 RunResult::Refused(format!("the key {key} of {target} is no text"))
             })?;
             secrets.push(text.clone());
-            all.insert(key, text);
+            all.insert(key, InputEntry { text, is_secret: true });
         }
     }
     Ok(all)

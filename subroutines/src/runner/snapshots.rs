@@ -3,11 +3,12 @@
 use platform_mesh_api::{MODULE_LABEL, StateMark};
 
 use super::RunStep;
-use super::cipher::{StateCipher, is_encrypted};
+use super::cipher::StateCipher;
 use super::namespace::RunNamespace;
 use crate::base::is_object_name;
 use crate::model::module::{
-    MAX_SECRET, ModuleObjects, RunReport, RunResult, STATE_KEY, Snapshot, StateHeader, data_of,
+    MAX_SECRET, ModuleObjects, PulledState, RunReport, RunResult, STATE_KEY, Snapshot, StateHeader,
+    data_of, gunzip,
 };
 use crate::object::{Key, Kind, Live};
 
@@ -22,31 +23,35 @@ pub(super) struct SnapshotStore<'a> {
 
 impl SnapshotStore<'_> {
     /// A routine snapshot. With a `cipher`, the state has been read through OpenTofu, which has decrypted it.
-    /// Returns whether a new snapshot was made, and is encrypted.
     pub async fn take(
         &self,
         packed: &[u8],
         cipher: Option<&StateCipher<'_>>,
         report: &mut RunReport,
-    ) -> RunStep<bool> {
-        let name = Snapshot::name_of(self.module, packed, mark(packed).as_ref());
+    ) -> RunStep<()> {
+        let pulled = cipher.and_then(|_| PulledState::read(gunzip(packed)));
+        let essence = pulled.map(|state| state.without_check_results());
+        let name = Snapshot::name_of(
+            self.module,
+            essence.as_deref().unwrap_or(packed),
+            mark(packed).as_ref(),
+        );
         if packed.len() > LARGEST_ROUTINE_SNAPSHOT || report.snapshots.contains(&name) {
-            return Ok(false);
+            return Ok(());
         }
         // Someone may have deleted a snapshot that is on record.
         if self.secret(&name).await?.is_some() {
             report.snapshots.push(name);
-            return Ok(false);
+            return Ok(());
         }
         let stored = match cipher {
             Some(cipher) => &cipher.seal(packed).await?,
             None => packed,
         };
         if stored.len() > LARGEST_ROUTINE_SNAPSHOT {
-            return Ok(false);
+            return Ok(());
         }
-        self.create(name, stored, mark(packed), report).await?;
-        Ok(is_encrypted(stored))
+        self.create(name, stored, mark(packed), report).await
     }
 
     /// A snapshot of a state as it is, whatever its size. Returns the snapshot's name.

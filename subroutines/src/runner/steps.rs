@@ -43,13 +43,15 @@ pub(super) async fn run(
             &StateBackend::prepare((tofu, inputs), (pod, request), namespace, module).await?;
         let files = code::digest(&root, &tofu.folder)?;
         let code = Digest::of(
-            json!([files, inputs.settings(), request.identity, backend.location]).to_string(),
+            json!([files, inputs.settings, request.identity, backend.location]).to_string(),
         );
+        let keys =
+            Digest::of(json!([request.salt, code, inputs.variables(), inputs.secrets]).to_string());
         let guard =
             StateGuard { tofu, backend, snapshots: SnapshotStore { namespace, module }, request };
         backend.locked(Box::pin(guard.check_or_restore(report))).await?;
         backend.initialise().await?;
-        backend.locked(Box::pin(OpenRun { guard, code, report }.plan_and_apply())).await
+        backend.locked(Box::pin(OpenRun { guard, code, keys, report }.plan_and_apply())).await
     };
     let result = Box::pin(result).await;
     report.unlocked = tofu.unlocked();
@@ -79,6 +81,8 @@ struct OpenRun<'a> {
     guard: StateGuard<'a>,
     /// See `TofuPlan::id`.
     code: Digest,
+    /// A digest of all from which the state's key may come.
+    keys: Digest,
     report: &'a mut RunReport,
 }
 
@@ -86,14 +90,21 @@ impl OpenRun<'_> {
     async fn plan_and_apply(mut self) -> RunStep<RunResult> {
         let StateGuard { tofu, backend, request, .. } = self.guard;
         let state = self.guard.check_again(self.report).await?.unwrap_or_default();
+        let encrypts = backend.cipher.encrypts().await?;
+        if encrypts || is_encrypted(&state) {
+            self.report.sealed_for.get_or_insert(self.keys);
+        }
         let Some((plan, status)) = self.plan(request.epoch).await? else {
             // An apply would also store what the refresh has found, and so change the serial at every run.
-            let renewed = backend.renew_encryption().await;
-            self.guard.keep(self.report).await.and(renewed)?;
+            if self.report.sealed_for.is_some_and(|sealed| sealed != self.seal()) {
+                let renewed = backend.renew_encryption().await;
+                self.guard.keep(self.report).await.and(renewed)?;
+                self.note_sealed().await?;
+            }
             self.report.outputs = Some(outputs::read(tofu).await?);
             return Ok(RunResult::UpToDate);
         };
-        self.check_room(&plan, &status, &state)?;
+        self.check_room(plan.state_size(encrypts), &status, &state)?;
         let is_automatic = request.is_automatic && self.report.hold.is_none();
         if !(request.approved.contains(&status.id) || (is_automatic && status.remove == 0)) {
             return Ok(RunResult::Planned(status));
@@ -110,6 +121,7 @@ impl OpenRun<'_> {
             (Err(killed @ RunResult::Killed(_)), _) => return Err(killed),
             (applied, kept) => kept.and(applied)?,
         };
+        self.note_sealed().await?;
 
         self.report.outputs = Some(outputs::read(tofu).await?);
         self.guard.save(self.report).await?;
@@ -143,10 +155,25 @@ impl OpenRun<'_> {
         Ok(Some((plan, status)))
     }
 
-    /// Refuses a plan after which the backend clearly could not take the state.
-    fn check_room(&self, plan: &TofuPlan, status: &PlanStatus, state: &[u8]) -> RunStep<()> {
+    /// See `RunReport::sealed_for`.
+    fn seal(&self) -> Digest {
+        Digest::of(json!([self.keys, self.report.state]).to_string())
+    }
+
+    /// Notes that the state has just been written as the module now asks.
+    async fn note_sealed(&mut self) -> RunStep<()> {
+        let encrypts = self.guard.backend.cipher.encrypts().await?;
+        if encrypts {
+            self.report.exposed_snapshots = self.guard.snapshots.plain_ones().await?;
+        }
+        self.report.sealed_for = encrypts.then(|| self.seal());
+        Ok(())
+    }
+
+    /// Refuses a plan after which the backend clearly could not take the state, of at least this `size`.
+    fn check_room(&self, size: usize, status: &PlanStatus, state: &[u8]) -> RunStep<()> {
         let backend = self.guard.backend;
-        if let Some(why) = backend.lack_of_room(plan.state_size(is_encrypted(state))) {
+        if let Some(why) = backend.lack_of_room(size) {
             return Err(RunResult::Refused(format!("the plan is not applied, because {why}")));
         }
         if status.add > status.remove && !backend.is_modules_own() && state.len() > NEARLY_FULL {

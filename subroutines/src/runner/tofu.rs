@@ -20,6 +20,7 @@ use crate::object::redact::redact;
 
 /// OpenTofu's default. `path.module` of a downloaded module is below this folder, and may be in the state.
 pub(super) const DATA_FOLDER: &str = ".terraform";
+pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 /// After these errors, the state may lack what an apply has made.
 const ERRORS_THAT_FORGET: [&str; 4] = [
     "Error: Plugin did not respond",

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::inputs::ModuleInputs;
 use super::tofu::Tofu;
 use super::{RunStep, parse, write_file};
-use crate::base::nearest;
+use crate::base::{merge, nearest};
 use crate::model::module::RunResult;
 
 #[derive(Deserialize)]
@@ -55,8 +55,20 @@ pub(super) async fn provide(
     let (all, mut values) = (file("2".into(), true), inputs.variables());
     write_file(&all, values.to_string())?;
 
-    let outline: ModuleOutline =
-        parse(&tofu.run("show", &["-json", "-module=."]).await?, "module")?;
+    let show = async || tofu.run("show", &["-json", "-module=."]).await;
+    let mut outline = show().await;
+    if outline.is_err() {
+        // A key or a module's `source` may need a structured variable before its type is known here.
+        let parsed = inputs.text_variables.iter().filter_map(|(name, text)| {
+            let value = serde_json::from_str::<Value>(text).ok()?;
+            (value.is_object() || value.is_array()).then(|| (name.clone(), value))
+        });
+        let mut guessed = values.clone();
+        merge(&mut guessed, parsed.collect());
+        write_file(&all, guessed.to_string())?;
+        outline = show().await.or(outline);
+    }
+    let outline: ModuleOutline = parse(&outline?, "module")?;
     let declared = &outline.root_module.variables;
     check_names(inputs, declared)?;
     let is_structured =

@@ -85,3 +85,81 @@ async fn a_new_module_may_be_encrypted_from_its_first_run_and_be_killed_in_it() 
     assert_eq!(db.made(), "database");
     Ok(())
 }
+
+/// OpenTofu writes the results of validations in another order each time.
+#[tokio::test]
+async fn a_state_with_validations_is_written_only_for_a_new_key() -> Result<()> {
+    let (lab, _operator) = Lab::start().await?;
+    let validated = |n| {
+        let validation = format!("condition = var.v{n} > 0\nerror_message = \"too small\"");
+        format!("variable \"v{n}\" {{\ndefault = 1\nvalidation {{\n{validation}\n}}\n}}\n")
+    };
+    let code = format!("{DATABASE}{HTTP_BACKEND}{}", String::from_iter((0..10).map(validated)));
+    let (backend, on_http) = lab.http_backend("db").await?;
+    let db = lab.module("db", &code, on_http).await?;
+    db.ready().await?;
+    let stored = async || anyhow::Ok((backend.store().state.clone(), db.snapshots().await?.len()));
+    let run_again = async |code: &str| {
+        let before = stored().await?;
+        let files = [("database/main.tf", code), ("README.md", "edited")];
+        let revision = lab.commit_files(&db, &files)?;
+        db.until(|it| it["status"]["lastAppliedRevision"] == revision).await?;
+        ensure!(stored().await? == before, "the run has written the state, or a snapshot");
+        Ok(())
+    };
+    run_again(&code).await?;
+
+    for (key, fallback) in [("first", ""), ("second", "first")] {
+        let code = format!("{code}{}", encryption(key, Some(fallback)));
+        lab.after_commit(&db, &code, "Complete", "").await?;
+        db.until(|it| it["status"]["state"]["serial"] == backend.store().state["serial"]).await?;
+        run_again(&code).await?;
+    }
+    lab.after_commit(&db, &(code + &encryption("second", None)), "Complete", "").await?;
+    assert_eq!(db.made(), "database");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_state_that_would_not_fit_once_encrypted_stays_as_it_is() -> Result<()> {
+    let (lab, _operator) = Lab::start().await?;
+    let big = "resource \"terraform_data\" \"big\" { input = format(\"%0900000d\", 1) }\n";
+    let db = lab.module("db", &format!("{DATABASE}{big}"), json!({})).await?;
+    db.ready().await?;
+    for (code, refusal) in [
+        (DATABASE.into(), "the state is not encrypted, because a state of"),
+        (with_resource("cache", "true"), "the plan is not applied, because a state of"),
+    ] {
+        let code = format!("{code}{big}{}", encryption("first", Some("")));
+        lab.after_commit(&db, &code, "InvalidInput", refusal).await?;
+    }
+    assert_eq!(db.made(), "database");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_kill_does_not_hide_the_resources_of_an_encrypted_state_from_a_deletion() -> Result<()> {
+    let (lab, _operator) = Lab::start().await?;
+    let key = r#"{"phrase": "a-long-passphrase-first"}"#;
+    let sealing =
+        encryption("first", None).replace("\"a-long-passphrase-first\"", "var.key.phrase");
+    let code =
+        format!("{DATABASE}variable \"key\" {{ type = object({{phrase = string}}) }}\n{sealing}");
+    let spec =
+        json!({"deletionPolicy": "Delete", "variablesFrom": [{"secretRef": {"name": "key"}}]});
+    lab.jobs.hold_before("output")?;
+    let db = lab.module("db", &code, spec).await?;
+    db.create(SECRET, "key", json!({"stringData": {"key": key}})).await?;
+    lab.jobs.held().await?;
+    db.delete(MODULE, "db").await?;
+    lab.jobs.kill();
+    lab.jobs.let_go("output")?;
+    db.approve("2 to destroy").await?;
+    db.gone().await?;
+
+    // A new Module of that name has made nothing yet, so its backend may be missing.
+    let mut spec = db.spec(json!({"stateBackend": null}));
+    spec["variablesFrom"] = json!([{"secretRef": {"name": "key"}}]);
+    db.create(MODULE, "db", json!({"spec": spec})).await?;
+    db.plan("no backend was found").await.map(drop)
+}

@@ -132,3 +132,30 @@ async fn a_workspace_is_made_beside_the_others_of_a_backend() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_setting_is_in_the_id_also_if_a_secret_has_the_same_value() -> Result<()> {
+    let (lab, _operator) = Lab::start().await?;
+    let spec = json!({
+        "approval": {"mode": "Manual"},
+        "variablesFrom": [{"secretRef": {"name": "hosts"}}], "envFrom": [{"configMapRef": {"name": "target"}}],
+    });
+    let db = lab.module("db", DATABASE, spec).await?;
+    db.create(SECRET, "hosts", json!({"stringData": {"a": "staging", "b": "production"}})).await?;
+    db.create(CONFIG_MAP, "target", json!({"data": {"TARGET": "staging"}})).await?;
+    let id = db.plan("").await?;
+    let edit = json!({"data": {"TARGET": "production"}});
+    db.cluster.patch(CONFIG_MAP, NAMESPACE, "target", edit).await?;
+    db.until(|it| it["status"]["plan"]["id"].as_str().is_some_and(|new| new != id)).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_namespace_out_of_reach_can_be_taken_off_the_copies() -> Result<()> {
+    let lab = Lab::without_operator().await?;
+    let scoped = lab.platform.operator().args(Jobs::FLAGS).args(["--watch-namespaces=infra"]);
+    let _operator = scoped.start().await?;
+    let db = lab.module("db", DATABASE, json!({"copyOutputsTo": ["shpo"]})).await?;
+    db.until(|it| condition(it, "Ready").to_string().contains("shpo is not among")).await?;
+    db.edit(json!({"copyOutputsTo": null})).await?;
+    db.ready().await.map(drop)
+}

@@ -114,3 +114,18 @@ async fn someone_elses_lock_is_left_and_a_pod_that_cannot_start_holds_up_no_edit
     assert_eq!(db.output("size").await?, "40");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_revert_does_not_end_the_wait_after_a_kill() -> Result<()> {
+    let (lab, _operator) = Lab::start().await?;
+    let db = lab.module("db", DATABASE, json!({})).await?;
+    db.ready().await?;
+    let code = with_resource("cache", "touch ${var.world}/begun; sleep 3600");
+    lab.commit(&db, &code)?;
+    let has_begun = || async { Ok(std::fs::remove_file(db.world.join("begun"))?) };
+    eventually("the apply is under way", has_begun).await?;
+    lab.jobs.kill();
+    db.plan("a run was killed").await?;
+    lab.after_commit(&db, DATABASE, "Complete", "").await?;
+    lab.after_commit(&db, &code, "AwaitingApproval", "a run was killed").await.map(drop)
+}

@@ -198,3 +198,39 @@ async fn inputs_are_followed_and_drift_is_repaired_with_the_accounts_rights() ->
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_check_that_reads_another_value_each_time_leaves_the_id() -> Result<()> {
+    let (lab, _operator) = Lab::start().await?;
+    let local = "local = { source = \"providers.example.com/hashicorp/local\" }\nrandom = {";
+    let check = r#"
+        check "alive" {
+          data "local_file" "uptime" { filename = "/proc/uptime" }
+          assert {
+            condition     = data.local_file.uptime.content != ""
+            error_message = "the node is down"
+          }
+        }
+    "#;
+    let code = DATABASE.replace("random = {", local) + check;
+    let db = lab.module("db", &code, json!({"approval": {"mode": "Manual"}})).await?;
+    db.approve("2 to add").await?;
+    db.ready().await.map(drop)
+}
+
+#[tokio::test]
+async fn a_provider_can_go_with_its_last_resource() -> Result<()> {
+    let (lab, _operator) = Lab::start().await?;
+    let (backend, on_http) = lab.http_backend("db").await?;
+    let db = lab.module("db", &format!("{DATABASE}{HTTP_BACKEND}"), on_http).await?;
+    db.ready().await?;
+    backend.store().state["serial"] = 7.into();
+    let bare = "variable \"world\" {}\nvariable \"size\" {}\n";
+    lab.commit(&db, &format!("{bare}{HTTP_BACKEND}"))?;
+    db.approve("2 to destroy").await?;
+    db.ready().await?;
+    assert_eq!(db.jobs().await?, 3, "a run has failed");
+
+    let without_providers = format!("{bare}resource \"terraform_data\" \"only\" {{}}\n");
+    lab.module("bare", &without_providers, json!({})).await?.ready().await.map(drop)
+}

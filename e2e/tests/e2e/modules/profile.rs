@@ -115,3 +115,34 @@ async fn a_module_in_a_namespace_of_its_own_still_gives_its_outputs_to_a_service
     assert_eq!(db.jobs().await?, 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_module_that_moves_waits_and_goes_on_with_a_copy_of_its_state() -> Result<()> {
+    let lab = Lab::without_operator().await?;
+    let _operator = lab.platform.operator().args(Jobs::FLAGS).args(QUICK).start().await?;
+    let mut mesh = Mesh::prepare(&lab.platform, json!({})).await?;
+    lab.jobs.prepare(&mesh.namespace).await?;
+    let old = Db::new(&lab.platform.plane, &mesh.namespace, "db")?;
+    let new = Db::new(&lab.platform.plane, NAMESPACE, "db")?;
+    lab.platform.flux.serve("db", json!({"1.0.0": lab.artifacts.add(&[("main.tf", DATABASE)])?}));
+    let mut profile = with_module(&old);
+    profile["components"]["services"]["other"] = json!({"enabled": true});
+    mesh.set_profile(profile.clone()).await?;
+    mesh.set_spec(json!({"approval": {"autoPrune": true}})).await?;
+    mesh.ready().await?;
+
+    profile["components"]["modules"]["db"]["deploymentNamespace"] = NAMESPACE.into();
+    mesh.set_profile(profile).await?;
+    let plan = mesh.plan("without its state").await?;
+    let state = old.get(SECRET, &old.state_name()).await?;
+    let copy = json!({"metadata": {"labels": state["metadata"]["labels"]}, "data": state["data"]});
+    new.create(SECRET, &new.state_name(), copy).await?;
+    mesh.approve(&plan).await?;
+    new.shows("Contested", "a state that this Module has not made").await?;
+    lab.run(&format!("state adopt module/db -n {NAMESPACE} --yes"), 0).await?;
+    new.ready().await?;
+    mesh.ready().await?;
+    assert_eq!(old.made(), "database");
+    assert_eq!(old.output("password").await?, new.output("password").await?);
+    Ok(())
+}

@@ -41,7 +41,7 @@ pub(super) async fn run(
         for former in
             stored.get().output_namespaces.iter().filter(|former| !wanted.contains(former))
         {
-            write(env, former, &BTreeMap::new()).await?;
+            delete_copy(env, former).await?;
         }
         // The record comes first, so that no copy is ever forgotten.
         stored.change(env, |record| record.output_namespaces.clone_from(&wanted)).await?;
@@ -54,9 +54,18 @@ pub(super) async fn run(
 
 pub(super) async fn delete_all(env: &ModuleEnv<'_>, record: &ModuleRecord) -> Result<(), Blocked> {
     for namespace in &record.output_namespaces {
-        write(env, namespace, &BTreeMap::new()).await?;
+        delete_copy(env, namespace).await?;
     }
     write(env, env.live.key.namespace(), &BTreeMap::new()).await
+}
+
+/// A copy in a namespace that the Module may not reach stays, since no later try could delete it.
+async fn delete_copy(env: &ModuleEnv<'_>, namespace: &str) -> Result<(), Blocked> {
+    let is_tenants = env.context.settings.tenancy.tenant(env.live.key.namespace()).is_some();
+    if is_tenants || !env.cluster.watches(namespace) {
+        return Ok(());
+    }
+    write(env, namespace, &BTreeMap::new()).await
 }
 
 /// Without outputs there is no Secret.
@@ -76,11 +85,17 @@ async fn write(
         is_up_for_adoption: live.has_adopt_annotation(),
         data: digest(data_of(live).iter().map(|(name, value)| (name.as_str(), &value[..]))),
     };
-    let owner = |secret: &Summarised<OutputsSecret>| {
-        Owner::of(
-            &secret.metadata,
-            secret.content.is_up_for_adoption || is_marked(&secret.metadata),
-        )
+    // A Module that has moved to another namespace has left its outputs behind.
+    let is_abandoned = |live: &Live| {
+        let home = live.label(ORIGIN_LABEL).unwrap_or(namespace);
+        live.label(MODULE_LABEL) == Some(module.name())
+            && env.cluster.watches(home)
+            && env.all.iter().all(|other| other.key != Key::new(home, module.name()))
+    };
+    let owner = |Summarised { metadata, content }: &Summarised<OutputsSecret>| {
+        let may_take =
+            content.is_up_for_adoption || (!outputs.is_empty() && is_abandoned(metadata));
+        Owner::of(metadata, may_take || is_marked(metadata))
     };
     match env.summary(&target, read).await? {
         Some(present) if owner(&present) == Owner::Us && outputs.is_empty() => {

@@ -17,11 +17,20 @@ pub(super) struct RunQueue {
 
 #[derive(Default)]
 struct QueueState {
-    /// For each Module that has had a pass, whether its run counts against the limit.
-    is_running: HashMap<Key, bool>,
+    /// Each Module that has had a pass, and whether that Module is a tenant's.
+    runs: HashMap<Key, (RunActivity, bool)>,
     waiting: Vec<WaitingRun>,
     /// Every Module that existed at the start has had a pass.
     knows_all: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum RunActivity {
+    #[default]
+    Idle,
+    Running,
+    /// The Pod cannot run, and must not hold up the other Modules until its timeout. It may still start at any time.
+    Stuck,
 }
 
 struct WaitingRun {
@@ -43,15 +52,26 @@ impl RunQueue {
         Arc::new(Self { limit, state: Mutex::default() })
     }
 
-    /// The waiting runs that fit beside those under way. A tenant cannot take every place.
+    /// The waiting runs that fit beside those under way. The tenants together get half of the places, and a
+    /// namespace cannot pile up Pods that would all start at once.
     fn admitted<'a>(&self, state: &'a QueueState) -> Vec<&'a WaitingRun> {
-        let running = state.is_running.iter().filter(|(_, is_running)| **is_running);
-        let mut namespaces = Vec::from_iter(running.map(|(module, _)| module.namespace()));
+        let (half, mut running, mut of_tenants) = (self.limit.div_ceil(2), 0, 0);
+        let mut jobs = HashMap::<_, usize>::new();
+        for (module, (activity, is_tenants)) in &state.runs {
+            *jobs.entry(module.namespace()).or_default() +=
+                usize::from(*activity != RunActivity::Idle);
+            running += usize::from(*activity == RunActivity::Running);
+            of_tenants += usize::from(*activity == RunActivity::Running && *is_tenants);
+        }
         let fits = |run: &&'a WaitingRun| {
-            let own = namespaces.iter().filter(|it| **it == run.module.namespace()).count();
-            let fits =
-                namespaces.len() < self.limit && !(run.is_tenants && own >= self.limit.div_ceil(2));
-            namespaces.extend(fits.then(|| run.module.namespace()));
+            let own = jobs.entry(run.module.namespace()).or_default();
+            let has_a_share =
+                if run.is_tenants { of_tenants < half && *own < half } else { *own <= self.limit };
+            let fits = running < self.limit && has_a_share;
+            if fits {
+                (*own, running) = (*own + 1, running + 1);
+                of_tenants += usize::from(run.is_tenants);
+            }
             fits
         };
         state.waiting.iter().filter(fits).collect()
@@ -71,7 +91,7 @@ impl QueuePlace {
     pub fn take_turn<'a>(&self, mut all: impl Iterator<Item = &'a Key>) -> bool {
         let Self { queue, module, is_tenants, signal } = self;
         let mut state = queue.state.lock();
-        state.knows_all = state.knows_all || all.all(|key| state.is_running.contains_key(key));
+        state.knows_all = state.knows_all || all.all(|key| state.runs.contains_key(key));
         if state.waiting.iter().all(|run| run.module != *module) {
             state.waiting.push(WaitingRun {
                 module: module.clone(),
@@ -83,17 +103,17 @@ impl QueuePlace {
             state.knows_all && queue.admitted(&state).iter().any(|run| run.module == *module);
         if may_start {
             state.waiting.retain(|run| run.module != *module);
-            state.is_running.insert(module.clone(), true);
+            state.runs.insert(module.clone(), (RunActivity::Running, *is_tenants));
         }
         may_start
     }
 
     /// `None` keeps what the queue knows of a Module whose pass has failed early.
-    pub fn set_running(&self, is_running: Option<bool>) {
+    pub fn set_activity(&self, activity: Option<RunActivity>) {
         self.queue.change(|state| {
-            let before = state.is_running.get(&self.module).copied();
-            let now = is_running.or(before).unwrap_or_default();
-            state.is_running.insert(self.module.clone(), now);
+            let before = state.runs.get(&self.module).map(|(activity, _)| *activity);
+            let now = activity.or(before).unwrap_or_default();
+            state.runs.insert(self.module.clone(), (now, self.is_tenants));
             before != Some(now)
         });
     }
@@ -109,7 +129,7 @@ impl Drop for QueuePlace {
     fn drop(&mut self) {
         self.stop_waiting();
         self.queue.change(|state| {
-            state.is_running.remove(&self.module);
+            state.runs.remove(&self.module);
             true
         });
     }
@@ -130,13 +150,31 @@ mod tests {
         });
         let [a, b, c, d] = &places;
         let asks = |place: &QueuePlace| {
-            place.set_running(Some(false));
+            place.set_activity(Some(RunActivity::Idle));
             place.take_turn(keys.iter())
         };
         assert_eq!([a, b, c, d].map(asks), [false; 4]);
         assert_eq!([d, c, b, a].map(asks), [false, true, false, true]);
-        a.set_running(Some(false));
+        a.set_activity(Some(RunActivity::Idle));
         assert!(b.signal.is_triggered());
         assert_eq!([d, b].map(asks), [false, true]);
+    }
+
+    #[test]
+    fn a_stuck_pod_frees_its_place_once_and_all_tenants_share_their_half() {
+        let queue = RunQueue::new(2);
+        let place = |home: &str, name: &str| {
+            let (module, is_tenants) = (Key::new(home, name), home != "infra");
+            QueuePlace { queue: queue.clone(), module, is_tenants, signal: Arc::default() }
+        };
+        let own = ["a", "b", "c", "d"].map(|name| place("infra", name));
+        let gets_stuck = |place: &QueuePlace| {
+            let may_start = place.take_turn([].iter());
+            place.set_activity(may_start.then_some(RunActivity::Stuck));
+            may_start
+        };
+        assert_eq!(own.each_ref().map(gets_stuck), [true, true, true, false]);
+        let tenants = ["one", "two"].map(|home| place(home, "a"));
+        assert_eq!(tenants.each_ref().map(|it| it.take_turn([].iter())), [true, false]);
     }
 }

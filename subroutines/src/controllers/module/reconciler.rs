@@ -81,7 +81,7 @@ impl ModuleReconciler {
             all,
         };
         let result = chain::run(&env, &before).await;
-        self.place.set_running(None);
+        self.place.set_activity(None);
         if !matches!(&result, Ok(Some((_, report))) if report.is_queued) {
             self.place.stop_waiting();
         }

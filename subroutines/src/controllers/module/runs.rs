@@ -9,6 +9,7 @@ use platform_mesh_api::{APPROVED_BY_ANNOTATION, PlanStatus};
 
 use super::env::ModuleEnv;
 use super::obstacle;
+use super::queue::RunActivity;
 use super::state::lock_released;
 use super::stored_record::StoredRecord;
 use crate::base::some_of;
@@ -47,7 +48,11 @@ pub(super) async fn start(
         return Ok(None);
     }
     let started = write_run(env, desired, input, stored).await;
-    env.place.set_running(Some(started.is_ok()));
+    env.place.set_activity(Some(if started.is_ok() {
+        RunActivity::Running
+    } else {
+        RunActivity::Idle
+    }));
     started.map(Some)
 }
 
@@ -98,8 +103,11 @@ pub(super) async fn follow(
     stored: &mut StoredRecord,
 ) -> Result<Option<ActiveRun>, Blocked> {
     let active = look_at_the_run(env, wanted, stored).await?;
-    // A Pod that cannot run must not hold up the other Modules until its timeout.
-    env.place.set_running(Some(active.as_ref().is_some_and(|run| run.obstacle.is_none())));
+    env.place.set_activity(Some(match &active {
+        None => RunActivity::Idle,
+        Some(ActiveRun { obstacle: None, .. }) => RunActivity::Running,
+        Some(_) => RunActivity::Stuck,
+    }));
     Ok(active)
 }
 

@@ -35,4 +35,4 @@ pub(crate) use secret::{MAX_SECRET, PackedText, data_of, gunzip, gzip, json_in, 
 pub use snapshot::Snapshot;
 pub(crate) use snapshot::UnsavedState;
 pub use state::StateMismatch;
-pub(crate) use state::{STATE_KEY, StateHeader, check_state, is_ahead};
+pub(crate) use state::{PulledState, STATE_KEY, StateHeader, check_state, is_ahead};

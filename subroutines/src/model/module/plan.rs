@@ -128,7 +128,8 @@ impl TofuPlan {
 /// Unchanged attributes do not enter the id. Some, such as a disk's usage, differ at each refresh.
 fn essence(resource: &ResourceChange) -> Value {
     let ResourceChange { address, previous_address, deposed, change, .. } = resource;
-    let after = change.after.as_object().into_iter().flatten();
+    // The data source of a `check` block has what it has just read, such as a response's date.
+    let after = change.after.as_object().filter(|_| !change.has("read")).into_iter().flatten();
     let changed: Map<_, _> = after
         .filter(|(key, value)| change.before[key.as_str()] != **value)
         .map(|(key, value)| (key.clone(), value.clone()))

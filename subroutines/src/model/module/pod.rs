@@ -1,5 +1,7 @@
 //! What `spec.runner` may ask for.
 
+use std::path::Path;
+
 use platform_mesh_api::{MODULE_LABEL, ModuleRunner};
 use serde_json::Value;
 
@@ -57,7 +59,8 @@ pub(crate) fn check_runner(runner: &ModuleRunner, is_tenants: bool) -> Result<()
         if runner.volumes.iter().all(|volume| volume["name"] != *mount.name) {
             return Err(format!("volumeMounts[{index}]: `volumes` has no volume {}", mount.name));
         }
-        if std::path::Path::new(WORK_FOLDER).starts_with(&mount.mount_path) {
+        let (own, asked) = (Path::new(WORK_FOLDER), Path::new(&mount.mount_path));
+        if own.starts_with(asked) || asked.starts_with(own) {
             return Err(format!(
                 "volumeMounts[{index}]: the run needs the folder {WORK_FOLDER} for itself"
             ));

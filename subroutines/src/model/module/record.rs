@@ -49,6 +49,9 @@ pub struct ModuleRecord {
     backend: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) unsaved: Option<UnsavedState>,
+    /// See `RunReport::sealed_for`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sealed_for: Option<Digest>,
     pub(crate) snapshots: Vec<String>,
     /// The snapshots that are to be deleted, because they show what is now encrypted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -143,6 +146,10 @@ impl ModuleRecord {
         self.history.last()
     }
 
+    fn last_apply(&self) -> Option<&FinishedRun> {
+        self.history.iter().rfind(|finished| finished.applied.is_some())
+    }
+
     /// What OpenTofu printed in the latest run: the diagnostics if the run failed, and else the plan.
     pub fn text(&self) -> String {
         self.text.text()
@@ -177,9 +184,9 @@ impl ModuleRecord {
             last.run.destroys && last.result == RunResult::UpToDate && !self.is_outdated
         });
         let is_empty = self.state.as_ref().is_none_or(|state| state.empty);
-        // With another backend, only a new run can tell what a killed run has left in the state.
-        let is_unknown = self.has_own_backend && self.hold == Some(ApprovalReason::Killed);
-        self.active.is_some() || is_unknown || !(is_empty || is_destroyed)
+        // Only a new run can tell what a killed run has left in an encrypted state, or in another backend.
+        let is_unknown = self.hold == Some(ApprovalReason::Killed);
+        self.active.is_some() || (!is_destroyed && (is_unknown || !is_empty))
     }
 
     /// Records a state that someone else has changed.
@@ -227,6 +234,7 @@ impl ModuleRecord {
             destroys: desired.destroys,
             salt: self.salt.clone(),
             epoch: self.epoch,
+            is_first: self.last_apply().is_none_or(|last| last.run.destroys),
             approved: desired.approved.clone(),
             is_automatic: self.may_be_automatic(desired),
             state: self.state.clone(),
@@ -235,6 +243,7 @@ impl ModuleRecord {
             has_own_backend: self.has_own_backend,
             backend: self.backend,
             unsaved: self.unsaved.clone(),
+            sealed_for: self.sealed_for,
         };
         self.active = Some(StartedRun {
             number: self.runs,
@@ -270,7 +279,12 @@ impl ModuleRecord {
             _ => self.failures_in_a_row += 1,
         }
         if result == RunResult::UpToDate {
-            (self.hold, self.applied_revision) = (None, Some(run.revision.clone()));
+            // An empty plan of other code, as after a revert, does not show what the killed apply has made.
+            let is_in_doubt = self.last_apply().is_some_and(|last| {
+                matches!(last.result, RunResult::Killed(_)) && last.run.code != run.code
+            });
+            self.hold.take_if(|hold| !(is_in_doubt && *hold == ApprovalReason::Killed));
+            self.applied_revision = Some(run.revision.clone());
             if report.applied.is_none() {
                 self.applies_in_a_row = 0;
             }
@@ -293,6 +307,7 @@ impl ModuleRecord {
         if report.is_state_checked {
             (self.state, self.has_own_backend) = (report.state.clone(), report.has_own_backend);
             (self.backend, self.unsaved) = (report.backend, report.unsaved.clone());
+            self.sealed_for = report.sealed_for;
             self.hold.take_if(|hold| *hold == ApprovalReason::NoBackend);
         }
         if report.hold == Some(ApprovalReason::Restored) && run.restore.is_some() {

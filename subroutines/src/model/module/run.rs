@@ -13,7 +13,8 @@ use super::{PackedText, SourceArtifact, StateMismatch, UnsavedState, secret_with
 use crate::base::Digest;
 use crate::object::{DesiredObject, Key, ObjectRef};
 
-pub(crate) const REQUEST_KEY: &str = "request.json";
+/// A runner ignores the fields that it does not know. So a field that no run may ignore comes with a new key.
+pub(crate) const REQUEST_KEY: &str = "request-2.json";
 pub(crate) const REPORT_KEY: &str = "report.json";
 const SECRET_TYPE: &str = "core.platform-mesh.io/module-run";
 
@@ -36,6 +37,8 @@ pub(crate) struct RunRequest {
 
     pub salt: String,
     pub epoch: u64,
+    /// No plan has been applied yet, or none since everything was destroyed.
+    pub is_first: bool,
     pub approved: Vec<String>,
     /// Whether a plan that destroys nothing needs no approval.
     pub is_automatic: bool,
@@ -47,19 +50,22 @@ pub(crate) struct RunRequest {
     pub has_own_backend: bool,
     pub backend: Option<Digest>,
     pub unsaved: Option<UnsavedState>,
+    pub sealed_for: Option<Digest>,
 }
 
 /// The runner saves the report before each step that changes something, so a killed run's report is true.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RunReport {
-    /// Whether `state`, `has_own_backend`, `backend` and `unsaved` are known.
+    /// Whether `state`, `has_own_backend`, `backend`, `unsaved` and `sealed_for` are known.
     pub is_state_checked: bool,
     pub state: Option<StateMark>,
     pub has_own_backend: bool,
     /// A digest of where the state is kept.
     pub backend: Option<Digest>,
     pub unsaved: Option<UnsavedState>,
+    /// `Some` if the state may be encrypted. The digest is of the state, and of the input whose key it is under.
+    pub sealed_for: Option<Digest>,
     /// What has become of the state since it was recorded.
     pub hold: Option<ApprovalReason>,
     pub snapshots: Vec<String>,

@@ -1,9 +1,13 @@
 //! Whether a state is the one on record.
 
+use std::collections::BTreeMap;
+use std::io::Read;
+
 use platform_mesh_api::StateMark;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::gunzip;
 use crate::base::{Digest, clipped};
@@ -36,6 +40,33 @@ impl StateHeader {
             mark: StateMark { lineage: clipped(lineage, 64), serial, empty },
             is_encrypted: encryption_version.is_some(),
         })
+    }
+}
+
+/// A plain state as `state pull` prints it. OpenTofu writes the results of validations and checks in another order
+/// each time, and then takes the same state for another. The values stay text, so that no number is rounded.
+pub(crate) struct PulledState(BTreeMap<String, Box<RawValue>>);
+
+impl PulledState {
+    const CHECK_RESULTS: &str = "check_results";
+
+    pub fn read(json: impl Read) -> Option<Self> {
+        serde_json::from_reader(json).ok().map(Self)
+    }
+
+    pub fn has_check_results(&self) -> bool {
+        self.0.get(Self::CHECK_RESULTS).is_some_and(|list| list.get().contains('{'))
+    }
+
+    pub fn without_check_results(mut self) -> Vec<u8> {
+        self.0.remove(Self::CHECK_RESULTS);
+        serde_json::to_vec(&self.0).unwrap_or_default()
+    }
+
+    pub fn with_next_serial(mut self) -> Option<Vec<u8>> {
+        let serial = self.0.get_mut("serial")?;
+        *serial = to_raw_value(&serial.get().parse::<u64>().ok()?.checked_add(1)?).ok()?;
+        serde_json::to_vec(&self.0).ok()
     }
 }
 

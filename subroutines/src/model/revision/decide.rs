@@ -199,7 +199,9 @@ fn approval_cause(
     });
     let may_prune = approval.auto_prune
         && left_out != LeftOut::PossibleSuccessor
-        && plan.impacts.iter().all(|impact| !impact.is_forbidden && impact.doomed.is_empty());
+        && plan.impacts.iter().all(|impact| {
+            !impact.is_forbidden && impact.doomed.is_empty() && !impact.leaves_a_state_behind()
+        });
 
     if plan.impacts.len() > MAX_ROUTINE_IMPACTS || (on_releases > 0 && on_releases == running) {
         Some(ApprovalCause::ManyImpacts)

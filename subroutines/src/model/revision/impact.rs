@@ -87,6 +87,11 @@ impl Impact {
         self.destroys() || (self.type_ == ImpactType::Move && !is_harmless_move)
     }
 
+    /// A Module's state goes by the Module's namespace, so the successor starts without that state.
+    pub(crate) fn leaves_a_state_behind(&self) -> bool {
+        self.object.kind == Kind::MODULE && self.successor.is_some() && !self.uninstalls
+    }
+
     /// Charts keep a generated password with Helm's `lookup`, which finds nothing under Argo CD.
     fn may_change_secrets(&self) -> bool {
         self.object.kind == Kind::HELM_RELEASE
@@ -111,6 +116,9 @@ impl Impact {
     pub fn detail(&self) -> String {
         let dependants = self.dependants.iter().map(Key::name).join(", ");
         let mut detail = match (&self.successor, self.type_, self.uninstalls) {
+            (Some(new), ..) if self.leaves_a_state_behind() => format!(
+                " to {new} without its state (copy the state's Secret first, or every resource is made again)"
+            ),
             (Some(new), _, true) => format!(" to {new} after an uninstall"),
             (Some(new), _, false) if self.is_handover => format!(" to {new} without an uninstall"),
             (Some(new), _, false) => format!(" to {new} and leaves the old workloads running"),
