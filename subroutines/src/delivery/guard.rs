@@ -26,8 +26,13 @@ struct Unguarded {
 }
 
 impl Delivery<'_> {
-    /// `Ok` if no change of the component's chart or values can delete a guarded object.
-    pub(super) async fn check_guarded(&self, component: &Component) -> Result<(), Blocked> {
+    /// `Ok` if no change of the component's chart or values can delete a guarded object. `may_drop` says whether the
+    /// write in question may make the live release drop an object.
+    pub(super) async fn check_guarded(
+        &self,
+        component: &Component,
+        may_drop: impl FnOnce(&Live) -> bool,
+    ) -> Result<(), Blocked> {
         let Some(release) = component.release.as_ref().map(|release| release.target()) else {
             return Ok(());
         };
@@ -54,6 +59,7 @@ impl Delivery<'_> {
         let holdings = self.inspector.holdings(&inventory, &protection, &recorded, max_age).await;
 
         let mut exposure = self.mark_all(&inventory, live.as_deref(), &holdings).await;
+        let has_unmarked = exposure.is_some();
         exposure = exposure.or(holdings.blindness.as_ref().map(|failure| Unguarded {
             cause: failure.clone().into(),
             is_lasting: is_lasting(failure),
@@ -86,14 +92,24 @@ impl Delivery<'_> {
                 }
                 Ok(())
             }
-            (Some(live), Some(exposure)) => self
-                .rely_on_patches((&inventory, &live), &protection, exposure)
-                .await
-                .map_err(held_back),
+            // Flux applies no patches to a suspended release, so a write that drops nothing does not wait for them.
+            (Some(live), Some(_)) if self.is_suspended(release).await? && !may_drop(&live) => {
+                Ok(())
+            }
+            (Some(live), Some(exposure)) => {
+                let guarded =
+                    self.rely_on_patches((&inventory, &live), &protection, exposure).await;
+                if guarded.is_err()
+                    && !component.suspended
+                    && let Some(request) = patches::resumption_request(&live)
+                {
+                    self.ask(release.kind, &live, request).await.map_err(held_back)?;
+                }
+                guarded.map_err(held_back)
+            }
             // A new release comes with its patches, and only objects that it adopts could be exposed.
             (None, Some(Unguarded { cause, is_lasting }))
-                if installer != Installer::Argo
-                    && (!is_lasting || !holdings.objects.is_empty()) =>
+                if installer != Installer::Argo && (!is_lasting || has_unmarked) =>
             {
                 Err(held_back(cause))
             }
@@ -101,8 +117,8 @@ impl Delivery<'_> {
         }
     }
 
-    /// Marks what the releases have installed, and returns the guarded objects that their charts have dropped.
-    /// `reports` are those of this pass's writes.
+    /// Marks what the releases have installed, and returns the guarded objects that their charts have dropped, and
+    /// that no release uses. `reports` are those of this pass's writes.
     pub async fn guard(&self, content: &Content, reports: &Reports) -> Vec<GuardedObject> {
         let all = Vec::from_iter(content.components.iter().filter_map(|(key, component)| {
             Some((key, &**component, component.release.as_ref()?.target()))
@@ -118,7 +134,13 @@ impl Delivery<'_> {
         // The applier logs a failure and sets the time of the next try, and `check_guarded` holds any change back.
         let kept: Vec<_> =
             stream::iter(0..all.len()).map(guard).buffered(WRITE_CONCURRENCY).collect().await;
-        kept.into_iter().flatten().flatten().collect()
+        let mut unused = Vec::new();
+        for object in kept.into_iter().flatten().flatten() {
+            if !Box::pin(self.inspector.is_in_use(&object, content)).await {
+                unused.push(object);
+            }
+        }
+        unused
     }
 
     async fn guard_one(
@@ -145,7 +167,9 @@ impl Delivery<'_> {
         let exposure = self.mark_all(&inventory, Some(&live), &holdings).await;
         if installer == Installer::Argo {
             Box::pin(self.steer_pruning((&inventory, &live), &holdings, exposure)).await?;
-        } else if let Some(exposure) = exposure.filter(|exposure| exposure.is_lasting) {
+        } else if let Some(exposure) = exposure.filter(|exposure| exposure.is_lasting)
+            && !self.is_suspended(release).await?
+        {
             // The guard is on its way, or a change will say why it is not.
             let _ =
                 Box::pin(self.rely_on_patches((&inventory, &live), &protection, exposure)).await;
@@ -171,6 +195,11 @@ impl Delivery<'_> {
     /// Whether the release's inventory is that of the release's spec.
     pub async fn has_applied(&self, release: &ObjectRef) -> Result<bool, Blocked> {
         Ok(self.health(release).await?.is_some_and(|health| health.has_applied()))
+    }
+
+    async fn is_suspended(&self, release: &ObjectRef) -> Result<bool, Blocked> {
+        let health = self.health(release).await?;
+        Ok(health.is_some_and(|health| matches!(health.state, State::Suspended { .. })))
     }
 
     /// Returns why an object has no mark, if one has none.
@@ -245,16 +274,11 @@ impl Delivery<'_> {
         Unguarded { cause, is_lasting }: Unguarded,
     ) -> Result<(), Blocked> {
         let release = &inventory.release;
-        let is_suspended = self
-            .health(release)
-            .await?
-            .is_some_and(|health| matches!(health.state, State::Suspended { .. }));
         match patches::ahead_request(live, inventory.installer, protection) {
             Some(_) if !is_lasting => return Err(cause),
-            // Flux applies nothing to a suspended release, so the wait would never end.
-            Some(_) if is_suspended => return Ok(()),
             Some(request) => self.ask(release.kind, live, request).await?,
-            None if !patches::is_awaited_by(live) || is_suspended => return Ok(()),
+            None if !patches::is_awaited_by(live) => return Ok(()),
+            None if self.is_suspended(release).await? => {}
             None if self.has_applied(release).await? => {
                 return self.ask(release.kind, live, patches::arrival_request()).await;
             }

@@ -70,7 +70,9 @@ impl Inspector<'_> {
             return Err(failure.clone());
         }
         let going = holdings.objects.iter().filter(|held| {
-            !held.is_lifted && held.object.goes_with_its_release(held.kind, inventory.installer)
+            let is_dropped = held.is_unlisted && inventory.entries.is_some();
+            !held.is_lifted
+                && held.object.goes_with_its_release(held.kind, inventory.installer, is_dropped)
         });
         let objects = going
             .map(|held| held.name(release))
@@ -204,7 +206,15 @@ impl Holdings {
                 }
                 Ok(held) => held,
             };
-            for object in held.into_iter().filter(|object| !object.provenance.is_incidental) {
+            // A restore into another namespace leaves the release's name on the copy. A Kustomization may drop all
+            // that it has in a namespace.
+            let may_be_anywhere = site.inventory.entries.is_none()
+                || site.inventory.installer == Installer::Kustomize;
+            let is_own = |object: &Arc<DataObject>| {
+                !object.provenance.is_incidental
+                    && (may_be_anywhere || site.inventory.reaches(object.key.namespace()))
+            };
+            for object in held.into_iter().filter(is_own) {
                 let (name, key) = (GroupKind::from(kind), &object.key);
                 let is_entry = |entry: &InventoryEntry| {
                     entry.kind == name
@@ -294,8 +304,8 @@ async fn kinds_to_search(
         kinds.extend(Box::pin(served.among(site.cluster, &further, max_age)).await?);
     }
     // The release may drop its last object of a kind whose CRD has come since.
-    if listed.iter().any(|kind| kinds.iter().all(|known| known.group() != kind.group())) {
-        Box::pin(served.among(site.cluster, &[], BEFORE_A_CHANGE)).await?;
+    if listed.iter().any(|kind| !kinds.contains(kind)) {
+        served.add(site.cluster, listed).await;
     }
     Ok(kinds)
 }

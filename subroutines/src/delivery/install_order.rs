@@ -5,8 +5,9 @@
 
 use super::courier::Delivery;
 use super::report::{Reports, block};
+use super::workloads::WorkloadMemory;
 use crate::model::content::{Component, Content, Wave};
-use crate::model::health::State;
+use crate::model::health::{Readiness, State};
 use crate::model::release::application;
 use crate::object::{DesiredObject, Live, ObjectRef};
 use crate::runtime::{Blocked, Category};
@@ -65,15 +66,16 @@ impl Delivery<'_> {
     ) -> Result<(), Blocked> {
         for dependency in &component.install_after {
             // `content` lacks a component that OCM has not resolved yet.
-            let health =
-                match content.components.get(dependency).and_then(|entry| entry.release.as_ref()) {
-                    Some(needed) => self.health(needed.target()).await?,
-                    None => None,
-                };
+            let needed = content.components.get(dependency);
+            let health = match needed.and_then(|entry| entry.release.as_ref()) {
+                Some(release) => self.health(release.target()).await?,
+                None => None,
+            };
             let message = || format!("{release} waits until {dependency} is ready");
-            match health.map(|health| health.state) {
-                Some(state) if state.is_applied() => {}
-                Some(State::AwaitingApproval) => {
+            match health.map(|health| health.state).zip(needed) {
+                Some((state, _)) if state.is_applied() => {}
+                Some((_, needed)) if Box::pin(self.is_up_by_its_checks(needed)).await? => {}
+                Some((State::AwaitingApproval, _)) => {
                     let message = message() + ", and that Module waits for approval";
                     return Err(Blocked::new(Category::AwaitingApproval, message));
                 }
@@ -86,6 +88,12 @@ impl Delivery<'_> {
             ),
             _ => Ok(()),
         }
+    }
+
+    /// Argo CD's health counts objects that `healthChecks` leaves out, and kept objects.
+    async fn is_up_by_its_checks(&self, component: &Component) -> Result<bool, Blocked> {
+        let vitals = self.vitals(component, &WorkloadMemory::default()).await?;
+        Ok(matches!(vitals.readiness, Readiness::Ready { .. }))
     }
 }
 

@@ -6,6 +6,7 @@ use super::helm_index::awaiting_index;
 use super::install_order;
 use super::report::{ComponentReport, Reports, WriteState, block};
 use crate::model::content::{Component, Content, Retired};
+use crate::model::guard::patches;
 use crate::model::written::Written;
 use crate::model::{adoption, release};
 use crate::object::{DesiredObject, Kind, Live, ObjectRef};
@@ -113,7 +114,9 @@ impl Delivery<'_> {
             return Err(awaiting_index(target));
         }
         if live.is_none_or(|live| !release.was_written_to(live))
-            && let Err(blocked) = Box::pin(self.check_guarded(component)).await
+            && let Err(blocked) =
+                Box::pin(self.check_guarded(component, |live| patches::is_edit(release, live)))
+                    .await
             && (live.is_none()
                 || self
                     .pending_write(release)

@@ -45,6 +45,13 @@ impl ServedKinds {
         all.insert(cluster.id(), known);
         Ok(served)
     }
+
+    /// Notes that `cluster` serves these kinds, whose CRDs may be newer than the answer.
+    pub async fn add(&self, cluster: &Cluster, kinds: &[Kind]) {
+        if let Some(known) = self.0.lock().await.get_mut(&cluster.id()) {
+            known.kinds.extend(kinds.iter().map(|kind| (GroupKind::from(*kind), Some(*kind))));
+        }
+    }
 }
 
 impl Discovery {

@@ -60,7 +60,7 @@ impl Delivery<'_> {
             if let Some(pending) = self.pending_change(&source, &live).await? {
                 self.check_users_of(component, source.target()).await?;
                 if names_another_chart(&source, &live, &pending) {
-                    Box::pin(self.check_guarded(component)).await?;
+                    Box::pin(self.check_guarded(component, |_| true)).await?;
                 }
                 self.suspend_for_new_chart(component, &source, &live, &pending).await?;
             }

@@ -1,6 +1,6 @@
 //! A component's health: that of its release, and that of the objects which the release has installed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -69,6 +69,14 @@ impl Inspector<'_> {
                 reading.add_listed(site, checks).await;
                 if !is_applied || inventory.entries.is_none() {
                     reading.add_unlisted(site, checks).await;
+                }
+                if is_applied && inventory.entries.is_none() && !reading.lacks_workloads {
+                    let mut watches = memory.0.lock();
+                    let watch = watches.entry(release.key.clone()).or_default();
+                    reading.add_lost(
+                        |present| watch.lost_workloads(inventory.applied, present, now),
+                        checks,
+                    );
                 }
                 let wants_events = |object: &ObjectRef| {
                     memory
@@ -162,15 +170,28 @@ impl<'c> Reading<'c> {
                 if let Some(check) = check_for(checks, &kind.into(), &status.key)
                     && self.sightings.iter().all(|known| known.object != object)
                 {
-                    self.sightings.push(Sighting {
-                        object,
-                        check,
-                        status: Some(status),
-                        is_only_a_hint: may_be_kept,
-                        pods: Vec::new(),
-                        warning: None,
-                    });
+                    let sighting = Sighting::of(object, check, Some(status));
+                    self.sightings.push(Sighting { is_only_a_hint: may_be_kept, ..sighting });
                 }
+            }
+        }
+    }
+
+    /// Adds the workloads that are `lost`, given those that were sighted.
+    fn add_lost(
+        &mut self,
+        lost: impl FnOnce(BTreeSet<ObjectRef>) -> Vec<ObjectRef>,
+        checks: &'c [HealthCheck],
+    ) {
+        let counted = self
+            .sightings
+            .iter()
+            .filter(|sighting| !sighting.is_only_a_hint && sighting.status.is_some());
+        for object in lost(counted.map(|sighting| sighting.object.clone()).collect()) {
+            if let Some(check) = check_for(checks, &object.kind.into(), &object.key)
+                && WORKLOAD_KINDS.contains(&object.kind)
+            {
+                self.sightings.push(Sighting::of(object, check, None));
             }
         }
     }
@@ -255,12 +276,5 @@ async fn sight<'c>(
         if kind.is_namespaced() { entry.key.namespace() } else { "" },
         entry.key.name(),
     );
-    Ok(Some(Sighting {
-        object,
-        check,
-        status,
-        is_only_a_hint: false,
-        pods: Vec::new(),
-        warning: None,
-    }))
+    Ok(Some(Sighting::of(object, check, status)))
 }

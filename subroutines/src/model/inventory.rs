@@ -293,6 +293,13 @@ impl ReleaseInventory {
         self.entries.as_deref().unwrap_or_default()
     }
 
+    /// Whether the release is known to have objects in `namespace`, which is empty for cluster-scoped objects.
+    pub fn reaches(&self, namespace: &str) -> bool {
+        namespace.is_empty()
+            || self.installation.namespace == namespace
+            || self.entries().iter().any(|entry| entry.key.namespace() == namespace)
+    }
+
     /// Whether the object says that this release has installed it.
     pub fn has_installed(&self, provenance: &Provenance) -> bool {
         if self.installer != Installer::Argo {

@@ -5,10 +5,13 @@ use platform_mesh_e2e::kinds::{
     APPLICATION, CLUSTER_ROLE_BINDING, CONFIG_MAP, CRD, HELM_RELEASE, Kind, NAMESPACE,
     PLATFORM_MESH, SECRET, VOLUME_CLAIM,
 };
-use platform_mesh_e2e::{Artifact, Controllers, OPERATOR_USER, RealPlatform, Source, eventually};
+use platform_mesh_e2e::{
+    Artifact, Controllers, OPERATOR_USER, Platform, RealPlatform, Source, eventually,
+};
 use serde_json::{Value, json};
 
 use super::stage::{Stage, Technology, database};
+use crate::backup::{Managers, restore};
 use crate::delivery::stage::MANIFESTS;
 use crate::scene::{NAME, profile};
 
@@ -21,6 +24,11 @@ with_objects! {
     the_rollback_of_helm_keeps_a_new_claim_while_no_operator_runs: Flux;
     data_is_guarded_without_the_right_to_mark_it: Flux, ArgoCd;
     a_reinstall_and_a_teardown_delete_the_data: Flux, ArgoCd;
+    a_claim_that_is_kept_only_by_hand_is_named_by_the_uninstall: Flux;
+    a_teardown_spares_copies_and_what_the_chart_has_come_to_keep: Flux;
+    a_namespace_and_a_crd_stay_while_a_release_uses_them: Flux, ArgoCd;
+    a_suspended_release_is_guarded_before_its_edit_arrives: Flux;
+    a_claim_with_another_policy_in_its_chart_is_guarded: Flux;
 }
 
 /// Argo CD has no health check of its own for this kind, which would need a controller.
@@ -61,8 +69,10 @@ pub fn with(objects: &[&Value], settings: Value) -> Value {
 
 impl<C: Controllers> Stage<'_, C> {
     pub async fn install_with(&mut self, profile: Value, spec: Value) -> Result<()> {
-        self.publish(&["db", "other"].map(|name| Artifact::chart(name, Source::Oci, "1.0.0")))
-            .await?;
+        self.publish(
+            &["db", "other", "store"].map(|name| Artifact::chart(name, Source::Oci, "1.0.0")),
+        )
+        .await?;
         self.edit(profile).await?;
         self.mesh.set_spec(spec).await?;
         self.ready_at(1).await.map(drop)
@@ -113,27 +123,25 @@ async fn what_a_chart_drops_stays_until_its_deletion_is_approved(
     stage: &mut Stage<'_, impl Controllers>,
 ) -> Result<()> {
     stage.controllers.install_crds(&[crd_of(DATABASE)]).await?;
-    let guarded = [
-        (VOLUME_CLAIM, "data"),
-        (NAMESPACE, "archive"),
-        (DATABASE, "etcd"),
-        (CRD, "widgets.example.com"),
-    ];
-    let mut objects = Vec::from_iter(guarded[..3].iter().map(|(kind, name)| object(*kind, name)));
+    let mut guarded = vec![(VOLUME_CLAIM, "data"), (NAMESPACE, "archive"), (DATABASE, "etcd")];
+    let mut objects = Vec::from_iter(guarded.iter().map(|(kind, name)| object(*kind, name)));
     objects.extend([crd_of(WIDGET), object(CONFIG_MAP, "settings")]);
+    // Argo CD does not track a CRD, and so never prunes one.
+    guarded.extend((stage.technology == Technology::Flux).then_some((CRD, "widgets.example.com")));
+    let (guarded, count) = (guarded.iter().copied(), guarded.len());
     let (whole, bare) = (with(&Vec::from_iter(&objects), json!({})), with(&[], json!({})));
     stage.install_with(whole.clone(), json!({"approval": {"autoPrune": true}})).await?;
     let mut uids = Vec::new();
-    for (kind, name) in guarded {
+    for (kind, name) in guarded.clone() {
         uids.push(stage.uid_of(kind, name).await?.context("it is not installed")?);
     }
 
     stage.edit(bare.clone()).await?;
-    stage.keeps(4).await?;
+    stage.keeps(count).await?;
     let plan = stage.mesh.plan("the plan deletes").await?;
     stage.deleted(CONFIG_MAP, "settings").await?;
     let impact = &plan["impacts"][0];
-    assert_eq!((&impact["type"], &plan["remove"]), (&json!("deletion"), &json!(4)));
+    assert_eq!((&impact["type"], &plan["remove"]), (&json!("deletion"), &json!(count)));
     let named = Vec::from_iter(
         impact["deletes"]
             .as_array()
@@ -145,19 +153,21 @@ async fn what_a_chart_drops_stays_until_its_deletion_is_approved(
     stage.mesh.state("db", "Ready").await?;
     stage.assert_settled().await?;
     let kept = stage.operator.metrics().await?.sum("platform_mesh_operator_kept_object", &[]);
-    assert_eq!(kept, Some(4.0));
+    assert_eq!(kept, Some(count as f64));
+
+    assert!(stage.uid_of(CRD, "widgets.example.com").await?.is_some());
 
     stage.edit(whole).await?;
     assert_eq!(stage.ready_at(3).await?["status"]["plan"], Value::Null);
     stage.keeps(0).await?;
-    for ((kind, name), uid) in guarded.into_iter().zip(&uids) {
+    for ((kind, name), uid) in guarded.clone().zip(&uids) {
         assert_eq!(stage.uid_of(kind, name).await?.as_ref(), Some(uid));
     }
 
     // The earlier plan's id approves nothing, although the objects are the same.
     stage.mesh.approve(&plan).await?;
     stage.edit(bare).await?;
-    stage.keeps(4).await?;
+    stage.keeps(count).await?;
     assert_ne!(stage.mesh.plan("the plan deletes").await?["id"], plan["id"]);
     let (command_line, namespace) = (stage.command_line().await?, &stage.mesh.namespace);
     let approved = command_line.run(&format!("approve --yes -n {namespace}")).await?;
@@ -328,14 +338,8 @@ impl<C: Controllers> Stage<'_, C> {
         self.operator.kill();
         let release =
             self.mesh.patch(HELM_RELEASE, "db", json!({"spec": {"postRenderers": null}})).await?;
-        self.mesh
-            .until(
-                HELM_RELEASE,
-                "db",
-                "/status/observedGeneration",
-                Some(release["metadata"]["generation"].clone()),
-            )
-            .await?;
+        let generation = Some(release["metadata"]["generation"].clone());
+        self.mesh.until(HELM_RELEASE, "db", "/status/observedGeneration", generation).await?;
         let marks = json!({"helm.sh/resource-policy": null, "core.platform-mesh.io/guarded": null});
         self.mesh.patch(VOLUME_CLAIM, "data", json!({"metadata": {"annotations": marks}})).await?;
         Ok(self.installed("db").await?.helm_revision)
@@ -458,6 +462,143 @@ async fn a_reinstall_and_a_teardown_delete_the_data(
     stage.mesh.delete(PLATFORM_MESH, NAME).await?;
     stage.mesh.gone(PLATFORM_MESH, NAME).await?;
     assert_eq!(stage.controllers.find(VOLUME_CLAIM, &elsewhere, "data").await?, None);
+    Ok(())
+}
+
+/// Helm's uninstall reads the annotation from the manifest, and not from the live object.
+async fn a_claim_that_is_kept_only_by_hand_is_named_by_the_uninstall(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let spec = json!({"approval": {"autoPrune": true}});
+    stage.install_with(with(&[&object(VOLUME_CLAIM, "data")], json!({})), spec).await?;
+    stage.without_the_guard().await?;
+    let keep = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
+    stage.mesh.patch(VOLUME_CLAIM, "data", keep).await?;
+    stage.edit(profile(json!({}))).await?;
+    stage.operator.restart().await?;
+    stage.mesh.plan("(which deletes PersistentVolumeClaim").await.map(drop)
+}
+
+async fn a_teardown_spares_copies_and_what_the_chart_has_come_to_keep(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let [mut data, cache] = ["data", "cache"].map(|name| object(VOLUME_CLAIM, name));
+    let spec = json!({"deletionPolicy": "Delete"});
+    stage.install_with(with(&[&data, &cache], json!({})), spec).await?;
+    let (admin, elsewhere) =
+        (&stage.controllers.plane().admin, stage.mesh.second_namespace().await?);
+    let original = stage.mesh.get(VOLUME_CLAIM, "cache").await?;
+    let (mut restored, mut copied) = (original.clone(), original);
+    restored["metadata"]["namespace"] = elsewhere.as_str().into();
+    restore(admin, &restored, Managers::Kept).await?;
+
+    stage.without_the_guard().await?;
+    stage.operator.restart().await?;
+    let marker = "/metadata/annotations/core.platform-mesh.io~1guarded";
+    stage.mesh.until(VOLUME_CLAIM, "data", marker, Some("true".into())).await?;
+    data["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
+    stage.edit(with(&[&data, &cache], json!({}))).await?;
+    assert_eq!(stage.ready_at(2).await?["status"]["keptObjects"], Value::Null);
+    copied["metadata"]["name"] = "copy".into();
+    restore(admin, &copied, Managers::Replaced).await?;
+
+    stage.mesh.delete(PLATFORM_MESH, NAME).await?;
+    stage.mesh.gone(PLATFORM_MESH, NAME).await?;
+    stage.deleted(VOLUME_CLAIM, "cache").await?;
+    for name in ["data", "copy"] {
+        assert!(stage.uid_of(VOLUME_CLAIM, name).await?.is_some(), "{name}");
+    }
+    let restored = stage.controllers.get(VOLUME_CLAIM, &elsewhere, "cache").await?;
+    assert_eq!(restored["metadata"]["deletionTimestamp"], Value::Null);
+    Ok(())
+}
+
+async fn a_namespace_and_a_crd_stay_while_a_release_uses_them(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let (crd, data) = (crd_of(DATABASE), object(VOLUME_CLAIM, "data"));
+    let archive = object(NAMESPACE, "archive");
+    let mut settings = object(CONFIG_MAP, "settings");
+    settings["metadata"]["namespace"] = "archive".into();
+    let both = |first: &[&Value], second: &[&Value]| {
+        let entry = json!({"dependsOn": [{"name": "db"}]});
+        let mut profile = with(first, json!({}));
+        profile["components"]["services"]["store"] =
+            with(second, entry)["components"]["services"]["db"].take();
+        profile
+    };
+    let etcd = object(DATABASE, "etcd");
+    // An AppProject admits only the components' own namespaces, and Argo CD does not track a CRD.
+    let (users, kept_in_use, kept_at_last) = match stage.technology {
+        Technology::Flux => (vec![&etcd, &settings], 1, 3),
+        Technology::ArgoCd => (vec![&etcd], 2, 1),
+    };
+    stage.install_with(both(&[&crd, &archive, &data], &users), json!({})).await?;
+
+    stage.edit(both(&[], &users)).await?;
+    stage.keeps(kept_in_use).await?;
+    stage.mesh.approve(&stage.mesh.plan("the plan deletes").await?).await?;
+    stage.deleted(VOLUME_CLAIM, "data").await?;
+    stage.ready_at(3).await?;
+    assert!(stage.uid_of(DATABASE, "etcd").await?.is_some());
+
+    stage.edit(both(&[], &[])).await?;
+    stage.keeps(kept_at_last).await.map(drop)
+}
+
+async fn a_suspended_release_is_guarded_before_its_edit_arrives(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    stage.limit_claims_to(&["list", "watch"]).await?;
+    let data = object(VOLUME_CLAIM, "data");
+    stage.install_with(with(&[&data], json!({})), json!({})).await?;
+    stage.without_the_guard().await?;
+    // As the profile has suspended the release under an earlier version: no person is the field's manager.
+    stage.mesh.patch(HELM_RELEASE, "db", json!({"spec": {"suspend": true}})).await?;
+    let mut managers =
+        stage.mesh.get(HELM_RELEASE, "db").await?["metadata"]["managedFields"].take();
+    managers.as_array_mut().context("no managers")?.retain(|it| it["manager"] != "kubectl-edit");
+    stage.mesh.patch(HELM_RELEASE, "db", json!({"metadata": {"managedFields": managers}})).await?;
+    stage.edit(with(&[&data], json!({"suspend": true}))).await?;
+    stage.operator.restart().await?;
+    stage.mesh.state("db", "Suspended").await?;
+
+    stage.edit(with(&[], json!({}))).await?;
+    stage.mesh.plan("the plan deletes PersistentVolumeClaim").await?;
+    stage.assert_settled().await
+}
+
+async fn a_claim_with_another_policy_in_its_chart_is_guarded(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let mut data = object(VOLUME_CLAIM, "data");
+    data["metadata"]["annotations"] = json!({"helm.sh/resource-policy": ""});
+    stage.limit_claims_to(&["list", "watch"]).await?;
+    stage.install_with(with(&[&data], json!({})), json!({})).await?;
+    stage.edit(with(&[], json!({}))).await?;
+    stage.mesh.plan("the plan deletes PersistentVolumeClaim").await.map(drop)
+}
+
+#[tokio::test]
+async fn with_the_rights_of_one_namespace_a_deleted_release_comes_back_to_its_claim() -> Result<()>
+{
+    let platform = Platform::start().await?;
+    platform.flux.run_helm(&platform.plane).await?;
+    let stage = &mut Stage::prepare(&platform, Technology::Flux).await?;
+    stage.operator.kill();
+    let scope = format!("--watch-namespaces={}", stage.mesh.namespace);
+    stage.operator = platform.operator().args([scope]).start().await?;
+    stage.install_with(with(&[&object(VOLUME_CLAIM, "data")], json!({})), json!({})).await?;
+    let (claim, release) =
+        (stage.uid_of(VOLUME_CLAIM, "data").await?, stage.uid_of(HELM_RELEASE, "db").await?);
+    stage.mesh.delete(HELM_RELEASE, "db").await?;
+    eventually("the release is back", || async {
+        let now = stage.uid_of(HELM_RELEASE, "db").await?;
+        ensure!(now.is_some() && now != release, "the release has the UID {now:?}");
+        Ok(())
+    })
+    .await?;
+    assert_eq!(stage.uid_of(VOLUME_CLAIM, "data").await?, claim);
     Ok(())
 }
 

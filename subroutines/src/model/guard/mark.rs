@@ -1,12 +1,12 @@
 //! The annotations on a live object with which its installer spares the object.
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::base::Path;
 use crate::model::inventory::{Installer, Provenance};
 use crate::object::{
-    ControllerRequest, Key, Kind, Live, Summary, annotate_operations, test_operation,
+    ControllerRequest, Key, Kind, Live, Ownership, Summary, annotate_operations, test_operation,
 };
 
 /// Says that the operator has asked for the object to be kept, and not the chart or a user.
@@ -16,6 +16,8 @@ const FLUX_POLICY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/prune", "disable
 const ARGO_POLICY: (&str, &str) = ("argocd.argoproj.io/sync-options", "Prune=false");
 /// Otherwise Argo CD would sync an Application with a kept object again and again.
 const ARGO_COMPARISON: (&str, &str) = ("argocd.argoproj.io/compare-options", "IgnoreExtraneous");
+/// The field managers with which a chart's or a Kustomization's own annotations are written.
+const INSTALLER_MANAGERS: [&str; 3] = ["helm-controller", "helm", "kustomize-controller"];
 
 /// What is kept of an object that may be guarded.
 #[derive(Debug, PartialEq)]
@@ -25,7 +27,11 @@ pub(crate) struct DataObject {
     pub is_being_deleted: bool,
     pub provenance: Provenance,
     pub has_marker: bool,
+    /// The object has been written by an installer or by the operator. Someone's copy has the same annotations.
+    pub is_original: bool,
     is_spared_by_helm: bool,
+    /// Helm's annotation is in the release's manifest. An uninstall goes by the manifest, and not by the live object.
+    is_spared_in_manifest: bool,
     is_spared_by_flux: bool,
     /// The object's sync options, with commas between them.
     argo_options: Option<Box<str>>,
@@ -66,12 +72,23 @@ impl Summary for DataObject {
 
     fn of(_: Kind, live: &Live) -> Option<Self> {
         let has = |(key, value): (&str, &str)| live.annotation(key) == Some(value);
+        let object = live.decode::<Value>().unwrap_or_default();
+        let annotations = Ownership::of(&object, |manager| INSTALLER_MANAGERS.contains(&manager))
+            .child("metadata")
+            .child("annotations");
+        let is_applied = |key: &str| annotations.child(key).has_ours();
+        let is_spared_in_manifest = has(HELM_POLICY) && is_applied(HELM_POLICY.0);
         Some(Self {
             key: live.key.clone(),
             uid: live.uid.clone(),
             is_being_deleted: live.deleting,
             provenance: Provenance::of(live),
-            has_marker: live.annotation(MARKER).is_some(),
+            // A chart may come to keep an object that the operator has marked before.
+            has_marker: live.annotation(MARKER).is_some()
+                && (is_applied(MARKER) || !is_spared_in_manifest),
+            is_original: live.has_manager_of_this_program()
+                || INSTALLER_MANAGERS.iter().any(|manager| live.has_manager(manager)),
+            is_spared_in_manifest,
             is_spared_by_helm: has(HELM_POLICY),
             is_spared_by_flux: has(FLUX_POLICY) || live.label(FLUX_POLICY.0) == Some(FLUX_POLICY.1),
             argo_options: live.annotation(ARGO_POLICY.0).map(Into::into),
@@ -102,14 +119,21 @@ impl DataObject {
         !self.has_marker && (self.is_spared_by(installer) || self.is_spared_by_helm)
     }
 
-    /// Whether an uninstall deletes the object, be it through the installer or through the operator.
-    pub fn goes_with_its_release(&self, kind: Kind, installer: Installer) -> bool {
+    /// Whether an uninstall deletes the object, be it through the installer or through the operator. `is_dropped`
+    /// says that the release is known to have dropped the object.
+    pub fn goes_with_its_release(
+        &self,
+        kind: Kind,
+        installer: Installer,
+        is_dropped: bool,
+    ) -> bool {
         match installer {
             Installer::Argo => {
                 kind != Kind::CRD
                     && !self.is_spared_by_helm
                     && !self.has_argo_option("Delete=false")
             }
+            Installer::Helm if !is_dropped => self.has_marker || !self.is_spared_in_manifest,
             Installer::Helm | Installer::Kustomize => {
                 self.has_marker || !self.is_spared_by(installer)
             }

@@ -75,7 +75,7 @@ pub(crate) fn added_to(
             return set(release, installer, entries(installer, &protection, &BTreeSet::new()));
         };
         let found = live.decode::<Value>().unwrap_or_default();
-        let (ours, theirs) = split(&found, installer);
+        let ours = split(&found, installer).0;
         // The operator does not write to a list that someone has added by hand.
         if ours.is_empty()
             && release["spec"][list_key(installer)].is_null()
@@ -83,9 +83,7 @@ pub(crate) fn added_to(
         {
             return;
         }
-        let is_edited = !was_written
-            && (split(release, installer).1 != theirs
-                || changes_content(kind, release, (live, &found)));
+        let is_edited = !was_written && changes_content((kind, installer), release, (live, &found));
         let is_upgraded = is_edited || has_new_chart || live.annotation(AWAITING_CHART).is_some();
         set(
             release,
@@ -112,6 +110,25 @@ pub(crate) fn ahead_request(
     operations.push(json!({"op": "add", "path": path, "value": release["spec"][key].as_array().cloned().unwrap_or_default()}));
     operations.extend(annotate_operations(live.has_annotations(), AWAITING_GUARD, "true"));
     Some(ControllerRequest { field: format!("spec.{key}"), operations })
+}
+
+/// Whether writing `desired` may change what the `live` release installs.
+pub(crate) fn is_edit(desired: &DesiredObject, live: &Live) -> bool {
+    let (kind, found) = (desired.target().kind, live.decode().unwrap_or_default());
+    Installer::of(kind).is_some_and(|installer| {
+        changes_content((kind, installer), &desired.value(), (live, &found))
+    })
+}
+
+/// Resumes a release that the profile had suspended, so that Flux applies the awaited patches to its old content.
+pub(crate) fn resumption_request(live: &Live) -> Option<ControllerRequest> {
+    let release = live.decode::<Value>().ok()?;
+    let is_ours =
+        ownership(live, &release).child("spec").child("suspend").other_manager().is_none();
+    (release["spec"]["suspend"] == true && is_ours && is_awaited_by(live)).then(|| {
+        let operations = vec![json!({"op": "remove", "path": "/spec/suspend"})];
+        ControllerRequest { field: "spec.suspend".into(), operations }
+    })
 }
 
 pub(crate) fn is_awaited_by(release: &Live) -> bool {
@@ -185,7 +202,7 @@ fn entries(
         let mut target = json!({
             "group": if groups.is_empty() { "()" } else { &groups },
             "kind": kinds.iter().map(|kind| &kind.kind).join("|"),
-            "annotationSelector": format!("!{key},!helm.sh/hook"),
+            "annotationSelector": format!("{key}!={value},!helm.sh/hook"),
         });
         if let Some(name) = name {
             target["name"] = name.as_str().into();
@@ -211,12 +228,17 @@ fn entries(
 }
 
 /// Whether writing `release` changes a field that decides what the release installs.
-fn changes_content(kind: Kind, release: &Value, (live, found): (&Live, &Value)) -> bool {
+fn changes_content(
+    (kind, installer): (Kind, Installer),
+    release: &Value,
+    (live, found): (&Live, &Value),
+) -> bool {
     let comparison = Comparison::new(kinds::rules(kind), Strictness::Exact);
     let differences = comparison.differences(release, found, &ownership(live, found));
     let is_content = |pointer: String| {
         let key = pointer.strip_prefix("/spec/").and_then(|rest| rest.split('/').next());
         key.is_some_and(|key| CONTENT_KEYS.contains(&key))
     };
-    differences.iter().any(|difference| is_content(difference.path.pointer()))
+    split(release, installer).1 != split(found, installer).1
+        || differences.iter().any(|difference| is_content(difference.path.pointer()))
 }

@@ -83,7 +83,15 @@ pub(crate) struct Crash {
     pub message: String,
 }
 
-impl Sighting<'_> {
+impl<'a> Sighting<'a> {
+    pub fn of(
+        object: ObjectRef,
+        check: Option<&'a HealthCheck>,
+        status: Option<Arc<ObjectStatus>>,
+    ) -> Self {
+        Self { object, check, status, is_only_a_hint: false, pods: Vec::new(), warning: None }
+    }
+
     /// Whether the object is not up, and only an Event may tell why.
     pub fn is_unexplained(&self) -> bool {
         let is_in_progress =
@@ -140,6 +148,7 @@ impl Sighting<'_> {
         }
         let cause = self.cause(status);
         let is_lasting = cause.as_ref().is_some_and(|cause| cause.sort >= CauseSort::Crash);
+        let has_lost_a_pod = self.pods.iter().any(|pod| pod.state == PodState::NoLongerReady);
         // A Pod's status may be ahead of its workload's.
         let (stable_at, crash) = self.recovering(now).unzip();
         let cause = cause.or(crash.clone());
@@ -160,6 +169,9 @@ impl Sighting<'_> {
                 found(Standing::Down(GRACE_FOR_A_START), "has no Pod that is ready", None)
             }
             (_, Availability::Some) if is_lasting => found(Standing::Down(GRACE), "is down", cause),
+            (_, Availability::Some) if has_lost_a_pod => {
+                found(Standing::Down(GRACE_FOR_A_START), "is partly down", cause)
+            }
             (ObjectPhase::InProgress, _) if self.object.kind == Kind::VOLUME_CLAIM => {
                 found(Standing::Converging, "is not bound", cause)
             }
@@ -201,6 +213,10 @@ impl Sighting<'_> {
 }
 
 impl WorkloadFinding {
+    pub fn is_a_crash(&self) -> bool {
+        self.cause.as_ref().is_some_and(|cause| cause.sort == CauseSort::Crash)
+    }
+
     /// `hide` takes the Helm values out of someone else's text.
     pub fn message(&self, hide: &dyn Fn(&str) -> String) -> String {
         let parts = self

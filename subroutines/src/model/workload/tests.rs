@@ -47,20 +47,24 @@ fn judge(
     (kind, object): (Kind, Value),
     pods: &[Value],
 ) -> Vitals {
-    let sightings = [Sighting {
-        object: ObjectRef::new(kind, "home", "api"),
-        check: None,
-        status: (!object.is_null()).then(|| summary(kind, object)).flatten(),
-        is_only_a_hint: false,
+    judge_all(watch, seconds, &[sighting("api", (kind, object), pods)])
+}
+
+fn sighting(name: &str, (kind, object): (Kind, Value), pods: &[Value]) -> Sighting<'static> {
+    let status = (!object.is_null()).then(|| summary(kind, object)).flatten();
+    Sighting {
         pods: pods.iter().filter_map(|pod| summary(Kind::POD, pod.clone())).collect(),
-        warning: None,
-    }];
+        ..Sighting::of(ObjectRef::new(kind, "home", name), None, status)
+    }
+}
+
+fn judge_all(watch: &mut WorkloadWatch, seconds: i64, sightings: &[Sighting<'_>]) -> Vitals {
     let release = ObjectRef::new(Kind::HELM_RELEASE, "home", "api");
     let examination = Examination {
         health: &Health::ready(release, Digest::of("")),
         readiness: Readiness::READY,
         applied: Digest::of(""),
-        sightings: &sightings,
+        sightings,
         is_complete: true,
         overrules_argo: false,
         hide: &str::to_owned,
@@ -173,4 +177,48 @@ fn events_are_still_read_once_a_cause_has_shortened_the_grace() {
     assert!(!watch.wants_events_of(&object, at(2)));
     api(watch, 3, 0, &[pod(false, json!({"state": exit(0, "Error")}))]);
     assert!(watch.wants_events_of(&object, at(3)));
+}
+
+#[test]
+fn two_crash_loops_that_are_down_in_turns_keep_one_message() {
+    let watch = &mut WorkloadWatch::after_ready();
+    let mut with_down = |down: &str, seconds| {
+        let both = ["api", "worker"].map(|name| {
+            let running = json!({"running": {"startedAt": at(seconds)}});
+            let pod = match name == down {
+                true => pod(false, json!({"state": exit(seconds, "Error")})),
+                false => pod(true, json!({"state": running, "lastState": exit(seconds, "Error")})),
+            };
+            sighting(name, (Kind::DEPLOYMENT, deployment(if name == down { 1 } else { 2 })), &[pod])
+        });
+        judge_all(watch, seconds, &both).readiness
+    };
+    with_down("api", 0);
+    let degraded = with_down("api", 10);
+    assert!(matches!(degraded, Readiness::Degraded(_)));
+    assert_eq!(with_down("worker", 20), degraded);
+}
+
+#[test]
+fn a_workload_whose_pods_stop_being_ready_is_degraded_in_the_end() {
+    let watch = &mut WorkloadWatch::after_ready();
+    let mut unready = pod(false, json!({"state": {"running": {"startedAt": at(-100)}}}));
+    unready["status"]["conditions"][0]["lastTransitionTime"] = json!(at(0));
+    let pods = [unready];
+    assert!(judge(watch, 0, (Kind::DEPLOYMENT, deployment(1)), &pods).is_shaky);
+    let message = "Deployment home/api is partly down: Pod api-5f-x is no longer ready";
+    assert_eq!(api(watch, 300, 1, &pods), Readiness::Degraded(message.into()));
+}
+
+#[test]
+fn without_an_inventory_a_workload_is_lost_unless_it_goes_with_a_helm_action() {
+    let watch = &mut WorkloadWatch::default();
+    let named = |name: &&str| ObjectRef::new(Kind::DEPLOYMENT, "home", name);
+    let mut lost = |applied, present: &[&str], seconds| {
+        watch.lost_workloads(Digest::of(applied), present.iter().map(named).collect(), at(seconds))
+    };
+    assert_eq!(lost("1", &["api", "dropped"], 0), []);
+    assert_eq!(lost("1", &["api"], 1), []);
+    assert_eq!(lost("1", &[], 3600), [named(&"api")]);
+    assert_eq!(lost("2", &[], 3700), []);
 }

@@ -3,7 +3,7 @@
 //! A component must first come up whole. From then on only lasting trouble counts, so that scaling, an eviction and
 //! a rolling restart change no status. A message stays for as long as its cause does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use platform_mesh_api::PodReference;
@@ -29,6 +29,7 @@ pub(crate) struct WorkloadWatch {
     degraded: Option<Told>,
     /// The cause that goes with the release's attempt, also after Helm has rolled the attempt back.
     hint: Option<(Digest, Told)>,
+    seen: Option<SeenWorkloads>,
 }
 
 struct Trouble {
@@ -46,6 +47,16 @@ struct Told {
     about: Option<(ObjectRef, Option<CauseSort>)>,
     message: String,
     pod: Option<PodReference>,
+}
+
+/// The finding that decides the component's state, and all of the component's findings.
+type Findings<'a> = (&'a WorkloadFinding, &'a [WorkloadFinding]);
+
+/// The workloads that have been seen of a release without an inventory.
+struct SeenWorkloads {
+    applied: Digest,
+    since: Timestamp,
+    objects: BTreeSet<ObjectRef>,
 }
 
 /// What one pass has read of a component.
@@ -104,6 +115,25 @@ impl WorkloadWatch {
     pub fn wants_events_of(&self, object: &ObjectRef, now: Timestamp) -> bool {
         let trouble = self.troubles.get(object);
         trouble.is_some_and(|trouble| now.duration_since(trouble.began) >= BEFORE_READING_EVENTS)
+    }
+
+    /// The workloads that a release without an inventory has had, and that are not among those `present`.
+    pub fn lost_workloads(
+        &mut self,
+        applied: Digest,
+        present: BTreeSet<ObjectRef>,
+        now: Timestamp,
+    ) -> Vec<ObjectRef> {
+        let earlier = self.seen.take().filter(|seen| seen.applied == applied);
+        let fresh = || SeenWorkloads { applied, since: now, objects: BTreeSet::new() };
+        let seen = self.seen.insert(earlier.unwrap_or_else(fresh));
+        // What goes just after a Helm action is what the chart has dropped.
+        if now.duration_since(seen.since) < GRACE_FOR_A_LOSS {
+            seen.objects.clear();
+        }
+        let lost = seen.objects.difference(&present).cloned().collect();
+        seen.objects.extend(present);
+        lost
     }
 
     /// Also returns when the answer changes although no object does.
@@ -201,12 +231,11 @@ impl WorkloadWatch {
                 && grace_of(finding.standing)
                     .is_some_and(|grace| lasts(grace) || self.degraded.is_some())
         };
-        let is_recovering = |finding: &WorkloadFinding| {
-            finding.cause.as_ref().is_some_and(|cause| cause.sort == CauseSort::Crash)
-        };
         self.degraded = match findings.iter().find(is_overdue) {
-            Some(finding) => Some(told(self.degraded.take(), finding, examination)),
-            None => self.degraded.take().filter(|_| findings.iter().any(is_recovering)),
+            Some(finding) => Some(told(self.degraded.take(), (finding, findings), examination)),
+            None => {
+                self.degraded.take().filter(|_| findings.iter().any(WorkloadFinding::is_a_crash))
+            }
         };
         if let Some(degraded) = &self.degraded {
             return degraded.clone().into_vitals(Readiness::Degraded);
@@ -216,11 +245,11 @@ impl WorkloadWatch {
             .filter(|finding| !self.has_run && finding.standing >= Standing::Converging);
         if let Some(finding) = open.clone().find(|finding| finding.standing == Standing::Failed) {
             return self
-                .hint(examination, finding)
+                .hint(examination, (finding, findings))
                 .into_vitals(|message| Readiness::Failed { message, is_final: false });
         }
         if let Some(finding) = open.next() {
-            return self.hint(examination, finding).into_vitals(Readiness::Progressing);
+            return self.hint(examination, (finding, findings)).into_vitals(Readiness::Progressing);
         }
         (self.has_run, self.hint) = (true, None);
         let readiness = Some(examination.readiness.clone())
@@ -236,7 +265,7 @@ impl WorkloadWatch {
     fn with_hint(&mut self, examination: &Examination<'_>, findings: &[WorkloadFinding]) -> Vitals {
         let Examination { health, readiness, .. } = examination;
         let hint = match findings.first().filter(|finding| finding.cause.is_some()) {
-            Some(finding) => Some(self.hint(examination, finding)),
+            Some(finding) => Some(self.hint(examination, (finding, findings))),
             None => self
                 .hint
                 .clone()
@@ -263,11 +292,11 @@ impl WorkloadWatch {
         Vitals { cause, pod: pod.flatten(), ..readiness.into() }
     }
 
-    fn hint(&mut self, examination: &Examination<'_>, finding: &WorkloadFinding) -> Told {
+    fn hint(&mut self, examination: &Examination<'_>, findings: Findings<'_>) -> Told {
         let attempt = examination.health.attempt;
         let earlier =
             self.hint.take().filter(|(earlier, _)| *earlier == attempt).map(|(_, told)| told);
-        self.hint.insert((attempt, told(earlier, finding, examination))).1.clone()
+        self.hint.insert((attempt, told(earlier, findings, examination))).1.clone()
     }
 }
 
@@ -282,7 +311,18 @@ fn grace_of(standing: Standing) -> Option<SignedDuration> {
 }
 
 /// The `earlier` message, unless `finding` is about another object or has another sort of cause.
-fn told(earlier: Option<Told>, finding: &WorkloadFinding, examination: &Examination<'_>) -> Told {
+fn told(
+    earlier: Option<Told>,
+    (finding, all): Findings<'_>,
+    examination: &Examination<'_>,
+) -> Told {
+    // Two workloads in crash loops are down in turns.
+    let subject = earlier.as_ref().and_then(|earlier| Some(&earlier.about.as_ref()?.0));
+    let finding = all
+        .iter()
+        .filter(|_| finding.is_a_crash() && finding.standing < Standing::Failed)
+        .find(|other| Some(&other.object) == subject && other.is_a_crash())
+        .unwrap_or(finding);
     let (sort, pod) = finding.cause.as_ref().map(|cause| (cause.sort, cause.pod.clone())).unzip();
     let pod_exists = |pod: &PodReference| {
         examination

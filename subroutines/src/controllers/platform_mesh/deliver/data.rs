@@ -55,6 +55,9 @@ pub(crate) async fn run(
             )));
             continue;
         }
+        if Box::pin(delivery.inspector.is_in_use(object, &revision.content)).await {
+            continue;
+        }
         let successor =
             in_force.revision.content.enabled(&release.key).and_then(|entry| entry.installation());
         let progress = ReleaseProgress {
