@@ -98,7 +98,10 @@ async fn a_state_with_validations_is_written_only_for_a_new_key() -> Result<()> 
     let (backend, on_http) = lab.http_backend("db").await?;
     let db = lab.module("db", &code, on_http).await?;
     db.ready().await?;
-    let stored = async || anyhow::Ok((backend.store().state.clone(), db.snapshots().await?.len()));
+    let stored = async || {
+        let snapshots = db.snapshots().await?.len();
+        anyhow::Ok((backend.store().state.clone(), snapshots))
+    };
     let run_again = async |code: &str| {
         let before = stored().await?;
         let files = [("database/main.tf", code), ("README.md", "edited")];
