@@ -16,6 +16,7 @@ mod inspector;
 mod rivals;
 
 mod holdings;
+mod usage;
 mod workloads;
 
 // What a pass keeps while it delivers.

@@ -50,7 +50,7 @@ struct Told {
 }
 
 /// The finding that decides the component's state, and all of the component's findings.
-type Findings<'a> = (&'a WorkloadFinding, &'a [WorkloadFinding]);
+type DecidingFinding<'a> = (&'a WorkloadFinding, &'a [WorkloadFinding]);
 
 /// The workloads that have been seen of a release without an inventory.
 struct SeenWorkloads {
@@ -292,7 +292,7 @@ impl WorkloadWatch {
         Vitals { cause, pod: pod.flatten(), ..readiness.into() }
     }
 
-    fn hint(&mut self, examination: &Examination<'_>, findings: Findings<'_>) -> Told {
+    fn hint(&mut self, examination: &Examination<'_>, findings: DecidingFinding<'_>) -> Told {
         let attempt = examination.health.attempt;
         let earlier =
             self.hint.take().filter(|(earlier, _)| *earlier == attempt).map(|(_, told)| told);
@@ -313,7 +313,7 @@ fn grace_of(standing: Standing) -> Option<SignedDuration> {
 /// The `earlier` message, unless `finding` is about another object or has another sort of cause.
 fn told(
     earlier: Option<Told>,
-    (finding, all): Findings<'_>,
+    (finding, all): DecidingFinding<'_>,
     examination: &Examination<'_>,
 ) -> Told {
     // Two workloads in crash loops are down in turns.
