@@ -77,6 +77,13 @@ impl Jobs {
         })
     }
 
+    /// Has the Pods that start from now on run this binary of the operator.
+    pub fn set_runner(&self, binary: &Path) -> Result<()> {
+        let link = self.programs.join("platform-mesh-operator");
+        fs::remove_file(&link)?;
+        Ok(symlink(binary, link)?)
+    }
+
     /// Makes a namespace that admits only restricted Pods, and in it the ServiceAccount `provisioner`
     /// with the rules of the chart's role for runners.
     pub async fn prepare(&self, namespace: &str) -> Result<()> {

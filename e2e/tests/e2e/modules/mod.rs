@@ -6,6 +6,7 @@ mod inputs;
 mod kills;
 mod node;
 mod plans;
+mod previous_release;
 mod profile;
 mod real_flux;
 mod rescues;
