@@ -46,7 +46,7 @@ pub use http::http_get;
 pub use jobs::Jobs;
 pub use nix::sys::signal::Signal;
 pub use node::{Image, Node, confined, on_a_node};
-pub use operator::{Build, Launch, Metrics, Operator};
+pub use operator::{Build, Launch, Metrics, Operator, previous_release};
 pub use platform::Platform;
 pub use port::Port;
 pub use prometheus::Prometheus;

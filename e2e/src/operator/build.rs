@@ -66,3 +66,9 @@ impl Build {
         binaries.next_back().context("cargo built no binary")
     }
 }
+
+/// The binary that `PREVIOUS_RELEASE` names.
+pub fn previous_release() -> Result<PathBuf> {
+    let path = env::var_os("PREVIOUS_RELEASE").context("PREVIOUS_RELEASE is not set")?;
+    Ok(repository().join(path))
+}

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use self::build::Build;
+pub use self::build::{Build, previous_release};
 pub use self::metrics::Metrics;
 use crate::{Port, Process, Sandbox, Signal, http_get};
 

@@ -1,8 +1,10 @@
 //! Taking over a platform that the previous release of this operator installed.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use platform_mesh_e2e::kinds::{APPLICATION, HELM_RELEASE, OCI_REPOSITORY, PLATFORM_MESH};
-use platform_mesh_e2e::{Artifact, Controllers, RealPlatform, Source, in_own_network, repository};
+use platform_mesh_e2e::{
+    Artifact, Controllers, RealPlatform, Source, in_own_network, previous_release,
+};
 use serde_json::json;
 
 use super::stage::{SERVICES, Stage, Technology};
@@ -12,8 +14,7 @@ async fn with_previous_release(
     platform: &RealPlatform,
     technology: Technology,
 ) -> Result<Stage<'_, RealPlatform>> {
-    let previous = std::env::var_os("PREVIOUS_RELEASE").context("PREVIOUS_RELEASE is not set")?;
-    let launch = platform.plane().operator().binary(repository().join(previous));
+    let launch = platform.plane().operator().binary(previous_release()?);
     Stage::with_operator(platform, technology, launch.with_default_trust()).await
 }
 

@@ -9,7 +9,7 @@ const BY_FOLDER: &str = "resource \"terraform_data\" \"chart\" { triggers_replac
 #[tokio::test]
 #[cfg_attr(not(previous_release), ignore = "needs PREVIOUS_RELEASE")]
 async fn the_previous_releases_modules_go_on_and_only_a_change_is_applied() -> Result<()> {
-    let previous = platform_mesh_e2e::repository().join(std::env::var("PREVIOUS_RELEASE")?);
+    let previous = platform_mesh_e2e::previous_release()?;
     let lab = Lab::without_operator().await?;
     lab.jobs.set_runner(&previous)?;
     let launch = lab.platform.operator().binary(previous).with_default_trust();

@@ -174,7 +174,7 @@ async fn keep_and_forbid_count_when_a_removal_has_its_turn() -> Result<()> {
 #[tokio::test]
 #[cfg_attr(not(previous_release), ignore = "needs PREVIOUS_RELEASE")]
 async fn the_previous_releases_rollout_halt_and_rollback_go_on() -> Result<()> {
-    let previous = platform_mesh_e2e::repository().join(std::env::var("PREVIOUS_RELEASE")?);
+    let previous = platform_mesh_e2e::previous_release()?;
     for (state, settings, broken) in [
         ("rollout", json!({"soak": "1h"}), ""),
         ("halt", json!({}), "api"),
