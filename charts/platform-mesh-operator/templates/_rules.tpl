@@ -63,6 +63,28 @@
     resources: [events, pods]
     verbs: [list, watch]
 
+  # Who owns an object that a chart names, and that exists already.
+  {{- $common := dict
+    "" "serviceaccounts, services"
+    "apps" "daemonsets, deployments"
+    "autoscaling" "horizontalpodautoscalers"
+    "batch" "cronjobs, jobs"
+    "networking.k8s.io" "ingresses, networkpolicies"
+    "policy" "poddisruptionbudgets"
+    "rbac.authorization.k8s.io" "rolebindings, roles"
+  }}
+  {{- if not .Values.watchNamespaces }}
+  {{- $_ := set $common "admissionregistration.k8s.io" "mutatingwebhookconfigurations, validatingwebhookconfigurations" }}
+  {{- $_ := set $common "networking.k8s.io" "ingressclasses, ingresses, networkpolicies" }}
+  {{- $_ := set $common "rbac.authorization.k8s.io" "clusterrolebindings, clusterroles, rolebindings, roles" }}
+  {{- $_ := set $common "storage.k8s.io" "storageclasses" }}
+  {{- end }}
+  {{- range $group, $resources := $common }}
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ $resources }}]
+    verbs: [get]
+  {{- end }}
+
   # The guarded kinds. An object is patched to be kept, and deleted only after an approval.
   {{- $guarded := dict
     "" "persistentvolumeclaims"

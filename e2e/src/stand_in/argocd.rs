@@ -210,7 +210,8 @@ impl Script {
         let mut conditions = Vec::from_iter(shared.map(warning));
 
         let operation = status["operationState"].clone();
-        if is_synced || operation["phase"] == "Running" {
+        let is_held = spec["syncPolicy"]["automated"]["enabled"] == false;
+        if is_synced || is_held || operation["phase"] == "Running" {
             if operation.is_null() {
                 status.remove(&["operationState"]);
             }

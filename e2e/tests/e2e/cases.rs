@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use platform_mesh_e2e::kinds::{DELIVERED, EVENT, PLATFORM_MESH, RESOURCE};
+use platform_mesh_e2e::kinds::{APPLICATION, DELIVERED, EVENT, PLATFORM_MESH, RESOURCE};
 use platform_mesh_e2e::{Case, Mark, Operator, Platform, condition, eventually};
 use serde_json::json;
 
@@ -20,7 +20,7 @@ async fn deliver(name: &str, flags: &[&str]) -> Result<(Case, Platform, Operator
     Ok((case, platform, operator))
 }
 
-/// Exactly the expected objects, each written once, and then silence.
+/// Exactly the expected objects, each written once, and then silence. An Application's second write starts its sync.
 async fn check(name: &str, mesh: &str) -> Result<(Platform, Operator, serde_json::Value)> {
     check_until(name, async |platform| platform.wait_ready(SYSTEM, mesh).await).await
 }
@@ -39,7 +39,8 @@ async fn check_until(
     writes.retain(|write| DELIVERED.iter().any(|kind| kind.plural == write.resource));
     let distinct: BTreeSet<_> =
         writes.iter().map(|w| (&w.resource, &w.namespace, &w.name)).collect();
-    assert_eq!((writes.len(), distinct.len()), (case.expected.len(), case.expected.len()));
+    let syncs = distinct.iter().filter(|(resource, ..)| *resource == APPLICATION.plural).count();
+    assert_eq!((writes.len() - syncs, distinct.len()), (case.expected.len(), case.expected.len()));
     assert_quiet(&platform, &mut operator).await?;
     Ok((platform, operator, mesh))
 }

@@ -184,7 +184,8 @@ async fn argo_applications_are_awaited_paused_planned_and_pruned_like_releases()
     .await?;
     mesh.approve(&mesh.plan("1 to remove").await?).await?;
     mesh.condition("Ready", "Suspended", "web is not deleted while it is paused").await?;
-    assert_eq!(mesh.writes_since(mark).await?, ["patch applications api"]);
+    mesh.state("api", "Ready").await?;
+    assert_eq!(mesh.writes_since(mark).await?, ["patch applications api"; 2]);
     mesh.patch(APPLICATION, "web", pause(None)).await?;
     mesh.gone(RESOURCE, "web-chart").await?;
     mesh.ready().await?;

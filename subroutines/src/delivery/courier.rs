@@ -23,7 +23,7 @@ use crate::runtime::cluster::Failure;
 use crate::runtime::{Applied, Blocked, PendingWrite};
 
 /// What delivery asks about the object whose components it delivers.
-pub(crate) trait Requester: FormerOwners + Send + Sync {
+pub(crate) trait Requester: FormerOwners + Send {
     /// The owner of a live object that has the name of a component's source or release.
     fn owner_of(&self, kind: Kind, live: &Live) -> Owner;
 

@@ -7,8 +7,10 @@ use platform_mesh_api::GuardedObject;
 
 use super::holdings::HeldObject;
 use super::inspector::{Inspector, OwnerSet, Site, is_lasting, rule_for};
+use super::usage::takes_others_with_it;
 use crate::model::claim::{HELM_RECORDS, HelmRecord};
 use crate::model::content::Doomed;
+use crate::model::flux::takeover::Takeover;
 use crate::model::guard::{DataObject, Protection};
 use crate::model::inventory::{Installer, ReleaseInventory};
 use crate::model::release::Installation;
@@ -70,6 +72,8 @@ impl Inspector<'_> {
         match self.access.get_if_installed(release).await? {
             None if has_helm_release(site).await? => Ok(()),
             None => self.delete(site, &held).await,
+            // The reinstalled release may take the object back.
+            Some(live) if Takeover::of(&live).is_some() => waiting(),
             Some(live) => match ReleaseInventory::of(release.kind, &live) {
                 Some(now) if now.holder != inventory.holder && now.has_history => {
                     self.delete(site, &held).await
@@ -80,12 +84,14 @@ impl Inspector<'_> {
         }
     }
 
-    /// Deletes what Flux has left of a `release` that is gone. Objects that cannot be read stay.
+    /// Deletes what Flux has left of a `release` that is gone. Objects that cannot be read stay. If `others_stay`,
+    /// so do Namespaces and CRDs.
     pub async fn delete_remains(
         &self,
         release: &ObjectRef,
         installation: Installation,
         protection: &Protection,
+        others_stay: bool,
     ) -> Result<(), Blocked> {
         let Some(installer) =
             Installer::of(release.kind).filter(|installer| *installer != Installer::Argo)
@@ -98,10 +104,14 @@ impl Inspector<'_> {
             return Err(failure.clone().into());
         }
         // Nobody approves these deletions by name, so whatever may be a copy stays.
-        let marked =
-            Vec::from_iter(holdings.objects.iter().filter(|HeldObject { object, .. }| {
-                object.has_marker && object.is_original && inventory.reaches(object.key.namespace())
-            }));
+        let marked = Vec::from_iter(holdings.objects.iter().filter(
+            |held @ HeldObject { object, .. }| {
+                object.has_marker
+                    && object.is_original
+                    && inventory.reaches(object.key.namespace())
+                    && !(others_stay && takes_others_with_it(&held.name(release)))
+            },
+        ));
         if let Some(site) = self.site(&inventory).ok().filter(|_| !marked.is_empty())
             && self.access.get_if_installed(release).await?.is_none()
             && !has_helm_release(site).await?

@@ -68,9 +68,11 @@ impl Delivery<'_> {
             for held in Vec::from_iter(holdings.objects.iter().filter(|held| {
                 held.is_lifted && !(held.is_unlisted && inventory.entries.is_some())
             })) {
-                self.annotate(site, held, |live| DataObject::unmarking(live, installer))
-                    .await
-                    .map_err(|exposure| exposure.cause)?;
+                self.annotate(site, held, |live| {
+                    DataObject::unmarking((held.kind, live), installer)
+                })
+                .await
+                .map_err(|exposure| exposure.cause)?;
             }
         }
         let held_back = |cause: Blocked| {
@@ -136,7 +138,7 @@ impl Delivery<'_> {
             stream::iter(0..all.len()).map(guard).buffered(WRITE_CONCURRENCY).collect().await;
         let mut unused = Vec::new();
         for object in kept.into_iter().flatten().flatten() {
-            if !Box::pin(self.inspector.is_in_use(&object, content)).await {
+            if Box::pin(self.inspector.user_of(&object, &content.releases())).await.is_none() {
                 unused.push(object);
             }
         }
@@ -228,8 +230,10 @@ impl Delivery<'_> {
         ) {
             let marked = match self.inspector.site(inventory) {
                 Ok(site) if held.object.can_be_marked_for(installer) => {
-                    Box::pin(self.annotate(site, held, |live| held.object.marking(live, installer)))
-                        .await
+                    Box::pin(self.annotate(site, held, |live| {
+                        held.object.marking((held.kind, live), installer)
+                    }))
+                    .await
                 }
                 _ => Err(Unguarded {
                     cause: Blocked::error(format!("{} has sync options of its own", held.target())),

@@ -25,14 +25,11 @@ impl InstalledVersions {
         self.flux.get(cluster, Kind::HELM_RELEASE, signal, FluxVersion::of).await
     }
 
-    /// What the status says about an older Argo CD.
-    pub async fn argo_warning(&self, cluster: &Cluster, signal: &Signal) -> Option<String> {
+    /// Whether Argo CD is older than 3.1.
+    pub async fn is_argo_old(&self, cluster: &Cluster, signal: &Signal) -> bool {
         let is_old =
             |schema: &Value| schema_lacks(schema, &["spec", "syncPolicy", "automated", "enabled"]);
-        self.is_argo_old.get(cluster, Kind::APPLICATION, signal, is_old).await.then(|| {
-            "Argo CD is older than 3.1, so it cannot pull charts by digest; upgrade to 3.1 or later"
-                .into()
-        })
+        self.is_argo_old.get(cluster, Kind::APPLICATION, signal, is_old).await
     }
 }
 

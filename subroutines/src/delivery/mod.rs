@@ -16,6 +16,7 @@ mod inspector;
 mod rivals;
 
 mod holdings;
+
 mod usage;
 mod workloads;
 
@@ -29,6 +30,7 @@ mod data_removal;
 
 // The steps.
 mod app_project;
+mod existing_objects;
 mod helm_index;
 mod helm_names;
 mod install_order;

@@ -7,6 +7,7 @@ use super::install_order;
 use super::report::{ComponentReport, Reports, WriteState, block};
 use crate::model::content::{Component, Content, Retired};
 use crate::model::guard::patches;
+use crate::model::inventory::ReleaseInventory;
 use crate::model::written::Written;
 use crate::model::{adoption, release};
 use crate::object::{DesiredObject, Kind, Live, ObjectRef};
@@ -40,8 +41,9 @@ impl Delivery<'_> {
                 self.to_write(component, asked, live.as_ref());
             let replaced = || order.leaving.iter().find(|old| component.replaces(old));
 
-            if let Err(blocked) =
-                self.check_release(component, &release, live.as_deref(), reports.get(key)).await
+            if let Err(blocked) = self
+                .check_release((content, component), &release, live.as_deref(), reports.get(key))
+                .await
             {
                 block(&mut reports, key, blocked);
             } else if !is_new {
@@ -49,7 +51,13 @@ impl Delivery<'_> {
                 if let Some(contest) = contest {
                     block(&mut reports, key, self.access.applier.conflict(contest));
                 }
-                // The guard may have changed the release meanwhile.
+                if let Some(live) = live.as_deref().filter(|live| release.was_written_to(live))
+                    && let Err(blocked) =
+                        self.decide_on_existing_objects((component, asked), live).await
+                {
+                    block(&mut reports, key, blocked);
+                }
+                // The guard or a takeover may have changed the release meanwhile.
                 let now = self.access.get(target).await.ok().flatten();
                 let is_same =
                     now.as_ref().map(|now| now.version) == live.as_ref().map(|live| live.version);
@@ -86,9 +94,12 @@ impl Delivery<'_> {
     /// Names a Flux or an Argo CD that `content` uses, and that is older than the operator needs.
     pub async fn outdated_controllers(&self, content: &Content) -> Vec<String> {
         let mut warnings = Vec::from_iter(self.writing.flux.warning());
-        if content.has_release_of(Kind::APPLICATION) {
-            let (target, signal) = (self.access.target, self.access.applier.reader.signal());
-            warnings.extend(target.installed.argo_warning(&target.controllers, signal).await);
+        if self.access.has_old_argo_for(content).await {
+            warnings.push(
+                "Argo CD is older than 3.1, so it cannot pull charts by digest, and takes over objects \
+                 that exist; upgrade to 3.1 or later"
+                    .into(),
+            );
         }
         warnings
     }
@@ -96,7 +107,7 @@ impl Delivery<'_> {
     /// `Ok` if `release` is ours to write, and Flux would give it the right chart.
     async fn check_release(
         &self,
-        component: &Component,
+        (content, component): (&Content, &Component),
         release: &DesiredObject,
         live: Option<&Live>,
         source: Option<&ComponentReport>,
@@ -109,6 +120,11 @@ impl Delivery<'_> {
             self.check_is_ours(target, live)?;
             self.check_not_moved(component, target, live)?;
             self.check_chart_has_arrived(component, release, live).await?;
+            if !release.was_written_to(live) && is_reinstall(component, target.kind, live) {
+                let (protection, staying) = (&component.protect, content.releases());
+                Box::pin(self.inspector.check_uninstall_spares(target, protection, &staying))
+                    .await?;
+            }
         }
         if source.is_some_and(|source| source.awaits_index) {
             return Err(awaiting_index(target));
@@ -157,4 +173,11 @@ impl Delivery<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether Flux uninstalls the `live` release when it gets the content of `component`.
+fn is_reinstall(component: &Component, kind: Kind, live: &Live) -> bool {
+    let found = ReleaseInventory::of(kind, live).filter(|_| kind == Kind::HELM_RELEASE);
+    let both = found.zip(component.installation());
+    both.is_some_and(|(found, asked)| found.installation.reason_to_relocate(&asked).is_some())
 }

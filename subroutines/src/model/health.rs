@@ -50,6 +50,8 @@ pub struct Health {
     pub(crate) busy_for: Option<Duration>,
     /// The failure is certainly one of the current spec and chart.
     pub(crate) is_own_failure: bool,
+    /// The controller has looked at the current spec, and goes on once the operator lets it take the objects that exist.
+    pub(crate) awaits_takeover: bool,
     /// A digest that stays the same while the controller retries the same thing.
     pub(super) attempt: Digest,
     pub(super) sync_stage: SyncStage,
@@ -156,6 +158,7 @@ impl Health {
             index_request: None,
             busy_for: None,
             is_own_failure: false,
+            awaits_takeover: false,
             attempt,
             sync_stage: SyncStage::None,
             is_in_a_try: false,
@@ -165,6 +168,11 @@ impl Health {
 
     pub(super) fn with(self, state: State, reason: &str, detail: &str) -> Self {
         Self { state, reason: reason.to_owned(), detail: detail.to_owned(), ..self }
+    }
+
+    pub(super) fn awaiting_takeover(self, reason: &str) -> Self {
+        let waiting = self.with(State::Progressing, reason, "");
+        Self { awaits_takeover: true, is_own_failure: false, ..waiting }
     }
 
     pub(super) fn not_reconciled(self) -> Self {

@@ -7,6 +7,9 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::object_owner::{
+    ApplicationId, KUSTOMIZATION_NAME, helm_release_of, is_from_argo, kustomization_of,
+};
 use super::release::{self, Installation};
 use crate::base::Digest;
 use crate::object::{Key, Kind, Live, ObjectRef};
@@ -34,6 +37,8 @@ pub(crate) struct InventoryEntry {
     pub key: Key,
     /// The chart has dropped the object, and Argo CD has not deleted it. Flux does not list such an object.
     pub is_dropped: bool,
+    /// Argo CD's next sync creates or changes the object. Flux does not tell.
+    pub is_changing: bool,
 }
 
 pub(crate) struct ReleaseInventory {
@@ -56,8 +61,7 @@ pub(crate) struct ReleaseInventory {
 pub(crate) struct Provenance {
     /// The Helm release, or else the Kustomization.
     pub holder: Option<Key>,
-    /// The Application, as Argo CD's tracking annotation names it.
-    application: Option<Box<str>>,
+    application: Option<ApplicationId>,
     /// The object is a hook, or has an owner. An operator may copy Helm's labels and annotations to what it makes.
     pub is_incidental: bool,
 }
@@ -112,6 +116,7 @@ struct ArgoResource {
     kind: String,
     namespace: String,
     name: String,
+    status: String,
     hook: bool,
     requires_pruning: bool,
 }
@@ -199,8 +204,6 @@ impl Installer {
     }
 }
 
-const KUSTOMIZATION_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
-
 impl InventoryEntry {
     pub fn api_version(&self) -> String {
         match self.kind.group.as_str() {
@@ -215,11 +218,17 @@ impl InventoryEntry {
         let (rest, kind) = rest.rsplit_once('_')?;
         let (name, group) = rest.rsplit_once('_')?;
         let key = Key::new(namespace, &name.replace("__", ":"));
-        Some(Self { kind: GroupKind::new(kind, group), version: v, key, is_dropped: false })
+        Some(Self {
+            kind: GroupKind::new(kind, group),
+            version: v,
+            key,
+            is_dropped: false,
+            is_changing: false,
+        })
     }
 
     fn of_argo(resource: ArgoResource) -> Option<Self> {
-        let ArgoResource { group, version, kind, namespace, name, hook, requires_pruning } =
+        let ArgoResource { group, version, kind, namespace, name, status, hook, requires_pruning } =
             resource;
         let key = Key::new(&namespace, &name);
         (!hook).then_some(Self {
@@ -227,6 +236,7 @@ impl InventoryEntry {
             version,
             key,
             is_dropped: requires_pruning,
+            is_changing: status != "Synced" && !requires_pruning,
         })
     }
 }
@@ -305,12 +315,13 @@ impl ReleaseInventory {
         if self.installer != Installer::Argo {
             return provenance.holder.as_ref() == Some(&self.holder);
         }
-        // Argo CD leaves its own namespace out.
-        let (namespace, name) = (self.holder.namespace(), self.holder.name());
-        provenance
-            .application
-            .as_deref()
-            .is_some_and(|id| id == name || id.split_once('_') == Some((namespace, name)))
+        provenance.application.as_ref().is_some_and(|id| id.is(&self.holder))
+    }
+
+    /// Whether this Application's sync takes nothing from anyone but another Application, if it changes `object`.
+    pub fn may_be_synced_over(&self, object: &Live) -> bool {
+        let Installation { namespace, name, .. } = &self.installation;
+        is_from_argo(object) || helm_release_of(object) == Some(Key::new(namespace, name))
     }
 }
 
@@ -325,17 +336,9 @@ impl Provenance {
             #[serde(default, rename = "ownerReferences")]
             owners: Vec<IgnoredAny>,
         }
-        let of_helm = live
-            .annotation("meta.helm.sh/release-namespace")
-            .zip(live.annotation("meta.helm.sh/release-name"));
-        let of_kustomize =
-            live.label("kustomize.toolkit.fluxcd.io/namespace").zip(live.label(KUSTOMIZATION_NAME));
-        let tracking_id = live.annotation("argocd.argoproj.io/tracking-id");
         Self {
-            holder: of_helm.or(of_kustomize).map(|(namespace, name)| Key::new(namespace, name)),
-            application: tracking_id
-                .and_then(|id| id.split_once(':'))
-                .map(|(application, _)| application.into()),
+            holder: helm_release_of(live).or_else(|| kustomization_of(live)),
+            application: ApplicationId::of(live),
             is_incidental: live.annotation("helm.sh/hook").is_some()
                 || live.decode().is_ok_and(|Owned { metadata }| !metadata.owners.is_empty()),
         }

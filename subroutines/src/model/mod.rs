@@ -22,6 +22,8 @@ pub mod release;
 pub(crate) mod kinds;
 
 // What a release has installed.
+pub(crate) mod object_owner;
+
 pub(crate) mod inventory;
 
 pub mod guard;

@@ -30,7 +30,7 @@ pub(crate) use live::Undecodable;
 pub(crate) use manager::manager_of;
 pub(crate) use owner::Owner;
 pub(crate) use ownership::Ownership;
-pub(crate) use patch::{ControllerRequest, annotate_operations, test_operation};
+pub(crate) use patch::{ControllerRequest, annotate_operations, remove_operations, test_operation};
 pub use peers::Peers;
 pub(crate) use rules::{OWNER_REFERENCES, Rules, STAMP_ANNOTATION, WriteMethod};
 pub(crate) use schema::schema_lacks;

@@ -28,3 +28,12 @@ pub(crate) fn annotate_operations(has_annotations: bool, key: &str, value: &str)
     }
     vec![test_operation(map, Value::Null), json!({"op": "add", "path": map, "value": {key: value}})]
 }
+
+/// Removes those of the `fields` that the `object` has.
+pub(crate) fn remove_operations(
+    object: &Value,
+    fields: impl IntoIterator<Item = Path>,
+) -> Vec<Value> {
+    let present = fields.into_iter().filter(|field| field.find(object).is_some());
+    present.map(|field| json!({"op": "remove", "path": field.pointer()})).collect()
+}

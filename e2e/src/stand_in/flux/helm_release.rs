@@ -269,10 +269,18 @@ impl Action {
                 release["metadata"]["annotations"]["reconcile.fluxcd.io/forceAt"].clone();
         }
         let checks_ownership = release["spec"][self.name]["disableTakeOwnership"] == true;
-        let refusal = catalog.ownership_error(release, name).filter(|_| checks_ownership);
+        let is_left_out = release["spec"]["postRenderers"].to_string().contains("$patch: delete");
+        let refusal = match script.helm.get() {
+            Some(_) => failure.clone().filter(|error| error.contains("cannot be imported")),
+            None => {
+                catalog.ownership_error(release, name).filter(|_| checks_ownership && !is_left_out)
+            }
+        };
         // Helm refuses before it has written an object or a record.
         if refusal.is_none() {
-            catalog.take_ownership(release, name);
+            if !is_left_out {
+                catalog.take_ownership(release, name);
+            }
             if !has_run(&status) {
                 status["history"] = json!([snapshot(release, chart, "failed")]);
             }
@@ -280,7 +288,9 @@ impl Action {
         let is_retried =
             refusal.is_some() || release["spec"][self.name]["strategy"]["name"] == "RetryOnFailure";
         let Some(cause) = refusal.or(failure) else {
-            catalog.install(release, &chart.revision, &release["spec"]["values"], input);
+            if !is_left_out {
+                catalog.install(release, &chart.revision, &release["spec"]["values"], input);
+            }
             status["history"] = json!([snapshot(release, chart, "deployed")]);
             status["history"][0]["version"] = version;
             let reason = format!("{}Succeeded", self.title);

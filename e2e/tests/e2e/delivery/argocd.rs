@@ -55,7 +55,8 @@ async fn an_empty_field_that_a_sync_drops_is_not_put_back(
     assert_eq!(application["spec"]["ignoreDifferences"][0].get("group"), None);
     stage.assert_settled().await?;
     let writes = stage.mesh.writes_since(Mark::START).await?;
-    assert_eq!(writes.iter().filter(|write| write.ends_with("applications oci")).count(), 1);
+    // The second write starts the sync.
+    assert_eq!(writes.iter().filter(|write| write.ends_with("applications oci")).count(), 2);
     Ok(())
 }
 

@@ -334,7 +334,7 @@ async fn a_release_that_runs_is_guarded_without_an_upgrade(
 
 impl<C: Controllers> Stage<'_, C> {
     /// Kills the operator, and takes the guard off the release `db` and its claim `data`. Returns the Helm revision.
-    async fn without_the_guard(&self) -> Result<u32> {
+    pub async fn without_the_guard(&self) -> Result<u32> {
         self.operator.kill();
         let release =
             self.mesh.patch(HELM_RELEASE, "db", json!({"spec": {"postRenderers": null}})).await?;

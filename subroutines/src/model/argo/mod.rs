@@ -3,3 +3,4 @@
 pub(crate) mod project;
 pub(crate) mod shared;
 pub(crate) mod status;
+pub(crate) mod sync_hold;

@@ -199,6 +199,10 @@ impl Application<'_> {
         &self.0["status"]["operationState"]
     }
 
+    pub fn has_ever_synced(&self) -> bool {
+        is_on(&self.0["status"]["history"]) || self.operation()["phase"] == "Succeeded"
+    }
+
     pub fn has_retried(&self) -> bool {
         self.operation()["retryCount"].as_i64().is_some_and(|count| count > 0)
     }
@@ -260,7 +264,7 @@ pub(crate) fn text(value: &Value) -> &str {
 }
 
 /// Argo CD leaves out empty fields when it copies a part of the spec.
-fn same(a: &Value, b: &Value) -> bool {
+pub(super) fn same(a: &Value, b: &Value) -> bool {
     let is_empty = |value: &Value| {
         value.is_null() || value == false || value == "" || value.as_array() == Some(&Vec::new())
     };

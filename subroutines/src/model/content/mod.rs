@@ -482,6 +482,11 @@ impl Content {
         })
     }
 
+    pub(crate) fn releases(&self) -> Vec<&ObjectRef> {
+        let releases = self.components.values().filter_map(|entry| entry.release.as_ref());
+        releases.map(DesiredObject::target).collect()
+    }
+
     pub(crate) fn has_release_of(&self, kind: Kind) -> bool {
         let mut releases = self.components.values().filter_map(|c| c.release.as_ref());
         releases.any(|release| release.target().kind == kind)

@@ -5,6 +5,7 @@ pub(crate) mod health;
 mod requests;
 mod source;
 pub(crate) mod status;
+pub(crate) mod takeover;
 mod version;
 
 pub(crate) use requests::{
@@ -30,6 +31,8 @@ pub(crate) const AWAITING_CHART: &str = "core.platform-mesh.io/awaiting-chart";
 pub(crate) const CLAIM_OWNERS: &str = "core.platform-mesh.io/claim-owners";
 /// On a release that has got the guard's patches ahead of a change, until Flux has applied them.
 pub(crate) const AWAITING_GUARD: &str = "core.platform-mesh.io/awaiting-guard";
+/// On a HelmRelease that takes over objects which exist: its [`takeover::Takeover`].
+pub(crate) const TAKES_OBJECTS: &str = "core.platform-mesh.io/takes-objects";
 
 /// The rules for every Flux kind. A request to reconcile is made once, and is never desired state.
 pub(crate) const RULES: Rules = Rules {
@@ -39,6 +42,7 @@ pub(crate) const RULES: Rules = Rules {
         &["metadata", "annotations", FORCE_AT],
         &["metadata", "annotations", CLAIM_OWNERS],
         &["metadata", "annotations", AWAITING_GUARD],
+        &["metadata", "annotations", TAKES_OBJECTS],
     ],
     exclusive: &[OWNER_REFERENCES],
     is_stamped: true,

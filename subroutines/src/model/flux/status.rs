@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::first_install::{FAILED_INSTALL, FirstInstall, HelmVersion, RefusedObject};
+use super::first_install::{FAILED_INSTALL, FirstInstall, HelmVersion};
+use super::takeover::{self, RefusedObject, Takeover};
 use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT, SOURCE_KINDS};
 use crate::object::redact::controller_message;
 use crate::object::{Key, Kind, Live, ObjectRef, ObservedCondition, Rules};
@@ -65,6 +66,12 @@ pub(crate) struct FluxStatus {
     pub first_install: FirstInstall,
     /// An object of the chart that Helm has refused, because the object exists already.
     pub refusal: Option<RefusedObject>,
+    /// Helm installs the chart without the objects that the release is to take over.
+    pub leaves_objects_out: bool,
+    /// Helm has made a release version since it last refused an object, so its ownership check has passed.
+    pub has_passed_check: bool,
+    /// The number of Helm's latest release version, or 0.
+    pub latest_version: i64,
     /// The namespace and name of the Helm release that Flux has last worked on.
     pub helm_release: Option<Key>,
     pub storage_namespace: String,
@@ -207,6 +214,7 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
     let ready_repeats_helm =
         any("Ready").is_some_and(|ready| helm_outcomes.any(|c| c.reason == ready.reason));
 
+    let latest_version = status.history.first().map_or(0, |latest| latest.version);
     let ChartSpec { chart, version, reconcile_strategy, source_ref } = spec.chart.spec;
     let source = spec.chart_ref.or(source_ref).or(spec.source_ref);
     let helm_chart = status.helm_chart.split_once('/');
@@ -254,6 +262,9 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
         has_counted_failures: status.install_failures > 0 || status.upgrade_failures > 0,
         first_install,
         refusal,
+        leaves_objects_out: takeover::leaves_objects_out(live),
+        has_passed_check: matches!(Takeover::of(live), Some(Takeover::Checking { after, .. }) if latest_version > after),
+        latest_version,
         storage_namespace: status.storage_namespace,
         helm_release: status
             .history

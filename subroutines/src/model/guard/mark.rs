@@ -14,6 +14,8 @@ pub(super) const MARKER: &str = "core.platform-mesh.io/guarded";
 const HELM_POLICY: (&str, &str) = ("helm.sh/resource-policy", "keep");
 const FLUX_POLICY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
 const ARGO_POLICY: (&str, &str) = ("argocd.argoproj.io/sync-options", "Prune=false");
+/// For a Namespace, whose deletion with its Application would take other releases' objects too.
+const ARGO_NAMESPACE_POLICY: (&str, &str) = (ARGO_POLICY.0, "Prune=false,Delete=false");
 /// Otherwise Argo CD would sync an Application with a kept object again and again.
 const ARGO_COMPARISON: (&str, &str) = ("argocd.argoproj.io/compare-options", "IgnoreExtraneous");
 /// The field managers with which a chart's or a Kustomization's own annotations are written.
@@ -62,8 +64,12 @@ impl Installer {
         }
     }
 
-    fn marks(self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        [self.keep_annotation()].into_iter().chain((self == Self::Argo).then_some(ARGO_COMPARISON))
+    fn marks(self, kind: Kind) -> Vec<(&'static str, &'static str)> {
+        match (self, kind) {
+            (Self::Argo, Kind::NAMESPACE) => vec![ARGO_NAMESPACE_POLICY, ARGO_COMPARISON],
+            (Self::Argo, _) => vec![ARGO_POLICY, ARGO_COMPARISON],
+            _ => vec![self.keep_annotation()],
+        }
     }
 }
 
@@ -140,6 +146,15 @@ impl DataObject {
         }
     }
 
+    /// Whether the installer's own uninstall deletes the object, if the release lists it.
+    pub fn is_uninstalled_by(&self, installer: Installer, kind: Kind) -> bool {
+        match installer {
+            Installer::Argo => self.goes_with_its_release(kind, installer, false),
+            Installer::Helm => !self.is_spared_in_manifest,
+            Installer::Kustomize => !self.is_spared_by_flux,
+        }
+    }
+
     /// Argo CD would undo a change of the options that the chart itself sets.
     pub fn can_be_marked_for(&self, installer: Installer) -> bool {
         installer != Installer::Argo || (self.argo_options.is_none() && !self.has_other_comparison)
@@ -153,10 +168,12 @@ impl DataObject {
     }
 
     /// `live` is this object.
-    pub fn marking(&self, live: &Live, installer: Installer) -> ControllerRequest {
+    pub fn marking(&self, (kind, live): (Kind, &Live), installer: Installer) -> ControllerRequest {
         let marker = (MARKER, "true");
-        let annotations =
-            installer.marks().chain((!self.is_kept_for_good(installer)).then_some(marker));
+        let annotations = installer
+            .marks(kind)
+            .into_iter()
+            .chain((!self.is_kept_for_good(installer)).then_some(marker));
         let operations = annotations.enumerate().flat_map(|(index, (key, value))| {
             annotate_operations(index > 0 || live.has_annotations(), key, value)
         });
@@ -164,9 +181,10 @@ impl DataObject {
     }
 
     /// Takes the operator's marks off this `live` object.
-    pub fn unmarking(live: &Live, installer: Installer) -> ControllerRequest {
+    pub fn unmarking((kind, live): (Kind, &Live), installer: Installer) -> ControllerRequest {
         let ours = installer
-            .marks()
+            .marks(kind)
+            .into_iter()
             .chain([(MARKER, "true")])
             .filter(|(key, value)| live.annotation(key) == Some(value));
         let removal = |(key, value): (&str, &str)| {

@@ -182,7 +182,7 @@ fn set(release: &mut Value, installer: Installer, ours: Vec<Value>) {
     }
 }
 
-fn is_someone_elses(live: &Live, found: &Value, installer: Installer) -> bool {
+pub(crate) fn is_someone_elses(live: &Live, found: &Value, installer: Installer) -> bool {
     ownership(live, found).child("spec").child(list_key(installer)).other_manager().is_some()
 }
 

@@ -2,7 +2,6 @@
 
 use crate::model::flux::AWAITING_CHART;
 use crate::model::flux::first_install::FAILED_INSTALL;
-use crate::model::written::safeguards::TAKES_OBJECTS;
 use platform_mesh_api::EXPIRING_TOKEN_ANNOTATION;
 use serde_json::Value;
 
@@ -41,7 +40,7 @@ fn stays(field: &[&str], value: &Value) -> bool {
         | [
             "metadata",
             "annotations",
-            EXPIRING_TOKEN_ANNOTATION | AWAITING_CHART | FAILED_INSTALL | TAKES_OBJECTS,
+            EXPIRING_TOKEN_ANNOTATION | AWAITING_CHART | FAILED_INSTALL,
         ] => false,
         _ => true,
     }

@@ -13,6 +13,7 @@ use crate::base::{Digest, is_on, yaml};
 use crate::model::argo::project::{self, Destination};
 use crate::model::argo::shared::SharedObject;
 use crate::model::argo::status::{Application, REFRESH_ANNOTATION, StaleSync, text};
+use crate::model::argo::sync_hold;
 use crate::model::health::{Health, State};
 use crate::model::ocm::{Artifact, USE_A_PIN, USE_VALUES};
 use crate::model::technology::Technology;
@@ -44,7 +45,9 @@ pub(crate) const KIND: ReleaseKind = ReleaseKind {
     rules: RULES,
     request: |live, replaces_failure| observe(live).stale_sync.as_ref()?.request(replaces_failure),
     retry: |live, _| Application(&live.decode().ok()?).retry_request(),
-    apply_again: |live, _| Application(&live.decode().ok()?).sync_request(),
+    apply_again: |live, _| {
+        Application(&live.decode().ok().filter(|it| !sync_hold::is_held(it))?).sync_request()
+    },
     set_versions: Some(set_versions),
 };
 
@@ -311,6 +314,9 @@ pub(crate) fn observe(live: &Live) -> Arc<ObservedApplication> {
                 ObservedApplication {
                     health: match shared_objects.first() {
                         // The operator either lets the Application take the object, or reports the contest.
+                        Some(shared) if sync_hold::is_held(&value) => {
+                            ready.awaiting_takeover(&shared.to_string())
+                        }
                         Some(shared) => ready.with(State::Progressing, &shared.to_string(), ""),
                         None => health(&application, ready),
                     },
@@ -365,6 +371,9 @@ fn health(application: &Application<'_>, ready: Health) -> Health {
         let state = if is_healthy && phase == "Succeeded" { State::Ready } else { State::Failed };
         let health = with(state, "ComparisonError", &error["message"]);
         return Health { may_stay_ready: is_healthy && phase.is_empty(), ..health };
+    }
+    if sync_hold::is_held(object) {
+        return ready.awaiting_takeover("the objects of the chart are yet to be checked");
     }
     match phase {
         "Failed" | "Error" if object["operation"].is_null() => {

@@ -223,7 +223,18 @@ fn installation(release: &Value, source: &Value) -> Installation {
     }
 }
 
-fn health(health: Health, attempt: &Attempt<'_>) -> Health {
+fn health(ready: Health, attempt: &Attempt<'_>) -> Health {
+    let (status, health) = (attempt.release, health_of_the_helm_action(ready, attempt));
+    // An action may fail for lack of the objects that were left out.
+    let is_checked =
+        health.state == State::Ready || (health.has_failed() && status.has_passed_check);
+    if status.leaves_objects_out && is_checked {
+        return health.awaiting_takeover("Helm is to take over the objects that exist");
+    }
+    health
+}
+
+fn health_of_the_helm_action(health: Health, attempt: &Attempt<'_>) -> Health {
     let status = attempt.release;
     let is_this_attempt = has_tried(attempt) && status.attempted_this_generation;
     let is_ready = status.ready.as_ref().is_some_and(|ready| ready.holds == Some(true));
@@ -232,9 +243,9 @@ fn health(health: Health, attempt: &Attempt<'_>) -> Health {
     if let Some(cause) = not_ready.filter(|_| status.is_chart_unloadable) {
         return failed(health, status, cause);
     }
-    if let Some(refusal) = &status.refusal {
+    if status.refusal.is_some() {
         // The operator either lets the release take the object, or reports the contest.
-        return health.with(State::Progressing, &refusal.to_string(), "");
+        return health.with(State::Progressing, "some objects of the chart exist already", "");
     }
     match &status.helm_failure {
         // The operator has only changed how Flux tries again.

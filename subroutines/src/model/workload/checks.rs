@@ -87,6 +87,7 @@ impl HealthCheck {
             version: api_version.rsplit('/').next()?.into(),
             key: Key::new(self.namespace.as_deref().unwrap_or(home), name),
             is_dropped: false,
+            is_changing: false,
         })
     }
 }

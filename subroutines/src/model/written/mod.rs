@@ -3,10 +3,13 @@
 //! What is added here follows from the live object and from the installed Flux. The additions wait
 //! for no approval, and cause no Helm upgrade by themselves.
 
-mod former_owners;
+pub(crate) mod former_owners;
+pub(crate) mod helm_takeover;
 pub(crate) mod safeguards;
 mod sync_guard;
 
+use super::argo::sync_hold;
+use super::flux::takeover::{self, Takeover};
 use super::guard::{Protection, patches, pruning};
 use super::inventory::Installer;
 use crate::object::Key;
@@ -28,13 +31,14 @@ use super::{adoption, flux};
 use crate::object::{DesiredObject, Kind, Live};
 
 /// The fields that change with a release's status, after the release's content has been written.
-pub(crate) const SAFEGUARD_FIELDS: [&[&str]; 7] = [
+pub(crate) const SAFEGUARD_FIELDS: [&[&str]; 8] = [
+    sync_hold::FIELDS[0],
+    sync_hold::FIELDS[1],
     pruning::FIELDS[0],
     pruning::FIELDS[1],
     &["spec", "install"],
     &["spec", "upgrade"],
     &["metadata", "annotations", FAILED_INSTALL],
-    &["metadata", "annotations", safeguards::TAKES_OBJECTS],
     sync_guard::SYNC_OPTIONS,
 ];
 
@@ -50,6 +54,8 @@ pub(crate) struct Writing<'a> {
     pub is_manual: bool,
     /// The source of the release is about to get another chart.
     pub has_new_chart: bool,
+    /// Argo CD can hold a sync back, and the operator is there to check the objects.
+    pub holds_syncs: bool,
 }
 
 impl Writing<'_> {
@@ -60,6 +66,7 @@ impl Writing<'_> {
         input: None,
         is_manual: false,
         has_new_chart: false,
+        holds_syncs: false,
     };
 
     /// `object` is the source or the release of `component`.
@@ -81,6 +88,9 @@ impl Writing<'_> {
             _ => component.supplemented(object),
         };
         let object = adoption::kept_from_former_owner(supplemented, live.map(Arc::as_ref));
+        let takeover =
+            live.and_then(|live| Takeover::of(live)).filter(|_| kind == Kind::HELM_RELEASE);
+        let object = helm_takeover::added_to(object, takeover.as_ref());
         let is_module =
             component.release.as_ref().is_some_and(|it| it.target().kind == Kind::MODULE);
         let object = match kind {
@@ -91,12 +101,18 @@ impl Writing<'_> {
                 self.has_new_chart,
             ),
             Kind::GIT_REPOSITORY | Kind::OCI_REPOSITORY if is_module => with_every_file(&object),
-            Kind::APPLICATION => pruning::kept_as_it_is(object, live.map(Arc::as_ref)),
+            Kind::APPLICATION => {
+                let object = pruning::kept_as_it_is(object, live.map(Arc::as_ref));
+                if self.holds_syncs { sync_hold::added_to(&object, live) } else { object }
+            }
             _ => object,
         };
         let live = live.map(Arc::as_ref);
         let Written { object, contest } = match kind {
-            Kind::HELM_RELEASE => self.safeguarded(component, &object, live, former_owners),
+            Kind::HELM_RELEASE => Written {
+                object: self.safeguarded(component, &object, live, takeover),
+                contest: None,
+            },
             Kind::APPLICATION => sync_guard::guarded(&object, live, former_owners),
             _ => return Written { object, contest: None },
         };
@@ -121,19 +137,19 @@ impl Writing<'_> {
         component: &Component,
         release: &DesiredObject,
         live: Option<&Live>,
-        former_owners: &dyn FormerOwners,
-    ) -> Written {
-        let mut safeguards = Safeguards::new(self.flux, !component.removal.is_default());
-        let mut contest = None;
+        takeover: Option<Takeover>,
+    ) -> DesiredObject {
+        let is_taking = |stage| stage == Takeover::Taking(helm_takeover::content_id(component));
+        let mut safeguards = Safeguards::new(self.flux, !component.removal.is_default())
+            .taking_objects(takeover.map(is_taking));
         if let Some(live) = live {
             let status = flux::status::of(Kind::HELM_RELEASE, rules(Kind::HELM_RELEASE), live);
-            safeguards = safeguards.observing(release, (live, &status), former_owners);
-            contest = safeguards.contest(release, &status);
+            safeguards = safeguards.observing(release, live, &status);
         }
         let object = safeguards.added_to(release);
         match live.and_then(|live| safeguards::to_reclaim(&object, live)) {
-            Some(fields) => Written { object: object.reclaiming(Some(fields.into())), contest },
-            None => Written { object, contest },
+            Some(fields) => object.reclaiming(Some(fields.into())),
+            None => object,
         }
     }
 
@@ -202,7 +218,7 @@ fn with_image_fixes(
             .as_array()
             .into_iter()
             .flatten()
-            .filter(|entry| !patches::is_ours(entry));
+            .filter(|entry| !patches::is_ours(entry) && !takeover::is_post_renderer(entry));
         let has_these = renderers
             .clone()
             .next_back()
@@ -229,6 +245,7 @@ pub(crate) fn remove_additions(kind: Kind, object: &mut Value) {
         Kind::HELM_RELEASE => {
             safeguards::remove_from(object);
             patches::remove_from(object, Installer::Helm);
+            helm_takeover::remove_from(object);
         }
         Kind::GIT_REPOSITORY | Kind::OCI_REPOSITORY
             if object["spec"]["ignore"] == IGNORE_ONLY_GIT =>
@@ -239,6 +256,7 @@ pub(crate) fn remove_additions(kind: Kind, object: &mut Value) {
         Kind::APPLICATION => {
             sync_guard::remove_guard(object);
             pruning::remove_from(object);
+            sync_hold::remove_from(object);
         }
         _ => {}
     }

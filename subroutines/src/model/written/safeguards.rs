@@ -7,21 +7,15 @@ use crate::base::{is_on, merge};
 use crate::object::STAMP_ANNOTATION;
 use serde_json::{Map, Value, json};
 
-use super::{FAILED_INSTALL, FluxVersion, FormerOwners, former_owners};
+use super::{FAILED_INSTALL, FluxVersion};
 use crate::base::Path;
-use crate::model::adoption;
-use crate::model::flux::first_install::RefusedObject;
 use crate::model::flux::status::FluxStatus;
-use crate::model::flux::{FOR_EVER, IN_PLACE};
+use crate::model::flux::{FOR_EVER, IN_PLACE, TAKES_OBJECTS};
 use crate::object::{DesiredObject, Live};
 
 const RETRY_ON_FAILURE: &str = "RetryOnFailure";
 /// Flux's default of five minutes would keep a late dependency's dependants down for that long.
 const RETRY_INTERVAL: &str = "30s";
-
-/// On a HelmRelease that has been allowed to take objects that exist, until it is Ready. The value
-/// says whether the release still may: an edit ends that.
-pub(crate) const TAKES_OBJECTS: &str = "core.platform-mesh.io/takes-objects";
 
 /// All that decides the safeguards of one release.
 #[derive(Debug, Default)]
@@ -31,7 +25,7 @@ pub(crate) struct Safeguards {
     is_protected: bool,
     /// The value of [`FAILED_INSTALL`].
     failed_install: Option<String>,
-    /// The value of [`TAKES_OBJECTS`].
+    /// Set during a takeover of objects: whether Helm's ownership check is off.
     takes_objects: Option<bool>,
 }
 
@@ -41,13 +35,8 @@ impl Safeguards {
         Self { flux, is_protected, ..Self::default() }
     }
 
-    /// Adds the state of the `live` release's first install, and what Helm has refused.
-    pub fn observing(
-        mut self,
-        desired: &DesiredObject,
-        (live, status): (&Live, &FluxStatus),
-        former_owners: &dyn FormerOwners,
-    ) -> Self {
+    /// Adds the state of the `live` release's first install.
+    pub fn observing(mut self, desired: &DesiredObject, live: &Live, status: &FluxStatus) -> Self {
         let install = &status.first_install;
         if !install.has_run {
             let generation = || if desired.was_written_to(live) { live.generation } else { 0 };
@@ -55,31 +44,11 @@ impl Safeguards {
             self.failed_install =
                 noted.or_else(|| install.has_failed.then(|| generation().to_string()));
         }
-        let has_run_without_helm = || {
-            adoption::predecessor(live).is_some() || former_owners.has_run_without_helm(&live.key)
-        };
-        let is_left_over = |refused: &RefusedObject| match &refused.owner {
-            Some(owner) => former_owners.has_left_helm_release(owner),
-            None => refused.is_often_made_first() || (!install.has_run && has_run_without_helm()),
-        };
-        let may_take = |refused: &RefusedObject| {
-            former_owners::is_adopted(live, &refused.id())
-                || (is_left_over(refused) && !takes_nothing(&desired.value()["spec"]))
-        };
-        self.takes_objects = match live.annotation(TAKES_OBJECTS) {
-            _ if status.refusal.as_ref().is_some_and(may_take) => Some(true),
-            Some(value) if !status.was_ready => {
-                Some(value == "true" && desired.was_written_to(live))
-            }
-            _ => None,
-        };
         self
     }
 
-    /// Why Helm does not go on with the release, if one of its objects belongs to someone else.
-    pub fn contest(&self, desired: &DesiredObject, status: &FluxStatus) -> Option<String> {
-        let refused = status.refusal.as_ref().filter(|_| self.takes_objects != Some(true))?;
-        Some(former_owners::contest(desired, &refused.id(), refused))
+    pub fn taking_objects(self, takes_objects: Option<bool>) -> Self {
+        Self { takes_objects, ..self }
     }
 
     pub fn added_to(self, release: &DesiredObject) -> DesiredObject {
@@ -124,15 +93,13 @@ impl Safeguards {
             }
         }
         // Helm's rollback would delete the objects that the failed upgrade has taken.
-        if let Some(may_take) = self.takes_objects {
+        if self.takes_objects.is_some() {
             if self.flux > FluxVersion::Before2_7 {
                 spec["upgrade"]["strategy"] = retry_strategy();
             } else {
                 spec["upgrade"]["remediation"] = json!({"retries": 0});
             }
-            release["metadata"]["annotations"][TAKES_OBJECTS] = may_take.to_string().into();
         }
-        let spec = &mut release["spec"];
         // Flux retries a failed install as an upgrade, and would give up for lack of a version to
         // roll back to.
         if let Some(generation) = &self.failed_install
@@ -151,12 +118,10 @@ pub(super) fn to_reclaim(written: &DesiredObject, live: &Live) -> Option<Value> 
         return None;
     }
     let mut fields = written.reclaimed().cloned().unwrap_or_else(|| json!({}));
-    for annotation in
-        [FAILED_INSTALL, TAKES_OBJECTS].into_iter().filter(|key| live.annotation(key).is_some())
-    {
+    if live.annotation(FAILED_INSTALL).is_some() {
         merge(
             &mut fields,
-            json!({"metadata": {"annotations": {annotation: null}}, "spec": {"upgrade": {"strategy": {"name": null, "retryInterval": null}}}}),
+            json!({"metadata": {"annotations": {FAILED_INSTALL: null}}, "spec": {"upgrade": {"strategy": {"name": null, "retryInterval": null}}}}),
         );
     }
     // This value is Flux's default, so it does not matter who has set it.
@@ -222,7 +187,7 @@ fn uninstalls_failed_install(spec: &Value) -> bool {
 }
 
 /// Whether the user's own settings forbid Helm to take objects.
-fn takes_nothing(spec: &Value) -> bool {
+pub(crate) fn takes_nothing(spec: &Value) -> bool {
     ["install", "upgrade"].iter().any(|action| spec[action]["disableTakeOwnership"] == true)
 }
 
@@ -320,6 +285,9 @@ mod tests {
         let taking = Safeguards { takes_objects: Some(true), ..Safeguards::default() };
         for safeguards in [retried, taking, Safeguards::new(FluxVersion::Current, true)] {
             let mut read_back = written(&safeguards, json!({}));
+            if safeguards.takes_objects.is_some() {
+                read_back["metadata"]["annotations"][TAKES_OBJECTS] = "{}".into();
+            }
             remove_from(&mut read_back);
             assert_eq!(read_back, release(json!({})));
         }

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::{DesiredObject, FormerOwners, Live, Written, former_owners};
+use super::{DesiredObject, FormerOwners, Kind, Live, Written, former_owners};
 use crate::model::adoption;
 use crate::model::argo::shared::{ALLOW_SHARED, SharedObject};
 use crate::model::argo::status::FAIL_ON_SHARED;
@@ -32,11 +32,15 @@ pub(crate) fn guarded(
     let takes_nothing = has_guard(&desired.value());
     let is_left_over = |object: &SharedObject| {
         adoption::predecessor(live).as_ref() == Some(&object.application)
-            || former_owners.has_left_application(&object.application)
+            || former_owners.has_left_release(&Kind::APPLICATION.at(&object.application))
     };
-    let is_adopted = shared.iter().any(|object| former_owners::is_adopted(live, &object.id));
-    match shared.iter().find(|object| !is_adopted && (takes_nothing || !is_left_over(object))) {
-        Some(object) => with_guard(Some(former_owners::contest(desired, &object.id, object))),
+    let may_take = |object: &SharedObject| {
+        former_owners::is_adopted(live, &object.id) || (!takes_nothing && is_left_over(object))
+    };
+    match shared.iter().find(|object| !may_take(object)) {
+        Some(object) => {
+            with_guard(Some(former_owners::contest(desired.target(), &object.id, object)))
+        }
         None => Written { object: desired.amended("unguarded", remove_guard), contest: None },
     }
 }

@@ -93,6 +93,19 @@ impl Reader {
         }
     }
 
+    /// Asks the server for an object that is needed too seldom for a watch. A change starts no pass.
+    pub async fn get_once(
+        &self,
+        cluster: &Cluster,
+        target: &ObjectRef,
+    ) -> Result<Option<Arc<Live>>, Failure> {
+        self.check_reach(target.kind, target.key.namespace())?;
+        if target.kind.is_namespaced() {
+            check_watched(cluster, target.key.namespace())?;
+        }
+        cluster.fetch(target).await
+    }
+
     /// Like [`get`](Self::get), where a kind whose CRD is not installed has no objects.
     pub async fn get_if_installed(
         &self,

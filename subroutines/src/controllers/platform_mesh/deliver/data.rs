@@ -55,7 +55,10 @@ pub(crate) async fn run(
             )));
             continue;
         }
-        if Box::pin(delivery.inspector.is_in_use(object, &revision.content)).await {
+        if Box::pin(delivery.inspector.user_of(object, &revision.content.releases()))
+            .await
+            .is_some()
+        {
             continue;
         }
         let successor =

@@ -36,6 +36,7 @@ impl<'a> Platform<'a> {
             input: in_force.rendered.as_ref().map(|rendered| &rendered.content),
             is_manual: env.mesh.is_manual(),
             has_new_chart: false,
+            holds_syncs: env.access().can_hold_syncs_of(&in_force.revision.content).await,
         };
         let requester = MeshRequester {
             claimant: env.survey().claimant(),
@@ -111,14 +112,13 @@ impl FormerOwners for MeshRequester<'_> {
             && current.all(|installation| installation.name != name)
     }
 
-    fn has_left_application(&self, application: &Key) -> bool {
-        let target = Kind::APPLICATION.at(application);
-        self.history.has_orphaned(&target) && self.revision.content.object(&target).is_none()
+    fn has_left_release(&self, release: &ObjectRef) -> bool {
+        self.history.has_orphaned(release) && self.revision.content.object(release).is_none()
     }
 
-    fn has_run_without_helm(&self, component: &Key) -> bool {
-        self.history.releases_named(component.name()).any(|past| {
-            past.release.kind == Kind::APPLICATION
+    fn has_run_before(&self, release: &ObjectRef) -> bool {
+        self.history.releases_named(release.key.name()).any(|past| {
+            past.release.kind != release.kind
                 || self.created.is_some_and(|restored| past.recorded < restored)
         })
     }

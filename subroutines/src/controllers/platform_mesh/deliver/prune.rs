@@ -1,6 +1,6 @@
 //! `PruneSubroutine`: removes what the revision in force no longer has.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use platform_mesh_api::RolloutState;
 
@@ -9,12 +9,13 @@ use crate::base::some_of;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::plan::InForce;
 use crate::controllers::platform_mesh::revisions::RevisionProgress;
-use crate::delivery::{Remaining, Reports, Undeleted};
+use crate::delivery::{Inspector, Remaining, Reports, Undeleted};
 use crate::model::content::{Content, RemovalPolicy, Retired, Revision};
+use crate::model::guard::Protection;
 use crate::model::profile::Blueprint;
 use crate::model::release::Deletion;
 use crate::model::render::Rendered;
-use crate::object::{Key, Kind, Live};
+use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::cluster::{Failure, Fault, Scope};
 use crate::runtime::{Blocked, Done, Finished};
 
@@ -55,6 +56,8 @@ pub(crate) async fn run(
         objection(in_force, release).or_else(|| delay(release, postponed, reports))
     });
     keep_workloads(in_force, &mut to_delete);
+    let harmful = harmful_uninstalls(&platform.delivery.inspector, &to_delete, revision).await;
+    undeleted.extend(hold_back(&mut to_delete, |release| harmful.get(&release.object).cloned()));
     blockers.extend(Undeleted::blockers(&undeleted));
     let has_not_moved = |component: &Key| {
         reports.get(component).is_some_and(|report| !report.is_written())
@@ -100,6 +103,24 @@ fn hold_back(
         });
     }
     held
+}
+
+/// The `retired` releases whose uninstall would take objects of the releases that stay.
+async fn harmful_uninstalls(
+    inspector: &Inspector<'_>,
+    retired: &[Retired],
+    revision: &Revision,
+) -> BTreeMap<ObjectRef, Blocked> {
+    let mut harmful = BTreeMap::new();
+    for Retired { object, release, .. } in retired {
+        if release.as_ref().is_some_and(|it| it.deletion == Deletion::Uninstall) {
+            let (protection, staying) = (Protection::default(), revision.content.releases());
+            let checked =
+                Box::pin(inspector.check_uninstall_spares(object, &protection, &staying)).await;
+            harmful.extend(checked.err().map(|cause| (object.clone(), cause)));
+        }
+    }
+    harmful
 }
 
 /// A component that has yet to move may need the `release`. A release that its successor waits for goes at once.

@@ -88,13 +88,25 @@ pub(crate) async fn remove_all(
         resources.iter().filter(|live| live.has_manager(manager)).map(|live| unrecorded(live));
     retired.extend(ours.filter(|entry| !recorded.contains(&entry.object)));
     let uninstalled = known_releases(own.as_deref(), deletion);
+    let mut staying =
+        own.iter().flat_map(|revision| revision.content.releases()).collect::<Vec<_>>();
+    staying.retain(|release| deletion(release) == Deletion::Orphan);
+    let inspector = Inspector::new(env.access());
+    for (release, _, protection) in uninstalled.iter().filter(|_| !staying.is_empty()) {
+        Box::pin(inspector.check_uninstall_spares(release, protection, &staying)).await?;
+    }
     let Remaining { to_delete, .. } = env.access().remaining(retired, time, |_| false).await;
     let undeleted = env.access().remove(to_delete, |_| false).await;
-    let inspector = Inspector::new(env.access());
     for (release, installation, protection) in
         uninstalled.into_iter().filter(|_| undeleted.is_empty())
     {
-        Box::pin(inspector.delete_remains(&release, installation, &protection)).await?;
+        Box::pin(inspector.delete_remains(
+            &release,
+            installation,
+            &protection,
+            !staying.is_empty(),
+        ))
+        .await?;
     }
     Ok(undeleted)
 }

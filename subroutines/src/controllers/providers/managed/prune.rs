@@ -89,7 +89,8 @@ async fn delete(env: &ProviderEnv<'_>, targets: BTreeSet<ObjectRef>) -> Result<(
     {
         let (namespace, name) = (release.key.namespace().to_owned(), release.key.name().to_owned());
         let installation = Installation { name, namespace, ..Installation::default() };
-        Box::pin(inspector.delete_remains(release, installation, &Protection::default())).await?;
+        Box::pin(inspector.delete_remains(release, installation, &Protection::default(), false))
+            .await?;
     }
     env.record(|record| record.objects.retain(|target| !targets.contains(target))).await
 }
