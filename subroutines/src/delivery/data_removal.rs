@@ -9,7 +9,7 @@ use super::holdings::HeldObject;
 use super::inspector::{Inspector, OwnerSet, Site, is_lasting, rule_for};
 use super::usage::takes_others_with_it;
 use crate::model::claim::{HELM_RECORDS, HelmRecord};
-use crate::model::content::Doomed;
+use crate::model::content::{Doomed, Revision};
 use crate::model::flux::takeover::Takeover;
 use crate::model::guard::{DataObject, Protection};
 use crate::model::inventory::{Installer, ReleaseInventory};
@@ -26,7 +26,22 @@ pub(crate) struct ReleaseProgress {
     pub is_moving: bool,
 }
 
+fn inventory_of(Doomed { release, installation, .. }: &Doomed) -> Option<ReleaseInventory> {
+    Some(ReleaseInventory::unlisted(
+        release.clone(),
+        Installer::of(release.kind)?,
+        installation.clone(),
+    ))
+}
+
 impl Inspector<'_> {
+    /// Whether a release of the `revision`, or data that the revision does not delete, needs the `doomed` object.
+    pub async fn is_still_needed(&self, doomed: &Doomed, revision: &Revision) -> bool {
+        let Some(owner) = inventory_of(doomed) else { return false };
+        let going = Vec::from_iter(revision.doomed.iter().map(|doomed| &doomed.object));
+        self.user_of((&doomed.object, &owner), &revision.content.releases(), &going).await.is_some()
+    }
+
     /// `Ok` once nothing is left to do about the `doomed` object. `kept` are the objects that releases have dropped
     /// just now.
     pub async fn delete_doomed(
@@ -35,10 +50,10 @@ impl Inspector<'_> {
         kept: &[GuardedObject],
         ReleaseProgress { is_settled, is_moving }: ReleaseProgress,
     ) -> Result<(), Blocked> {
-        let Doomed { object, release, installation, is_uninstalled } = doomed;
-        let Some(installer) = Installer::of(release.kind) else { return Ok(()) };
-        let inventory =
-            ReleaseInventory::unlisted(release.clone(), installer, installation.clone());
+        let Doomed { object, release, is_uninstalled, .. } = doomed;
+        let Some(inventory @ ReleaseInventory { installer, .. }) = inventory_of(doomed) else {
+            return Ok(());
+        };
         let site = self.site(&inventory)?;
         let kind = match site.discover(object.api_version.clone(), &object.kind).await {
             Err(Failure { fault: Fault::NotInstalled, .. }) => return Ok(()),

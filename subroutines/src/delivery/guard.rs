@@ -136,21 +136,27 @@ impl Delivery<'_> {
         // The applier logs a failure and sets the time of the next try, and `check_guarded` holds any change back.
         let kept: Vec<_> =
             stream::iter(0..all.len()).map(guard).buffered(WRITE_CONCURRENCY).collect().await;
-        let mut unused = Vec::new();
-        for object in kept.into_iter().flatten().flatten() {
-            if Box::pin(self.inspector.user_of(&object, &content.releases())).await.is_none() {
-                unused.push(object);
+        let kept = Vec::from_iter(kept.into_iter().flatten().flatten());
+        let (going, mut unused) =
+            (Vec::from_iter(kept.iter().map(|(object, _)| object)), Vec::new());
+        for (object, owner) in &kept {
+            if Box::pin(self.inspector.user_of((object, owner), &content.releases(), &going))
+                .await
+                .is_none()
+            {
+                unused.push(object.clone());
             }
         }
         unused
     }
 
+    /// Returns the objects that the release has dropped, each with the release's inventory.
     async fn guard_one(
         &self,
         component: &Component,
         release: &ObjectRef,
         is_written: bool,
-    ) -> Result<Vec<GuardedObject>, Blocked> {
+    ) -> Result<Vec<(GuardedObject, Arc<ReleaseInventory>)>, Blocked> {
         let Some(live) = self.access.get(release).await?.filter(|live| !live.deleting) else {
             return Ok(Vec::new());
         };
@@ -186,7 +192,7 @@ impl Delivery<'_> {
             .iter()
             .filter(|(entry, _)| entry.is_dropped)
             .map(|(entry, _)| name_of(entry, release));
-        let kept = Vec::from_iter(dropped.chain(unseen));
+        let kept = Vec::from_iter(dropped.chain(unseen).map(|object| (object, inventory.clone())));
         Ok(if kept.is_empty() || !(is_written && self.has_applied(release).await?) {
             Vec::new()
         } else {

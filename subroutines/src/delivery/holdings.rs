@@ -154,8 +154,9 @@ impl Holdings {
         // Helm never deletes the CRDs of a chart's `crds` folder, and leaves its annotations off them.
         let is_local_application =
             site.inventory.installer == Installer::Argo && !site.is_presumed();
-        match object.filter(|object| {
-            is_local_application || site.inventory.has_installed(&object.provenance)
+        match object.filter(|object| match is_local_application {
+            true => site.inventory.has_synced(entry, &object.provenance),
+            false => site.inventory.has_installed(&object.provenance),
         }) {
             Some(object) => self.add(HeldObject {
                 kind,

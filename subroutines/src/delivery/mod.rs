@@ -36,6 +36,8 @@ mod helm_names;
 mod install_order;
 mod new_chart;
 
+mod helm_takeover;
+
 mod releases;
 mod sources;
 
@@ -53,4 +55,5 @@ pub(crate) use removal::{Remaining, Undeleted};
 pub(crate) use report::{ComponentReport, Reports, WriteState, outcome_of};
 pub(crate) use rivals::RecordLists;
 pub(crate) use target::Target;
+pub(crate) use usage::takes_others_with_it;
 pub(crate) use workloads::WorkloadMemory;

@@ -53,7 +53,7 @@ impl Delivery<'_> {
                 }
                 if let Some(live) = live.as_deref().filter(|live| release.was_written_to(live))
                     && let Err(blocked) =
-                        self.decide_on_existing_objects((component, asked), live).await
+                        self.decide_on_existing_objects((content, component), (asked, live)).await
                 {
                     block(&mut reports, key, blocked);
                 }
@@ -142,6 +142,21 @@ impl Delivery<'_> {
             return Err(blocked);
         }
         Ok(())
+    }
+
+    /// Lets the installer of the `live` release go on, if it waits for the operator's word on existing objects.
+    async fn decide_on_existing_objects(
+        &self,
+        component: (&Content, &Component),
+        (asked, live): (&DesiredObject, &Live),
+    ) -> Result<(), Blocked> {
+        match (asked.target().kind, ReleaseInventory::of(asked.target().kind, live)) {
+            (Kind::HELM_RELEASE, Some(inventory)) => {
+                self.advance_takeover(component, (asked, live), &inventory).await
+            }
+            (Kind::APPLICATION, Some(inventory)) => self.end_sync_hold(live, &inventory).await,
+            _ => Ok(()),
+        }
     }
 
     async fn write(&self, releases: &[DesiredObject], reports: &mut Reports) {

@@ -1,17 +1,19 @@
-//! A Namespace or a CRD takes other releases' objects with it, and so stays while one of them needs it.
+//! Whether someone else needs a guarded object. A Namespace or a CRD also takes other objects with it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use platform_mesh_api::GuardedObject;
 
-use super::holdings::name_of;
-use super::inspector::Inspector;
-use crate::model::guard::{Protection, patches};
+use super::holdings::{BEFORE_A_CHANGE, name_of};
+use super::inspector::{Inspector, is_lasting};
+use crate::model::guard::{AnyData, Protection, patches};
 use crate::model::inventory::{Installer, InventoryEntry, ReleaseInventory};
-use crate::object::{Kind, Live, ObjectRef};
+use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
+use crate::runtime::cluster::{Failure, Selector, Wanted};
 
-pub(super) fn takes_others_with_it(object: &GuardedObject) -> bool {
+pub(crate) fn takes_others_with_it(object: &GuardedObject) -> bool {
     is(object, Kind::NAMESPACE) || is(object, Kind::CRD)
 }
 
@@ -19,41 +21,93 @@ fn is(object: &GuardedObject, kind: Kind) -> bool {
     object.kind == kind.name() && object.api_version == kind.api_version()
 }
 
+fn with_inventory(
+    release: &ObjectRef,
+    live: Option<Arc<Live>>,
+) -> Option<(Arc<ReleaseInventory>, Arc<Live>)> {
+    ReleaseInventory::of(release.kind, live.as_ref()?).zip(live)
+}
+
 impl Inspector<'_> {
-    /// The first of the `releases` that would lose objects with `object`. A release that cannot be read counts.
-    pub async fn user_of<'r>(
+    /// Names a release among `releases`, or an object with data, that needs `object`. The objects that are `going`
+    /// anyway do not count, and whatever cannot be read just now does.
+    pub async fn user_of(
         &self,
-        object: &GuardedObject,
-        releases: &[&'r ObjectRef],
-    ) -> Option<&'r ObjectRef> {
+        (object, owner): (&GuardedObject, &ReleaseInventory),
+        releases: &[&ObjectRef],
+        going: &[&GuardedObject],
+    ) -> Option<String> {
+        for &release in releases {
+            let Ok(live) = self.access.get_if_installed(release).await else {
+                return Some(release.to_string());
+            };
+            let Some((inventory, _)) = with_inventory(release, live) else { continue };
+            if self.is_used_by(object, &inventory).await {
+                return Some(release.to_string());
+            }
+        }
         if !takes_others_with_it(object) {
             return None;
         }
-        for &release in releases {
-            let Ok(live) = self.access.get_if_installed(release).await else {
-                return Some(release);
-            };
-            let Some(inventory) = live.and_then(|live| ReleaseInventory::of(release.kind, &live))
-            else {
-                continue;
-            };
-            let mut entries = inventory.entries().iter().filter(|entry| !entry.is_dropped);
-            let uses = match object.name.split_once('.').filter(|_| is(object, Kind::CRD)) {
-                Some((plural, group)) => {
-                    let of_group = Vec::from_iter(entries.filter(|it| it.kind.group == group));
-                    self.has_one_of(plural, &of_group, &inventory).await
-                }
-                None => {
-                    [release.key.namespace(), &inventory.installation.namespace]
-                        .contains(&&*object.name)
-                        || entries.any(|entry| entry.key.namespace() == object.name)
-                }
-            };
-            if uses {
-                return Some(release);
+        match self.data_under(object, owner, going).await {
+            Ok(found) => found.map(|data| data.to_string()),
+            Err(failure) => (!is_lasting(&failure)).then(|| "an object that cannot be read".into()),
+        }
+    }
+
+    async fn is_used_by(&self, object: &GuardedObject, inventory: &ReleaseInventory) -> bool {
+        let mut entries = inventory.entries().iter().filter(|entry| !entry.is_dropped);
+        if let Some((plural, group)) = object.name.split_once('.').filter(|_| is(object, Kind::CRD))
+        {
+            let of_group = Vec::from_iter(entries.clone().filter(|it| it.kind.group == group));
+            if self.has_one_of(plural, &of_group, inventory).await {
+                return true;
             }
         }
-        None
+        let homes = [inventory.release.key.namespace(), &inventory.installation.namespace];
+        let is_inside = |namespace: &str| is(object, Kind::NAMESPACE) && namespace == object.name;
+        // Two charts may have the object for a while, and each upgrade takes the object back.
+        let is_listed = |entry: &InventoryEntry| {
+            (&entry.kind.kind, entry.key.name()) == (&object.kind, &object.name)
+                && (object.namespace.is_empty() || entry.key.namespace() == object.namespace)
+                && inventory.release.key.to_string() != object.component
+        };
+        homes.into_iter().any(is_inside)
+            || entries.any(|entry| is_inside(entry.key.namespace()) || is_listed(entry))
+    }
+
+    /// An object of a guarded kind that would go with the Namespace or CRD `object`, and is not `going` anyway.
+    async fn data_under(
+        &self,
+        object: &GuardedObject,
+        inventory: &ReleaseInventory,
+        going: &[&GuardedObject],
+    ) -> Result<Option<ObjectRef>, Failure> {
+        let site = self.site(inventory)?;
+        let namespace = is(object, Kind::NAMESPACE).then_some(object.name.as_str());
+        let is_under = |kind: &Kind| match namespace {
+            Some(_) => kind.is_namespaced(),
+            None => object.name.split_once('.') == Some((kind.plural(), kind.group())),
+        };
+        let served = &self.access.target.served;
+        let kinds =
+            served.among(site.cluster, &Protection::default_kinds(), BEFORE_A_CHANGE).await?;
+        for kind in kinds.into_iter().filter(is_under) {
+            let all = site
+                .read::<AnyData>(
+                    kind,
+                    namespace,
+                    Selector::Everything,
+                    Wanted::Group(&Key::default()),
+                )
+                .await?;
+            let stays =
+                |found: &&Arc<AnyData>| going.iter().all(|it| it.uid.as_ref() != Some(&found.uid));
+            if let Some(found) = all.iter().find(stays) {
+                return Ok(Some(kind.at(&found.key)));
+            }
+        }
+        Ok(None)
     }
 
     /// `Ok` once the uninstall of `release` takes nothing from the releases that are `staying`. Helm's uninstall
@@ -65,14 +119,15 @@ impl Inspector<'_> {
         staying: &[&ObjectRef],
     ) -> Result<(), Blocked> {
         let live = self.access.get_if_installed(release).await?.filter(|live| !live.deleting);
-        let Some((inventory, live)) =
-            live.and_then(|live| Some((ReleaseInventory::of(release.kind, &live)?, live)))
-        else {
-            return Ok(());
-        };
-        for object in self.deleted_by_installer(&inventory, &live, protection).await {
-            let others = staying.iter().copied().filter(|other| other.key != release.key);
-            let Some(user) = self.user_of(&object, &Vec::from_iter(others)).await else { continue };
+        let Some((inventory, live)) = with_inventory(release, live) else { return Ok(()) };
+        let others =
+            Vec::from_iter(staying.iter().copied().filter(|other| other.key != release.key));
+        let deleted = self.deleted_by_installer(&inventory, &live, protection).await;
+        for object in deleted.iter().filter(|object| takes_others_with_it(object)) {
+            let going = Vec::from_iter(&deleted);
+            let Some(user) = self.user_of((object, &inventory), &others, &going).await else {
+                continue;
+            };
             let cause =
                 format!("{release} is not uninstalled yet, because {user} needs its {object}");
             if inventory.installer == Installer::Argo {

@@ -62,6 +62,7 @@ pub(crate) struct Provenance {
     /// The Helm release, or else the Kustomization.
     pub holder: Option<Key>,
     application: Option<ApplicationId>,
+    is_from_argo: bool,
     /// The object is a hook, or has an owner. An operator may copy Helm's labels and annotations to what it makes.
     pub is_incidental: bool,
 }
@@ -318,6 +319,15 @@ impl ReleaseInventory {
         provenance.application.as_ref().is_some_and(|id| id.is(&self.holder))
     }
 
+    /// Whether the object of this Application's `entry` is the Application's, as far as the object tells. Argo CD
+    /// may be set to track objects by a label, and tracks no CRD.
+    pub fn has_synced(&self, entry: &InventoryEntry, provenance: &Provenance) -> bool {
+        match provenance.application {
+            Some(_) => self.has_installed(provenance),
+            None => provenance.is_from_argo || !entry.is_changing,
+        }
+    }
+
     /// Whether this Application's sync takes nothing from anyone but another Application, if it changes `object`.
     pub fn may_be_synced_over(&self, object: &Live) -> bool {
         let Installation { namespace, name, .. } = &self.installation;
@@ -339,6 +349,7 @@ impl Provenance {
         Self {
             holder: helm_release_of(live).or_else(|| kustomization_of(live)),
             application: ApplicationId::of(live),
+            is_from_argo: is_from_argo(live),
             is_incidental: live.annotation("helm.sh/hook").is_some()
                 || live.decode().is_ok_and(|Owned { metadata }| !metadata.owners.is_empty()),
         }

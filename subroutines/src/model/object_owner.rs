@@ -27,8 +27,11 @@ const COMMON_KINDS: [(&str, &str); 10] = [
 ];
 
 pub(crate) enum ObjectOwner {
-    /// Helm's release of this name.
-    HelmRelease(String),
+    /// Helm's release, and the HelmRelease through which Helm has last written the object.
+    HelmRelease {
+        key: Key,
+        through: Option<Key>,
+    },
     Kustomization(Key),
     Application(ApplicationId),
 }
@@ -43,7 +46,8 @@ pub(crate) struct ApplicationId {
 
 impl ObjectOwner {
     pub fn of(object: &Live) -> Option<Self> {
-        let of_helm = helm_release_of(object).map(|key| Self::HelmRelease(key.name().into()));
+        let of_helm = helm_release_of(object)
+            .map(|key| Self::HelmRelease { key, through: flux_release_of(object) });
         of_helm
             .or_else(|| ApplicationId::of(object).map(Self::Application))
             .or_else(|| kustomization_of(object).map(Self::Kustomization))
@@ -53,7 +57,7 @@ impl ObjectOwner {
 impl fmt::Display for ObjectOwner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::HelmRelease(name) => write!(f, "the Helm release {name}"),
+            Self::HelmRelease { key, .. } => write!(f, "the Helm release {}", key.name()),
             Self::Kustomization(key) => write!(f, "the Kustomization {key}"),
             Self::Application(id) => write!(f, "the Application {}", id.key_or_in("")),
         }
@@ -84,8 +88,7 @@ pub(super) fn helm_release_of(object: &Live) -> Option<Key> {
     ))
 }
 
-/// The HelmRelease through which Helm has last written the object.
-pub(crate) fn flux_release_of(object: &Live) -> Option<Key> {
+fn flux_release_of(object: &Live) -> Option<Key> {
     Some(Key::new(
         object.label("helm.toolkit.fluxcd.io/namespace")?,
         object.label("helm.toolkit.fluxcd.io/name")?,

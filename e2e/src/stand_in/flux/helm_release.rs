@@ -1,6 +1,7 @@
 //! What helm-controller does: wait for dependencies and the chart, try, remediate, and try again.
 
 use super::helm::HelmAction;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -113,6 +114,7 @@ fn reconcile(script: &Script, release: &Value, has_rested: bool) -> Option<Chang
     {
         status["lastAttemptedGeneration"] = release["metadata"]["generation"].clone();
         status["lastAttemptedRevision"] = chart.version.into();
+        status["lastAttemptedConfigDigest"] = config_digest(release).into();
         status.remove(&["installFailures", "upgradeFailures", "lastAttemptedRevisionDigest"]);
         if !chart.digest.is_empty() {
             status["lastAttemptedRevisionDigest"] = chart.digest.into();
@@ -157,9 +159,16 @@ fn snapshot(release: &Value, chart: &Chart, outcome: &str) -> Value {
     json!({
         "name": target["name"], "namespace": target["namespace"], "chartName": target["chartName"],
         "chartVersion": chart.version, "version": 1, "status": outcome,
-        "digest": "sha256:0", "configDigest": "sha256:0",
+        "digest": "sha256:0", "configDigest": config_digest(release),
         "firstDeployed": now(), "lastDeployed": now(),
     })
+}
+
+fn config_digest(release: &Value) -> String {
+    format!(
+        "sha256:{:x}",
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(&release["spec"]["values"])
+    )
 }
 
 fn namespace_at<'a>(release: &'a Value, key: &str) -> &'a str {

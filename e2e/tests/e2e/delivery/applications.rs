@@ -85,7 +85,7 @@ async fn a_contest_halts_a_rollout_and_delays_no_removal(
     let before = stage.id_of("db").await?;
 
     let mut edit = values("twin", json!({"fullnameOverride": "db"}));
-    (edit["rollout"], edit["approval"]) = (json!({}), json!({"autoPrune": true}));
+    (edit["rollout"], edit["approval"]) = (json!({"timeout": "10s"}), json!({"autoPrune": true}));
     stage.mesh.patch_spec(edit).await?;
     let halted = stage.until_rollout("Halted").await?["status"]["rollout"].to_string();
     assert!(halted.contains("ConfigMap/db belongs to the Application"), "{halted}");

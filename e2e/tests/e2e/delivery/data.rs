@@ -32,7 +32,7 @@ with_objects! {
 }
 
 /// Argo CD has no health check of its own for this kind, which would need a controller.
-const DATABASE: Kind = Kind::new("druid.gardener.cloud/v1", "Etcd", "etcds");
+pub const DATABASE: Kind = Kind::new("druid.gardener.cloud/v1", "Etcd", "etcds");
 pub const WIDGET: Kind = Kind::new("example.com/v1", "Widget", "widgets");
 
 pub fn crd_of(kind: Kind) -> Value {
@@ -65,6 +65,13 @@ pub fn with(objects: &[&Value], settings: Value) -> Value {
     entry["values"]["withClaim"] = false.into();
     entry["imageResources"] = json!([]);
     profile(json!({"db": entry}))
+}
+
+/// Adds the service `store`, whose chart has these objects.
+pub fn with_store(mut profile: Value, objects: &[&Value], settings: Value) -> Value {
+    profile["components"]["services"]["store"] =
+        with(objects, settings)["components"]["services"]["db"].take();
+    profile
 }
 
 impl<C: Controllers> Stage<'_, C> {
@@ -521,11 +528,7 @@ async fn a_namespace_and_a_crd_stay_while_a_release_uses_them(
     let mut settings = object(CONFIG_MAP, "settings");
     settings["metadata"]["namespace"] = "archive".into();
     let both = |first: &[&Value], second: &[&Value]| {
-        let entry = json!({"dependsOn": [{"name": "db"}]});
-        let mut profile = with(first, json!({}));
-        profile["components"]["services"]["store"] =
-            with(second, entry)["components"]["services"]["db"].take();
-        profile
+        with_store(with(first, json!({})), second, json!({"dependsOn": [{"name": "db"}]}))
     };
     let etcd = object(DATABASE, "etcd");
     // An AppProject admits only the components' own namespaces, and Argo CD does not track a CRD.
@@ -622,4 +625,45 @@ async fn on_real_flux_a_kustomization_keeps_what_it_drops() -> Result<()> {
     stage.mesh.approve(&plan).await?;
     stage.deleted(CONFIG_MAP, MANIFESTS).await?;
     stage.ready_at(3).await.map(drop)
+}
+
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_force_makes_an_object_anew_unless_it_is_guarded() -> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
+    let mut profile = stage.mesh.profile.clone();
+    profile["components"]["services"] = json!({});
+    // The overlay turns the manifests' ConfigMap into a claim.
+    let with_claim = |mode: &str, is_guarded: bool| {
+        let mut spec = object(VOLUME_CLAIM, "")["spec"].take();
+        spec["accessModes"] = json!([mode]);
+        let patch = json!([
+            {"op": "replace", "path": "/kind", "value": VOLUME_CLAIM.kind},
+            {"op": "remove", "path": "/data"}, {"op": "add", "path": "/spec", "value": spec},
+        ]);
+        let patches = json!([{"target": {"kind": "ConfigMap"}, "patch": patch.to_string()}]);
+        let entry = json!({
+            "overlay": {"Kustomization": {"spec": {"force": true, "wait": false, "patches": patches}}},
+            "healthChecks": [{"kind": VOLUME_CLAIM.kind, "ignore": true}],
+            "protect": {VOLUME_CLAIM.kind: is_guarded},
+        });
+        let mut profile = profile.clone();
+        json_patch::merge(&mut profile["infra"]["gatewayApi"], &entry);
+        profile
+    };
+    stage.mesh.set_profile(with_claim("ReadWriteOnce", true)).await?;
+    stage.install().await?;
+    let before = stage.uid_of(VOLUME_CLAIM, MANIFESTS).await?.context("there is no claim")?;
+
+    stage.mesh.set_profile(with_claim("ReadWriteMany", true)).await?;
+    stage.failed_with(MANIFESTS, "immutable").await?;
+    assert_eq!(stage.uid_of(VOLUME_CLAIM, MANIFESTS).await?.as_ref(), Some(&before));
+
+    stage.mesh.set_profile(with_claim("ReadOnlyMany", false)).await?;
+    eventually("Flux has deleted the claim", || async {
+        ensure!(stage.uid_of(VOLUME_CLAIM, MANIFESTS).await?.as_ref() != Some(&before));
+        Ok(())
+    })
+    .await
 }

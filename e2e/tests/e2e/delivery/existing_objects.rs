@@ -1,11 +1,13 @@
 //! A chart that names objects which exist. Its release takes those that it may, and no other.
 
-use anyhow::{Result, ensure};
-use platform_mesh_e2e::kinds::{APPLICATION, CONFIG_MAP, HELM_RELEASE, NAMESPACE, SERVICE_ACCOUNT};
-use platform_mesh_e2e::{Controllers, eventually};
+use anyhow::{Context, Result, ensure};
+use platform_mesh_e2e::kinds::{
+    APPLICATION, CONFIG_MAP, HELM_RELEASE, NAMESPACE, SERVICE_ACCOUNT, VOLUME_CLAIM,
+};
+use platform_mesh_e2e::{Controllers, RealPlatform, eventually};
 use serde_json::{Value, json};
 
-use super::data::{object, with};
+use super::data::{DATABASE, WIDGET, crd_of, object, with, with_store};
 use super::stage::{Stage, Technology};
 
 with_objects! {
@@ -13,6 +15,10 @@ with_objects! {
     a_rename_with_keep_takes_only_the_old_releases_objects: Flux, ArgoCd;
     an_edit_takes_each_object_only_on_request: Flux, ArgoCd;
     the_namespace_of_a_kustomization_is_not_taken: Flux, ArgoCd;
+    of_two_releases_only_one_takes_a_namespace: Flux;
+    a_database_of_a_kustomization_names_its_owner: Flux, ArgoCd;
+    a_source_that_came_while_syncs_were_off_is_checked: ArgoCd;
+    a_kept_release_frees_no_namesake_in_another_namespace: Flux;
 }
 
 impl<C: Controllers> Stage<'_, C> {
@@ -50,6 +56,10 @@ impl<C: Controllers> Stage<'_, C> {
 fn ours(mut object: Value) -> Value {
     object["metadata"]["labels"]["chart"] = "ours".into();
     object
+}
+
+fn from_a_kustomization() -> Value {
+    json!({"kustomize.toolkit.fluxcd.io/namespace": "flux-system", "kustomize.toolkit.fluxcd.io/name": "fleet"})
 }
 
 async fn a_namespace_is_taken_and_the_object_of_a_helm_install_is_not(
@@ -132,9 +142,7 @@ async fn the_namespace_of_a_kustomization_is_not_taken(
 ) -> Result<()> {
     stage.install_other().await?;
     let mut archive = object(NAMESPACE, "archive");
-    archive["metadata"]["labels"] = json!({
-        "kustomize.toolkit.fluxcd.io/namespace": "flux-system", "kustomize.toolkit.fluxcd.io/name": "fleet",
-    });
+    archive["metadata"]["labels"] = from_a_kustomization();
     stage.controllers.apply_object(&archive).await?;
 
     stage.edit(with(&[&object(NAMESPACE, "archive")], json!({}))).await?;
@@ -142,4 +150,94 @@ async fn the_namespace_of_a_kustomization_is_not_taken(
     stage.adopt_objects("db", "*").await?;
     stage.ready_at(2).await?;
     stage.assert_settled().await
+}
+
+async fn of_two_releases_only_one_takes_a_namespace(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    let both = |objects: &[&Value]| with_store(with(objects, json!({})), objects, json!({}));
+    stage.install_with(both(&[]), json!({})).await?;
+    let archive = object(NAMESPACE, "archive");
+    stage.controllers.apply_object(&archive).await?;
+
+    stage.edit(both(&[&archive])).await?;
+    let owner = eventually("a release has taken the Namespace", || async {
+        let taken = stage.controllers.get(NAMESPACE, "", "archive").await?;
+        let owner = taken["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str();
+        owner.map(String::from).context("the Namespace has no owner")
+    })
+    .await?;
+    let other = if owner == "db" { "store" } else { "db" };
+    stage.contested_because(other, &format!("archive belongs to the Helm release {owner}")).await?;
+    stage.mesh.state(&owner, "Ready").await.map(drop)
+}
+
+async fn a_database_of_a_kustomization_names_its_owner(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    stage.controllers.install_crds(&[crd_of(DATABASE)]).await?;
+    stage.install_other().await?;
+    let labelled = json!({"metadata": {"labels": from_a_kustomization()}});
+    stage.controllers.apply_object(&stage.mesh.object(DATABASE, "etcd", labelled)).await?;
+    stage.edit(with(&[&object(DATABASE, "etcd")], json!({}))).await?;
+    stage.contested_because("db", "etcd belongs to the Kustomization flux-system/fleet").await
+}
+
+async fn a_source_that_came_while_syncs_were_off_is_checked(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    stage.install_with(with(&[], json!({})), json!({})).await?;
+    let (theirs, same_name) =
+        (stage.install_theirs().await?, ours(object(CONFIG_MAP, "their-data")));
+    let off = json!({"Application": {"spec": {"syncPolicy": {"automated": {"enabled": false}}}}});
+    stage.edit(with(&[&same_name], json!({"overlay": off}))).await?;
+    stage.mesh.until(APPLICATION, "db", "/status/sync/status", Some("OutOfSync".into())).await?;
+
+    stage.edit(with(&[&same_name], json!({}))).await?;
+    stage.contested_because("db", "their-data belongs to the Helm release theirs").await?;
+    assert_eq!(stage.mesh.get(CONFIG_MAP, "their-data").await?, theirs);
+    Ok(())
+}
+
+async fn a_kept_release_frees_no_namesake_in_another_namespace(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    stage
+        .install_with(with_store(with(&[], json!({"removal": "Keep"})), &[], json!({})), json!({}))
+        .await?;
+    let without_db = with(&[], json!({"enabled": false}));
+    stage.edit(with_store(without_db.clone(), &[], json!({}))).await?;
+    stage.mesh.approve(&stage.mesh.plan("without an uninstall").await?).await?;
+    stage.ready_at(2).await?;
+    let elsewhere = stage.mesh.second_namespace().await?;
+    stage.command_line().await?.helm_install(&elsewhere, "db").await?;
+
+    let mut same_name = object(CONFIG_MAP, "their-data");
+    same_name["metadata"]["namespace"] = elsewhere.into();
+    stage.edit(with_store(without_db, &[&same_name], json!({}))).await?;
+    stage.contested_because("store", "their-data belongs to the Helm release db").await
+}
+
+/// The second edit fails before Helm's check, for lack of a CRD.
+#[tokio::test]
+#[cfg_attr(not(controller_binaries), ignore = "needs CONTROLLER_BINARIES")]
+async fn on_real_flux_the_check_of_one_edit_does_not_count_for_the_next() -> Result<()> {
+    let platform = RealPlatform::with_flux().await?;
+    let mut stage = Stage::prepare(&platform, Technology::Flux).await?;
+    stage.install_with(with(&[], json!({})), json!({})).await?;
+    let (theirs, archive) = (stage.install_theirs().await?, object(NAMESPACE, "archive"));
+    platform.apply_object(&archive).await?;
+    let (data, widget) = (object(VOLUME_CLAIM, "data"), object(WIDGET, "widget"));
+    let waiting =
+        json!({"HelmRelease": {"spec": {"timeout": "10s", "upgrade": {"disableWait": false}}}});
+    stage.edit(with(&[&archive, &data], json!({"overlay": waiting}))).await?;
+    stage.mesh.until(VOLUME_CLAIM, "data", "/metadata/name", Some("data".into())).await?;
+
+    let same_name = ours(object(CONFIG_MAP, "their-data"));
+    stage.edit(with(&[&archive, &data, &same_name, &widget], json!({}))).await?;
+    stage.failed_with("db", "no matches").await?;
+    platform.install_crds(&[crd_of(WIDGET)]).await?;
+    stage.contested_because("db", "their-data belongs to the Helm release theirs").await?;
+    assert_eq!(stage.mesh.get(CONFIG_MAP, "their-data").await?, theirs);
+    Ok(())
 }

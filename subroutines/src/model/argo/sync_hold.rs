@@ -27,16 +27,19 @@ pub(crate) fn added_to(desired: &DesiredObject, live: Option<&Arc<Live>>) -> Des
         (live.is_some_and(|live| desired.was_written_to(live)), live.cloned());
     desired.amended(SYNC_HELD, move |application| {
         let found = live.as_ref().and_then(|live| live.decode().ok()).unwrap_or(Value::Null);
-        let is_edited = !was_written && !renders_the_same(&application["spec"], &found["spec"]);
-        if let Some(Value::Object(automated)) =
-            application.pointer_mut("/spec/syncPolicy/automated")
-            && automated.get("enabled").is_none_or(|enabled| enabled != false)
-            && (is_edited || is_held(&found))
-        {
-            automated.insert("enabled".into(), false.into());
+        // Nobody has checked a source that came while automated syncs were off.
+        let is_edited = !was_written
+            && !(is_automated(&found) && renders_the_same(&application["spec"], &found["spec"]));
+        if is_automated(application) && (is_edited || is_held(&found)) {
+            application["spec"]["syncPolicy"]["automated"]["enabled"] = false.into();
             application["metadata"]["annotations"][SYNC_HELD] = "true".into();
         }
     })
+}
+
+fn is_automated(application: &Value) -> bool {
+    let automated = &application["spec"]["syncPolicy"]["automated"];
+    automated.is_object() && automated["enabled"] != false
 }
 
 /// Helm values count by their meaning, and not by their text.

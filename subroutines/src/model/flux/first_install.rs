@@ -14,6 +14,8 @@ pub(crate) struct FirstInstall {
     pub has_run: bool,
     /// Helm has a version that failed, or whose tests failed.
     pub has_failed: bool,
+    /// The release has [`FAILED_INSTALL`], and the retry strategy that goes with it.
+    pub is_being_retried: bool,
     /// The failure in the status is from before the operator's request to retry, and still counts.
     pub repeats_failure: bool,
 }
@@ -25,6 +27,8 @@ pub(super) struct HelmVersion {
     pub name: String,
     pub namespace: String,
     pub version: i64,
+    pub chart_version: String,
+    pub config_digest: String,
     status: String,
     test_hooks: Option<BTreeMap<String, TestHook>>,
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::first_install::{FAILED_INSTALL, FirstInstall, HelmVersion};
-use super::takeover::{self, RefusedObject, Takeover};
+use super::takeover::{RefusedObject, Stage, Takeover};
 use super::{AWAITING_CHART, REQUESTED_AT, RESET_AT, SOURCE_KINDS};
 use crate::object::redact::controller_message;
 use crate::object::{Key, Kind, Live, ObjectRef, ObservedCondition, Rules};
@@ -66,9 +66,8 @@ pub(crate) struct FluxStatus {
     pub first_install: FirstInstall,
     /// An object of the chart that Helm has refused, because the object exists already.
     pub refusal: Option<RefusedObject>,
-    /// Helm installs the chart without the objects that the release is to take over.
-    pub leaves_objects_out: bool,
-    /// Helm has made a release version since it last refused an object, so its ownership check has passed.
+    pub takeover: Option<Takeover>,
+    /// Helm has made a release version of this chart and these values since it last refused an object, so its ownership check has passed.
     pub has_passed_check: bool,
     /// The number of Helm's latest release version, or 0.
     pub latest_version: i64,
@@ -109,6 +108,8 @@ struct RawSpec {
     chart: ChartTemplate,
     chart_ref: Option<SourceRef>,
     source_ref: Option<SourceRef>,
+    release_name: Option<String>,
+    target_namespace: Option<String>,
     test: RawTest,
     timeout: String,
 }
@@ -153,6 +154,7 @@ struct RawStatus {
     observed_source_artifact_revision: String,
     last_handled_reconcile_at: String,
     last_attempted_generation: Option<i64>,
+    last_attempted_config_digest: String,
     last_attempted_revision: String,
     last_attempted_revision_digest: String,
     last_applied_revision: String,
@@ -206,15 +208,26 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
     let first_install = FirstInstall {
         has_run: status.history.iter().any(|version| version.has_run(tests_count)),
         has_failed: status.history.iter().any(|version| version.has_failed(tests_count)),
+        is_being_retried: live.annotation(FAILED_INSTALL).is_some(),
         repeats_failure: before_retry.is_some() && helm_failure.is_some(),
     };
-    let refusal = current_failure
-        .and_then(|failure| RefusedObject::in_message(&failure.message, live.key.name()));
+    let refusal = current_failure.and_then(|failure| {
+        let namespace = spec.target_namespace.as_deref().unwrap_or(live.key.namespace());
+        let name = spec.release_name.as_deref().unwrap_or(live.key.name());
+        RefusedObject::in_message(&failure.message, &Key::new(namespace, name))
+    });
     let mut helm_outcomes = ["Released", "TestSuccess", "Remediated"].into_iter().filter_map(any);
     let ready_repeats_helm =
         any("Ready").is_some_and(|ready| helm_outcomes.any(|c| c.reason == ready.reason));
 
+    let takeover = Takeover::of(live);
     let latest_version = status.history.first().map_or(0, |latest| latest.version);
+    let is_of_this_attempt = |latest: &HelmVersion| {
+        latest.config_digest == status.last_attempted_config_digest
+            && latest.chart_version == status.last_attempted_revision
+    };
+    let has_passed_check = status.history.first().is_some_and(is_of_this_attempt)
+        && matches!(takeover, Some(Takeover { stage: Stage::CheckingAfter(known), .. }) if latest_version > known);
     let ChartSpec { chart, version, reconcile_strategy, source_ref } = spec.chart.spec;
     let source = spec.chart_ref.or(source_ref).or(spec.source_ref);
     let helm_chart = status.helm_chart.split_once('/');
@@ -262,8 +275,8 @@ fn read(live: &Live, rules: &Rules, spec: RawSpec, status: RawStatus) -> FluxSta
         has_counted_failures: status.install_failures > 0 || status.upgrade_failures > 0,
         first_install,
         refusal,
-        leaves_objects_out: takeover::leaves_objects_out(live),
-        has_passed_check: matches!(Takeover::of(live), Some(Takeover::Checking { after, .. }) if latest_version > after),
+        has_passed_check,
+        takeover,
         latest_version,
         storage_namespace: status.storage_namespace,
         helm_release: status

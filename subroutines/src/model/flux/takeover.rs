@@ -20,9 +20,18 @@ const LEAVE_OUT: &str = "{$patch: delete, kind: Any, metadata: {name: left-out-u
 /// release is Ready.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Takeover {
-    /// Helm checks the chart without the `objects`. A release version above `after` shows that the check has passed.
-    Checking { objects: Vec<ChartObject>, after: i64 },
+pub(crate) struct Takeover {
+    pub objects: Vec<ChartObject>,
+    /// Whether the release had run before the takeover. The install of a part of the chart does not count.
+    pub has_run: bool,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Stage {
+    /// Helm checks the chart without the objects. A release version above this number shows that the check has passed.
+    CheckingAfter(i64),
     /// Helm's check is off for the content with this digest.
     Taking(String),
 }
@@ -39,7 +48,7 @@ pub(crate) struct ChartObject {
 pub(crate) struct RefusedObject {
     pub object: ChartObject,
     /// The Helm release that owns the object, if any.
-    pub owner: Option<String>,
+    pub owner: Option<Key>,
 }
 
 impl Takeover {
@@ -47,14 +56,21 @@ impl Takeover {
         serde_json::from_str(release.annotation(TAKES_OBJECTS)?).ok()
     }
 
-    /// The takeover that goes on from `current`, and also leaves `object` out.
-    pub fn also_without(current: Option<Self>, object: &ChartObject, after: i64) -> Self {
-        let mut objects = match current {
-            Some(Self::Checking { objects, .. }) => objects,
-            _ => Vec::new(),
-        };
-        objects.extend((!objects.contains(object)).then(|| object.clone()));
-        Self::Checking { objects, after }
+    /// The takeover of a release that has none yet.
+    pub fn new(has_run: bool) -> Self {
+        Self { objects: Vec::new(), has_run, stage: Stage::CheckingAfter(0) }
+    }
+
+    pub fn is_checking(&self) -> bool {
+        matches!(self.stage, Stage::CheckingAfter(_))
+    }
+
+    /// Leaves the `refused` object out too. Leaving out an object that Helm has taken would delete that object, so
+    /// a check after an upgrade starts anew.
+    pub fn also_without(self, refused: &ChartObject, latest_version: i64) -> Self {
+        let mut objects = if self.is_checking() { self.objects } else { Vec::new() };
+        objects.extend((!objects.contains(refused)).then(|| refused.clone()));
+        Self { objects, stage: Stage::CheckingAfter(latest_version), ..self }
     }
 
     /// Moves the `release` on to this stage. `None` if the release is there already.
@@ -73,9 +89,17 @@ impl Takeover {
         ControllerRequest { field: "metadata.annotations".into(), operations }
     }
 
-    /// The entry of `postRenderers` that this stage needs, for a release with the target namespace `home`.
-    pub fn post_renderer(&self, home: &str) -> Option<Value> {
-        let Self::Checking { objects, .. } = self else { return None };
+    /// Whether the `release` has been written for this stage.
+    pub fn is_in(&self, release: &Value) -> bool {
+        let mut entries = release["spec"]["postRenderers"].as_array().into_iter().flatten();
+        entries.find(|entry| is_post_renderer(entry)) == self.post_renderer(release).as_ref()
+    }
+
+    /// The entry of `postRenderers` that the `release` needs in this stage.
+    pub fn post_renderer(&self, release: &Value) -> Option<Value> {
+        let objects = Some(&self.objects).filter(|all| self.is_checking() && !all.is_empty())?;
+        let home =
+            release.pointer("/spec/targetNamespace").unwrap_or(&release["metadata"]["namespace"]);
         let patch = |ChartObject { kind, key }: &ChartObject| {
             let mut target = json!({
                 "kind": literally(kind),
@@ -99,11 +123,6 @@ pub(crate) fn is_post_renderer(entry: &Value) -> bool {
     entry["kustomize"]["patches"][0]["patch"] == LEAVE_OUT
 }
 
-/// Whether Helm installs the `release` without some objects of its chart.
-pub(super) fn leaves_objects_out(release: &Live) -> bool {
-    release.json().contains(LEAVE_OUT)
-}
-
 /// Kustomize reads a target's fields as regular expressions.
 fn literally(text: &str) -> String {
     let escaped =
@@ -112,8 +131,8 @@ fn literally(text: &str) -> String {
 }
 
 impl RefusedObject {
-    /// Reads Helm's error for the release `name`.
-    pub(super) fn in_message(message: &str, name: &str) -> Option<Self> {
+    /// Reads Helm's error for the Helm release `own`.
+    pub(super) fn in_message(message: &str, own: &Key) -> Option<Self> {
         let (before, causes) = message.split_once(REFUSAL)?;
         let quote = |text: &str| clipped(text.to_owned(), MAX_QUOTE);
         let current = |key: &str| {
@@ -121,14 +140,20 @@ impl RefusedObject {
             let (_, value) = rest.split_once("current value is \"")?;
             value.split('"').next().map(quote)
         };
-        // A release of the same name in another namespace is another release.
-        let namesake = || current("release-namespace").map(|_| name.to_owned());
+        // Helm names only what differs.
+        let owner = match (current("release-namespace"), current("release-name")) {
+            (None, None) => None,
+            (namespace, name) => Some(Key::new(
+                namespace.as_deref().unwrap_or(own.namespace()),
+                name.as_deref().unwrap_or(own.name()),
+            )),
+        };
         // Helm's words are `Kind "name" in namespace "namespace"`.
         let mut parts = before.rsplit(": ").next()?.split('"').map(quote);
         let (kind, object, namespace) = (parts.next()?, parts.next()?, parts.nth(1)?);
         Some(Self {
             object: ChartObject { kind: kind.trim().into(), key: Key::new(&namespace, &object) },
-            owner: current("release-name").or_else(namesake),
+            owner,
         })
     }
 }
@@ -146,9 +171,9 @@ mod tests {
             "Helm install failed for release data/db with chart db@1.0.0: unable to continue with \
              install: Service \"db\" in namespace \"data\"{REFUSAL}: invalid ownership metadata; {causes}"
         );
-        let refused = RefusedObject::in_message(&message, "db").unwrap();
+        let refused = RefusedObject::in_message(&message, &Key::new("data", "db")).unwrap();
         assert_eq!(refused.object, object("Service", "data", "db"));
-        refused.owner
+        refused.owner.as_ref().map(Key::to_string)
     }
 
     #[test]
@@ -156,11 +181,14 @@ mod tests {
         let missing = "annotation validation error: missing key \"meta.helm.sh/release-name\": must be set to \"db\"";
         assert_eq!(owner(missing), None);
         let other = "annotation validation error: key \"meta.helm.sh/release-name\" must equal \"db\": current value is \"old\"";
-        assert_eq!(owner(other).unwrap(), "old");
+        assert_eq!(owner(other).unwrap(), "data/old");
         let elsewhere =
             "key \"meta.helm.sh/release-namespace\" must equal \"data\": current value is \"x\"";
-        assert_eq!(owner(elsewhere).unwrap(), "db");
-        assert_eq!(RefusedObject::in_message("timeout waiting for the condition", "db"), None);
+        assert_eq!(owner(elsewhere).unwrap(), "x/db");
+        assert_eq!(
+            RefusedObject::in_message("timeout waiting for the condition", &Key::default()),
+            None
+        );
     }
 
     #[test]
@@ -170,7 +198,9 @@ mod tests {
             object("Service", "data", "db-0"),
             object("Service", "other", "db"),
         ];
-        let entry = Takeover::Checking { objects, after: 0 }.post_renderer("data").unwrap();
+        let entry = Takeover { objects, ..Takeover::new(false) }
+            .post_renderer(&json!({"spec": {"targetNamespace": "data"}}))
+            .unwrap();
         assert!(is_post_renderer(&entry));
         let patches = entry["kustomize"]["patches"].as_array().unwrap().iter();
         assert_eq!(

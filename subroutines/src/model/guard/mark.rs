@@ -47,6 +47,14 @@ pub(crate) struct ClaimOwners {
     pub owners: Vec<OwnerName>,
 }
 
+/// An object of a guarded kind, whoever has made it. All such objects are in the default group.
+#[derive(Debug, PartialEq)]
+pub(crate) struct AnyData {
+    pub key: Key,
+    pub uid: String,
+    group: Key,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct OwnerName {
@@ -195,6 +203,22 @@ impl DataObject {
             field: "metadata.annotations".into(),
             operations: ours.flat_map(removal).collect(),
         }
+    }
+}
+
+impl Summary for AnyData {
+    const READS_ONLY_METADATA: bool = true;
+
+    fn of(_: Kind, live: &Live) -> Option<Self> {
+        (!live.deleting).then(|| Self {
+            key: live.key.clone(),
+            uid: live.uid.clone(),
+            group: Key::default(),
+        })
+    }
+
+    fn group(&self) -> Option<&Key> {
+        Some(&self.group)
     }
 }
 

@@ -11,5 +11,5 @@ mod protection;
 pub(crate) mod patches;
 pub(crate) mod pruning;
 
-pub(crate) use mark::{ClaimOwners, DataObject};
+pub(crate) use mark::{AnyData, ClaimOwners, DataObject};
 pub use protection::Protection;

@@ -19,6 +19,10 @@ use crate::model::managers::ownership;
 use crate::object::{ControllerRequest, DesiredObject, Live, annotate_operations, test_operation};
 
 const MAX_CLAIM_OWNERS: usize = 100;
+/// A Kustomization's `force` deletes an object whose immutable field changes, whatever its annotations. So this patch
+/// takes the place of `force`, for the objects that are not guarded.
+const FORCE_PATCH: &str =
+    "{kind: Any, metadata: {name: any, annotations: {kustomize.toolkit.fluxcd.io/force: enabled}}}";
 
 /// The keys of `spec` whose change may drop an object.
 const CONTENT_KEYS: [&str; 9] = [
@@ -108,6 +112,9 @@ pub(crate) fn ahead_request(
     let mut operations = vec![test_operation(&path, release["spec"][key].clone())];
     set(&mut release, installer, wanted);
     operations.push(json!({"op": "add", "path": path, "value": release["spec"][key].as_array().cloned().unwrap_or_default()}));
+    let force = release["spec"].get("force");
+    operations
+        .extend(force.map(|force| json!({"op": "add", "path": "/spec/force", "value": force})));
     operations.extend(annotate_operations(live.has_annotations(), AWAITING_GUARD, "true"));
     Some(ControllerRequest { field: format!("spec.{key}"), operations })
 }
@@ -161,6 +168,7 @@ fn split(release: &Value, installer: Installer) -> (Vec<Value>, Vec<Value>) {
         .as_array()
         .into_iter()
         .flatten()
+        .filter(|entry| entry["patch"] != FORCE_PATCH)
         .cloned()
         .partition(is_ours)
 }
@@ -171,7 +179,14 @@ pub(crate) fn is_ours(entry: &Value) -> bool {
 }
 
 /// Our entries go last, so that they leave out what the user's own entries keep.
-fn set(release: &mut Value, installer: Installer, ours: Vec<Value>) {
+fn set(release: &mut Value, installer: Installer, mut ours: Vec<Value>) {
+    let mut patches = release["spec"]["patches"].as_array().into_iter().flatten();
+    if patches.any(|entry| entry["patch"] == FORCE_PATCH) || release["spec"]["force"] == true {
+        let (key, value) = installer.keep_annotation();
+        let unguarded = json!({"annotationSelector": format!("{key}!={value}")});
+        release["spec"]["force"] = ours.is_empty().into();
+        ours.extend((!ours.is_empty()).then(|| json!({"target": unguarded, "patch": FORCE_PATCH})));
+    }
     let (key, all) = (list_key(installer), [split(release, installer).1, ours].concat());
     match release["spec"].as_object_mut() {
         // The server refuses an overlay that has no list there, and names the field.

@@ -225,11 +225,14 @@ fn installation(release: &Value, source: &Value) -> Installation {
 
 fn health(ready: Health, attempt: &Attempt<'_>) -> Health {
     let (status, health) = (attempt.release, health_of_the_helm_action(ready, attempt));
+    let is_ready = health.state == State::Ready;
     // An action may fail for lack of the objects that were left out.
-    let is_checked =
-        health.state == State::Ready || (health.has_failed() && status.has_passed_check);
-    if status.leaves_objects_out && is_checked {
-        return health.awaiting_takeover("Helm is to take over the objects that exist");
+    if (is_ready && status.takeover.is_some()) || (health.has_failed() && status.has_passed_check) {
+        return health.awaiting_takeover("Helm takes over the objects that exist");
+    }
+    // The operator's next write would make Flux look at the release again.
+    if is_ready && status.first_install.is_being_retried {
+        return health.with(State::Progressing, "the retries of the install are ending", "");
     }
     health
 }

@@ -7,7 +7,7 @@ use crate::model::inventory::ReleaseInventory;
 use crate::model::object_owner::ObjectOwner;
 use crate::object::{DesiredObject, Key, Kind, Live, ObjectRef};
 
-/// With this annotation a user lets a release take the objects that the value lists, each as `Kind/name`.
+/// With this annotation a user lets a release take the objects that the value lists by their ids.
 const ADOPT_OBJECT: &str = "core.platform-mesh.io/adopt-object";
 /// The value of [`ADOPT_OBJECT`] for whatever the chart names.
 const EVERY_OBJECT: &str = "*";
@@ -15,8 +15,8 @@ const EVERY_OBJECT: &str = "*";
 /// What a requester's history says about the objects that a release finds. The defaults describe a requester
 /// without a history.
 pub(crate) trait FormerOwners: Sync {
-    /// Whether the requester has left the Helm release of this name running, and no longer has it.
-    fn has_left_helm_release(&self, _name: &str) -> bool {
+    /// Whether the requester has left this Helm release running, and no longer has it.
+    fn has_left_helm_release(&self, _key: &Key) -> bool {
         false
     }
 
@@ -54,9 +54,12 @@ pub(crate) struct Taker<'a> {
 }
 
 impl ExistingObject {
-    /// The object as `Kind/name`.
-    pub fn id(&self) -> String {
-        format!("{}/{}", self.kind, self.key.name())
+    /// The object as `Kind/name`, or as `Kind/namespace/name` if it is outside the release's target namespace.
+    pub fn id_for(&self, release: &ReleaseInventory) -> String {
+        match self.key.namespace() == release.installation.namespace {
+            true => format!("{}/{}", self.kind, self.key.name()),
+            false => format!("{}/{}", self.kind, self.key),
+        }
     }
 }
 
@@ -71,7 +74,8 @@ impl fmt::Display for ExistingObject {
 
 impl Taker<'_> {
     pub fn may_take(&self, object: &ExistingObject) -> bool {
-        is_adopted(self.release, &object.id()) || (!self.takes_nothing && self.is_left_over(object))
+        is_adopted(self.release, &object.id_for(self.inventory))
+            || (!self.takes_nothing && self.is_left_over(object))
     }
 
     fn is_left_over(&self, object: &ExistingObject) -> bool {
@@ -79,7 +83,11 @@ impl Taker<'_> {
         let has_left = |kind: Kind, key: &Key| self.former_owners.has_left_release(&kind.at(key));
         let goes_on = || !self.has_run && self.former_owners.has_run_before(own);
         match &object.owner {
-            Some(ObjectOwner::HelmRelease(name)) => self.former_owners.has_left_helm_release(name),
+            // A reinstall leaves the release's guarded objects behind, under its former Helm release.
+            Some(ObjectOwner::HelmRelease { key, through }) => {
+                (own.kind == Kind::HELM_RELEASE && through.as_ref() == Some(&own.key))
+                    || self.former_owners.has_left_helm_release(key)
+            }
             Some(ObjectOwner::Kustomization(key)) => has_left(Kind::KUSTOMIZATION, key),
             Some(ObjectOwner::Application(id)) => {
                 predecessor.is_some_and(|key| id.is(&key))

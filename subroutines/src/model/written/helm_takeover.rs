@@ -17,14 +17,12 @@ pub(crate) fn content_id(component: &Component) -> String {
 
 /// The `release` with the post-renderer of its `takeover`, after the entries that may rename objects.
 pub(super) fn added_to(release: DesiredObject, takeover: Option<&Takeover>) -> DesiredObject {
-    let Some(takeover @ Takeover::Checking { .. }) = takeover.cloned() else { return release };
-    let own_namespace = release.target().key.namespace().to_owned();
+    let Some(takeover) = takeover.cloned() else { return release };
     release.amended(format!("{takeover:?}"), move |body| {
-        let home = body["spec"]["targetNamespace"].as_str().unwrap_or(&own_namespace);
-        let entry = takeover.post_renderer(home);
+        let Some(entry) = takeover.post_renderer(body) else { return };
         match &mut body["spec"]["postRenderers"] {
-            Value::Array(all) => all.extend(entry),
-            none @ Value::Null => *none = Value::from_iter(entry),
+            Value::Array(all) => all.push(entry),
+            none @ Value::Null => *none = vec![entry].into(),
             _ => {}
         }
     })

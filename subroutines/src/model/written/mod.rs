@@ -9,7 +9,7 @@ pub(crate) mod safeguards;
 mod sync_guard;
 
 use super::argo::sync_hold;
-use super::flux::takeover::{self, Takeover};
+use super::flux::takeover::{self, Stage, Takeover};
 use super::guard::{Protection, patches, pruning};
 use super::inventory::Installer;
 use crate::object::Key;
@@ -139,7 +139,9 @@ impl Writing<'_> {
         live: Option<&Live>,
         takeover: Option<Takeover>,
     ) -> DesiredObject {
-        let is_taking = |stage| stage == Takeover::Taking(helm_takeover::content_id(component));
+        let is_taking = |takeover: Takeover| {
+            takeover.stage == Stage::Taking(helm_takeover::content_id(component))
+        };
         let mut safeguards = Safeguards::new(self.flux, !component.removal.is_default())
             .taking_objects(takeover.map(is_taking));
         if let Some(live) = live {

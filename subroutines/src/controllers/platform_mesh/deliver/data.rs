@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use super::rollout::Running;
 use crate::controllers::platform_mesh::env::Env;
 use crate::controllers::platform_mesh::plan::InForce;
-use crate::delivery::Reports;
+use crate::delivery::{Reports, takes_others_with_it};
 use crate::model::content::{Doomed, RemovalPolicy};
 use crate::model::release::Deletion;
 use crate::model::revision::deletable;
@@ -55,10 +55,10 @@ pub(crate) async fn run(
             )));
             continue;
         }
-        if Box::pin(delivery.inspector.user_of(object, &revision.content.releases()))
-            .await
-            .is_some()
-        {
+        if Box::pin(delivery.inspector.is_still_needed(doomed, revision)).await {
+            continue;
+        }
+        if doomed.is_uninstalled && takes_others_with_it(object) && has_left_workloads(in_force) {
             continue;
         }
         let successor =
@@ -81,6 +81,14 @@ pub(crate) async fn run(
         blockers.push(Blocked::waiting("the plan for the kept objects is yet to be made"));
     }
     DataReport { kept: Some(kept), blockers }
+}
+
+/// Whether `removal: Keep` has left workloads running. No release lists their objects any more.
+fn has_left_workloads(InForce { history, revision, .. }: &InForce) -> bool {
+    let installations = revision.content.components.values().filter_map(|it| it.installation());
+    let current = BTreeSet::from_iter(installations.map(|installation| installation.name));
+    let mut retired = history.retirements().map(|retired| retired.installation.name);
+    retired.any(|name| !current.contains(&name) && history.left_running(&name).is_some())
 }
 
 /// A deletion may have been approved long before its turn, and the input may have changed its mind since.

@@ -101,14 +101,15 @@ impl Requester for MeshRequester<'_> {
 }
 
 impl FormerOwners for MeshRequester<'_> {
-    fn has_left_helm_release(&self, name: &str) -> bool {
+    fn has_left_helm_release(&self, key: &Key) -> bool {
+        let name = key.name();
         let mut current = self
             .revision
             .content
             .components
             .values()
             .filter_map(|component| component.installation());
-        self.history.left_running(name).is_some()
+        self.history.left_running(name).is_some_and(|left| left.namespace == key.namespace())
             && current.all(|installation| installation.name != name)
     }
 

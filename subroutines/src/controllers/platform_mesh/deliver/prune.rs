@@ -105,19 +105,28 @@ fn hold_back(
     held
 }
 
-/// The `retired` releases whose uninstall would take objects of the releases that stay.
+/// The `retired` releases whose uninstall would take objects that are to stay. The releases that go without an
+/// uninstall wait with them, since only a release tells what it has.
 async fn harmful_uninstalls(
     inspector: &Inspector<'_>,
     retired: &[Retired],
     revision: &Revision,
 ) -> BTreeMap<ObjectRef, Blocked> {
-    let mut harmful = BTreeMap::new();
-    for Retired { object, release, .. } in retired {
-        if release.as_ref().is_some_and(|it| it.deletion == Deletion::Uninstall) {
-            let (protection, staying) = (Protection::default(), revision.content.releases());
-            let checked =
-                Box::pin(inspector.check_uninstall_spares(object, &protection, &staying)).await;
-            harmful.extend(checked.err().map(|cause| (object.clone(), cause)));
+    let going = |deletion| {
+        let goes = move |entry: &&Retired| {
+            entry.release.as_ref().is_some_and(|it| it.deletion == deletion)
+        };
+        Vec::from_iter(retired.iter().filter(goes).map(|entry| &entry.object))
+    };
+    let (mut harmful, kept) = (BTreeMap::new(), going(Deletion::Orphan));
+    for release in going(Deletion::Uninstall) {
+        let (protection, staying) =
+            (Protection::default(), [&kept[..], &revision.content.releases()].concat());
+        if let Err(cause) =
+            Box::pin(inspector.check_uninstall_spares(release, &protection, &staying)).await
+        {
+            harmful
+                .extend(kept.iter().chain([&release]).map(|&held| (held.clone(), cause.clone())));
         }
     }
     harmful

@@ -1,6 +1,5 @@
 //! What the cluster shows of one component, for the rollouts.
 
-use crate::object::Kind;
 use platform_mesh_api::RolloutState::{self, Done, Waiting};
 
 use crate::controllers::platform_mesh::deliver::Platform;
@@ -37,12 +36,9 @@ pub(super) async fn observe(
         ..Observation::default()
     };
     let mut seen = seen.unwrap_or_else(unread);
-    // Argo CD would retry for minutes to take another Application's objects.
-    if let Some(contest) = report.and_then(ComponentReport::contest)
-        && asked.release.as_ref().is_some_and(|release| release.target().kind == Kind::APPLICATION)
-        && !seen.readiness.is_up()
-    {
-        seen.readiness = Readiness::Failed { message: contest.message.clone(), is_final: false };
+    // A contest may pass, as when an object changes charts in this rollout. Otherwise the timeout names the contest.
+    if let Some(contest) = report.and_then(ComponentReport::contest) {
+        seen.cause = Some(contest.message.clone());
     }
     Observation {
         is_refused: report.is_some_and(ComponentReport::is_refused),
