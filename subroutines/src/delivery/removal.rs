@@ -5,6 +5,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 
 use super::access::TargetAccess;
+use crate::model::argo::status::Application;
 use crate::model::content::Retired;
 use crate::model::flux::AWAITING_CHART;
 use crate::model::managers::is_from_a_profile;
@@ -161,6 +162,13 @@ impl TargetAccess<'_> {
             if details.deletion == Deletion::Orphan {
                 self.delete_helm_chart(kind, &live).await;
             }
+        }
+        // Argo CD's next retry may overwrite the first request to end the sync.
+        if kind == Kind::APPLICATION
+            && live.deleting
+            && let Some(request) = Application(&live.decode_named(target)?).end_of_retries()
+        {
+            applier.ask_controller(cluster, kind, &live, request).await?;
         }
         applier.delete_and_wait(cluster, kind, &live).await
     }

@@ -28,9 +28,9 @@ pub(crate) fn added_to(desired: &DesiredObject, live: Option<&Arc<Live>>) -> Des
     desired.amended(SYNC_HELD, move |application| {
         let found = live.as_ref().and_then(|live| live.decode().ok()).unwrap_or(Value::Null);
         // Nobody has checked a source that came while automated syncs were off.
-        let is_edited = !was_written
-            && !(is_automated(&found) && renders_the_same(&application["spec"], &found["spec"]));
-        if is_automated(application) && (is_edited || is_held(&found)) {
+        let is_checked = was_written
+            || (is_automated(&found) && renders_the_same(&application["spec"], &found["spec"]));
+        if is_automated(application) && (!is_checked || is_held(&found)) {
             application["spec"]["syncPolicy"]["automated"]["enabled"] = false.into();
             application["metadata"]["annotations"][SYNC_HELD] = "true".into();
         }
