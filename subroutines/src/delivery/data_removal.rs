@@ -9,7 +9,7 @@ use super::holdings::HeldObject;
 use super::inspector::{Inspector, OwnerSet, Site, is_lasting, rule_for};
 use super::usage::takes_others_with_it;
 use crate::model::claim::{HELM_RECORDS, HelmRecord};
-use crate::model::content::{Doomed, Revision};
+use crate::model::content::{Content, Doomed};
 use crate::model::flux::takeover::Takeover;
 use crate::model::guard::{DataObject, Protection};
 use crate::model::inventory::{Installer, ReleaseInventory};
@@ -35,11 +35,16 @@ fn inventory_of(Doomed { release, installation, .. }: &Doomed) -> Option<Release
 }
 
 impl Inspector<'_> {
-    /// Whether a release of the `revision`, or data that the revision does not delete, needs the `doomed` object.
-    pub async fn is_still_needed(&self, doomed: &Doomed, revision: &Revision) -> bool {
+    /// Whether a release of `content`, or data that is not among `all` the doomed objects, needs `doomed`.
+    pub async fn is_still_needed(
+        &self,
+        doomed: &Doomed,
+        content: &Content,
+        all: &[Doomed],
+    ) -> bool {
         let Some(owner) = inventory_of(doomed) else { return false };
-        let going = Vec::from_iter(revision.doomed.iter().map(|doomed| &doomed.object));
-        self.user_of((&doomed.object, &owner), &revision.content.releases(), &going).await.is_some()
+        let going = Vec::from_iter(all.iter().map(|doomed| &doomed.object));
+        self.user_of((&doomed.object, &owner), &content.releases(), &going).await.is_some()
     }
 
     /// `Ok` once nothing is left to do about the `doomed` object. `kept` are the objects that releases have dropped

@@ -326,6 +326,7 @@ async fn a_release_that_runs_is_guarded_without_an_upgrade(
             Some("keep".into()),
         )
         .await?;
+    eventually("the pass has recorded its event", || stage.assert_silent()).await?;
     stage.assert_settled().await?;
     assert_eq!(stage.installed("db").await?.helm_revision, helm_revision);
 

@@ -55,7 +55,9 @@ pub(crate) async fn run(
             )));
             continue;
         }
-        if Box::pin(delivery.inspector.is_still_needed(doomed, revision)).await {
+        if Box::pin(delivery.inspector.is_still_needed(doomed, &revision.content, &revision.doomed))
+            .await
+        {
             continue;
         }
         if doomed.is_uninstalled && takes_others_with_it(object) && has_left_workloads(in_force) {
