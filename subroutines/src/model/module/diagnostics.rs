@@ -19,7 +19,9 @@ pub(crate) fn summary_of(diagnostics: &str, hidden: &Value) -> String {
     // OpenTofu 1.12 has the cause in the details, and 1.11 in the same line.
     let cause = lines.clone().skip(1).take_while(|line| !line.is_empty());
     let heading = match heading {
-        "Error refreshing state" => format!("{heading}: {}", Vec::from_iter(cause).join(" ")),
+        "Error loading state" | "Error refreshing state" => {
+            format!("{heading}: {}", Vec::from_iter(cause).join(" "))
+        }
         _ => heading.to_owned(),
     };
     let heading = controller_message(&heading, &RULES, &json!({"hidden": hidden}));
