@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+/// How many items [`some_of`] names.
+pub(crate) const SHOWN_ITEMS: usize = 5;
+
 /// The first few of `items` and how many more there are, so that a message stays readable.
 pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    const SHOWN: usize = 5;
     let mut items = items.into_iter();
-    let mut shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    let mut shown: Vec<String> =
+        items.by_ref().take(SHOWN_ITEMS).map(|item| item.to_string()).collect();
     match items.count() {
         0 => {}
         more => shown.push(format!("and {more} more")),

@@ -6,12 +6,12 @@ use std::time::Duration;
 use platform_mesh_api::GuardedObject;
 
 use super::holdings::HeldObject;
-use super::inspector::{Inspector, OwnerSet, Site, is_lasting, rule_for};
+use super::inspector::{Inspector, Site, is_lasting, rule_for};
 use super::usage::takes_others_with_it;
 use crate::model::claim::{HELM_RECORDS, HelmRecord};
 use crate::model::content::{Content, Doomed};
 use crate::model::flux::takeover::Takeover;
-use crate::model::guard::{DataObject, Protection};
+use crate::model::guard::{DataObject, ObjectNames, Protection};
 use crate::model::inventory::{Installer, ReleaseInventory};
 use crate::model::release::Installation;
 use crate::object::{Key, Kind, ObjectRef};
@@ -119,7 +119,8 @@ impl Inspector<'_> {
             return Ok(());
         };
         let inventory = ReleaseInventory::unlisted(release.clone(), installer, installation);
-        let holdings = self.holdings(&inventory, protection, &OwnerSet::new(), Duration::MAX).await;
+        let holdings =
+            self.holdings(&inventory, protection, &ObjectNames::new(), Duration::MAX).await;
         if let Some(failure) = holdings.failures().find(|failure| !is_lasting(failure)) {
             return Err(failure.clone().into());
         }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::courier::Delivery;
 use super::inspector::is_lasting;
-use crate::base::some_of;
+use crate::base::{SHOWN_ITEMS, some_of};
 use crate::model::argo::status::Application;
 use crate::model::argo::sync_hold;
 use crate::model::inventory::{InventoryEntry, ReleaseInventory};
@@ -22,8 +22,6 @@ use crate::runtime::{Blocked, WRITE_CONCURRENCY};
 
 /// No watch tells when a contested object is deleted.
 const AFTER_A_CONTEST: Duration = Duration::from_secs(30);
-/// A message offers the adoption of only the objects that it names.
-const MAX_NAMED: usize = 5;
 
 impl Delivery<'_> {
     /// Lets Argo CD sync a held Application, if the Application may take every object that would change.
@@ -51,10 +49,11 @@ impl Delivery<'_> {
         if !refused.is_empty() {
             return Err(self.contested(inventory, &refused));
         }
+        self.retain_scaled_claims(inventory, &application).await?;
         self.ask(release.kind, live, sync_hold::release_request(&application)).await
     }
 
-    /// The object of an Application's `entry`, if Argo CD would take it without a word. Argo CD itself refuses the
+    /// The object of an Application's `entry`, if Argo CD would take that object without an error. Argo CD itself refuses the
     /// objects of other Applications, and the Helm release of the same name was claimed before.
     async fn untracked(
         &self,
@@ -92,7 +91,8 @@ impl Delivery<'_> {
         objects: &[ExistingObject],
     ) -> Blocked {
         self.access.applier.reader.signal().wake_at(Instant::now() + AFTER_A_CONTEST);
-        let ids = objects.iter().take(MAX_NAMED).map(|object| object.id_for(inventory)).join(",");
+        // A message offers the adoption of only the objects that the message names.
+        let ids = objects.iter().take(SHOWN_ITEMS).map(|object| object.id_for(inventory)).join(",");
         let message = former_owners::contest(&inventory.release, &ids, some_of(objects, ", "));
         self.access.applier.conflict(message)
     }

@@ -12,7 +12,7 @@ use super::holdings::{BEFORE_A_CHANGE, HeldObject, Holdings, name_of};
 use super::inspector::{Site, is_lasting, rule_for};
 use super::report::Reports;
 use crate::model::content::{Component, Content};
-use crate::model::guard::{DataObject, Protection, patches, pruning};
+use crate::model::guard::{DataObject, ObjectRecord, Protection, patches, pruning};
 use crate::model::health::State;
 use crate::model::inventory::{Installer, InventoryEntry, ReleaseInventory};
 use crate::object::{ControllerRequest, Live, ObjectRef, Owner};
@@ -55,7 +55,8 @@ impl Delivery<'_> {
             self.writing.protection_of(component, &release.key),
         );
         let max_age = if inventory.entries.is_some() { Duration::MAX } else { BEFORE_A_CHANGE };
-        let recorded = live.as_deref().map(patches::claim_owners).unwrap_or_default();
+        let recorded =
+            live.as_deref().map(|live| ObjectRecord::CLAIM_OWNERS.of(live)).unwrap_or_default();
         let holdings = self.inspector.holdings(&inventory, &protection, &recorded, max_age).await;
 
         let mut exposure = self.mark_all(&inventory, live.as_deref(), &holdings).await;
@@ -77,6 +78,14 @@ impl Delivery<'_> {
         }
         let held_back = |cause: Blocked| {
             cause.about(format_args!("{release} is not changed until its data is guarded"))
+        };
+        let live = match live {
+            Some(live) => {
+                let recorded = self.record_scaled_claims((&inventory, &live), &protection).await;
+                recorded.map_err(held_back)?;
+                self.access.get(release).await?
+            }
+            None => None,
         };
         match (live, exposure) {
             (Some(live), exposure) if installer == Installer::Argo => {
@@ -139,10 +148,9 @@ impl Delivery<'_> {
         let kept = Vec::from_iter(kept.into_iter().flatten().flatten());
         let (going, mut unused) =
             (Vec::from_iter(kept.iter().map(|(object, _)| object)), Vec::new());
+        let releases = if kept.is_empty() { Vec::new() } else { content.releases() };
         for (object, owner) in &kept {
-            if Box::pin(self.inspector.user_of((object, owner), &content.releases(), &going))
-                .await
-                .is_none()
+            if Box::pin(self.inspector.user_of((object, owner), &releases, &going)).await.is_none()
             {
                 unused.push(object.clone());
             }
@@ -170,7 +178,7 @@ impl Delivery<'_> {
             (inventory.installer, self.writing.protection_of(component, &release.key));
         let holdings = self
             .inspector
-            .holdings(&inventory, &protection, &patches::claim_owners(&live), Duration::MAX)
+            .holdings(&inventory, &protection, &ObjectRecord::CLAIM_OWNERS.of(&live), Duration::MAX)
             .await;
         let exposure = self.mark_all(&inventory, Some(&live), &holdings).await;
         if installer == Installer::Argo {
@@ -218,7 +226,8 @@ impl Delivery<'_> {
         holdings: &Holdings,
     ) -> Option<Unguarded> {
         if let Some(release) = release
-            && let Some(request) = patches::recording_request(release, &holdings.claim_owners)
+            && let Some(request) =
+                ObjectRecord::CLAIM_OWNERS.request(release, &holdings.claim_owners)
         {
             // Without the record the marks still guard the objects.
             let _ = Box::pin(self.ask(inventory.release.kind, release, request)).await;

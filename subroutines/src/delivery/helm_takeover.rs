@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::courier::Delivery;
+use super::inspector::is_lasting;
 use crate::model::content::{Component, Content};
 use crate::model::flux::status::FluxStatus;
 use crate::model::flux::takeover::{ChartObject, RefusedObject, Stage, Takeover};
@@ -137,7 +138,7 @@ impl Delivery<'_> {
         object @ ChartObject { kind, key }: &ChartObject,
         inventory: &ReleaseInventory,
     ) -> Result<Option<ExistingObject>, Failure> {
-        let Some(version) = self.api_version_of(kind, inventory).await else { return Ok(None) };
+        let Some(version) = self.api_version_of(kind, inventory).await? else { return Ok(None) };
         let live = self.read_if_allowed(inventory, (version.into(), kind), key).await?;
         Ok(live.map(|live| existing(object, ObjectOwner::of(&live))))
     }
@@ -147,14 +148,18 @@ impl Delivery<'_> {
         &self,
         kind: &str,
         inventory: &ReleaseInventory,
-    ) -> Option<&'static str> {
-        if let Some(common) = api_version_of_common_kind(kind) {
-            return Some(common);
+    ) -> Result<Option<&'static str>, Failure> {
+        let guarded = Protection::default_kinds().into_iter().find(|it| it.kind == kind);
+        let (None, Some(guarded), Ok(site)) =
+            (api_version_of_common_kind(kind), guarded, self.inspector.site(inventory))
+        else {
+            return Ok(api_version_of_common_kind(kind));
+        };
+        match self.access.target.served.among(site.cluster, &[guarded], Duration::ZERO).await {
+            Ok(served) => Ok(served.first().map(|kind| kind.api_version())),
+            Err(failure) if is_lasting(&failure) => Ok(None),
+            Err(failure) => Err(failure),
         }
-        let guarded = Protection::default_kinds().into_iter().find(|it| it.kind == kind)?;
-        let cluster = self.inspector.site(inventory).ok()?.cluster;
-        let served = self.access.target.served.among(cluster, &[guarded], Duration::ZERO).await;
-        Some(served.ok()?.first()?.api_version())
     }
 }
 

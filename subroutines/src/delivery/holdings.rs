@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use platform_mesh_api::GuardedObject;
 
-use super::inspector::{Inspector, OwnerSet, Site, is_lasting};
+use super::inspector::{Inspector, Site, is_lasting};
 use crate::model::content::Doomed;
-use crate::model::guard::{ClaimOwners, DataObject, Protection, patches};
+use crate::model::guard::{ClaimOwners, DataObject, ObjectNames, ObjectRecord, Protection};
 use crate::model::inventory::{GroupKind, Installer, InventoryEntry, ReleaseInventory};
 use crate::object::{Key, Kind, ObjectRef};
 use crate::runtime::cluster::{Failure, Fault, Selector, Wanted};
@@ -28,7 +28,7 @@ pub(super) struct Holdings {
     /// The release lists a guarded object that does not exist yet.
     pub awaits_objects: bool,
     /// The objects that are guarded only because they own claims.
-    pub claim_owners: OwnerSet,
+    pub claim_owners: ObjectNames,
 }
 
 pub(super) struct HeldObject {
@@ -44,7 +44,7 @@ pub(super) struct HeldObject {
 struct Criteria<'a> {
     protection: &'a Protection,
     /// The claim owners that the release has on record.
-    recorded: &'a OwnerSet,
+    recorded: &'a ObjectNames,
 }
 
 impl Inspector<'_> {
@@ -64,7 +64,7 @@ impl Inspector<'_> {
             return Ok(Vec::new());
         };
         let holdings = self
-            .holdings(&inventory, protection, &patches::claim_owners(&live), Duration::MAX)
+            .holdings(&inventory, protection, &ObjectRecord::CLAIM_OWNERS.of(&live), Duration::MAX)
             .await;
         if let Some(failure) = holdings.failures().find(|failure| !is_lasting(failure)) {
             return Err(failure.clone());
@@ -91,7 +91,7 @@ impl Inspector<'_> {
         &self,
         inventory: &ReleaseInventory,
         protection: &Protection,
-        recorded: &OwnerSet,
+        recorded: &ObjectNames,
         max_age: Duration,
     ) -> Holdings {
         let (criteria, site, mut holdings) =
@@ -312,7 +312,7 @@ async fn kinds_to_search(
 }
 
 /// What the operator may not read has no owners.
-async fn claim_owners_in(site: Site<'_>, namespace: &str) -> Arc<OwnerSet> {
+async fn claim_owners_in(site: Site<'_>, namespace: &str) -> Arc<ObjectNames> {
     let id = (site.cluster.id(), namespace.to_owned());
     if let Some(known) = site.inspector.claim_owners.lock().get(&id) {
         return known.clone();
@@ -325,7 +325,7 @@ async fn claim_owners_in(site: Site<'_>, namespace: &str) -> Arc<OwnerSet> {
         Vec::from_iter(owned.iter().flat_map(|owned| owned.owners.clone()))
     };
     let (mut found, mut owners) = (
-        OwnerSet::new(),
+        ObjectNames::new(),
         read(Kind::VOLUME_CLAIM, Wanted::Group(&ClaimOwners::group_in(namespace))).await,
     );
     for _ in 0..MAX_OWNER_DEPTH {

@@ -1,13 +1,14 @@
 //! Reading the objects that releases have installed, on whichever cluster they are.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::access::TargetAccess;
 use crate::base::Digest;
-use crate::model::inventory::{GroupKind, Installer, InventoryEntry, ReleaseInventory};
+use crate::model::guard::ObjectNames;
+use crate::model::inventory::{Installer, InventoryEntry, ReleaseInventory};
 use crate::object::{Key, Kind, Summary};
 use crate::runtime::cluster::{Cluster, Failure, Fault, Scope, Selector, Wanted};
 
@@ -17,15 +18,12 @@ pub(crate) struct Inspector<'a> {
     /// By cluster, API version and name. The cluster itself remembers only the kinds that it serves.
     undiscovered: Mutex<HashMap<(Digest, String, String), Failure>>,
     /// By cluster and namespace: whatever owns a claim there, directly or not.
-    pub(super) claim_owners: Mutex<HashMap<(Digest, String), Arc<OwnerSet>>>,
+    pub(super) claim_owners: Mutex<HashMap<(Digest, String), Arc<ObjectNames>>>,
     /// By cluster: the kinds that are guarded by default, and served.
     pub(super) default_kinds: Mutex<HashMap<Digest, Result<KindList, Failure>>>,
 }
 
 type KindList = Arc<[Kind]>;
-
-/// Each object by its kind and its name.
-pub(super) type OwnerSet = BTreeSet<(GroupKind, String)>;
 
 /// One release's objects, on their cluster.
 #[derive(Clone, Copy)]

@@ -24,6 +24,8 @@ mod workloads;
 mod courier;
 
 // The guard on data, which the steps ask before a change.
+mod scaling;
+
 mod guard;
 
 mod data_removal;

@@ -144,7 +144,7 @@ impl Delivery<'_> {
         Ok(())
     }
 
-    /// Lets the installer of the `live` release go on, if it waits for the operator's word on existing objects.
+    /// Lets the installer of the `live` release go on, if that installer waits for the check of existing objects.
     async fn decide_on_existing_objects(
         &self,
         component: (&Content, &Component),

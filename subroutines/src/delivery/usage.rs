@@ -7,7 +7,7 @@ use platform_mesh_api::GuardedObject;
 
 use super::holdings::{BEFORE_A_CHANGE, name_of};
 use super::inspector::{Inspector, is_lasting};
-use crate::model::guard::{AnyData, Protection, patches};
+use crate::model::guard::{AnyData, ObjectRecord, Protection, patches};
 use crate::model::inventory::{Installer, InventoryEntry, ReleaseInventory};
 use crate::object::{Key, Kind, Live, ObjectRef};
 use crate::runtime::Blocked;
@@ -128,8 +128,9 @@ impl Inspector<'_> {
             let Some(user) = self.user_of((object, &inventory), &others, &going).await else {
                 continue;
             };
-            let cause =
-                format!("{release} is not uninstalled yet, because {user} needs its {object}");
+            let cause = format!(
+                "{release} is not uninstalled yet, because {user} needs {object}, which the uninstall would delete"
+            );
             if inventory.installer == Installer::Argo {
                 return Err(Blocked::error(format!(
                     "{cause}; give that object the sync option Delete=false, or set `removal: Keep`"
@@ -163,7 +164,7 @@ impl Inspector<'_> {
         live: &Live,
         protection: &Protection,
     ) -> Vec<GuardedObject> {
-        let recorded = patches::claim_owners(live);
+        let recorded = ObjectRecord::CLAIM_OWNERS.of(live);
         let holdings = self.holdings(inventory, protection, &recorded, Duration::MAX).await;
         let going = holdings.objects.iter().filter(|held| {
             !held.is_lifted && held.object.is_uninstalled_by(inventory.installer, held.kind)

@@ -29,6 +29,7 @@ with_objects! {
     a_namespace_and_a_crd_stay_while_a_release_uses_them: Flux, ArgoCd;
     a_suspended_release_is_guarded_before_its_edit_arrives: Flux;
     a_claim_with_another_policy_in_its_chart_is_guarded: Flux;
+    a_hook_replaces_no_claim: Flux;
 }
 
 /// Argo CD has no health check of its own for this kind, which would need a controller.
@@ -667,4 +668,21 @@ async fn on_real_flux_force_makes_an_object_anew_unless_it_is_guarded() -> Resul
         Ok(())
     })
     .await
+}
+
+/// By default Helm deletes a hook's object before each run of the hook.
+async fn a_hook_replaces_no_claim(stage: &mut Stage<'_, impl Controllers>) -> Result<()> {
+    let mut data = object(VOLUME_CLAIM, "data");
+    let restored = stage.mesh.object(VOLUME_CLAIM, "data", data.clone());
+    stage.controllers.apply_object(&restored).await?;
+    let uid = stage.uid_of(VOLUME_CLAIM, "data").await?;
+    // No controller binds a claim here, and Helm waits for no hook of this kind.
+    data["metadata"]["annotations"] = json!({"helm.sh/hook": "pre-install,pre-upgrade"});
+    stage.install_with(with(&[&data], json!({})), json!({})).await?;
+    stage.edit(with(&[&data, &object(CONFIG_MAP, "more")], json!({}))).await?;
+    stage.ready_at(2).await?;
+    let claim = stage.mesh.get(VOLUME_CLAIM, "data").await?;
+    assert_eq!(claim["metadata"]["annotations"]["helm.sh/hook"], "pre-install,pre-upgrade");
+    assert_eq!(stage.uid_of(VOLUME_CLAIM, "data").await?, uid);
+    Ok(())
 }

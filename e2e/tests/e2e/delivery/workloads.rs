@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use platform_mesh_e2e::kinds::{DEPLOYMENT, PLATFORM_MESH, POD, VOLUME_CLAIM};
+use platform_mesh_e2e::kinds::{DEPLOYMENT, PLATFORM_MESH, POD, STATEFUL_SET, VOLUME_CLAIM};
 use platform_mesh_e2e::{
     Artifact, Build, Controllers, Image, Mark, Node, Recorder, Source, condition, eventually,
 };
@@ -17,6 +17,7 @@ on_a_node! {
     a_crash_in_the_soak_time_is_undone_by_the_operator_in_its_pod: Flux, ArgoCd;
     good_upgrades_scaling_and_restarts_are_no_failure: Flux, ArgoCd;
     a_file_outlasts_every_update_until_the_approval: Flux, ArgoCd;
+    scaling_a_stateful_set_down_deletes_no_claim: Flux, ArgoCd;
     the_status_names_why_a_workload_does_not_come_up: Flux, ArgoCd;
     a_workload_that_is_gone_or_crashes_is_degraded: Flux, ArgoCd;
 }
@@ -222,6 +223,45 @@ async fn a_file_outlasts_every_update_until_the_approval(
     stage.mesh.condition("PlanSubroutine", "Stopped", "has failed").await?;
     assert_eq!(stage.image_of(node, "db").await?, "example.com/app:2.0.0");
     stage.assert_settled().await
+}
+
+async fn scaling_a_stateful_set_down_deletes_no_claim(
+    stage: &mut Stage<'_, impl Controllers>,
+    node: &Node,
+) -> Result<()> {
+    for volume in ["first", "second"] {
+        node.add_volume(volume).await?;
+    }
+    let services = |replicas: u32, protect: Value| {
+        let pods = json!({"metadata": {"labels": {"app": "set"}}, "spec": {
+            "terminationGracePeriodSeconds": 1,
+            "containers": [{"name": "main", "image": "example.com/app:1.0.0"}],
+        }});
+        let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1Gi"}}}});
+        let set = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "set"}, "spec": {
+            "replicas": replicas, "selector": {"matchLabels": {"app": "set"}}, "template": pods, "volumeClaimTemplates": [claim],
+            "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"},
+        }});
+        json!({"db": {"enabled": true, "protect": protect, "values": {"objects": {"set": set}}}})
+    };
+    stage.install_apps(node, services(2, json!({})), json!({})).await?;
+    let (claim, pod) =
+        (stage.uid_of(VOLUME_CLAIM, "data-set-1").await?, stage.uid_of(POD, "set-0").await?);
+    ensure!(claim.is_some(), "the StatefulSet has made no claim");
+
+    stage.set_services(services(1, json!({}))).await?;
+    stage.mesh.gone(POD, "set-1").await?;
+    stage.ready_at(2).await?;
+    stage.assert_settled().await?;
+    stage.set_services(services(2, json!({}))).await?;
+    stage.ready_at(3).await?;
+    assert_eq!(stage.uid_of(VOLUME_CLAIM, "data-set-1").await?, claim);
+    assert_eq!(stage.uid_of(POD, "set-0").await?, pod);
+
+    stage.set_services(services(1, json!({"PersistentVolumeClaim": false}))).await?;
+    let policy = "/spec/persistentVolumeClaimRetentionPolicy/whenScaled";
+    stage.mesh.until(STATEFUL_SET, "set", policy, Some("Delete".into())).await?;
+    stage.mesh.gone(VOLUME_CLAIM, "data-set-1").await
 }
 
 async fn the_status_names_why_a_workload_does_not_come_up(

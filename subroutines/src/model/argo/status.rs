@@ -15,6 +15,8 @@ pub(crate) const REFRESH_ANNOTATION: &str = "argocd.argoproj.io/refresh";
 
 /// The sync option that keeps an Application from taking the objects of another Application.
 pub(crate) const FAIL_ON_SHARED: &str = "FailOnSharedResource=true";
+/// The sync option with which a sync leaves the fields of `ignoreDifferences` as they are.
+pub(crate) const RESPECT_IGNORED: &str = "RespectIgnoreDifferences=true";
 
 /// A sync of an earlier spec that keeps Argo CD from syncing the current one.
 #[derive(Clone, Debug, PartialEq)]

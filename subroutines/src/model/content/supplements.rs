@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Component;
-use crate::base::yaml;
+use crate::base::{add_once, yaml};
 use crate::model::ocm::ImageFixes;
 use crate::object::{DesiredObject, Kind};
 
@@ -91,11 +91,7 @@ impl ImageFixes {
         self.add_blanks_to(values);
         // Our post-renderer goes last, and so changes no image that the user's post-renderers rewrite.
         if let Some(own) = self.post_renderer() {
-            match &mut release["spec"]["postRenderers"] {
-                Value::Array(all) => all.push(own),
-                none @ Value::Null => *none = vec![own].into(),
-                _ => {}
-            }
+            add_once(&mut release["spec"]["postRenderers"], own);
         }
     }
 }

@@ -29,6 +29,8 @@ pub(crate) const AWAITING_CHART: &str = "core.platform-mesh.io/awaiting-chart";
 /// On a release of any kind: its objects that own claims and are of no guarded kind, each as `Kind.group/name`. The list only
 /// grows, since it also tells among which kinds to look for what the release has dropped.
 pub(crate) const CLAIM_OWNERS: &str = "core.platform-mesh.io/claim-owners";
+/// On a release of any kind: its StatefulSets that had `whenScaled: Delete`, in the same form.
+pub(crate) const RETAINS_CLAIMS: &str = "core.platform-mesh.io/retains-claims";
 /// On a release that has got the guard's patches ahead of a change, until Flux has applied them.
 pub(crate) const AWAITING_GUARD: &str = "core.platform-mesh.io/awaiting-guard";
 /// On a HelmRelease that takes over objects which exist: its [`takeover::Takeover`].
@@ -41,6 +43,7 @@ pub(crate) const RULES: Rules = Rules {
         &["metadata", "annotations", RESET_AT],
         &["metadata", "annotations", FORCE_AT],
         &["metadata", "annotations", CLAIM_OWNERS],
+        &["metadata", "annotations", RETAINS_CLAIMS],
         &["metadata", "annotations", AWAITING_GUARD],
         &["metadata", "annotations", TAKES_OBJECTS],
     ],

@@ -5,20 +5,23 @@
 
 use crate::model::kinds;
 use crate::object::{Comparison, Kind, Strictness};
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::Protection;
 use super::mark::MARKER;
-use crate::model::flux::{AWAITING_CHART, AWAITING_GUARD, CLAIM_OWNERS};
+use super::{ObjectRecord, Protection, scaling};
+use crate::model::flux::{AWAITING_CHART, AWAITING_GUARD};
 use crate::model::inventory::{GroupKind, Installer};
 use crate::model::managers::ownership;
 use crate::object::{ControllerRequest, DesiredObject, Live, annotate_operations, test_operation};
 
-const MAX_CLAIM_OWNERS: usize = 100;
+/// By default Helm deletes a hook's object before each run of the hook. A policy that Helm does not know replaces
+/// that default, and deletes nothing.
+const NO_HOOK_DELETION: &str = "helm.sh/hook-delete-policy: never";
+/// What a test makes is no data.
+const HOOKS: &str = "helm.sh/hook,helm.sh/hook notin (test,test-success)";
 /// A Kustomization's `force` deletes an object whose immutable field changes, whatever its annotations. So this patch
 /// takes the place of `force`, for the objects that are not guarded.
 const FORCE_PATCH: &str =
@@ -37,31 +40,6 @@ const CONTENT_KEYS: [&str; 9] = [
     "commonMetadata",
 ];
 
-pub(crate) fn claim_owners(release: &Live) -> BTreeSet<(GroupKind, String)> {
-    let entries = release.annotation(CLAIM_OWNERS).into_iter().flat_map(|list| list.split(','));
-    let is_plain =
-        |entry: &&str| entry.chars().all(|c| c.is_ascii_alphanumeric() || "./-".contains(c));
-    entries
-        .filter(is_plain)
-        .filter_map(|entry| entry.split_once('/'))
-        .map(|(kind, name)| (kind.to_owned().into(), name.into()))
-        .collect()
-}
-
-/// Adds the `found` owners to the release's list, unless the list has them.
-pub(crate) fn recording_request(
-    release: &Live,
-    found: &BTreeSet<(GroupKind, String)>,
-) -> Option<ControllerRequest> {
-    let known = claim_owners(release);
-    let all = known.iter().chain(found.difference(&known)).take(MAX_CLAIM_OWNERS);
-    let list = all.map(|(kind, name)| format!("{kind}/{name}")).join(",");
-    (known.len() < MAX_CLAIM_OWNERS && !found.is_subset(&known)).then(|| ControllerRequest {
-        field: "metadata.annotations".into(),
-        operations: annotate_operations(release.has_annotations(), CLAIM_OWNERS, &list),
-    })
-}
-
 /// The `desired` HelmRelease or Kustomization as it is to be written to `live`. `has_new_chart` says that the
 /// release's source is about to change.
 pub(crate) fn added_to(
@@ -76,7 +54,7 @@ pub(crate) fn added_to(
     let (protection, live) = (protection.clone(), live.cloned());
     desired.amended(format!("guarding {protection} {has_new_chart}"), move |release| {
         let Some(live) = &live else {
-            return set(release, installer, entries(installer, &protection, &BTreeSet::new()));
+            return set(release, installer, entries(installer, &protection, None));
         };
         let found = live.decode::<Value>().unwrap_or_default();
         let ours = split(&found, installer).0;
@@ -92,7 +70,7 @@ pub(crate) fn added_to(
         set(
             release,
             installer,
-            if is_upgraded { entries(installer, &protection, &claim_owners(live)) } else { ours },
+            if is_upgraded { entries(installer, &protection, Some(live)) } else { ours },
         );
     })
 }
@@ -104,7 +82,7 @@ pub(crate) fn ahead_request(
     protection: &Protection,
 ) -> Option<ControllerRequest> {
     let mut release = live.decode::<Value>().ok()?;
-    let (wanted, key) = (entries(installer, protection, &claim_owners(live)), list_key(installer));
+    let (wanted, key) = (entries(installer, protection, Some(live)), list_key(installer));
     if split(&release, installer).0 == wanted {
         return None;
     }
@@ -201,45 +179,54 @@ pub(crate) fn is_someone_elses(live: &Live, found: &Value, installer: Installer)
     ownership(live, found).child("spec").child(list_key(installer)).other_manager().is_some()
 }
 
-fn entries(
-    installer: Installer,
-    protection: &Protection,
-    claim_owners: &BTreeSet<(GroupKind, String)>,
-) -> Vec<Value> {
+/// The operator's entries for a release, whose `live` object has recorded what the kinds alone do not tell.
+fn entries(installer: Installer, protection: &Protection, live: Option<&Live>) -> Vec<Value> {
     let (key, value) = installer.keep_annotation();
-    // With a target, Kustomize ignores the patch's own kind and name.
-    let patch = format!(
-        "{{kind: Any, metadata: {{name: any, annotations: {{{key}: {value}, {MARKER}: 'true'}}}}}}"
-    );
-    let entry = |kinds: &[GroupKind], name: Option<&String>| {
-        // Kustomize reads these as regular expressions, and takes an empty group for any group.
-        let groups = kinds.iter().map(|kind| &kind.group).unique().join("|");
-        let mut target = json!({
-            "group": if groups.is_empty() { "()" } else { &groups },
-            "kind": kinds.iter().map(|kind| &kind.kind).join("|"),
-            "annotationSelector": format!("{key}!={value},!helm.sh/hook"),
-        });
-        if let Some(name) = name {
-            target["name"] = name.as_str().into();
-        }
-        json!({"target": target, "patch": patch})
-    };
     let defaults = Vec::from_iter(protection.defaults());
-    let added = protection.additions().map(|kind| entry(std::slice::from_ref(kind), None));
+    let added = Vec::from_iter(protection.additions().cloned());
+    let owners = live.map(|live| ObjectRecord::CLAIM_OWNERS.of(live)).unwrap_or_default();
     let owners =
-        claim_owners.iter().filter(|(kind, _)| !protection.lifts(kind) && !protection.covers(kind));
-    let owners = owners.map(|(kind, name)| entry(std::slice::from_ref(kind), Some(name)));
-    let all = Vec::from_iter(
-        (!defaults.is_empty())
-            .then(|| entry(&defaults, None))
-            .into_iter()
-            .chain(added)
-            .chain(owners),
-    );
+        owners.iter().filter(|(kind, _)| !protection.lifts(kind) && !protection.covers(kind));
+    let targets = (!defaults.is_empty())
+        .then(|| target(&defaults, None))
+        .into_iter()
+        .chain(added.chunks(1).map(|kind| target(kind, None)))
+        .chain(owners.map(|(kind, name)| target(std::slice::from_ref(kind), Some(name))));
+    let annotating = |selector: &str, annotations: &str| {
+        // With a target, Kustomize ignores the patch's own kind and name.
+        let patch =
+            format!("{{kind: Any, metadata: {{name: any, annotations: {{{annotations}}}}}}}");
+        let selector = selector.to_owned();
+        targets.clone().map(move |mut target| {
+            target["annotationSelector"] = selector.as_str().into();
+            json!({"target": target, "patch": patch})
+        })
+    };
+    let unmarked = format!("{key}!={value},!helm.sh/hook");
+    let mut all =
+        Vec::from_iter(annotating(&unmarked, &format!("{key}: {value}, {MARKER}: 'true'")));
+    let scaled = live.map(|live| scaling::stateful_sets(live, protection)).unwrap_or_default();
+    all.extend(scaled.iter().map(|name| scaling::patch(name)));
     match installer {
-        Installer::Helm if !all.is_empty() => vec![json!({"kustomize": {"patches": all}})],
+        Installer::Helm if !all.is_empty() => {
+            all.extend(annotating(HOOKS, NO_HOOK_DELETION));
+            vec![json!({"kustomize": {"patches": all}})]
+        }
         _ => all,
     }
+}
+
+/// Kustomize reads a target's fields as regular expressions, and takes an empty group for any group.
+fn target(kinds: &[GroupKind], name: Option<&String>) -> Value {
+    let groups = kinds.iter().map(|kind| &kind.group).unique().join("|");
+    let mut target = json!({
+        "group": if groups.is_empty() { "()" } else { &groups },
+        "kind": kinds.iter().map(|kind| &kind.kind).join("|"),
+    });
+    if let Some(name) = name {
+        target["name"] = name.as_str().into();
+    }
+    target
 }
 
 /// Whether writing `release` changes a field that decides what the release installs.

@@ -1,6 +1,7 @@
 //! Argo CD's Application.
 
-use crate::model::flux::CLAIM_OWNERS;
+use crate::model::argo::status::RESPECT_IGNORED;
+use crate::model::flux::{CLAIM_OWNERS, RETAINS_CLAIMS};
 use crate::model::health::SyncStage;
 use std::any::Any;
 use std::sync::Arc;
@@ -60,6 +61,7 @@ const RULES: Rules = Rules {
         &["operation"],
         &["metadata", "annotations", REFRESH_ANNOTATION],
         &["metadata", "annotations", CLAIM_OWNERS],
+        &["metadata", "annotations", RETAINS_CLAIMS],
     ],
     exclusive: &[
         &["spec", "sources"],
@@ -119,7 +121,7 @@ pub(crate) struct ArgoSpec {
 impl ArgoSpec {
     fn read(service: &ServiceEntry<'_>) -> Self {
         let node = service.node;
-        let default_options = ["CreateNamespace=true", "RespectIgnoreDifferences=true"];
+        let default_options = ["CreateNamespace=true", RESPECT_IGNORED];
         let sync_options = node.get("syncOptions").texts();
         Self {
             destination: Destination {

@@ -17,6 +17,8 @@ pub(crate) struct ObjectStatus {
     pub(super) availability: Availability,
     /// The workload's controller has made fewer Pods than the workload should have.
     pub(super) lacks_pods: bool,
+    /// The object is a StatefulSet with `whenScaled: Delete`.
+    pub deletes_claims_when_scaled: bool,
     /// The conditions that are about the current generation.
     conditions: Vec<KeptCondition>,
 }
@@ -60,6 +62,13 @@ struct AnySpec {
     replicas: Option<i64>,
     suspend: bool,
     update_strategy: UpdateStrategy,
+    persistent_volume_claim_retention_policy: RetentionPolicy,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct RetentionPolicy {
+    when_scaled: String,
 }
 
 #[derive(Deserialize, Default)]
@@ -109,6 +118,7 @@ impl Summary for ObjectStatus {
             phase: ObjectPhase::Current,
             availability: Availability::All,
             lacks_pods: false,
+            deletes_claims_when_scaled: false,
             conditions: current.map(KeptCondition::of).collect(),
         };
         let has_replicas = matches!(kind, Kind::DEPLOYMENT | Kind::STATEFUL_SET | Kind::DAEMON_SET);
@@ -158,6 +168,8 @@ impl ObjectStatus {
                 status.available_replicas,
             ),
         };
+        self.deletes_claims_when_scaled =
+            spec.persistent_volume_claim_retention_policy.when_scaled == "Delete";
         // With `OnDelete` a person replaces the Pods, and a partition leaves some Pods as they are.
         let strategy = &spec.update_strategy;
         let is_updated =

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::Digest;
+use crate::base::{Digest, add_once, remove_entries};
 use crate::model::content::Component;
 use crate::model::flux::takeover::{self, Takeover};
 use crate::model::guard::patches;
@@ -19,11 +19,8 @@ pub(crate) fn content_id(component: &Component) -> String {
 pub(super) fn added_to(release: DesiredObject, takeover: Option<&Takeover>) -> DesiredObject {
     let Some(takeover) = takeover.cloned() else { return release };
     release.amended(format!("{takeover:?}"), move |body| {
-        let Some(entry) = takeover.post_renderer(body) else { return };
-        match &mut body["spec"]["postRenderers"] {
-            Value::Array(all) => all.push(entry),
-            none @ Value::Null => *none = vec![entry].into(),
-            _ => {}
+        if let Some(entry) = takeover.post_renderer(body) {
+            add_once(&mut body["spec"]["postRenderers"], entry);
         }
     })
 }
@@ -43,11 +40,5 @@ pub(crate) fn has_foreign_post_renderers(asked: &DesiredObject, live: &Live) -> 
 
 /// Takes the post-renderer out of a release that was read back from a cluster.
 pub(super) fn remove_from(release: &mut Value) {
-    let Some(Value::Object(spec)) = release.get_mut("spec") else { return };
-    if let Some(Value::Array(all)) = spec.get_mut("postRenderers")
-        && all.extract_if(.., |entry| takeover::is_post_renderer(entry)).count() > 0
-        && all.is_empty()
-    {
-        spec.remove("postRenderers");
-    }
+    remove_entries(release, "postRenderers", takeover::is_post_renderer);
 }

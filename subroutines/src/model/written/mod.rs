@@ -10,7 +10,7 @@ mod sync_guard;
 
 use super::argo::sync_hold;
 use super::flux::takeover::{self, Stage, Takeover};
-use super::guard::{Protection, patches, pruning};
+use super::guard::{Protection, patches, pruning, scaling};
 use super::inventory::Installer;
 use crate::object::Key;
 use std::borrow::Cow;
@@ -102,6 +102,8 @@ impl Writing<'_> {
             ),
             Kind::GIT_REPOSITORY | Kind::OCI_REPOSITORY if is_module => with_every_file(&object),
             Kind::APPLICATION => {
+                let protection = self.protection_of(component, &object.target().key);
+                let object = scaling::added_to(object, &protection, live);
                 let object = pruning::kept_as_it_is(object, live.map(Arc::as_ref));
                 if self.holds_syncs { sync_hold::added_to(&object, live) } else { object }
             }
@@ -258,6 +260,7 @@ pub(crate) fn remove_additions(kind: Kind, object: &mut Value) {
         Kind::APPLICATION => {
             sync_guard::remove_guard(object);
             pruning::remove_from(object);
+            scaling::remove_from(object);
             sync_hold::remove_from(object);
         }
         _ => {}
