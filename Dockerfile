@@ -1,5 +1,5 @@
 # An image that has the kcp manifests in /operator/manifests, such as the Go operator's.
-ARG MANIFESTS_FROM=no-manifests
+ARG MANIFESTS_FROM=build
 # An image that has /usr/local/bin/tofu.
 ARG OPENTOFU_FROM=ghcr.io/opentofu/opentofu:1.12.6-minimal
 
@@ -9,10 +9,8 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo build --locked --release --package platform-mesh-operator \
-    && cp target/release/platform-mesh-operator /platform-mesh-operator
-
-FROM build AS no-manifests
-RUN mkdir -p /operator/manifests
+    && cp target/release/platform-mesh-operator /platform-mesh-operator \
+    && mkdir -p /operator/manifests
 
 FROM ${MANIFESTS_FROM} AS manifests
 
