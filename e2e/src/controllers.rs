@@ -16,6 +16,14 @@ pub trait Controllers: Deref<Target = Cluster> {
     /// The servers.
     fn plane(&self) -> &ControlPlane;
 
+    /// Publishes a version of the OCM component for `namespace`, which no Component asks for yet.
+    fn offer(
+        &self,
+        namespace: &str,
+        version: &str,
+        artifacts: &[Artifact],
+    ) -> impl Future<Output = Result<()>>;
+
     /// Publishes a version of the OCM component `platform-mesh`, and makes the Resources in
     /// `namespace` resolve from it.
     fn publish(

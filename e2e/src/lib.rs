@@ -51,7 +51,7 @@ pub use platform::Platform;
 pub use port::Port;
 pub use prometheus::Prometheus;
 pub use proxy::{Fault, Proxy, Requests, Rule};
-pub use real::{RealPlatform, Registry, controller_binaries, in_own_network};
+pub use real::{ArtifactServers, RealPlatform, Registry, controller_binaries, in_own_network};
 pub use recorder::Recorder;
 pub use reference::{Case, annotations, reference_data};
 pub use sandbox::{Process, Sandbox};

@@ -1,15 +1,16 @@
 //! Everything that the operator needs around it.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
 use crate::kinds::OCM_COMPONENT;
 use crate::stand_in::Catalog;
 use crate::{
-    ArgoCd, Artifact, Audit, Case, Cluster, ControlPlane, Controllers, Crds, Flux, Installed,
-    Launch, Ocm, Proxy,
+    ArgoCd, Artifact, ArtifactServers, Audit, Case, Cluster, ControlPlane, Controllers, Crds, Flux,
+    Installed, Launch, Ocm, Proxy,
 };
 
 /// A control plane with the CRDs and the stand-ins. It dereferences to the admin's [`Cluster`].
@@ -24,6 +25,8 @@ pub struct Platform {
     pub audit: Audit,
     /// The servers.
     pub plane: ControlPlane,
+    /// Where the published artifacts really are, after [`Self::with_servers`].
+    pub servers: Option<Arc<ArtifactServers>>,
 }
 
 impl Platform {
@@ -55,7 +58,14 @@ impl Platform {
         let (cluster, catalog) = (&plane.admin, &Catalog::default());
         let ocm = Ocm::start(cluster, catalog);
         let (flux, argocd) = (Flux::start(cluster, catalog), ArgoCd::start(cluster, catalog));
-        Self { ocm, flux, argocd, audit: plane.audit.clone(), plane }
+        Self { ocm, flux, argocd, audit: plane.audit.clone(), plane, servers: None }
+    }
+
+    /// Puts what is published on these real servers, so that a command can pull it. OCM then resolves the version that
+    /// each Component asks for.
+    pub fn with_servers(mut self, servers: Arc<ArtifactServers>) -> Self {
+        self.ocm.follow_components();
+        Self { servers: Some(servers), ..self }
     }
 
     /// Makes the stand-ins leave out the statuses that last only a moment, so that a measurement
@@ -101,8 +111,31 @@ impl Controllers for Platform {
         &self.plane
     }
 
+    async fn offer(&self, namespace: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
+        let (servers, mut accesses) =
+            (self.servers.as_ref().context("the platform has no servers")?, Vec::new());
+        for artifact in artifacts {
+            let mut access = servers.push(artifact).await?;
+            // OCM adds the digest that it has verified.
+            if let Some(Value::String(reference)) = access.get_mut("imageReference") {
+                *reference += &servers
+                    .registry
+                    .digest_of(reference)
+                    .map(|digest| format!("@{digest}"))
+                    .unwrap_or_default();
+            }
+            accesses.push(access);
+        }
+        self.ocm.offer(namespace, version, artifacts, accesses);
+        Ok(())
+    }
+
     async fn publish(&self, namespace: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
         self.flux.use_finalizer();
+        if let Some(servers) = &self.servers {
+            self.offer(namespace, version, artifacts).await?;
+            return servers.follow(self, namespace, version).await;
+        }
         self.resolve_component(namespace, "platform-mesh", version).await?;
         self.ocm.publish(namespace, version, artifacts);
         Ok(())

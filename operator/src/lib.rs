@@ -5,6 +5,7 @@ mod command;
 
 mod flags;
 mod kubeconfig;
+mod manifests;
 mod process;
 mod view;
 

@@ -12,10 +12,7 @@ use crate::{Installed, parse_yaml};
 /// What each record among `secrets` has installed or tried to, by name and oldest first.
 pub fn read(secrets: &[Value]) -> Result<Vec<(String, Installed)>> {
     let mut records = Vec::new();
-    for secret in secrets.iter().filter(|it| it["type"] == "helm.sh/release.v1") {
-        let packed =
-            BASE64_STANDARD.decode(BASE64_STANDARD.decode(text(secret, "/data/release"))?)?;
-        let record: Value = serde_json::from_reader(GzDecoder::new(&packed[..]))?;
+    for record in records_in(secrets)? {
         let time: Timestamp = text(&record, "/info/last_deployed").parse()?;
         let mut objects = parse_yaml(text(&record, "/manifest"))?.into_iter();
         let config_map = objects.find(|it| it["data"]["chart"].is_string());
@@ -26,4 +23,21 @@ pub fn read(secrets: &[Value]) -> Result<Vec<(String, Installed)>> {
     }
     records.sort_by_key(|(time, _)| *time);
     Ok(records.into_iter().map(|(_, record)| record).collect())
+}
+
+/// The objects of the latest record of the release `name` among `secrets`.
+pub fn latest_manifest(secrets: &[Value], name: &str) -> Result<Vec<Value>> {
+    let of_release = records_in(secrets)?.into_iter().filter(|record| record["name"] == name);
+    let latest =
+        of_release.max_by_key(|record| record["version"].as_i64()).context("Helm has no record")?;
+    parse_yaml(text(&latest, "/manifest"))
+}
+
+fn records_in(secrets: &[Value]) -> Result<Vec<Value>> {
+    let record = |secret: &Value| {
+        let packed =
+            BASE64_STANDARD.decode(BASE64_STANDARD.decode(text(secret, "/data/release"))?)?;
+        Ok(serde_json::from_reader(GzDecoder::new(&packed[..]))?)
+    };
+    secrets.iter().filter(|it| it["type"] == "helm.sh/release.v1").map(record).collect()
 }

@@ -10,28 +10,28 @@ mod ocm;
 mod programs;
 mod registry;
 mod repositories;
+mod servers;
 
 use std::ops::Deref;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use self::network::in_own_network;
 use self::programs::Programs;
 pub(crate) use self::programs::controller;
 pub use self::programs::controller_binaries;
 pub use self::registry::Registry;
-use self::repositories::Repositories;
+pub use self::servers::ArtifactServers;
 use crate::cluster::text;
 use crate::kinds::{CONFIG_MAP, DEPLOYMENT, SECRET, VOLUME_CLAIM};
-use crate::{Artifact, Cluster, Content, ControlPlane, Controllers, Installed, Source};
+use crate::{Artifact, Cluster, ControlPlane, Controllers, Installed};
 
 /// A control plane on which the real controllers deliver. It dereferences to the admin's view.
 pub struct RealPlatform {
     programs: Programs,
-    repositories: Repositories,
-    /// Holds the OCM components, the images and the OCI charts.
-    pub registry: Registry,
+    /// What the controllers pull from.
+    pub servers: ArtifactServers,
     /// The servers.
     pub plane: ControlPlane,
 }
@@ -53,8 +53,8 @@ impl RealPlatform {
     pub async fn with_argocd(application_namespaces: &str) -> Result<Self> {
         network::ensure_is_own()?;
         let mut platform = Self::with_ocm().await?;
-        let Self { programs, plane, registry, .. } = &mut platform;
-        argocd::start(programs, plane, registry, application_namespaces).await?;
+        let Self { programs, plane, servers } = &mut platform;
+        argocd::start(programs, plane, &servers.registry, application_namespaces).await?;
         Ok(platform)
     }
 
@@ -63,39 +63,30 @@ impl RealPlatform {
         crds.extend(crate::crds::own()?);
         let plane = ControlPlane::start_new().await?;
         plane.admin.install_crds(&crds).await?;
-        let registry = Registry::start(&plane.sandbox).await?;
-        let repositories = Repositories::start(&plane.sandbox).await?;
+        let servers = ArtifactServers::start(&plane.sandbox).await?;
         let mut programs = Programs::new(&plane)?;
         ocm::start(&mut programs).await?;
-        Ok(Self { programs, repositories, registry, plane })
+        Ok(Self { programs, servers, plane })
     }
 
     /// Pushes the artifacts, and a version of the OCM component `component` that has them.
     pub async fn push(&self, component: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
         let mut resources = Vec::new();
         for artifact in artifacts {
-            resources.push((artifact, self.push_artifact(artifact).await?));
+            resources.push((artifact, self.servers.push(artifact).await?));
         }
-        ocm::add_version(&self.programs, &self.registry, component, version, &resources).await
+        ocm::add_version(&self.programs, &self.servers.registry, component, version, &resources)
+            .await
+    }
+
+    /// The objects in Helm's latest record of the release `name`.
+    pub async fn stored_manifest(&self, namespace: &str, name: &str) -> Result<Vec<Value>> {
+        helm_history::latest_manifest(&self.list(SECRET, namespace).await?, name)
     }
 
     /// Commits files, given by path and content, to the git repository `name`. Returns its URL.
     pub async fn commit(&self, name: &str, files: &[(&str, &str)]) -> Result<String> {
-        self.repositories.commit_files(name, files).await
-    }
-
-    /// Returns the artifact's OCM access.
-    async fn push_artifact(&self, artifact: &Artifact) -> Result<Value> {
-        match &artifact.content {
-            Content::Module(code) => self.registry.push_files(artifact, &[("main.tf", code)]).await,
-            Content::Image | Content::Chart(Source::Oci) | Content::ClusterRoleBinding => {
-                self.registry.push(artifact).await
-            }
-            Content::Chart(Source::Helm) => self.repositories.add_chart(artifact).await,
-            Content::Chart(Source::Git) | Content::Manifests { .. } => {
-                self.repositories.commit(artifact).await
-            }
-        }
+        Ok(self.servers.commit(name, files).await?.0)
     }
 }
 
@@ -106,26 +97,13 @@ impl Controllers for RealPlatform {
         &self.plane
     }
 
+    async fn offer(&self, namespace: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
+        self.push(&format!("example.com/{namespace}"), version, artifacts).await
+    }
+
     async fn publish(&self, namespace: &str, version: &str, artifacts: &[Artifact]) -> Result<()> {
-        let component = format!("example.com/{namespace}");
-        self.push(&component, version, artifacts).await?;
-        let repository = json!({
-            "repositorySpec": {"type": "OCIRegistry", "baseUrl": self.registry.url()},
-            "interval": "10m",
-        });
-        let component = json!({
-            "repositoryRef": {"name": "platform-mesh"},
-            "component": component,
-            "semver": version,
-            "downgradePolicy": "Allow",
-            "interval": "10m",
-        });
-        for (kind, spec) in [("Repository", repository), ("Component", component)] {
-            let metadata = json!({"name": "platform-mesh", "namespace": namespace});
-            let api_version = crate::kinds::RESOURCE.api_version;
-            self.apply_object(&json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})).await?;
-        }
-        Ok(())
+        self.offer(namespace, version, artifacts).await?;
+        self.servers.follow(self, namespace, version).await
     }
 
     async fn history(&self, namespace: &str) -> Result<Vec<(String, Installed)>> {

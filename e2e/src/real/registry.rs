@@ -1,8 +1,8 @@
 //! An OCI registry on loopback.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -26,7 +26,8 @@ pub struct Registry {
     process: Mutex<Option<Process>>,
     config: PathBuf,
     port: Port,
-    pushed: Mutex<HashSet<String>>,
+    /// The digest of what was pushed, by its reference.
+    pushed: Mutex<HashMap<String, String>>,
     sandbox: Arc<Sandbox>,
 }
 
@@ -92,10 +93,15 @@ impl Registry {
         let Artifact { name, version, .. } = artifact;
         let reference = format!("{}/{}/{name}:{version}", self.url(), folder_of(artifact));
         let is_missing = artifact.content == Content::Image && artifact.is_broken;
-        if !is_missing && self.pushed.lock().insert(reference.clone()) {
+        if !is_missing && self.digest_of(&reference).is_none() {
             self.overwrite(artifact, version).await?;
         }
         Ok(json!({"type": "ociArtifact", "imageReference": reference}))
+    }
+
+    /// The digest of the chart or image that was last pushed to this reference.
+    pub(crate) fn digest_of(&self, reference: &str) -> Option<String> {
+        self.pushed.lock().get(reference.trim_start_matches("http://")).cloned()
     }
 
     /// Pushes files as one layer, as `flux push artifact` does. Returns their OCM access.
@@ -134,10 +140,39 @@ impl Registry {
     /// an image here, so a chart serves as one too.
     pub async fn overwrite(&self, artifact: &Artifact, label: &str) -> Result<()> {
         let archive = charts::package(&self.sandbox, artifact, label).await?;
-        let mut command = charts::helm(&self.sandbox).await?;
-        command.args(["push", "--plain-http"]).arg(archive);
-        command.arg(format!("oci://{}/{}", self.host(), folder_of(artifact)));
-        run(command).await.map(drop)
+        self.push_archive(&archive, folder_of(artifact)).await.map(drop)
+    }
+
+    /// Pushes the chart in a folder, and returns a pin for it.
+    pub async fn push_chart(&self, chart: &Path) -> Result<Value> {
+        let (folder, mut package) =
+            (self.sandbox.directory("chart")?, charts::helm(&self.sandbox).await?);
+        package.arg("package").arg(chart).current_dir(&folder);
+        run(package).await?;
+        let archive = fs::read_dir(folder)?.next().context("Helm has made no archive")??.path();
+        let (reference, digest) = self.push_archive(&archive, "charts").await?;
+        let (location, version) = reference.rsplit_once(':').context("the reference has no tag")?;
+        Ok(
+            json!({"ociRepository": location, "version": version, "digest": digest, "insecure": true}),
+        )
+    }
+
+    /// Returns the reference and the digest.
+    async fn push_archive(&self, archive: &Path, folder: &str) -> Result<(String, String)> {
+        let mut command = tokio::process::Command::from(charts::helm(&self.sandbox).await?);
+        command
+            .args(["push", "--plain-http"])
+            .arg(archive)
+            .arg(format!("oci://{}/{folder}", self.host()));
+        let output = command.output().await?;
+        let said = String::from_utf8([output.stdout, output.stderr].concat())?;
+        let after =
+            |label: &str| said.lines().find_map(|line| line.strip_prefix(label)).map(String::from);
+        let (reference, digest) = after("Pushed: ")
+            .zip(after("Digest: "))
+            .with_context(|| format!("helm push: {said}"))?;
+        self.pushed.lock().insert(reference.clone(), digest.clone());
+        Ok((reference, digest))
     }
 }
 

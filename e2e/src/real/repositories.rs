@@ -77,16 +77,20 @@ impl Repositories {
         commit_all(&folder, version).await
     }
 
-    /// Returns the repository's URL.
-    pub async fn commit_files(&self, name: &str, files: &[(&str, &str)]) -> Result<String> {
+    /// Returns the repository's URL and the commit.
+    pub async fn commit_files(
+        &self,
+        name: &str,
+        files: &[(&str, &str)],
+    ) -> Result<(String, String)> {
         let folder = self.folder.join("git").join(name);
         for (path, content) in files {
             let path = folder.join(path);
             fs::create_dir_all(path.parent().context("the file has no folder")?)?;
             fs::write(path, content)?;
         }
-        commit_all(&folder, "Change files").await?;
-        Ok(format!("http://{}/git/{name}", self.server.address))
+        let commit = commit_all(&folder, "Change files").await?;
+        Ok((format!("http://{}/git/{name}", self.server.address), commit))
     }
 }
 

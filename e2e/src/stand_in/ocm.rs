@@ -13,7 +13,7 @@ use super::status::Status;
 use super::steering::{ALL, Steering};
 use super::{Catalog, includes};
 use crate::cluster::{items, text};
-use crate::kinds::RESOURCE;
+use crate::kinds::{OCM_COMPONENT, RESOURCE};
 use crate::{Artifact, Cluster, Content, condition};
 
 const REGISTRY: &str = "registry.example.com";
@@ -24,14 +24,14 @@ const REGISTRY: &str = "registry.example.com";
 /// A Resource is given as `name`, `namespace/name`, or `*` for all. The most exact wins.
 pub struct Ocm {
     script: Script,
-    _task: JoinSet<()>,
+    tasks: JoinSet<()>,
 }
 
 #[derive(Clone)]
 struct Script {
     progress: Steering<Progress>,
     answers: Steering<Answer>,
-    /// By namespace.
+    /// By namespace, and for the versions that a Component can ask for, by `namespace version`.
     published: Arc<Mutex<HashMap<String, Published>>>,
     loops: Loops,
 }
@@ -40,6 +40,8 @@ struct Script {
 struct Published {
     version: String,
     artifacts: Vec<Artifact>,
+    /// The access of each artifact, if the artifacts are on real servers.
+    accesses: Vec<Value>,
 }
 
 #[derive(Clone)]
@@ -68,18 +70,53 @@ impl Ocm {
         let shared = script.clone();
         let mut task = JoinSet::new();
         task.spawn(loops.follow(RESOURCE, |_| Vec::new(), move |it, _| shared.run(it)));
-        Self { script, _task: task }
+        Self { script, tasks: task }
     }
 
     /// Resolves the Resources of a namespace from this component version.
     pub(crate) fn publish(&self, namespace: &str, version: &str, artifacts: &[Artifact]) {
+        self.add(
+            namespace.into(),
+            Published {
+                version: version.into(),
+                artifacts: artifacts.to_vec(),
+                accesses: Vec::new(),
+            },
+        );
+    }
+
+    /// Lets the Components of a namespace ask for this version.
+    pub(crate) fn offer(
+        &self,
+        namespace: &str,
+        version: &str,
+        artifacts: &[Artifact],
+        accesses: Vec<Value>,
+    ) {
+        self.add(
+            format!("{namespace} {version}"),
+            Published { version: version.into(), artifacts: artifacts.to_vec(), accesses },
+        );
+    }
+
+    fn add(&self, key: String, published: Published) {
         // A pin can name a chart that no Resource ever resolves to.
-        for artifact in artifacts.iter().filter(|it| it.content != Content::Image) {
+        for artifact in published.artifacts.iter().filter(|it| it.content != Content::Image) {
             self.script.loops.catalog.add(artifact, &artifact.version);
         }
-        let published = Published { version: version.into(), artifacts: artifacts.to_vec() };
-        self.script.published.lock().insert(namespace.into(), published);
+        self.script.published.lock().insert(key, published);
         let _ = self.script.loops.nudges.send(ALL.into());
+    }
+
+    /// Resolves each Component to the offered version that it asks for, and its Resources from that version.
+    pub(crate) fn follow_components(&mut self) {
+        let script = self.script.clone();
+        let loops = script.loops.clone();
+        self.tasks.spawn(loops.follow(
+            OCM_COMPONENT,
+            |_| vec![ALL.into()],
+            move |it, _| script.run_component(it),
+        ));
     }
 
     /// Gives Resources these statuses, plus `conditions` and `observedGeneration`.
@@ -187,6 +224,29 @@ impl Ocm {
 }
 
 impl Script {
+    fn run_component(&self, component: &Value) -> Option<Change> {
+        let (mut status, version) = (Status::of(component), text(component, "/spec/semver"));
+        if !self
+            .published
+            .lock()
+            .contains_key(&format!("{} {version}", text(component, "/metadata/namespace")))
+        {
+            let message = format!("failed to get component version: {version}: not found");
+            let is_there = condition(component, "Ready")["message"] == message;
+            return status
+                .set("Ready", "False", "GetComponentVersionFailed", &message)
+                .write()
+                .filter(|_| !is_there);
+        }
+        let result = json!({"component": {"version": version}, "observedGeneration": component["metadata"]["generation"]});
+        let is_there = includes(&component["status"], &result);
+        *status = result;
+        status
+            .set("Ready", "True", "Succeeded", "set by the stand-in")
+            .write()
+            .filter(|_| !is_there)
+    }
+
     fn run(&self, resource: &Value) -> Option<Change> {
         let (mut status, ready) = (Status::of(resource), condition(resource, "Ready"));
         let mut unready =
@@ -219,11 +279,14 @@ impl Script {
     }
 
     fn answer(&self, resource: &Value) -> Result<Value, String> {
-        let published = self.published.lock();
-        let mut status = match (
-            self.answers.get(resource),
-            published.get(text(resource, "/metadata/namespace")),
-        ) {
+        let (published, namespace) = (self.published.lock(), text(resource, "/metadata/namespace"));
+        let component = self.loops.get(
+            OCM_COMPONENT.kind,
+            &format!("{namespace}/{}", text(resource, "/spec/componentRef/name")),
+        );
+        let offered = component
+            .and_then(|it| published.get(&format!("{namespace} {}", text(&it, "/spec/semver"))));
+        let mut status = match (self.answers.get(resource), offered.or(published.get(namespace))) {
             (Some(Answer::Given(status)), _) => status,
             (Some(Answer::Invented { version }), _) => Ocm::invent(resource, &version),
             (Some(Answer::Chart(chart)), _) => Ocm::invent_chart(resource, &chart, "1.0.0"),
@@ -238,8 +301,9 @@ impl Script {
         let asked = &resource["spec"]["resource"]["byReference"];
         let path = items(asked, "/referencePath").iter().map(|step| text(step, "/name"));
         let is_it =
-            |it: &&Artifact| asked["resource"]["name"] == it.resource && path.clone().eq(&it.path);
-        let artifact = published.artifacts.iter().find(is_it).ok_or("resource not found")?;
+            |it: &Artifact| asked["resource"]["name"] == it.resource && path.clone().eq(&it.path);
+        let index = published.artifacts.iter().position(is_it).ok_or("resource not found")?;
+        let artifact = &published.artifacts[index];
         let Artifact { name, version, .. } = artifact;
         if artifact.content == Content::Image && artifact.is_broken {
             return Err(format!("failed to verify resource: {name}:{version}: not found"));
@@ -247,6 +311,22 @@ impl Script {
 
         let mut status = Ocm::invent_chart(resource, name, version);
         status["component"]["version"] = published.version.as_str().into();
+        if let Some(access) = published.accesses.get(index) {
+            status["resource"]["access"] = access.clone();
+            // The answer must not depend on the Resource's name, which differs in a trial.
+            let additional =
+                status.get_mut("additional").and_then(Value::as_object_mut).into_iter().flatten();
+            additional
+                .filter(|(part, _)| ["repository", "digest"].contains(&part.as_str()))
+                .for_each(|(part, value)| {
+                    *value = if part == "digest" {
+                        format!("sha256:{}", hash(name, version))
+                    } else {
+                        format!("images/{name}")
+                    }
+                    .into();
+                });
+        }
         if artifact.content != Content::Image {
             let access = &status["resource"]["access"];
             let digest = text(access, "/imageReference").rsplit('@').next().unwrap_or_default();

@@ -17,6 +17,8 @@ pub enum Tool {
     KubeApiserver,
     Kubectl,
     Helm,
+    Helmfile,
+    Git,
     Prometheus,
     Promtool,
     KubeControllerManager,
@@ -46,12 +48,23 @@ impl Tool {
         Ok(Command::new(self.path().await?))
     }
 
+    /// Makes `folder` a PATH with these programs.
+    pub async fn link_into(tools: &[Self], folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder)?;
+        for tool in tools {
+            std::os::unix::fs::symlink(tool.path().await?, folder.join(tool.name()))?;
+        }
+        Ok(())
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Etcd => "etcd",
             Self::KubeApiserver => "kube-apiserver",
             Self::Kubectl => "kubectl",
             Self::Helm => "helm",
+            Self::Helmfile => "helmfile",
+            Self::Git => "git",
             Self::Prometheus => "prometheus",
             Self::Promtool => "promtool",
             Self::KubeControllerManager => "kube-controller-manager",
@@ -75,6 +88,8 @@ impl Tool {
             Self::KubeApiserver => &[Conda("kubernetes-server=1.34"), Envtest],
             Self::Kubectl => &[Conda("kubernetes-client=1.34"), Envtest],
             Self::Helm => &[Conda("kubernetes-helm")],
+            Self::Helmfile => &[Conda("helmfile")],
+            Self::Git => &[Conda("git")],
             Self::Prometheus => &[Conda("prometheus"), Debian("prometheus")],
             // conda-forge's Prometheus lacks it, and Debian 13 moved it to a package of its own.
             Self::Promtool => &[Debian("promtool"), Debian("prometheus")],

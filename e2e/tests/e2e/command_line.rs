@@ -37,6 +37,16 @@ impl CommandLine {
         })
     }
 
+    /// Puts Helm, kubectl and git on the PATH. Without them, `plan` tries none of the stand-ins' invented addresses.
+    pub async fn with_programs(self) -> Result<Self> {
+        Tool::link_into(
+            &[Tool::Helm, Tool::Kubectl, Tool::Git],
+            &self.sandbox.folder().join("bin"),
+        )
+        .await?;
+        Ok(self)
+    }
+
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
         let path = self.sandbox.folder().join(name);
         fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))?;
@@ -48,6 +58,10 @@ impl CommandLine {
         command.args(arguments.split_whitespace()).current_dir(self.sandbox.folder());
         command
             .env("KUBECONFIG", &self.kubeconfig)
+            .env("HOME", self.sandbox.folder())
+            .env("PATH", self.sandbox.folder().join("bin"))
+            .env_remove("XDG_CACHE_HOME")
+            .env_remove("XDG_CONFIG_HOME")
             .env_remove("HTTPS_PROXY")
             .env_remove("https_proxy");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

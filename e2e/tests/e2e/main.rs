@@ -33,6 +33,7 @@ mod own_resources;
 mod ownership;
 mod pins;
 mod plans;
+mod preview;
 mod process;
 mod pruning;
 mod restore;

@@ -88,7 +88,7 @@ async fn on_real_flux() -> Result<()> {
         })
         .await?;
     }
-    follow(&platform.plane, &platform.registry).await?;
+    follow(&platform.plane, &platform.servers.registry).await?;
     let installed = platform.get(CONFIG_MAP, NAMESPACE, "api").await?["data"].to_string();
     assert!(installed.contains("2.0.0") && installed.contains("I serve it"), "{installed}");
     Ok(())

@@ -7,10 +7,13 @@ mod edit;
 mod history;
 mod input;
 mod module;
+mod ocm_trial;
 mod pin;
 mod plan;
+mod plan_manifests;
 mod plan_view;
 mod preview;
+mod preview_between;
 mod render;
 mod retry;
 mod rollback;
@@ -25,6 +28,7 @@ use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
 use itertools::Itertools;
 use platform_mesh_subroutines::object::Key;
+use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use show::print;
 pub use status::wait_until_ready;
@@ -35,6 +39,8 @@ pub(crate) enum Ending {
     Done,
     /// There are changes, or someone has yet to act.
     Pending,
+    /// `--fail-on` has stopped a plan.
+    Stopped,
 }
 
 impl From<Ending> for ExitCode {
@@ -42,6 +48,7 @@ impl From<Ending> for ExitCode {
         match ending {
             Ending::Done => Self::SUCCESS,
             Ending::Pending => Self::from(2),
+            Ending::Stopped => Self::from(3),
         }
     }
 }
@@ -77,7 +84,7 @@ impl CliCommand {
         runtime.block_on(async {
             match self {
                 Self::Render(command) => command.run(),
-                Self::Plan(command) => command.run().await,
+                Self::Plan(command) => Box::pin(command.run()).await,
                 Self::Status(command) => command.run().await,
                 Self::Approve(command) => Box::pin(command.run()).await,
                 Self::History(command) => command.run().await,
@@ -88,6 +95,17 @@ impl CliCommand {
                 Self::State(command) => command.run().await,
             }
         })
+    }
+}
+
+/// Ends `work` at Ctrl-C or SIGTERM, so that the caller can clean up. A later signal is only noticed by such work.
+async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        result = work => result,
+        _ = interrupt.recv() => bail!("interrupted"),
+        _ = terminate.recv() => bail!("interrupted"),
     }
 }
 

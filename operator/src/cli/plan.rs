@@ -1,25 +1,29 @@
-//! `plan`: shows what an input would change, and writes nothing.
+//! `plan`: shows what an input would change, and changes nothing of the platform.
 
-use super::edit::was_set_by_hand;
-use super::input::Document;
-use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
 use itertools::Itertools;
 use platform_mesh_subroutines::model::revision::Decision;
 use platform_mesh_subroutines::object::{Key, Kind};
 
-use super::input::{FileFlags, config_maps};
+use super::cluster::Api;
+use super::edit::was_set_by_hand;
+use super::input::{Document, FileFlags, Files, config_maps};
 use super::module::{self, ChosenModule};
+use super::plan_manifests::ManifestFlags;
 use super::plan_view::{OTHER_PLAN, PlanView};
 use super::preview::{Preview, PreviewFlags};
-use super::show::{Format, Page, print, remark};
+use super::show::{PlanFormat, remark};
 use super::{Ending, examples};
 
 #[derive(Args)]
-#[command(after_help = format!("Exits 0 for no change, 2 for changes, and 1 for an error or a change that is forbidden.\n\n{}", examples(&[
+#[command(after_help = format!("Exits 0 for no change, 2 for changes, 3 for a risk that --fail-on names, and 1 for an error or a change that is forbidden.\n\n{}", examples(&[
     ("See the plan that waits", "plan"),
     ("See what a commit would change, and get the id to add to it", "plan -f platform/"),
     ("Write a comment for a pull request", "plan -f platform/ -o markdown"),
+    ("Check a pull request without a cluster", "plan --base main/platform/ -f platform/ --fail-on data,chart"),
     ("See OpenTofu's plan for a Module", "plan module/database"),
 ])))]
 pub(crate) struct PlanCommand {
@@ -27,41 +31,79 @@ pub(crate) struct PlanCommand {
     name: Option<String>,
     #[command(flatten)]
     files: FileFlags,
+    /// Compare the files of -f with these, and use no cluster. Both need their versions, as a lock has them
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "paths")]
+    base: Vec<PathBuf>,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: PlanFormat,
-    /// In Markdown, also show free text, such as scripts and configuration files
+    /// In Markdown and HTML, also show free text, such as scripts and configuration files
     #[arg(long)]
     show_text: bool,
     #[command(flatten)]
     flags: PreviewFlags,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(super) enum PlanFormat {
-    Text,
-    Markdown,
-    Json,
-    Yaml,
+    #[command(flatten)]
+    manifests: ManifestFlags,
 }
 
 impl PlanCommand {
     pub async fn run(self) -> Result<Ending> {
-        let (name, namespace) = (self.name.as_deref(), self.flags.cluster.namespace.as_deref());
+        self.manifests.check()?;
         let hiding = match self.output {
-            PlanFormat::Markdown if !self.show_text => self.flags.diff.hiding().and_free_text(),
+            PlanFormat::Markdown | PlanFormat::Html if !self.show_text => {
+                self.flags.diff.hiding().and_free_text()
+            }
             _ => self.flags.diff.hiding(),
         };
-        if let Some(module) = module::name_in(name) {
+        if let Some(module) = module::name_in(self.name.as_deref()) {
             ensure!(
                 self.files.paths.is_empty(),
                 "-f is not for a Module, whose plan only a Job can make"
+            );
+            ensure!(
+                !self.manifests.has_gate(),
+                "--fail-on is not for a Module, which has no manifests"
             );
             return ChosenModule::open(&self.flags.cluster, module)
                 .await?
                 .plan(self.output, hiding)
                 .await;
         }
-        let cluster = self.flags.cluster.connect().await?;
+        let cluster =
+            if self.base.is_empty() { Some(self.flags.cluster.connect().await?) } else { None };
+        let (preview, base, files) = match &cluster {
+            Some(cluster) => {
+                let (preview, files) = Box::pin(self.against_the_cluster(cluster)).await?;
+                (preview, Files::default(), files)
+            }
+            None => self.against_the_base()?,
+        };
+        for impact in preview.plan.impacts.iter().filter(|impact| !impact.dependants.is_empty()) {
+            let names = impact.dependants.iter().map(Key::name).join(", ");
+            remark(&format!(
+                "warning: {} is removed, and is a dependency of {names}",
+                impact.object.key
+            ));
+        }
+
+        let manifests =
+            self.manifests.render(&preview, cluster.as_ref(), (&base, &files), hiding).await?;
+        let view = PlanView::new(&preview, hiding).with_manifests(manifests.as_ref());
+        self.output.print(|| view.page(), || view.report(), || view.data())?;
+        ensure!(
+            !matches!(preview.decision, Decision::Forbid { .. }),
+            "`removal: Forbid` rules this change out"
+        );
+        Ok(match &manifests {
+            Some(rendered) if self.manifests.stops(rendered, view.leaves_components_out()) => {
+                Ending::Stopped
+            }
+            _ if view.has_news() => Ending::Pending,
+            _ => Ending::Done,
+        })
+    }
+
+    async fn against_the_cluster(&self, cluster: &Api) -> Result<(Preview, Files)> {
+        let (name, namespace) = (self.name.as_deref(), self.flags.cluster.namespace.as_deref());
         let mut files = self.files.read(namespace, &cluster.default_namespace())?;
         let is_live = self.files.paths.is_empty();
         let mut mesh = match files.platform_mesh(name, namespace)? {
@@ -75,7 +117,10 @@ impl PlanCommand {
                     .any(|key| files.find(Kind::CONFIG_MAP, key).is_some())
                     || files.bare_profile().is_some()
                     || files.locks().next().is_some()
-                    || files.of_kind(Kind::RESOURCE).next().is_some();
+                    || files.of_kind(Kind::RESOURCE).next().is_some()
+                    || files
+                        .of_kind(Kind::OCM_COMPONENT)
+                        .any(|it| it.key().namespace() == mesh.key().namespace());
                 ensure!(
                     is_live || is_read,
                     "the files have neither a PlatformMesh nor the profile of {}",
@@ -88,33 +133,25 @@ impl PlanCommand {
         let forced =
             live.map(|live| keep_forced_fields(&live, &mut mesh)).transpose()?.unwrap_or_default();
         let preview =
-            Preview { forced, ..Preview::new(&cluster, mesh, &files, &self.flags.operator).await? };
+            Preview { forced, ..Preview::new(cluster, mesh, &files, &self.flags.operator).await? };
         if let Some(waiting) =
             preview.waiting_id.as_ref().filter(|id| is_live && **id != preview.plan.id)
         {
             remark(&format!("warning: the operator waits with {waiting}. {OTHER_PLAN}"));
         }
+        Ok((preview, files))
+    }
 
-        for impact in preview.plan.impacts.iter().filter(|impact| !impact.dependants.is_empty()) {
-            let names = impact.dependants.iter().map(Key::name).join(", ");
-            remark(&format!(
-                "warning: {} is removed, and is a dependency of {names}",
-                impact.object.key
-            ));
-        }
-
-        let view = PlanView::new(&preview, hiding);
-        match self.output {
-            PlanFormat::Text => view.page().print()?,
-            PlanFormat::Markdown => print(&view.markdown())?,
-            PlanFormat::Json => Format::Json.print(&view.data(), Page::default)?,
-            PlanFormat::Yaml => Format::Yaml.print(&view.data(), Page::default)?,
-        }
-        ensure!(
-            !matches!(preview.decision, Decision::Forbid { .. }),
-            "`removal: Forbid` rules this change out"
-        );
-        Ok(if view.has_news() { Ending::Pending } else { Ending::Done })
+    /// Returns the base's files, and then those of `-f`.
+    fn against_the_base(&self) -> Result<(Preview, Files, Files)> {
+        let namespace = self.flags.cluster.namespace.as_deref();
+        let files = self.files.read(namespace, "default")?;
+        let mesh = files
+            .platform_mesh(self.name.as_deref(), namespace)?
+            .context("the files of -f have no PlatformMesh")?;
+        let base = self.files.at(&self.base).read(namespace, mesh.key().namespace())?;
+        let against = self.base.iter().map(|path| path.display()).join(", ");
+        Ok((Preview::between((&base, against), mesh, &files, &self.flags.operator)?, base, files))
     }
 }
 

@@ -1,4 +1,4 @@
-//! A plan in words, as Markdown, and as data.
+//! A plan in words, as a report, and as data.
 
 use itertools::Itertools;
 use platform_mesh_api::{APPROVE_PLAN_ANNOTATION, ImpactType};
@@ -8,7 +8,8 @@ use platform_mesh_subroutines::object::{Key, ObjectRef};
 use serde_json::json;
 
 use super::preview::Preview;
-use super::show::{Page, Tone, escaped, steps};
+use super::show::{Page, PostedReport, SectionContent, Tone, blocks_of, steps};
+use crate::view::manifests::{ComponentPreview, ManifestPreview};
 use crate::view::{Diff, Hiding};
 
 pub(super) const OTHER_PLAN: &str =
@@ -19,6 +20,7 @@ pub(super) struct PlanView<'a> {
     diff: Diff,
     /// The changes that `spec.rollbackTo` blocks.
     held_edit: Option<Diff>,
+    manifests: Option<&'a ManifestPreview>,
 }
 
 impl<'a> PlanView<'a> {
@@ -27,7 +29,15 @@ impl<'a> PlanView<'a> {
             .with_platform(preview.versions.clone())
             .with_controls(preview.controls.clone());
         let held_edit = preview.held_by_rollback.as_ref().map(|edit| Diff::of(edit, hiding));
-        Self { preview, diff, held_edit }
+        Self { preview, diff, held_edit, manifests: None }
+    }
+
+    pub fn with_manifests(self, manifests: Option<&'a ManifestPreview>) -> Self {
+        Self { manifests, ..self }
+    }
+
+    fn has_news_in_manifests(&self) -> bool {
+        self.manifests.is_some_and(|all| all.components().iter().any(ComponentPreview::has_news))
     }
 
     /// Whether there is a change, a blocked edit, or a component that the plan leaves out.
@@ -36,11 +46,16 @@ impl<'a> PlanView<'a> {
             || !self.preview.plan.withdrawn.is_empty()
             || self.held_edit.is_some()
             || self.leaves_components_out()
+            || self.has_news_in_manifests()
     }
 
-    fn leaves_components_out(&self) -> bool {
-        let Preview { held, contested, slipped, held_moves, .. } = self.preview;
-        !(held.is_empty() && contested.is_empty() && slipped.is_empty() && held_moves.is_empty())
+    pub fn leaves_components_out(&self) -> bool {
+        let Preview { held, contested, slipped, held_moves, failed_trials, .. } = self.preview;
+        !(held.is_empty()
+            && contested.is_empty()
+            && slipped.is_empty()
+            && held_moves.is_empty()
+            && failed_trials.is_empty())
     }
 
     fn id(&self) -> Option<&str> {
@@ -61,20 +76,23 @@ impl<'a> PlanView<'a> {
     }
 
     fn heading(&self) -> String {
-        let Preview { description, base, .. } = self.preview;
-        let base = base.map_or("an empty platform".into(), |number| format!("revision {number}"));
-        format!("{} from {}, against {base}", description.key, description.provenance())
+        let Preview { description, against, .. } = self.preview;
+        format!("{} from {}, against {against}", description.key, description.provenance())
     }
 
     fn summary(&self) -> String {
-        match (self.id(), &self.held_edit) {
+        let changes = match (self.id(), &self.held_edit) {
             (Some(id), _) => format!("{id}: {}", self.diff.summary()),
             (None, Some(edit)) => format!("Held by spec.rollbackTo: {}", edit.summary()),
             _ if self.leaves_components_out() => {
                 format!("{} so far", self.diff.summary())
             }
+            _ if self.diff.is_empty() && self.has_news_in_manifests() => {
+                "No release changes, but what releases read in `valuesFrom` does".into()
+            }
             _ => self.diff.summary(),
-        }
+        };
+        changes + &self.manifests.map(ManifestPreview::headline).unwrap_or_default()
     }
 
     /// What happens next, in sentences.
@@ -87,6 +105,9 @@ impl<'a> PlanView<'a> {
                 format!("Not in this plan: {component} waits for {awaited}.")
             })
             .collect();
+        notes.extend(self.preview.failed_trials.iter().map(|resource| {
+            format!("Not in this plan: OCM cannot resolve {resource}, so the component keeps the versions that it has.")
+        }));
         notes.extend(
             contested.values().map(|why| format!("Contested, and not in this plan: {why}.")),
         );
@@ -216,6 +237,7 @@ impl<'a> PlanView<'a> {
         let mut page = Page::default();
         page.line().prose(self.heading());
         page.line();
+        self.manifests.iter().for_each(|manifests| manifests.add_to(&mut page));
         self.diff.add_to(&mut page);
         if let Some(edit) = &self.held_edit {
             edit.add_to(&mut page);
@@ -235,23 +257,27 @@ impl<'a> PlanView<'a> {
         page
     }
 
-    pub fn markdown(&self) -> String {
-        let paragraphs: String = [self.heading() + "."]
+    pub fn report(&self) -> PostedReport {
+        let manifests = self.manifests.filter(|manifests| !manifests.components().is_empty());
+        let mut sections =
+            Vec::from_iter(manifests.into_iter().flat_map(ManifestPreview::leading_sections));
+        sections.push(self.diff.versions_section());
+        sections.extend(self.preview.steps.iter().flat_map(steps::sections));
+        sections.push(
+            SectionContent::Paragraphs([vec![self.heading() + "."], self.notes()].concat())
+                .essential(),
+        );
+        sections.extend(manifests.map(ManifestPreview::objects_section));
+        let releases = [&self.diff]
             .into_iter()
-            .chain(self.notes())
-            .map(|text| escaped(&text) + "\n\n")
-            .collect();
-        let diffs: String =
-            [&self.diff].into_iter().chain(&self.held_edit).map(Diff::markdown).collect();
-        let order = self.preview.steps.as_ref().map(steps::markdown).unwrap_or_default();
-        format!(
-            "### {}\n\n{}{order}{paragraphs}{diffs}",
-            self.summary(),
-            self.diff.versions.markdown()
-        )
-        .trim_end()
-        .to_owned()
-            + "\n"
+            .chain(&self.held_edit)
+            .flat_map(|diff| blocks_of(&diff.changes));
+        sections.push(
+            SectionContent::Diffs(releases.collect())
+                .section()
+                .under(manifests.map(|_| "Sources and releases")),
+        );
+        PostedReport { title: self.summary(), sections }
     }
 
     pub fn data(&self) -> serde_json::Value {
@@ -271,6 +297,8 @@ impl<'a> PlanView<'a> {
         data["heldByRollback"] = json!(self.held_edit);
         let entry = |(target, why): (&ObjectRef, _)| json!({"kind": target.kind.name(), "object": target.key, "message": why});
         data["contested"] = contested.iter().map(entry).collect();
+        data["manifests"] = json!(self.manifests);
+        data["unresolvable"] = json!(self.preview.failed_trials);
         data["slips"] = json!(self.preview.slipped);
         data["unresolved"] = json!(held.keys().collect::<Vec<_>>());
         data

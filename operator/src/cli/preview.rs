@@ -1,7 +1,9 @@
 //! Collects an input from files and a cluster, and asks the model what the operator makes of it.
 
 use platform_mesh_api::RolloutPhase;
-use platform_mesh_subroutines::model::content::FailedRollout;
+use platform_mesh_subroutines::model::content::{FailedRollout, Revision};
+use platform_mesh_subroutines::model::profile::Blueprint;
+use platform_mesh_subroutines::model::propose::Proposal;
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,7 +24,7 @@ use serde_json::Value;
 use super::cluster::{Api, ConnectionFlags, explained};
 use super::input::{Description, Document, Files, config_maps};
 use super::show::{DiffFlags, remark};
-use super::{controls, tenancy};
+use super::{controls, ocm_trial, tenancy};
 use crate::flags::RenderFlags;
 
 /// The flags of every command that shows a plan.
@@ -40,7 +42,13 @@ pub(super) struct PreviewFlags {
 pub(super) struct Preview {
     pub description: Description,
     /// The revision in force.
+    pub in_force: Option<Revision>,
+    /// The number of that revision, if a cluster has it.
     pub base: Option<i64>,
+    /// What the plan starts from, in words.
+    pub against: String,
+    /// The Resources that OCM cannot resolve at the version that the files ask for, each with the cause.
+    pub failed_trials: Vec<String>,
     pub plan: Arc<Plan>,
     /// The platform's own OCM version, before and after.
     pub versions: (Option<String>, Option<String>),
@@ -90,7 +98,6 @@ impl Preview {
         let parsed = mesh.platform_mesh()?;
         let controls = live.as_ref().and_then(|live| controls::changed(&live.spec, &parsed.spec));
         let status = live.and_then(|live| live.status).unwrap_or_default();
-        let flags = operator.settings().kcp;
         let mut from_cluster = Vec::new();
         for key in config_maps(&parsed) {
             from_cluster.extend(cluster.get(Kind::CONFIG_MAP, &key).await?);
@@ -109,14 +116,20 @@ impl Preview {
 
         let (history, is_rollback) = (&revisions.0, mesh.spec.rollback_to.is_some());
         let (runtime, infra) = (cluster.runtime.clone(), cluster.infra.clone());
-        let dry_run = DryRun::new(runtime, infra, description.settings.clone(), key).await;
+        let mut dry_run = DryRun::new(runtime, infra, description.settings.clone(), key).await;
+        let mut tried = BTreeSet::new();
         let input = match description.blueprint() {
             // A rollback needs no valid input.
             Err(_) if is_rollback => None,
             blueprint => {
                 // A Resource in `files` replaces its namesake on the cluster.
                 let blueprint = Arc::new(blueprint?);
-                let resources = dry_run.resources(&blueprint).await.map_err(explained)?;
+                let mut resources = dry_run.resources(&blueprint).await.map_err(explained)?;
+                let answers =
+                    Box::pin(ocm_trial::resolve(cluster, files, &blueprint, &resources)).await?;
+                tried.extend(answers.resources.iter().map(|live| live.key.clone()));
+                resources.extend(answers.resources);
+                dry_run.tried_components = answers.components;
                 Some((files.resources(&blueprint, resources)?, blueprint))
             }
         };
@@ -134,13 +147,61 @@ impl Preview {
                 "warning: cannot check whether someone else has what the plan adds: {cause}"
             ));
         }
+        let unresolved = resolutions
+            .iter()
+            .flat_map(Resolutions::unresolved)
+            .filter(|(key, _)| tried.contains(key));
+        let failed_trials = unresolved
+            .map(|(key, why)| format!("{} ({})", key.name(), why.unwrap_or("no answer")))
+            .collect();
+
+        let (waiting_id, is_first) = (waiting_id(&status), base.is_none());
+        let version = in_force.and_then(|base| base.version_in_force(Some(&status)));
+        let number = in_force.map(|base| base.number);
+        let preview = Self::of(description, proposal, base, blueprint.zip(resolutions.as_ref()))?;
+        let uncertainty = if is_rollback || waiting_id.as_ref() == Some(&preview.plan.id) {
+            None
+        } else {
+            let is_unseen = is_first && status.condition(ConditionType::Plan).is_none();
+            preview
+                .uncertainty
+                .or(is_unseen.then_some("the operator has not yet looked at what runs"))
+        };
+        Ok(Self {
+            base: number,
+            against: number
+                .map_or("an empty platform".into(), |number| format!("revision {number}")),
+            failed_trials,
+            versions: (version, preview.versions.1.clone()),
+            contested,
+            controls,
+            halt: status
+                .rollout
+                .as_ref()
+                .filter(|it| it.phase == RolloutPhase::Halted)
+                .map(|it| it.message.clone()),
+            uncertainty,
+            needs_annotation: status.plan.is_none() && waiting_id.is_some(),
+            waiting_id,
+            ..preview
+        })
+    }
+
+    /// What the `proposal` and its valid `input` tell, without a cluster's status.
+    pub fn of(
+        description: Description,
+        proposal: Proposal,
+        in_force: Option<Revision>,
+        input: Option<(&Arc<Blueprint>, &Resolutions)>,
+    ) -> Result<Self> {
+        let (mesh, flags) = (&description.mesh, &description.settings.kcp);
         if !proposal.plan.is_empty() {
-            let size = proposal.check_size(mesh, in_force, &flags);
+            let size = proposal.check_size(mesh, in_force.as_ref(), flags);
             size.context("the operator could not store this change")?;
         }
 
         let failures: BTreeMap<&Key, Option<&str>> =
-            resolutions.iter().flat_map(Resolutions::unresolved).collect();
+            input.iter().flat_map(|(_, resolutions)| resolutions.unresolved()).collect();
         let failure = |resource: &Key| failures.get(resource).copied().flatten();
         let describe = |resource: &Key| match failure(resource) {
             Some(why) => format!("{} ({why})", resource.name()),
@@ -152,45 +213,31 @@ impl Preview {
             is_resolving |= awaited.iter().any(|resource| failure(resource).is_none());
         }
 
-        let running = in_force.map(|revision| &revision.content);
-        let slipped = blueprint.iter().flat_map(|blueprint| blueprint.held_by_slips(running));
+        let running = in_force.as_ref().map(|revision| &revision.content);
+        let slipped = input.iter().flat_map(|(blueprint, _)| blueprint.held_by_slips(running));
         let slipped = slipped.map(|(component, slip)| (component, slip.path.to_string())).collect();
-
-        let waiting_id = waiting_id(&status);
-        let uncertainty = if is_rollback || waiting_id.as_ref() == Some(&proposal.plan.id) {
-            None
-        } else if is_resolving {
-            Some("the plan depends on versions that OCM has yet to resolve")
-        } else if base.is_none() && status.condition(ConditionType::Plan).is_none() {
-            Some("the operator has not yet looked at what runs")
-        } else {
-            None
-        };
         Ok(Self {
-            steps: rollout::preview(mesh, in_force, &proposal.plan, &flags),
-            versions: (
-                in_force.and_then(|base| base.version_in_force(Some(&status))),
-                proposal.version,
-            ),
-            base: base.map(|base| base.number),
+            steps: rollout::preview(mesh, in_force.as_ref(), &proposal.plan, flags),
+            versions: (in_force.as_ref().and_then(|base| base.version.clone()), proposal.version),
+            in_force,
+            base: None,
+            against: String::new(),
+            failed_trials: Vec::new(),
             plan: proposal.plan,
             held_by_rollback: proposal.held_by_rollback,
-            contested,
-            controls,
+            contested: BTreeMap::new(),
+            controls: None,
             decision: proposal.decision,
             held,
             slipped,
             held_moves: proposal.held_moves,
-            halt: status
-                .rollout
-                .as_ref()
-                .filter(|it| it.phase == RolloutPhase::Halted)
-                .map(|it| it.message.clone()),
+            halt: None,
             failures: proposal.failures,
             forced: Vec::new(),
-            uncertainty,
-            needs_annotation: status.plan.is_none() && waiting_id.is_some(),
-            waiting_id,
+            uncertainty: is_resolving
+                .then_some("the plan depends on versions that OCM has yet to resolve"),
+            needs_annotation: false,
+            waiting_id: None,
             description,
         })
     }

@@ -30,7 +30,9 @@ pub(crate) struct Diff {
 #[derive(Serialize)]
 pub(crate) struct DiffEntry {
     pub action: ChangeKind,
-    impact: ImpactType,
+    /// `None` for an object that a release installs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    impact: Option<ImpactType>,
     kind: String,
     /// `namespace/name`; empty for a part of the PlatformMesh.
     object: String,
@@ -51,18 +53,13 @@ pub(crate) enum ChangeKind {
 impl Diff {
     pub fn of(plan: &Plan, hiding: Hiding) -> Self {
         let Plan { impacts, policies, .. } = plan;
-        let masked_unless_asked = |before: Option<Value>, after: Option<Value>| {
-            (
-                before.as_ref().map(|old| hiding.masked(old, None)),
-                after.map(|new| hiding.masked(&new, before.as_ref())),
-            )
-        };
         let mut changes = Vec::new();
         for Change { target, before, after } in &plan.changes {
             let created = after.as_ref().filter(|_| before.is_none());
             let created = created.map(|object| plan.as_created(object));
             let after = created.as_ref().or(after.as_ref());
-            let bodies = masked_unless_asked(before.as_ref().map(body), after.map(body));
+            let bodies =
+                hiding.masked_pair(before.as_ref().map(body).as_ref(), after.map(body).as_ref());
             changes.push(DiffEntry::of_object(target, bodies, impacts));
         }
         for (key, before, after) in policies {
@@ -86,7 +83,7 @@ impl Diff {
         }
         if let Some((before, after)) = &plan.settings {
             let bodies =
-                masked_unless_asked(Some(json!({"spec": before})), Some(json!({"spec": after})));
+                hiding.masked_pair(Some(&json!({"spec": before})), Some(&json!({"spec": after})));
             changes.push(DiffEntry::of_mesh("the settings for kcp and Wait".into(), bodies));
         }
         Self {
@@ -133,11 +130,6 @@ impl DiffEntry {
         (before, after): (Option<Value>, Option<Value>),
         impacts: &[Impact],
     ) -> Self {
-        let action = match (&before, &after) {
-            (None, _) => ChangeKind::Add,
-            (_, None) => ChangeKind::Remove,
-            _ => ChangeKind::Change,
-        };
         let own = impacts.iter().find(|impact| impact.object == *target);
         let succeeded = impacts.iter().find(|impact| impact.successor.as_ref() == Some(target));
         let noun = if target.kind == Kind::SECRET { "kubeconfig" } else { "release" };
@@ -150,10 +142,27 @@ impl DiffEntry {
         };
         let impact = own.or(succeeded).map_or(ImpactType::Update, |impact| impact.type_);
         Self {
+            impact: Some(impact),
+            ..Self::of_installed((target.kind.name(), &target.key), title, (before, after))
+        }
+    }
+
+    /// The bodies are as they may be shown.
+    pub(super) fn of_installed(
+        (kind, key): (&str, &Key),
+        title: String,
+        (before, after): (Option<Value>, Option<Value>),
+    ) -> Self {
+        let action = match (&before, &after) {
+            (None, _) => ChangeKind::Add,
+            (_, None) => ChangeKind::Remove,
+            _ => ChangeKind::Change,
+        };
+        Self {
             action,
-            impact,
-            kind: target.kind.name().into(),
-            object: target.key.to_string(),
+            impact: None,
+            kind: kind.into(),
+            object: key.to_string(),
             before,
             after,
             title,
@@ -164,7 +173,7 @@ impl DiffEntry {
         let (uid, component) = (object.uid.as_deref().unwrap_or_default(), &object.component);
         Self {
             action: ChangeKind::Remove,
-            impact: ImpactType::Deletion,
+            impact: Some(ImpactType::Deletion),
             kind: object.kind.clone(),
             object: Key::new(&object.namespace, &object.name).to_string(),
             before: None,
@@ -175,7 +184,7 @@ impl DiffEntry {
 
     fn of_mesh(title: String, (before, after): (Option<Value>, Option<Value>)) -> Self {
         let (action, impact, kind) =
-            (ChangeKind::Change, ImpactType::Update, Kind::PLATFORM_MESH.name().into());
+            (ChangeKind::Change, Some(ImpactType::Update), Kind::PLATFORM_MESH.name().into());
         Self { action, impact, kind, object: String::new(), before, after, title }
     }
 

@@ -1,13 +1,18 @@
 //! Hides what looks secret. The rules go by names and shapes, so they err towards hiding.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use platform_mesh_subroutines::base::{is_object_name, yaml};
 use platform_mesh_subroutines::object::redact::{
     has_password_argument, is_secret_key, looks_secret, names_a_secret,
+    without_secret_looking_parts,
 };
 use serde_json::Value;
 
-const HIDDEN: &str = "(hidden)";
-const CHANGED: &str = "(hidden, changed)";
+pub(super) const HIDDEN: &str = "(hidden)";
+pub(super) const CHANGED: &str = "(hidden, changed)";
+pub(super) const UNSTEADY: &str = "(differs at each rendering)";
+/// A shorter secret is also a part of harmless texts, and so counts only as a whole text.
+const MIN_PART: usize = 6;
 
 /// No name, version or address is longer.
 const MAX_WORD: usize = 253;
@@ -26,6 +31,33 @@ impl Hiding {
         if self == Self::Nothing { self } else { Self::SecretsAndFreeText }
     }
 
+    /// An object before and after, as they are shown.
+    pub(super) fn masked_pair(
+        self,
+        before: Option<&Value>,
+        after: Option<&Value>,
+    ) -> (Option<Value>, Option<Value>) {
+        (before.map(|old| self.masked(old, None)), after.map(|new| self.masked(new, before)))
+    }
+
+    /// The texts among Helm `values` that are hidden as secrets, also as a Secret's data has them. A chart can put
+    /// such a text under any name.
+    pub fn hidden_texts(self, values: &Value) -> Vec<String> {
+        let mut texts = Vec::new();
+        if self != Self::Nothing {
+            collect_hidden(values, &masked(values, None), &mut texts);
+        }
+        texts.into_iter().flat_map(|text| [BASE64_STANDARD.encode(text), text.to_owned()]).collect()
+    }
+
+    /// Another program's `message` without the `hidden_texts`, and without what looks like a secret.
+    pub fn without(message: &str, hidden_texts: &[String]) -> String {
+        let message = hidden_texts
+            .iter()
+            .fold(message.to_owned(), |message, text| message.replace(text, HIDDEN));
+        without_secret_looking_parts(&message)
+    }
+
     /// `value` as it is shown. A hidden value that differs from its place in `earlier` is marked changed.
     pub(super) fn masked(self, value: &Value, earlier: Option<&Value>) -> Value {
         match self {
@@ -38,6 +70,32 @@ impl Hiding {
             }
         }
     }
+}
+
+fn collect_hidden<'a>(value: &'a Value, shown: &Value, texts: &mut Vec<&'a str>) {
+    match value {
+        Value::Object(entries) => {
+            entries.iter().for_each(|(key, entry)| collect_hidden(entry, &shown[key], texts))
+        }
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| collect_hidden(item, &shown[index], texts)),
+        Value::String(text) if !text.is_empty() && value != shown => texts.push(text),
+        _ => {}
+    }
+}
+
+/// Whether `text` gives one of the `hidden_texts` away.
+pub(super) fn has_any_of(text: &str, hidden_texts: &[String]) -> bool {
+    hidden_texts
+        .iter()
+        .any(|hidden| text == hidden || (hidden.len() >= MIN_PART && text.contains(hidden)))
+}
+
+/// Whether the text stands in place of a value already.
+fn is_label(text: &str) -> bool {
+    [HIDDEN, CHANGED, UNSTEADY].contains(&text)
 }
 
 fn masked(value: &Value, earlier: Option<&Value>) -> Value {
@@ -58,7 +116,7 @@ fn summarise(value: &mut Value, earlier: Option<&Value>, parent: &str) {
                 summarise(item, counterpart, parent);
             }
         }
-        Value::String(text) if text != HIDDEN && text != CHANGED => {
+        Value::String(text) if !is_label(text) => {
             let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._/:@+".contains(c);
             if is_command(parent) || text.len() > MAX_WORD || !text.chars().all(is_plain) {
                 let is_changed = earlier.is_some_and(|earlier| earlier != text.as_str());
@@ -111,6 +169,7 @@ fn mask(value: &Value, earlier: Option<&Value>, parent: &str, is_secret: bool) -
             items.iter().enumerate().map(item).collect()
         }
         Value::Null | Value::Bool(_) => value.clone(),
+        Value::String(text) if is_label(text) => value.clone(),
         _ if !is_secret && !value.as_str().is_some_and(holds_a_secret) => value.clone(),
         _ if earlier.is_some_and(|earlier| earlier != value) => CHANGED.into(),
         _ => HIDDEN.into(),

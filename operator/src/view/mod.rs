@@ -4,6 +4,7 @@
 
 mod diff;
 pub(crate) mod history;
+pub(crate) mod manifests;
 mod mask;
 mod module_plan;
 mod status;
@@ -11,9 +12,9 @@ mod versions;
 
 mod cause;
 
-pub(crate) use diff::{ChangeKind, Diff};
+pub(crate) use diff::{ChangeKind, Diff, DiffEntry};
 pub(crate) use mask::Hiding;
 pub(crate) use status::{
     ComponentRow, ConditionRow, Observations, Part, PartState, ProviderRow, StatusReport,
 };
-pub(crate) use versions::{Versions, short};
+pub(crate) use versions::short;

@@ -7,7 +7,7 @@ use sha2::{Digest as _, Sha256};
 
 /// The first 128 bits of a SHA-256.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
-pub(crate) struct Digest(u128);
+pub struct Digest(u128);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {

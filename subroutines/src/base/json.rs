@@ -36,7 +36,7 @@ pub(crate) fn is_on(value: &Value) -> bool {
 }
 
 /// Maps merge key by key. Anything else, null too, replaces what is below it.
-pub(crate) fn merge(lower: &mut Value, higher: Value) {
+pub fn merge(lower: &mut Value, higher: Value) {
     match (lower, higher) {
         (Value::Object(lower), Value::Object(higher)) => {
             for (key, value) in higher {

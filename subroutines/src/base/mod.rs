@@ -13,9 +13,9 @@ pub(crate) mod template;
 mod text;
 pub mod yaml;
 
-pub(crate) use digest::*;
-pub(crate) use json::*;
+pub use digest::*;
+pub use json::*;
 pub use names::*;
 pub use path::*;
 pub(crate) use size::*;
-pub(crate) use text::*;
+pub use text::*;

@@ -7,7 +7,7 @@ use std::fmt::Display;
 pub(crate) const SHOWN_ITEMS: usize = 5;
 
 /// The first few of `items` and how many more there are, so that a message stays readable.
-pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+pub fn some_of(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     let mut items = items.into_iter();
     let mut shown: Vec<String> =
         items.by_ref().take(SHOWN_ITEMS).map(|item| item.to_string()).collect();
@@ -19,7 +19,7 @@ pub(crate) fn some_of(items: impl IntoIterator<Item = impl Display>, separator: 
 }
 
 /// `text`, cut to at most `limit` bytes.
-pub(crate) fn clipped(mut text: String, limit: usize) -> String {
+pub fn clipped(mut text: String, limit: usize) -> String {
     if text.len() > limit {
         text.truncate(text.floor_char_boundary(limit.saturating_sub(3)));
         text.push_str("...");

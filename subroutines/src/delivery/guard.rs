@@ -130,7 +130,7 @@ impl Delivery<'_> {
 
     /// Marks what the releases have installed, and returns the guarded objects that their charts have dropped, and
     /// that no release uses. `reports` are those of this pass's writes.
-    pub async fn guard(&self, content: &Content, reports: &Reports) -> Vec<GuardedObject> {
+    pub async fn guard_data(&self, content: &Content, reports: &Reports) -> Vec<GuardedObject> {
         let all = Vec::from_iter(content.components.iter().filter_map(|(key, component)| {
             Some((key, &**component, component.release.as_ref()?.target()))
         }));

@@ -58,4 +58,6 @@ pub(crate) mod proposal_cache;
 
 pub mod propose;
 
+pub mod between_inputs;
+
 pub use managers::CLI_MANAGER;

@@ -51,6 +51,11 @@ pub(crate) fn controller_message(message: &str, rules: &Rules, object: &Value) -
     clipped(line, MAX_CONTROLLER_MESSAGE)
 }
 
+/// Another program's `message` without the parts that look like secrets.
+pub fn without_secret_looking_parts(message: &str) -> String {
+    hide(message, secret_looking_parts(message))
+}
+
 fn quoted_values(message: &str, rules: &Rules, objects: &[&Value]) -> Vec<Range<usize>> {
     let at = |pointers: &'static [&str]| {
         objects.iter().flat_map(|object| pointers.iter().filter_map(|at| object.pointer(at)))

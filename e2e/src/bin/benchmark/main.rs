@@ -9,6 +9,7 @@ mod modules;
 mod observe;
 mod peer;
 mod pods;
+mod previews;
 mod report;
 mod rollout;
 mod workload;
@@ -50,6 +51,10 @@ struct Options {
     /// Leave out the run with 5,000 Pods.
     #[arg(long)]
     no_pods: bool,
+
+    /// Leave out the runs of `plan` beside helmfile.
+    #[arg(long)]
+    no_previews: bool,
 
     /// Leave out the run with 100 Modules.
     #[arg(long)]
@@ -120,6 +125,10 @@ async fn main() -> Result<()> {
     if !options.no_pods {
         eprintln!("5,000 Pods");
         report.pods = Some(pods::measure().await?);
+    }
+    if !options.no_previews {
+        eprintln!("`plan` on 100 charts, beside helmfile");
+        report.previews = previews::measure(options.runs).await?;
     }
     if !options.no_modules {
         eprintln!("100 Modules");

@@ -1,6 +1,7 @@
 //! The figures, as a Markdown table and as JSON.
 
 use crate::pods::PodCosts;
+use crate::previews::PreviewTimes;
 use crate::rollout::StepCosts;
 use std::fmt;
 
@@ -25,6 +26,7 @@ pub struct Report {
     pub unrelated: Option<Unrelated>,
     pub neighbours: Option<Neighbours>,
     pub pods: Option<PodCosts>,
+    pub previews: Vec<PreviewTimes>,
     pub modules: Option<SettledModules>,
 }
 
@@ -104,6 +106,14 @@ const STEP_ROWS: [Row<StepCosts>; 6] = [
     ("Put into etcd, KiB", |step| format!("{:.1}", step.etcd_kib)),
 ];
 
+const PREVIEW_ROWS: [Row<PreviewTimes>; 5] = [
+    ("100 charts", |it| it.name.clone()),
+    ("---", |_| "---".into()),
+    ("`plan`, ms", |it| it.plan_ms.to_string()),
+    ("`helmfile template`, ms", |it| it.helmfile_ms.to_string()),
+    ("`plan` is faster by", |it| it.helmfile_ms.against(&it.plan_ms)),
+];
+
 const PEER_ROWS: [Row<SideBySide>; 10] = [
     ("Ours / the Go operator", |it| it.name.clone()),
     ("---", |_| "---".into()),
@@ -147,6 +157,7 @@ impl fmt::Display for Report {
         table(f, &PEER_ROWS, &self.beside_the_peer)?;
         table(f, &ROWS, &self.sizes)?;
         table(f, &STEP_ROWS, &self.steps)?;
+        table(f, &PREVIEW_ROWS, &self.previews)?;
         if let Some(it) = &self.costs {
             let (cpu, peak) = (it.cpu_ms_per_edit_with_large_values, it.peak_mib_with_large_values);
             let (few, many) = (it.cpu_ms_to_start_50.median(), it.cpu_ms_to_start_200.median());

@@ -146,7 +146,7 @@ async fn on_real_controllers(options: Options) -> Result<()> {
     let _prometheus = prometheus(&options, &platform, &operator).await?;
 
     real::publish_first_version(&platform).await?;
-    input.use_registry(&platform.registry.url());
+    input.use_registry(&platform.servers.registry.url());
     input.apply(&platform).await?;
     tour::deliver(&platform, &input.mesh).await?;
     real::show_installed(&platform).await?;

@@ -139,7 +139,7 @@ async fn adopt_from_an_app_of_apps(platform: &RealPlatform, technology: Technolo
         "spec": {"sourceRepos": ["*"], "destinations": anywhere},
     });
     platform.apply_object(&project).await?;
-    let charts = format!("{}/charts", platform.registry.host());
+    let charts = format!("{}/charts", platform.servers.registry.host());
     let chart = json!({"repoURL": charts, "chart": "db", "targetRevision": "1.0.0"});
     let child = their_application("db", &namespace, chart).to_string();
     let other = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "other"}});

@@ -66,6 +66,7 @@ async fn a_tag_that_is_pushed_again(platform: RealPlatform, technology: Technolo
     stage.ready_at(1).await?;
 
     platform
+        .servers
         .registry
         .overwrite(&Artifact::chart("oci", Source::Oci, "1.0.0"), "unapproved")
         .await?;

@@ -137,7 +137,7 @@ async fn a_registry_that_is_down_is_only_a_warning_on_real_flux() -> Result<()> 
     stage.ready_at(2).await?;
     let statuses = stage.watch_status().await;
 
-    platform.registry.stop();
+    platform.servers.registry.stop();
     let poll = json!({"metadata": {"annotations": {"reconcile.fluxcd.io/requestedAt": "now"}}});
     stage.mesh.patch(OCI_REPOSITORY, "oci", poll).await?;
     // With a range, OCM has to list the versions.

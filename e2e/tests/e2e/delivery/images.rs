@@ -19,7 +19,7 @@ async fn on_real_flux_the_workload_has_the_image_that_was_asked_for() -> Result<
         let image = workload.pointer("/spec/template/spec/containers/0/image");
         anyhow::Ok(image.and_then(|it| it.as_str()).unwrap_or_default().to_owned())
     };
-    let repository = format!("{}/images/db", platform.registry.host());
+    let repository = format!("{}/images/db", platform.servers.registry.host());
 
     let image = image_at(1).await?;
     assert!(

@@ -60,6 +60,18 @@ macro_rules! with_objects {
 
         on_both!(@real $scenario, Flux);
     };
+    (@test $scenario:ident, FluxWithServers) => {
+        #[tokio::test]
+        async fn on_the_flux_stand_in() -> anyhow::Result<()> {
+            let controllers = platform_mesh_e2e::Platform::start().await?;
+            let servers = platform_mesh_e2e::ArtifactServers::start(&controllers.plane.sandbox).await?;
+            let controllers = controllers.with_servers(servers.into());
+            controllers.flux.run_helm(&controllers.plane).await?;
+            $scenario(&mut Stage::prepare(&controllers, Technology::Flux).await?).await
+        }
+
+        on_both!(@real $scenario, Flux);
+    };
     (@test $scenario:ident, ArgoCd) => {
         on_both!(@real $scenario, ArgoCd);
     };
@@ -130,6 +142,7 @@ mod order;
 mod overlays;
 mod owners;
 mod pins;
+mod previews;
 mod previous_release;
 mod providers;
 mod reach;

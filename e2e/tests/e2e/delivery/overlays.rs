@@ -48,11 +48,10 @@ async fn on_real_flux_a_chart_from_a_private_registry_gets_its_password_from_a_s
     stage
         .publish(&[Artifact::chart("db", Source::Oci, "1.0.0"), Artifact::image("db", "1.0.0")])
         .await?;
-    platform.registry.require_login().await?;
+    platform.servers.registry.require_login().await?;
 
     let (mesh, (username, password)) = (&stage.mesh, Registry::LOGIN);
-    let auths =
-        json!({"auths": {platform.registry.host(): {"username": username, "password": password}}});
+    let auths = json!({"auths": {platform.servers.registry.host(): {"username": username, "password": password}}});
     let login = json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": auths.to_string()}});
     platform.apply_object(&mesh.object(SECRET, "registry-login", login)).await?;
     platform

@@ -121,6 +121,7 @@ async fn only_an_approved_change_of_its_own_moves_a_release_on_real_flux() -> Re
     stage.mesh.patch_spec(json!({"approval": {"mode": "Manual"}})).await?;
     upgrade_operator(&mut stage).await?;
     platform
+        .servers
         .registry
         .overwrite(&Artifact::chart("oci", Source::Oci, "1.0.0"), "unapproved")
         .await?;

@@ -34,6 +34,11 @@ pub(crate) struct FileFlags {
 pub(crate) struct Files(Vec<Document>);
 
 impl FileFlags {
+    /// The same flags for other files.
+    pub fn at(&self, paths: &[PathBuf]) -> Self {
+        Self { paths: paths.to_vec(), recursive: self.recursive }
+    }
+
     /// Beside a PlatformMesh, objects without a namespace get `chosen`, the PlatformMesh's, or `fallback`.
     pub fn read(&self, chosen: Option<&str>, fallback: &str) -> Result<Files> {
         let mut files = Files::default();

@@ -8,8 +8,7 @@ use serde_json::json;
 
 use super::{ChosenModule, add_text};
 use crate::cli::Ending;
-use crate::cli::plan::PlanFormat;
-use crate::cli::show::{Format, Page, escaped, print, remark};
+use crate::cli::show::{Page, PlanFormat, PostedReport, SectionContent, remark};
 use crate::cli::waiting_plan::{WaitingPlan, expected_id};
 use crate::view::Hiding;
 
@@ -35,12 +34,14 @@ impl ChosenModule {
         };
         let text = hiding.in_module_plan(&text);
         let data = json!({"module": this.key, "plan": this.status.plan, "text": text});
-        match format {
-            PlanFormat::Text => page(&text, &summary).print()?,
-            PlanFormat::Markdown => print(&this.markdown(&text, &summary))?,
-            PlanFormat::Json => Format::Json.print(&data, Page::default)?,
-            PlanFormat::Yaml => Format::Yaml.print(&data, Page::default)?,
-        }
+        let report = || PostedReport {
+            title: format!("Module {}", this.key),
+            sections: vec![
+                SectionContent::Paragraphs(vec![summary.clone()]).essential(),
+                SectionContent::Verbatim(text.clone()).section(),
+            ],
+        };
+        format.print(|| page(&text, &summary), report, || data)?;
         Ok(if this.status.plan.is_some() { Ending::Pending } else { Ending::Done })
     }
 
@@ -84,15 +85,6 @@ impl ChosenModule {
             }
             _ => String::new(),
         })
-    }
-
-    /// The plan as an indented block, which nothing in the text can end.
-    fn markdown(&self, text: &str, summary: &str) -> String {
-        let lines = text.trim_matches('\n').split(['\n', '\r']);
-        let block: String =
-            lines.map(|line| format!("    {line}").trim_end().to_owned() + "\n").collect();
-        let all = format!("### Module {}\n\n{}\n\n{block}", self.key, escaped(summary));
-        all.trim_end().to_owned() + "\n"
     }
 }
 

@@ -1,14 +1,11 @@
-//! A plan's changes, for a terminal and as Markdown.
-
-use std::fmt::Write;
+//! A plan's changes, for a terminal and for a report.
 
 use clap::Args;
 use similar::ChangeTag;
 
 use super::page::{Page, Tone};
-use crate::view::{ChangeKind, Diff, Hiding, Versions};
-
-const HEADING: [&str; 3] = ["Component", "From", "To"];
+use super::report::{DiffBlock, ReportSection, SectionContent};
+use crate::view::{ChangeKind, Diff, DiffEntry, Hiding};
 
 #[derive(Args)]
 pub(crate) struct DiffFlags {
@@ -26,88 +23,55 @@ impl DiffFlags {
 impl Diff {
     /// Adds the versions and then each object, with an empty line after each.
     pub fn add_to(&self, page: &mut Page) {
-        self.versions.add_to(page);
-        for entry in &self.changes {
-            let (sign, tone) = match entry.action {
-                ChangeKind::Add => ('+', Tone::Good),
-                ChangeKind::Change => ('~', Tone::Waiting),
-                ChangeKind::Remove => ('-', Tone::Bad),
-            };
-            page.line().push(tone, sign).push(Tone::Strong, format!(" {}", entry.title));
-            for (tag, text) in entry.lines() {
-                let tone = match tag {
-                    ChangeTag::Insert => Tone::Good,
-                    ChangeTag::Delete => Tone::Bad,
-                    ChangeTag::Equal => Tone::Faint,
-                };
-                page.line().push(tone, format!("  {tag} {text}"));
-            }
-            page.line();
-        }
-    }
-
-    pub fn markdown(&self) -> String {
-        let mut text = String::new();
-        for entry in &self.changes {
-            let verb = match entry.action {
-                ChangeKind::Add => "Add",
-                ChangeKind::Change => "Change",
-                ChangeKind::Remove => "Remove",
-            };
-            let _ = write!(text, "**{verb}** {}\n\n", escaped(&entry.title));
-            let lines: String =
-                entry.lines().iter().map(|(tag, line)| format!("{tag} {line}\n")).collect();
-            if !lines.is_empty() {
-                // The fence is longer than any run of backticks in the values, so that no value can close it.
-                let longest = lines.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-                let fence = "`".repeat(longest.max(2) + 1);
-                let _ = write!(text, "{fence}diff\n{lines}{fence}\n\n");
-            }
-        }
-        text
-    }
-}
-
-impl Versions {
-    fn add_to(&self, page: &mut Page) {
-        let rows = self.rows();
+        let rows = self.versions.rows();
         if !rows.is_empty() {
             page.list(["COMPONENT", "FROM", "TO"], rows);
             page.line();
         }
+        add_entries(&self.changes, usize::MAX, page);
     }
 
-    pub fn markdown(&self) -> String {
-        let line =
-            |row: [String; 3]| format!("| {} |\n", row.map(|cell| escaped(&cell)).join(" | "));
-        match self.rows().into_iter().map(line).collect::<String>().as_str() {
-            "" => String::new(),
-            rows => format!("{}| --- | --- | --- |\n{rows}\n", line(HEADING.map(String::from))),
+    pub fn versions_section(&self) -> ReportSection {
+        SectionContent::Table(["Component", "From", "To"], self.versions.rows()).section()
+    }
+}
+
+/// Adds each entry with its first `max_lines` lines.
+pub(super) fn add_entries(entries: &[DiffEntry], max_lines: usize, page: &mut Page) {
+    for entry in entries {
+        let (sign, tone) = match entry.action {
+            ChangeKind::Add => ('+', Tone::Good),
+            ChangeKind::Change => ('~', Tone::Waiting),
+            ChangeKind::Remove => ('-', Tone::Bad),
+        };
+        page.line().push(tone, sign).push(Tone::Strong, format!(" {}", entry.title));
+        let lines = entry.lines();
+        for (tag, text) in lines.iter().take(max_lines) {
+            let tone = match tag {
+                ChangeTag::Insert => Tone::Good,
+                ChangeTag::Delete => Tone::Bad,
+                ChangeTag::Equal => Tone::Faint,
+            };
+            page.line().push(tone, format!("  {tag} {text}"));
         }
+        if lines.len() > max_lines {
+            page.line().push(
+                Tone::Faint,
+                format!("    ({} more lines, which `-o html` has)", lines.len() - max_lines),
+            );
+        }
+        page.line();
     }
 }
 
-/// Escapes text for Markdown, in which file names, paths and OCM's messages must stay text.
-pub(crate) fn escaped(text: &str) -> String {
-    text.chars()
-        .flat_map(|c| ["\\`*_<>[]@|".contains(c).then_some('\\'), Some(c)])
-        .flatten()
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn no_value_can_close_the_markdown_fence() {
-        let change = (json!({"a": 1}), json!({"a": "x\n```\n"}));
-        let markdown = Diff::default().with_controls(Some(change)).markdown();
-        assert!(
-            markdown.contains("\n````diff\n") && markdown.ends_with("\n````\n\n"),
-            "{markdown}"
-        );
-    }
+pub(crate) fn blocks_of(entries: &[DiffEntry]) -> impl Iterator<Item = DiffBlock> {
+    entries.iter().map(|entry| DiffBlock {
+        verb: match entry.action {
+            ChangeKind::Add => "Add",
+            ChangeKind::Change => "Change",
+            ChangeKind::Remove => "Remove",
+        },
+        title: entry.title.clone(),
+        lines: entry.lines(),
+    })
 }

@@ -1,8 +1,12 @@
 //! Output: for a terminal, a pipe, or a program.
 
 mod diff;
+mod html;
+mod manifests;
+mod markdown;
 mod page;
 mod redrawn;
+mod report;
 mod screen;
 pub(super) mod steps;
 
@@ -13,9 +17,10 @@ use clap::ValueEnum;
 use platform_mesh_subroutines::base::yaml;
 use serde::Serialize;
 
-pub(super) use diff::{DiffFlags, escaped};
+pub(super) use diff::{DiffFlags, blocks_of};
 pub(super) use page::{Page, Tone};
 pub(super) use redrawn::Redrawn;
+pub(super) use report::{PostedReport, ReportSection, SectionContent};
 pub(super) use screen::Screen;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -30,6 +35,33 @@ pub(crate) enum Format {
 pub(super) enum DataFormat {
     Yaml,
     Json,
+}
+
+/// The choices of `-o` for a plan.
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum PlanFormat {
+    Text,
+    Markdown,
+    Html,
+    Json,
+    Yaml,
+}
+
+impl PlanFormat {
+    pub fn print(
+        self,
+        page: impl FnOnce() -> Page,
+        report: impl FnOnce() -> PostedReport,
+        data: impl FnOnce() -> serde_json::Value,
+    ) -> Result<()> {
+        match self {
+            Self::Text => Ok(page().print()?),
+            Self::Markdown => Ok(print(&report().markdown())?),
+            Self::Html => Ok(print(&report().html())?),
+            Self::Json => Format::Json.print(&data(), Page::default),
+            Self::Yaml => Format::Yaml.print(&data(), Page::default),
+        }
+    }
 }
 
 impl From<DataFormat> for Format {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use platform_mesh_subroutines::model::rollout::RolloutSteps;
 use platform_mesh_subroutines::object::Key;
 
-use super::{Page, Tone, escaped};
+use super::{Page, ReportSection, SectionContent, Tone};
 
 /// Mermaid draws no more than 500 edges, and nobody can read that many.
 const MAX_GRAPH_PARTS: usize = 300;
@@ -28,18 +28,23 @@ pub(crate) fn add_to(steps: &RolloutSteps, page: &mut Page) {
     page.line();
 }
 
-pub(crate) fn markdown(steps: &RolloutSteps) -> String {
-    let (titled, mut text) = (titled(steps), String::new());
-    for (title, components) in &titled {
-        let _ = writeln!(text, "- **{title}:** {}", escaped(&names(components)));
-    }
+pub(crate) fn sections(steps: &RolloutSteps) -> Vec<ReportSection> {
+    let list = titled(steps).into_iter().map(|(title, components)| (title, names(components)));
+    let all = [SectionContent::List(list.collect())]
+        .into_iter()
+        .chain(graph(steps).map(SectionContent::Graph));
+    all.map(SectionContent::section).collect()
+}
+
+fn graph(steps: &RolloutSteps) -> Option<String> {
+    let titled = titled(steps);
     // A name may be a Mermaid keyword, so it is only a label. No name has a character to escape.
     let all = titled.iter().flat_map(|(_, components)| *components);
     let ids: BTreeMap<&Key, usize> = all.zip(0..).collect();
     if ids.len() + steps.edges.len() > MAX_GRAPH_PARTS {
-        return text + "\n";
+        return None;
     }
-    text += "\n```mermaid\nflowchart LR\n";
+    let mut text = String::from("flowchart LR\n");
     for (index, (title, components)) in titled.iter().enumerate() {
         let _ = writeln!(text, "  subgraph s{index} [{title}]");
         for component in *components {
@@ -55,5 +60,5 @@ pub(crate) fn markdown(steps: &RolloutSteps) -> String {
     for index in 1..titled.len() {
         let _ = writeln!(text, "  s{} -.-> s{index}", index - 1);
     }
-    text + "```\n\n"
+    Some(text)
 }

@@ -26,6 +26,8 @@ pub struct DryRun {
     context: Context,
     applier: Applier,
     mesh: Key,
+    /// The OCM Components that take the place of their namesakes on the cluster.
+    pub tried_components: Vec<Arc<Live>>,
 }
 
 /// What the operator would make of an input.
@@ -63,7 +65,12 @@ impl DryRun {
             Mode::Observe,
             Peers::new(Kind::PLATFORM_MESH, peers.unwrap_or_default().into()),
         );
-        Self { applier: context.confine(applier, mesh.namespace()), context, mesh }
+        Self {
+            applier: context.confine(applier, mesh.namespace()),
+            context,
+            mesh,
+            tried_components: Vec::new(),
+        }
     }
 
     /// The Resources on the cluster that give the platform its versions.
@@ -92,7 +99,13 @@ impl DryRun {
                     .extend(objection.map(|blocked| (resource.target().clone(), blocked.message)));
             }
             let keys = contested.keys().map(|resource| &resource.key).collect();
-            resolutions = Some(survey.resolutions(blueprint, resources, &keys).await);
+            let mut found = survey.resolutions(blueprint, resources, &keys).await;
+            if let Some(tried) =
+                self.tried_components.iter().find(|it| Some(&it.key) == blueprint.ocm_component())
+            {
+                found = found.with_platform(Some(tried));
+            }
+            resolutions = Some(found);
         }
         let resolved = input.zip(resolutions.as_ref());
         let resolved = resolved

@@ -1,5 +1,6 @@
 //! An OCM Component: the object in which a user chooses a version.
 
+use semver::Version;
 use serde_json::Value;
 
 use crate::object::Live;
@@ -41,4 +42,13 @@ impl OcmComponent {
 /// The version that an OCM Component object has resolved.
 pub fn platform_version(component: &Live) -> Option<String> {
     OcmComponent::of(component).version
+}
+
+/// Why OCM would not take the `current` Component to the version that it has `tried` for the `asked` one.
+pub fn refuses_downgrade(asked: &Value, current: &Value, tried: &Live) -> Option<String> {
+    let (from, to) =
+        (current["status"]["component"]["version"].as_str()?, platform_version(tried)?);
+    let [old, new] = [from, &to].map(|text| Version::parse(text.trim_start_matches('v')).ok());
+    (new?.cmp_precedence(&old?).is_lt() && asked["spec"]["downgradePolicy"] != "Allow")
+        .then(|| format!("OCM goes back from {from} to {to} only with `downgradePolicy: Allow`"))
 }

@@ -14,7 +14,7 @@ mod view;
 
 pub(crate) use artifact::{Artifact, Coordinates, Need, ResolvedArtifact, SourceKind};
 pub(crate) use component::OcmComponent;
-pub use component::platform_version;
+pub use component::{platform_version, refuses_downgrade};
 pub(crate) use failures::Failures;
 pub(crate) use image_fixes::ImageFixes;
 pub(crate) use pin::{Pinned, pin_name};

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use serde_json::json;
 
 pub use explain::{Setting, Supplier, explain};
-pub use resolutions::Resolutions;
 pub(crate) use resolutions::ResolvedArtifacts;
+pub use resolutions::{Resolutions, resources_to_resolve};
 
 use super::argo::project;
 use super::content::{Component, Content, Supplements};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use platform_mesh_api::PinStatus;
+use serde_json::Value;
 
 use crate::base::{Digest, Path, nearest};
 use crate::go_operator;
@@ -250,6 +251,27 @@ impl Resolutions {
     }
 }
 
+/// The Resources from which the platform will take versions once the `blueprint` is applied, each with whether it is
+/// among the `live` Resources already.
+pub fn resources_to_resolve(blueprint: &Blueprint, live: &[Arc<Live>]) -> Vec<(Value, bool)> {
+    let by_key = BTreeMap::from_iter(live.iter().map(|live| (&live.key, live)));
+    let needed = blueprint.bindings.iter().filter(|binding| !blueprint.can_do_without_ocm(binding));
+    let needed = BTreeSet::from_iter(needed.map(|binding| &binding.resource));
+    let own = blueprint.resources().filter(|desired| needed.contains(&desired.target().key)).map(
+        |desired| {
+            let same =
+                by_key.get(&desired.target().key).filter(|live| asks_the_same(desired, live));
+            same.and_then(|live| live.decode().ok())
+                .map_or_else(|| (desired.value(), false), |live| (live, true))
+        },
+    );
+    let is_needed = |live: &&Arc<Live>| {
+        blueprint.user_binding(live).is_some_and(|it| !blueprint.can_do_without_ocm(&it))
+    };
+    own.chain(live.iter().filter(is_needed).filter_map(|live| Some((live.decode().ok()?, true))))
+        .collect()
+}
+
 /// The Resources that disagree with another of their component about an OCM component's version.
 fn out_of_step(
     by_component: &BTreeMap<Key, Vec<Key>>,
@@ -271,7 +293,7 @@ fn asks_the_same(desired: &DesiredObject, live: &Live) -> bool {
     let with_certificate = go_operator::keep_signing_config(desired, live);
     let desired = with_certificate.as_ref().unwrap_or(desired);
     live.satisfies(desired.digest())
-        || live.decode().is_ok_and(|live: serde_json::Value| {
+        || live.decode().is_ok_and(|live: Value| {
             let desired = desired.value();
             let comparison = Comparison::new(&RESOURCE_RULES, Strictness::AllowDefaults);
             comparison

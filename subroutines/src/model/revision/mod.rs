@@ -21,6 +21,7 @@ mod plan_parts;
 mod progress_secret;
 pub(crate) mod prune;
 mod reclaim;
+mod releases;
 mod rollback;
 mod size;
 #[cfg(test)]
@@ -44,5 +45,6 @@ pub use plan::Plan;
 pub use plan::SafeguardChange;
 pub(crate) use progress_secret::StoredProgress;
 pub(crate) use reclaim::fields_to_reclaim;
+pub use releases::{ReleaseChange, Succession, WorkloadCluster, WrittenRelease};
 pub(crate) use rollback::roll_back;
 pub use versions::VersionChange;

@@ -78,6 +78,11 @@ impl Cluster {
     }
 
     /// The namespace of the kubeconfig's context, or in a Pod the Pod's namespace.
+    /// For a command whose requests are about objects of any kind.
+    pub fn client(&self) -> Client {
+        self.client.borrow().clone()
+    }
+
     pub fn default_namespace(&self) -> String {
         self.client.borrow().default_namespace().into()
     }

@@ -18,9 +18,9 @@ fn example(platform: &RealPlatform, file: &str) -> Result<Value> {
     for entry in example["spec"]["runtimeDeployments"].as_array_mut().context("no charts")? {
         if let Some(flux) = entry.get_mut("flux") {
             (flux["registry"], flux["insecure"]) =
-                (format!("{}/charts", platform.registry.host()).into(), true.into());
+                (format!("{}/charts", platform.servers.registry.host()).into(), true.into());
         } else {
-            entry["ocm"]["registry"] = platform.registry.url().into();
+            entry["ocm"]["registry"] = platform.servers.registry.url().into();
         }
     }
     Ok(example)

@@ -46,7 +46,8 @@ pub(crate) async fn run(
     let doomed = Vec::from_iter(revision.doomed.iter().filter(is_due));
     // Only a release that has applied its spec, before and after its objects are read, tells what it has dropped.
     let mut unsettled = unsettled_among(&doomed, platform, revision, reports).await;
-    let (mut kept, mut blockers) = (delivery.guard(&revision.content, reports).await, Vec::new());
+    let (mut kept, mut blockers) =
+        (delivery.guard_data(&revision.content, reports).await, Vec::new());
     unsettled.extend(unsettled_among(&doomed, platform, revision, reports).await);
     for doomed @ Doomed { object, release, .. } in doomed {
         if !in_force.knows_input {

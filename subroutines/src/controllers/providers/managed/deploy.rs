@@ -89,7 +89,7 @@ async fn deploy(
     let writing = Writing { flux: env.access().flux_for(&content).await, ..Writing::FRESH };
     let delivery = Delivery::new(env.access(), env.owner.clone(), writing);
     let mut reports = delivery.deliver(&content, earlier.0, earlier.1).await;
-    let kept = Box::pin(delivery.guard(&content, &reports)).await;
+    let kept = Box::pin(delivery.guard_data(&content, &reports)).await;
     let mut report = reports.remove(&chart.key).unwrap_or_default();
     if let Err(blocked) = Box::pin(delete_kept(env, &delivery, &content, &kept)).await {
         report.release.block(blocked);

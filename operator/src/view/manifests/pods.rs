@@ -1,0 +1,50 @@
+//! The images and the privileges of the Pods that an object describes, whatever the object's kind.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::object::{each_map, items, texts};
+
+/// Each image by the name of its container, or else by its place. Operators take images in fields of their own.
+pub(super) fn images(object: &Value) -> BTreeMap<String, &str> {
+    let mut found = BTreeMap::new();
+    each_map(object, "", &mut |at, map| {
+        if let Some(image) = map["image"].as_str().or(map["imageName"].as_str()) {
+            found.insert(map["name"].as_str().unwrap_or(at).to_owned(), image);
+        }
+    });
+    found
+}
+
+/// What the object's Pods may do beyond the defaults, each as the end of a sentence.
+pub(super) fn privileges(object: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    each_map(object, "", &mut |_, pod| {
+        if !pod["containers"].is_array() {
+            return;
+        }
+        let host = ["hostNetwork", "hostPID", "hostIPC"].into_iter().filter(|key| pod[key] == true);
+        found.extend(host.map(|key| format!("the Pod gets {key}")));
+        let paths =
+            items(&pod["volumes"]).iter().filter_map(|volume| volume["hostPath"]["path"].as_str());
+        found.extend(paths.map(|path| format!("the Pod mounts the node's {path}")));
+        for container in items(&pod["containers"]).iter().chain(items(&pod["initContainers"])) {
+            let (name, context) =
+                (container["name"].as_str().unwrap_or_default(), &container["securityContext"]);
+            let user = context.get("runAsUser").unwrap_or(&pod["securityContext"]["runAsUser"]);
+            let traits = [
+                (context["privileged"] == true, "becomes privileged"),
+                (context["allowPrivilegeEscalation"] == true, "may escalate its privileges"),
+                (*user == 0, "runs as root"),
+            ];
+            let traits = traits.into_iter().filter(|(has, _)| *has);
+            found.extend(traits.map(|(_, what)| format!("the container {name} {what}")));
+            let added = texts(&context["capabilities"]["add"]);
+            found.extend(
+                added.iter().map(|it| format!("the container {name} gets the capability {it}")),
+            );
+        }
+    });
+    found
+}
