@@ -30,8 +30,7 @@ pub(super) struct TemplateHabits {
 impl SourceCache {
     /// The folder with the recipe's chart and its dependencies.
     pub async fn chart(&self, recipe: &Recipe) -> Previewed<PathBuf> {
-        let (location, options, is_flux) =
-            (&recipe.location, &recipe.helm, recipe.tool == RenderingTool::FluxHelm);
+        let (location, options) = (&recipe.location, &recipe.helm);
         let make = async |folder: &Path| {
             let digest = match location {
                 SourceLocation::Git { .. } => {
@@ -57,11 +56,14 @@ impl SourceCache {
             }
             Ok(())
         };
-        let purpose = format!(
-            "chart {is_flux} {} {} {:?}",
-            recipe.path, options.stamps_version, options.values_files
-        );
-        self.folder((location, &purpose), make).await
+        self.folder((location, &purpose_of(recipe)), make).await
+    }
+
+    /// Fetches the charts of the `recipes` that the cache lacks, as far as that is faster together.
+    pub async fn fetch_ahead(&self, recipes: &[Recipe]) {
+        let lacking =
+            recipes.iter().filter(|it| !self.path_of(&it.location, &purpose_of(it)).exists());
+        self.pull_ahead(&Vec::from_iter(lacking.map(|recipe| &recipe.location))).await;
     }
 
     /// The checkout of the recipe's repository, and the folder that the recipe names in it.
@@ -139,6 +141,16 @@ impl SourceCache {
         }
         Ok(fs::write(own, values.to_string())?)
     }
+}
+
+/// All that decides the content of a chart's folder, beside its location.
+fn purpose_of(Recipe { tool, path, helm, .. }: &Recipe) -> String {
+    format!(
+        "chart {} {path} {} {:?}",
+        *tool == RenderingTool::FluxHelm,
+        helm.stamps_version,
+        helm.values_files
+    )
 }
 
 /// A map, which is empty for an empty file.

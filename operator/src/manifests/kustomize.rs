@@ -23,10 +23,8 @@ impl SourceCache {
         objects: Vec<Value>,
         overlays: &[Value],
     ) -> Previewed<Vec<Value>> {
-        let text = as_text(&objects);
-        let needed = Vec::from_iter(
-            overlays.iter().skip_while(|overlay| !may_change(overlay, &objects, &text)),
-        );
+        let needed =
+            Vec::from_iter(overlays.iter().skip_while(|overlay| !may_change(overlay, &objects)));
         if needed.is_empty() {
             return Ok(objects);
         }
@@ -37,7 +35,7 @@ impl SourceCache {
             write_kustomization(&folder, overlay.clone(), vec![resource])?;
             resource = format!("../{index}");
         }
-        fs::write(scratch.path().join("0").join(OBJECTS_FILE), text)?;
+        fs::write(scratch.path().join("0").join(OBJECTS_FILE), as_text(&objects))?;
         self.build(&folder, false).await.map_err(|why| why.about("a post-renderer fails"))
     }
 
@@ -176,9 +174,9 @@ fn has_kustomization(folder: &Path) -> bool {
     KUSTOMIZATION_FILES.iter().any(|name| folder.join(name).is_file())
 }
 
-/// Whether a post-renderer may change one of the `objects`, whose YAML is `text`. Kustomize reads a target's kind and
+/// Whether a post-renderer may change one of the `objects`. Kustomize reads a target's kind and
 /// an image's name as regular expressions, so anything but plain words may match.
-fn may_change(overlay: &Value, objects: &[Value], text: &str) -> bool {
+fn may_change(overlay: &Value, objects: &[Value]) -> bool {
     let entries = |key: &str| overlay[key].as_array().into_iter().flatten();
     let is_plain = |pattern: &&str| {
         !pattern.is_empty()
@@ -187,16 +185,15 @@ fn may_change(overlay: &Value, objects: &[Value], text: &str) -> bool {
     let has_kind = |kinds: &str| {
         kinds.split('|').any(|kind| objects.iter().any(|object| object["kind"] == kind))
     };
+    let has_image =
+        |name: &str| objects.iter().any(|object| has_text(object, &|text| text.starts_with(name)));
     entries("patches").any(|patch| {
         patch["target"]["kind"]
             .as_str()
             .filter(is_plain)
             .is_none_or(|kinds| kinds.contains('.') || has_kind(kinds))
     }) || entries("images").any(|image| {
-        image["name"]
-            .as_str()
-            .filter(is_plain)
-            .is_none_or(|name| name.split('|').any(|name| text.contains(name)))
+        image["name"].as_str().filter(is_plain).is_none_or(|name| name.split('|').any(has_image))
     })
 }
 

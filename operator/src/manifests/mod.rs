@@ -38,6 +38,7 @@ pub(crate) async fn preview(
     mut progress: impl FnMut(usize),
 ) -> anyhow::Result<ManifestPreview> {
     let (hiding, renderer) = (settings.hiding, ReleaseRenderer::new(settings)?);
+    Box::pin(renderer.fetch_ahead(&releases)).await;
     let renderings = releases
         .iter_mut()
         .enumerate()

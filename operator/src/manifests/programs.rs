@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use crate::view::manifests::NotPreviewed;
 
 const DEADLINE: Duration = Duration::from_secs(120);
-const DOWNLOADS_AT_ONCE: usize = 8;
+pub(super) const DOWNLOADS_AT_ONCE: usize = 8;
 const MAX_CAUSE: usize = 400;
 
 pub(super) type Previewed<T> = Result<T, NotPreviewed>;

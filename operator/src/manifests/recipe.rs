@@ -149,7 +149,8 @@ impl Recipe {
                     .unwrap_or(if skips_crds { CrdPolicy::Skip } else { CrdPolicy::Create }),
                 crds_on_upgrade: read(spec, "/upgrade/crds")?,
             };
-        let post_renderers: Vec<Value> = read(spec, "/postRenderers")?;
+        let mut post_renderers: Vec<Value> = read(spec, "/postRenderers")?;
+        post_renderers.pop_if(|last| WrittenRelease::is_guard(last));
         Ok(Self {
             location,
             path: if is_from_git { chart } else { String::new() },

@@ -17,7 +17,7 @@ use super::chart::TemplateHabits;
 use super::helm::{HelmRun, role_of};
 use super::inputs::{ReleaseInputs, ValueFiles};
 use super::programs::Previewed;
-use super::recipe::{CommonMetadata, Recipe, RenderingTool, SourceLocation};
+use super::recipe::{Recipe, RenderingTool, SourceLocation};
 use super::server::{Capabilities, WorkloadServer, group_and_version, is_namespaced};
 use super::sources::SourceCache;
 use super::substitute;
@@ -58,6 +58,7 @@ pub(super) struct ReleaseRenderer {
 
 /// A release with all that its renderings need.
 struct Prepared<'a> {
+    written: &'a WrittenRelease,
     recipe: Recipe,
     inputs: ReleaseInputs,
     content: SourceContent,
@@ -102,6 +103,13 @@ impl ReleaseRenderer {
         server.as_ref().map_err(|why| Some(why.as_str()))
     }
 
+    pub async fn fetch_ahead(&self, releases: &[ReleaseChange]) {
+        let sides = releases.iter().flat_map(|release| release.before.iter().chain(&release.after));
+        self.sources
+            .fetch_ahead(&Vec::from_iter(sides.filter_map(|side| Recipe::of(side).ok())))
+            .await;
+    }
+
     pub async fn change_of(&self, release: &mut ReleaseChange) -> Previewed<ComponentChange> {
         let change = self.compare(release).await.map_err(NotPreviewed::shortened)?;
         if let Some((clusters, before)) =
@@ -119,7 +127,7 @@ impl ReleaseRenderer {
             release.before.as_ref().filter(|_| release.succession != Succession::LeftRunning);
         let goes_on = before.is_some() && release.succession == Succession::Upgrade;
         let (old_files, new_files) = &self.settings.files;
-        let side = async |written: Option<&WrittenRelease>, files, is_upgrade| {
+        let side = async |written: Option<_>, files, is_upgrade| {
             let Some(written) = written else { return Ok(None) };
             let mut prepared = self.prepare(written, files, is_upgrade).await?;
             let rendered = self.render_first(&mut prepared).await?;
@@ -162,12 +170,12 @@ impl ReleaseRenderer {
         Ok(change)
     }
 
-    async fn prepare(
-        &self,
-        written: &WrittenRelease,
+    async fn prepare<'a>(
+        &'a self,
+        written: &'a WrittenRelease,
         files: &ValueFiles,
         is_upgrade: bool,
-    ) -> Previewed<Prepared<'_>> {
+    ) -> Previewed<Prepared<'a>> {
         let recipe = Recipe::of(written)?;
         let (home, cluster) = (
             written.release.target().key.namespace(),
@@ -198,7 +206,7 @@ impl ReleaseRenderer {
         };
         // Argo CD renders every chart as for an install.
         let is_upgrade = is_upgrade && recipe.tool == RenderingTool::FluxHelm;
-        Ok(Prepared { recipe, inputs, content, habits, server, is_upgrade })
+        Ok(Prepared { written, recipe, inputs, content, habits, server, is_upgrade })
     }
 
     /// The rendering, with what tells its secrets. No cause quotes a secret.
@@ -280,7 +288,12 @@ impl ReleaseRenderer {
         let mut rendering = Rendering::new();
         for (role, mut object) in objects {
             let id = identify(role, &object, &recipe.namespace, server)?;
-            add_metadata(&mut object, &recipe.metadata);
+            if role != ObjectRole::CrdFolder {
+                let marks = release.written.guard_annotations((&id.group, &id.kind), &object);
+                add_metadata(&mut object, "annotations", marks);
+            }
+            add_metadata(&mut object, "annotations", &recipe.metadata.annotations);
+            add_metadata(&mut object, "labels", &recipe.metadata.labels);
             let is_repeated = rendering.insert(id.clone(), object).is_some();
             if is_repeated && role == ObjectRole::Applied && recipe.tool == RenderingTool::FluxHelm
             {
@@ -340,15 +353,16 @@ fn identify(
 }
 
 /// The object's `metadata` is a map, since it has a name.
-fn add_metadata(object: &mut Value, CommonMetadata { labels, annotations }: &CommonMetadata) {
-    for (field, entries) in [("labels", labels), ("annotations", annotations)]
-        .into_iter()
-        .filter(|(_, it)| !it.is_empty())
-    {
+fn add_metadata(
+    object: &mut Value,
+    field: &str,
+    entries: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+) {
+    for (key, value) in entries {
         let map = &mut object["metadata"][field];
         if !map.is_object() {
             *map = json!({});
         }
-        entries.iter().for_each(|(key, value)| map[key] = value.as_str().into());
+        map[key.as_ref()] = value.as_ref().into();
     }
 }

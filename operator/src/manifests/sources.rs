@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use flate2::read::GzDecoder;
+use itertools::Itertools;
 use parking_lot::Mutex;
 use platform_mesh_subroutines::base::Digest;
 use serde_json::Value;
@@ -16,7 +17,7 @@ use tokio::process::Command;
 use tokio::sync::OnceCell;
 use walkdir::WalkDir;
 
-use super::programs::{Previewed, ProgramOutput, ProgramRunner, go_program};
+use super::programs::{DOWNLOADS_AT_ONCE, Previewed, ProgramOutput, ProgramRunner, go_program};
 use super::recipe::SourceLocation;
 use crate::view::manifests::NotPreviewed;
 
@@ -54,7 +55,7 @@ pub(super) struct SourceCache {
     scratch: TempDir,
     /// The folder for what a digest names, if the user has a place for caches.
     lasting: Option<PathBuf>,
-    folders: Mutex<HashMap<String, FolderSlot>>,
+    folders: Mutex<HashMap<PathBuf, FolderSlot>>,
     /// The names of the user's Helm repositories, by URL.
     repositories: OnceCell<HashMap<String, String>>,
 }
@@ -84,6 +85,16 @@ impl SourceCache {
         TempDir::new_in(&self.scratch)
     }
 
+    pub fn path_of(&self, location: &SourceLocation, purpose: &str) -> PathBuf {
+        let digest = Digest::of(format!("{} {location:?} {purpose}", env!("CARGO_PKG_VERSION")));
+        let parent = self
+            .lasting
+            .as_deref()
+            .filter(|_| location.digest().is_some())
+            .unwrap_or(self.scratch.path());
+        parent.join(format!("{:032x}", u128::from_be_bytes(digest.bytes())))
+    }
+
     /// The folder for this `purpose` of a `location`, which `make` fills once. The folder outlasts the command if a
     /// digest names its content.
     pub async fn folder(
@@ -91,18 +102,11 @@ impl SourceCache {
         (location, purpose): (&SourceLocation, &str),
         make: impl AsyncFnOnce(&Path) -> Previewed<()>,
     ) -> Previewed<PathBuf> {
-        let digest = Digest::of(format!("{} {location:?} {purpose}", env!("CARGO_PKG_VERSION")));
-        let name = format!("{:032x}", u128::from_be_bytes(digest.bytes()));
-        let slot = self.folders.lock().entry(name.clone()).or_default().clone();
-        let parent = self
-            .lasting
-            .as_deref()
-            .filter(|_| location.digest().is_some())
-            .unwrap_or(self.scratch.path());
+        let folder = self.path_of(location, purpose);
+        let slot = self.folders.lock().entry(folder.clone()).or_default().clone();
         let made = slot.get_or_init(async || {
-            let folder = parent.join(name);
             if !folder.is_dir() {
-                let unfinished = TempDir::new_in(parent)?;
+                let unfinished = TempDir::new_in(folder.parent().unwrap_or(&folder))?;
                 Box::pin(make(unfinished.path())).await?;
                 // Another command may have been faster.
                 fs::rename(&unfinished, &folder)
@@ -114,12 +118,54 @@ impl SourceCache {
         made.await.clone()
     }
 
+    /// Pulls the charts that digests name with a few runs of Helm, since starting Helm takes longer than a pull from a
+    /// near registry. A run ends at its first failure, and `pull` then fetches the rest and names the cause.
+    pub async fn pull_ahead(&self, locations: &[&SourceLocation]) {
+        let reference = |location: &&SourceLocation| match location {
+            SourceLocation::Registry { address, reference, is_plain_http }
+                if location.digest().is_some() =>
+            {
+                Some((*is_plain_http, format!("oci://{address}@{reference}")))
+            }
+            _ => None,
+        };
+        let mut runs = Vec::new();
+        for (is_plain_http, all) in locations.iter().filter_map(reference).unique().into_group_map()
+        {
+            for some in
+                all.chunks(all.len().div_ceil(DOWNLOADS_AT_ONCE)).filter(|some| some.len() > 1)
+            {
+                let mut command = go_program("helm");
+                command.arg("pull").arg("--destination").arg(self.scratch.path());
+                command.args(is_plain_http.then_some("--plain-http")).args(some);
+                runs.push(async move { self.programs.download(&mut command).await.is_ok() });
+            }
+        }
+        futures::future::join_all(runs).await;
+    }
+
+    /// Helm names such an archive after its digest.
+    fn pulled_ahead(&self, location: &SourceLocation) -> Option<PathBuf> {
+        let ending = format!("{}.tgz", location.digest()?);
+        let mut all = fs::read_dir(&self.scratch).ok()?.flatten();
+        all.find(|entry| entry.file_name().to_string_lossy().ends_with(&ending))
+            .map(|entry| entry.path())
+    }
+
     /// Unpacks a chart into `folder`. Returns its digest, if the chart is in a registry.
     pub async fn pull(
         &self,
         location: &SourceLocation,
         folder: &Path,
     ) -> Previewed<Option<String>> {
+        let unpack = |archive: &Path| {
+            unpack_chart(archive, folder).map_err(|error| {
+                NotPreviewed::broken(format!("{location} is no archive of a chart: {error}"))
+            })
+        };
+        if let Some(archive) = self.pulled_ahead(location) {
+            return unpack(&archive).map(|()| location.digest().map(String::from));
+        }
         let (download, mut command) = (self.scratch_folder()?, go_program("helm"));
         command.arg("pull").arg("--destination").arg(download.path());
         match location {
@@ -143,9 +189,7 @@ impl SourceCache {
         };
         let ProgramOutput { stdout, stderr } = self.fetch(location, &mut command).await?;
         for archive in fs::read_dir(&download)? {
-            unpack_chart(&archive?.path(), folder).map_err(|error| {
-                NotPreviewed::broken(format!("{location} is no archive of a chart: {error}"))
-            })?;
+            unpack(&archive?.path())?;
         }
         Ok(stdout
             .lines()

@@ -14,7 +14,7 @@ use crate::observe::milliseconds;
 use crate::report::Samples;
 
 const CHARTS: usize = 100;
-/// One chart in this many has a claim, so that the guard's post-renderer needs Kustomize, and one makes a password.
+/// One chart in this many has a claim, and one makes a password and so is rendered again.
 const SPECIAL_EVERY: usize = 10;
 
 #[derive(Default, Serialize)]
@@ -134,6 +134,9 @@ fn write_inputs(folder: &Path, name: &str, pins: &[Value], registry: &str) -> Re
 
     let release = |(index, pin): (usize, &Value)| json!({"name": service(index), "namespace": "default", "chart": format!("charts/{}", service(index)), "version": pin["version"], "values": [values]});
     let repository = json!({"name": "charts", "url": format!("{registry}/charts"), "oci": true, "plainHttp": true});
-    let helmfile = json!({"helmDefaults": {"plainHttp": true}, "repositories": [repository], "releases": Value::from_iter(pins.iter().enumerate().map(release))});
-    Ok(fs::write(folder.join(format!("{name}-helmfile.yaml")), helmfile.to_string())?)
+    let releases = Value::from_iter(pins.iter().enumerate().map(release));
+    let helmfile = format!(
+        "helmDefaults: {{plainHttp: true}}\nrepositories: [{repository}]\nreleases: {releases}\n"
+    );
+    Ok(fs::write(folder.join(format!("{name}-helmfile.yaml")), helmfile)?)
 }

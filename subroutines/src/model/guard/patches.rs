@@ -19,9 +19,9 @@ use crate::object::{ControllerRequest, DesiredObject, Live, annotate_operations,
 
 /// By default Helm deletes a hook's object before each run of the hook. A policy that Helm does not know replaces
 /// that default, and deletes nothing.
-const NO_HOOK_DELETION: &str = "helm.sh/hook-delete-policy: never";
+const NO_HOOK_DELETION: (&str, &str) = ("helm.sh/hook-delete-policy", "never");
 /// What a test makes is no data.
-const HOOKS: &str = "helm.sh/hook,helm.sh/hook notin (test,test-success)";
+const TEST_HOOKS: [&str; 2] = ["test", "test-success"];
 /// A Kustomization's `force` deletes an object whose immutable field changes, whatever its annotations. So this patch
 /// takes the place of `force`, for the objects that are not guarded.
 const FORCE_PATCH: &str =
@@ -209,10 +209,26 @@ fn entries(installer: Installer, protection: &Protection, live: Option<&Live>) -
     all.extend(scaled.iter().map(|name| scaling::patch(name)));
     match installer {
         Installer::Helm if !all.is_empty() => {
-            all.extend(annotating(HOOKS, NO_HOOK_DELETION));
+            let hooks = format!("helm.sh/hook,helm.sh/hook notin ({})", TEST_HOOKS.join(","));
+            all.extend(annotating(
+                &hooks,
+                &format!("{}: {}", NO_HOOK_DELETION.0, NO_HOOK_DELETION.1),
+            ));
             vec![json!({"kustomize": {"patches": all}})]
         }
         _ => all,
+    }
+}
+
+/// What the patches of a new HelmRelease add to a rendered `object` of a guarded kind.
+pub(crate) fn annotations_for(object: &Value) -> Vec<(&'static str, &'static str)> {
+    let (annotations, keep @ (key, value)) =
+        (&object["metadata"]["annotations"], Installer::Helm.keep_annotation());
+    match annotations["helm.sh/hook"].as_str() {
+        Some(hook) if TEST_HOOKS.contains(&hook) => Vec::new(),
+        Some(_) => vec![NO_HOOK_DELETION],
+        None if annotations[key] == value => Vec::new(),
+        None => vec![keep, (MARKER, "true")],
     }
 }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use platform_mesh_api::ImpactType;
+use serde_json::Value;
 
 use super::{Impact, Plan};
 use crate::model::content::{Content, Revision};
-use crate::model::guard::{ObjectNames, ObjectRecord, Protection};
+use crate::model::guard::{ObjectNames, ObjectRecord, Protection, patches};
 use crate::model::inventory::{GroupKind, Installer};
 use crate::object::{DesiredObject, Key, Kind, Live};
 
@@ -28,6 +29,7 @@ pub struct WrittenRelease {
     /// The namespace of the objects that name none.
     pub namespace: String,
     pub cluster: WorkloadCluster,
+    protection: Protection,
 }
 
 pub enum WorkloadCluster {
@@ -135,7 +137,24 @@ impl WrittenRelease {
             name: installation.name,
             namespace: installation.namespace,
             cluster,
+            protection: component.protect.clone(),
         })
+    }
+
+    /// Whether an entry of a HelmRelease's `postRenderers` is the guard's, which is the last and only adds
+    /// [`guard_annotations`](Self::guard_annotations). A command can add those faster than it can start Kustomize.
+    pub fn is_guard(post_renderer: &Value) -> bool {
+        patches::is_ours(post_renderer)
+    }
+
+    pub fn guard_annotations(
+        &self,
+        (group, kind): (&str, &str),
+        object: &Value,
+    ) -> Vec<(&'static str, &'static str)> {
+        let is_guarded = self.release.target().kind == Kind::HELM_RELEASE
+            && self.protection.covers(&GroupKind::new(kind, group));
+        if is_guarded { patches::annotations_for(object) } else { Vec::new() }
     }
 }
 
