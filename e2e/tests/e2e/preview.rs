@@ -40,6 +40,7 @@ kind: ConfigMap
 metadata: {name: settings, annotations: {at: {{ now | unixEpoch | quote }}}}
 data:
   plain: {{ .Values.plain | quote }}
+  names: {{ .Values.clients | default dict | toJson | quote }}
   disguised: {{ .Values.phrase | upper | b64enc }}
   {{ .Values.inline.password | trunc 2 | len }}x: "to {{ .Values.inline.password }}"
   file: |
@@ -259,7 +260,7 @@ async fn what_cannot_be_rendered_is_not_previewed_and_never_unchanged() -> Resul
 async fn random_values_are_no_change_and_nothing_from_a_secret_is_shown() -> Result<()> {
     let both = Checkouts::new().await?;
     let pin = both.chart("1.0.0", &[("templates/all.yaml", SECRETIVE)]).await?;
-    let secret = |phrase: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "more"}, "stringData": {"values.yaml": format!("phrase: {phrase}")}});
+    let secret = |phrase: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "more"}, "stringData": {"values.yaml": format!("{{phrase: {phrase}, clients: {{beluga: true}}}}")}});
     let service = |mut values: Value| {
         (values["inline"], values["user"]) = (json!({"password": "swordfish"}), json!("marlin"));
         json!({"values": values, "overlay": {"HelmRelease": {"spec": {"valuesFrom": [{"kind": "Secret", "name": "more"}]}}}})
@@ -303,6 +304,7 @@ async fn random_values_are_no_change_and_nothing_from_a_secret_is_shown() -> Res
             let leaks = [
                 "walrus",
                 "narwhal",
+                "beluga",
                 "v0fmulvt",
                 "tkfsv0hbta",
                 "own: marlin",
@@ -327,7 +329,12 @@ async fn a_chart_gets_its_post_renderers_capabilities_and_crd_policy() -> Result
     };
     let facts = "{apiVersion: v1, kind: ConfigMap, metadata: {name: facts}, data: {facts: '{{ .Capabilities.KubeVersion.Minor }} \
         {{ .Capabilities.APIVersions.Has \"example.com/v1\" }} {{ .Release.IsUpgrade }} {{ .Release.Namespace }}'}}";
-    let old = both.chart("1.0.0", &[("crds/cats.yaml", &crd("v1"))]).await?;
+    let old = both
+        .chart(
+            "1.0.0",
+            &[("crds/cats.yaml", &format!("---\n# Source: app/templates/crd.yaml\n{}", crd("v1")))],
+        )
+        .await?;
     let new = both
         .chart("2.0.0", &[("crds/cats.yaml", &crd("v2")), ("templates/facts.yaml", facts)])
         .await?;
@@ -348,15 +355,16 @@ async fn a_chart_gets_its_post_renderers_capabilities_and_crd_policy() -> Result
         "{preview:#}"
     );
     assert_eq!(added["metadata"]["labels"]["helm.toolkit.fluxcd.io/name"], "app");
-    assert!(
-        preview["risks"] == json!([]) && preview["caveats"].to_string().contains("CreateReplace"),
-        "{preview:#}"
-    );
-
-    service["overlay"] = json!({"HelmRelease": {"spec": {"upgrade": {"crds": "CreateReplace"}}}});
-    both.write("new.yaml", &new, service, &[])?;
     let message = "CustomResourceDefinition cats.example.com loses the stored version v1";
-    assert_eq!(both.preview().await?["risks"], json!([{"kind": "crd", "message": message}]));
+    assert_eq!(preview["risks"], json!([{"kind": "crd", "message": message}]));
+
+    service["overlay"] = json!({"HelmRelease": {"spec": {"upgrade": {"crds": "Skip"}}}});
+    both.write("new.yaml", &new, service, &[])?;
+    let skipped = both.preview().await?;
+    assert!(
+        skipped["risks"] == json!([]) && skipped["caveats"].to_string().contains("skips: 1"),
+        "{skipped:#}"
+    );
     Ok(())
 }
 
@@ -456,4 +464,32 @@ async fn a_chart_in_git_gets_its_dependencies_and_its_commit() -> Result<()> {
     )?;
     assert_eq!(both.preview().await?["risks"][0]["kind"], "chart");
     Ok(())
+}
+
+#[tokio::test]
+async fn values_that_the_preview_lacks_and_generated_names_hide_no_change() -> Result<()> {
+    let both = Checkouts::new().await?;
+    let hook = "{apiVersion: batch/v1, kind: Job, metadata: {name: 'migrate-{{ randAlpha 6 | lower }}', annotations: {helm.sh/hook: pre-upgrade}}, \
+        spec: {template: {spec: {hostPID: {{ .Values.wide | default false }}, containers: []}}}}";
+    let pin = both.chart("1.0.0", &[("templates/hook.yaml", hook)]).await?;
+    let service = json!({"overlay": {"HelmRelease": {"spec": {"valuesFrom": [{"kind": "Secret", "name": "more"}]}}}});
+    let secret = |values: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "more"}, "stringData": {"values.yaml": values}});
+    let (mut encrypted, narrow, wide) =
+        (secret("ENC[a]"), secret("wide: false"), secret("wide: true"));
+    encrypted["sops"] = json!({});
+    both.write("old.yaml", &pin, service.clone(), &[&narrow])?;
+    for (objects, flags, expected) in [
+        (&[&wide][..], "", "Job default/(generated name 1) (a hook) gets privileges"),
+        (&[&wide], "--secret-values=false", "not previewed: values change"),
+        (&[&encrypted], "", "which is encrypted"),
+        (&[], "", "which is not in the files"),
+    ] {
+        both.write("new.yaml", &pin, service.clone(), objects)?;
+        let run = both.plan(&format!("--fail-on any {flags}")).await?;
+        assert!(run.code == 3 && run.stdout.contains(expected), "{run:#?}");
+    }
+    both.write("new.yaml", &pin, service, &[&narrow])?;
+    assert_eq!(both.plan("--fail-on any").await?.code, 0);
+    both.cli.write("old.yaml", "")?;
+    both.cli.assert_refused(PLAN, "old.yaml has no objects").await
 }

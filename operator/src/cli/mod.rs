@@ -26,6 +26,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use clap::Subcommand;
+use futures::future::select_all;
 use itertools::Itertools;
 use platform_mesh_subroutines::object::Key;
 use tokio::signal::unix::{SignalKind, signal};
@@ -98,14 +99,17 @@ impl CliCommand {
     }
 }
 
-/// Ends `work` at Ctrl-C or SIGTERM, so that the caller can clean up. A later signal is only noticed by such work.
+/// Ends `work` at a signal that would end the command, so that the caller can clean up. From then on, only such work
+/// notices these signals.
 async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut signals: Vec<_> =
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()]
+            .map(signal)
+            .into_iter()
+            .try_collect()?;
     tokio::select! {
         result = work => result,
-        _ = interrupt.recv() => bail!("interrupted"),
-        _ = terminate.recv() => bail!("interrupted"),
+        _ = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))) => bail!("interrupted"),
     }
 }
 

@@ -20,7 +20,7 @@ use platform_mesh_subroutines::object::{Key, Kind, Live};
 use serde_json::{Value, json};
 
 use super::cluster::Api;
-use super::input::Files;
+use super::input::{Document, Files};
 use super::show::remark;
 use crate::manifests::in_time;
 
@@ -59,19 +59,25 @@ pub(super) async fn resolve(
         by_component.entry(component).or_default().push((resource, exists));
     }
     let mut answers = TrialAnswers::default();
+    let unused = files
+        .of_kind(Kind::OCM_COMPONENT)
+        .map(Document::key)
+        .filter(|key| !by_component.contains_key(key));
+    for key in unused
+        .filter(|_| by_component.keys().any(|used| files.find(Kind::OCM_COMPONENT, used).is_none()))
+    {
+        remark(&format!("warning: the platform takes no version from Component {key}"));
+    }
     for (key, mut resources) in by_component {
-        let Some(asked) = files.find(Kind::OCM_COMPONENT, &key).map(|document| &document.value)
-        else {
+        let in_files = files.find(Kind::OCM_COMPONENT, &key).map(|document| &document.value);
+        if in_files.is_none() && files.of_kind(Kind::OCM_REPOSITORY).next().is_none() {
             continue;
-        };
-        let current = match cluster.get(Kind::OCM_COMPONENT, &key).await {
-            Ok(current) => current.map(|document| document.value),
-            Err(error) => {
-                return Err(
-                    error.context(format!("cannot tell whether the files change Component {key}"))
-                );
-            }
-        };
+        }
+        let current = cluster.get(Kind::OCM_COMPONENT, &key).await;
+        let current = current
+            .with_context(|| format!("cannot tell whether the files change Component {key}"))?
+            .map(|it| it.value);
+        let Some(asked) = in_files.or(current.as_ref()) else { continue };
         let has_repository = check_repository(cluster, files, asked, &key).await?;
         let differs = |current: &Value| {
             ASKING_FIELDS.iter().any(|field| current["spec"][field] != asked["spec"][field])
@@ -202,6 +208,7 @@ impl<'a> OcmTrial<'a> {
         component: &Value,
         resources: &[(Value, bool)],
     ) -> Result<BTreeMap<String, Value>> {
+        ensure!(component["spec"]["suspend"] != true, "the Component is suspended");
         self.create(Kind::OCM_COMPONENT, self.name.clone(), component["spec"].clone()).await?;
         let mut copies = self.answers(Kind::OCM_COMPONENT).await?;
         let copy = copies.get(&self.name).context("someone has deleted the copy")?;

@@ -94,9 +94,7 @@ impl PlanCommand {
             "`removal: Forbid` rules this change out"
         );
         Ok(match &manifests {
-            Some(rendered) if self.manifests.stops(rendered, view.leaves_components_out()) => {
-                Ending::Stopped
-            }
+            Some(rendered) if self.manifests.stops(rendered, view.has_gaps()) => Ending::Stopped,
             _ if view.has_news() => Ending::Pending,
             _ => Ending::Done,
         })
@@ -151,6 +149,8 @@ impl PlanCommand {
             .context("the files of -f have no PlatformMesh")?;
         let base = self.files.at(&self.base).read(namespace, mesh.key().namespace())?;
         let against = self.base.iter().map(|path| path.display()).join(", ");
+        // A failed `kustomize build` must not make every removal look like a first install.
+        ensure!(!base.is_empty(), "{against} has no objects");
         Ok((Preview::between((&base, against), mesh, &files, &self.flags.operator)?, base, files))
     }
 }

@@ -14,12 +14,15 @@ use super::cluster::Api;
 use super::input::Files;
 use super::preview::Preview;
 use super::show::remark;
-use crate::manifests::{self, Capabilities, Clusters, ManifestSettings, ValueFiles, reads_any_of};
+use crate::manifests::{
+    self, Capabilities, Clusters, ManifestSettings, ValueFiles, edited_objects, reads_any_of,
+};
 use crate::view::Hiding;
 use crate::view::manifests::{ManifestPreview, RiskKind};
 
 const ANY: &str = "any";
 const NOT_PREVIEWED: &str = "not-previewed";
+const LACKS_VALUES: &str = "lacks-values";
 /// A log gets a line of progress no more often than this.
 const BETWEEN_LINES: Duration = Duration::from_secs(10);
 
@@ -36,7 +39,7 @@ pub(super) struct ManifestFlags {
     secret_values: bool,
     /// Exit 3 if the plan has a risk of one of these kinds
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new([ANY].iter().chain(RiskKind::VARIANTS).chain(&[NOT_PREVIEWED]).copied()))]
+    #[arg(value_parser = PossibleValuesParser::new([ANY].iter().chain(RiskKind::VARIANTS).chain(&[NOT_PREVIEWED, LACKS_VALUES]).copied()))]
     fail_on: Vec<String>,
     /// The version of Kubernetes that charts see where no cluster can be asked
     #[arg(long, value_name = "VERSION")]
@@ -70,11 +73,10 @@ impl ManifestFlags {
         if !self.manifests {
             return Ok(None);
         }
-        let files = (value_files(files.0), value_files(files.1));
+        let files =
+            (value_files(files.0, cluster.is_some()), value_files(files.1, cluster.is_some()));
         // Flux upgrades a release when an object with its values changes, which is in no plan.
-        let edited = Vec::from_iter(
-            files.1.iter().filter(|(it, new)| files.0.get(it) != Some(new)).map(|(it, _)| it),
-        );
+        let edited = edited_objects(&files, cluster.map(|api| &api.infra)).await;
         let reads_edited = |release: &DesiredObject| reads_any_of(release, &edited);
         let releases = preview.plan.release_changes(
             preview.in_force.as_ref(),
@@ -100,6 +102,7 @@ impl ManifestFlags {
                 api_versions: self.api_versions.clone(),
             },
             files,
+            edited: edited.clone(),
             reads_secrets: self.secret_values,
             hiding,
         };
@@ -121,8 +124,19 @@ impl ManifestFlags {
     pub fn stops(&self, rendered: &ManifestPreview, has_gaps: bool) -> bool {
         let gap =
             (has_gaps || rendered.count_not_previewed() > 0).then(|| NOT_PREVIEWED.to_owned());
-        let found =
-            rendered.risks().into_iter().map(|(_, risk)| risk.kind.to_string()).dedup().chain(gap);
+        let found = rendered
+            .risks()
+            .into_iter()
+            .map(|(_, risk)| risk.kind.to_string())
+            .dedup()
+            .chain(gap)
+            .chain(
+                rendered
+                    .components()
+                    .iter()
+                    .any(|it| it.lacks_values)
+                    .then(|| LACKS_VALUES.to_owned()),
+            );
         let stopping = found
             .filter(|kind| self.fail_on.iter().any(|asked| asked == ANY || asked == kind))
             .join(", ");
@@ -133,14 +147,14 @@ impl ManifestFlags {
     }
 }
 
-/// An object that SOPS has encrypted says nothing about its values.
-fn value_files(files: &Files) -> ValueFiles {
+/// An object that SOPS has encrypted can only be compared with another such file. So a cluster's object takes its place.
+fn value_files(files: &Files, has_cluster: bool) -> ValueFiles {
     let of_kind = |kind: Kind| {
         files.of_kind(kind).map(move |document| (kind.at(&document.key()), document.value.clone()))
     };
     of_kind(Kind::CONFIG_MAP)
         .chain(of_kind(Kind::SECRET))
-        .filter(|(_, object)| object["sops"].is_null())
+        .filter(|(_, object)| !has_cluster || object["sops"].is_null())
         .collect()
 }
 

@@ -49,7 +49,14 @@ impl<'a> PlanView<'a> {
             || self.has_news_in_manifests()
     }
 
-    pub fn leaves_components_out(&self) -> bool {
+    /// Whether the input asks for something that is not in the plan, and so has no preview.
+    pub fn has_gaps(&self) -> bool {
+        let keeps_failures_out = !self.preview.failures.is_empty()
+            && !matches!(self.preview.decision, Decision::FailedBefore(_));
+        self.leaves_components_out() || self.held_edit.is_some() || keeps_failures_out
+    }
+
+    fn leaves_components_out(&self) -> bool {
         let Preview { held, contested, slipped, held_moves, failed_trials, .. } = self.preview;
         !(held.is_empty()
             && contested.is_empty()

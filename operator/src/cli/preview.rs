@@ -14,7 +14,7 @@ use itertools::Itertools;
 use platform_mesh_api::{ConditionType, PlatformMeshStatus};
 use platform_mesh_subroutines::controllers::{DryRun, DryRunProposal};
 use platform_mesh_subroutines::go_operator;
-use platform_mesh_subroutines::model::render::Resolutions;
+use platform_mesh_subroutines::model::render::{Resolutions, with_own_resources};
 use platform_mesh_subroutines::model::revision::{Decision, Plan};
 use platform_mesh_subroutines::model::rollout::{self, RolloutSteps};
 use platform_mesh_subroutines::object::{Key, Kind, ObjectRef};
@@ -124,7 +124,12 @@ impl Preview {
             blueprint => {
                 // A Resource in `files` replaces its namesake on the cluster.
                 let blueprint = Arc::new(blueprint?);
-                let mut resources = dry_run.resources(&blueprint).await.map_err(explained)?;
+                let live = dry_run.resources(&blueprint).await.map_err(explained)?;
+                let unanswered = files
+                    .of_kind(Kind::RESOURCE)
+                    .map(|it| &it.value)
+                    .filter(|it| it["status"].is_null());
+                let mut resources = with_own_resources(&blueprint, live, unanswered.cloned());
                 let answers =
                     Box::pin(ocm_trial::resolve(cluster, files, &blueprint, &resources)).await?;
                 tried.extend(answers.resources.iter().map(|live| live.key.clone()));

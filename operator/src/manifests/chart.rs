@@ -37,9 +37,15 @@ impl SourceCache {
                     self.copy_from_git(recipe, folder).await?;
                     None
                 }
-                _ => self.pull(location, folder).await?,
+                _ => {
+                    let digest = self.pull(location, folder).await?;
+                    // Helm ignores nothing in an archive. In a folder, it would also ignore files of the dependencies.
+                    let _ = fs::remove_file(folder.join(".helmignore"));
+                    digest
+                }
             };
             unpack_dependencies(folder)?;
+            disarm_file_marks(folder)?;
             if let Some(digest) =
                 location.digest().or(digest.as_deref()).filter(|_| options.stamps_version)
             {
@@ -68,9 +74,7 @@ impl SourceCache {
 
     /// The checkout of the recipe's repository, and the folder that the recipe names in it.
     pub async fn folder_in_git(&self, recipe: &Recipe) -> Previewed<(PathBuf, PathBuf)> {
-        let root = self
-            .checkout(&recipe.location, !matches!(recipe.tool, RenderingTool::Argo { .. }))
-            .await?;
+        let root = self.checkout(&recipe.location).await?;
         let absent = || NotPreviewed::broken(format!("{} has no {}", recipe.location, recipe.path));
         let folder =
             inside(&root, &recipe.path).filter(|folder| folder.exists()).ok_or_else(absent)?;
@@ -167,7 +171,7 @@ fn read_yaml(file: &Path) -> Previewed<Value> {
 }
 
 fn copy_folder(source: &Path, target: &Path) -> std::io::Result<()> {
-    for entry in WalkDir::new(source) {
+    for entry in WalkDir::new(source).follow_links(true) {
         let entry = entry?;
         let path = target.join(entry.path().strip_prefix(source).map_err(std::io::Error::other)?);
         if entry.file_type().is_dir() {
@@ -194,15 +198,33 @@ fn unpack_dependencies(chart: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
+/// A file in `crds` may be output of `helm template`, whose comments would read like those of our own run.
+fn disarm_file_marks(chart: &Path) -> std::io::Result<()> {
+    let is_in_crds = |path: &Path| {
+        path.strip_prefix(chart).is_ok_and(|path| {
+            path.iter().any(|it| it == "crds") && path.iter().all(|it| it != "templates")
+        })
+    };
+    for (path, text) in
+        texts_in(chart).filter(|(path, text)| is_in_crds(path) && text.contains("\n# Source: "))
+    {
+        fs::write(path, text.replace("\n# Source: ", "\n# From: "))?;
+    }
+    Ok(())
+}
+
+/// Each file of a chart that is text.
+pub(super) fn texts_in(chart: &Path) -> impl Iterator<Item = (PathBuf, String)> {
+    let files =
+        WalkDir::new(chart).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    files.filter_map(|file| Some((file.path().to_owned(), fs::read_to_string(file.path()).ok()?)))
+}
+
 impl TemplateHabits {
     /// Any file of a chart can be a template through `tpl`, and so can the `values`.
     pub fn of(chart: &Path, values: &Value) -> Self {
         let mut habits = Self::default();
-        let files =
-            WalkDir::new(chart).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-        files
-            .filter_map(|file| fs::read_to_string(file.path()).ok())
-            .for_each(|text| habits.note(&text));
+        texts_in(chart).for_each(|(_, text)| habits.note(&text));
         habits.note(&values.to_string().replace("\\n", " ").replace("\\t", " "));
         habits
     }

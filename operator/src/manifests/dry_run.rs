@@ -13,7 +13,7 @@ use platform_mesh_subroutines::object::redact::without_secret_looking_parts;
 use serde_json::Value;
 
 use super::server::{WorkloadServer, in_time};
-use crate::view::manifests::{ComponentChange, ObjectChange, ObjectRole, ServerVerdict};
+use crate::view::manifests::{ComponentChange, ObjectChange, ServerVerdict};
 
 const REQUESTS_AT_ONCE: usize = 16;
 const MAX_MESSAGE: usize = 300;
@@ -38,11 +38,19 @@ pub(super) async fn ask_about(
     }
     let mut questions = Vec::new();
     for (index, (server, release, change)) in all.iter_mut().enumerate() {
-        // A hook is made anew. After an uninstall, the objects that the server has now are gone.
+        if release
+            .after
+            .as_ref()
+            .is_some_and(|it| it.release.value()["spec"]["serviceAccountName"].is_string())
+        {
+            change.caveats.insert(
+                "The dry run has your rights, and not those of the release's ServiceAccount."
+                    .into(),
+            );
+        }
+        // After an uninstall, the objects that the server has now are gone.
         let is_asked = |it: &&mut ObjectChange| {
-            !it.is_removal()
-                && it.id.role != ObjectRole::Hook
-                && release.succession != Succession::Uninstall
+            !it.is_removal() && !it.is_made_anew() && release.succession != Succession::Uninstall
         };
         let asked = change.objects.iter_mut().filter(is_asked);
         questions.extend(asked.map(|object| (index, *server, *release, object)));
@@ -100,8 +108,10 @@ async fn ask(
             ServerVerdict::Refused(format!("the cluster does not serve this kind in {version}"));
         return Ok(());
     };
-    let (name, installer) =
-        (id.key.name(), release.after.as_ref().map(|it| it.release.target().kind));
+    let (name, installer) = (
+        after["metadata"]["name"].as_str().unwrap_or_default(),
+        release.after.as_ref().map(|it| it.release.target().kind),
+    );
     // Names and namespaces become part of a URL.
     if [name, id.key.namespace()]
         .iter()
@@ -120,8 +130,11 @@ async fn ask(
         change.stored_versions = live.as_ref().and_then(|crd| {
             serde_json::from_value(crd.data["status"]["storedVersions"].clone()).ok()
         });
-        match before.as_ref().filter(|_| live.is_some_and(|live| !is_applied_by(&live, manager))) {
-            // An apply would leave the fields that the chart drops, where the installer's own patch removes them.
+        match before.as_ref().filter(|_| {
+            live.is_some_and(|live| !is_applied_by(&live, manager) || id.is("batch", &["Job"]))
+        }) {
+            // An apply would leave the fields that the chart drops, where the installer's own patch removes them. Of a
+            // Job, an apply would remove the labels that the server has added.
             Some(before) => {
                 api.patch(
                     name,
@@ -196,7 +209,7 @@ fn merge_patch(before: &Value, after: &Value) -> Value {
 /// The server quotes the values that it refuses, and a webhook may quote anything.
 fn refusal(status: &Status, has_secrets: bool) -> String {
     let shown = |message: &str| {
-        let line = message.lines().next().unwrap_or_default();
+        let line = &message.split_whitespace().join(" ");
         (!has_secrets).then(|| clipped(without_secret_looking_parts(line), MAX_MESSAGE))
     };
     let causes = status

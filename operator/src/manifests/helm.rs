@@ -46,7 +46,7 @@ impl SourceCache {
         ]);
         let switches = [
             (*is_upgrade, "--is-upgrade"),
-            (is_flux || helm.crds_on_upgrade != CrdPolicy::Skip, "--include-crds"),
+            (is_flux || helm.crds != CrdPolicy::Skip, "--include-crds"),
             (helm.skips_hooks, "--no-hooks"),
             (helm.skips_schema, "--skip-schema-validation"),
         ];

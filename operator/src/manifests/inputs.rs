@@ -1,22 +1,29 @@
 //! A release's Helm values or variables, with those of its `valuesFrom` or `substituteFrom`, merged as Flux does.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::{StreamExt, stream};
+use itertools::Itertools;
 use platform_mesh_subroutines::base::{is_object_name, merge, yaml};
 use platform_mesh_subroutines::object::{DesiredObject, Kind, ObjectRef};
 use platform_mesh_subroutines::runtime::cluster::Cluster;
 use serde_json::{Value, json};
 
+use super::chart::texts_in;
 use super::programs::Previewed;
 use super::recipe::{Recipe, RenderingTool, ValuesReference};
+use super::scramble::{collect_keys, scramble, scramble_keys};
 use crate::view::manifests::NotPreviewed;
 
 /// Stands for a value that cannot be read.
 const UNKNOWN: &str = "unknown";
+const VALUES_KEY: &str = "values.yaml";
 /// Helm refuses a higher index too.
 const MAX_INDEX: usize = 65536;
+const READS_AT_ONCE: usize = 16;
 
 /// The ConfigMaps and Secrets that are in files.
 pub(crate) type ValueFiles = HashMap<ObjectRef, Value>;
@@ -27,16 +34,48 @@ pub(super) struct ReleaseInputs {
     pub values: Value,
     /// The values with other texts and numbers in place of those from Secrets, if there are any.
     pub scrambled: Option<Value>,
-    /// The references that could not be read, each with a sentence that says why.
-    pub unread: Vec<(ValuesReference, String)>,
+    /// The keys of the maps that come from Secrets.
+    secret_keys: BTreeSet<String>,
+    pub unread: Vec<UnreadReference>,
+}
+
+#[derive(PartialEq)]
+pub(super) struct UnreadReference {
+    reference: ValuesReference,
+    pub object: ObjectRef,
+    /// A sentence that says why the object was not read.
+    pub why: String,
+}
+
+/// The objects whose data the files change, as far as that can be told. `before` has the base's files, if there is
+/// no `cluster`.
+pub(crate) async fn edited_objects(
+    (before, after): &(ValueFiles, ValueFiles),
+    cluster: Option<&Arc<Cluster>>,
+) -> Vec<ObjectRef> {
+    let is_edited = async |target: &ObjectRef| {
+        let old = match cluster {
+            Some(cluster)
+                if [target.key.namespace(), target.key.name()].into_iter().all(is_object_name) =>
+            {
+                cluster.get_uncached(target).await.ok()?.and_then(|live| live.decode().ok())
+            }
+            _ => before.get(target).cloned(),
+        };
+        (old.as_ref().map(data_of) != after.get(target).map(data_of)).then(|| target.clone())
+    };
+    let checks = stream::iter(before.keys().chain(after.keys()).unique())
+        .map(is_edited)
+        .buffered(READS_AT_ONCE);
+    checks.filter_map(std::future::ready).collect().await
 }
 
 /// Whether the `release` takes values or variables from one of the `objects`.
-pub(crate) fn reads_any_of(release: &DesiredObject, objects: &[&ObjectRef]) -> bool {
+pub(crate) fn reads_any_of(release: &DesiredObject, objects: &[ObjectRef]) -> bool {
     let (home, spec) = (release.target().key.namespace(), release.value()["spec"].take());
     let lists = [&spec["valuesFrom"], &spec["postBuild"]["substituteFrom"]];
     lists.into_iter().filter_map(Value::as_array).flatten().any(|entry| {
-        let is_it = |it: &&ObjectRef| {
+        let is_it = |it: &ObjectRef| {
             entry["kind"] == it.kind.name()
                 && entry["name"] == it.key.name()
                 && it.key.namespace() == home
@@ -61,6 +100,7 @@ impl ReleaseInputs {
                 _ if kind == Kind::SECRET && !reads_secrets => {
                     Err("--secret-values=false leaves out")
                 }
+                (Some(object), _) if !object["sops"].is_null() => Err("is encrypted"),
                 (Some(object), _) => Ok(Some(object.clone())),
                 _ if !is_object_name(&reference.name) => Ok(None),
                 (None, Some(cluster)) => match cluster.get_uncached(&target).await {
@@ -79,10 +119,12 @@ impl ReleaseInputs {
                 Ok(None) if reference.optional => {}
                 Ok(None) | Err(_) => {
                     let why = read.err().unwrap_or("does not exist, and which Flux will wait for");
-                    unread.push((
-                        reference.clone(),
-                        format!("The release was rendered without {target}, which {why}."),
-                    ));
+                    let why = format!("The release was rendered without {target}, which {why}.");
+                    unread.push(UnreadReference {
+                        reference: reference.clone(),
+                        object: target,
+                        why,
+                    });
                     found.push((reference, None));
                 }
             }
@@ -92,7 +134,34 @@ impl ReleaseInputs {
             _ => helm_values(&recipe.values, &found, scrambles),
         };
         let (values, scrambled) = (merged(false)?, merged(true)?);
-        Ok(Self { scrambled: (scrambled != values).then_some(scrambled), values, unread })
+        let mut secret_keys = BTreeSet::new();
+        let files = found.iter().filter(|(it, _)| it.kind == "Secret" && it.target_path.is_none());
+        for text in files.filter_map(|(reference, data)| {
+            data.as_ref()?.get(reference.values_key.as_deref().unwrap_or(VALUES_KEY))
+        }) {
+            collect_keys(&yaml::parse(text).unwrap_or_default(), &mut secret_keys);
+        }
+        Ok(Self {
+            scrambled: (scrambled != values).then_some(scrambled),
+            values,
+            secret_keys,
+            unread,
+        })
+    }
+
+    /// A key that the `chart` never names is data, such as the name of a user. So such keys are scrambled too.
+    pub fn scramble_keys_unknown_to(&mut self, chart: &Path) {
+        let mut unknown = std::mem::take(&mut self.secret_keys);
+        for (_, text) in texts_in(chart).take(if unknown.is_empty() { 0 } else { usize::MAX }) {
+            let is_word = |(start, key): (usize, &str)| {
+                !text[..start].ends_with(char::is_alphanumeric)
+                    && !text[start + key.len()..].starts_with(char::is_alphanumeric)
+            };
+            unknown.retain(|key| !text.match_indices(key.as_str()).any(is_word));
+        }
+        if !unknown.is_empty() {
+            scramble_keys(self.scrambled.get_or_insert_with(|| self.values.clone()), &unknown);
+        }
     }
 }
 
@@ -120,7 +189,7 @@ fn helm_values(
     let (mut values, mut own) =
         (json!({}), own.as_object().cloned().map_or(json!({}), Value::from));
     for (reference @ ValuesReference { kind, name, target_path, .. }, data) in found {
-        let key = reference.values_key.as_deref().unwrap_or("values.yaml");
+        let key = reference.values_key.as_deref().unwrap_or(VALUES_KEY);
         let broken = |why: &str| {
             NotPreviewed::broken(format!("valuesFrom: the key {key} of {kind} {name} {why}"))
         };
@@ -133,7 +202,12 @@ fn helm_values(
         };
         let mut value = match target_path {
             Some(_) if reference.literal => text.into(),
-            Some(_) => as_helm_sets(text),
+            Some(_) if !text.starts_with('{') && text.replace("\\,", "").contains(',') => {
+                return Err(broken(
+                    "has a comma, at which Flux cuts the value; add `literal: true`",
+                ));
+            }
+            Some(_) => as_helm_sets(&text.replace("\\,", ",")),
             None => yaml::parse(text)
                 .ok()
                 .filter(|it| it.is_object() || it.is_null())
@@ -199,7 +273,12 @@ fn as_helm_sets(text: &str) -> Value {
         "false" => false.into(),
         "null" => Value::Null,
         digits if digits.len() > 1 && digits.starts_with('0') => text.into(),
-        _ => text.parse::<i64>().map_or(text.into(), Value::from),
+        // Helm reads a file's numbers as floats, and would print a larger one with an exponent.
+        _ => text
+            .parse::<i64>()
+            .ok()
+            .filter(|number| number.unsigned_abs() < 1_000_000)
+            .map_or(text.into(), Value::from),
     }
 }
 
@@ -245,36 +324,6 @@ fn place_in<'a>(values: &'a mut Value, steps: &[Value]) -> &'a mut Value {
             &mut at[step.as_str().unwrap_or_default()]
         }
     })
-}
-
-/// Changes each text and number, and keeps its form, so that the chart still takes the value. A switch stays.
-fn scramble(value: &mut Value) {
-    let next = |c: char| match c {
-        'f' => 'a',
-        'z' => 'g',
-        'F' => 'A',
-        'Z' => 'G',
-        '9' => '1',
-        _ if c.is_ascii_alphanumeric() => char::from(c as u8 + 1),
-        _ if c.is_alphanumeric() => 'x',
-        _ => c,
-    };
-    match value {
-        Value::Object(entries) => entries.values_mut().for_each(scramble),
-        Value::Array(items) => items.iter_mut().for_each(scramble),
-        Value::Number(number) => {
-            *value =
-                number.as_i64().map_or(json!(number.as_f64().unwrap_or_default() * 1.5), |it| {
-                    json!(it.wrapping_add(1))
-                })
-        }
-        Value::String(text) if ["", "true", "false"].contains(&text.as_str()) => {}
-        Value::String(text) => {
-            let other = String::from_iter(text.chars().map(next));
-            *text = if other == *text { format!("x{other}") } else { other };
-        }
-        Value::Bool(_) | Value::Null => {}
-    }
 }
 
 #[cfg(test)]

@@ -55,7 +55,7 @@ impl SourceCache {
             if has_kustomization(entry.path()) && (entry.depth() == 0 || !is_argo) {
                 bases.push(entry.into_path());
                 walk.skip_current_dir();
-            } else if entry.file_type().is_file()
+            } else if entry.path().is_file()
                 && (extension == "yaml" || extension == "yml" || (is_argo && extension == "json"))
             {
                 let name =

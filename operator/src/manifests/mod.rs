@@ -4,13 +4,15 @@
 
 mod programs;
 mod recipe;
+mod scramble;
 mod server;
 
-mod inputs;
 mod sources;
 
 mod chart;
 mod substitute;
+
+mod inputs;
 
 mod kustomize;
 
@@ -22,7 +24,7 @@ mod renderer;
 use futures::{StreamExt, stream};
 use platform_mesh_subroutines::model::revision::ReleaseChange;
 
-pub(crate) use self::inputs::{ValueFiles, reads_any_of};
+pub(crate) use self::inputs::{ValueFiles, edited_objects, reads_any_of};
 use self::renderer::ReleaseRenderer;
 pub(crate) use self::renderer::{Clusters, ManifestSettings};
 pub(crate) use self::server::{Capabilities, in_time};

@@ -16,6 +16,9 @@ use crate::view::manifests::{CrdPolicy, NotPreviewed};
 const KUSTOMIZE_FIELDS: [&str; 6] =
     ["namePrefix", "nameSuffix", "namespace", "patches", "images", "components"];
 
+/// Of what Flux leaves out of an artifact by default, these files could be taken for manifests.
+const IGNORED_BY_FLUX: &str = ".github/\n.circleci/\n.travis.yml\n.gitlab-ci.yml\nappveyor.yml\n.drone.yml\ncloudbuild.yaml\n.goreleaser.yml\n.sops.yaml";
+
 #[derive(Default)]
 pub(super) struct Recipe {
     pub location: SourceLocation,
@@ -52,6 +55,8 @@ pub(super) enum SourceLocation {
     Git {
         url: String,
         revision: String,
+        /// The patterns of what Flux leaves out, with a line for each. `None` under Argo CD.
+        ignored: Option<String>,
     },
 }
 
@@ -73,8 +78,7 @@ pub(super) struct HelmOptions {
     pub values_files: Vec<String>,
     pub skips_schema: bool,
     pub skips_hooks: bool,
-    pub crds_on_install: CrdPolicy,
-    pub crds_on_upgrade: CrdPolicy,
+    pub crds: CrdPolicy,
 }
 
 /// An entry of `valuesFrom` or `substituteFrom`.
@@ -97,12 +101,12 @@ pub(super) struct CommonMetadata {
 }
 
 impl Recipe {
-    pub fn of(written: &WrittenRelease) -> Previewed<Self> {
+    pub fn of(written: &WrittenRelease, is_upgrade: bool) -> Previewed<Self> {
         let (target, release) = (written.release.target(), written.release.value());
         let (spec, source) =
             (&release["spec"], written.source.as_ref().map(|it| it.value()).unwrap_or_default());
         let mut recipe = match target.kind {
-            Kind::HELM_RELEASE => Self::of_helm_release(spec, &source)?,
+            Kind::HELM_RELEASE => Self::of_helm_release(spec, &source, is_upgrade)?,
             Kind::KUSTOMIZATION => Self::of_kustomization(spec, &source)?,
             _ => Self::of_application(&spec["source"])?,
         };
@@ -119,7 +123,7 @@ impl Recipe {
         Ok(recipe)
     }
 
-    fn of_helm_release(spec: &Value, source: &Value) -> Previewed<Self> {
+    fn of_helm_release(spec: &Value, source: &Value, is_upgrade: bool) -> Previewed<Self> {
         let (template, from) = (&spec["chart"]["spec"], &source["spec"]);
         let (chart, is_plain_http) = (text(&template["chart"]), from["insecure"] == true);
         let location = match source["kind"].as_str() {
@@ -137,18 +141,20 @@ impl Recipe {
             _ => SourceLocation::of_git_repository(source)?,
         };
         let is_from_git = matches!(location, SourceLocation::Git { .. });
-        let skips_crds = spec["install"]["skipCRDs"] == true;
-        let helm =
-            HelmOptions {
-                stamps_version: template.is_null()
-                    || (is_from_git && template["reconcileStrategy"] == "Revision"),
-                values_files: read(template, "/valuesFiles")?,
-                skips_schema: spec["upgrade"]["disableSchemaValidation"] == true,
-                skips_hooks: spec["upgrade"]["disableHooks"] == true,
-                crds_on_install: read::<Option<_>>(spec, "/install/crds")?
-                    .unwrap_or(if skips_crds { CrdPolicy::Skip } else { CrdPolicy::Create }),
-                crds_on_upgrade: read(spec, "/upgrade/crds")?,
-            };
+        let action = &spec[if is_upgrade { "upgrade" } else { "install" }];
+        if action["preserveValues"] == true {
+            return Err(NotPreviewed::because(
+                "only Flux has the values that `upgrade.preserveValues` keeps",
+            ));
+        }
+        let helm = HelmOptions {
+            stamps_version: template.is_null()
+                || (is_from_git && template["reconcileStrategy"] == "Revision"),
+            values_files: read(template, "/valuesFiles")?,
+            skips_schema: action["disableSchemaValidation"] == true,
+            skips_hooks: action["disableHooks"] == true,
+            crds: if action["skipCRDs"] == true { CrdPolicy::Skip } else { read(action, "/crds")? },
+        };
         let mut post_renderers: Vec<Value> = read(spec, "/postRenderers")?;
         post_renderers.pop_if(|last| WrittenRelease::is_guard(last));
         Ok(Self {
@@ -221,7 +227,7 @@ impl Recipe {
             (Some(chart), _) => {
                 SourceLocation::of_chart(&format!("oci://{url}"), chart, &revision, is_plain_http)
             }
-            (None, None) => SourceLocation::Git { url, revision },
+            (None, None) => SourceLocation::Git { url, revision, ignored: None },
         };
         let mut values = yaml::parse(&text(&helm["values"]))
             .map_err(|error| NotPreviewed::broken(format!("helm.values: {error}")))?;
@@ -242,8 +248,7 @@ impl Recipe {
             helm: HelmOptions {
                 values_files: read(helm, "/valueFiles")?,
                 skips_schema: helm["skipSchemaValidation"] == true,
-                crds_on_install: crds,
-                crds_on_upgrade: crds,
+                crds,
                 ..HelmOptions::default()
             },
             overlays: vec![fields_of(&source["kustomize"], &KUSTOMIZE_FIELDS)],
@@ -285,6 +290,7 @@ impl SourceLocation {
         Ok(Self::Git {
             url: text(&spec["url"]),
             revision: first_of(&spec["ref"], &["commit", "name", "tag", "branch"]),
+            ignored: Some(spec["ignore"].as_str().unwrap_or(IGNORED_BY_FLUX).into()),
         })
     }
 
@@ -311,7 +317,7 @@ impl fmt::Display for SourceLocation {
             Self::HelmRepository { url, chart, version } => {
                 write!(f, "the chart {chart} {version} in {}", without_login(url))
             }
-            Self::Git { url, revision } => write!(f, "{revision} in {}", without_login(url)),
+            Self::Git { url, revision, .. } => write!(f, "{revision} in {}", without_login(url)),
         }
     }
 }

@@ -8,14 +8,14 @@ use std::time::Duration;
 use platform_mesh_subroutines::model::revision::{
     ReleaseChange, Succession, WorkloadCluster, WrittenRelease,
 };
-use platform_mesh_subroutines::object::Key;
+use platform_mesh_subroutines::object::{Key, ObjectRef};
 use platform_mesh_subroutines::runtime::cluster::Cluster;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::chart::TemplateHabits;
 use super::helm::{HelmRun, role_of};
-use super::inputs::{ReleaseInputs, ValueFiles};
+use super::inputs::{ReleaseInputs, UnreadReference, ValueFiles};
 use super::programs::Previewed;
 use super::recipe::{Recipe, RenderingTool, SourceLocation};
 use super::server::{Capabilities, WorkloadServer, group_and_version, is_namespaced};
@@ -36,6 +36,8 @@ pub(crate) struct ManifestSettings {
     pub capabilities: Capabilities,
     /// Before the plan, and after it.
     pub files: (ValueFiles, ValueFiles),
+    /// The ConfigMaps and Secrets whose data the files change.
+    pub edited: Vec<ObjectRef>,
     pub reads_secrets: bool,
     pub hiding: Hiding,
 }
@@ -106,7 +108,7 @@ impl ReleaseRenderer {
     pub async fn fetch_ahead(&self, releases: &[ReleaseChange]) {
         let sides = releases.iter().flat_map(|release| release.before.iter().chain(&release.after));
         self.sources
-            .fetch_ahead(&Vec::from_iter(sides.filter_map(|side| Recipe::of(side).ok())))
+            .fetch_ahead(&Vec::from_iter(sides.filter_map(|side| Recipe::of(side, false).ok())))
             .await;
     }
 
@@ -153,21 +155,29 @@ impl ReleaseRenderer {
                 old_side.repeated = self.repeat(old).await?;
             }
         }
-        let crds = new.as_ref().map_or(CrdPolicy::Skip, |new| {
-            if goes_on { new.recipe.helm.crds_on_upgrade } else { new.recipe.helm.crds_on_install }
-        });
+        [&mut old_side, &mut new_side].into_iter().for_each(RenderedSide::steady_the_names);
+        let crds = new.as_ref().map_or(CrdPolicy::Skip, |new| new.recipe.helm.crds);
         let mut change = ComponentChange::between(&old_side, &new_side, !goes_on, crds);
         change.caveats.extend(old.iter().chain(&new).flat_map(Prepared::caveats));
-
-        let [old_unread, new_unread] =
-            [&old, &new].map(|side| side.as_ref().map(|it| &it.inputs.unread));
-        if let Some((old, new)) =
-            old_unread.zip(new_unread).filter(|(old, new)| old != new && change.objects.is_empty())
-            && let Some((_, why)) = new.iter().chain(old).next()
-        {
-            return Err(NotPreviewed::because(format!("the references to values change. {why}")));
+        if release.after.as_ref().is_some_and(|it| it.release.value()["spec"]["suspend"] == true) {
+            change.caveats.insert("The release is suspended, so these changes wait.".into());
         }
-        Ok(change)
+
+        let unread = old.iter().chain(&new).flat_map(|side| &side.inputs.unread);
+        change.lacks_values = unread.clone().next().is_some();
+        let has_other_references = old
+            .as_ref()
+            .zip(new.as_ref())
+            .is_some_and(|(old, new)| old.inputs.unread != new.inputs.unread);
+        let is_the_change = |it: &&UnreadReference| {
+            self.settings.edited.contains(&it.object) || has_other_references
+        };
+        match unread.clone().find(is_the_change).filter(|_| change.objects.is_empty()) {
+            Some(UnreadReference { why, .. }) => {
+                Err(NotPreviewed::because(format!("values change that the preview lacks. {why}")))
+            }
+            None => Ok(change),
+        }
     }
 
     async fn prepare<'a>(
@@ -176,7 +186,7 @@ impl ReleaseRenderer {
         files: &ValueFiles,
         is_upgrade: bool,
     ) -> Previewed<Prepared<'a>> {
-        let recipe = Recipe::of(written)?;
+        let recipe = Recipe::of(written, is_upgrade)?;
         let (home, cluster) = (
             written.release.target().key.namespace(),
             self.settings.clusters.as_ref().map(|it| &it.infra),
@@ -199,9 +209,12 @@ impl ReleaseRenderer {
             ReleaseInputs::of(&recipe, home, (files, cluster), self.settings.reads_secrets),
             self.server_of(written)
         );
-        let (content, inputs) = (content?, inputs?);
+        let (content, mut inputs) = (content?, inputs?);
         let habits = match &content {
-            SourceContent::Chart(chart) => TemplateHabits::of(chart, &inputs.values),
+            SourceContent::Chart(chart) => {
+                inputs.scramble_keys_unknown_to(chart);
+                TemplateHabits::of(chart, &inputs.values)
+            }
             SourceContent::Manifests(..) => TemplateHabits::default(),
         };
         // Argo CD renders every chart as for an install.
@@ -238,7 +251,7 @@ impl ReleaseRenderer {
         };
         let cause = Hiding::without(&why.cause, &hidden_texts);
         Err(match release.inputs.unread.first() {
-            Some((_, unread)) if why.is_risk => {
+            Some(UnreadReference { why: unread, .. }) if why.is_risk => {
                 NotPreviewed::because(format!("{unread} Then {cause}"))
             }
             _ if why.is_risk
@@ -324,7 +337,7 @@ impl Prepared<'_> {
         self.inputs
             .unread
             .iter()
-            .map(|(_, why)| why.clone())
+            .map(|unread| unread.why.clone())
             .chain(of_the_chart)
             .chain(of_the_server)
             .collect()

@@ -33,18 +33,6 @@ const ABSENCE: [&str; 5] = [
     "couldn't find remote ref",
     "invalid reference",
 ];
-/// Of what Flux leaves out of an artifact, these files could be taken for manifests.
-const IGNORED_BY_FLUX: [&str; 9] = [
-    ".github/",
-    ".circleci/",
-    ".travis.yml",
-    ".gitlab-ci.yml",
-    "appveyor.yml",
-    ".drone.yml",
-    "cloudbuild.yaml",
-    ".goreleaser.yml",
-    ".sops.yaml",
-];
 
 /// A folder that is being made, or that has been.
 type FolderSlot = Arc<OnceCell<Previewed<PathBuf>>>;
@@ -230,10 +218,10 @@ impl SourceCache {
         self.folder((&SourceLocation::Nowhere, name), update).await.map(|_| Some(name))
     }
 
-    /// The files of a commit. Like Flux's artifact, the folder has no symbolic links, which could also lead to the
-    /// user's own files. `as_flux` leaves out what Flux ignores.
-    pub async fn checkout(&self, location: &SourceLocation, as_flux: bool) -> Previewed<PathBuf> {
-        let SourceLocation::Git { url, revision } = location else {
+    /// The files of a commit. Flux drops every symbolic link. Under Argo CD, only those go that could lead to the
+    /// user's own files.
+    pub async fn checkout(&self, location: &SourceLocation) -> Previewed<PathBuf> {
+        let SourceLocation::Git { url, revision, ignored } = location else {
             return Err(NotPreviewed::because("the source is not in git"));
         };
         let make = async |folder: &Path| {
@@ -258,7 +246,7 @@ impl SourceCache {
             }
             let absent = |_| NotPreviewed::broken(format!("{location} does not exist"));
             run(&["checkout", "--quiet", "--detach", commit, "--"]).await.map_err(absent)?;
-            if as_flux {
+            if let Some(patterns) = ignored {
                 let mut list = git(folder);
                 list.args([
                     "ls-files",
@@ -267,8 +255,12 @@ impl SourceCache {
                     "--ignored",
                     "--exclude-per-directory=.sourceignore",
                 ]);
+                let patterns = patterns
+                    .lines()
+                    .map(str::trim)
+                    .filter(|line| !line.is_empty() && !line.starts_with('#'));
                 let ignored = self
-                    .fetch(location, list.args(IGNORED_BY_FLUX.map(|it| format!("--exclude={it}"))))
+                    .fetch(location, list.args(patterns.map(|it| format!("--exclude={it}"))))
                     .await?;
                 // A submodule is a folder, and is empty.
                 ignored
@@ -281,9 +273,14 @@ impl SourceCache {
                 .into_iter()
                 .flatten()
                 .filter(walkdir::DirEntry::path_is_symlink);
+            let root = folder.canonicalize()?;
+            let links = links.filter(|link| {
+                ignored.is_some()
+                    || !link.path().canonicalize().is_ok_and(|it| it.starts_with(&root))
+            });
             Ok(Vec::from_iter(links).iter().try_for_each(|link| fs::remove_file(link.path()))?)
         };
-        self.folder((location, &format!("checkout {as_flux}")), make).await
+        self.folder((location, "checkout"), make).await
     }
 
     async fn fetch(
@@ -293,7 +290,8 @@ impl SourceCache {
     ) -> Previewed<ProgramOutput> {
         let judge =
             |said: String| match ABSENCE.iter().any(|words| said.to_lowercase().contains(words)) {
-                true if !said.contains("credential") => {
+                // A git server also denies having a repository that the login may not read.
+                true if !said.contains("credential") && !said.contains("repository '") => {
                     NotPreviewed::broken(format!("{location} does not exist"))
                 }
                 _ => NotPreviewed::because(format!("{location} cannot be fetched: {said}")),

@@ -13,7 +13,11 @@ pub(super) fn in_object(object: Value, variables: &Value) -> Previewed<Value> {
     let is_off = ["labels", "annotations"]
         .iter()
         .any(|place| object["metadata"][place][SWITCH] == "disabled");
-    if is_off || !object.to_string().contains("${") {
+    // Without any variable, Flux does not substitute at all.
+    if is_off
+        || variables.as_object().is_none_or(|all| all.is_empty())
+        || !object.to_string().contains("${")
+    {
         return Ok(object);
     }
     let text = in_text(&yaml::to_string(&object), variables)?;
@@ -65,9 +69,10 @@ mod tests {
         let found = in_object(object, &json!({"count": "3", "name": "a"}));
         assert_eq!(found, Ok(json!({"replicas": 3, "text": "a-y--${name}-$name"})));
         assert!(
-            in_object(json!({"text": "${name/a/b}"}), &json!({})).is_err_and(|why| !why.is_risk)
+            in_object(json!({"text": "${name/a/b}"}), &json!({"name": "a"}))
+                .is_err_and(|why| !why.is_risk)
         );
         let off = json!({"metadata": {"labels": {SWITCH: "disabled"}}, "text": "${name}"});
-        assert_eq!(in_object(off.clone(), &json!({})), Ok(off));
+        assert_eq!(in_object(off.clone(), &json!({"name": "a"})), Ok(off));
     }
 }

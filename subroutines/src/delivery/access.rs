@@ -46,14 +46,10 @@ impl<'a> TargetAccess<'a> {
     }
 
     /// Whether `content` has Applications, and their Argo CD is older than the operator needs.
-    pub(super) async fn has_old_argo_for(self, content: &Content) -> bool {
+    pub async fn has_old_argo_for(self, content: &Content) -> bool {
         let (target, signal) = (self.target, self.applier.reader.signal());
         content.has_release_of(Kind::APPLICATION)
             && target.installed.is_argo_old(&target.controllers, signal).await
-    }
-
-    pub async fn can_hold_syncs_of(self, content: &Content) -> bool {
-        !self.has_old_argo_for(content).await
     }
 
     /// Why a tenant may not drive the `live` release: the release has other rights than the tenant.

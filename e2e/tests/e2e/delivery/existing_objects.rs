@@ -14,6 +14,7 @@ with_objects! {
     a_namespace_is_taken_and_the_object_of_a_helm_install_is_not: Flux, ArgoCd;
     a_rename_with_keep_takes_only_the_old_releases_objects: Flux, ArgoCd;
     an_edit_takes_each_object_only_on_request: Flux, ArgoCd;
+    a_claim_in_another_namespace_is_untouched_until_it_is_adopted: Flux, ArgoCd;
     the_namespace_of_a_kustomization_is_not_taken: Flux, ArgoCd;
     of_two_releases_only_one_takes_a_namespace: Flux;
     a_database_of_a_kustomization_names_its_owner: Flux, ArgoCd;
@@ -135,6 +136,34 @@ async fn an_edit_takes_each_object_only_on_request(
         (&theirs["metadata"]["uid"], &json!("ours"))
     );
     stage.assert_settled().await
+}
+
+async fn a_claim_in_another_namespace_is_untouched_until_it_is_adopted(
+    stage: &mut Stage<'_, impl Controllers>,
+) -> Result<()> {
+    stage.install_with(with(&[], json!({})), json!({})).await?;
+    let (elsewhere, mut data) =
+        (stage.mesh.second_namespace().await?, object(VOLUME_CLAIM, "data"));
+    data["metadata"]["namespace"] = elsewhere.as_str().into();
+    let theirs = stage.controllers.apply_object(&data).await?;
+
+    stage.edit(with(&[&data], json!({}))).await?;
+    stage.contested_because("db", &format!("PersistentVolumeClaim/{elsewhere}/data")).await?;
+    stage.adopt_objects("db", "PersistentVolumeClaim/data").await?;
+    eventually("the contest is on record", || stage.assert_silent()).await?;
+    assert_eq!(stage.controllers.get(VOLUME_CLAIM, &elsewhere, "data").await?, theirs);
+
+    stage.adopt_objects("db", &format!("PersistentVolumeClaim/{elsewhere}/data")).await?;
+    match stage.technology {
+        Technology::Flux => stage.ready_at(2).await?,
+        // The sync starts, and the AppProject allows no other namespace.
+        Technology::ArgoCd => stage.failed_with("db", "is not permitted in project").await?,
+    };
+    assert_eq!(
+        stage.controllers.get(VOLUME_CLAIM, &elsewhere, "data").await?["metadata"]["uid"],
+        theirs["metadata"]["uid"]
+    );
+    Ok(())
 }
 
 async fn the_namespace_of_a_kustomization_is_not_taken(

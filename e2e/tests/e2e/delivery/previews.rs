@@ -152,10 +152,20 @@ async fn one_commit_raises_the_version_and_approves_it(
         (stage.asking_for(json!({"semver": "2.0.0"})).await?, stage.mesh.profile.clone());
     profile["components"]["services"]["new"] = json!({"enabled": true});
     cli.write("profile.json", profile.to_string())?;
+    let mut own = stage.mesh.object(
+        RESOURCE,
+        "sidecar",
+        json!({"spec": stage.mesh.get(RESOURCE, "helm-image").await?["spec"]}),
+    );
+    own["metadata"]["annotations"] =
+        json!({"artifact": "image", "repo": "oci", "for": "oci", "path": "side.tag"});
+    cli.write("own.json", own.to_string())?;
 
     let mark = stage.controllers.plane().audit.mark();
     let run = cli
-        .run(&format!("plan -n {namespace} -f component.json profile.json -o json --fail-on any"))
+        .run(&format!(
+            "plan -n {namespace} -f component.json profile.json own.json -o json --fail-on any"
+        ))
         .await?;
     let plan = run.json()?;
     assert_eq!(
@@ -182,12 +192,15 @@ async fn one_commit_raises_the_version_and_approves_it(
 
     stage.mesh.patch_spec(json!({"approval": {"approvePlan": plan["id"]}})).await?;
     stage.mesh.set_profile(profile).await?;
+    stage.controllers.apply_object(&own).await?;
     stage.mesh.patch(OCM_COMPONENT, "platform-mesh", json!({"spec": {"semver": "2.0.0"}})).await?;
     stage.ready_at(2).await?;
     assert_eq!(stage.mesh.get(PLATFORM_MESH, NAME).await?["status"]["plan"], Value::Null);
     assert_eq!(stage.installed("oci").await?.image, "2.0.0");
     assert_eq!(
-        cli.run(&format!("plan -n {namespace} -f component.json profile.json")).await?.code,
+        cli.run(&format!("plan -n {namespace} -f component.json profile.json own.json"))
+            .await?
+            .code,
         0
     );
     Ok(())

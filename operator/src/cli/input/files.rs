@@ -70,6 +70,10 @@ impl Files {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn of_kind(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &Document> {
         self.0.iter().filter(move |document| document.is(kind))
     }

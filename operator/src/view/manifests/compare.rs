@@ -12,8 +12,9 @@ use crate::view::mask::HIDDEN;
 /// What Flux does with a chart's folder `crds`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
 pub(crate) enum CrdPolicy {
-    #[default]
     Skip,
+    /// With server-side apply, which is Helm 4's default, this also changes the CRDs that exist.
+    #[default]
     Create,
     CreateReplace,
 }
@@ -25,6 +26,8 @@ pub(crate) struct ComponentChange {
     pub(super) unsteady_workloads: Vec<ObjectId>,
     /// What the preview could not take into account, in sentences.
     pub caveats: BTreeSet<String>,
+    /// A side was rendered without some of its values.
+    pub lacks_values: bool,
 }
 
 pub(crate) struct ObjectChange {
@@ -62,8 +65,7 @@ impl ComponentChange {
         for id in BTreeSet::from_iter(before.objects.keys().chain(after.objects.keys())) {
             let (old, mut new) = (before.concealed(id), after.concealed(id));
             let pointers = new.as_ref().map(|new| &new.unsteady[..]).unwrap_or_default();
-            unsteady +=
-                pointers.len() + usize::from(after.objects.contains_key(id) && new.is_none());
+            unsteady += pointers.len();
             if old.is_some()
                 && id.has_pods_that_roll()
                 && pointers.iter().any(|at| at.starts_with("/spec/template"))
@@ -80,20 +82,23 @@ impl ComponentChange {
             if let Some((old, new)) = old.as_ref().zip(new.as_mut()) {
                 new.mark_changes_since(old);
             }
-            let is_skipped =
-                crds == CrdPolicy::Skip || (crds == CrdPolicy::Create && old.is_some());
             match (id.role, &new) {
                 _ if old.as_ref().map(|old| &old.body) == new.as_ref().map(|new| &new.body) => {}
                 (ObjectRole::Hook | ObjectRole::CrdFolder, None) => {}
-                (ObjectRole::CrdFolder, _) if is_skipped => skipped_crds += 1,
+                (ObjectRole::CrdFolder, _) if crds == CrdPolicy::Skip => skipped_crds += 1,
                 _ => add(old, new),
             }
         }
         if skipped_crds > 0 {
             change.caveats.insert(format!(
-                "Flux does not apply the changes of {skipped_crds} of the CRDs in the chart's folder `crds`, \
-                 unless an overlay sets `upgrade.crds: CreateReplace`."
+                "Changed CRDs in the chart's folder `crds` that the release skips: {skipped_crds}."
             ));
+        }
+        let is_changed_crd =
+            |it: &ObjectChange| it.id.role == ObjectRole::CrdFolder && it.before.is_some();
+        if crds == CrdPolicy::Create && change.objects.iter().any(is_changed_crd) {
+            let caveat = "Without `upgrade.crds: CreateReplace`, Flux changes the CRDs of the folder `crds` only for a release with server-side apply.";
+            change.caveats.insert(caveat.into());
         }
         if unsteady > 0 {
             change.caveats.insert(format!(
@@ -127,6 +132,12 @@ impl ObjectChange {
             verdict: ServerVerdict::NotAsked,
             stored_versions: None,
         }
+    }
+
+    /// Whether the object is a hook that its installer deletes before each run.
+    pub fn is_made_anew(&self) -> bool {
+        self.id.role == ObjectRole::Hook
+            && self.sides().1["metadata"]["annotations"]["helm.sh/hook-delete-policy"] != "never"
     }
 
     pub fn is_removal(&self) -> bool {

@@ -3,7 +3,10 @@
 //! A template can do anything with a value, so both are found by rendering again: once with the same values, and once
 //! with other values in place of those from Secrets.
 
+use std::collections::{BTreeSet, HashMap};
+
 use itertools::Itertools;
+use platform_mesh_subroutines::object::Key;
 use serde_json::Value;
 
 use super::object::{ObjectId, Rendering, below};
@@ -35,8 +38,29 @@ impl RenderedSide {
         self.repeated.as_ref().is_some_and(|repeated| *repeated != self.objects)
     }
 
-    pub(super) fn has_random_name(&self, id: &ObjectId) -> bool {
-        self.repeated.as_ref().is_some_and(|repeated| !repeated.contains_key(id))
+    /// Gives each object whose name differs at each rendering the same name in all renderings, such as a Job with the
+    /// time in its name.
+    pub fn steady_the_names(&mut self) {
+        let Some(repeated) = &self.repeated else { return };
+        let steady = BTreeSet::from_iter(
+            self.objects.keys().filter(|id| repeated.contains_key(id)).cloned(),
+        );
+        let kinds = BTreeSet::from_iter(
+            self.objects.keys().filter(|id| !steady.contains(id)).map(|id| id.kind.clone()),
+        );
+        for rendering in
+            [&mut self.objects].into_iter().chain(&mut self.repeated).chain(&mut self.scrambled)
+        {
+            let mut counts = HashMap::<String, usize>::new();
+            for (id, object) in Vec::from_iter(
+                rendering.extract_if(.., |id, _| kinds.contains(&id.kind) && !steady.contains(id)),
+            ) {
+                let count =
+                    counts.entry(id.kind.clone()).and_modify(|count| *count += 1).or_insert(1);
+                let key = Key::new(id.key.namespace(), &format!("(generated name {count})"));
+                rendering.insert(ObjectId { key, ..id }, object);
+            }
+        }
     }
 
     /// Whether the object's name, or its very existence, follows from a Secret.
@@ -45,7 +69,7 @@ impl RenderedSide {
     }
 
     pub(super) fn concealed(&self, id: &ObjectId) -> Option<Concealed> {
-        let mut body = self.objects.get(id).filter(|_| !self.has_random_name(id))?.clone();
+        let mut body = self.objects.get(id)?.clone();
         let repeated = self.repeated.as_ref().and_then(|all| all.get(id));
         let scrambled = self.scrambled.as_ref().map(|all| all.get(id).unwrap_or(&Value::Null));
         let mut walk = ConcealingWalk {

@@ -23,7 +23,7 @@ pub(crate) enum ObjectRole {
     Applied,
     /// The object is made anew at each run of the hook, and stays when the chart drops the hook.
     Hook,
-    /// The object is in a chart's folder `crds`. Flux never deletes such an object, and upgrades it only on request.
+    /// The object is in a chart's folder `crds`. Flux never deletes such an object.
     CrdFolder,
 }
 

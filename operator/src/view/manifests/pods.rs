@@ -17,19 +17,59 @@ pub(super) fn images(object: &Value) -> BTreeMap<String, &str> {
     found
 }
 
-/// What the object's Pods may do beyond the defaults, each as the end of a sentence.
-pub(super) fn privileges(object: &Value) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
+/// What the Pods of the object `after` may do that they could not `before`, each as a sentence.
+pub(super) fn new_privileges(before: &Value, after: &Value) -> BTreeSet<String> {
+    let (old, new) = (restraints(before), restraints(after));
+    let lifted = old.iter().filter_map(|(name, had)| Some((name, had - new.get(name)?)));
+    let lifted = lifted.flat_map(|(name, lost)| {
+        lost.into_iter().map(move |what| format!("the container {name} loses {what}"))
+    });
+    (&privileges(after) - &privileges(before)).into_iter().chain(lifted).collect()
+}
+
+fn each_pod<'a>(object: &'a Value, mut visit: impl FnMut(&'a Value, Vec<&'a Value>)) {
     each_map(object, "", &mut |_, pod| {
-        if !pod["containers"].is_array() {
-            return;
+        if pod["containers"].is_array() {
+            visit(
+                pod,
+                items(&pod["containers"]).iter().chain(items(&pod["initContainers"])).collect(),
+            );
         }
+    });
+}
+
+/// The settings that keep each container below the defaults, by the container's name.
+fn restraints(object: &Value) -> BTreeMap<&str, BTreeSet<&'static str>> {
+    let mut found = BTreeMap::new();
+    each_pod(object, |pod, containers| {
+        for container in containers {
+            let context = &container["securityContext"];
+            let all = [
+                (
+                    *context.get("runAsNonRoot").unwrap_or(&pod["securityContext"]["runAsNonRoot"])
+                        == true,
+                    "runAsNonRoot",
+                ),
+                (context["allowPrivilegeEscalation"] == false, "allowPrivilegeEscalation: false"),
+                (texts(&context["capabilities"]["drop"]).contains(&"ALL"), "drop: [ALL]"),
+            ];
+            let held = all.into_iter().filter_map(|(has, what)| has.then_some(what));
+            found.insert(container["name"].as_str().unwrap_or_default(), held.collect());
+        }
+    });
+    found
+}
+
+/// What the object's Pods may do beyond the defaults.
+fn privileges(object: &Value) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    each_pod(object, |pod, containers| {
         let host = ["hostNetwork", "hostPID", "hostIPC"].into_iter().filter(|key| pod[key] == true);
         found.extend(host.map(|key| format!("the Pod gets {key}")));
         let paths =
             items(&pod["volumes"]).iter().filter_map(|volume| volume["hostPath"]["path"].as_str());
         found.extend(paths.map(|path| format!("the Pod mounts the node's {path}")));
-        for container in items(&pod["containers"]).iter().chain(items(&pod["initContainers"])) {
+        for container in containers {
             let (name, context) =
                 (container["name"].as_str().unwrap_or_default(), &container["securityContext"]);
             let user = context.get("runAsUser").unwrap_or(&pod["securityContext"]["runAsUser"]);

@@ -41,7 +41,7 @@ pub(super) fn new_rights(before: &Value, after: &Value) -> Vec<String> {
         .filter(|(key, value)| *value == "true" && before["metadata"]["labels"][key] != "true");
     let widened = new_labels.filter_map(|(key, _)| key.strip_prefix(AGGREGATION_LABEL));
     found.extend(widened.map(|role| format!("all its rules to the ClusterRole {role}")));
-    found
+    found.into_iter().unique().collect()
 }
 
 /// The group is `None` for a URL.

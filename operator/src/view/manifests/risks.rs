@@ -2,13 +2,15 @@
 
 use platform_mesh_subroutines::base::some_of;
 use platform_mesh_subroutines::model::revision::{ReleaseChange, Succession};
+use platform_mesh_subroutines::object::Kind;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::compare::{ObjectChange, ServerVerdict};
-use super::object::{ObjectRole, below, each_map, items};
+use super::object::{below, each_map, items};
 use super::{pods, rbac};
 
+const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 /// By API group and kinds. A dry run on the server knows more, and takes the place of this table.
@@ -81,6 +83,7 @@ pub(super) fn of(change: &ObjectChange, release: &ReleaseChange) -> Vec<(RiskKin
             scopes.map(|(old, new)| format!("changes its scope from {old} to {new}")),
         );
     } else {
+        add(RiskKind::Data, claims_lost_by_scaling(change, release));
         add(RiskKind::Shrink, shrinking(change, release));
         let is_stopped =
             |key: &&str| after["spec"][key] == 0 && before["spec"][key] != 0 && !before.is_null();
@@ -91,7 +94,7 @@ pub(super) fn of(change: &ObjectChange, release: &ReleaseChange) -> Vec<(RiskKin
                 .find(is_stopped)
                 .map(|key| format!("goes to zero {key}")),
         );
-        let privileges = &pods::privileges(after) - &pods::privileges(before);
+        let privileges = pods::new_privileges(before, after);
         add(RiskKind::Privileged, listed(privileges).map(|all| format!("gets privileges: {all}")));
     }
     if id.is(RBAC_GROUP, &["Role", "ClusterRole"]) {
@@ -107,6 +110,12 @@ pub(super) fn of(change: &ObjectChange, release: &ReleaseChange) -> Vec<(RiskKin
     add(
         RiskKind::Refused,
         match &change.verdict {
+            ServerVerdict::Refused(why)
+                if why.contains("immutable") && is_replaced(after, release) =>
+            {
+                None
+            }
+            ServerVerdict::NotAsked if is_replaced(after, release) => None,
             ServerVerdict::Refused(why) => Some(format!("is refused by the API server: {why}")),
             ServerVerdict::Accepted => None,
             ServerVerdict::NotAsked => listed(immutable_changes(change))
@@ -125,13 +134,29 @@ fn loss(change: &ObjectChange, release: &ReleaseChange) -> Option<String> {
     let deletes_claims =
         before["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
     let is_guarded = release.guards(&id.group, &id.kind, id.key.name());
-    let is_kept = before["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
-        && before["metadata"]["annotations"]["core.platform-mesh.io/guarded"].is_null();
+    let annotations = &before["metadata"]["annotations"];
+    let asks_to_stay =
+        match release.after.as_ref().or(release.before.as_ref()).map(|it| it.release.target().kind)
+        {
+            Some(Kind::APPLICATION) => {
+                let option = if release.succession == Succession::Uninstall {
+                    "Delete=false"
+                } else {
+                    "Prune=false"
+                };
+                annotations[SYNC_OPTIONS].as_str().is_some_and(|all| all.contains(option))
+            }
+            Some(Kind::KUSTOMIZATION) => {
+                annotations["kustomize.toolkit.fluxcd.io/prune"] == "disabled"
+            }
+            _ => annotations["helm.sh/resource-policy"] == "keep",
+        };
+    let is_kept = asks_to_stay && annotations["core.platform-mesh.io/guarded"].is_null();
     let what = match release.succession {
         _ if !(is_guarded || deletes_claims || ReleaseChange::holds_data(&id.group, &id.kind)) => {
             return None;
         }
-        _ if is_kept => "is dropped. The chart asks Helm to keep the object, so the object stays",
+        _ if is_kept => "is dropped. The object has an annotation that keeps it for good",
         Succession::Uninstall => {
             "is deleted with the release, unless something else needs the object"
         }
@@ -141,6 +166,35 @@ fn loss(change: &ObjectChange, release: &ReleaseChange) -> Option<String> {
         _ => "is dropped and deleted, because `protect` takes its kind off the guard",
     };
     Some(what.into())
+}
+
+/// The guard overrules `whenScaled: Delete` only where it has seen that policy before the edit.
+fn claims_lost_by_scaling(change: &ObjectChange, release: &ReleaseChange) -> Option<String> {
+    let (before, after) = change.sides();
+    let deletes =
+        |set: &Value| set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
+    let [old, new] = [before, after].map(|set| set["spec"]["replicas"].as_i64().unwrap_or(1));
+    let is_guarded = deletes(before) && release.guards("", Kind::VOLUME_CLAIM.name(), "");
+    (deletes(after) && !before.is_null() && new < old && !is_guarded)
+        .then(|| format!("goes from {old} to {new} replicas with `whenScaled: Delete`, which deletes the claims of the others"))
+}
+
+/// Whether the installer deletes the `object` and makes it anew when an immutable field changes.
+fn is_replaced(object: &Value, release: &ReleaseChange) -> bool {
+    let Some(written) = release.after.as_ref().map(|it| &it.release) else { return false };
+    let annotations = &object["metadata"]["annotations"];
+    match written.target().kind {
+        Kind::KUSTOMIZATION => annotations["kustomize.toolkit.fluxcd.io/force"] == "enabled",
+        Kind::APPLICATION => {
+            let options = format!(
+                "{} {}",
+                annotations[SYNC_OPTIONS],
+                written.value()["spec"]["syncPolicy"]["syncOptions"]
+            );
+            options.contains("Force=true") && options.contains("Replace=true")
+        }
+        _ => false,
+    }
 }
 
 /// Without a cluster, the version that the CRD has stored so far counts as its only stored version.
@@ -198,10 +252,8 @@ fn immutable_changes(change: &ObjectChange) -> Vec<String> {
     let of_kind = IMMUTABLE_FIELDS.iter().filter(|(group, kinds, _)| id.is(group, kinds));
     let frozen: &[&str] =
         if before["immutable"] == true { &["/data", "/stringData", "/binaryData"] } else { &[] };
-    let fields = of_kind
-        .flat_map(|(_, _, fields)| *fields)
-        .chain(frozen)
-        .filter(|_| id.role == ObjectRole::Applied);
+    let fields =
+        of_kind.flat_map(|(_, _, fields)| *fields).chain(frozen).filter(|_| !change.is_made_anew());
     let is_set = |value: &&Value| {
         !value.is_null() && value.as_str().is_none_or(|text| !DEFAULTS.contains(&text))
     };

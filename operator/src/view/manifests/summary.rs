@@ -25,6 +25,8 @@ pub(crate) struct ComponentPreview {
     pub component: Key,
     /// Why the release could not be rendered. The other fields then say nothing about its objects.
     pub not_previewed: Option<String>,
+    /// The release was rendered without some of its values.
+    pub lacks_values: bool,
     counts: Counts,
     /// The plan leaves the release's objects on the cluster.
     left_running: bool,
@@ -71,12 +73,12 @@ impl ComponentPreview {
             ..Self::default()
         };
         match change {
-            Ok(ComponentChange { objects, unsteady_workloads, caveats }) => {
+            Ok(ComponentChange { objects, unsteady_workloads, caveats, lacks_values }) => {
                 objects.into_iter().for_each(|object| preview.add(object, release, hiding));
                 let may_restart = unsteady_workloads.iter().map(ToString::to_string);
                 preview.may_restart =
                     may_restart.filter(|it| !preview.restarts.contains(it)).collect();
-                preview.caveats = caveats;
+                (preview.caveats, preview.lacks_values) = (caveats, lacks_values);
             }
             Err(NotPreviewed { cause, is_risk }) => {
                 preview.risks.extend(

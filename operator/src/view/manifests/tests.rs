@@ -102,6 +102,10 @@ fn a_workload_is_judged_by_what_it_gains_and_loses() {
         ["privileged: gets privileges: the Pod gets hostPID"]
     );
     assert!(of(wide, plain).is_empty());
+    let with_context =
+        |context: Value| job(json!({"containers": [{"name": "main", "securityContext": context}]}));
+    let lifted = of(with_context(json!({"runAsNonRoot": true})), with_context(json!({})));
+    assert_eq!(lifted, ["privileged: gets privileges: the container main loses runAsNonRoot"]);
 
     let of = |before, after| risks(("StatefulSet", "apps"), before, after);
     assert_eq!(
@@ -115,6 +119,9 @@ fn a_workload_is_judged_by_what_it_gains_and_loses() {
         of(Value::Null, json!({"spec": {"replicas": 0}})).is_empty()
             && of(json!({"spec": {}}), Value::Null).is_empty()
     );
+    let scaled = |replicas: u32, policy: &str| json!({"spec": {"replicas": replicas, "persistentVolumeClaimRetentionPolicy": {"whenScaled": policy}}});
+    assert!(of(scaled(3, "Retain"), scaled(1, "Delete"))[0].starts_with("data: goes from 3 to 1"));
+    assert!(of(scaled(3, "Delete"), scaled(1, "Delete")).is_empty());
     let with_claims =
         json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
     assert!(of(with_claims, Value::Null)[0].starts_with("data: is dropped"));

@@ -12,7 +12,7 @@ use serde_json::json;
 
 pub use explain::{Setting, Supplier, explain};
 pub(crate) use resolutions::ResolvedArtifacts;
-pub use resolutions::{Resolutions, resources_to_resolve};
+pub use resolutions::{Resolutions, resources_to_resolve, with_own_resources};
 
 use super::argo::project;
 use super::content::{Component, Content, Supplements};

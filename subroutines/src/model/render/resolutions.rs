@@ -251,6 +251,36 @@ impl Resolutions {
     }
 }
 
+/// The `live` Resources after a user's own Resources among the `asked` are applied. One that is new or asks for
+/// something else has no status yet.
+pub fn with_own_resources(
+    blueprint: &Blueprint,
+    mut live: Vec<Arc<Live>>,
+    asked: impl Iterator<Item = Value>,
+) -> Vec<Arc<Live>> {
+    for mut resource in asked {
+        let Some(own) =
+            Live::from_value(&resource).ok().filter(|it| blueprint.user_binding(it).is_some())
+        else {
+            continue;
+        };
+        let namesake = live.iter().position(|it| it.key == own.key).map(|index| live.remove(index));
+        let found: Value = namesake.and_then(|it| it.decode().ok()).unwrap_or_default();
+        let comparison = Comparison::new(&RESOURCE_RULES, Strictness::AllowDefaults);
+        if !found.is_null()
+            && comparison
+                .differences(&resource["spec"], &found["spec"], &Ownership::default())
+                .is_empty()
+        {
+            resource["metadata"]["generation"] = found["metadata"]["generation"].clone();
+            (resource["spec"], resource["status"]) =
+                (found["spec"].clone(), found["status"].clone());
+        }
+        live.extend(Live::from_value(&resource).map(Arc::new));
+    }
+    live
+}
+
 /// The Resources from which the platform will take versions once the `blueprint` is applied, each with whether it is
 /// among the `live` Resources already.
 pub fn resources_to_resolve(blueprint: &Blueprint, live: &[Arc<Live>]) -> Vec<(Value, bool)> {
@@ -268,8 +298,12 @@ pub fn resources_to_resolve(blueprint: &Blueprint, live: &[Arc<Live>]) -> Vec<(V
     let is_needed = |live: &&Arc<Live>| {
         blueprint.user_binding(live).is_some_and(|it| !blueprint.can_do_without_ocm(&it))
     };
-    own.chain(live.iter().filter(is_needed).filter_map(|live| Some((live.decode().ok()?, true))))
-        .collect()
+    own.chain(
+        live.iter()
+            .filter(is_needed)
+            .filter_map(|live| Some((live.decode().ok()?, live.generation > 0))),
+    )
+    .collect()
 }
 
 /// The Resources that disagree with another of their component about an OCM component's version.

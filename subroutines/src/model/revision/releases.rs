@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use platform_mesh_api::ImpactType;
+use platform_mesh_api::{ImpactType, RolloutState};
 use serde_json::Value;
 
 use super::{Impact, Plan};
@@ -51,7 +51,7 @@ pub enum Succession {
 }
 
 impl Plan {
-    /// The releases that the plan from `base` changes, and the other releases that are `also` wanted. A release that
+    /// The releases that the plan from `base` changes, those that still wait for their turn, and the other releases that are `also` wanted. A release that
     /// takes the place of another is one change with it.
     pub fn release_changes(
         &self,
@@ -60,6 +60,11 @@ impl Plan {
     ) -> Vec<ReleaseChange> {
         let planned = self.changes.iter().filter(|it| it.target.kind != Kind::APP_PROJECT);
         let mut keys = BTreeSet::from_iter(planned.map(|change| &change.target.key));
+        // A change may be what lets a halted rollout go on.
+        let members = base.filter(|_| !keys.is_empty()).into_iter().flat_map(Revision::members);
+        keys.extend(
+            members.filter(|(.., state)| *state == RolloutState::Waiting).map(|(key, ..)| key),
+        );
         let start = base.map(|base| base.given_where(|key| keys.contains(key)));
         let (before, after) = (start.as_ref().map(|start| &start.content), &self.content);
         if let Some(also) = also {

@@ -36,7 +36,7 @@ impl<'a> Platform<'a> {
             input: in_force.rendered.as_ref().map(|rendered| &rendered.content),
             is_manual: env.mesh.is_manual(),
             has_new_chart: false,
-            holds_syncs: env.access().can_hold_syncs_of(&in_force.revision.content).await,
+            holds_syncs: !env.access().has_old_argo_for(&in_force.revision.content).await,
         };
         let requester = MeshRequester {
             claimant: env.survey().claimant(),
