@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use platform_mesh_api::{Pin, PlatformMesh};
-use platform_mesh_subroutines::base::yaml;
+use platform_mesh_subroutines::base::{merge_patch, yaml};
 use platform_mesh_subroutines::model::content::Revision;
 use platform_mesh_subroutines::model::revision::Decision;
 use platform_mesh_subroutines::object::{Key, Kind};
@@ -254,7 +254,7 @@ impl PinFlags {
         if io::stdin().is_terminal() {
             self.edit.confirm("Change the pins?")?;
         }
-        let patch = merge_patch(&json!(mesh.spec.pins), json!(edit.desired));
+        let patch = merge_patch(&json!(mesh.spec.pins), &json!(edit.desired));
         let stored = cluster
             .patch(&key, json!({"spec": {"pins": patch, "pinnedVersion": edit.version}}))
             .await?;
@@ -303,22 +303,6 @@ impl PinFlags {
             }
         }
     }
-}
-
-/// The JSON merge patch that turns `before` into `after`. What stays the same keeps its field manager.
-fn merge_patch(before: &Value, after: Value) -> Value {
-    let (Some(before), Value::Object(mut after)) = (before.as_object(), after.clone()) else {
-        return after;
-    };
-    for (key, old) in before {
-        match after.remove(key) {
-            Some(new) if new == *old => {}
-            new => {
-                after.extend([(key.clone(), new.map_or(Value::Null, |new| merge_patch(old, new)))])
-            }
-        }
-    }
-    after.into()
 }
 
 /// Why the platform is not known to work at the versions of the `chosen` revision, or else of `in_force`.

@@ -33,7 +33,7 @@ pub(super) struct ManifestFlags {
     #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     manifests: bool,
-    /// Give charts the values that releases take from Secrets. Switch it off where others choose the charts
+    /// Give charts the values that releases take from Secrets. Set this to false where others choose the charts
     #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     secret_values: bool,

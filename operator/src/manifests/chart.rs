@@ -39,7 +39,7 @@ impl SourceCache {
                 }
                 _ => {
                     let digest = self.pull(location, folder).await?;
-                    // Helm ignores nothing in an archive. In a folder, it would also ignore files of the dependencies.
+                    // Helm ignores nothing in an archive. In a folder, Helm would also ignore files of the dependencies.
                     let _ = fs::remove_file(folder.join(".helmignore"));
                     digest
                 }

@@ -6,11 +6,10 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::core::Status;
-use platform_mesh_subroutines::base::clipped;
+use platform_mesh_subroutines::base::{clipped, merge_patch};
 use platform_mesh_subroutines::model::revision::{ReleaseChange, Succession};
 use platform_mesh_subroutines::object::Kind;
 use platform_mesh_subroutines::object::redact::without_secret_looking_parts;
-use serde_json::Value;
 
 use super::server::{WorkloadServer, in_time};
 use crate::view::manifests::{ComponentChange, ObjectChange, ServerVerdict};
@@ -38,11 +37,7 @@ pub(super) async fn ask_about(
     }
     let mut questions = Vec::new();
     for (index, (server, release, change)) in all.iter_mut().enumerate() {
-        if release
-            .after
-            .as_ref()
-            .is_some_and(|it| it.release.value()["spec"]["serviceAccountName"].is_string())
-        {
+        if release.after.as_ref().is_some_and(|it| it.spec["serviceAccountName"].is_string()) {
             change.caveats.insert(
                 "The dry run has your rights, and not those of the release's ServiceAccount."
                     .into(),
@@ -69,7 +64,7 @@ pub(super) async fn ask_about(
 impl Arrivals {
     fn note(&mut self, release: &ReleaseChange, change: &ComponentChange) {
         if let Some(after) = &release.after {
-            let spec = after.release.value()["spec"].take();
+            let spec = &after.spec;
             let options = spec["syncPolicy"]["syncOptions"].as_array();
             let creates = spec["install"]["createNamespace"] == true
                 || options.is_some_and(|all| all.contains(&"CreateNamespace=true".into()));
@@ -193,17 +188,6 @@ fn is_applied_by(live: &DynamicObject, manager: &str) -> bool {
     entries.any(|entry| {
         entry.manager.as_deref() == Some(manager) && entry.operation.as_deref() == Some("Apply")
     })
-}
-
-/// The JSON merge patch that leads from `before` to `after`.
-fn merge_patch(before: &Value, after: &Value) -> Value {
-    let (Value::Object(old), Value::Object(new)) = (before, after) else { return after.clone() };
-    let dropped =
-        old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    dropped
-        .chain(changed.map(|(key, value)| (key.clone(), merge_patch(&before[key], value))))
-        .collect()
 }
 
 /// The server quotes the values that it refuses, and a webhook may quote anything.

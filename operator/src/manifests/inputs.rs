@@ -258,7 +258,7 @@ fn variables(
     variables
 }
 
-/// A value as `helm --set` reads it. In quotes it is always a text.
+/// A value as `helm --set` reads it. A value in quotes is always a text.
 fn as_helm_sets(text: &str) -> Value {
     if text.len() > 1
         && ['\'', '"'].iter().any(|quote| text.starts_with(*quote) && text.ends_with(*quote))

@@ -102,9 +102,8 @@ pub(super) struct CommonMetadata {
 
 impl Recipe {
     pub fn of(written: &WrittenRelease, is_upgrade: bool) -> Previewed<Self> {
-        let (target, release) = (written.release.target(), written.release.value());
-        let (spec, source) =
-            (&release["spec"], written.source.as_ref().map(|it| it.value()).unwrap_or_default());
+        let (target, spec) = (written.release.target(), &written.spec);
+        let source = written.source.as_ref().map(|it| it.value()).unwrap_or_default();
         let mut recipe = match target.kind {
             Kind::HELM_RELEASE => Self::of_helm_release(spec, &source, is_upgrade)?,
             Kind::KUSTOMIZATION => Self::of_kustomization(spec, &source)?,

@@ -159,7 +159,7 @@ impl ReleaseRenderer {
         let crds = new.as_ref().map_or(CrdPolicy::Skip, |new| new.recipe.helm.crds);
         let mut change = ComponentChange::between(&old_side, &new_side, !goes_on, crds);
         change.caveats.extend(old.iter().chain(&new).flat_map(Prepared::caveats));
-        if release.after.as_ref().is_some_and(|it| it.release.value()["spec"]["suspend"] == true) {
+        if release.after.as_ref().is_some_and(|it| it.spec["suspend"] == true) {
             change.caveats.insert("The release is suspended, so these changes wait.".into());
         }
 

@@ -23,6 +23,22 @@ pub(crate) fn remove_entries(object: &mut Value, key: &str, matches: impl Fn(&Va
     }
 }
 
+/// The JSON merge patch that leads from `before` to `after`. What stays the same keeps its field manager.
+pub fn merge_patch(before: &Value, after: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (before, after) else { return after.clone() };
+    let dropped =
+        old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    dropped
+        .chain(changed.map(|(key, value)| (key.clone(), merge_patch(&before[key], value))))
+        .collect()
+}
+
+/// The items of a list, and none for anything else.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
 /// Whether a value counts as switched on: anything but null, false, zero and empty.
 pub(crate) fn is_on(value: &Value) -> bool {
     match value {

@@ -149,11 +149,12 @@ impl Delivery<'_> {
         kind: &str,
         inventory: &ReleaseInventory,
     ) -> Result<Option<&'static str>, Failure> {
+        if let Some(common) = api_version_of_common_kind(kind) {
+            return Ok(Some(common));
+        }
         let guarded = Protection::default_kinds().into_iter().find(|it| it.kind == kind);
-        let (None, Some(guarded), Ok(site)) =
-            (api_version_of_common_kind(kind), guarded, self.inspector.site(inventory))
-        else {
-            return Ok(api_version_of_common_kind(kind));
+        let Some((guarded, site)) = guarded.zip(self.inspector.site(inventory).ok()) else {
+            return Ok(None);
         };
         match self.access.target.served.among(site.cluster, &[guarded], Duration::ZERO).await {
             Ok(served) => Ok(served.first().map(|kind| kind.api_version())),

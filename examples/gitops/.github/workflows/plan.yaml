@@ -6,8 +6,8 @@
 # - With `pull_request_target`, GitHub takes this file from the default branch. No step runs the branch's code.
 # - The branch chooses the charts, so no chart gets the values of a Secret.
 # - Only the environment `plan` has the secrets. Limit that environment to the default branch.
-# - The runner needs git, helm, kubectl, gh and platform-mesh-operator. It must be new for each job, and have no
-#   credentials of its own, since any branch can start a workflow on it.
+# - The runner needs git, helm, kubectl, gh and platform-mesh-operator. The runner must be new for each job, and
+#   have no credentials of its own, since any branch can start a workflow on it.
 name: Plan
 on:
   pull_request_target:
@@ -54,7 +54,7 @@ jobs:
         export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
         trap 'rm "$KUBECONFIG"' EXIT
         printenv CLUSTER > "$KUBECONFIG"
-        # It exits 2 when there are changes.
+        # `plan` exits 2 when there are changes.
         platform-mesh-operator plan -f "$RUNNER_TEMP/staging.yaml" --secret-values=false -o markdown > "$RUNNER_TEMP/staging.md" ||
           { test $? -eq 2 && gh pr comment "$PULL_REQUEST" --body-file "$RUNNER_TEMP/staging.md"; }
     - name: Post what changes in production, with no cluster

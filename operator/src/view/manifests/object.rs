@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use platform_mesh_subroutines::base::items;
 use platform_mesh_subroutines::object::Key;
 use serde_json::Value;
 
@@ -43,11 +44,6 @@ impl fmt::Display for ObjectId {
         let hook = if self.role == ObjectRole::Hook { " (a hook)" } else { "" };
         write!(f, "{} {}{hook}", self.kind, self.key)
     }
-}
-
-/// The items of a list, and none for anything else.
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The texts in a list.

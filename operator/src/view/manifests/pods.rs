@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use platform_mesh_subroutines::base::items;
 use serde_json::Value;
 
-use super::object::{each_map, items, texts};
+use super::object::{each_map, texts};
 
 /// Each image by the name of its container, or else by its place. Operators take images in fields of their own.
 pub(super) fn images(object: &Value) -> BTreeMap<String, &str> {

@@ -1,9 +1,10 @@
 //! The rights that a role or a binding gives, and did not give before.
 
 use itertools::{Itertools, iproduct};
+use platform_mesh_subroutines::base::items;
 use serde_json::Value;
 
-use super::object::{items, texts};
+use super::object::texts;
 
 const AGGREGATION_LABEL: &str = "rbac.authorization.k8s.io/aggregate-to-";
 

@@ -1,13 +1,13 @@
 //! What a reviewer should know about a change of one object.
 
-use platform_mesh_subroutines::base::some_of;
+use platform_mesh_subroutines::base::{items, some_of};
 use platform_mesh_subroutines::model::revision::{ReleaseChange, Succession};
 use platform_mesh_subroutines::object::Kind;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::compare::{ObjectChange, ServerVerdict};
-use super::object::{below, each_map, items};
+use super::object::{below, each_map};
 use super::{pods, rbac};
 
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -181,15 +181,14 @@ fn claims_lost_by_scaling(change: &ObjectChange, release: &ReleaseChange) -> Opt
 
 /// Whether the installer deletes the `object` and makes it anew when an immutable field changes.
 fn is_replaced(object: &Value, release: &ReleaseChange) -> bool {
-    let Some(written) = release.after.as_ref().map(|it| &it.release) else { return false };
+    let Some(written) = &release.after else { return false };
     let annotations = &object["metadata"]["annotations"];
-    match written.target().kind {
+    match written.release.target().kind {
         Kind::KUSTOMIZATION => annotations["kustomize.toolkit.fluxcd.io/force"] == "enabled",
         Kind::APPLICATION => {
             let options = format!(
                 "{} {}",
-                annotations[SYNC_OPTIONS],
-                written.value()["spec"]["syncPolicy"]["syncOptions"]
+                annotations[SYNC_OPTIONS], written.spec["syncPolicy"]["syncOptions"]
             );
             options.contains("Force=true") && options.contains("Replace=true")
         }

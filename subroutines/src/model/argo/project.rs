@@ -6,6 +6,7 @@ use platform_mesh_api::OPERATOR_CREATED_LABEL;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::base::items;
 use crate::object::{DesiredObject, Key, Kind, ObjectRef};
 
 pub(crate) const NAME: &str = "platform-mesh-runtime";
@@ -94,10 +95,6 @@ fn widened(project: &DesiredObject, spec: &Value) -> DesiredObject {
         body["spec"][list] = without_repeats(both).into();
     }
     DesiredObject::new(project.target().clone(), body)
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn without_repeats<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {

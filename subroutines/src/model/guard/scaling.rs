@@ -27,7 +27,7 @@ pub(crate) fn stateful_sets(release: &Live, protection: &Protection) -> Vec<Stri
     recorded.filter(|_| is_wanted_by(protection)).map(|(_, name)| name).collect()
 }
 
-/// The Kustomize patch for one StatefulSet. Its own name, which Kustomize ignores, marks the patch as the guard's.
+/// The Kustomize patch for one StatefulSet. The patch's own name, which Kustomize ignores, marks the patch as the guard's.
 pub(super) fn patch(name: &str) -> Value {
     let patch = format!(
         "{{kind: Any, metadata: {{name: {MARKER}}}, spec: {{persistentVolumeClaimRetentionPolicy: {{whenScaled: Retain}}}}}}"

@@ -251,8 +251,8 @@ impl Resolutions {
     }
 }
 
-/// The `live` Resources after a user's own Resources among the `asked` are applied. One that is new or asks for
-/// something else has no status yet.
+/// The `live` Resources after a user's own Resources among the `asked` are applied. A Resource that is new or asks
+/// for something else has no status yet.
 pub fn with_own_resources(
     blueprint: &Blueprint,
     mut live: Vec<Arc<Live>>,
@@ -266,12 +266,7 @@ pub fn with_own_resources(
         };
         let namesake = live.iter().position(|it| it.key == own.key).map(|index| live.remove(index));
         let found: Value = namesake.and_then(|it| it.decode().ok()).unwrap_or_default();
-        let comparison = Comparison::new(&RESOURCE_RULES, Strictness::AllowDefaults);
-        if !found.is_null()
-            && comparison
-                .differences(&resource["spec"], &found["spec"], &Ownership::default())
-                .is_empty()
-        {
+        if !found.is_null() && has_spec_of(&found, &resource) {
             resource["metadata"]["generation"] = found["metadata"]["generation"].clone();
             (resource["spec"], resource["status"]) =
                 (found["spec"].clone(), found["status"].clone());
@@ -327,11 +322,10 @@ fn asks_the_same(desired: &DesiredObject, live: &Live) -> bool {
     let with_certificate = go_operator::keep_signing_config(desired, live);
     let desired = with_certificate.as_ref().unwrap_or(desired);
     live.satisfies(desired.digest())
-        || live.decode().is_ok_and(|live: Value| {
-            let desired = desired.value();
-            let comparison = Comparison::new(&RESOURCE_RULES, Strictness::AllowDefaults);
-            comparison
-                .differences(&desired["spec"], &live["spec"], &Ownership::default())
-                .is_empty()
-        })
+        || live.decode().is_ok_and(|live: Value| has_spec_of(&live, &desired.value()))
+}
+
+fn has_spec_of(live: &Value, desired: &Value) -> bool {
+    let comparison = Comparison::new(&RESOURCE_RULES, Strictness::AllowDefaults);
+    comparison.differences(&desired["spec"], &live["spec"], &Ownership::default()).is_empty()
 }

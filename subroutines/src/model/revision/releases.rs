@@ -23,6 +23,8 @@ pub struct ReleaseChange {
 /// A HelmRelease, a Kustomization or an Application.
 pub struct WrittenRelease {
     pub release: DesiredObject,
+    /// The `spec` of `release`, unpacked once.
+    pub spec: Value,
     pub source: Option<DesiredObject>,
     /// The name that Helm is given.
     pub name: String,
@@ -51,8 +53,8 @@ pub enum Succession {
 }
 
 impl Plan {
-    /// The releases that the plan from `base` changes, those that still wait for their turn, and the other releases that are `also` wanted. A release that
-    /// takes the place of another is one change with it.
+    /// The releases that the plan from `base` changes, those that still wait for their turn, and the other releases
+    /// that are `also` wanted. A release and its successor are one change.
     pub fn release_changes(
         &self,
         base: Option<&Revision>,
@@ -136,8 +138,10 @@ impl WrittenRelease {
             None if installation.is_remote => WorkloadCluster::Unknown,
             None => WorkloadCluster::Own,
         };
+        let release = content.as_created(release);
         Some(Self {
-            release: content.as_created(release),
+            spec: release.value()["spec"].take(),
+            release,
             source: component.source.as_ref().map(|source| content.as_created(source)),
             name: installation.name,
             namespace: installation.namespace,
